@@ -1,1 +1,4 @@
+//! Fogline's internals. The offered interface is the `fogline` command; see `docs/architecture.md`.
 
+pub mod graph;
+pub mod scheduler;

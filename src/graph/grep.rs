@@ -1,0 +1,91 @@
+//! The shape of Grep: all that cutting and scheduling need to know about a job.
+
+use super::{OpId, OpSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GrepRole {
+    /// A table's batches as they reach the fog. A source is in no cut and costs nothing.
+    Source,
+    Stateless,
+    /// Holds its output back until it is flushed.
+    Partial,
+}
+
+#[derive(Clone, Debug)]
+pub struct GrepOp {
+    /// A few words for people, such as `filter fare > 0`.
+    pub label: String,
+    pub role: GrepRole,
+    pub inputs: Vec<OpId>,
+    /// Whether an operator of the global part reads this one's output.
+    pub feeds_lane: bool,
+}
+
+/// The operators that are correct on a share of the stream, in topological order.
+///
+/// A cut is the predecessor-closed set of them that runs on a fog, sources left out.
+#[derive(Clone, Debug, Default)]
+pub struct Grep {
+    ops: Vec<GrepOp>,
+    consumers: Vec<Vec<OpId>>,
+}
+
+impl Grep {
+    /// Each operator's inputs must come before it.
+    pub fn new(ops: Vec<GrepOp>) -> Self {
+        let mut consumers = vec![Vec::new(); ops.len()];
+        for (id, op) in ops.iter().enumerate() {
+            for &input in &op.inputs {
+                assert!(input < id, "Grep is not in topological order");
+                consumers[input].push(id);
+            }
+        }
+        Grep { ops, consumers }
+    }
+
+    pub fn ops(&self) -> &[GrepOp] {
+        &self.ops
+    }
+
+    /// The operators inside Grep that read `op`.
+    pub fn consumers(&self, op: OpId) -> &[OpId] {
+        &self.consumers[op]
+    }
+
+    pub fn is_source(&self, op: OpId) -> bool {
+        self.ops[op].role == GrepRole::Source
+    }
+
+    /// The deepest cut: everything but the sources.
+    pub fn full_cut(&self) -> OpSet {
+        (0..self.ops.len())
+            .filter(|&op| !self.is_source(op))
+            .collect()
+    }
+
+    /// Whether `set`, which may come from a peer, is a cut of this graph.
+    pub fn is_cut(&self, set: &OpSet) -> bool {
+        set.iter().all(|op| {
+            op < self.ops.len()
+                && !self.is_source(op)
+                && self.ops[op]
+                    .inputs
+                    .iter()
+                    .all(|&input| self.is_below(input, set))
+        })
+    }
+
+    /// The operators whose output crosses the uplink under `cut`. Each is sent once.
+    pub fn crossing(&self, cut: &OpSet) -> OpSet {
+        let leaves = |op: OpId| {
+            self.ops[op].feeds_lane || self.consumers[op].iter().any(|&next| !cut.contains(next))
+        };
+        (0..self.ops.len())
+            .filter(|&op| self.is_below(op, cut) && leaves(op))
+            .collect()
+    }
+
+    fn is_below(&self, op: OpId, cut: &OpSet) -> bool {
+        self.is_source(op) || cut.contains(op)
+    }
+}
