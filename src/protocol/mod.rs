@@ -1,0 +1,3 @@
+//! What nodes say to each other and keep on disk, and the state machines that decide it.
+
+pub mod encoding;
