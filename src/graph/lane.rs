@@ -1,0 +1,22 @@
+//! The arcs that leave Grep.
+
+use super::{OpId, TableKey};
+
+/// A stable hash of what a lane carries and who reads it, so it survives replanning.
+pub type LaneId = u64;
+
+/// An arc from Grep to the global part. The cloud keeps each edge's progress by lane.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lane {
+    pub id: LaneId,
+    /// An operator of Grep.
+    pub from: OpId,
+    /// An operator of the global part.
+    pub to: OpId,
+    /// The streams that feed it.
+    pub tables: Vec<TableKey>,
+    /// The length of a pane in microseconds, if `from` is a partial. A partial has one lane.
+    pub pane: Option<i64>,
+    /// The indexes of the queries that it feeds.
+    pub queries: Vec<usize>,
+}
