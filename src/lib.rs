@@ -1,5 +1,8 @@
 //! Fogline's internals. The offered interface is the `fogline` command; see `docs/architecture.md`.
 
+pub mod cli;
 pub mod graph;
 pub mod protocol;
 pub mod scheduler;
+pub mod spelling;
+pub mod units;

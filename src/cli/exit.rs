@@ -1,0 +1,35 @@
+//! Turns a subcommand's outcome into a message and an exit status.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// A wrong call, job or config. Anywhere in an error's chain, it makes the exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+const USAGE_STATUS: u8 = 2;
+
+pub(super) fn report(outcome: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
+    if let Some(error) = error.downcast_ref::<clap::Error>() {
+        error.exit();
+    }
+    // `fogline run | head` has done what was asked of it.
+    let io_kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    if io_kind == Some(io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let message = format!("{error:#}");
+    // A rendered SQL error brings its own heading.
+    let message = message.strip_prefix("error: ").unwrap_or(&message);
+    // With stderr closed, the status is the only report left.
+    let _ = writeln!(io::stderr(), "error: {}", message.trim_end());
+    if error.is::<Usage>() || error.chain().any(|cause| cause.is::<Usage>()) {
+        ExitCode::from(USAGE_STATUS)
+    } else {
+        ExitCode::FAILURE
+    }
+}
