@@ -5,4 +5,5 @@ pub mod graph;
 pub mod protocol;
 pub mod scheduler;
 pub mod spelling;
+pub mod transport;
 pub mod units;

@@ -1,7 +1,10 @@
 //! Turns a subcommand's outcome into a message and an exit status.
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;
+
+use crate::transport::TransportError;
 
 /// A wrong call, job or config. Anywhere in an error's chain, it makes the exit status 2.
 #[derive(Debug, thiserror::Error)]
@@ -27,9 +30,13 @@ pub(super) fn report(outcome: anyhow::Result<()>) -> ExitCode {
     let message = message.strip_prefix("error: ").unwrap_or(&message);
     // With stderr closed, the status is the only report left.
     let _ = writeln!(io::stderr(), "error: {}", message.trim_end());
-    if error.is::<Usage>() || error.chain().any(|cause| cause.is::<Usage>()) {
+    if error.is::<Usage>() || error.chain().any(is_usage) {
         ExitCode::from(USAGE_STATUS)
     } else {
         ExitCode::FAILURE
     }
+}
+
+fn is_usage(cause: &(dyn Error + 'static)) -> bool {
+    cause.is::<Usage>() || cause.downcast_ref().is_some_and(TransportError::is_usage)
 }

@@ -1,0 +1,164 @@
+//! A node's keys directory. Each file holds one CURVE key as 40 characters of Z85.
+//!
+//! ```text
+//! NAME.key            this node's secret key
+//! NAME.pub            its public key, to hand to others
+//! accept/PEER.pub     who may connect to this node, and under which name
+//! upstream/PEER.pub   whom this node may connect to
+//! ```
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use omq_tokio::{CurveKeypair, CurvePublicKey, CurveSecretKey};
+
+use super::TransportError;
+
+pub const ACCEPT_DIR: &str = "accept";
+pub const UPSTREAM_DIR: &str = "upstream";
+pub const SECRET_EXTENSION: &str = "key";
+pub const PUBLIC_EXTENSION: &str = "pub";
+
+pub(super) type PublicKey = [u8; 32];
+
+/// A key pair as it is written in files.
+pub struct KeyText {
+    pub public: String,
+    pub secret: String,
+}
+
+pub fn generate() -> KeyText {
+    let pair = CurveKeypair::generate();
+    KeyText {
+        public: pair.public.to_z85(),
+        secret: pair.secret.to_z85(),
+    }
+}
+
+pub(super) fn read_own(dir: &Path, name: &str) -> Result<CurveKeypair, TransportError> {
+    let path = dir.join(format!("{name}.{SECRET_EXTENSION}"));
+    let secret =
+        read_key(&path, CurveSecretKey::from_z85).map_err(|e| TransportError::key(&path, e))?;
+    if fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+        tracing::warn!("other users can read {}; chmod it to 600", path.display());
+    }
+    let public = secret.derive_public();
+    Ok(CurveKeypair { public, secret })
+}
+
+fn read_key<K>(path: &Path, decode: fn(&str) -> omq_tokio::Result<K>) -> io::Result<K> {
+    const KEY_CHARS: usize = 40;
+    let not_a_key = || io::Error::other("it is not a key of 40 Z85 characters");
+    // Opening a named pipe would wait for ever.
+    if !fs::metadata(path)?.is_file() {
+        return Err(not_a_key());
+    }
+    let mut text = String::new();
+    File::open(path)?.take(1024).read_to_string(&mut text)?;
+    Some(text.trim_start_matches('\u{feff}').trim())
+        .filter(|text| text.len() == KEY_CHARS)
+        .and_then(|text| decode(text).ok())
+        .ok_or_else(not_a_key)
+}
+
+/// The public keys in one directory, as of the last [`KeyRing::refresh`].
+pub(super) struct KeyRing {
+    dir: PathBuf,
+    listing: Mutex<Listing>,
+}
+
+#[derive(Default)]
+struct Listing {
+    names: BTreeMap<PublicKey, Arc<str>>,
+    /// Kept so that each is logged once.
+    complaints: Vec<String>,
+}
+
+impl KeyRing {
+    pub fn open(dir: PathBuf) -> Self {
+        let listing = Mutex::default();
+        let ring = Self { dir, listing };
+        ring.refresh();
+        ring
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn name_of(&self, key: &PublicKey) -> Option<Arc<str>> {
+        self.listing().names.get(key).cloned()
+    }
+
+    pub fn keys(&self) -> Vec<PublicKey> {
+        self.listing().names.keys().copied().collect()
+    }
+
+    pub fn refresh(&self) {
+        let fresh = match list(&self.dir) {
+            Ok(listing) => listing,
+            // A flood of connections can use up the descriptors, and must not evict good peers.
+            Err(error) if is_out_of_descriptors(&error) => return,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Listing::default(),
+            Err(error) => Listing {
+                complaints: vec![format!("cannot read {}: {error}", self.dir.display())],
+                ..Listing::default()
+            },
+        };
+        let mut listing = self.listing();
+        for complaint in &fresh.complaints {
+            if !listing.complaints.contains(complaint) {
+                tracing::warn!("{complaint}");
+            }
+        }
+        *listing = fresh;
+    }
+
+    fn listing(&self) -> MutexGuard<'_, Listing> {
+        self.listing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn list(dir: &Path) -> io::Result<Listing> {
+    let mut complaints = Vec::new();
+    let mut holders = BTreeMap::<PublicKey, Vec<Arc<str>>>::new();
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        let name = path.file_stem().and_then(|stem| stem.to_str());
+        let Some(name) = name.filter(|_| path.extension() == Some(PUBLIC_EXTENSION.as_ref()))
+        else {
+            continue;
+        };
+        match read_key(&path, CurvePublicKey::from_z85) {
+            Ok(key) => holders.entry(key.0).or_default().push(name.into()),
+            Err(error) if is_out_of_descriptors(&error) => return Err(error),
+            Err(error) => complaints.push(format!("ignoring {}: {error}", path.display())),
+        }
+    }
+    let mut names = BTreeMap::new();
+    for (key, mut holders) in holders {
+        if let [name] = holders.as_slice() {
+            names.insert(key, name.clone());
+        } else {
+            holders.sort();
+            complaints.push(format!(
+                "ignoring {} in {}: one key cannot have several names",
+                holders.join(" and "),
+                dir.display()
+            ));
+        }
+    }
+    Ok(Listing { names, complaints })
+}
+
+fn is_out_of_descriptors(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE)
+    )
+}

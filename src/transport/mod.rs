@@ -1,0 +1,24 @@
+//! ZeroMQ sockets, and the only module that knows which library makes them.
+//!
+//! A socket delivers in order while its connection lasts, and promises nothing across connections.
+//! Numbering, replay, liveness and credit belong to `protocol`.
+
+mod blocking;
+mod dialer;
+mod error;
+mod gate;
+pub mod keys;
+mod limits;
+mod listener;
+mod route;
+mod security;
+mod task;
+#[cfg(test)]
+mod tests;
+
+pub use blocking::{Pull, Push};
+pub use dialer::{DialEvent, Dialer};
+pub use error::TransportError;
+pub use limits::{MAX_FRAME_BYTES, MAX_INPUT_BYTES, MAX_PEERS};
+pub use listener::{Event, Listener};
+pub use security::Security;

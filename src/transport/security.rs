@@ -1,0 +1,173 @@
+//! Which addresses a node may use, and whom it trusts there.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use omq_tokio::endpoint::Host;
+use omq_tokio::{
+    CurveKeypair, CurvePublicKey, CurveServerOptions, Endpoint, Options, PeerInfo, PeerPublicKey,
+};
+
+use super::TransportError;
+use super::keys::{self, KeyRing, PublicKey};
+
+/// The default has no keys, and so allows only loopback.
+#[derive(Clone, Default)]
+pub struct Security {
+    curve: Option<Arc<Curve>>,
+    insecure: bool,
+}
+
+struct Curve {
+    own: CurveKeypair,
+    accept: KeyRing,
+    upstream: KeyRing,
+}
+
+/// What a listening socket makes of a connected peer.
+#[derive(PartialEq)]
+pub(super) enum Standing {
+    /// With the name that its key is filed under, if keys are in use.
+    Admitted(Option<Arc<str>>),
+    Revoked,
+}
+
+impl Security {
+    /// Reads the directory that [`keys`] describes. `insecure` allows any address without one.
+    pub fn load(
+        keys: Option<&Path>,
+        own_name: &str,
+        insecure: bool,
+    ) -> Result<Self, TransportError> {
+        let curve = match keys {
+            Some(dir) => Some(Arc::new(Curve {
+                own: keys::read_own(dir, own_name)?,
+                accept: KeyRing::open(dir.join(keys::ACCEPT_DIR)),
+                upstream: KeyRing::open(dir.join(keys::UPSTREAM_DIR)),
+            })),
+            None => None,
+        };
+        Ok(Self { curve, insecure })
+    }
+
+    /// The bytes that ZMTP, and CURVE if it is on, add to a message of `len` bytes.
+    pub fn framing_bytes(&self, len: usize) -> u64 {
+        // A command name, a nonce, an authentication tag and flags.
+        const CURVE_BYTES: u64 = 8 + 8 + 16 + 1;
+        let sealing = self.curve.as_ref().map_or(0, |_| CURVE_BYTES);
+        let is_short = len as u64 + sealing <= u64::from(u8::MAX);
+        sealing + if is_short { 2 } else { 9 }
+    }
+
+    /// Refuses now an endpoint that dialling would refuse later.
+    pub fn check_dial(&self, endpoint: &str) -> Result<(), TransportError> {
+        self.dial_endpoint(endpoint).map(drop)
+    }
+
+    pub(super) fn dial_endpoint(&self, text: &str) -> Result<Endpoint, TransportError> {
+        let endpoint = self.endpoint(text)?;
+        if matches!(&endpoint, Endpoint::Tcp { host, port } if *host == Host::Wildcard || *port == 0)
+        {
+            return Err(TransportError::Wildcard(text.to_owned()));
+        }
+        match &self.curve {
+            Some(curve) if curve.upstream.keys().is_empty() => Err(TransportError::key(
+                curve.upstream.dir(),
+                format!("it holds no public key, and connecting needs that of {text}"),
+            )),
+            _ => Ok(endpoint),
+        }
+    }
+
+    pub(super) fn endpoint(&self, text: &str) -> Result<Endpoint, TransportError> {
+        let Ok(Endpoint::Tcp { host, port }) = text.parse() else {
+            return Err(TransportError::Endpoint(text.to_owned()));
+        };
+        let is_loopback = match &host {
+            Host::Ip(ip) => ip.is_loopback(),
+            // What any other name resolves to can change after this check.
+            Host::Name(name) => name.eq_ignore_ascii_case("localhost"),
+            _ => false,
+        };
+        if is_loopback || self.insecure || self.curve.is_some() {
+            Ok(Endpoint::Tcp { host, port })
+        } else {
+            Err(TransportError::Unprotected(text.to_owned()))
+        }
+    }
+
+    pub(super) fn server(&self, options: Options) -> Options {
+        let Some(curve) = self.curve.clone() else {
+            return options;
+        };
+        let own = curve.own.clone();
+        let server = CurveServerOptions::new()
+            .authenticator(move |peer| curve.accept.name_of(&peer.public_key).is_some());
+        options.curve_server_with_options(own, server)
+    }
+
+    pub(super) fn client(&self, options: Options, server: Option<PublicKey>) -> Options {
+        match self.curve.as_ref().zip(server) {
+            Some((curve, key)) => options.curve_client(curve.own.clone(), CurvePublicKey(key)),
+            None => options,
+        }
+    }
+
+    /// The keys that a server may hold, as the directory is now. Without CURVE, that is one `None`.
+    pub(super) fn server_keys(&self) -> Vec<Option<PublicKey>> {
+        let Some(curve) = &self.curve else {
+            return vec![None];
+        };
+        curve.upstream.refresh();
+        curve.upstream.keys().into_iter().map(Some).collect()
+    }
+
+    pub(super) fn refresh_accepted(&self) {
+        if let Some(curve) = &self.curve {
+            curve.accept.refresh();
+        }
+    }
+
+    pub(super) fn standing(&self, peer: &PeerInfo) -> Standing {
+        let Some(curve) = &self.curve else {
+            return Standing::Admitted(None);
+        };
+        let name = match &peer.authentication.public_key {
+            Some(PeerPublicKey::Curve(key)) => curve.accept.name_of(key),
+            _ => None,
+        };
+        name.map_or(Standing::Revoked, |name| Standing::Admitted(Some(name)))
+    }
+}
+
+impl std::fmt::Debug for Security {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Security")
+            .field("curve", &self.curve.is_some())
+            .field("insecure", &self.insecure)
+            .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_is_allowed_without_keys() {
+        let open = Security::load(None, "node", true).unwrap();
+        for text in ["tcp://127.0.0.2:1", "tcp://[::1]:1", "tcp://localhost:1"] {
+            assert!(Security::default().endpoint(text).is_ok(), "{text}");
+        }
+        for text in ["tcp://*:1", "tcp://[::]:1", "tcp://localhost.invalid:1"] {
+            let refusal = Security::default().endpoint(text);
+            assert!(matches!(refusal, Err(TransportError::Unprotected(_))));
+            assert!(open.endpoint(text).is_ok(), "{text}");
+        }
+        for text in ["", "127.0.0.1:1", "udp://127.0.0.1:1", "tcp://[::1]:70000"] {
+            let refusal = open.endpoint(text);
+            assert!(matches!(refusal, Err(TransportError::Endpoint(_))));
+        }
+        assert!(open.check_dial("tcp://*:1").is_err());
+    }
+}
