@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod graph;
+pub mod node;
 pub mod protocol;
 pub mod scheduler;
 pub mod spelling;

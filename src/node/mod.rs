@@ -1,0 +1,4 @@
+//! The tokio drivers of the three roles.
+
+mod cgroup;
+pub mod host;
