@@ -1,11 +1,13 @@
 //! The `fogline` command, one file to a subcommand.
 
+mod config;
 mod exit;
 mod logging;
+mod text_file;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 pub use exit::Usage;
 
@@ -30,5 +32,8 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> anyhow::Result<Command> {
-    Ok(Command::try_parse()?)
+    let variables = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value));
+    let args = std::env::args_os().collect();
+    let args = config::layer(&Command::command(), args, &variables.collect())?;
+    Ok(Command::try_parse_from(args)?)
 }

@@ -1,0 +1,23 @@
+//! Reads the small text files that users write: jobs, configs and tokens.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use super::Usage;
+use crate::units::ByteSize;
+
+/// The text without any byte-order mark, which editors on Windows add.
+pub(super) fn read(path: &Path, max_bytes: u64) -> Result<String, Usage> {
+    let unreadable = |reason: String| Usage(format!("cannot read {}: {reason}", path.display()));
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
+        .map_err(|error| unreadable(error.to_string()))?;
+    if bytes.len() as u64 > max_bytes {
+        let limit = ByteSize(max_bytes);
+        return Err(unreadable(format!("it is over the limit of {limit}")));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| unreadable("it is not UTF-8 text".into()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
