@@ -1,0 +1,30 @@
+# `make demo` and `make test` share one build: the dev profile, which Cargo.toml optimises.
+
+PYTHON ?= python3
+VENV := .venv
+TOOLS := $(VENV)/.installed
+
+.PHONY: demo test lint install
+
+demo:
+	cargo run --locked -- demo $(ARGS)
+
+# Without the Python tools the other tests still run, and those that need them say "skipped".
+test:
+	@$(MAKE) --no-print-directory $(TOOLS) || echo "skipped: the tests that need Python tools" >&2
+	FOGLINE_PYTHON="$${FOGLINE_PYTHON:-$(CURDIR)/$(VENV)/bin/python}" cargo test --locked --workspace
+
+lint: $(TOOLS)
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy .
+
+install:
+	cargo install --locked --path .
+
+$(TOOLS): tests/requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
