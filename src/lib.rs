@@ -7,4 +7,5 @@ pub mod protocol;
 pub mod scheduler;
 pub mod spelling;
 pub mod transport;
+pub mod store;
 pub mod units;

@@ -1,0 +1,40 @@
+//! The little that the store asks of a file system.
+
+use std::path::PathBuf;
+
+use super::StoreError;
+
+/// One flat directory.
+///
+/// Until [`sync`](Disk::sync), a power cut may keep any part of a file's changes, or leave noise
+/// where they were. Until [`sync_directory`](Disk::sync_directory), it may undo any creation,
+/// renaming or removal. A write that fails may have written some of its bytes.
+pub trait Disk {
+    /// Where `name` is, for messages.
+    fn path(&self, name: &str) -> PathBuf;
+
+    /// The names of all files, in any order.
+    fn list(&mut self) -> Result<Vec<String>, StoreError>;
+
+    /// `None` if there is no such file.
+    fn size(&mut self, name: &str) -> Result<Option<u64>, StoreError>;
+
+    /// As many of the `length` bytes at `offset` as there are: none if there is no such file.
+    fn read(&mut self, name: &str, offset: u64, length: usize) -> Result<Vec<u8>, StoreError>;
+
+    /// Creates the file if need be.
+    fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> Result<(), StoreError>;
+
+    /// Creates the file if need be.
+    fn truncate(&mut self, name: &str, length: u64) -> Result<(), StoreError>;
+
+    fn sync(&mut self, name: &str) -> Result<(), StoreError>;
+
+    /// Replaces `to` atomically.
+    fn rename(&mut self, from: &str, to: &str) -> Result<(), StoreError>;
+
+    /// Succeeds if there is no such file.
+    fn remove(&mut self, name: &str) -> Result<(), StoreError>;
+
+    fn sync_directory(&mut self) -> Result<(), StoreError>;
+}

@@ -1,0 +1,20 @@
+//! Everything that must outlive a power cut: the spool, checkpoints and result files.
+//!
+//! All of it goes through [`Disk`], so the simulator runs this code on a disk that tears writes.
+
+mod disk;
+mod document;
+mod envelope;
+mod error;
+mod file_disk;
+mod memory_disk;
+mod outbox;
+mod spool;
+
+pub use disk::Disk;
+pub use document::Document;
+pub use error::StoreError;
+pub use file_disk::FileDisk;
+pub use memory_disk::MemoryDisk;
+pub use outbox::{Outbox, OutboxState};
+pub use spool::{Damage, Recovery, Spool};
