@@ -1,8 +1,11 @@
 //! The shape of Grep: all that cutting and scheduling need to know about a job.
 
+use serde::{Deserialize, Serialize};
+
 use super::{OpId, OpSet};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum GrepRole {
     /// A table's batches as they reach the fog. A source is in no cut and costs nothing.
     Source,
@@ -11,7 +14,7 @@ pub enum GrepRole {
     Partial,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GrepOp {
     /// A few words for people, such as `filter fare > 0`.
     pub label: String,
@@ -65,14 +68,14 @@ impl Grep {
 
     /// Whether `set`, which may come from a peer, is a cut of this graph.
     pub fn is_cut(&self, set: &OpSet) -> bool {
-        set.iter().all(|op| {
-            op < self.ops.len()
-                && !self.is_source(op)
-                && self.ops[op]
-                    .inputs
-                    .iter()
-                    .all(|&input| self.is_below(input, set))
-        })
+        set.iter()
+            .all(|op| op < self.ops.len() && !self.is_source(op) && self.can_extend(set, op))
+    }
+
+    /// Whether a fog that runs `cut` has all the inputs of `op`.
+    pub fn can_extend(&self, cut: &OpSet, op: OpId) -> bool {
+        let inputs = &self.ops[op].inputs;
+        inputs.iter().all(|&input| self.is_below(input, cut))
     }
 
     /// The operators whose output crosses the uplink under `cut`. Each is sent once.
