@@ -1,0 +1,9 @@
+//! The policies, one to a file, and the round that they work on.
+
+pub mod adaptive;
+pub mod fixed;
+pub mod rcs;
+mod round;
+pub mod soo;
+
+pub use round::{Round, Site};

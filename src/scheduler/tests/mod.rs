@@ -1,0 +1,5 @@
+//! The policies on exact figures, and the whole scheduler in a closed loop.
+
+mod closed_loop;
+mod policies;
+pub(super) mod rig;
