@@ -3,9 +3,10 @@
 pub mod cli;
 pub mod graph;
 pub mod node;
+pub mod observe;
 pub mod protocol;
 pub mod scheduler;
 pub mod spelling;
-pub mod transport;
 pub mod store;
+pub mod transport;
 pub mod units;

@@ -1,8 +1,18 @@
 //! The `fogline` command, one file to a subcommand.
 
+mod api;
+mod budget;
 mod config;
 mod exit;
+mod fog;
+mod forget;
+mod init;
 mod logging;
+mod pin;
+mod policy;
+mod role;
+mod status;
+mod table;
 mod text_file;
 
 use std::process::ExitCode;
@@ -14,11 +24,27 @@ pub use exit::Usage;
 /// Live stream processing across edge, fog and cloud, within an uplink budget.
 #[derive(Parser)]
 #[command(name = "fogline", version)]
-enum Command {}
+enum Command {
+    Fog(fog::Args),
+    Status(status::Args),
+    Pin(pin::Args),
+    Forget(forget::Args),
+    Budget(budget::Args),
+    Policy(policy::Args),
+    Init(init::Args),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Fog(args) => fog::run(args),
+            Self::Status(args) => status::run(args),
+            Self::Pin(args) => pin::run(args),
+            Self::Forget(args) => forget::run(args),
+            Self::Budget(args) => budget::run(args),
+            Self::Policy(args) => policy::run(args),
+            Self::Init(args) => init::run(args),
+        }
     }
 }
 

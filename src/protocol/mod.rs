@@ -2,3 +2,4 @@
 
 pub mod columns;
 pub mod encoding;
+pub mod status;

@@ -1,0 +1,91 @@
+//! `fogline cloud`: runs the job's global part, and decides each fog's cut.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Usage;
+use super::role::{RoleArgs, positive_duration};
+use crate::connectors::InputSpec;
+use crate::scheduler::{Policy, Settings};
+use crate::units::{ByteRate, parse_duration};
+
+/// Run the cloud: merge what the fogs send, write results, and decide what runs where
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// The SQL job [default: the one in the checkpoint]
+    #[arg(long, value_name = "JOB.sql")]
+    job: Option<PathBuf>,
+    /// Where fogs connect
+    #[arg(long, value_name = "ENDPOINT", default_value = "tcp://127.0.0.1:7400")]
+    listen: String,
+    /// Where the checkpoint is kept
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Write each query to DIR/NAME.csv [default: `out` in the data directory]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// The file that holds a lookup table
+    #[arg(long, value_name = "LOOKUP=FILE", num_args = 1..)]
+    input: Vec<InputSpec>,
+    /// Close no window until this many edges have joined
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    expect_edges: usize,
+    /// Close windows without an edge that has been away this long [default: wait for ever]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    max_wait: Option<Duration>,
+    /// Exit once all expected edges have finished and every window is written
+    #[arg(long)]
+    exit_when_done: bool,
+    /// How often results are made durable and appended to their files
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = positive_duration)]
+    checkpoint_interval: Duration,
+    /// Allow an edited --job to discard this query's state
+    #[arg(long, value_name = "QUERY")]
+    reset: Vec<String>,
+    #[command(flatten)]
+    scheduling: Scheduling,
+    #[command(flatten)]
+    role: RoleArgs,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Scheduling")]
+struct Scheduling {
+    /// How each fog's cut is chosen
+    #[arg(long, value_name = "cloud|fog|rcs|soo|adaptive", default_value_t)]
+    policy: Policy,
+    /// How often the policy is consulted
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = positive_duration)]
+    period: Duration,
+    /// The budget for B, all the bytes that fogs send to the cloud
+    #[arg(long, visible_alias = "bmax", value_name = "RATE", default_value_t = Settings::default().uplink_max)]
+    uplink_max: ByteRate,
+    /// Under this, `rcs` takes operators back [default: 55% of the maximum]
+    #[arg(long, visible_alias = "bmin", value_name = "RATE")]
+    uplink_min: Option<ByteRate>,
+    /// Hold data back rather than exceed the budget
+    #[arg(long)]
+    hard_cap: bool,
+}
+
+impl Scheduling {
+    fn settings(&self) -> Result<Settings, Usage> {
+        let settings = Settings {
+            policy: self.policy,
+            period: self.period,
+            uplink_max: self.uplink_max,
+            uplink_min: (self.uplink_min).unwrap_or(Settings::default_min(self.uplink_max)),
+            hard_cap: self.hard_cap,
+            ..Settings::default()
+        };
+        settings.check().map_err(Usage)?;
+        Ok(settings)
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let _settings = args.scheduling.settings()?;
+    let _security = args.role.security("cloud")?;
+    let _http = args.role.http()?;
+    anyhow::bail!("this build has no cloud driver for {args:?}")
+}

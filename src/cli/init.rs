@@ -1,0 +1,150 @@
+//! `fogline init`: a folder with keys and a config for each node.
+
+mod node;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use super::Usage;
+use super::role::node_name;
+use node::{Node, Role};
+
+const CLOUD_PORT: u16 = 7400;
+const LOOPBACK: &str = "127.0.0.1";
+
+/// Write keys and a ready config for each node
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to make the folders. Run it again with new names to add nodes
+    dir: PathBuf,
+    /// Where fogs reach the cloud [default: 127.0.0.1:7400]
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = place)]
+    cloud: Option<Place>,
+    /// A fog, and where edges reach it [default: fog-1]
+    #[arg(long, value_name = "NAME[@HOST[:PORT]]", value_delimiter = ',', value_parser = placed_name)]
+    fog: Vec<(String, Place)>,
+    /// An edge [default: edge-1]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = node_name)]
+    edge: Vec<String>,
+    /// A publisher that may push rows to the edges [default: replay]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = node_name)]
+    client: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Place {
+    host: String,
+    port: Option<u16>,
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        let host = LOOPBACK.to_owned();
+        Self { host, port: None }
+    }
+}
+
+impl Place {
+    fn endpoint(&self, default_port: u16) -> String {
+        format!("tcp://{}:{}", self.host, self.port.unwrap_or(default_port))
+    }
+}
+
+fn place(text: &str) -> Result<Place, &'static str> {
+    let invalid = "expected a host, perhaps with a port, such as cloud.example.com:7400";
+    let authority: axum::http::uri::Authority = text.parse().map_err(|_| invalid)?;
+    let (host, port) = (authority.host().to_owned(), authority.port_u16());
+    let is_whole = port.map_or(text == host, |port| port > 0 && !text.contains('@'));
+    let place = (is_whole && !host.is_empty()).then_some(Place { host, port });
+    place.ok_or(invalid)
+}
+
+fn placed_name(text: &str) -> Result<(String, Place), &'static str> {
+    match text.split_once('@') {
+        Some((name, at)) => Ok((node_name(name)?, place(at)?)),
+        None => Ok((node_name(text)?, Place::default())),
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let dir = args.dir.clone();
+    let context = || format!("cannot set up {}", dir.display());
+    let mut nodes = Node::find_all(&dir).with_context(context)?;
+    let old = nodes.len();
+    let new = plan(args, &nodes);
+    check(&dir, &new)?;
+    nodes.extend(new);
+
+    for node in &nodes[old..] {
+        node.create(&nodes).with_context(context)?;
+    }
+    // Two old nodes are left alone, so a key that was removed stays removed.
+    for (index, node) in nodes.iter().enumerate().skip(old) {
+        for other in &nodes[..index] {
+            node.introduce(other).with_context(context)?;
+        }
+    }
+    let mut out = std::io::stdout().lock();
+    writeln!(out, "Copy each folder to its machine, and run:")?;
+    for node in &nodes[old..] {
+        writeln!(out, "  {}", node.command())?;
+    }
+    if old > 0 {
+        writeln!(out, "Copy keys/ again to the nodes that were there before.")?;
+    }
+    Ok(())
+}
+
+/// The nodes to add. The first run makes one of each role that it is given no names for.
+fn plan(mut args: Args, old: &[Node]) -> Vec<Node> {
+    if old.is_empty() {
+        args.cloud.get_or_insert_default();
+        if args.fog.is_empty() {
+            args.fog.push(("fog-1".to_owned(), Place::default()));
+        }
+        for (names, default) in [(&mut args.edge, "edge-1"), (&mut args.client, "replay")] {
+            if names.is_empty() {
+                names.push(default.to_owned());
+            }
+        }
+    }
+    let node = |role, name: &str, endpoint| Node::new(&args.dir, role, name, endpoint);
+    let cloud = args.cloud.map(|place| place.endpoint(CLOUD_PORT));
+    let mut new = Vec::from_iter(cloud.map(|at| node(Role::Cloud, "cloud", Some(at))));
+    for (name, place) in &args.fog {
+        let is_free = |at: &String| old.iter().chain(&new).all(|n| n.endpoint() != Some(at));
+        let mut candidates = (CLOUD_PORT + 1..=u16::MAX).map(|port| place.endpoint(port));
+        let endpoint = candidates.find(|at| place.port.is_some() || is_free(at));
+        new.push(node(Role::Fog, name, endpoint));
+    }
+    new.extend(args.edge.iter().map(|name| node(Role::Edge, name, None)));
+    new.extend(
+        args.client
+            .iter()
+            .map(|name| node(Role::Client, name, None)),
+    );
+    new
+}
+
+/// Runs before anything is written, so that a refusal changes nothing.
+fn check(dir: &Path, new: &[Node]) -> Result<(), Usage> {
+    if new.is_empty() {
+        return Err(Usage(format!(
+            "{} is already set up; add to it with --fog, --edge or --client",
+            dir.display()
+        )));
+    }
+    for (index, node) in new.iter().enumerate() {
+        let folder = node.folder();
+        if folder.exists() {
+            let message = format!("{} exists; keys are never overwritten", folder.display());
+            return Err(Usage(message));
+        }
+        if new[..index].iter().any(|other| other.folder() == folder) {
+            return Err(Usage(format!("two nodes are named `{}`", node.name())));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,216 @@
+//! One node's folder: its keys, its config and the public keys of its neighbours.
+
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::observe::Token;
+use crate::transport::keys::{self, ACCEPT_DIR, PUBLIC_EXTENSION, SECRET_EXTENSION, UPSTREAM_DIR};
+
+const KEYS_DIR: &str = "keys";
+const TOKEN_FILE: &str = "token";
+/// Where others reach the node, for the configs that later runs write.
+const ENDPOINT_FILE: &str = "endpoint";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Cloud,
+    Fog,
+    Edge,
+    Client,
+}
+
+impl Role {
+    fn upstream(self) -> Option<Self> {
+        match self {
+            Self::Cloud => None,
+            Self::Fog => Some(Self::Cloud),
+            Self::Edge => Some(Self::Fog),
+            Self::Client => Some(Self::Edge),
+        }
+    }
+
+    fn config_file(self) -> Option<&'static str> {
+        match self {
+            Self::Cloud => Some("cloud.toml"),
+            Self::Fog => Some("fog.toml"),
+            Self::Edge => Some("edge.toml"),
+            Self::Client => None,
+        }
+    }
+}
+
+pub struct Node {
+    role: Role,
+    name: String,
+    folder: PathBuf,
+    endpoint: Option<String>,
+}
+
+impl Node {
+    pub fn new(dir: &Path, role: Role, name: &str, endpoint: Option<String>) -> Self {
+        Self {
+            role,
+            name: name.to_owned(),
+            folder: dir.join(name),
+            endpoint,
+        }
+    }
+
+    /// The nodes that earlier runs made in `dir`, by name.
+    pub fn find_all(dir: &Path) -> io::Result<Vec<Self>> {
+        if !dir.exists() {
+            return Ok(Vec::new());
+        }
+        let mut nodes = Vec::new();
+        for entry in fs::read_dir(dir)? {
+            let entry = entry?;
+            let folder = entry.path();
+            let has_config =
+                |role: &Role| role.config_file().is_some_and(|f| folder.join(f).exists());
+            let role = [Role::Cloud, Role::Fog, Role::Edge]
+                .into_iter()
+                .find(has_config);
+            let endpoint = fs::read_to_string(folder.join(ENDPOINT_FILE)).ok();
+            let node = Self::new(
+                dir,
+                role.unwrap_or(Role::Client),
+                &entry.file_name().to_string_lossy(),
+                endpoint.map(|text| text.trim().to_owned()),
+            );
+            if node.own_key(PUBLIC_EXTENSION).exists() {
+                nodes.push(node);
+            }
+        }
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(nodes)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn endpoint(&self) -> Option<&String> {
+        self.endpoint.as_ref()
+    }
+
+    pub fn create(&self, all: &[Self]) -> io::Result<()> {
+        let key = keys::generate();
+        write_private(&self.own_key(SECRET_EXTENSION), &key.secret)?;
+        write_private(&self.own_key(PUBLIC_EXTENSION), &key.public)?;
+        if let Some(endpoint) = &self.endpoint {
+            write_private(&self.folder.join(ENDPOINT_FILE), endpoint)?;
+        }
+        if self.role == Role::Cloud {
+            let token = Token::generate().map_err(|error| io::Error::other(error.to_string()))?;
+            write_private(&self.folder.join(TOKEN_FILE), token.reveal())?;
+        }
+        match self.role.config_file() {
+            Some(file) => {
+                write_private(&self.folder.join(file), self.config(all).to_string().trim())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Gives each the other's public key, if one of them dials the other.
+    pub fn introduce(&self, other: &Self) -> io::Result<()> {
+        for (dialer, listener) in [(self, other), (other, self)] {
+            if dialer.role.upstream() == Some(listener.role) {
+                dialer.trust(listener, UPSTREAM_DIR)?;
+                listener.trust(dialer, ACCEPT_DIR)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// How to start it.
+    pub fn command(&self) -> String {
+        let path = self
+            .folder
+            .join(self.role.config_file().unwrap_or(KEYS_DIR));
+        let path = path.display();
+        match self.role {
+            Role::Cloud => format!("fogline cloud --config {path} --job JOB.sql"),
+            Role::Fog => format!("fogline fog --config {path}"),
+            Role::Edge => format!("fogline edge --config {path} --input TABLE=SOURCE"),
+            Role::Client => {
+                let name = &self.name;
+                format!("fogline replay FILE --to ENDPOINT --keys {path} --name {name}")
+            }
+        }
+    }
+
+    fn own_key(&self, extension: &str) -> PathBuf {
+        let file = format!("{}.{extension}", self.name);
+        self.folder.join(KEYS_DIR).join(file)
+    }
+
+    fn trust(&self, peer: &Self, dir: &str) -> io::Result<()> {
+        let key = fs::read_to_string(peer.own_key(PUBLIC_EXTENSION))?;
+        let file = format!("{}.{PUBLIC_EXTENSION}", peer.name);
+        write_private(&self.folder.join(KEYS_DIR).join(dir).join(file), key.trim())
+    }
+
+    fn config(&self, all: &[Self]) -> toml::Table {
+        let with_role = |role| all.iter().filter(move |node| Some(node.role) == role);
+        let upstream = with_role(self.role.upstream()).filter_map(|node| node.endpoint.clone());
+        let mut upstream: Vec<_> = upstream.collect();
+        let mut config = toml::Table::new();
+        let mut set = |key: &str, value: toml::Value| config.insert(key.to_owned(), value);
+        set("keys", KEYS_DIR.into());
+        if let Some(endpoint) = &self.endpoint {
+            set("listen", listen_endpoint(endpoint).into());
+        }
+        match self.role {
+            Role::Cloud => {
+                let edges = with_role(Some(Role::Edge)).count();
+                set("expect-edges", (edges.max(1) as i64).into());
+                set("data-dir", "data".into());
+                set("out", "out".into());
+                set("token-file", TOKEN_FILE.into());
+            }
+            Role::Fog => {
+                set("name", self.name.as_str().into());
+                set("cloud", upstream.pop().unwrap_or_default().into());
+            }
+            Role::Edge => {
+                // Each edge prefers a different fog, and keeps the rest for failover.
+                let edges = with_role(Some(Role::Edge));
+                let earlier = edges.take_while(|edge| edge.name != self.name).count();
+                let first = earlier.checked_rem(upstream.len()).unwrap_or(0);
+                upstream.rotate_left(first);
+                set("name", self.name.as_str().into());
+                set("fog", upstream.into());
+                set("data-dir", "data".into());
+            }
+            Role::Client => {}
+        }
+        config
+    }
+}
+
+/// Behind NAT, the address that others use is not one that the node can bind.
+fn listen_endpoint(endpoint: &str) -> String {
+    let (host, port) = endpoint.rsplit_once(':').unwrap_or_default();
+    match host.trim_start_matches("tcp://") {
+        "127.0.0.1" | "localhost" | "[::1]" => endpoint.to_owned(),
+        host if host.starts_with('[') => format!("tcp://[::]:{port}"),
+        _ => format!("tcp://0.0.0.0:{port}"),
+    }
+}
+
+/// The mode is set as the file is made, so there is no moment at which others can open it.
+fn write_private(path: &Path, line: &str) -> io::Result<()> {
+    if let Some(dir) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    }
+    let mut options = OpenOptions::new();
+    options.write(true).create(true).truncate(true).mode(0o600);
+    writeln!(options.open(path)?, "{line}")
+}

@@ -1,0 +1,164 @@
+//! `fogline status`: what a running cloud sees.
+
+use std::io::Write;
+
+use chrono::DateTime;
+
+use super::api::ApiArgs;
+use super::table::Table;
+use crate::protocol::status::{CloudStatus, DecisionSummary, EdgeState};
+use crate::units::{ByteRate, ByteSize};
+
+const DECISIONS_SHOWN: usize = 5;
+const NOTHING: &str = "-";
+
+/// Show the fogs, edges, queries and latest moves of a running cloud
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print everything as JSON. This also works on a fog or an edge
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let client = args.api.client()?;
+    let text = if args.json {
+        format!("{:#}", client.status_json()?)
+    } else {
+        describe(&client.status()?)
+    };
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+fn describe(status: &CloudStatus) -> String {
+    let sections = [
+        vec![uplink(status)],
+        warnings(status),
+        fogs(status),
+        edges(status),
+        queries(status),
+        latest_decisions(status, DECISIONS_SHOWN),
+    ];
+    let filled = sections.iter().filter(|lines| !lines.is_empty());
+    let paragraphs: Vec<_> = filled.map(|lines| lines.join("\n")).collect();
+    paragraphs.join("\n\n")
+}
+
+fn uplink(status: &CloudStatus) -> String {
+    format!(
+        "policy {}{}, B {} (min {}, max {}), {} moves{}",
+        status.policy,
+        if status.hard_cap {
+            " with a hard cap"
+        } else {
+            ""
+        },
+        status.outlook.measured,
+        ByteRate(status.uplink_min),
+        ByteRate(status.uplink_max),
+        status.moves.total(),
+        if status.done { ", done" } else { "" },
+    )
+}
+
+/// What someone who wonders why nothing is happening needs to see first.
+fn warnings(status: &CloudStatus) -> Vec<String> {
+    let mut lines = Vec::new();
+    let (joined, expected) = (status.edges.len(), status.expected_edges);
+    if joined < expected {
+        lines.push(format!(
+            "No window closes until {expected} edges have joined; {joined} have."
+        ));
+    }
+    for edge in &status.edges {
+        if edge.state == EdgeState::Disconnected {
+            let name = &edge.name;
+            lines.push(format!(
+                "{name} is disconnected and holds windows open; `fogline forget {name}` lets them close."
+            ));
+        }
+    }
+    if let Some(least) = status.outlook.least_budget {
+        lines.push(format!(
+            "No placement fits the budget; the least that would do is {least}."
+        ));
+    }
+    lines
+}
+
+fn fogs(status: &CloudStatus) -> Vec<String> {
+    let mut table = Table::new(["FOG", "LINK", "PIN", "INPUT", "UPLINK", "BACKLOG", "CUT"]);
+    for fog in &status.fogs {
+        let outlook = status.outlook.fog(&fog.name).cloned().unwrap_or_default();
+        table.push([
+            fog.name.clone(),
+            if fog.connected { "up" } else { "down" }.to_owned(),
+            fog.pin.to_string(),
+            outlook.input.to_string(),
+            outlook.measured.to_string(),
+            ByteSize(fog.backlog_bytes).to_string(),
+            cut(status, &fog.cut),
+        ]);
+    }
+    table.lines()
+}
+
+fn edges(status: &CloudStatus) -> Vec<String> {
+    let mut table = Table::new(["EDGE", "STATE", "FOG", "WATERMARK"]);
+    for edge in &status.edges {
+        table.push([
+            edge.name.clone(),
+            edge.state.to_string(),
+            edge.fog.as_deref().unwrap_or(NOTHING).to_owned(),
+            event_time(edge.watermark),
+        ]);
+    }
+    table.lines()
+}
+
+fn queries(status: &CloudStatus) -> Vec<String> {
+    let mut table = Table::new(["QUERY", "ROWS", "LATE", "WATERMARK", "HELD BY"]);
+    for query in &status.queries {
+        table.push([
+            query.name.clone(),
+            query.rows.to_string(),
+            query.late_rows.to_string(),
+            event_time(query.watermark),
+            query.held_by.as_deref().unwrap_or(NOTHING).to_owned(),
+        ]);
+    }
+    table.lines()
+}
+
+pub(super) fn latest_decisions(status: &CloudStatus, count: usize) -> Vec<String> {
+    let older = status.decisions.len().saturating_sub(count);
+    status.decisions[older..].iter().map(decision).collect()
+}
+
+pub(super) fn decision(decision: &DecisionSummary) -> String {
+    let DecisionSummary {
+        at_seconds,
+        direction,
+        fog,
+        reason,
+        ..
+    } = decision;
+    format!("{at_seconds:6.1}s {direction} {fog}: {reason}")
+}
+
+/// The kinds of the operators that a fog runs; `explain` has their details.
+pub(super) fn cut(status: &CloudStatus, operators: &[usize]) -> String {
+    let labels = operators.iter().filter_map(|op| status.operators.get(*op));
+    let kinds: Vec<_> = labels.filter_map(|label| label.split(' ').next()).collect();
+    if kinds.is_empty() {
+        return "none".to_owned();
+    }
+    kinds.join(", ")
+}
+
+pub(super) fn event_time(micros: Option<i64>) -> String {
+    let time = micros.and_then(|micros| DateTime::from_timestamp(micros.div_euclid(1_000_000), 0));
+    time.map_or_else(|| NOTHING.to_owned(), |time| time.naive_utc().to_string())
+}

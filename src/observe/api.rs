@@ -1,0 +1,188 @@
+//! The routes, and how each becomes a question for the node.
+
+use std::time::Duration;
+
+use axum::extract::rejection::JsonRejection;
+use axum::extract::{self, DefaultBodyLimit, Path, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+use super::API_VERSION;
+use super::guard::Guard;
+use super::metrics::{self, Report};
+use super::refusal::Refusal;
+use crate::protocol::status::{CloudStatus, Command, CommandError};
+use crate::scheduler::{Pin, Policy};
+use crate::units::{ByteRate, UnitError};
+
+const HEALTH_PATH: &str = "/healthz";
+const MAX_BODY_BYTES: usize = 64_000;
+/// A node that takes longer than this has also lost its links.
+const ANSWER_TIME: Duration = Duration::from_secs(5);
+
+/// What the HTTP port asks of the cloud.
+pub enum Request {
+    Status(oneshot::Sender<CloudStatus>),
+    Command(Command, oneshot::Sender<Result<(), CommandError>>),
+}
+
+impl From<oneshot::Sender<CloudStatus>> for Request {
+    fn from(reply: oneshot::Sender<CloudStatus>) -> Self {
+        Self::Status(reply)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PinBody {
+    pub pin: Pin,
+}
+
+/// Rates carry their units, as on the command line.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct BudgetBody {
+    pub max: String,
+    pub min: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PolicyBody {
+    pub policy: Policy,
+}
+
+#[derive(Serialize)]
+struct StatusBody<S> {
+    version: u32,
+    role: &'static str,
+    #[serde(flatten)]
+    status: S,
+}
+
+type Cloud = State<mpsc::Sender<Request>>;
+type Body<T> = Result<Json<T>, JsonRejection>;
+type Outcome = Result<Json<Value>, Refusal>;
+
+pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
+    reports::<CloudStatus, _>()
+        .route("/api/v1/fogs/{fog}/pin", post(pin))
+        .route("/api/v1/edges/{edge}/forget", post(forget))
+        .route("/api/v1/budget", post(budget))
+        .route("/api/v1/policy", post(policy))
+        .with_state(requests)
+}
+
+pub(super) fn node<S: Report>(requests: mpsc::Sender<oneshot::Sender<S>>) -> Router {
+    reports::<S, _>().with_state(requests)
+}
+
+/// Puts every route behind the guard but the health check, which tells nothing.
+pub(super) fn protect(routes: Router, guard: Guard) -> Router {
+    let check = async |State(guard): State<Guard>, request: extract::Request, next: Next| {
+        if request.uri().path() != HEALTH_PATH {
+            guard.check(request.headers())?;
+        }
+        Ok::<_, Refusal>(next.run(request).await)
+    };
+    let message = "nothing is here; try /api/v1/status, /metrics or /healthz";
+    routes
+        .fallback(move || async move { Refusal::new(StatusCode::NOT_FOUND, message) })
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(guard, check))
+}
+
+/// A message to a node that asks for its status.
+trait AsksFor<S>: From<oneshot::Sender<S>> + Send + 'static {}
+impl<S, R: From<oneshot::Sender<S>> + Send + 'static> AsksFor<S> for R {}
+
+fn reports<S: Report, R: AsksFor<S>>() -> Router<mpsc::Sender<R>> {
+    Router::new()
+        .route(HEALTH_PATH, get(health::<S, R>))
+        .route("/metrics", get(scrape::<S, R>))
+        .route("/api/v1/status", get(status::<S, R>))
+}
+
+async fn health<S: Report, R: AsksFor<S>>(
+    node: State<mpsc::Sender<R>>,
+) -> Result<&'static str, Refusal> {
+    ask(&node, R::from).await.map(|_: S| "ok\n")
+}
+
+async fn scrape<S: Report, R: AsksFor<S>>(
+    node: State<mpsc::Sender<R>>,
+) -> Result<Response, Refusal> {
+    let status: S = ask(&node, R::from).await?;
+    let text = metrics::render(&status)
+        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response())
+}
+
+async fn status<S: Report, R: AsksFor<S>>(
+    node: State<mpsc::Sender<R>>,
+) -> Result<Json<StatusBody<S>>, Refusal> {
+    Ok(Json(StatusBody {
+        version: API_VERSION,
+        role: S::ROLE,
+        status: ask(&node, R::from).await?,
+    }))
+}
+
+async fn pin(cloud: Cloud, Path(fog): Path<String>, body: Body<PinBody>) -> Outcome {
+    let pin = body?.pin;
+    order(cloud, Command::Pin { fog, pin }).await
+}
+
+async fn forget(cloud: Cloud, Path(edge): Path<String>) -> Outcome {
+    order(cloud, Command::Forget { edge }).await
+}
+
+async fn budget(cloud: Cloud, body: Body<BudgetBody>) -> Outcome {
+    let body = body?;
+    let max = rate(&body.max)?;
+    let min = body.min.as_deref().map(rate).transpose()?;
+    order(cloud, Command::Budget { max, min }).await
+}
+
+async fn policy(cloud: Cloud, body: Body<PolicyBody>) -> Outcome {
+    order(cloud, Command::Policy(body?.policy)).await
+}
+
+fn rate(text: &str) -> Result<ByteRate, Refusal> {
+    let invalid = |e: UnitError| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, e.to_string());
+    text.parse().map_err(invalid)
+}
+
+async fn order(cloud: Cloud, command: Command) -> Outcome {
+    match ask(&cloud, |reply| Request::Command(command, reply)).await? {
+        Ok(()) => Ok(Json(json!({ "version": API_VERSION }))),
+        Err(CommandError::Unknown(reason)) => Err(Refusal::new(StatusCode::NOT_FOUND, reason)),
+        Err(CommandError::Refused(reason)) => Err(Refusal::new(StatusCode::CONFLICT, reason)),
+    }
+}
+
+async fn ask<R, A>(
+    node: &mpsc::Sender<R>,
+    request: impl FnOnce(oneshot::Sender<A>) -> R,
+) -> Result<A, Refusal> {
+    let (reply, answer) = oneshot::channel();
+    let exchange = async {
+        node.send(request(reply)).await.ok()?;
+        answer.await.ok()
+    };
+    let answer = tokio::time::timeout(ANSWER_TIME, exchange).await;
+    let silent = || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the node is not answering");
+    answer.ok().flatten().ok_or_else(silent)
+}
+
+impl From<JsonRejection> for Refusal {
+    fn from(rejection: JsonRejection) -> Self {
+        Self::new(rejection.status(), rejection.body_text())
+    }
+}

@@ -1,0 +1,94 @@
+//! The cloud's metrics.
+
+use prometheus::Result;
+
+use super::{Page, Report};
+use crate::protocol::status::{CloudStatus, EdgeState, FogSummary, QuerySummary};
+
+impl Report for CloudStatus {
+    const ROLE: &'static str = "cloud";
+
+    fn export(&self, page: &Page) -> Result<()> {
+        placement(self, page)?;
+        fogs(&self.fogs, page)?;
+        progress(self, page)?;
+        let counters = &self.counters;
+        page.operators(
+            self.state_bytes,
+            counters.unusable_batches,
+            counters.expression_failures,
+            counters.refusals,
+        )?;
+        page.link_resets(counters.link_resets)
+    }
+}
+
+fn placement(status: &CloudStatus, page: &Page) -> Result<()> {
+    let bounds = [("min", status.uplink_min), ("max", status.uplink_max)];
+    let help = "The bounds on B.";
+    page.gauges("uplink_budget_bytes_per_second", help, "bound", bounds)?;
+
+    let moves = [
+        (["replicate"], status.moves.replicate),
+        (["withdraw"], status.moves.withdraw),
+        (["adjust"], status.moves.adjust),
+    ];
+    page.counters("moves_total", "Changes of a cut.", ["direction"], moves)?;
+
+    let cost = &status.outlook.cost;
+    let terms = [("cru", cost.cru), ("nru", cost.nru), ("ru", cost.ru)];
+    let help = "Compute, network and total resource usage of the placement.";
+    page.gauges("cost", help, "term", terms)
+}
+
+fn fogs(fogs: &[FogSummary], page: &Page) -> Result<()> {
+    let counter = |name, help, value: fn(&FogSummary) -> u64| {
+        let series = fogs.iter().map(|fog| ([&fog.name], value(fog)));
+        page.counters(name, help, ["fog"], series)
+    };
+    let gauge = |name, help, value: fn(&FogSummary) -> f64| {
+        let series = fogs.iter().map(|fog| (&fog.name, value(fog)));
+        page.gauges(name, help, "fog", series)
+    };
+    let help = "Bytes received from a fog, framing included.";
+    counter("uplink_bytes_total", help, |fog| fog.uplink_bytes)?;
+    let help = "Bytes that a fog has received from its edges.";
+    counter("fog_input_bytes_total", help, |fog| fog.input_bytes)?;
+    let help = "Operators that run on a fog.";
+    gauge("fog_operators", help, |fog| fog.cut.len() as f64)?;
+    let help = "Whether a fog's link is up.";
+    gauge("fog_connected", help, |fog| fog.connected.into())
+}
+
+fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
+    let counter = |name, help, value: fn(&QuerySummary) -> u64| {
+        let series = status.queries.iter().map(|q| ([&q.name], value(q)));
+        page.counters(name, help, ["query"], series)
+    };
+    counter("result_rows_total", "Rows of results.", |query| query.rows)?;
+    let help = "Rows that reached a window after it had closed.";
+    counter("cloud_late_rows_total", help, |query| query.late_rows)?;
+
+    let without_watermark = if status.done { 0.0 } else { f64::NAN };
+    let lags = status.queries.iter().map(|query| {
+        let lag = query.watermark_lag_seconds.unwrap_or(without_watermark);
+        (&query.name, lag)
+    });
+    let help = "The cloud's clock minus a query's watermark.";
+    page.gauges("watermark_lag_seconds", help, "query", lags)?;
+
+    let edges = EdgeState::ALL.map(|state| {
+        let count = status.edges.iter().filter(|e| e.state == state).count();
+        (state.to_string(), count as f64)
+    });
+    page.gauges("edges", "Edges in each state.", "state", edges)?;
+
+    let counters = &status.counters;
+    let help = "Batches that arrived again after some lane had them.";
+    page.counter("replayed_batches_total", help, counters.replayed_batches)?;
+    page.counter(
+        "checkpoints_total",
+        "Checkpoints saved.",
+        counters.checkpoints,
+    )
+}

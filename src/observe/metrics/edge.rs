@@ -1,0 +1,34 @@
+//! An edge's metrics.
+
+use prometheus::Result;
+
+use super::{Page, Report};
+use crate::protocol::status::EdgeStatus;
+
+impl Report for EdgeStatus {
+    const ROLE: &'static str = "edge";
+
+    fn export(&self, page: &Page) -> Result<()> {
+        let rows = self.tables.iter().flat_map(|rows| {
+            let outcomes = [
+                ("accepted", rows.accepted),
+                ("late", rows.late),
+                ("rejected", rows.rejected),
+                ("shed", rows.shed),
+            ];
+            outcomes.map(|(outcome, count)| ([rows.table.as_str(), outcome], count))
+        });
+        let help = "Input rows, by what became of them.";
+        page.counters("rows_total", help, ["table", "outcome"], rows)?;
+
+        let help = "Bytes in the spool.";
+        page.gauge("spool_bytes", help, self.spool_bytes as f64)?;
+        let help = "The most that the spool may hold.";
+        page.gauge("spool_limit_bytes", help, self.spool_limit_bytes as f64)?;
+        let help = "Synced batches that the spool could not read back.";
+        page.counter("spool_damaged_batches_total", help, self.damaged_batches)?;
+
+        page.upstream(self.connected, self.sent_bytes)?;
+        page.link_resets(self.link_resets)
+    }
+}

@@ -1,0 +1,22 @@
+//! A node's HTTP port: `/metrics`, `/healthz` and `/api/v1`.
+//!
+//! Nothing here has state of its own. Each request asks the node for a snapshot, so the port
+//! cannot disagree with the node, and a fog that has gone leaves no series behind.
+
+mod api;
+mod client;
+mod edge_state;
+mod guard;
+mod metrics;
+mod refusal;
+mod server;
+#[cfg(test)]
+mod tests;
+
+pub use api::Request;
+pub use client::{Client, ClientError};
+pub use guard::Token;
+pub use server::{CLOUD_ADDRESS, Options, ServeError, serve_cloud, serve_node};
+
+/// The `version` in every JSON answer. Adding a field does not change it.
+pub const API_VERSION: u32 = 1;

@@ -1,0 +1,192 @@
+//! What each role says about itself, for `status`, the API and the metrics.
+
+use serde::{Deserialize, Serialize};
+
+use crate::scheduler::{Direction, Outlook, Pin, Policy};
+use crate::units::ByteRate;
+
+/// A change that an operator asks of the running cloud.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Pin {
+        fog: String,
+        pin: Pin,
+    },
+    Forget {
+        edge: String,
+    },
+    /// Without a minimum, it keeps its proportion to the maximum.
+    Budget {
+        max: ByteRate,
+        min: Option<ByteRate>,
+    },
+    Policy(Policy),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum CommandError {
+    #[error("{0}")]
+    Unknown(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CloudStatus {
+    pub policy: Policy,
+    pub hard_cap: bool,
+    /// Bytes a second.
+    pub uplink_min: f64,
+    pub uplink_max: f64,
+    pub outlook: Outlook,
+    /// The labels of Grep's operators, which a fog's `cut` indexes.
+    pub operators: Vec<String>,
+    pub fogs: Vec<FogSummary>,
+    pub edges: Vec<EdgeSummary>,
+    pub expected_edges: usize,
+    pub queries: Vec<QuerySummary>,
+    pub moves: Moves,
+    /// The latest moves, oldest first.
+    pub decisions: Vec<DecisionSummary>,
+    pub counters: CloudCounters,
+    pub state_bytes: u64,
+    /// Every expected edge has finished and every window is written.
+    pub done: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FogSummary {
+    pub name: String,
+    pub connected: bool,
+    pub pin: Pin,
+    /// The operators that the fog is running now.
+    pub cut: Vec<usize>,
+    /// All bytes received from it since the cloud started, framing included.
+    pub uplink_bytes: u64,
+    /// What its edges have sent it, which is what the empty cut would have forwarded.
+    pub input_bytes: u64,
+    pub input_rows: u64,
+    pub backlog_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EdgeState {
+    Connected,
+    /// Away, and holding windows open.
+    Disconnected,
+    /// Away for longer than `--max-wait`, so windows close without it.
+    Overdue,
+    Forgotten,
+    Finished,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EdgeSummary {
+    pub name: String,
+    pub state: EdgeState,
+    pub fog: Option<String>,
+    pub incarnation: u32,
+    /// Its lowest watermark in microseconds, unless that is unset or its input has ended.
+    pub watermark: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QuerySummary {
+    pub name: String,
+    /// Result rows since the cloud started.
+    pub rows: u64,
+    /// Rows that reached a window after it had closed.
+    pub late_rows: u64,
+    /// In microseconds, unless it is unset or all input has ended.
+    pub watermark: Option<i64>,
+    /// The cloud's clock minus the watermark.
+    pub watermark_lag_seconds: Option<f64>,
+    /// The edge with the lowest watermark.
+    pub held_by: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moves {
+    pub replicate: u64,
+    pub withdraw: u64,
+    pub adjust: u64,
+}
+
+impl Moves {
+    pub fn total(&self) -> u64 {
+        self.replicate + self.withdraw + self.adjust
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DecisionSummary {
+    /// Counts from 1, so a reader can tell which it has seen.
+    pub number: u64,
+    /// Since the cloud started.
+    pub at_seconds: f64,
+    pub fog: String,
+    pub direction: Direction,
+    pub cut: Vec<usize>,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct CloudCounters {
+    pub link_resets: u64,
+    /// Peers and messages that were turned away.
+    pub refusals: u64,
+    /// Batches that arrived again after some lane had them.
+    pub replayed_batches: u64,
+    /// Batches that could not be decoded or processed.
+    pub unusable_batches: u64,
+    /// Values that became NULL because their expression failed.
+    pub expression_failures: u64,
+    pub checkpoints: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FogStatus {
+    pub connected: bool,
+    /// How many operators it runs.
+    pub operators: usize,
+    pub edges: usize,
+    pub backlog_bytes: u64,
+    pub state_bytes: u64,
+    pub counters: FogCounters,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct FogCounters {
+    pub input_rows: u64,
+    pub input_bytes: u64,
+    pub sent_bytes: u64,
+    pub flushes: u64,
+    pub link_resets: u64,
+    pub refusals: u64,
+    /// Batches that could not be decoded or processed, or whose table the job no longer has.
+    pub unusable_batches: u64,
+    pub expression_failures: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EdgeStatus {
+    pub connected: bool,
+    pub tables: Vec<TableRows>,
+    pub spool_bytes: u64,
+    pub spool_limit_bytes: u64,
+    /// Synced batches that the spool could not read back.
+    pub damaged_batches: u64,
+    pub sent_bytes: u64,
+    pub link_resets: u64,
+}
+
+/// What became of a table's rows since the edge started.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TableRows {
+    pub table: String,
+    pub accepted: u64,
+    pub late: u64,
+    pub rejected: u64,
+    pub shed: u64,
+}
