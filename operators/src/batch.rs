@@ -1,8 +1,9 @@
 //! The unit of data between operators.
 
 use arrow_array::{ArrayRef, new_empty_array};
+use arrow_select::concat::concat;
 
-use crate::Schema;
+use crate::{OperatorError, Schema};
 
 /// Some rows, column by column. Cloning shares the arrays.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,5 +47,25 @@ impl Batch {
     pub fn slice(&self, offset: usize, rows: usize) -> Batch {
         let columns = self.columns.iter().map(|column| column.slice(offset, rows));
         Batch::new(columns.collect(), rows)
+    }
+
+    /// Slices of at most `rows` rows each.
+    pub fn chunks(&self, rows: usize) -> impl Iterator<Item = Batch> + '_ {
+        (0..self.rows)
+            .step_by(rows)
+            .map(move |offset| self.slice(offset, rows.min(self.rows - offset)))
+    }
+
+    /// The rows of `batches`, which must share a schema, or `None` if there are no batches.
+    pub fn concat(batches: &[Batch]) -> Result<Option<Batch>, OperatorError> {
+        let [first, _, ..] = batches else {
+            return Ok(batches.first().cloned());
+        };
+        let columns = (0..first.columns.len()).map(|index| {
+            let parts: Vec<_> = batches.iter().map(|batch| &*batch.columns[index]).collect();
+            concat(&parts)
+        });
+        let rows = batches.iter().map(Batch::rows).sum();
+        Ok(Some(Batch::new(columns.collect::<Result<_, _>>()?, rows)))
     }
 }

@@ -31,6 +31,26 @@ pub enum Type {
 impl Type {
     pub const INT: Type = Type::Integer { bits: 32 };
     pub const BIGINT: Type = Type::Integer { bits: 64 };
+    /// The most digits that a decimal holds.
+    pub const MAX_PRECISION: u8 = 38;
+
+    /// The widest decimal with `scale` digits after the point.
+    pub const fn widest_decimal(scale: u8) -> Type {
+        Type::Decimal { precision: Type::MAX_PRECISION, scale }
+    }
+
+    pub fn is_numeric(self) -> bool {
+        matches!(self, Type::Integer { .. } | Type::Double | Type::Decimal { .. })
+    }
+
+    /// The precision and scale of the smallest decimal that holds every value of an exact type.
+    pub(crate) fn digits(self) -> Option<(u8, u8)> {
+        match self {
+            Type::Integer { bits } => Some(((1u64 << (bits - 1)).ilog10() as u8 + 1, 0)),
+            Type::Decimal { precision, scale } => Some((precision, scale)),
+            _ => None,
+        }
+    }
 
     /// The Arrow type of every array of this type.
     pub fn arrow(self) -> DataType {

@@ -1,0 +1,39 @@
+//! Numbers distinct texts, so that a text key is as wide as any other.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+#[derive(Default)]
+pub(super) struct Dictionary {
+    texts: String,
+    /// Where each number's text lies in `texts`.
+    spans: Vec<(usize, usize)>,
+    index: HashTable<usize>,
+    hasher: RandomState,
+}
+
+impl Dictionary {
+    pub(super) fn number(&mut self, text: &str) -> usize {
+        let hash = self.hasher.hash_one(text);
+        if let Some(&number) = self.index.find(hash, |&number| self.text(number) == text) {
+            return number;
+        }
+        let Dictionary { texts, spans, index, hasher } = self;
+        let number = spans.len();
+        spans.push((texts.len(), texts.len() + text.len()));
+        texts.push_str(text);
+        index.insert_unique(hash, number, |&other| hasher.hash_one(&texts[spans[other].0..spans[other].1]));
+        number
+    }
+
+    pub(super) fn text(&self, number: usize) -> &str {
+        let (start, end) = self.spans[number];
+        &self.texts[start..end]
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.texts.len() + size_of_val(&self.spans[..]) + self.index.allocation_size()
+    }
+}

@@ -1,0 +1,173 @@
+//! Numbers distinct keys in the order in which they first appear.
+//!
+//! Keys are laid out, a column at a time, as rows of 64-bit words: the values, then one bit for
+//! each NULL. The loop that hashes and probes is then the same for all types.
+
+use std::hash::{BuildHasher, Hasher};
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, StringArray};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::dictionary::Dictionary;
+use crate::Type;
+use crate::arrays::{Native, collect, for_each_valid};
+use crate::expr::SqlOrd;
+
+pub(super) struct Keys {
+    /// Each key column's type and first word.
+    columns: Vec<(Type, usize)>,
+    first_null_word: usize,
+    width: usize,
+    /// `width` words for each group.
+    words: Vec<u64>,
+    index: HashTable<usize>,
+    // Seeded at random against crafted keys. Output follows `words`, so it is still deterministic.
+    hasher: RandomState,
+    dictionary: Dictionary,
+    /// The text in all groups' keys, counting every repeat.
+    text_bytes: usize,
+}
+
+impl Keys {
+    pub(super) fn new(types: impl Iterator<Item = Type>) -> Self {
+        let (mut columns, mut next) = (Vec::new(), 0);
+        for ty in types {
+            columns.push((ty, next));
+            next += if matches!(ty, Type::Decimal { .. }) { 2 } else { 1 };
+        }
+        Keys {
+            first_null_word: next,
+            // Never 0, so that the empty key needs no path of its own.
+            width: next + columns.len() / 64 + 1,
+            columns,
+            words: Vec::new(),
+            index: HashTable::new(),
+            hasher: RandomState::default(),
+            dictionary: Dictionary::default(),
+            text_bytes: 0,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    pub(super) fn column_count(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(&self.words[..]) + self.index.allocation_size() + self.dictionary.bytes() + self.text_bytes
+    }
+
+    /// The group of each row, adding groups for new keys.
+    pub(super) fn assign(&mut self, arrays: &[ArrayRef], rows: usize) -> Vec<usize> {
+        let known = self.len();
+        let encoded = self.encode(arrays, rows);
+        let groups = encoded.chunks_exact(self.width).map(|key| self.group_of(key)).collect();
+        for (column, &(ty, _)) in self.columns.iter().enumerate() {
+            if ty == Type::Text {
+                let added = self.cells(column).skip(known).flatten();
+                let bytes: usize = added.map(|cell| self.dictionary.text(cell[0] as usize).len()).sum();
+                self.text_bytes += bytes;
+            }
+        }
+        groups
+    }
+
+    fn group_of(&mut self, key: &[u64]) -> usize {
+        let Keys { words, index, hasher, width, .. } = self;
+        let hash = hash_words(hasher, key);
+        // Keys are a few words long, where a loop beats a call to `memcmp`.
+        let matches = |&group: &usize| key.iter().zip(&words[group * *width..]).all(|(a, b)| a == b);
+        if let Some(&group) = index.find(hash, matches) {
+            return group;
+        }
+        let group = index.len();
+        words.extend_from_slice(key);
+        index.insert_unique(hash, group, |&other| hash_words(hasher, &words[other * *width..][..*width]));
+        group
+    }
+
+    fn encode(&mut self, arrays: &[ArrayRef], rows: usize) -> Vec<u64> {
+        let width = self.width;
+        let mut words = vec![0; rows * width];
+        for (column, (array, &(ty, first))) in arrays.iter().zip(&self.columns).enumerate() {
+            let at = |row: usize| row * width + first;
+            match ty {
+                Type::Boolean => {
+                    let values = array.as_boolean();
+                    for_each_valid(array, |row| words[at(row)] = values.value(row).into());
+                }
+                Type::Double => {
+                    let values = f64::values(array);
+                    for_each_valid(array, |row| words[at(row)] = values[row].canonical().to_bits());
+                }
+                Type::Decimal { .. } => {
+                    let values = i128::values(array);
+                    for_each_valid(array, |row| {
+                        words[at(row)] = values[row] as u64;
+                        words[at(row) + 1] = (values[row] >> 64) as u64;
+                    });
+                }
+                Type::Text => {
+                    let values = array.as_string::<i32>();
+                    for_each_valid(array, |row| words[at(row)] = self.dictionary.number(values.value(row)) as u64);
+                }
+                _ => {
+                    let values = i64::values(array);
+                    for_each_valid(array, |row| words[at(row)] = values[row] as u64);
+                }
+            }
+            if let Some(nulls) = array.nulls() {
+                let (word, bit) = self.null_bit(column);
+                for row in (!nulls.inner()).set_indices() {
+                    words[row * width + word] |= bit;
+                }
+            }
+        }
+        words
+    }
+
+    fn null_bit(&self, column: usize) -> (usize, u64) {
+        (self.first_null_word + column / 64, 1 << (column % 64))
+    }
+
+    /// Each group's words from `column` on, or `None` where that column is NULL.
+    fn cells(&self, column: usize) -> impl ExactSizeIterator<Item = Option<&[u64]>> {
+        let (word, bit) = self.null_bit(column);
+        let first = self.columns[column].1;
+        self.words.chunks_exact(self.width).map(move |key| (key[word] & bit == 0).then(|| &key[first..]))
+    }
+
+    /// The key columns, one row to a group.
+    pub(super) fn arrays(&self) -> Vec<ArrayRef> {
+        (0..self.columns.len()).map(|column| self.decode(column)).collect()
+    }
+
+    fn decode(&self, column: usize) -> ArrayRef {
+        let (ty, cells) = (self.columns[column].0, self.cells(column));
+        match ty {
+            Type::Boolean => Arc::new(BooleanArray::from_iter(cells.map(|cell| Some(cell?[0] == 1)))),
+            Type::Double => collect(ty, cells.map(|cell| Some(f64::from_bits(cell?[0]))), None),
+            Type::Decimal { .. } => {
+                let join = |cell: &[u64]| i128::from(cell[1] as i64) << 64 | i128::from(cell[0]);
+                collect(ty, cells.map(|cell| cell.map(join)), None)
+            }
+            Type::Text => {
+                let texts = cells.map(|cell| Some(self.dictionary.text(cell?[0] as usize)));
+                Arc::new(StringArray::from_iter(texts))
+            }
+            _ => collect(ty, cells.map(|cell| Some(cell?[0] as i64)), None),
+        }
+    }
+}
+
+fn hash_words(state: &RandomState, words: &[u64]) -> u64 {
+    let mut hasher = state.build_hasher();
+    words.iter().for_each(|&word| hasher.write_u64(word));
+    hasher.finish()
+}

@@ -1,0 +1,79 @@
+//! Aggregate functions, each as update, state, merge and finish over many groups at once.
+//!
+//! State columns are a wire and a stored format: changing one needs a new format version.
+
+mod count;
+mod dictionary;
+mod double_sum;
+mod exact_sum;
+mod extreme;
+mod functions;
+mod groups;
+mod keys;
+
+use std::iter::once;
+
+use arrow_array::ArrayRef;
+
+pub use functions::{AggregateCall, AggregateFunction};
+pub(crate) use groups::Groups;
+
+use crate::expr::Expr;
+use crate::{Type, Window};
+
+/// A windowed `GROUP BY`: what a partial and its merge agree on.
+#[derive(Clone, Debug)]
+pub struct Aggregation {
+    pub window: Window,
+    pub time: Expr,
+    pub keys: Vec<Expr>,
+    /// Holds `count(*)` at [`ROW_COUNT`](Self::ROW_COUNT).
+    pub calls: Vec<AggregateCall>,
+}
+
+impl Aggregation {
+    /// Every aggregation counts its rows, so that a merge can tell how many came too late.
+    pub const ROW_COUNT: usize = 0;
+
+    /// Every expression that the partial evaluates.
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let args = self.calls.iter().flat_map(|call| &call.args);
+        once(&self.time).chain(&self.keys).chain(args)
+    }
+
+    /// The same aggregation with each expression replaced by what `f` makes of it.
+    pub fn map_exprs(&self, f: impl Fn(&Expr) -> Expr) -> Aggregation {
+        let mut mapped = self.clone();
+        let args = mapped.calls.iter_mut().flat_map(|call| &mut call.args);
+        for expr in once(&mut mapped.time).chain(&mut mapped.keys).chain(args) {
+            *expr = f(expr);
+        }
+        mapped
+    }
+
+    /// The types of a partial's output: the pane, the keys and the state columns.
+    pub fn state_types(&self) -> impl Iterator<Item = Type> {
+        let states = self.calls.iter().flat_map(AggregateCall::state_columns);
+        once(Type::Timestamp).chain(self.keys.iter().map(Expr::ty)).chain(states.map(|(_, ty)| ty))
+    }
+}
+
+/// One aggregate's state for every group. `groups` gives the group of each row.
+trait Accumulator: Send {
+    /// Adds empty groups until there are `groups`.
+    fn grow(&mut self, groups: usize);
+
+    /// Adds rows of the function's arguments.
+    fn update(&mut self, groups: &[usize], args: &[ArrayRef]);
+
+    /// The mergeable state, one row to a group.
+    fn state(&self) -> Vec<ArrayRef>;
+
+    /// Adds rows of another accumulator's state, which a peer may have forged.
+    fn merge(&mut self, groups: &[usize], state: &[ArrayRef]);
+
+    /// The answer for each group. One that cannot be given is NULL and counts as a failure.
+    fn finish(&self, failures: &mut u64) -> ArrayRef;
+
+    fn bytes(&self) -> usize;
+}

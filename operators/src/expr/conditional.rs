@@ -1,0 +1,68 @@
+//! `CASE`, `coalesce` and `nullif`.
+
+use arrow_array::{BooleanArray, new_null_array};
+use arrow_buffer::BooleanBuffer;
+use arrow_select::zip::zip;
+
+use super::coerce::{coerce_all, common_type};
+use super::display::Notation;
+use super::evaluate::{Body, Call, Evaluated, Evaluator, Kernel};
+use super::{Comparison, Expr, TypeError};
+use crate::arrays::{rows_that_are, valid};
+
+/// Its arguments are each branch's condition and result, then the `ELSE` result.
+static CASE: Kernel = Kernel { name: "CASE", notation: Notation::Case, body: Body::Lazy(run_case) };
+static COALESCE: Kernel = Kernel { name: "coalesce", notation: Notation::Function, body: Body::Lazy(run_coalesce) };
+
+impl Expr {
+    /// The result of the first branch whose condition is true.
+    pub fn case(branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Result<Expr, TypeError> {
+        let ty = common_type(branches.iter().map(|(_, result)| result).chain([&otherwise]))?;
+        let mut args = Vec::new();
+        for (condition, result) in branches {
+            args.extend([condition.condition()?, result.coerce(ty)?]);
+        }
+        args.push(otherwise.coerce(ty)?);
+        Ok(Expr::call(&CASE, args, ty))
+    }
+}
+
+pub(super) fn coalesce(args: &[Expr]) -> Result<Expr, TypeError> {
+    let ty = common_type(args)?;
+    Ok(Expr::call(&COALESCE, coerce_all(args.to_vec(), ty)?, ty))
+}
+
+pub(super) fn nullif(args: &[Expr]) -> Result<Expr, TypeError> {
+    let equal = Expr::compare(Comparison::Equal, args[0].clone(), args[1].clone())?;
+    Expr::case(vec![(equal, Expr::null())], args[0].clone())
+}
+
+fn run_case(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> Evaluated {
+    let mut result = new_null_array(&call.ty.arrow(), wanted.len());
+    let mut open = wanted.clone();
+    for branch in call.args.chunks(2) {
+        let taken = match branch {
+            [condition, _] => &open & &rows_that_are(true, &evaluator.run(condition, &open)?),
+            _ => open.clone(),
+        };
+        if taken.count_set_bits() > 0 {
+            let values = evaluator.run(&branch[branch.len() - 1], &taken)?;
+            open = &open ^ &taken;
+            result = zip(&BooleanArray::new(taken, None), &values, &result)?;
+        }
+    }
+    Ok(result)
+}
+
+fn run_coalesce(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> Evaluated {
+    let mut result = evaluator.run(&call.args[0], wanted)?;
+    for arg in &call.args[1..] {
+        let open = wanted & &!&valid(&result);
+        if open.count_set_bits() == 0 {
+            break;
+        }
+        let values = evaluator.run(arg, &open)?;
+        result = zip(&BooleanArray::new(open, None), &values, &result)?;
+    }
+    Ok(result)
+}

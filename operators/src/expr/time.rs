@@ -1,0 +1,84 @@
+//! Moving a timestamp, and the bounds of the window that holds it.
+
+use arrow_array::ArrayRef;
+
+use super::display::Notation;
+use super::evaluate::{Body, Call, Kernel};
+use super::{Expr, Kind, TypeError};
+use crate::arrays::{map, map_pairs};
+use crate::{Type, Window};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WindowBound {
+    Start,
+    End,
+}
+
+impl WindowBound {
+    pub const BOTH: [WindowBound; 2] = [WindowBound::Start, WindowBound::End];
+
+    /// The name of the column that holds it.
+    pub fn name(self) -> &'static str {
+        self.kernel().name
+    }
+
+    fn kernel(self) -> &'static Kernel {
+        match self {
+            WindowBound::Start => &WINDOW_START,
+            WindowBound::End => &WINDOW_END,
+        }
+    }
+}
+
+static WINDOW_START: Kernel = Kernel {
+    name: "window_start",
+    notation: Notation::Function,
+    body: Body::Strict(|call, arrays| bound(call, arrays, Window::pane_of)),
+};
+
+static WINDOW_END: Kernel = Kernel {
+    name: "window_end",
+    notation: Notation::Function,
+    body: Body::Strict(|call, arrays| bound(call, arrays, |window, time| window.end(window.pane_of(time)))),
+};
+
+static SHIFT: Kernel = Kernel {
+    name: "add_microseconds",
+    notation: Notation::Function,
+    body: Body::Strict(|call, arrays| map_pairs(arrays, call.ty, i64::checked_add)),
+};
+
+fn window_in(args: &[Expr]) -> Option<Window> {
+    Window::tumbling(args[1].as_integer()?)
+}
+
+fn bound(call: &Call, arrays: &[ArrayRef], of: impl Fn(Window, i64) -> i64) -> ArrayRef {
+    let window = window_in(call.args);
+    map(&arrays[0], call.ty, |time| Some(of(window?, time)))
+}
+
+impl Expr {
+    /// A bound of the window that holds `time`, which must be a timestamp.
+    pub fn window_bound(bound: WindowBound, window: Window, time: Expr) -> Expr {
+        let size = Expr::native(window.size(), Type::BIGINT);
+        Expr::call(bound.kernel(), vec![time, size], Type::Timestamp)
+    }
+
+    /// The inverse of [`window_bound`](Self::window_bound).
+    pub fn as_window_bound(&self) -> Option<(WindowBound, Window, &Expr)> {
+        let Kind::Call(kernel, args) = &self.kind else {
+            return None;
+        };
+        let bound = WindowBound::BOTH.into_iter().find(|bound| bound.kernel() == *kernel)?;
+        Some((bound, window_in(args)?, &args[0]))
+    }
+
+    /// This time, `microseconds` later.
+    pub fn shift(self, microseconds: i64) -> Result<Expr, TypeError> {
+        if !matches!(self.ty, Type::Timestamp | Type::Date) && !self.is_untyped_null() {
+            return Err(TypeError::new(format!("an INTERVAL can move a TIMESTAMP or a DATE, but this is {}", self.ty)));
+        }
+        let args = vec![self.cast(Type::Timestamp)?, Expr::native(microseconds, Type::BIGINT)];
+        Ok(Expr::call(&SHIFT, args, Type::Timestamp))
+    }
+}
