@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
-use arrow_array::{Array, ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, TimestampMicrosecondArray};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array,
+    TimestampMicrosecondArray,
+};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer};
 
 use crate::Type;
@@ -113,8 +116,16 @@ pub(crate) fn collect<T: Native>(
 }
 
 /// Applies `f` to each value. `None` becomes NULL.
-pub(crate) fn map<A: Native, T: Native>(array: &ArrayRef, ty: Type, f: impl Fn(A) -> Option<T>) -> ArrayRef {
-    collect(ty, A::values(array).iter().map(|&value| f(value)), array.nulls())
+pub(crate) fn map<A: Native, T: Native>(
+    array: &ArrayRef,
+    ty: Type,
+    f: impl Fn(A) -> Option<T>,
+) -> ArrayRef {
+    collect(
+        ty,
+        A::values(array).iter().map(|&value| f(value)),
+        array.nulls(),
+    )
 }
 
 /// Applies `f` to each row of two arrays. `None` becomes NULL.

@@ -19,8 +19,14 @@ impl Operator for Filter {
         let verdicts = self.predicate.evaluate(batch, &mut out.failures)?;
         let passing = BooleanArray::new(rows_that_are(true, &verdicts), None);
         let selection = FilterBuilder::new(&passing).optimize().build();
-        let columns = self.keep.iter().map(|&index| selection.filter(&batch.columns()[index]));
-        out.emit(Batch::new(columns.collect::<Result<_, _>>()?, selection.count()));
+        let columns = self
+            .keep
+            .iter()
+            .map(|&index| selection.filter(&batch.columns()[index]));
+        out.emit(Batch::new(
+            columns.collect::<Result<_, _>>()?,
+            selection.count(),
+        ));
         Ok(())
     }
 }

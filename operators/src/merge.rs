@@ -24,12 +24,28 @@ pub struct Merge {
 
 impl Merge {
     pub fn new(aggregation: Arc<Aggregation>) -> Self {
-        Merge { aggregation, panes: BTreeMap::new(), closed: i64::MIN, first_start: i64::MIN, late_rows: 0 }
+        Merge {
+            aggregation,
+            panes: BTreeMap::new(),
+            closed: i64::MIN,
+            first_start: i64::MIN,
+            late_rows: 0,
+        }
     }
 
     /// Takes in `rows` states of one pane. `columns` are the keys, then the state columns.
-    fn absorb(&mut self, pane: i64, columns: &[ArrayRef], rows: usize) -> Result<(), OperatorError> {
-        let Aggregation { window, keys, calls, .. } = &*self.aggregation;
+    fn absorb(
+        &mut self,
+        pane: i64,
+        columns: &[ArrayRef],
+        rows: usize,
+    ) -> Result<(), OperatorError> {
+        let Aggregation {
+            window,
+            keys,
+            calls,
+            ..
+        } = &*self.aggregation;
         if pane < self.first_start {
             return Ok(());
         }
@@ -42,7 +58,10 @@ impl Merge {
             return Ok(());
         }
         let fresh = || Groups::new(keys.iter().map(Expr::ty), calls);
-        self.panes.entry(pane).or_insert_with(fresh).merge(columns, rows)
+        self.panes
+            .entry(pane)
+            .or_insert_with(fresh)
+            .merge(columns, rows)
     }
 
     fn absorb_all(&mut self, states: &Batch) -> Result<(), OperatorError> {
@@ -51,7 +70,9 @@ impl Merge {
         let starts = i64::values(panes);
         // A row without a time is in no window.
         let mut order = Vec::with_capacity(states.rows());
-        for_each_valid(panes, |row| order.push((window.pane_of(starts[row]), row as u64)));
+        for_each_valid(panes, |row| {
+            order.push((window.pane_of(starts[row]), row as u64))
+        });
 
         let columns = if panes.null_count() == 0 && order.is_sorted() {
             columns.to_vec()
@@ -63,7 +84,11 @@ impl Merge {
         let sorted = Batch::new(columns, order.len());
         let mut offset = 0;
         for run in order.chunk_by(|a, b| a.0 == b.0) {
-            self.absorb(run[0].0, sorted.slice(offset, run.len()).columns(), run.len())?;
+            self.absorb(
+                run[0].0,
+                sorted.slice(offset, run.len()).columns(),
+                run.len(),
+            )?;
             offset += run.len();
         }
         Ok(())
@@ -72,7 +97,9 @@ impl Merge {
 
 /// `columns` of `rows` rows, after one constant column for each of `times`.
 fn stamped(times: &[i64], columns: Vec<ArrayRef>, rows: usize) -> Batch {
-    let stamps = times.iter().map(|&time| i64::array(Type::Timestamp, vec![time; rows], None));
+    let stamps = times
+        .iter()
+        .map(|&time| i64::array(Type::Timestamp, vec![time; rows], None));
     Batch::new(stamps.chain(columns).collect(), rows)
 }
 
@@ -102,17 +129,22 @@ impl Operator for Merge {
         let panes = self.panes.iter();
         Some(State {
             numbers: vec![self.closed, self.first_start, self.late_rows],
-            batches: panes.map(|(&pane, groups)| stamped(&[pane], groups.state(), groups.len())).collect(),
+            batches: panes
+                .map(|(&pane, groups)| stamped(&[pane], groups.state(), groups.len()))
+                .collect(),
         })
     }
 
     fn restore(&mut self, state: State) -> Result<(), OperatorError> {
-        let [closed, first_start, late_rows @ 0..] = state.numbers[..] else {
+        let [closed, first_start, late_rows @ 0..=i64::MAX] = state.numbers[..] else {
             return Err(OperatorError::WrongState);
         };
         (self.closed, self.first_start, self.late_rows) = (closed, first_start, late_rows);
         for batch in &state.batches {
-            let actual = batch.columns().iter().map(|array| array.data_type().clone());
+            let actual = batch
+                .columns()
+                .iter()
+                .map(|array| array.data_type().clone());
             if !self.aggregation.state_types().map(Type::arrow).eq(actual) {
                 return Err(OperatorError::WrongState);
             }

@@ -19,15 +19,27 @@ impl Partial {
     pub fn new(aggregation: Arc<Aggregation>) -> Self {
         let keys = once(Type::Timestamp).chain(aggregation.keys.iter().map(Expr::ty));
         let groups = Groups::new(keys, &aggregation.calls);
-        Partial { aggregation, groups }
+        Partial {
+            aggregation,
+            groups,
+        }
     }
 
     pub fn push(&mut self, batch: &Batch, failures: &mut u64) -> Result<(), OperatorError> {
-        let Aggregation { window, time, keys, calls } = &*self.aggregation;
+        let Aggregation {
+            window,
+            time,
+            keys,
+            calls,
+        } = &*self.aggregation;
         let times = time.evaluate(batch, failures)?;
-        let mut columns = vec![arrays::map(&times, Type::Timestamp, |time| Some(window.pane_of(time)))];
+        let mut columns = vec![arrays::map(&times, Type::Timestamp, |time| {
+            Some(window.pane_of(time))
+        })];
         columns.extend(evaluate_all(keys, batch, failures)?);
-        let arguments = calls.iter().map(|call| evaluate_all(&call.args, batch, failures));
+        let arguments = calls
+            .iter()
+            .map(|call| evaluate_all(&call.args, batch, failures));
         let arguments: Vec<_> = arguments.collect::<Result<_, _>>()?;
         self.groups.update(&columns, &arguments, batch.rows())
     }

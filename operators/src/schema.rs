@@ -36,11 +36,17 @@ impl Type {
 
     /// The widest decimal with `scale` digits after the point.
     pub const fn widest_decimal(scale: u8) -> Type {
-        Type::Decimal { precision: Type::MAX_PRECISION, scale }
+        Type::Decimal {
+            precision: Type::MAX_PRECISION,
+            scale,
+        }
     }
 
     pub fn is_numeric(self) -> bool {
-        matches!(self, Type::Integer { .. } | Type::Double | Type::Decimal { .. })
+        matches!(
+            self,
+            Type::Integer { .. } | Type::Double | Type::Decimal { .. }
+        )
     }
 
     /// The precision and scale of the smallest decimal that holds every value of an exact type.

@@ -1,17 +1,28 @@
 //! The operator graph G, its replicable part Grep, and the cuts through Grep.
 
 mod cuts;
+mod fingerprint;
 mod grep;
+mod job;
 mod lane;
 mod min_cut;
+mod node;
 mod op_set;
+mod plan;
+mod prune;
 #[cfg(test)]
 pub(crate) mod shapes;
+mod stable_hash;
 mod table;
 
 pub use cuts::{cuts, saturate};
+pub use fingerprint::table_key;
 pub use grep::{Grep, GrepOp, GrepRole};
+pub use job::Job;
 pub use lane::{Lane, LaneId};
 pub use min_cut::min_cut;
+pub use node::{Node, Step};
 pub use op_set::{OpId, OpSet};
+pub use plan::Plan;
+use stable_hash::stable_hash;
 pub use table::{Preset, Query, Table, TableKey, TableKind};

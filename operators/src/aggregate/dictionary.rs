@@ -20,11 +20,18 @@ impl Dictionary {
         if let Some(&number) = self.index.find(hash, |&number| self.text(number) == text) {
             return number;
         }
-        let Dictionary { texts, spans, index, hasher } = self;
+        let Dictionary {
+            texts,
+            spans,
+            index,
+            hasher,
+        } = self;
         let number = spans.len();
         spans.push((texts.len(), texts.len() + text.len()));
         texts.push_str(text);
-        index.insert_unique(hash, number, |&other| hasher.hash_one(&texts[spans[other].0..spans[other].1]));
+        index.insert_unique(hash, number, |&other| {
+            hasher.hash_one(&texts[spans[other].0..spans[other].1])
+        });
         number
     }
 

@@ -44,7 +44,10 @@ pub(super) struct DoubleSum {
 
 impl DoubleSum {
     fn totals(&self) -> ArrayRef {
-        let totals = self.sums.iter().map(|sum| sum.seen.then(|| sum.settled().rounded));
+        let totals = self
+            .sums
+            .iter()
+            .map(|sum| sum.seen.then(|| sum.settled().rounded));
         collect(Type::Double, totals, None)
     }
 }
@@ -61,7 +64,10 @@ impl Accumulator for DoubleSum {
 
     fn state(&self) -> Vec<ArrayRef> {
         let errors = self.sums.iter().map(|sum| sum.settled().error);
-        vec![self.totals(), f64::array(Type::Double, errors.collect(), None)]
+        vec![
+            self.totals(),
+            f64::array(Type::Double, errors.collect(), None),
+        ]
     }
 
     fn merge(&mut self, groups: &[usize], state: &[ArrayRef]) {

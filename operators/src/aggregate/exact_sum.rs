@@ -17,7 +17,12 @@ pub(super) struct ExactSum {
 
 impl ExactSum {
     pub(super) fn new(ty: Type) -> Self {
-        ExactSum { ty, sums: Vec::new(), seen: Vec::new(), overflowed: Vec::new() }
+        ExactSum {
+            ty,
+            sums: Vec::new(),
+            seen: Vec::new(),
+            overflowed: Vec::new(),
+        }
     }
 
     fn add<T: Native + Into<i128>>(&mut self, groups: &[usize], array: &ArrayRef) {
@@ -36,7 +41,8 @@ impl ExactSum {
     }
 
     fn totals(&self) -> ArrayRef {
-        let total = |group: usize| (self.seen[group] && !self.failed(group)).then_some(self.sums[group]);
+        let total =
+            |group: usize| (self.seen[group] && !self.failed(group)).then_some(self.sums[group]);
         collect(self.ty, (0..self.sums.len()).map(total), None)
     }
 }
@@ -68,7 +74,9 @@ impl Accumulator for ExactSum {
     }
 
     fn finish(&self, failures: &mut u64) -> ArrayRef {
-        *failures += (0..self.sums.len()).filter(|&group| self.failed(group)).count() as u64;
+        *failures += (0..self.sums.len())
+            .filter(|&group| self.failed(group))
+            .count() as u64;
         self.totals()
     }
 

@@ -29,10 +29,26 @@ impl End {
 
 pub(super) fn accumulator(end: End, ty: Type) -> Box<dyn Accumulator> {
     match ty {
-        Type::Text => Box::new(TextExtreme { end, best: Vec::new(), text_bytes: 0 }),
-        Type::Double => Box::new(Extreme::<f64> { end, ty, best: Vec::new() }),
-        Type::Decimal { .. } => Box::new(Extreme::<i128> { end, ty, best: Vec::new() }),
-        _ => Box::new(Extreme::<i64> { end, ty, best: Vec::new() }),
+        Type::Text => Box::new(TextExtreme {
+            end,
+            best: Vec::new(),
+            text_bytes: 0,
+        }),
+        Type::Double => Box::new(Extreme::<f64> {
+            end,
+            ty,
+            best: Vec::new(),
+        }),
+        Type::Decimal { .. } => Box::new(Extreme::<i128> {
+            end,
+            ty,
+            best: Vec::new(),
+        }),
+        _ => Box::new(Extreme::<i64> {
+            end,
+            ty,
+            best: Vec::new(),
+        }),
     }
 }
 
@@ -89,7 +105,10 @@ impl Accumulator for TextExtreme {
         let values = args[0].as_string::<i32>();
         for_each_valid(&args[0], |row| {
             let (value, best) = (values.value(row), &mut self.best[groups[row]]);
-            if best.as_deref().is_none_or(|best| self.end.prefers(value, best)) {
+            if best
+                .as_deref()
+                .is_none_or(|best| self.end.prefers(value, best))
+            {
                 // Reuses the group's allocation.
                 let best = best.get_or_insert_default();
                 self.text_bytes = self.text_bytes - best.len() + value.len();
@@ -107,7 +126,9 @@ impl Accumulator for TextExtreme {
     }
 
     fn finish(&self, _: &mut u64) -> ArrayRef {
-        Arc::new(StringArray::from_iter(self.best.iter().map(Option::as_deref)))
+        Arc::new(StringArray::from_iter(
+            self.best.iter().map(Option::as_deref),
+        ))
     }
 
     fn bytes(&self) -> usize {

@@ -25,11 +25,17 @@ pub struct AggregateCall {
 impl AggregateCall {
     /// `count(*)`.
     pub fn row_count() -> Self {
-        AggregateCall { kind: Kind::Count, args: Vec::new() }
+        AggregateCall {
+            kind: Kind::Count,
+            args: Vec::new(),
+        }
     }
 
     fn of(kind: Kind, arg: Expr) -> Self {
-        AggregateCall { kind, args: vec![arg] }
+        AggregateCall {
+            kind,
+            args: vec![arg],
+        }
     }
 
     pub fn name(&self) -> &'static str {
@@ -88,11 +94,31 @@ static FUNCTIONS: &[AggregateFunction] = &[
         arity: 1,
         build: |args, register| Ok(register(AggregateCall::of(Kind::Count, args[0].clone()))),
     },
-    AggregateFunction { name: "sum", arity: 1, build: |args, register| sum("sum", &args[0], register) },
-    AggregateFunction { name: "avg", arity: 1, build: avg },
-    AggregateFunction { name: "mean", arity: 1, build: avg },
-    AggregateFunction { name: "min", arity: 1, build: |args, register| extreme(End::Least, &args[0], register) },
-    AggregateFunction { name: "max", arity: 1, build: |args, register| extreme(End::Greatest, &args[0], register) },
+    AggregateFunction {
+        name: "sum",
+        arity: 1,
+        build: |args, register| sum("sum", &args[0], register),
+    },
+    AggregateFunction {
+        name: "avg",
+        arity: 1,
+        build: avg,
+    },
+    AggregateFunction {
+        name: "mean",
+        arity: 1,
+        build: avg,
+    },
+    AggregateFunction {
+        name: "min",
+        arity: 1,
+        build: |args, register| extreme(End::Least, &args[0], register),
+    },
+    AggregateFunction {
+        name: "max",
+        arity: 1,
+        build: |args, register| extreme(End::Greatest, &args[0], register),
+    },
 ];
 
 impl AggregateFunction {
@@ -122,6 +148,14 @@ fn avg(args: &[Expr], register: Register) -> Result<Expr, TypeError> {
 }
 
 fn extreme(end: End, arg: &Expr, register: Register) -> Result<Expr, TypeError> {
-    let held = if arg.ty() == Type::Boolean { Type::INT } else { arg.ty() };
-    register(AggregateCall::of(Kind::Extreme(end), arg.clone().cast(held)?)).cast(arg.ty())
+    let held = if arg.ty() == Type::Boolean {
+        Type::INT
+    } else {
+        arg.ty()
+    };
+    register(AggregateCall::of(
+        Kind::Extreme(end),
+        arg.clone().cast(held)?,
+    ))
+    .cast(arg.ty())
 }

@@ -15,8 +15,13 @@ pub(crate) struct Groups {
 
 impl Groups {
     pub(crate) fn new(key_types: impl Iterator<Item = Type>, calls: &[AggregateCall]) -> Self {
-        let accumulators = calls.iter().map(|call| (call.accumulator(), call.state_columns().len()));
-        Groups { keys: Keys::new(key_types), accumulators: accumulators.collect() }
+        let accumulators = calls
+            .iter()
+            .map(|call| (call.accumulator(), call.state_columns().len()));
+        Groups {
+            keys: Keys::new(key_types),
+            accumulators: accumulators.collect(),
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -24,12 +29,20 @@ impl Groups {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        let states = self.accumulators.iter().map(|(accumulator, _)| accumulator.bytes());
+        let states = self
+            .accumulators
+            .iter()
+            .map(|(accumulator, _)| accumulator.bytes());
         self.keys.bytes() + states.sum::<usize>()
     }
 
     /// Adds rows, given their keys and each aggregate's arguments.
-    pub(crate) fn update(&mut self, keys: &[ArrayRef], args: &[Vec<ArrayRef>], rows: usize) -> Result<(), OperatorError> {
+    pub(crate) fn update(
+        &mut self,
+        keys: &[ArrayRef],
+        args: &[Vec<ArrayRef>],
+        rows: usize,
+    ) -> Result<(), OperatorError> {
         self.check_room(keys.iter().chain(args.iter().flatten()))?;
         let groups = self.keys.assign(keys, rows);
         for ((accumulator, _), args) in self.accumulators.iter_mut().zip(args) {
@@ -54,7 +67,10 @@ impl Groups {
     }
 
     /// Refuses text that would no longer fit one array when the table is read out.
-    fn check_room<'a>(&self, incoming: impl Iterator<Item = &'a ArrayRef>) -> Result<(), OperatorError> {
+    fn check_room<'a>(
+        &self,
+        incoming: impl Iterator<Item = &'a ArrayRef>,
+    ) -> Result<(), OperatorError> {
         let text: usize = incoming.map(text_bytes).sum();
         if text > 0 && self.bytes() + text > MAX_TEXT_BYTES {
             return Err(OperatorError::TooMuchText);
@@ -65,14 +81,22 @@ impl Groups {
     /// The keys, then every aggregate's state columns.
     pub(crate) fn state(&self) -> Vec<ArrayRef> {
         let mut columns = self.keys.arrays();
-        columns.extend(self.accumulators.iter().flat_map(|(accumulator, _)| accumulator.state()));
+        columns.extend(
+            self.accumulators
+                .iter()
+                .flat_map(|(accumulator, _)| accumulator.state()),
+        );
         columns
     }
 
     /// The keys, then every aggregate's value.
     pub(crate) fn finish(&self, failures: &mut u64) -> Vec<ArrayRef> {
         let mut columns = self.keys.arrays();
-        columns.extend(self.accumulators.iter().map(|(accumulator, _)| accumulator.finish(failures)));
+        columns.extend(
+            self.accumulators
+                .iter()
+                .map(|(accumulator, _)| accumulator.finish(failures)),
+        );
         columns
     }
 }

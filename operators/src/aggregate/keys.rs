@@ -36,7 +36,11 @@ impl Keys {
         let (mut columns, mut next) = (Vec::new(), 0);
         for ty in types {
             columns.push((ty, next));
-            next += if matches!(ty, Type::Decimal { .. }) { 2 } else { 1 };
+            next += if matches!(ty, Type::Decimal { .. }) {
+                2
+            } else {
+                1
+            };
         }
         Keys {
             first_null_word: next,
@@ -60,18 +64,26 @@ impl Keys {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        size_of_val(&self.words[..]) + self.index.allocation_size() + self.dictionary.bytes() + self.text_bytes
+        size_of_val(&self.words[..])
+            + self.index.allocation_size()
+            + self.dictionary.bytes()
+            + self.text_bytes
     }
 
     /// The group of each row, adding groups for new keys.
     pub(super) fn assign(&mut self, arrays: &[ArrayRef], rows: usize) -> Vec<usize> {
         let known = self.len();
         let encoded = self.encode(arrays, rows);
-        let groups = encoded.chunks_exact(self.width).map(|key| self.group_of(key)).collect();
+        let groups = encoded
+            .chunks_exact(self.width)
+            .map(|key| self.group_of(key))
+            .collect();
         for (column, &(ty, _)) in self.columns.iter().enumerate() {
             if ty == Type::Text {
                 let added = self.cells(column).skip(known).flatten();
-                let bytes: usize = added.map(|cell| self.dictionary.text(cell[0] as usize).len()).sum();
+                let bytes: usize = added
+                    .map(|cell| self.dictionary.text(cell[0] as usize).len())
+                    .sum();
                 self.text_bytes += bytes;
             }
         }
@@ -79,16 +91,28 @@ impl Keys {
     }
 
     fn group_of(&mut self, key: &[u64]) -> usize {
-        let Keys { words, index, hasher, width, .. } = self;
+        let Keys {
+            words,
+            index,
+            hasher,
+            width,
+            ..
+        } = self;
         let hash = hash_words(hasher, key);
         // Keys are a few words long, where a loop beats a call to `memcmp`.
-        let matches = |&group: &usize| key.iter().zip(&words[group * *width..]).all(|(a, b)| a == b);
+        let matches = |&group: &usize| {
+            key.iter()
+                .zip(&words[group * *width..])
+                .all(|(a, b)| a == b)
+        };
         if let Some(&group) = index.find(hash, matches) {
             return group;
         }
         let group = index.len();
         words.extend_from_slice(key);
-        index.insert_unique(hash, group, |&other| hash_words(hasher, &words[other * *width..][..*width]));
+        index.insert_unique(hash, group, |&other| {
+            hash_words(hasher, &words[other * *width..][..*width])
+        });
         group
     }
 
@@ -104,7 +128,9 @@ impl Keys {
                 }
                 Type::Double => {
                     let values = f64::values(array);
-                    for_each_valid(array, |row| words[at(row)] = values[row].canonical().to_bits());
+                    for_each_valid(array, |row| {
+                        words[at(row)] = values[row].canonical().to_bits()
+                    });
                 }
                 Type::Decimal { .. } => {
                     let values = i128::values(array);
@@ -115,7 +141,9 @@ impl Keys {
                 }
                 Type::Text => {
                     let values = array.as_string::<i32>();
-                    for_each_valid(array, |row| words[at(row)] = self.dictionary.number(values.value(row)) as u64);
+                    for_each_valid(array, |row| {
+                        words[at(row)] = self.dictionary.number(values.value(row)) as u64
+                    });
                 }
                 _ => {
                     let values = i64::values(array);
@@ -140,18 +168,24 @@ impl Keys {
     fn cells(&self, column: usize) -> impl ExactSizeIterator<Item = Option<&[u64]>> {
         let (word, bit) = self.null_bit(column);
         let first = self.columns[column].1;
-        self.words.chunks_exact(self.width).map(move |key| (key[word] & bit == 0).then(|| &key[first..]))
+        self.words
+            .chunks_exact(self.width)
+            .map(move |key| (key[word] & bit == 0).then(|| &key[first..]))
     }
 
     /// The key columns, one row to a group.
     pub(super) fn arrays(&self) -> Vec<ArrayRef> {
-        (0..self.columns.len()).map(|column| self.decode(column)).collect()
+        (0..self.columns.len())
+            .map(|column| self.decode(column))
+            .collect()
     }
 
     fn decode(&self, column: usize) -> ArrayRef {
         let (ty, cells) = (self.columns[column].0, self.cells(column));
         match ty {
-            Type::Boolean => Arc::new(BooleanArray::from_iter(cells.map(|cell| Some(cell?[0] == 1)))),
+            Type::Boolean => Arc::new(BooleanArray::from_iter(
+                cells.map(|cell| Some(cell?[0] == 1)),
+            )),
             Type::Double => collect(ty, cells.map(|cell| Some(f64::from_bits(cell?[0]))), None),
             Type::Decimal { .. } => {
                 let join = |cell: &[u64]| i128::from(cell[1] as i64) << 64 | i128::from(cell[0]);

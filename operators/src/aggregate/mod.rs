@@ -54,7 +54,9 @@ impl Aggregation {
     /// The types of a partial's output: the pane, the keys and the state columns.
     pub fn state_types(&self) -> impl Iterator<Item = Type> {
         let states = self.calls.iter().flat_map(AggregateCall::state_columns);
-        once(Type::Timestamp).chain(self.keys.iter().map(Expr::ty)).chain(states.map(|(_, ty)| ty))
+        once(Type::Timestamp)
+            .chain(self.keys.iter().map(Expr::ty))
+            .chain(states.map(|(_, ty)| ty))
     }
 }
 

@@ -29,11 +29,13 @@ macro_rules! infix {
             name: $name,
             notation: Notation::Infix,
             body: Body::Strict(|call, arrays| match call.ty {
-                Type::Integer { bits } => {
-                    map_pairs(arrays, call.ty, |a: i64, b: i64| fit_integer(a.$checked(b)?, bits))
-                }
+                Type::Integer { bits } => map_pairs(arrays, call.ty, |a: i64, b: i64| {
+                    fit_integer(a.$checked(b)?, bits)
+                }),
                 Type::Decimal { precision, .. } => {
-                    map_pairs(arrays, call.ty, |a: i128, b: i128| decimal::fit(a.$checked(b)?, precision))
+                    map_pairs(arrays, call.ty, |a: i128, b: i128| {
+                        decimal::fit(a.$checked(b)?, precision)
+                    })
                 }
                 _ => map_pairs::<f64, f64, f64>(arrays, call.ty, $double),
             }),
@@ -48,7 +50,9 @@ impl Arithmetic {
             Arithmetic::Subtract => infix!("-", checked_sub, |a, b| Some(a - b)),
             Arithmetic::Multiply => infix!("*", checked_mul, |a, b| Some(a * b)),
             Arithmetic::Divide => infix!("/", checked_div, |a, b| Some(a / b)),
-            Arithmetic::IntegerDivide => infix!("//", checked_div, |a, b| (b != 0.0).then(|| a / b)),
+            Arithmetic::IntegerDivide => {
+                infix!("//", checked_div, |a, b| (b != 0.0).then(|| a / b))
+            }
             Arithmetic::Remainder => infix!("%", checked_rem, |a, b| Some(a % b)),
         }
     }
@@ -57,13 +61,25 @@ impl Arithmetic {
 static NEGATE: Kernel = Kernel {
     name: "-",
     notation: Notation::Prefix,
-    body: Body::Strict(|call, arrays| unary(call, &arrays[0], i64::checked_neg, i128::checked_neg, |a| -a)),
+    body: Body::Strict(|call, arrays| {
+        unary(call, &arrays[0], i64::checked_neg, i128::checked_neg, |a| {
+            -a
+        })
+    }),
 };
 
 static ABS: Kernel = Kernel {
     name: "abs",
     notation: Notation::Function,
-    body: Body::Strict(|call, arrays| unary(call, &arrays[0], i64::checked_abs, i128::checked_abs, f64::abs)),
+    body: Body::Strict(|call, arrays| {
+        unary(
+            call,
+            &arrays[0],
+            i64::checked_abs,
+            i128::checked_abs,
+            f64::abs,
+        )
+    }),
 };
 
 fn unary(
@@ -88,10 +104,17 @@ impl Expr {
             (Arithmetic::Divide, _) => Type::Double,
             (Arithmetic::Multiply, Type::Decimal { .. }) => return decimal_product(operands),
             (Arithmetic::Add | Arithmetic::Subtract, Type::Decimal { precision, scale }) => {
-                Type::Decimal { precision: (precision + 1).min(Type::MAX_PRECISION), scale }
+                Type::Decimal {
+                    precision: (precision + 1).min(Type::MAX_PRECISION),
+                    scale,
+                }
             }
             // The widest decimal without a fraction stands in for a 128-bit integer.
-            (Arithmetic::IntegerDivide, ty @ Type::Decimal { .. }) if ty != Type::widest_decimal(0) => Type::Double,
+            (Arithmetic::IntegerDivide, ty @ Type::Decimal { .. })
+                if ty != Type::widest_decimal(0) =>
+            {
+                Type::Double
+            }
             (_, ty) => ty,
         };
         Ok(Expr::call(kernel, coerce_all(operands, ty)?, ty))
@@ -109,22 +132,34 @@ impl Expr {
 }
 
 pub(super) fn abs(args: &[Expr]) -> Result<Expr, TypeError> {
-    Ok(Expr::call(&ABS, vec![args[0].clone().numeric("abs")?], args[0].ty))
+    Ok(Expr::call(
+        &ABS,
+        vec![args[0].clone().numeric("abs")?],
+        args[0].ty,
+    ))
 }
 
 /// The factors keep their own scales, which add up.
 fn decimal_product(factors: [Expr; 2]) -> Result<Expr, TypeError> {
     let (mut args, mut digits, mut places) = (Vec::new(), 0, 0);
     for factor in factors {
-        let (precision, scale) = factor.ty.digits().expect("only exact numbers meet in a decimal");
+        let (precision, scale) = factor
+            .ty
+            .digits()
+            .expect("only exact numbers meet in a decimal");
         args.push(factor.cast(Type::Decimal { precision, scale })?);
         digits += precision;
         places += scale;
     }
     if places > Type::MAX_PRECISION {
-        return Err(TypeError::new(format!("this product needs {places} decimal places, and the most is 38"))
-            .help("convert one factor with `CAST(... AS DOUBLE)`"));
+        return Err(TypeError::new(format!(
+            "this product needs {places} decimal places, and the most is 38"
+        ))
+        .help("convert one factor with `CAST(... AS DOUBLE)`"));
     }
-    let ty = Type::Decimal { precision: digits.min(Type::MAX_PRECISION), scale: places };
+    let ty = Type::Decimal {
+        precision: digits.min(Type::MAX_PRECISION),
+        scale: places,
+    };
     Ok(Expr::call(Arithmetic::Multiply.kernel(), args, ty))
 }

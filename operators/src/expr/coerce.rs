@@ -10,9 +10,10 @@ impl Expr {
         let written = self.is_untyped().then(|| self.clone());
         let converted = self.cast(ty)?;
         match written {
-            Some(written) if converted.value().is_none() => {
-                Err(TypeError::new(format!("{} is not a valid {ty}", written.show(&|_| String::new()))))
-            }
+            Some(written) if converted.value().is_none() => Err(TypeError::new(format!(
+                "{} is not a valid {ty}",
+                written.show(&|_| String::new())
+            ))),
             _ => Ok(converted),
         }
     }
@@ -34,14 +35,22 @@ impl Expr {
         if self.ty == Type::Boolean || self.ty.is_numeric() || self.is_untyped() {
             return self.coerce(Type::Boolean);
         }
-        Err(TypeError::new(format!("a condition must be BOOLEAN, but this is {}", self.ty))
-            .help("compare it with something, or use `IS NOT NULL`"))
+        Err(TypeError::new(format!(
+            "a condition must be BOOLEAN, but this is {}",
+            self.ty
+        ))
+        .help("compare it with something, or use `IS NOT NULL`"))
     }
 }
 
 /// The type in which all of `exprs` can meet.
-pub(super) fn common_type<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Result<Type, TypeError> {
-    let mut exprs: Vec<_> = exprs.into_iter().filter(|expr| !expr.is_untyped_null()).collect();
+pub(super) fn common_type<'a>(
+    exprs: impl IntoIterator<Item = &'a Expr>,
+) -> Result<Type, TypeError> {
+    let mut exprs: Vec<_> = exprs
+        .into_iter()
+        .filter(|expr| !expr.is_untyped_null())
+        .collect();
     // Those that adapt come last, and quoted text, which adapts to anything, last of all.
     exprs.sort_by_key(|expr| (expr.is_untyped(), expr.ty == Type::Text));
     let Some((first, rest)) = exprs.split_first() else {
@@ -56,27 +65,38 @@ pub(super) fn common_type<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Resu
             return Ok(common);
         }
         wider(common, expr.ty).ok_or_else(|| {
-            TypeError::new(format!("cannot mix {common} and {}", expr.ty)).help("convert one of them with `CAST`")
+            TypeError::new(format!("cannot mix {common} and {}", expr.ty))
+                .help("convert one of them with `CAST`")
         })
     })
 }
 
-pub(super) fn coerce_all(exprs: impl IntoIterator<Item = Expr>, ty: Type) -> Result<Vec<Expr>, TypeError> {
+pub(super) fn coerce_all(
+    exprs: impl IntoIterator<Item = Expr>,
+    ty: Type,
+) -> Result<Vec<Expr>, TypeError> {
     exprs.into_iter().map(|expr| expr.coerce(ty)).collect()
 }
 
 fn wider(a: Type, b: Type) -> Option<Type> {
     match (a, b) {
         _ if a == b => Some(a),
-        (Type::Integer { bits: a }, Type::Integer { bits: b }) => Some(Type::Integer { bits: a.max(b) }),
+        (Type::Integer { bits: a }, Type::Integer { bits: b }) => {
+            Some(Type::Integer { bits: a.max(b) })
+        }
         (Type::Date, Type::Timestamp) | (Type::Timestamp, Type::Date) => Some(Type::Timestamp),
         (Type::Boolean, number) | (number, Type::Boolean) => number.is_numeric().then_some(number),
-        (Type::Double, number) | (number, Type::Double) => number.is_numeric().then_some(Type::Double),
+        (Type::Double, number) | (number, Type::Double) => {
+            number.is_numeric().then_some(Type::Double)
+        }
         _ => {
             let ((precision_a, scale_a), (precision_b, scale_b)) = (a.digits()?, b.digits()?);
             let scale = scale_a.max(scale_b);
             let whole = (precision_a - scale_a).max(precision_b - scale_b);
-            Some(Type::Decimal { precision: (whole + scale).min(Type::MAX_PRECISION), scale })
+            Some(Type::Decimal {
+                precision: (whole + scale).min(Type::MAX_PRECISION),
+                scale,
+            })
         }
     }
 }

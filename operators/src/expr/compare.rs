@@ -37,7 +37,8 @@ natural_order!(i64, i128, &str);
 
 impl SqlOrd for f64 {
     fn sql_cmp(self, other: f64) -> Ordering {
-        self.partial_cmp(&other).unwrap_or_else(|| self.is_nan().cmp(&other.is_nan()))
+        self.partial_cmp(&other)
+            .unwrap_or_else(|| self.is_nan().cmp(&other.is_nan()))
     }
 
     fn canonical(self) -> f64 {
@@ -82,9 +83,21 @@ impl Comparison {
     }
 }
 
-static DISTINCT: Kernel = Kernel { name: "IS DISTINCT FROM", notation: Notation::Infix, body: Body::Lazy(distinct) };
-static BETWEEN: Kernel = Kernel { name: "BETWEEN", notation: Notation::Between, body: Body::Lazy(between) };
-static IN: Kernel = Kernel { name: "IN", notation: Notation::List, body: Body::Lazy(in_list) };
+static DISTINCT: Kernel = Kernel {
+    name: "IS DISTINCT FROM",
+    notation: Notation::Infix,
+    body: Body::Lazy(distinct),
+};
+static BETWEEN: Kernel = Kernel {
+    name: "BETWEEN",
+    notation: Notation::Between,
+    body: Body::Lazy(between),
+};
+static IN: Kernel = Kernel {
+    name: "IN",
+    notation: Notation::List,
+    body: Body::Lazy(in_list),
+};
 
 impl Expr {
     pub fn compare(op: Comparison, left: Expr, right: Expr) -> Result<Expr, TypeError> {
@@ -97,7 +110,11 @@ impl Expr {
     }
 
     pub fn between(self, low: Expr, high: Expr) -> Result<Expr, TypeError> {
-        Ok(Expr::call(&BETWEEN, comparable(vec![self, low, high])?, Type::Boolean))
+        Ok(Expr::call(
+            &BETWEEN,
+            comparable(vec![self, low, high])?,
+            Type::Boolean,
+        ))
     }
 
     pub fn in_list(self, mut list: Vec<Expr>) -> Result<Expr, TypeError> {
@@ -113,25 +130,46 @@ fn comparable(operands: Vec<Expr>) -> Result<Vec<Expr>, TypeError> {
 
 /// For equality alone, any text is read as the type of what it is compared with.
 fn equatable(operands: Vec<Expr>) -> Result<Vec<Expr>, TypeError> {
-    let others = || operands.iter().filter(|expr| expr.ty != Type::Text && !expr.is_untyped_null());
-    let ty = if others().next().is_some() { common_type(others())? } else { common_type(&operands)? };
+    let others = || {
+        operands
+            .iter()
+            .filter(|expr| expr.ty != Type::Text && !expr.is_untyped_null())
+    };
+    let ty = if others().next().is_some() {
+        common_type(others())?
+    } else {
+        common_type(&operands)?
+    };
     coerce_all(operands, ty)
 }
 
 /// Compares two arrays of the type of `call`'s arguments.
-fn compare(call: &Call, left: &ArrayRef, right: &ArrayRef, holds: impl Fn(Ordering) -> bool) -> ArrayRef {
-    fn natives<T: Native + SqlOrd>(left: &ArrayRef, right: &ArrayRef, holds: impl Fn(Ordering) -> bool) -> BooleanBuffer {
+fn compare(
+    call: &Call,
+    left: &ArrayRef,
+    right: &ArrayRef,
+    holds: impl Fn(Ordering) -> bool,
+) -> ArrayRef {
+    fn natives<T: Native + SqlOrd>(
+        left: &ArrayRef,
+        right: &ArrayRef,
+        holds: impl Fn(Ordering) -> bool,
+    ) -> BooleanBuffer {
         let (left, right) = (T::values(left), T::values(right));
         BooleanBuffer::collect_bool(left.len(), |row| holds(left[row].sql_cmp(right[row])))
     }
     let verdicts = match call.args[0].ty {
         Type::Boolean => {
             let (left, right) = (left.as_boolean(), right.as_boolean());
-            BooleanBuffer::collect_bool(left.len(), |row| holds(left.value(row).cmp(&right.value(row))))
+            BooleanBuffer::collect_bool(left.len(), |row| {
+                holds(left.value(row).cmp(&right.value(row)))
+            })
         }
         Type::Text => {
             let (left, right) = (left.as_string::<i32>(), right.as_string::<i32>());
-            BooleanBuffer::collect_bool(left.len(), |row| holds(left.value(row).sql_cmp(right.value(row))))
+            BooleanBuffer::collect_bool(left.len(), |row| {
+                holds(left.value(row).sql_cmp(right.value(row)))
+            })
         }
         Type::Double => natives::<f64>(left, right, holds),
         Type::Decimal { .. } => natives::<i128>(left, right, holds),
@@ -150,8 +188,18 @@ fn distinct(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> E
 fn between(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> Evaluated {
     let value = evaluator.run(&call.args[0], wanted)?;
     let mut both = Junction::all(value.len());
-    both.add(&compare(call, &value, &evaluator.run(&call.args[1], wanted)?, Ordering::is_ge));
-    both.add(&compare(call, &value, &evaluator.run(&call.args[2], wanted)?, Ordering::is_le));
+    both.add(&compare(
+        call,
+        &value,
+        &evaluator.run(&call.args[1], wanted)?,
+        Ordering::is_ge,
+    ));
+    both.add(&compare(
+        call,
+        &value,
+        &evaluator.run(&call.args[2], wanted)?,
+        Ordering::is_le,
+    ));
     Ok(both.finish())
 }
 
@@ -159,7 +207,12 @@ fn in_list(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> Ev
     let value = evaluator.run(&call.args[0], wanted)?;
     let mut any = Junction::any(value.len());
     for item in &call.args[1..] {
-        any.add(&compare(call, &value, &evaluator.run(item, wanted)?, Ordering::is_eq));
+        any.add(&compare(
+            call,
+            &value,
+            &evaluator.run(item, wanted)?,
+            Ordering::is_eq,
+        ));
     }
     Ok(any.finish())
 }

@@ -11,13 +11,26 @@ use super::{Comparison, Expr, TypeError};
 use crate::arrays::{rows_that_are, valid};
 
 /// Its arguments are each branch's condition and result, then the `ELSE` result.
-static CASE: Kernel = Kernel { name: "CASE", notation: Notation::Case, body: Body::Lazy(run_case) };
-static COALESCE: Kernel = Kernel { name: "coalesce", notation: Notation::Function, body: Body::Lazy(run_coalesce) };
+static CASE: Kernel = Kernel {
+    name: "CASE",
+    notation: Notation::Case,
+    body: Body::Lazy(run_case),
+};
+static COALESCE: Kernel = Kernel {
+    name: "coalesce",
+    notation: Notation::Function,
+    body: Body::Lazy(run_coalesce),
+};
 
 impl Expr {
     /// The result of the first branch whose condition is true.
     pub fn case(branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Result<Expr, TypeError> {
-        let ty = common_type(branches.iter().map(|(_, result)| result).chain([&otherwise]))?;
+        let ty = common_type(
+            branches
+                .iter()
+                .map(|(_, result)| result)
+                .chain([&otherwise]),
+        )?;
         let mut args = Vec::new();
         for (condition, result) in branches {
             args.extend([condition.condition()?, result.coerce(ty)?]);

@@ -23,7 +23,9 @@ pub(crate) fn fit(value: i128, precision: u8) -> Option<i128> {
 
 /// Multiplies by ten to the power `places`, rounding halves away from zero.
 pub(super) fn shift(value: i128, places: i64) -> Option<i128> {
-    let power = usize::try_from(places.unsigned_abs()).ok().and_then(|places| POWERS.get(places));
+    let power = usize::try_from(places.unsigned_abs())
+        .ok()
+        .and_then(|places| POWERS.get(places));
     match power {
         Some(&power) if places >= 0 => value.checked_mul(power),
         Some(&power) => {
@@ -61,11 +63,17 @@ pub(super) fn parse(text: &str, scale: u8) -> Option<i128> {
     let mut value = 0i128;
     for (place, digit) in (0..=kept).zip(digits()) {
         value = if place < kept {
-            value.checked_mul(10)?.checked_add(i128::from(digit - b'0'))?
+            value
+                .checked_mul(10)?
+                .checked_add(i128::from(digit - b'0'))?
         } else {
             value.checked_add(i128::from(digit >= b'5'))?
         };
     }
     let value = shift(value, (kept - count).max(0))?;
-    Some(if mantissa.starts_with('-') { -value } else { value })
+    Some(if mantissa.starts_with('-') {
+        -value
+    } else {
+        value
+    })
 }

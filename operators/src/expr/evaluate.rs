@@ -49,7 +49,9 @@ impl Evaluator<'_> {
     pub(super) fn run(&mut self, expr: &Expr, wanted: &BooleanBuffer) -> Evaluated {
         let (kernel, args) = match &expr.kind {
             Kind::Column(index) => return Ok(self.batch.columns()[*index].clone()),
-            Kind::Literal { value, .. } => return literal::repeat(value, expr.ty, self.batch.rows()),
+            Kind::Literal { value, .. } => {
+                return literal::repeat(value, expr.ty, self.batch.rows());
+            }
             Kind::Call(kernel, args) => (kernel, args),
         };
         let call = Call { args, ty: expr.ty };
@@ -63,7 +65,9 @@ impl Evaluator<'_> {
                 let result = body(&call, &arrays);
                 if result.null_count() > 0 {
                     let missing = wanted & &!&valid(&result);
-                    let failed = arrays.iter().fold(missing, |rows, array| &rows & &valid(array));
+                    let failed = arrays
+                        .iter()
+                        .fold(missing, |rows, array| &rows & &valid(array));
                     *self.failures += failed.count_set_bits() as u64;
                 }
                 Ok(result)
@@ -79,6 +83,13 @@ impl Expr {
     }
 }
 
-pub(crate) fn evaluate_all(exprs: &[Expr], batch: &Batch, failures: &mut u64) -> Result<Vec<ArrayRef>, OperatorError> {
-    exprs.iter().map(|expr| expr.evaluate(batch, failures)).collect()
+pub(crate) fn evaluate_all(
+    exprs: &[Expr],
+    batch: &Batch,
+    failures: &mut u64,
+) -> Result<Vec<ArrayRef>, OperatorError> {
+    exprs
+        .iter()
+        .map(|expr| expr.evaluate(batch, failures))
+        .collect()
 }

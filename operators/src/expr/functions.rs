@@ -12,7 +12,11 @@ pub struct ScalarFunction {
     build: Build,
 }
 
-const fn function(name: &'static str, arity: RangeInclusive<usize>, build: Build) -> ScalarFunction {
+const fn function(
+    name: &'static str,
+    arity: RangeInclusive<usize>,
+    build: Build,
+) -> ScalarFunction {
     ScalarFunction { name, arity, build }
 }
 

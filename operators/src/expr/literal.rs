@@ -13,7 +13,13 @@ use crate::{OperatorError, Type};
 
 impl Expr {
     pub(super) fn literal(value: ArrayRef, ty: Type) -> Expr {
-        Expr::leaf(Kind::Literal { value, untyped: false }, ty)
+        Expr::leaf(
+            Kind::Literal {
+                value,
+                untyped: false,
+            },
+            ty,
+        )
     }
 
     pub(super) fn native<T: Native>(value: T, ty: Type) -> Expr {
@@ -21,7 +27,13 @@ impl Expr {
     }
 
     fn untyped(value: ArrayRef, ty: Type) -> Expr {
-        Expr::leaf(Kind::Literal { value, untyped: true }, ty)
+        Expr::leaf(
+            Kind::Literal {
+                value,
+                untyped: true,
+            },
+            ty,
+        )
     }
 
     pub fn null() -> Expr {
@@ -53,7 +65,10 @@ impl Expr {
             Some((_, fraction)) => (digits as u8, fraction.len() as u8),
             None => (Type::MAX_PRECISION, 0),
         };
-        Some(Expr::native(decimal::parse(&text, scale)?, Type::Decimal { precision, scale }))
+        Some(Expr::native(
+            decimal::parse(&text, scale)?,
+            Type::Decimal { precision, scale },
+        ))
     }
 
     /// The one-row array of a constant.
@@ -92,7 +107,10 @@ pub(super) fn repeat(value: &ArrayRef, ty: Type, rows: usize) -> Evaluated {
         Type::Text if text_bytes(value).saturating_mul(rows) > MAX_TEXT_BYTES => {
             return Err(OperatorError::TooMuchText);
         }
-        Type::Text => Arc::new(StringArray::new_repeated(value.as_string::<i32>().value(0), rows)),
+        Type::Text => Arc::new(StringArray::new_repeated(
+            value.as_string::<i32>().value(0),
+            rows,
+        )),
         _ => fill::<i64>(value, ty, rows),
     })
 }

@@ -20,11 +20,18 @@ pub(super) struct Junction {
 
 impl Junction {
     pub(super) fn all(rows: usize) -> Self {
-        Junction { decisive: false, settled: BooleanBuffer::new_unset(rows), without_nulls: BooleanBuffer::new_set(rows) }
+        Junction {
+            decisive: false,
+            settled: BooleanBuffer::new_unset(rows),
+            without_nulls: BooleanBuffer::new_set(rows),
+        }
     }
 
     pub(super) fn any(rows: usize) -> Self {
-        Junction { decisive: true, ..Junction::all(rows) }
+        Junction {
+            decisive: true,
+            ..Junction::all(rows)
+        }
     }
 
     pub(super) fn add(&mut self, term: &ArrayRef) {
@@ -34,7 +41,14 @@ impl Junction {
 
     pub(super) fn finish(self) -> ArrayRef {
         let nulls = nulls_unless(&self.settled | &self.without_nulls);
-        booleans(if self.decisive { self.settled } else { !&self.settled }, nulls)
+        booleans(
+            if self.decisive {
+                self.settled
+            } else {
+                !&self.settled
+            },
+            nulls,
+        )
     }
 
     fn run(mut self, call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> Evaluated {
@@ -48,29 +62,43 @@ impl Junction {
 static AND: Kernel = Kernel {
     name: "AND",
     notation: Notation::Infix,
-    body: Body::Lazy(|call, evaluator, wanted| Junction::all(wanted.len()).run(call, evaluator, wanted)),
+    body: Body::Lazy(|call, evaluator, wanted| {
+        Junction::all(wanted.len()).run(call, evaluator, wanted)
+    }),
 };
 
 static OR: Kernel = Kernel {
     name: "OR",
     notation: Notation::Infix,
-    body: Body::Lazy(|call, evaluator, wanted| Junction::any(wanted.len()).run(call, evaluator, wanted)),
+    body: Body::Lazy(|call, evaluator, wanted| {
+        Junction::any(wanted.len()).run(call, evaluator, wanted)
+    }),
 };
 
 static NOT: Kernel = Kernel {
     name: "NOT ",
     notation: Notation::Prefix,
-    body: Body::Strict(|_, arrays| booleans(!arrays[0].as_boolean().values(), arrays[0].nulls().cloned())),
+    body: Body::Strict(|_, arrays| {
+        booleans(!arrays[0].as_boolean().values(), arrays[0].nulls().cloned())
+    }),
 };
 
 static IS_NULL: Kernel = Kernel {
     name: "IS NULL",
     notation: Notation::Postfix,
-    body: Body::Lazy(|call, evaluator, wanted| Ok(booleans(!&valid(&evaluator.run(&call.args[0], wanted)?), None))),
+    body: Body::Lazy(|call, evaluator, wanted| {
+        Ok(booleans(
+            !&valid(&evaluator.run(&call.args[0], wanted)?),
+            None,
+        ))
+    }),
 };
 
 fn logical(kernel: &'static Kernel, terms: Vec<Expr>) -> Result<Expr, TypeError> {
-    let terms = terms.into_iter().map(Expr::condition).collect::<Result<_, _>>()?;
+    let terms = terms
+        .into_iter()
+        .map(Expr::condition)
+        .collect::<Result<_, _>>()?;
     Ok(Expr::call(kernel, terms, Type::Boolean))
 }
 

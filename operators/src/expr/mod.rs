@@ -62,11 +62,17 @@ pub struct TypeError {
 
 impl TypeError {
     fn new(message: String) -> Self {
-        TypeError { message, help: None }
+        TypeError {
+            message,
+            help: None,
+        }
     }
 
     fn help(self, help: &str) -> Self {
-        TypeError { help: Some(help.to_owned()), ..self }
+        TypeError {
+            help: Some(help.to_owned()),
+            ..self
+        }
     }
 }
 
@@ -76,7 +82,12 @@ impl Expr {
     }
 
     fn leaf(kind: Kind, ty: Type) -> Expr {
-        Expr { ty, size: 1, depth: 1, kind }
+        Expr {
+            ty,
+            size: 1,
+            depth: 1,
+            kind,
+        }
     }
 
     /// A call, or its value if that is the same for every row.
@@ -84,7 +95,9 @@ impl Expr {
         let constant = args.iter().all(|arg| arg.value().is_some());
         let call = Expr {
             ty,
-            size: args.iter().fold(1, |size, arg| size.saturating_add(arg.size)),
+            size: args
+                .iter()
+                .fold(1, |size, arg| size.saturating_add(arg.size)),
             depth: 1 + args.iter().map(Expr::depth).max().unwrap_or(0),
             kind: Kind::Call(kernel, args.into()),
         };

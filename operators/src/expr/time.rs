@@ -39,7 +39,11 @@ static WINDOW_START: Kernel = Kernel {
 static WINDOW_END: Kernel = Kernel {
     name: "window_end",
     notation: Notation::Function,
-    body: Body::Strict(|call, arrays| bound(call, arrays, |window, time| window.end(window.pane_of(time)))),
+    body: Body::Strict(|call, arrays| {
+        bound(call, arrays, |window, time| {
+            window.end(window.pane_of(time))
+        })
+    }),
 };
 
 static SHIFT: Kernel = Kernel {
@@ -69,16 +73,24 @@ impl Expr {
         let Kind::Call(kernel, args) = &self.kind else {
             return None;
         };
-        let bound = WindowBound::BOTH.into_iter().find(|bound| bound.kernel() == *kernel)?;
+        let bound = WindowBound::BOTH
+            .into_iter()
+            .find(|bound| bound.kernel() == *kernel)?;
         Some((bound, window_in(args)?, &args[0]))
     }
 
     /// This time, `microseconds` later.
     pub fn shift(self, microseconds: i64) -> Result<Expr, TypeError> {
         if !matches!(self.ty, Type::Timestamp | Type::Date) && !self.is_untyped_null() {
-            return Err(TypeError::new(format!("an INTERVAL can move a TIMESTAMP or a DATE, but this is {}", self.ty)));
+            return Err(TypeError::new(format!(
+                "an INTERVAL can move a TIMESTAMP or a DATE, but this is {}",
+                self.ty
+            )));
         }
-        let args = vec![self.cast(Type::Timestamp)?, Expr::native(microseconds, Type::BIGINT)];
+        let args = vec![
+            self.cast(Type::Timestamp)?,
+            Expr::native(microseconds, Type::BIGINT),
+        ];
         Ok(Expr::call(&SHIFT, args, Type::Timestamp))
     }
 }

@@ -15,14 +15,26 @@ pub(super) fn from_text(array: &StringArray, to: Type) -> ArrayRef {
     let micros = |time: NaiveDateTime| time.and_utc().timestamp_micros();
     match to {
         Type::Boolean => Arc::new(BooleanArray::from_iter(texts.map(|text| boolean(text?)))),
-        Type::Integer { bits } => {
-            collect(to, texts.map(|text| fit_integer(decimal::parse(text?, 0)?.try_into().ok()?, bits)), None)
-        }
-        Type::Double => collect(to, texts.map(|text| fast_float2::parse::<f64, _>(text?).ok()), None),
-        Type::Decimal { precision, scale } => {
-            collect(to, texts.map(|text| decimal::fit(decimal::parse(text?, scale)?, precision)), None)
-        }
-        Type::Date => collect(to, texts.map(|text| Some(micros(timestamp(text?)?.date().into()))), None),
+        Type::Integer { bits } => collect(
+            to,
+            texts.map(|text| fit_integer(decimal::parse(text?, 0)?.try_into().ok()?, bits)),
+            None,
+        ),
+        Type::Double => collect(
+            to,
+            texts.map(|text| fast_float2::parse::<f64, _>(text?).ok()),
+            None,
+        ),
+        Type::Decimal { precision, scale } => collect(
+            to,
+            texts.map(|text| decimal::fit(decimal::parse(text?, scale)?, precision)),
+            None,
+        ),
+        Type::Date => collect(
+            to,
+            texts.map(|text| Some(micros(timestamp(text?)?.date().into()))),
+            None,
+        ),
         _ => collect(to, texts.map(|text| timestamp(text?).map(micros)), None),
     }
 }
@@ -48,7 +60,10 @@ fn timestamp(text: &str) -> Option<NaiveDateTime> {
         .iter()
         .find_map(|format| NaiveTime::parse_and_remainder(rest, format).ok())?;
     let is_offset = zone.strip_prefix(['+', '-']).is_some_and(|offset| {
-        offset.len() >= 2 && offset.bytes().all(|byte| byte.is_ascii_digit() || byte == b':')
+        offset.len() >= 2
+            && offset
+                .bytes()
+                .all(|byte| byte.is_ascii_digit() || byte == b':')
     });
     (is_offset || matches!(zone, "" | "Z" | " UTC")).then(|| date.and_time(time))
 }

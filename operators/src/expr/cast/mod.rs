@@ -27,7 +27,13 @@ static CAST: Kernel = Kernel {
 static TRY_CAST: Kernel = Kernel {
     name: "TRY_CAST",
     notation: Notation::Cast,
-    body: Body::Lazy(|call, evaluator, wanted| Ok(convert(&evaluator.run(&call.args[0], wanted)?, call.args[0].ty, call.ty))),
+    body: Body::Lazy(|call, evaluator, wanted| {
+        Ok(convert(
+            &evaluator.run(&call.args[0], wanted)?,
+            call.args[0].ty,
+            call.ty,
+        ))
+    }),
 };
 
 impl Expr {
@@ -50,7 +56,10 @@ impl Expr {
         let possible = both(|ty| ty.is_numeric() || matches!(ty, Type::Boolean | Type::Text))
             || both(|ty| matches!(ty, Type::Date | Type::Timestamp | Type::Text));
         if !possible {
-            return Err(TypeError::new(format!("cannot convert {} to {to}", self.ty)));
+            return Err(TypeError::new(format!(
+                "cannot convert {} to {to}",
+                self.ty
+            )));
         }
         Ok(Expr::call(kernel, vec![self], to))
     }
@@ -73,7 +82,9 @@ fn convert(array: &ArrayRef, from: Type, to: Type) -> ArrayRef {
         (Type::Integer { .. }, _) => from_integer(array, to),
         (Type::Double, _) => from_double(array, to),
         (Type::Decimal { scale, .. }, _) => from_decimal(array, scale, to),
-        (_, Type::Date) => map(array, to, |time: i64| time.checked_sub(time.rem_euclid(DAY))),
+        (_, Type::Date) => map(array, to, |time: i64| {
+            time.checked_sub(time.rem_euclid(DAY))
+        }),
         _ => array.clone(),
     }
 }
@@ -82,9 +93,9 @@ fn from_integer(array: &ArrayRef, to: Type) -> ArrayRef {
     match to {
         Type::Integer { bits } => map(array, to, |value| fit_integer(value, bits)),
         Type::Double => map(array, to, |value: i64| Some(value as f64)),
-        Type::Decimal { precision, scale } => {
-            map(array, to, |value: i64| decimal::fit(decimal::shift(value.into(), scale.into())?, precision))
-        }
+        Type::Decimal { precision, scale } => map(array, to, |value: i64| {
+            decimal::fit(decimal::shift(value.into(), scale.into())?, precision)
+        }),
         _ => is_not_zero::<i64>(array),
     }
 }
@@ -99,18 +110,30 @@ fn from_double(array: &ArrayRef, to: Type) -> ArrayRef {
         Type::Decimal { precision, scale } => {
             let unit = decimal::power_of_ten(scale) as f64;
             // `as` saturates, and a saturated value fits no precision.
-            map(array, to, |value: f64| decimal::fit((!value.is_nan()).then(|| (value * unit).round() as i128)?, precision))
+            map(array, to, |value: f64| {
+                decimal::fit(
+                    (!value.is_nan()).then(|| (value * unit).round() as i128)?,
+                    precision,
+                )
+            })
         }
         _ => is_not_zero::<f64>(array),
     }
 }
 
 fn from_decimal(array: &ArrayRef, from_scale: u8, to: Type) -> ArrayRef {
-    let rescale = |value, scale: u8| decimal::shift(value, i64::from(scale) - i64::from(from_scale));
+    let rescale =
+        |value, scale: u8| decimal::shift(value, i64::from(scale) - i64::from(from_scale));
     match to {
-        Type::Integer { bits } => map(array, to, |value| fit_integer(rescale(value, 0)?.try_into().ok()?, bits)),
-        Type::Double => map(array, to, |value| Some(decimal::to_double(value, from_scale))),
-        Type::Decimal { precision, scale } => map(array, to, |value| decimal::fit(rescale(value, scale)?, precision)),
+        Type::Integer { bits } => map(array, to, |value| {
+            fit_integer(rescale(value, 0)?.try_into().ok()?, bits)
+        }),
+        Type::Double => map(array, to, |value| {
+            Some(decimal::to_double(value, from_scale))
+        }),
+        Type::Decimal { precision, scale } => map(array, to, |value| {
+            decimal::fit(rescale(value, scale)?, precision)
+        }),
         _ => is_not_zero::<i128>(array),
     }
 }

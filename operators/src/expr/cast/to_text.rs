@@ -19,9 +19,13 @@ pub(in crate::expr) fn to_text(array: &ArrayRef, from: Type) -> ArrayRef {
             let values = array.as_boolean();
             write_rows(array, |out, row| write!(out, "{}", values.value(row)))
         }
-        Type::Integer { .. } => write_values(array, |out, value: i64| out.write_str(itoa::Buffer::new().format(value))),
+        Type::Integer { .. } => write_values(array, |out, value: i64| {
+            out.write_str(itoa::Buffer::new().format(value))
+        }),
         Type::Double => write_values(array, write_double),
-        Type::Decimal { precision, scale } => write_values(array, |out, value| write_decimal(out, value, precision, scale)),
+        Type::Decimal { precision, scale } => write_values(array, |out, value| {
+            write_decimal(out, value, precision, scale)
+        }),
         Type::Date => write_values(array, |out, value| write!(out, "{}", civil(value)?.date())),
         Type::Timestamp => write_values(array, write_timestamp),
     }
@@ -38,7 +42,10 @@ fn write_rows(array: &ArrayRef, write: impl Fn(&mut String, usize) -> fmt::Resul
     Arc::new(texts.finish())
 }
 
-fn write_values<T: Native>(array: &ArrayRef, write: impl Fn(&mut String, T) -> fmt::Result) -> ArrayRef {
+fn write_values<T: Native>(
+    array: &ArrayRef,
+    write: impl Fn(&mut String, T) -> fmt::Result,
+) -> ArrayRef {
     let values = T::values(array);
     write_rows(array, |out, row| write(out, values[row]))
 }
@@ -59,7 +66,10 @@ fn write_double(out: &mut String, value: f64) -> fmt::Result {
 }
 
 fn write_decimal(out: &mut String, value: i128, precision: u8, scale: u8) -> fmt::Result {
-    let (size, unit) = (value.unsigned_abs(), decimal::power_of_ten(scale).unsigned_abs());
+    let (size, unit) = (
+        value.unsigned_abs(),
+        decimal::power_of_ten(scale).unsigned_abs(),
+    );
     if value < 0 {
         out.push('-');
     }
@@ -67,13 +77,20 @@ fn write_decimal(out: &mut String, value: i128, precision: u8, scale: u8) -> fmt
         write!(out, "{}", size / unit)?;
     }
     if scale > 0 {
-        write!(out, ".{:0places$}", size % unit, places = usize::from(scale))?;
+        write!(
+            out,
+            ".{:0places$}",
+            size % unit,
+            places = usize::from(scale)
+        )?;
     }
     Ok(())
 }
 
 fn civil(micros: i64) -> Result<NaiveDateTime, fmt::Error> {
-    DateTime::from_timestamp_micros(micros).map(|time| time.naive_utc()).ok_or(fmt::Error)
+    DateTime::from_timestamp_micros(micros)
+        .map(|time| time.naive_utc())
+        .ok_or(fmt::Error)
 }
 
 fn write_timestamp(out: &mut String, micros: i64) -> fmt::Result {

@@ -1,0 +1,203 @@
+//! Everything after Grep: the part of a job that must see the whole stream.
+
+use std::sync::Arc;
+
+use fogline_operators::{Batch, Operator, Output, State};
+
+use super::stage::{Stage, blame, check_output, instantiate};
+use super::{EngineError, Lookups};
+use crate::graph::{Job, OpId};
+
+/// Large flushes and windows go through the operators in pieces that fit the cache.
+const CHUNK_ROWS: usize = 8192;
+
+/// What a checkpoint holds of the global part.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GlobalState {
+    pub operators: Vec<OperatorState>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OperatorState {
+    /// The operator's [`Node::id`](crate::graph::Node::id).
+    pub id: u64,
+    pub numbers: Vec<i64>,
+    pub batches: Vec<Batch>,
+}
+
+pub struct Global {
+    job: Arc<Job>,
+    /// The first operator after Grep, which is `stages[0]`.
+    first: OpId,
+    stages: Vec<Stage>,
+    results: Vec<(usize, Batch)>,
+    failures: u64,
+}
+
+impl Global {
+    pub fn new(job: Arc<Job>, lookups: &Lookups) -> Result<Global, EngineError> {
+        let first = job.grep().ops().len();
+        let stages = instantiate(&job, first..job.nodes().len(), lookups)?;
+        Ok(Global {
+            job,
+            first,
+            stages,
+            results: Vec::new(),
+            failures: 0,
+        })
+    }
+
+    /// Continues from `state`, which may be that of the job before an edit.
+    ///
+    /// State that no operator claims is dropped. Operators without state have missed rows up to
+    /// the time `seen`, so they emit only the windows that start after it.
+    pub fn restore(
+        job: Arc<Job>,
+        lookups: &Lookups,
+        state: GlobalState,
+        seen: i64,
+    ) -> Result<Global, EngineError> {
+        let mut global = Global::new(job.clone(), lookups)?;
+        let mut saved = state.operators;
+        for (op, stage) in (global.first..).zip(&mut global.stages) {
+            let Stage::Operator(operator) = stage else {
+                continue;
+            };
+            match saved.iter().position(|state| state.id == job.node(op).id) {
+                Some(found) => {
+                    let OperatorState {
+                        numbers, batches, ..
+                    } = saved.swap_remove(found);
+                    operator
+                        .restore(State { numbers, batches })
+                        .map_err(blame(&job, op))?;
+                }
+                None => operator.start_after(seen),
+            }
+        }
+        Ok(global)
+    }
+
+    /// Takes rows or partial states from the `lane`-th lane.
+    pub fn push(&mut self, lane: usize, batch: &Batch) -> Result<(), EngineError> {
+        let lanes = self.job.lanes();
+        let (from, to) = lanes
+            .get(lane)
+            .map(|lane| (lane.from, lane.to))
+            .ok_or(EngineError::NoSuchLane(lane))?;
+        check_output(&self.job, from, batch)?;
+        let mut outputs = vec![Vec::new(); self.job.nodes().len()];
+        outputs[from].push(batch.clone());
+        // Other lanes from the same operator get their own push.
+        self.step(to, &mut outputs, None)?;
+        outputs[from].clear();
+        (to + 1..outputs.len()).try_for_each(|op| self.step(op, &mut outputs, None))
+    }
+
+    /// Emits the windows that are final, given each lane's watermark. A watermark may fall.
+    ///
+    /// `i64::MAX` emits all open windows but closes only those up to the last one emitted, so an
+    /// edge that joins later with later rows still counts.
+    pub fn advance(&mut self, lane_watermarks: &[i64]) -> Result<(), EngineError> {
+        let job = self.job.clone();
+        let mut watermarks = vec![i64::MAX; job.nodes().len()];
+        for (index, lane) in job.lanes().iter().enumerate() {
+            let watermark = lane_watermarks.get(index).copied().unwrap_or(i64::MIN);
+            watermarks[lane.to] = watermarks[lane.to].min(watermark);
+        }
+        let mut outputs = vec![Vec::new(); watermarks.len()];
+        for op in self.first..watermarks.len() {
+            let inputs = job.node(op).inputs.iter();
+            watermarks[op] = inputs
+                .map(|&input| watermarks[input])
+                .fold(watermarks[op], i64::min);
+            self.step(op, &mut outputs, Some(watermarks[op]))?;
+        }
+        Ok(())
+    }
+
+    /// Feeds `op` its inputs' `outputs`, then the watermark if there is one, and records its own.
+    fn step(
+        &mut self,
+        op: OpId,
+        outputs: &mut [Vec<Batch>],
+        watermark: Option<i64>,
+    ) -> Result<(), EngineError> {
+        let inputs = self.job.node(op).inputs.iter().enumerate();
+        let arrivals = inputs.flat_map(|(input, &from)| {
+            let chunks = outputs[from]
+                .iter()
+                .flat_map(|batch| batch.chunks(CHUNK_ROWS));
+            chunks.map(move |chunk| (input, chunk))
+        });
+        let mut out = Output::default();
+        match &mut self.stages[op - self.first] {
+            Stage::Operator(operator) => {
+                for (input, batch) in arrivals {
+                    operator
+                        .push(input, &batch, &mut out)
+                        .map_err(blame(&self.job, op))?;
+                }
+                if let Some(watermark) = watermark {
+                    operator.advance(watermark, &mut out);
+                }
+            }
+            Stage::Sink(query) => self
+                .results
+                .extend(arrivals.map(|(_, batch)| (*query, batch))),
+            Stage::Source | Stage::Partial(_) => unreachable!("sources and partials are in Grep"),
+        }
+        self.failures += out.failures;
+        outputs[op] = out.batches;
+        Ok(())
+    }
+
+    /// The rows that have become final since the last call, each batch with its query's index.
+    pub fn take_results(&mut self) -> Vec<(usize, Batch)> {
+        std::mem::take(&mut self.results)
+    }
+
+    /// How often an expression has failed and given NULL since the last call.
+    pub fn take_failures(&mut self) -> u64 {
+        std::mem::take(&mut self.failures)
+    }
+
+    /// All rows so far that reached a closed window of the `query`-th query. Snapshots keep it.
+    pub fn late_rows(&self, query: usize) -> u64 {
+        let own = self.job.operators_of(query);
+        let operators = self.operators().filter(|(op, _)| own.contains(op));
+        operators.fold(0, |late, (_, operator)| {
+            late.saturating_add(operator.late_rows())
+        })
+    }
+
+    pub fn state_bytes(&self) -> usize {
+        self.operators()
+            .map(|(_, operator)| operator.state_bytes())
+            .sum()
+    }
+
+    /// The operators' state. Results that have not been taken are no part of it.
+    pub fn snapshot(&self) -> GlobalState {
+        let states = self.operators().filter_map(|(op, operator)| {
+            let State { numbers, batches } = operator.snapshot()?;
+            Some(OperatorState {
+                id: self.job.node(op).id,
+                numbers,
+                batches,
+            })
+        });
+        GlobalState {
+            operators: states.collect(),
+        }
+    }
+
+    fn operators(&self) -> impl Iterator<Item = (OpId, &dyn Operator)> {
+        (self.first..)
+            .zip(&self.stages)
+            .filter_map(|(op, stage)| match stage {
+                Stage::Operator(operator) => Some((op, &**operator)),
+                _ => None,
+            })
+    }
+}

@@ -1,0 +1,93 @@
+//! A whole job in one process.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fogline_operators::Batch;
+
+use super::{EngineError, Global, Lookups, Replica};
+use crate::graph::{Job, TableKey};
+
+/// One [`Replica`] feeding the [`Global`] part directly.
+pub struct Local {
+    job: Arc<Job>,
+    replica: Replica,
+    global: Global,
+    table_watermarks: BTreeMap<TableKey, i64>,
+    lane_watermarks: Vec<i64>,
+}
+
+impl Local {
+    pub fn new(job: Arc<Job>, lookups: &Lookups) -> Result<Local, EngineError> {
+        Ok(Local {
+            replica: Replica::new(job.clone(), lookups)?,
+            global: Global::new(job.clone(), lookups)?,
+            table_watermarks: job
+                .tables()
+                .iter()
+                .map(|table| (table.key, i64::MIN))
+                .collect(),
+            lane_watermarks: vec![i64::MIN; job.lanes().len()],
+            job,
+        })
+    }
+
+    /// Takes a table's next rows, if any, and its watermark after them.
+    pub fn push(
+        &mut self,
+        table: TableKey,
+        batch: &Batch,
+        watermark: i64,
+    ) -> Result<(), EngineError> {
+        if let Some(source) = self.job.source(table).filter(|_| !batch.is_empty()) {
+            let mut outputs = vec![None; self.job.grep().ops().len()];
+            outputs[source] = Some(batch.clone());
+            for op in source..outputs.len() {
+                outputs[op] = self.replica.apply(op, &outputs)?;
+            }
+            for (index, lane) in self.job.lanes().iter().enumerate() {
+                if let Some(rows) = &outputs[lane.from] {
+                    self.global.push(index, rows)?;
+                }
+            }
+        }
+        self.table_watermarks
+            .entry(table)
+            .and_modify(|known| *known = watermark.max(*known));
+        self.advance()
+    }
+
+    /// Ends every table, so that all open windows are emitted.
+    pub fn finish(&mut self) -> Result<(), EngineError> {
+        self.table_watermarks
+            .values_mut()
+            .for_each(|watermark| *watermark = i64::MAX);
+        self.advance()
+    }
+
+    fn advance(&mut self) -> Result<(), EngineError> {
+        for (index, lane) in self.job.lanes().iter().enumerate() {
+            let tables = lane.tables.iter().map(|table| self.table_watermarks[table]);
+            let now = tables.min().unwrap_or(i64::MAX);
+            let before = std::mem::replace(&mut self.lane_watermarks[index], now);
+            let crossed =
+                |pane: i64| now == i64::MAX || now.div_euclid(pane) > before.div_euclid(pane);
+            if lane.pane.is_some_and(crossed)
+                && let Some(states) = self.replica.flush(lane.from)
+            {
+                self.global.push(index, &states)?;
+            }
+        }
+        self.global.advance(&self.lane_watermarks)
+    }
+
+    /// The rows that have become final since the last call, each batch with its query's index.
+    pub fn take_results(&mut self) -> Vec<(usize, Batch)> {
+        self.global.take_results()
+    }
+
+    /// How often an expression has failed and given NULL since the last call.
+    pub fn take_failures(&mut self) -> u64 {
+        self.replica.take_failures() + self.global.take_failures()
+    }
+}

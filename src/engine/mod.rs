@@ -1,0 +1,13 @@
+//! Runs parts of a job on batches. Fogs, the cloud and `fogline run` all use it.
+
+mod error;
+mod global;
+mod local;
+mod replica;
+mod stage;
+
+pub use error::EngineError;
+pub use global::{Global, GlobalState, OperatorState};
+pub use local::Local;
+pub use replica::Replica;
+pub use stage::Lookups;

@@ -1,0 +1,218 @@
+//! A compiled job: G, the part of it that is Grep, and the lanes between them.
+
+use std::collections::BTreeSet;
+
+use fogline_operators::Schema;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, Reversed, Walker};
+
+use super::fingerprint::fingerprint;
+use super::plan::short;
+use super::prune::prune;
+use super::{Grep, GrepOp, Lane, Node, OpId, Plan, Query, Step, Table, TableKey, stable_hash};
+
+#[derive(Debug)]
+pub struct Job {
+    sql: String,
+    tables: Vec<Table>,
+    queries: Vec<Query>,
+    /// A node's index is its `OpId`.
+    graph: DiGraph<Node, ()>,
+    grep: Grep,
+    lanes: Vec<Lane>,
+    fingerprint: u64,
+}
+
+impl Job {
+    /// `plan` must hold one sink for each of `queries`.
+    pub fn new(sql: String, tables: Vec<Table>, queries: Vec<Query>, plan: &Plan) -> Job {
+        let (nodes, grep_size) = grep_first(prune(&plan.nodes));
+        let fingerprint = fingerprint(&tables, &queries, &nodes);
+        let mut graph = DiGraph::new();
+        for node in nodes {
+            let inputs = node.inputs.clone();
+            let to = graph.add_node(node);
+            for from in inputs {
+                graph.add_edge(NodeIndex::new(from), to, ());
+            }
+        }
+        let mut job = Job {
+            sql,
+            tables,
+            queries,
+            graph,
+            grep: Grep::default(),
+            lanes: Vec::new(),
+            fingerprint,
+        };
+        job.lanes = job.find_lanes(grep_size);
+        job.grep = job.find_grep(grep_size);
+        job
+    }
+
+    pub fn sql(&self) -> &str {
+        &self.sql
+    }
+
+    /// A stable hash of the tables, queries and operators. Layout and comments do not change it.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    /// The inputs, whether or not a query reads them.
+    pub fn tables(&self) -> &[Table] {
+        &self.tables
+    }
+
+    pub fn queries(&self) -> &[Query] {
+        &self.queries
+    }
+
+    pub fn grep(&self) -> &Grep {
+        &self.grep
+    }
+
+    pub fn lanes(&self) -> &[Lane] {
+        &self.lanes
+    }
+
+    /// Every operator, in topological order with Grep's first.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> {
+        self.graph.raw_nodes().iter().map(|node| &node.weight)
+    }
+
+    pub fn node(&self, op: OpId) -> &Node {
+        &self.graph[NodeIndex::new(op)]
+    }
+
+    /// `None` if no query reads the table.
+    pub fn source(&self, key: TableKey) -> Option<OpId> {
+        self.nodes()
+            .position(|node| matches!(node.step, Step::Source { table, .. } if table == key))
+    }
+
+    /// Of the operator's output. A partial's is the pane, the keys and the state columns.
+    pub fn schema(&self, op: OpId) -> &Schema {
+        &self.node(op).schema
+    }
+
+    /// What the operator does, for people.
+    pub fn describe(&self, op: OpId) -> String {
+        let node = self.node(op);
+        node.describe(self.schema(node.inputs.first().copied().unwrap_or(op)))
+    }
+
+    /// The operators that the `query`-th query depends on, its sink included.
+    pub fn operators_of(&self, query: usize) -> Vec<OpId> {
+        let sink = self
+            .nodes()
+            .position(|node| matches!(node.step, Step::Sink { query: own, .. } if own == query));
+        sink.into_iter()
+            .flat_map(|sink| self.upstream(sink))
+            .collect()
+    }
+
+    /// The ids under which a checkpoint holds the `query`-th query's state. Queries may share some.
+    pub fn state_ids(&self, query: usize) -> BTreeSet<u64> {
+        let nodes = self.operators_of(query).into_iter().map(|op| self.node(op));
+        nodes
+            .filter(|node| node.step.is_checkpointed())
+            .map(|node| node.id)
+            .collect()
+    }
+
+    /// `op` and all that it reads, directly or not.
+    fn upstream(&self, op: OpId) -> BTreeSet<OpId> {
+        let reversed = Reversed(&self.graph);
+        Dfs::new(reversed, NodeIndex::new(op))
+            .iter(reversed)
+            .map(NodeIndex::index)
+            .collect()
+    }
+
+    /// `op` and all that read it, directly or not.
+    fn downstream(&self, op: OpId) -> BTreeSet<OpId> {
+        Dfs::new(&self.graph, NodeIndex::new(op))
+            .iter(&self.graph)
+            .map(NodeIndex::index)
+            .collect()
+    }
+
+    fn find_lanes(&self, grep_size: usize) -> Vec<Lane> {
+        let mut lanes = Vec::new();
+        for (to, node) in self.nodes().enumerate().skip(grep_size) {
+            let inputs = node.inputs.iter().enumerate();
+            lanes.extend(
+                inputs
+                    .filter(|&(_, &from)| from < grep_size)
+                    .map(|(input, &from)| self.lane(from, to, input)),
+            );
+        }
+        lanes
+    }
+
+    fn lane(&self, from: OpId, to: OpId, input: usize) -> Lane {
+        let tables = self
+            .upstream(from)
+            .into_iter()
+            .filter_map(|op| match self.node(op).step {
+                Step::Source { table, .. } => Some(table),
+                _ => None,
+            });
+        let queries = self
+            .downstream(to)
+            .into_iter()
+            .filter_map(|op| match self.node(op).step {
+                Step::Sink { query, .. } => Some(query),
+                _ => None,
+            });
+        Lane {
+            // Named by its reader, whose id covers all before it: pruning may change `from`.
+            id: stable_hash(&format!("lane {input} of {}", self.node(to).id)),
+            from,
+            to,
+            tables: tables.collect(),
+            pane: match &self.node(from).step {
+                Step::Partial(aggregation) => Some(aggregation.window.pane()),
+                _ => None,
+            },
+            queries: queries.collect(),
+        }
+    }
+
+    fn find_grep(&self, grep_size: usize) -> Grep {
+        let ops = self
+            .nodes()
+            .take(grep_size)
+            .enumerate()
+            .map(|(op, node)| GrepOp {
+                label: short(self.describe(op)),
+                role: node.step.grep_role().expect("Grep's operators come first"),
+                inputs: node.inputs.clone(),
+                feeds_lane: self.lanes.iter().any(|lane| lane.from == op),
+            });
+        Grep::new(ops.collect())
+    }
+}
+
+/// Moves Grep, the largest predecessor-closed set of replicable operators, to the front of a
+/// topological order, and says how large it is.
+fn grep_first(nodes: Vec<Node>) -> (Vec<Node>, usize) {
+    let mut in_grep = Vec::with_capacity(nodes.len());
+    for node in &nodes {
+        in_grep.push(
+            node.step.grep_role().is_some() && node.inputs.iter().all(|&input| in_grep[input]),
+        );
+    }
+    let mut order: Vec<_> = nodes.into_iter().enumerate().collect();
+    order.sort_by_key(|&(op, _)| !in_grep[op]);
+    let mut renumbered = vec![0; order.len()];
+    for (new, (old, node)) in order.iter_mut().enumerate() {
+        renumbered[*old] = new;
+        node.inputs
+            .iter_mut()
+            .for_each(|input| *input = renumbered[*input]);
+    }
+    let grep_size = in_grep.iter().filter(|&&inside| inside).count();
+    (order.into_iter().map(|(_, node)| node).collect(), grep_size)
+}

@@ -1,0 +1,55 @@
+//! Bounds on a job, so that no text can exhaust the stack, the memory or the user's patience.
+
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+
+use super::{Result, SqlError};
+
+pub const MAX_JOB_BYTES: usize = 256_000;
+/// Before pruning, so unused views count.
+pub(super) const MAX_OPERATORS: usize = 1000;
+pub(super) const MAX_COLUMNS: usize = 1000;
+/// Of an expression, where `a + b + c` is `(a + b) + c`. Evaluation recurses about this deep.
+pub(super) const MAX_DEPTH: usize = 200;
+/// In a whole job, with aliases written out.
+pub(super) const MAX_TERMS: usize = 200_000;
+/// A constant is repeated for every row of a batch.
+pub(super) const MAX_TEXT_BYTES: usize = 4096;
+/// Of parentheses, `CASE` and the like, for which the parser recurses.
+pub(super) const MAX_NESTING: usize = 64;
+/// Keywords and signs in a statement. The parser builds chains in a loop, past its own recursion
+/// limit, but each level of a tree takes one of these tokens.
+const MAX_KEYWORDS: usize = 4000;
+/// Room for a tree `MAX_KEYWORDS` deep in a debug build. Only the pages that are used count.
+pub(super) const STACK_BYTES: usize = 64 << 20;
+
+/// An error unless `count` is within `limit`.
+pub(super) fn check(count: usize, limit: usize, what: &str, at: Location) -> Result<()> {
+    if count > limit {
+        return Err(SqlError::new(format!("more than {limit} {what}"), at));
+    }
+    Ok(())
+}
+
+pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
+    let (mut keywords, mut open) = (0, 0usize);
+    for TokenWithSpan { token, span } in tokens {
+        match token {
+            Token::SemiColon if open == 0 => keywords = 0,
+            Token::LParen => open += 1,
+            Token::RParen => open = open.saturating_sub(1),
+            Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) => {}
+            Token::Word(word) if word.keyword == Keyword::NoKeyword => {}
+            _ => keywords += 1,
+        }
+        check(open, MAX_NESTING, "levels of parentheses", span.start)?;
+        check(
+            keywords,
+            MAX_KEYWORDS,
+            "keywords and signs in one statement",
+            span.start,
+        )
+        .map_err(|error| error.help("move part of it into a view, or use `IN` for a long list"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! SQL text to a [`Job`]. The language is described in `docs/sql.md`.
+//!
+//! Whatever the parser accepts and the planner does not act on is refused by name. That is why
+//! syntax nodes are taken apart without `..`: a new field in the parser must not pass unseen.
+
+mod bind;
+mod create_table;
+mod error;
+mod from;
+mod group;
+mod insert;
+mod interval;
+mod limits;
+mod names;
+mod options;
+mod parse;
+mod planner;
+mod relation;
+mod select;
+mod types;
+
+pub use error::SqlError;
+pub use limits::MAX_JOB_BYTES;
+
+use crate::graph::Job;
+
+type Result<T> = std::result::Result<T, SqlError>;
+
+pub fn compile(text: &str) -> Result<Job> {
+    // Syntax trees are walked and dropped by recursion. `limits` bounds their depth, and a stack
+    // of our own makes that bound hold whichever thread calls.
+    stacker::grow(limits::STACK_BYTES, || {
+        planner::plan(text, parse::statements(text)?)
+    })
+}
+
+/// `text` without the byte order mark that some editors write.
+fn without_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}

@@ -1,0 +1,163 @@
+//! Rows as a query sees them: an operator, and names for what can be read from its output.
+
+use fogline_operators::expr::Expr;
+use sqlparser::ast::Ident;
+
+use super::names::same;
+use super::{Result, SqlError};
+use crate::graph::{OpId, Plan};
+
+#[derive(Clone, Debug)]
+pub(super) struct Field {
+    /// The table, view or alias that may qualify the name.
+    pub table: String,
+    pub name: String,
+    /// A column of the operator, or a window bound on one. Renaming, reordering and windowing thus
+    /// cost no operator.
+    pub expr: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Relation {
+    pub op: OpId,
+    pub fields: Vec<Field>,
+    /// The operator's column that the watermark speaks of.
+    pub event_time: Option<usize>,
+}
+
+impl Relation {
+    /// The same rows under another table name.
+    pub(super) fn named(mut self, table: &str) -> Relation {
+        self.fields
+            .iter_mut()
+            .for_each(|field| table.clone_into(&mut field.table));
+        self
+    }
+
+    pub(super) fn filter(self, plan: &mut Plan, predicate: Option<Expr>) -> Relation {
+        match predicate {
+            Some(predicate) => Relation {
+                op: plan.filter(self.op, predicate),
+                ..self
+            },
+            None => self,
+        }
+    }
+
+    /// Rows of `outputs`, which are expressions on this relation's operator.
+    pub(super) fn project(&self, plan: &mut Plan, outputs: Vec<(String, Expr)>) -> Relation {
+        let field = |name, expr| Field {
+            table: String::new(),
+            name,
+            expr,
+        };
+        if outputs
+            .iter()
+            .all(|(_, expr)| stored(expr).as_column().is_some())
+        {
+            let fields = outputs
+                .into_iter()
+                .map(|(name, expr)| field(name, expr))
+                .collect();
+            return Relation { fields, ..*self };
+        }
+        let (mut columns, mut fields) = (Vec::<(String, Expr)>::new(), Vec::new());
+        for (name, expr) in outputs {
+            let value = stored(&expr);
+            let index = columns
+                .iter()
+                .position(|(_, known)| known == value)
+                .unwrap_or_else(|| {
+                    let own_name = value
+                        .as_column()
+                        .map(|index| &plan.schema(self.op).columns[index].name);
+                    columns.push((own_name.unwrap_or(&name).clone(), value.clone()));
+                    columns.len() - 1
+                });
+            let column = Expr::column(index, value.ty());
+            fields.push(field(
+                name,
+                expr.rewrite(&mut |part| (part == value).then(|| column.clone())),
+            ));
+        }
+        let event_time = self.event_time.and_then(|time| {
+            columns
+                .iter()
+                .position(|(_, expr)| expr.as_column() == Some(time))
+        });
+        Relation {
+            op: plan.project(self.op, columns),
+            fields,
+            event_time,
+        }
+    }
+
+    /// The fields of `table`, or all of them.
+    pub(super) fn fields_of(&self, table: Option<&Ident>) -> Result<Vec<&Field>> {
+        let fields: Vec<_> = self
+            .fields
+            .iter()
+            .filter(|field| table.is_none_or(|table| same(&field.table, &table.value)))
+            .collect();
+        match table {
+            Some(table) if fields.is_empty() => {
+                let error = SqlError::new(
+                    format!("`FROM` has no table `{}`", table.value),
+                    table.span.start,
+                );
+                Err(error.suggest(&table.value, "tables", self.tables()))
+            }
+            _ => Ok(fields),
+        }
+    }
+
+    /// The one field that `name` means, if any.
+    pub(super) fn find(&self, table: Option<&Ident>, name: &Ident) -> Result<Option<&Field>> {
+        let mut found = self
+            .fields_of(table)?
+            .into_iter()
+            .filter(|field| same(&field.name, &name.value));
+        match (found.next(), found.next()) {
+            (Some(_), Some(_)) => Err(SqlError::new(
+                format!("more than one column is named `{}`", name.value),
+                name.span.start,
+            )
+            .help("give them different names with `AS`")),
+            (field, _) => Ok(field),
+        }
+    }
+
+    /// The error for a `name` that [`find`](Self::find) did not find.
+    pub(super) fn no_column(&self, name: &Ident) -> SqlError {
+        let owner = match self.tables()[..] {
+            [table] => format!("table `{table}`"),
+            _ => "`FROM`".to_owned(),
+        };
+        SqlError::new(
+            format!("{owner} has no column `{}`", name.value),
+            name.span.start,
+        )
+        .suggest(
+            &name.value,
+            "columns",
+            self.fields.iter().map(|field| &*field.name),
+        )
+    }
+
+    fn tables(&self) -> Vec<&str> {
+        let mut tables: Vec<_> = self
+            .fields
+            .iter()
+            .map(|field| &*field.table)
+            .filter(|table| !table.is_empty())
+            .collect();
+        tables.dedup();
+        tables
+    }
+}
+
+/// What a projection must hold for `expr`. A window bound stays an expression on its time, so
+/// that a later `GROUP BY` still knows it for one.
+fn stored(expr: &Expr) -> &Expr {
+    expr.as_window_bound().map_or(expr, |(_, _, time)| time)
+}

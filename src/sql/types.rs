@@ -1,0 +1,66 @@
+//! SQL's names for our column types.
+
+use fogline_operators::Type;
+use sqlparser::ast::{DataType, ExactNumberInfo, TimezoneInfo};
+use sqlparser::tokenizer::Location;
+
+use super::error::quoted;
+use super::{Result, SqlError};
+
+const NAMES: [&str; 10] = [
+    "BOOLEAN",
+    "TINYINT",
+    "SMALLINT",
+    "INT",
+    "BIGINT",
+    "DOUBLE",
+    "DECIMAL",
+    "VARCHAR",
+    "DATE",
+    "TIMESTAMP",
+];
+
+pub(super) fn column_type(written: &DataType, at: Location) -> Result<Type> {
+    use DataType as D;
+    Ok(match written {
+        D::Boolean | D::Bool => Type::Boolean,
+        D::TinyInt(None) => Type::Integer { bits: 8 },
+        D::SmallInt(None) | D::Int2(None) | D::Int16 => Type::Integer { bits: 16 },
+        D::Int(None) | D::Integer(None) | D::Int4(None) | D::Int32 => Type::INT,
+        D::BigInt(None) | D::Int8(None) | D::Int64 => Type::BIGINT,
+        D::Double(ExactNumberInfo::None) | D::DoublePrecision | D::Float8 => Type::Double,
+        D::Float(ExactNumberInfo::None) | D::Float4 | D::Real => Type::Double,
+        D::Decimal(digits) | D::Numeric(digits) | D::Dec(digits) => decimal(digits, at)?,
+        // As in DuckDB, a length neither pads nor cuts.
+        D::Varchar(_) | D::Char(_) | D::CharacterVarying(_) | D::Text | D::String(None) => {
+            Type::Text
+        }
+        D::Date => Type::Date,
+        D::Timestamp(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
+        | D::Datetime(None) => Type::Timestamp,
+        other => {
+            let error = SqlError::unsupported(format!("the type {}", quoted(other)), at);
+            return Err(match other {
+                D::Timestamp(..) => error.help("write `TIMESTAMP`: it holds microseconds, and the table's `timezone` option converts offsets"),
+                _ => error.suggest(&other.to_string(), "types", NAMES),
+            });
+        }
+    })
+}
+
+fn decimal(digits: &ExactNumberInfo, at: Location) -> Result<Type> {
+    let (precision, scale) = match *digits {
+        ExactNumberInfo::None => (18, 3),
+        ExactNumberInfo::Precision(precision) => (precision, 0),
+        ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
+    };
+    match (u8::try_from(precision), u8::try_from(scale)) {
+        (Ok(precision @ 1..=Type::MAX_PRECISION), Ok(scale)) if scale <= precision => {
+            Ok(Type::Decimal { precision, scale })
+        }
+        _ => Err(
+            SqlError::new(format!("there is no DECIMAL({precision}, {scale})"), at)
+                .help("the precision is from 1 to 38, and the scale from 0 to the precision"),
+        ),
+    }
+}
