@@ -1,12 +1,14 @@
 //! Runs parts of a job on batches. Fogs, the cloud and `fogline run` all use it.
 
 mod error;
+mod event_time;
 mod global;
 mod local;
 mod replica;
 mod stage;
 
 pub use error::EngineError;
+pub use event_time::{ClockState, EventClock, Now};
 pub use global::{Global, GlobalState, OperatorState};
 pub use local::Local;
 pub use replica::Replica;

@@ -1,0 +1,104 @@
+use super::*;
+
+const SECOND: i64 = 1_000_000;
+const MINUTE: Duration = Duration::from_secs(60);
+const FAR: i64 = 40_000 * DAY;
+
+fn at(seconds: u64) -> Now {
+    Now {
+        monotonic: Duration::from_secs(seconds),
+        wall: None,
+    }
+}
+
+fn stored() -> EventClock {
+    EventClock::stored(MINUTE, ClockState::default())
+}
+
+fn live(idle_timeout: Option<Duration>, rows: i64) -> EventClock {
+    let mut clock = EventClock::live(MINUTE, idle_timeout, ClockState::default(), Duration::ZERO);
+    assert!((0..rows).all(|_| clock.admit(1000 * SECOND, at(0))));
+    clock
+}
+
+#[test]
+fn a_row_from_the_far_future_costs_no_good_row_wherever_it_comes() {
+    for place in 0..40 {
+        let mut times: Vec<i64> = (0..40).map(|row| row * SECOND).collect();
+        times.insert(place, FAR);
+        let mut clock = stored();
+        assert!(times.iter().all(|&time| clock.admit(time, at(0))));
+        assert_eq!(clock.watermark(), (39 - 60) * SECOND);
+    }
+}
+
+#[test]
+fn a_row_at_the_watermark_is_on_time_and_an_older_one_is_late() {
+    let mut clock = live(None, 16);
+    assert!(clock.admit(940 * SECOND, at(0)));
+    assert!(!clock.admit(940 * SECOND - 1, at(0)));
+}
+
+#[test]
+fn a_live_source_may_step_as_far_as_it_has_waited() {
+    let mut clock = live(None, 16);
+    clock.admit(1600 * SECOND, at(500));
+    assert_eq!(clock.watermark(), 940 * SECOND);
+    clock.admit(1600 * SECOND, at(540));
+    assert_eq!(clock.watermark(), 1540 * SECOND);
+}
+
+#[test]
+fn silence_moves_the_watermark_only_after_the_idle_timeout() {
+    assert!(!live(None, 16).idle(at(1000)));
+    assert!(!live(Some(MINUTE), 0).idle(at(1000)));
+    for rows in [1, 16] {
+        let mut clock = live(Some(MINUTE), rows);
+        assert!(!clock.idle(at(59)));
+        assert!(clock.idle(at(60)));
+        assert!(clock.idle(at(70)));
+        assert_eq!(clock.watermark(), 1010 * SECOND);
+    }
+}
+
+#[test]
+fn verdicts_follow_the_stated_rule_across_restarts() {
+    let delay = 60 * SECOND;
+    let now = Now {
+        wall: Some(0),
+        ..at(0)
+    };
+    for seed in 0..200 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (mut clock, mut trusted, mut times) = (stored(), None::<i64>, Vec::new());
+        let (mut base, wild) = (0, rng.u8(0..10));
+        for _ in 0..300 {
+            base += rng.i64(0..100) * SECOND;
+            let time = if rng.u8(0..10) < wild {
+                FAR
+            } else {
+                base - rng.i64(0..200) * SECOND
+            };
+            let on_time = trusted.is_none_or(|trusted| time >= trusted - delay);
+            times.push(time);
+            let step = trusted.and_then(|trusted| (time <= trusted + delay).then_some(time));
+            let jump = times.last_chunk::<16>().copied().map(|mut last| {
+                last.sort_unstable();
+                last[4]
+            });
+            trusted = [trusted, step, jump]
+                .into_iter()
+                .flatten()
+                .filter(|&time| time <= DAY)
+                .max();
+
+            assert_eq!(clock.admit(time, now), on_time, "seed {seed}");
+            assert_eq!(
+                clock.watermark(),
+                trusted.map_or(i64::MIN, |time| time - delay),
+                "seed {seed}"
+            );
+            clock = EventClock::stored(MINUTE, clock.state().clone());
+        }
+    }
+}
