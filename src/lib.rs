@@ -1,6 +1,7 @@
 //! Fogline's internals. The offered interface is the `fogline` command; see `docs/architecture.md`.
 
 pub mod cli;
+pub mod connectors;
 pub mod engine;
 pub mod graph;
 pub mod node;

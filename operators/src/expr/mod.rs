@@ -22,6 +22,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 
 pub use arithmetic::Arithmetic;
+pub use cast::to_text;
 pub use compare::Comparison;
 pub(crate) use compare::SqlOrd;
 pub(crate) use evaluate::evaluate_all;

@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, new_null_array};
 use arrow_buffer::BooleanBuffer;
 
-pub(super) use to_text::to_text;
+pub use to_text::to_text;
 
 use super::display::Notation;
 use super::evaluate::{Body, Kernel};

@@ -12,7 +12,8 @@ use crate::Type;
 use crate::arrays::Native;
 use crate::expr::decimal;
 
-pub(in crate::expr) fn to_text(array: &ArrayRef, from: Type) -> ArrayRef {
+/// The text of each value in `array`, which has the type `from`. Bytes stay as they are.
+pub fn to_text(array: &ArrayRef, from: Type) -> ArrayRef {
     match from {
         Type::Text | Type::Bytes => array.clone(),
         Type::Boolean => {

@@ -1,0 +1,156 @@
+//! A table's files as one source. A file's contents tell its format, whatever its name.
+
+use std::fs::{self, File};
+use std::io::{self, Cursor, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+
+use super::csv::CsvReader;
+use super::json::JsonReader;
+use super::layout::Layout;
+use super::parquet::ParquetReader;
+use super::source::{Chunk, Source};
+use super::text_blocks::TextBlocks;
+use super::{InputError, Location};
+
+/// Reads files one after another, with only one open at a time.
+pub struct Files {
+    paths: Vec<PathBuf>,
+    layout: Layout,
+    current: usize,
+    reader: Option<Reader>,
+}
+
+impl Files {
+    /// Checks every file now, so that a wrong one is not found an hour into a job.
+    pub fn open(paths: &[PathBuf], layout: &Layout) -> Result<Self, InputError> {
+        // A pipe would not give its header a second time.
+        for path in paths.iter().skip(1).filter(|path| path.is_file()) {
+            Reader::open(path, 0, layout)?;
+        }
+        let reader = paths
+            .first()
+            .map(|path| Reader::open(path, 0, layout))
+            .transpose()?;
+        Ok(Files {
+            paths: paths.to_vec(),
+            layout: layout.clone(),
+            current: 0,
+            reader,
+        })
+    }
+}
+
+impl Source for Files {
+    fn read(&mut self) -> Result<Option<Chunk>, InputError> {
+        let Some(reader) = &mut self.reader else {
+            return Ok(None);
+        };
+        if let Some(chunk) = reader.source().read()? {
+            return Ok(Some(chunk));
+        }
+        self.current += 1;
+        let next = self.paths.get(self.current);
+        self.reader = next
+            .map(|path| Reader::open(path, self.current, &self.layout))
+            .transpose()?;
+        Ok(Some(Chunk::default()))
+    }
+}
+
+/// The files at `locations`, in order. A folder stands for the visible files in it, by name.
+pub fn list(table: &str, locations: &[&Location]) -> Result<Vec<PathBuf>, InputError> {
+    let mut files = Vec::new();
+    for location in locations {
+        match location {
+            Location::Path(path) => files.extend(expand(path)?),
+            Location::Endpoint(endpoint) => {
+                return Err(InputError::Usage(format!(
+                    "table `{table}` cannot read {endpoint}: an endpoint must be the only input of a stream table"
+                )));
+            }
+        }
+    }
+    Ok(files)
+}
+
+pub fn expand(path: &Path) -> Result<Vec<PathBuf>, InputError> {
+    let failed = |cause| InputError::opening(path, cause);
+    if !fs::metadata(path).map_err(failed)?.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path).map_err(failed)? {
+        let entry = entry.map_err(failed)?;
+        // Spark and Hadoop leave `_SUCCESS` beside their data, and we leave `_late.csv`.
+        let hidden = matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]);
+        if !hidden && entry.path().is_file() {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    if files.is_empty() {
+        return Err(InputError::Usage(format!(
+            "the folder {} has no files",
+            path.display()
+        )));
+    }
+    Ok(files)
+}
+
+/// A file's own columns, followed by those that the `tlc` preset adds to them.
+pub fn column_names(path: &Path) -> Result<Vec<String>, InputError> {
+    let mut names = match Reader::open(path, 0, &Layout::undeclared())? {
+        Reader::Csv(reader) => reader.names().to_vec(),
+        Reader::Json(reader) => reader.names(),
+        Reader::Parquet(reader) => reader.names().to_vec(),
+    };
+    let added: Vec<_> = super::tlc::added_names(&names).map(String::from).collect();
+    names.extend(added);
+    Ok(names)
+}
+
+enum Reader {
+    Csv(CsvReader),
+    Json(JsonReader),
+    Parquet(ParquetReader),
+}
+
+impl Reader {
+    fn open(path: &Path, input: usize, layout: &Layout) -> Result<Self, InputError> {
+        let name = &path.display().to_string();
+        let failed = |cause: io::Error| InputError::reading(name, cause);
+        let mut file = File::open(path).map_err(|cause| InputError::opening(path, cause))?;
+        let mut magic = Vec::new();
+        file.by_ref()
+            .take(4)
+            .read_to_end(&mut magic)
+            .map_err(failed)?;
+        if magic == b"PAR1" {
+            file.rewind().map_err(failed)?;
+            return ParquetReader::open(file, name, input, layout).map(Reader::Parquet);
+        }
+
+        let bytes = Cursor::new(magic.clone()).chain(file);
+        let text: Box<dyn Read + Send> = match magic[..] {
+            [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(bytes)),
+            [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(bytes).map_err(failed)?),
+            _ => Box::new(bytes),
+        };
+        let blocks = TextBlocks::open(text).map_err(failed)?;
+        if blocks.unread().trim_ascii_start().starts_with(b"{") {
+            Ok(Reader::Json(JsonReader::new(blocks, name, input, layout)))
+        } else {
+            CsvReader::open(blocks, name, input, layout).map(Reader::Csv)
+        }
+    }
+
+    fn source(&mut self) -> &mut dyn Source {
+        match self {
+            Reader::Csv(reader) => reader,
+            Reader::Json(reader) => reader,
+            Reader::Parquet(reader) => reader,
+        }
+    }
+}

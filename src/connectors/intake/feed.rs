@@ -1,0 +1,185 @@
+//! Decides what becomes of each row of one table.
+
+use std::time::Duration;
+
+use fogline_operators::Batch;
+
+use crate::connectors::layout::Layout;
+use crate::connectors::pull::PullSource;
+use crate::connectors::rows::Rows;
+use crate::connectors::source::Chunk;
+use crate::connectors::timeline::{Sorting, Track};
+use crate::connectors::{InputError, Location, Shard, files};
+use crate::engine::{EventClock, Now};
+use crate::graph::Table;
+
+use super::IntakeOptions;
+use super::resume::{Bookmark, Progress};
+use super::side_files::{Place, SideFiles};
+
+pub struct Feed {
+    table: Table,
+    /// What each input is called in the side files.
+    sources: Vec<String>,
+    clock: EventClock,
+    /// For files only.
+    bookmark: Option<Bookmark>,
+    shard: Option<Shard>,
+    shard_column: Option<usize>,
+}
+
+pub struct Verdict {
+    pub batch: Batch,
+    pub late: u64,
+    pub rejected: u64,
+}
+
+impl Feed {
+    pub fn open(
+        table: &Table,
+        locations: &[&Location],
+        options: &IntakeOptions,
+        sorting: Sorting,
+        saved: Option<Progress>,
+    ) -> Result<(Feed, Track), InputError> {
+        let mut layout = Layout::of(table)?;
+        let saved = saved.unwrap_or_default();
+        if let [Location::Endpoint(endpoint)] = locations {
+            let source = PullSource::bind(endpoint, &options.security, &layout)?;
+            let endpoint = source.endpoint();
+            tracing::info!("table `{}` takes JSON at {endpoint}", table.name);
+            let feed = Feed {
+                table: table.clone(),
+                sources: vec![endpoint],
+                clock: EventClock::live(
+                    table.max_delay,
+                    table.idle_timeout,
+                    saved.clock,
+                    Duration::ZERO,
+                ),
+                bookmark: None,
+                // A message reaches one reader only, so there is nothing to divide.
+                shard: None,
+                shard_column: None,
+            };
+            return Ok((feed, Track::live(Box::new(source))));
+        }
+
+        let paths = files::list(&table.name, locations)?;
+        let shard_column = options.shard_by.as_deref().map(|name| layout.include(name));
+        let (bookmark, clock) = saved.continue_in(table, &paths, options)?;
+        let track = Track::files(&paths, &layout, sorting)?;
+        let track = if bookmark.ended {
+            Track::ended()
+        } else {
+            track.wrap(|source| bookmark.skip(source, table.event_time))
+        };
+        let feed = Feed {
+            table: table.clone(),
+            sources: paths
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect(),
+            clock: EventClock::stored(table.max_delay, clock),
+            bookmark: Some(bookmark),
+            shard: options.shard,
+            shard_column,
+        };
+        Ok((feed, track))
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub fn watermark(&self) -> i64 {
+        match &self.bookmark {
+            Some(bookmark) if bookmark.ended => i64::MAX,
+            _ => self.clock.watermark(),
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress {
+            clock: self.clock.state().clone(),
+            bookmark: self.bookmark.clone(),
+        }
+    }
+
+    pub fn end(&mut self) -> Verdict {
+        if let Some(bookmark) = &mut self.bookmark {
+            bookmark.ended = true;
+        }
+        Verdict {
+            batch: Batch::empty(&self.table.schema),
+            late: 0,
+            rejected: 0,
+        }
+    }
+
+    /// `None` if the chunk changed nothing that is worth telling.
+    pub fn judge(
+        &mut self,
+        mut chunk: Chunk,
+        now: Now,
+        side_files: &mut SideFiles,
+    ) -> Result<Option<Verdict>, InputError> {
+        let watermark = self.watermark();
+        if let Some(bookmark) = &mut self.bookmark {
+            bookmark.pass(&chunk, self.table.event_time);
+        }
+        chunk
+            .rejected
+            .retain(|row| self.shard.is_none_or(|shard| shard.owns_line(row.origin)));
+        let (accepted, late) = self.divide(&chunk.rows, now);
+        let place = Place {
+            table: &self.table,
+            sources: &self.sources,
+        };
+        side_files.write(place, &late, &chunk.rejected)?;
+
+        let schema = &self.table.schema;
+        let verdict = Verdict {
+            batch: if accepted.is_empty() {
+                Batch::empty(schema)
+            } else {
+                accepted.batch(schema.columns.len())
+            },
+            late: late.len() as u64,
+            rejected: chunk.rejected.len() as u64,
+        };
+        let is_news = !accepted.is_empty()
+            || verdict.late + verdict.rejected > 0
+            || self.watermark() != watermark;
+        Ok(is_news.then_some(verdict))
+    }
+
+    /// Our rows that are on time, and ours that are late. The clock sees the rows of every shard,
+    /// so dividing a file changes no verdict and a sparse shard holds no window open.
+    fn divide(&mut self, rows: &Rows, now: Now) -> (Rows, Rows) {
+        if rows.is_empty() {
+            self.clock.idle(now);
+            return Default::default();
+        }
+        let on_time: Vec<bool> = match self.table.event_time {
+            Some(column) => rows
+                .times(column)
+                .iter()
+                .map(|&time| self.clock.admit(time, now))
+                .collect(),
+            None => vec![true; rows.len()],
+        };
+        let ours = match self.shard {
+            Some(shard) => shard.select(rows, self.shard_column),
+            None => vec![true; rows.len()],
+        };
+        let select = |wanted: bool| {
+            let keep = ours
+                .iter()
+                .zip(&on_time)
+                .map(|(&ours, &on_time)| ours & (on_time == wanted));
+            rows.filter(&keep.collect::<Vec<_>>())
+        };
+        (select(true), select(false))
+    }
+}

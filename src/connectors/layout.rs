@@ -1,0 +1,161 @@
+//! What to read from an input, and under which names to look for it.
+
+use fogline_operators::{Column, Schema, Type};
+
+use crate::graph::{Preset, Table};
+use crate::spelling;
+
+use super::values::{DateOrder, Notation};
+use super::{InputError, tlc};
+
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub schema: Schema,
+    pub event_time: Option<usize>,
+    pub tlc: bool,
+    pub notation: Notation,
+    /// Found from the file unless given.
+    pub delimiter: Option<u8>,
+    /// The fields of a CSV file are the table's columns, in order.
+    pub headerless: bool,
+}
+
+impl Layout {
+    pub fn of(table: &Table) -> Result<Layout, InputError> {
+        let tlc = table.preset == Some(Preset::Tlc);
+        let date_orders = [("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst)];
+        let epoch_units = [
+            ("s", 1_000_000_000),
+            ("ms", 1_000_000),
+            ("us", 1_000),
+            ("ns", 1),
+        ];
+        let delimiters = [
+            (",", b','),
+            (";", b';'),
+            ("|", b'|'),
+            ("tab", b'\t'),
+            ("\\t", b'\t'),
+        ];
+        Ok(Layout {
+            schema: table.schema.clone(),
+            event_time: table.event_time,
+            tlc,
+            notation: Notation {
+                timezone: table.timezone,
+                date_order: choice(table, "date_order", &date_orders)?
+                    .or(tlc.then_some(DateOrder::MonthFirst)),
+                epoch_nanos: choice(table, "epoch_unit", &epoch_units)?,
+                decimal_comma: choice(table, "decimal_separator", &[(".", false), (",", true)])?,
+            },
+            delimiter: choice(table, "delimiter", &delimiters)?,
+            headerless: choice(table, "header", &[("true", false), ("false", true)])?
+                .unwrap_or(false),
+        })
+    }
+
+    /// A layout that asks for no column and knows the TLC's habits, for reading without a job.
+    pub fn undeclared() -> Layout {
+        Layout {
+            tlc: true,
+            ..Layout::default()
+        }
+    }
+
+    /// The index of the column `name`, which is added as text unless it is there already.
+    pub fn include(&mut self, name: &str) -> usize {
+        let columns = &mut self.schema.columns;
+        columns
+            .iter()
+            .position(|column| same_name(&column.name, name))
+            .unwrap_or_else(|| {
+                columns.push(Column::new(name, Type::Text));
+                columns.len() - 1
+            })
+    }
+
+    /// The names under which an input may hold `column`, best first.
+    pub fn spellings<'a>(&self, column: &'a Column) -> impl Iterator<Item = &'a str> + use<'a> {
+        let preset: &[&str] = if self.tlc {
+            tlc::spellings(&column.name)
+        } else {
+            &[]
+        };
+        [column.name.as_str()]
+            .into_iter()
+            .chain(preset.iter().copied())
+    }
+
+    /// Where `column` is among an input's `names`.
+    pub fn find(&self, column: &Column, names: &[String]) -> Option<usize> {
+        self.spellings(column).find_map(|wanted| {
+            let exact = names.iter().position(|name| name == wanted);
+            exact.or_else(|| names.iter().position(|name| same_name(name, wanted)))
+        })
+    }
+
+    /// Where each column is among the `names` of the file `source`.
+    pub fn bind(&self, names: &[String], source: &str) -> Result<Vec<usize>, InputError> {
+        let find = |column| {
+            self.find(column, names)
+                .ok_or_else(|| self.lacks(column, names, source))
+        };
+        self.schema.columns.iter().map(find).collect()
+    }
+
+    fn lacks(&self, column: &Column, names: &[String], source: &str) -> InputError {
+        let wanted = &column.name;
+        let added: Vec<_> = tlc::added_names(names).collect();
+        let mut known: Vec<_> = names.iter().map(String::as_str).collect();
+        let mut message = format!(
+            "{source} has no column `{wanted}`; its columns are {}",
+            known.join(", ").escape_debug()
+        );
+        if self.tlc && !added.is_empty() {
+            message += &format!("; the tlc preset adds {}", added.join(", "));
+            known.extend(&added);
+        }
+        if added.iter().any(|name| same_name(name, wanted)) {
+            message += "\nhelp: declare the table WITH (preset = 'tlc')";
+        } else if let Some(nearest) = spelling::nearest(wanted, known) {
+            message += &format!("\nhelp: did you mean `{nearest}`?");
+        }
+        InputError::Usage(message)
+    }
+}
+
+fn same_name(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        a.eq_ignore_ascii_case(b)
+    } else {
+        a.to_lowercase() == b.to_lowercase()
+    }
+}
+
+/// The meaning of the table's option `key`, if it is given.
+fn choice<T: Copy>(
+    table: &Table,
+    key: &str,
+    choices: &[(&str, T)],
+) -> Result<Option<T>, InputError> {
+    let Some(given) = table.options.get(key) else {
+        return Ok(None);
+    };
+    match choices
+        .iter()
+        .find(|(word, _)| word.eq_ignore_ascii_case(given))
+    {
+        Some(&(_, meaning)) => Ok(Some(meaning)),
+        None => {
+            let words: Vec<_> = choices
+                .iter()
+                .map(|(word, _)| format!("'{word}'"))
+                .collect();
+            Err(InputError::Usage(format!(
+                "table `{}`: {key} cannot be '{given}'; use one of {}",
+                table.name,
+                words.join(" ")
+            )))
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Where rows come from and where results go.
+//!
+//! Every format is a `Source` of typed rows that remember their line. Sources wrap one another
+//! (several files, then a sort), a `Timeline` releases their rows at the right pace, and
+//! [`Intake`] decides which of them count.
+
+pub mod csv;
+mod error;
+mod files;
+mod intake;
+mod json;
+mod layout;
+mod lookups;
+mod options;
+mod pacer;
+mod parquet;
+mod pull;
+mod replay;
+mod rows;
+mod shard;
+mod sort;
+mod source;
+mod text_blocks;
+mod timeline;
+mod tlc;
+mod values;
+mod wall_clock;
+
+pub use error::InputError;
+pub use files::column_names;
+pub use intake::{Accepted, Intake, IntakeOptions, Next};
+pub use lookups::read_lookups;
+pub use options::{InputSpec, Location, Order, Speed};
+pub use replay::{Replay, ReplayOptions};
+pub use shard::Shard;
+pub use wall_clock::WallClock;

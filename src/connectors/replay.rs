@@ -1,0 +1,133 @@
+//! A file's rows as JSON, at their own pace, with no job to say what they hold.
+
+use std::path::{Path, PathBuf};
+
+use fogline_operators::Type;
+
+use super::files::{self, Files};
+use super::json::Encoder;
+use super::layout::Layout;
+use super::source::Source;
+use super::timeline::{Event, Sorting, Timeline, Track};
+use super::values::{Cells, DateOrder, is_calendar_time};
+use super::{InputError, Order, Shard, Speed, tlc};
+
+#[derive(Clone, Debug, Default)]
+pub struct ReplayOptions {
+    pub order: Order,
+    pub speed: Speed,
+    pub shard: Option<Shard>,
+    pub shard_by: Option<String>,
+    /// By default a trip's dropoff time, or else the first column that holds dates.
+    pub event_time: Option<String>,
+}
+
+pub struct Replay {
+    timeline: Timeline,
+    encoder: Encoder,
+    paths: Vec<PathBuf>,
+    shard: Option<Shard>,
+    shard_column: Option<usize>,
+    rejected: u64,
+}
+
+impl Replay {
+    pub fn open(path: &Path, options: &ReplayOptions) -> Result<Self, InputError> {
+        let paths = files::expand(path)?;
+        if !paths[0].is_file() {
+            return Err(InputError::Usage(format!(
+                "{} is not a regular file, and replay must read it twice",
+                path.display()
+            )));
+        }
+        let mut layout = discover(&paths, options.event_time.as_deref())?;
+        if layout.event_time.is_none() && options.speed != Speed::Max {
+            return Err(InputError::Usage(format!(
+                "{} has no column of dates to pace by; name one with --event-time",
+                path.display()
+            )));
+        }
+        let shard_column = options.shard_by.as_deref().map(|name| layout.include(name));
+        let scratch_dir = std::env::temp_dir();
+        let track = Track::files(&paths, &layout, Sorting::new(options.order, &scratch_dir))?;
+        Ok(Replay {
+            timeline: Timeline::new(vec![track], options.speed),
+            encoder: Encoder::new(layout.schema),
+            paths,
+            shard: options.shard,
+            shard_column,
+            rejected: 0,
+        })
+    }
+
+    /// One JSON object for each row that is now due, or `None` at the end. Blocks only briefly.
+    pub fn next_rows(&mut self) -> Result<Option<Vec<Vec<u8>>>, InputError> {
+        let chunk = match self.timeline.step()? {
+            Event::Chunk(_, chunk) => chunk,
+            Event::Waiting | Event::Ended(_) => return Ok(Some(Vec::new())),
+            Event::Done => return Ok(None),
+        };
+        for bad in chunk
+            .rejected
+            .iter()
+            .filter(|row| self.shard.is_none_or(|shard| shard.owns_line(row.origin)))
+        {
+            if self.rejected == 0 {
+                bad.warn(self.paths[bad.origin.input()].display());
+            }
+            self.rejected += 1;
+        }
+        let rows = match self.shard {
+            _ if chunk.rows.is_empty() => return Ok(Some(Vec::new())),
+            Some(shard) => chunk
+                .rows
+                .filter(&shard.select(&chunk.rows, self.shard_column)),
+            None => chunk.rows,
+        };
+        Ok(Some(self.encoder.encode(rows.with_origins())))
+    }
+
+    /// How many rows could not be read so far.
+    pub fn rejected(&self) -> u64 {
+        self.rejected
+    }
+}
+
+/// Every column of the first file. Only times are parsed: the rest is for the receiver to judge.
+fn discover(paths: &[PathBuf], event_time: Option<&str>) -> Result<Layout, InputError> {
+    let names = files::column_names(&paths[0])?;
+    let mut layout = Layout::undeclared();
+    for name in names.iter().filter(|name| !name.is_empty()) {
+        layout.include(name);
+    }
+    let trip_times = tlc::TIMES
+        .into_iter()
+        .filter(|time| names.iter().any(|name| name == time));
+    let trip_times: Vec<_> = trip_times.map(|time| layout.include(time)).collect();
+    if !trip_times.is_empty() {
+        layout.notation.date_order = Some(DateOrder::MonthFirst);
+    }
+    layout.event_time = match (event_time, trip_times.first()) {
+        (Some(name), _) => Some(layout.include(name)),
+        (None, Some(&column)) => Some(column),
+        (None, None) => first_dates(paths, &layout)?,
+    };
+    for column in trip_times.into_iter().chain(layout.event_time) {
+        layout.schema.columns[column].ty = Type::Timestamp;
+    }
+    Ok(layout)
+}
+
+/// The first column in which most of the first rows are dates.
+fn first_dates(paths: &[PathBuf], layout: &Layout) -> Result<Option<usize>, InputError> {
+    let rows = Files::open(paths, layout)?.read()?.unwrap_or_default().rows;
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    let holds_dates = |&column: &usize| {
+        let cells = Cells::untyped(rows.column(column));
+        let is_date = |&row: &usize| cells.get(row).is_some_and(is_calendar_time);
+        (0..rows.len()).filter(is_date).count() * 2 > rows.len()
+    };
+    Ok((0..layout.schema.columns.len()).find(holds_dates))
+}

@@ -1,0 +1,77 @@
+use std::sync::Arc;
+
+use arrow_array::TimestampMicrosecondArray;
+
+use crate::connectors::rows::Origin;
+
+use super::*;
+
+struct Listed(Rows);
+
+impl Source for Listed {
+    fn read(&mut self) -> Result<Option<Chunk>, InputError> {
+        Ok((!self.0.is_empty()).then(|| self.0.take_front(self.0.len().min(2500)).into()))
+    }
+}
+
+fn listed(times: &[i64]) -> Box<dyn Source> {
+    let origins = (0..times.len() as u64).map(|line| Origin::new(0, line));
+    let times = Arc::new(TimestampMicrosecondArray::from(times.to_vec()));
+    Box::new(Listed(Rows::new(vec![times], origins.collect())))
+}
+
+fn drain(source: &mut dyn Source) -> Result<Vec<(i64, u64)>, InputError> {
+    let mut all = Vec::new();
+    while let Some(Chunk { rows, .. }) = source.read()? {
+        all.extend(
+            rows.times(0)
+                .iter()
+                .copied()
+                .zip(rows.origins().map(Origin::line)),
+        );
+    }
+    Ok(all)
+}
+
+#[test]
+fn the_sort_is_stable_in_memory_and_through_disk() {
+    let scratch = tempfile::tempdir().unwrap();
+    for seed in 0..24 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (spread, drift) = ([1, 5, 1 << 40][rng.usize(..3)], rng.i64(-1..=1));
+        let times: Vec<_> = (0..rng.i64(6000..15_000))
+            .map(|row| row * drift + rng.i64(0..spread))
+            .collect();
+        let mut expected: Vec<_> = times.iter().copied().zip(0..).collect();
+        expected.sort_unstable();
+
+        let spills = seed % 3 > 0;
+        let mut sorter = Sorter::new(
+            listed(&times),
+            0,
+            scratch.path(),
+            if spills { 1 } else { RUN_BYTES },
+        );
+        assert!(drain(&mut sorter).unwrap() == expected, "seed {seed}");
+        assert_eq!(sorter.merge.is_some(), spills, "seed {seed}");
+    }
+}
+
+#[test]
+fn presumed_order_is_checked_within_and_between_chunks() {
+    let sorted: Vec<i64> = (0..5000).collect();
+    assert_eq!(
+        drain(&mut Presorted::new(listed(&sorted), 0))
+            .unwrap()
+            .len(),
+        5000
+    );
+    for place in [1, 2500, 4999] {
+        let mut times = sorted.clone();
+        times[place] = -1;
+        assert!(matches!(
+            drain(&mut Presorted::new(listed(&times), 0)),
+            Err(InputError::Unsorted)
+        ));
+    }
+}

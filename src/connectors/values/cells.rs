@@ -1,0 +1,49 @@
+//! Values as text, spelt as `CAST(value AS VARCHAR)` spells them.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryArray};
+use arrow_schema::DataType;
+use fogline_operators::expr::to_text;
+use fogline_operators::{Batch, Schema, Type};
+
+/// The text of each value in one column.
+pub struct Cells(BinaryArray);
+
+impl Cells {
+    /// One for each column of `schema`. Further columns of `batch` are left out.
+    pub fn of_batch(schema: &Schema, batch: &Batch) -> Vec<Self> {
+        let columns = schema.columns.iter().zip(batch.columns());
+        columns
+            .map(|(column, array)| Cells::new(array, column.ty))
+            .collect()
+    }
+
+    /// For an array of any [`Type`]. Without the type, a date shows its midnight.
+    pub fn untyped(array: &ArrayRef) -> Self {
+        let ty = match *array.data_type() {
+            DataType::Boolean => Type::Boolean,
+            DataType::Int64 => Type::BIGINT,
+            DataType::Float64 => Type::Double,
+            DataType::Decimal128(precision, scale) => Type::Decimal {
+                precision,
+                scale: scale as u8,
+            },
+            DataType::Timestamp(..) => Type::Timestamp,
+            _ => Type::Text,
+        };
+        Cells::new(array, ty)
+    }
+
+    fn new(array: &ArrayRef, ty: Type) -> Self {
+        let texts = to_text(array, ty);
+        match texts.as_string_opt::<i32>() {
+            Some(texts) => Cells(texts.clone().into()),
+            None => Cells(texts.as_binary().clone()),
+        }
+    }
+
+    /// `None` for NULL.
+    pub fn get(&self, row: usize) -> Option<&[u8]> {
+        self.0.is_valid(row).then(|| self.0.value(row))
+    }
+}

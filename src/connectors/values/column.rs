@@ -1,0 +1,214 @@
+//! Parses text straight into one column's buffer.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::builder::StringBuilder;
+use arrow_array::{
+    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, TimestampMicrosecondArray,
+};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
+use fogline_operators::Type;
+
+use super::timestamp::{self, PlainTimestamps};
+use super::{Notation, Problem, number};
+
+const DAY: i64 = 86_400_000_000;
+
+/// What tools write for a missing value. In a text column these are just text.
+const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "null", "none", "\\n", "-"];
+
+pub struct ColumnBuilder {
+    values: Values,
+    /// Listed apart, so that a value that is present costs nothing here.
+    null_rows: Vec<usize>,
+    notation: Notation,
+}
+
+enum Values {
+    Boolean(Vec<bool>),
+    Integer(Vec<i64>, u8),
+    Double(Vec<f64>),
+    Decimal(Vec<i128>, u8, u8),
+    Date(Vec<i64>),
+    Timestamp(Vec<i64>, PlainTimestamps),
+    Text(StringBuilder),
+}
+
+impl ColumnBuilder {
+    pub fn new(ty: Type, notation: Notation, rows: usize) -> Self {
+        let values = match ty {
+            Type::Boolean => Values::Boolean(Vec::with_capacity(rows)),
+            Type::Integer { bits } => Values::Integer(Vec::with_capacity(rows), bits),
+            Type::Double => Values::Double(Vec::with_capacity(rows)),
+            Type::Decimal { precision, scale } => {
+                Values::Decimal(Vec::with_capacity(rows), precision, scale)
+            }
+            Type::Date => Values::Date(Vec::with_capacity(rows)),
+            Type::Timestamp => {
+                Values::Timestamp(Vec::with_capacity(rows), PlainTimestamps::default())
+            }
+            Type::Text => Values::Text(StringBuilder::with_capacity(rows, 0)),
+            Type::Bytes => unreachable!("a table cannot declare aggregate state"),
+        };
+        ColumnBuilder {
+            values,
+            null_rows: Vec::new(),
+            notation,
+        }
+    }
+
+    /// Appends fields of `text` for as long as they have their type's commonest spelling, and
+    /// returns how many that was. The next one needs [`ColumnBuilder::push`].
+    #[inline]
+    pub fn extend_plain(
+        &mut self,
+        text: &[u8],
+        fields: impl Iterator<Item = Range<usize>>,
+    ) -> usize {
+        #[inline]
+        fn extend<T>(values: &mut Vec<T>, more: impl Iterator<Item = T>) -> usize {
+            let before = values.len();
+            more.for_each(|value| values.push(value));
+            values.len() - before
+        }
+        match &mut self.values {
+            Values::Integer(values, bits) => {
+                let read = |field| {
+                    number::short_integer(text, field).filter(|&value| number::fits(value, *bits))
+                };
+                extend(values, fields.map_while(read))
+            }
+            Values::Double(values) => {
+                let read = |field: Range<usize>| {
+                    number::short_double(text, field.clone())
+                        .or_else(|| fast_float2::parse(&text[field]).ok())
+                };
+                extend(values, fields.map_while(read))
+            }
+            Values::Timestamp(values, plain) => {
+                extend(values, fields.map_while(|field| plain.read(&text[field])))
+            }
+            _ => 0,
+        }
+    }
+
+    /// Appends a value in any spelling. If there is a problem, it appends NULL.
+    pub fn push(&mut self, text: &[u8]) -> Result<(), Problem> {
+        let outcome = self.parse(text);
+        if outcome.is_err() {
+            self.push_null();
+            let is_marker =
+                |marker: &&str| text.trim_ascii().eq_ignore_ascii_case(marker.as_bytes());
+            if MISSING.iter().any(is_marker) || text.trim_ascii().eq_ignore_ascii_case(b"nan") {
+                return Ok(());
+            }
+        }
+        outcome
+    }
+
+    pub fn push_null(&mut self) {
+        fn pad<T: Default>(values: &mut Vec<T>) -> usize {
+            values.push(T::default());
+            values.len() - 1
+        }
+        let row = match &mut self.values {
+            Values::Boolean(values) => pad(values),
+            Values::Integer(values, _) | Values::Date(values) | Values::Timestamp(values, _) => {
+                pad(values)
+            }
+            Values::Double(values) => pad(values),
+            Values::Decimal(values, ..) => pad(values),
+            Values::Text(values) => return values.append_null(),
+        };
+        self.null_rows.push(row);
+    }
+
+    /// Whether the value in `row`, which must be the latest, is NULL. Not for text.
+    pub fn ends_with_null(&self, row: usize) -> bool {
+        self.null_rows.last() == Some(&row)
+    }
+
+    pub fn finish(self) -> ArrayRef {
+        let nulls = |rows| {
+            (!self.null_rows.is_empty()).then(|| {
+                let mut valid = BooleanBufferBuilder::new(rows);
+                valid.append_n(rows, true);
+                self.null_rows
+                    .iter()
+                    .for_each(|&row| valid.set_bit(row, false));
+                NullBuffer::new(valid.finish())
+            })
+        };
+        match self.values {
+            Values::Boolean(values) => {
+                let nulls = nulls(values.len());
+                Arc::new(BooleanArray::new(values.into(), nulls))
+            }
+            Values::Integer(values, _) => {
+                let nulls = nulls(values.len());
+                Arc::new(Int64Array::new(values.into(), nulls))
+            }
+            Values::Double(values) => {
+                let nulls = nulls(values.len());
+                Arc::new(Float64Array::new(values.into(), nulls))
+            }
+            Values::Decimal(values, precision, scale) => {
+                let nulls = nulls(values.len());
+                Arc::new(
+                    Decimal128Array::new(values.into(), nulls)
+                        .with_data_type(Type::Decimal { precision, scale }.arrow()),
+                )
+            }
+            Values::Date(values) | Values::Timestamp(values, _) => {
+                let nulls = nulls(values.len());
+                Arc::new(TimestampMicrosecondArray::new(values.into(), nulls))
+            }
+            Values::Text(mut values) => Arc::new(values.finish()),
+        }
+    }
+
+    fn parse(&mut self, text: &[u8]) -> Result<(), Problem> {
+        let notation = &self.notation;
+        let trimmed = text.trim_ascii();
+        let numeral = || match notation.decimal_comma {
+            Some(true) => Cow::Owned(number::with_decimal_point(trimmed)),
+            _ => Cow::Borrowed(trimmed),
+        };
+        match &mut self.values {
+            Values::Boolean(values) => values.push(boolean(trimmed)?),
+            Values::Integer(values, bits) => values.push(number::integer(&numeral(), *bits)?),
+            Values::Double(values) => values.push(number::double(&numeral())?),
+            Values::Decimal(values, precision, scale) => {
+                values.push(number::decimal(&numeral(), *precision, *scale)?)
+            }
+            Values::Date(values) => {
+                values.push(timestamp::timestamp(trimmed, notation)?.div_euclid(DAY) * DAY)
+            }
+            Values::Timestamp(values, plain) => values.push(match plain.read(trimmed) {
+                Some(time) => time,
+                None => timestamp::timestamp(trimmed, notation)?,
+            }),
+            Values::Text(values) => {
+                values.append_value(str::from_utf8(text).map_err(|_| Problem::NotUtf8)?)
+            }
+        }
+        Ok(())
+    }
+}
+
+fn boolean(text: &[u8]) -> Result<bool, Problem> {
+    let is_one_of = |words: [&str; 5]| {
+        words
+            .iter()
+            .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    if is_one_of(["true", "t", "yes", "y", "1"]) {
+        Ok(true)
+    } else if is_one_of(["false", "f", "no", "n", "0"]) {
+        Ok(false)
+    } else {
+        Err(Problem::NotBoolean)
+    }
+}

@@ -1,0 +1,52 @@
+//! Values as text: every format that is not typed reads and writes them through here.
+
+mod cells;
+mod column;
+mod number;
+mod rows;
+mod timestamp;
+
+use chrono_tz::Tz;
+
+pub use cells::Cells;
+pub use column::ColumnBuilder;
+pub use number::fits;
+pub use rows::RowsBuilder;
+pub use timestamp::{DateOrder, TIMESTAMPS, date_order_evidence, in_zone, is_calendar_time};
+
+/// How an input writes numbers and dates, where the text alone cannot tell.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Notation {
+    /// The zone that times with an offset are converted to.
+    pub timezone: Tz,
+    pub date_order: Option<DateOrder>,
+    /// The nanoseconds in one unit of a timestamp that is a plain number.
+    pub epoch_nanos: Option<i64>,
+    pub decimal_comma: Option<bool>,
+}
+
+/// Why some text is not a value. Each message completes a sentence that starts with the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    #[error("is not a number")]
+    NotNumber,
+    #[error("is not a number; for decimal commas set decimal_separator = ','")]
+    DecimalComma,
+    #[error("is not a whole number")]
+    NotWhole,
+    #[error("is out of range")]
+    OutOfRange,
+    #[error("is neither true nor false")]
+    NotBoolean,
+    #[error("is not UTF-8")]
+    NotUtf8,
+    #[error("is not a date or time")]
+    NotTime,
+    #[error("could have the day or the month first; set date_order = 'dmy' or 'mdy'")]
+    DayOrMonth,
+    #[error("has no evident unit; set epoch_unit = 's', 'ms', 'us' or 'ns'")]
+    EpochUnit,
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,153 @@
+//! Reading numbers.
+
+use std::ops::Range;
+
+use super::Problem;
+
+const ONES: u64 = 0x0101_0101_0101_0101;
+const HIGH_BITS: u64 = 0x80 * ONES;
+const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+
+/// Up to eight digits, read as one word: fields vary in length, so a loop would mispredict.
+#[inline]
+pub fn short_integer(text: &[u8], field: Range<usize>) -> Option<i64> {
+    digits_value(right_aligned(text, field)?).map(i64::from)
+}
+
+/// Up to eight bytes of digits and one point, read as one word.
+#[inline]
+pub fn short_double(text: &[u8], field: Range<usize>) -> Option<f64> {
+    let length = field.len();
+    let word = right_aligned(text, field)?;
+    let unlike_point = word ^ (u64::from(b'.' ^ b'0') * ONES);
+    let points = unlike_point.wrapping_sub(ONES) & !unlike_point & HIGH_BITS;
+    // With no point, both masks are empty and the word stays as it is.
+    let point = points & points.wrapping_neg();
+    let through_point = (point << 1).wrapping_sub(u64::from(point != 0));
+    let digits = word & !through_point | (word << 8) & through_point;
+    let decimals = point.leading_zeros() as usize / 8 % 8;
+    if length == 1 && point != 0 {
+        return None;
+    }
+    // Both sides are exact, so the quotient is correctly rounded.
+    Some(f64::from(digits_value(digits)?) / POWERS_OF_TEN[decimals])
+}
+
+/// The field's bytes less `'0'`, last byte highest, behind leading zeros.
+#[inline]
+fn right_aligned(text: &[u8], field: Range<usize>) -> Option<u64> {
+    if !(1..=8).contains(&field.len()) {
+        return None;
+    }
+    let word = u64::from_le_bytes(*text.get(field.start..)?.first_chunk()?);
+    Some((word ^ (u64::from(b'0') * ONES)) << (8 * (8 - field.len())))
+}
+
+/// Whether every byte of `word` is at most nine.
+#[inline]
+pub fn all_digits(word: u64) -> bool {
+    (word | word.wrapping_add(0x76 * ONES)) & HIGH_BITS == 0
+}
+
+#[inline]
+fn digits_value(word: u64) -> Option<u32> {
+    if !all_digits(word) {
+        return None;
+    }
+    let pairs = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32)
+}
+
+pub fn double(text: &[u8]) -> Result<f64, Problem> {
+    fast_float2::parse(text).map_err(|_| not_a_number(text))
+}
+
+pub fn fits(value: i64, bits: u8) -> bool {
+    matches!(value >> (bits - 1), 0 | -1)
+}
+
+/// Takes `2.0` and `1e3` too, as tools write counts that may be missing as floating point.
+pub fn integer(text: &[u8], bits: u8) -> Result<i64, Problem> {
+    match scaled(text, 0)? {
+        Scaled { exact: false, .. } => Err(Problem::NotWhole),
+        Scaled { value, .. } => i64::try_from(value)
+            .ok()
+            .filter(|&value| fits(value, bits))
+            .ok_or(Problem::OutOfRange),
+    }
+}
+
+pub fn decimal(text: &[u8], precision: u8, scale: u8) -> Result<i128, Problem> {
+    let value = scaled(text, scale)?.value;
+    let in_range = value.unsigned_abs() < 10u128.saturating_pow(precision.into());
+    in_range.then_some(value).ok_or(Problem::OutOfRange)
+}
+
+pub struct Scaled {
+    pub value: i128,
+    /// Whether nothing was rounded away.
+    pub exact: bool,
+}
+
+/// The number times ten to the `scale`, rounded half away from zero.
+pub fn scaled(text: &[u8], scale: u8) -> Result<Scaled, Problem> {
+    let (negative, unsigned) = match text {
+        [b'-', rest @ ..] => (true, rest),
+        [b'+', rest @ ..] | rest => (false, rest),
+    };
+    let (mantissa, exponent) = split_once(unsigned, |byte| matches!(byte, b'e' | b'E'));
+    let exponent: i16 = match exponent {
+        None => 0,
+        Some(exponent) => str::from_utf8(exponent)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .ok_or(Problem::NotNumber)?,
+    };
+    let (whole, fraction) = split_once(mantissa, |byte| byte == b'.');
+    let digits = whole.iter().chain(fraction.unwrap_or_default());
+    if digits.clone().next().is_none() || !digits.clone().all(u8::is_ascii_digit) {
+        return Err(not_a_number(text));
+    }
+
+    let mut places_left = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
+    let (mut value, mut exact) = (Some(0u128), true);
+    for digit in digits.map(|digit| digit - b'0') {
+        if places_left > 0 {
+            value = value.and_then(|value| value.checked_mul(10)?.checked_add(digit.into()));
+        } else {
+            exact &= digit == 0;
+            value =
+                value.and_then(|value| value.checked_add((places_left == 0 && digit >= 5).into()));
+        }
+        places_left -= 1;
+    }
+    let padding = 10u128.saturating_pow(places_left.max(0) as u32);
+    let value = value
+        .and_then(|value| i128::try_from(value.checked_mul(padding)?).ok())
+        .ok_or(Problem::OutOfRange)?;
+    Ok(Scaled {
+        value: if negative { -value } else { value },
+        exact,
+    })
+}
+
+fn split_once(text: &[u8], is_mark: impl Fn(u8) -> bool) -> (&[u8], Option<&[u8]>) {
+    match text.iter().position(|&byte| is_mark(byte)) {
+        Some(mark) => (&text[..mark], Some(&text[mark + 1..])),
+        None => (text, None),
+    }
+}
+
+fn not_a_number(text: &[u8]) -> Problem {
+    match fast_float2::parse::<f64, _>(with_decimal_point(text)) {
+        Ok(_) if text.contains(&b',') => Problem::DecimalComma,
+        _ => Problem::NotNumber,
+    }
+}
+
+pub fn with_decimal_point(text: &[u8]) -> Vec<u8> {
+    text.iter()
+        .map(|&byte| if byte == b',' { b'.' } else { byte })
+        .collect()
+}
