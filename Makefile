@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv
 TOOLS := $(VENV)/.installed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install bench-run
 
 demo:
 	cargo run --locked -- demo $(ARGS)
@@ -28,3 +28,7 @@ $(TOOLS): tests/requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@
+
+bench-run: $(TOOLS)
+	cargo build --locked --release
+	$(VENV)/bin/python benches/run_vs_duckdb.py $(ARGS)
