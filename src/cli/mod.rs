@@ -7,11 +7,15 @@ mod exit;
 mod fog;
 mod forget;
 mod init;
+mod job;
 mod logging;
 mod pin;
 mod policy;
+mod replay;
 mod role;
+mod run;
 mod status;
+mod stop;
 mod table;
 mod text_file;
 
@@ -20,12 +24,15 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 pub use exit::Usage;
+use job::load_job;
 
 /// Live stream processing across edge, fog and cloud, within an uplink budget.
 #[derive(Parser)]
 #[command(name = "fogline", version)]
 enum Command {
+    Run(run::Args),
     Fog(fog::Args),
+    Replay(replay::Args),
     Status(status::Args),
     Pin(pin::Args),
     Forget(forget::Args),
@@ -37,7 +44,9 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Run(args) => run::run(args),
             Self::Fog(args) => fog::run(args),
+            Self::Replay(args) => replay::run(args),
             Self::Status(args) => status::run(args),
             Self::Pin(args) => pin::run(args),
             Self::Forget(args) => forget::run(args),

@@ -1,0 +1,152 @@
+//! `fogline run`: a whole job in one process.
+
+mod results;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::bail;
+
+use crate::connectors::{
+    InputError, InputSpec, Intake, IntakeOptions, Next, Order, WallClock, read_lookups,
+};
+use crate::engine::Local;
+use crate::graph::Job;
+
+use super::stop::Stop;
+use super::{Usage, load_job};
+use results::Results;
+
+/// Run a job in this process, on files or a socket
+#[derive(clap::Args)]
+pub struct Args {
+    /// The SQL file
+    #[arg(value_name = "JOB.sql")]
+    job: PathBuf,
+    /// Where a table's rows come from: a file, a folder, or a tcp:// endpoint to bind
+    #[arg(long, value_name = "TABLE=FILE", num_args = 1..)]
+    input: Vec<InputSpec>,
+    /// Read files in `event-time` or `file` order
+    #[arg(long, default_value_t)]
+    order: Order,
+    /// Write each query to DIR/NAME.csv instead of printing it
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Default)]
+struct Tally {
+    accepted: u64,
+    late: u64,
+    rejected: u64,
+    failures: u64,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let job = Arc::new(load_job(&args.job)?);
+    check_inputs(&job, &args.input)?;
+    let options = IntakeOptions {
+        inputs: args.input.clone(),
+        order: args.order,
+        side_dir: args.out.clone(),
+        ..IntakeOptions::default()
+    };
+    let stop = Stop::on_signals()?;
+
+    // Sorted files are common and need no sort. Others mostly give themselves away in their first
+    // rows, and starting again costs nothing but the time spent.
+    if args.order == Order::EventTime && args.input.iter().all(InputSpec::can_be_read_twice) {
+        let intake = Intake::open_presorted(&job, &options, WallClock::local())?;
+        match execute(&job, &args, intake, &stop) {
+            Err(error) if matches!(error.downcast_ref(), Some(InputError::Unsorted)) => {}
+            outcome => return outcome,
+        }
+    }
+    execute(
+        &job,
+        &args,
+        Intake::open(&job, &options, None, WallClock::local())?,
+        &stop,
+    )
+}
+
+fn check_inputs(job: &Job, inputs: &[InputSpec]) -> anyhow::Result<()> {
+    // A misspelt table is the likelier mistake, and has the better message.
+    InputSpec::check_tables(job, inputs)?;
+    let mut read = job
+        .tables()
+        .iter()
+        .filter(|table| job.source(table.key).is_some());
+    match read.find(|table| !inputs.iter().any(|input| input.feeds(table))) {
+        Some(table) => Err(Usage(format!(
+            "table `{0}` has no input; add --input {0}=FILE",
+            table.name
+        ))
+        .into()),
+        None => Ok(()),
+    }
+}
+
+fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyhow::Result<()> {
+    let live = args.input.iter().any(InputSpec::is_live);
+    let mut engine = Local::new(job.clone(), &read_lookups(job, &args.input)?)?;
+    let mut results = Results::create(job, args.out.as_deref(), &args.input)?;
+    let mut tally = Tally::default();
+
+    while !stop.is_requested() {
+        match intake.next()? {
+            Next::Rows(rows) => {
+                let watermark = rows.watermark();
+                engine.push(rows.table, &rows.batch, watermark)?;
+                tally.accepted += rows.batch.rows() as u64;
+                tally.late += rows.late;
+                tally.rejected += rows.rejected;
+                results.write(engine.take_results())?;
+                if live {
+                    results.publish()?;
+                }
+            }
+            Next::Idle => {}
+            Next::Done => {
+                engine.finish()?;
+                results.write(engine.take_results())?;
+                break;
+            }
+        }
+    }
+    results.publish()?;
+    tally.failures = engine.take_failures();
+    tally.report(args);
+    if stop.is_requested() && !live {
+        bail!("stopped before the end of the input; the results are incomplete");
+    }
+    Ok(())
+}
+
+impl Tally {
+    fn report(&self, args: &Args) {
+        let Tally {
+            accepted,
+            late,
+            rejected,
+            failures,
+        } = self;
+        tracing::info!("{accepted} rows accepted, {late} late, {rejected} rejected");
+        for (_, file) in [(late, "_late.csv"), (rejected, "_rejected.csv")]
+            .into_iter()
+            .filter(|(count, _)| **count > 0)
+        {
+            match &args.out {
+                Some(dir) => tracing::warn!("rows were set aside in {}", dir.join(file).display()),
+                None => tracing::warn!(
+                    "rows were set aside; with --out DIR they are listed in DIR/{file}"
+                ),
+            }
+        }
+        if *failures > 0 {
+            tracing::warn!(
+                "{failures} expressions failed (an overflow or a bad cast) and gave NULL"
+            );
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Tests of the product from outside, in one binary because linking is slow.
+
+mod cases;
+mod inputs;
+mod support;

@@ -1,0 +1,4 @@
+//! What several topics need.
+
+pub mod answers;
+pub mod shared;

@@ -1,0 +1,21 @@
+//! The real data and reference answers, which are kept outside the repository.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// The folder, or `None` if the test must be skipped. In CI a missing folder is a failure.
+pub fn dir() -> Option<PathBuf> {
+    let given = env::var_os("FOGLINE_SHARED").unwrap_or_else(|| "../shared".into());
+    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join(given);
+    if dir.join("data").is_dir() {
+        return Some(dir);
+    }
+    let missing = format!("{} has no data; set FOGLINE_SHARED", dir.display());
+    assert!(env::var("CI").as_deref() != Ok("true"), "{missing}");
+    // Straight to the stream, because the test harness swallows what `eprintln!` writes.
+    let _ = std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("skipped: {missing}\n").as_bytes(),
+    );
+    None
+}
