@@ -4,6 +4,7 @@ mod api;
 mod budget;
 mod config;
 mod exit;
+mod explain;
 mod fog;
 mod forget;
 mod init;
@@ -31,6 +32,7 @@ use job::load_job;
 #[command(name = "fogline", version)]
 enum Command {
     Run(run::Args),
+    Explain(explain::Args),
     Fog(fog::Args),
     Replay(replay::Args),
     Status(status::Args),
@@ -45,6 +47,7 @@ impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Run(args) => run::run(args),
+            Self::Explain(args) => explain::run(args),
             Self::Fog(args) => fog::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Status(args) => status::run(args),

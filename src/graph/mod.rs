@@ -1,6 +1,7 @@
 //! The operator graph G, its replicable part Grep, and the cuts through Grep.
 
 mod cuts;
+mod explain;
 mod fingerprint;
 mod grep;
 mod job;
@@ -16,6 +17,7 @@ mod stable_hash;
 mod table;
 
 pub use cuts::{cuts, saturate};
+pub use explain::Explanation;
 pub use fingerprint::table_key;
 pub use grep::{Grep, GrepOp, GrepRole};
 pub use job::Job;

@@ -2,4 +2,5 @@
 
 mod cases;
 mod inputs;
+mod sql;
 mod support;

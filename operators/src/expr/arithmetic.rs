@@ -1,6 +1,6 @@
 //! `+`, `-`, `*`, `/`, `//`, `%`, negation and `abs`.
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, ArrowNativeTypeOp};
 
 use super::cast::fit_integer;
 use super::coerce::{coerce_all, common_type};
@@ -43,6 +43,17 @@ macro_rules! infix {
     };
 }
 
+trait Remainder: Sized {
+    /// As `checked_rem`, which however fails on `MIN % -1` although the answer is 0.
+    fn remainder(self, divisor: Self) -> Option<Self>;
+}
+
+impl<T: ArrowNativeTypeOp> Remainder for T {
+    fn remainder(self, divisor: T) -> Option<T> {
+        (!divisor.is_zero()).then(|| self.mod_wrapping(divisor))
+    }
+}
+
 impl Arithmetic {
     fn kernel(self) -> &'static Kernel {
         match self {
@@ -53,7 +64,7 @@ impl Arithmetic {
             Arithmetic::IntegerDivide => {
                 infix!("//", checked_div, |a, b| (b != 0.0).then(|| a / b))
             }
-            Arithmetic::Remainder => infix!("%", checked_rem, |a, b| Some(a % b)),
+            Arithmetic::Remainder => infix!("%", remainder, |a, b| Some(a % b)),
         }
     }
 }

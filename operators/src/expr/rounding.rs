@@ -125,7 +125,7 @@ fn round_exact(value: i128, from: u8, places: i64, to: u8) -> Option<i128> {
 
 fn round_double(value: f64, places: i64) -> f64 {
     let power = 10f64.powf(places.unsigned_abs() as f64);
-    let (rounded, on_overflow) = if places < 0 {
+    let (rounded, on_overflow) = if places < 0 && value.is_finite() {
         ((value / power).round() * power, 0.0)
     } else {
         ((value * power).round() / power, value)

@@ -1,0 +1,120 @@
+//! Runs `tests/sql/*.case`, whose answers `tests/sql/answers.py` takes from DuckDB.
+//!
+//! A case is a job, then sections:
+//!
+//! - `==== input TABLE`: its rows, in event-time order. One for each table, in the job's order.
+//! - `==== output QUERY`: the header, then the sorted rows.
+//! - `==== expressions TABLE`: lines of `expression => its value for each row`.
+
+use std::fs;
+
+use fogline_operators::Batch;
+
+use super::{compile, data_dir, rows, splits};
+
+const SPLIT_SEEDS: u64 = 20;
+
+/// What differs from the expected answers.
+fn check(text: &str) -> Vec<String> {
+    let mut sections = text.split("\n==== ");
+    let sql = sections.next().unwrap();
+    let job = compile(sql);
+    let (mut inputs, mut answers, mut differences) = (Vec::new(), Vec::new(), Vec::new());
+    for section in sections {
+        let (heading, body) = section.split_once('\n').unwrap();
+        let lines: Vec<_> = body.lines().collect();
+        match heading.split_once(' ').unwrap() {
+            ("input", _) => inputs.push(rows::read(&job.tables()[inputs.len()].schema, &lines)),
+            ("output", _) => {
+                let names = job.queries()[answers.len()]
+                    .schema
+                    .columns
+                    .iter()
+                    .map(|column| &*column.name);
+                assert_eq!(names.collect::<Vec<_>>().join("|"), lines[0], "{heading}");
+                answers.push(lines[1..].to_vec());
+            }
+            ("expressions", table) => {
+                let lines = lines.iter().filter(|line| !line.starts_with("--"));
+                differences
+                    .extend(lines.filter_map(|line| check_expression(sql, table, &inputs, line)));
+            }
+            _ => panic!("unknown section {heading}"),
+        }
+    }
+    assert_eq!(rows::sorted(rows::run(&job, &inputs).0), answers);
+    for seed in 0..SPLIT_SEEDS {
+        assert_eq!(
+            splits::run(&job, &inputs, seed).answers,
+            answers,
+            "seed {seed}"
+        );
+    }
+    differences
+}
+
+fn check_expression(tables: &str, table: &str, inputs: &[Batch], line: &str) -> Option<String> {
+    let (expr, expected) = line.split_once(" => ").unwrap();
+    let actual = match fogline::sql::compile(&format!(
+        "{tables} INSERT INTO q SELECT {expr} FROM {table}"
+    )) {
+        Ok(job) => rows::run(&job.into(), inputs).0[0].join("|"),
+        Err(error) => error.to_string(),
+    };
+    (actual != expected).then(|| format!("{expr}\n  gives {actual}\n  not   {expected}"))
+}
+
+#[test]
+fn every_case_equals_duckdb() {
+    let paths = fs::read_dir(data_dir())
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let cases: Vec<_> = paths
+        .filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "case")
+        })
+        .collect();
+    assert!(!cases.is_empty());
+    let mut differences = Vec::new();
+    for path in cases {
+        println!("{}", path.display());
+        differences.extend(check(&fs::read_to_string(path).unwrap()));
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+#[test]
+fn only_unguarded_failures_are_counted() {
+    let expectations = [
+        ("6 // n", 2),
+        ("6 // n + 1", 2),
+        ("CAST('x' AS INT)", 4),
+        ("TRY_CAST('x' AS INT)", 0),
+        ("CASE WHEN n <> 0 THEN 6 // n END", 0),
+        ("n <> 0 AND 6 % n = 0", 0),
+        ("n = 0 OR 6 % n = 0", 0),
+        ("coalesce(n, 1 // 0)", 1),
+    ];
+    for (expr, failures) in expectations {
+        let job = compile(&format!(
+            "CREATE TABLE t (n INT); INSERT INTO q SELECT {expr} FROM t"
+        ));
+        let input = rows::read(&job.tables()[0].schema, &["0", "3", "NULL", "0"]);
+        assert_eq!(rows::run(&job, &[input]).1, failures, "{expr}");
+    }
+}
+
+#[test]
+fn a_declared_target_names_and_converts_the_columns() {
+    let job = compile(
+        "CREATE TABLE t (x DOUBLE);
+         CREATE TABLE q (whole INT) WITH (format = 'CSV');
+         INSERT INTO q SELECT x FROM t",
+    );
+    assert_eq!(job.tables().len(), 1);
+    assert_eq!(job.queries()[0].schema.columns[0].name, "whole");
+    assert_eq!(job.queries()[0].options["format"], "csv");
+    let input = rows::read(&job.tables()[0].schema, &["2.75"]);
+    assert_eq!(rows::run(&job, &[input]).0, [["3"]]);
+}

@@ -1,0 +1,25 @@
+//! The SQL front end and the engine, in one process.
+
+mod case;
+mod errors;
+mod explain;
+mod limits;
+mod plans;
+mod rows;
+mod splits;
+mod windows;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fogline::graph::Job;
+
+fn compile(sql: &str) -> Arc<Job> {
+    Arc::new(
+        fogline::sql::compile(sql).unwrap_or_else(|error| panic!("{}", error.render("job", sql))),
+    )
+}
+
+fn data_dir() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql")
+}
