@@ -32,8 +32,9 @@ fn golomb_tail(class: u32, order: u32) -> u32 {
     order + class.saturating_sub(1)
 }
 
+/// `count` is under 64.
 fn low_bits(value: u64, count: u32) -> u64 {
-    value & !u64::MAX.unbounded_shl(count)
+    value & ((1 << count) - 1)
 }
 
 #[derive(Default)]
@@ -62,7 +63,7 @@ impl Writer {
     }
 
     /// Values under `2^order` take `order + 1` bits, and an outlier at most twice its own length.
-    #[inline]
+    #[inline(always)]
     pub fn golomb(&mut self, value: u64, order: u32) {
         let class = bit_length(value >> order);
         let tail = golomb_tail(class, order);

@@ -16,6 +16,10 @@ const DOUBLE: u64 = 31;
 /// A distance of this many bits is rounding noise, which more places would not remove.
 const NOISE_BITS: u32 = 8;
 
+/// Adding this leaves the nearest integer in the low bits, much faster than a cast. Beyond 2^51 it
+/// gives a poor point, which the distance makes up for.
+const ROUNDER: f64 = (3_u64 << 51) as f64;
+
 #[derive(Clone, Copy)]
 enum Grid {
     /// Whole multiples of `1 / scale`.
@@ -42,7 +46,9 @@ impl Grid {
     #[inline]
     fn point(self, value: f64) -> i64 {
         match self {
-            Grid::Decimal { scale } => (value * scale + 0.5_f64.copysign(value)) as i64,
+            Grid::Decimal { scale } => (value * scale + ROUNDER)
+                .to_bits()
+                .wrapping_sub(ROUNDER.to_bits()) as i64,
             Grid::Single if value.is_nan() => 0,
             Grid::Single => (value as f32).to_bits().into(),
             Grid::Double => value.to_bits() as i64,

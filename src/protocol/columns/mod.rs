@@ -6,6 +6,7 @@
 mod array;
 mod bits;
 mod dictionary;
+mod divisor;
 mod doubles;
 mod integers;
 mod limit;

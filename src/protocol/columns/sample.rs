@@ -1,6 +1,7 @@
 //! The few values from which the encoder chooses a method, so that choosing costs little.
 
 use super::bits::bit_length;
+use super::divisor::Divisor;
 
 /// Rising positions spread over `0..length`.
 pub fn positions(length: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
@@ -17,22 +18,6 @@ pub fn spread(sample: &[i64]) -> u32 {
     let (front, back) = sample.split_at(sample.len() / 3);
     let pairs = sample.iter().zip(back.iter().chain(front));
     let gaps = pairs.map(|(a, b)| a.abs_diff(*b));
-    let shared = bit_length(common_divisor(gaps.clone())) - 1;
+    let shared = bit_length(Divisor::common(gaps.clone()).value) - 1;
     gaps.map(|gap| bit_length(gap >> shared)).sum()
-}
-
-/// The greatest common divisor, or 1 if all are zero.
-pub fn common_divisor(values: impl Iterator<Item = u64>) -> u64 {
-    let mut divisor = 0;
-    for mut value in values {
-        while divisor != 0 && value % divisor != 0 {
-            (value, divisor) = (divisor, value % divisor);
-        }
-        match divisor {
-            0 => divisor = value,
-            1 => break,
-            _ => {}
-        }
-    }
-    divisor.max(1)
 }

@@ -1,7 +1,7 @@
 //! Integers as `base + step * code`. Every other method ends in this one, or in a constant.
 
 use super::bits::{Reader, Writer, bit_length, fold, golomb_cost, unfold};
-use super::sample::common_divisor;
+use super::divisor::Divisor;
 use crate::protocol::encoding::DecodeError;
 
 #[derive(Clone, Copy)]
@@ -16,7 +16,7 @@ enum Code {
 
 pub struct Scaled {
     least: i64,
-    step: u64,
+    step: Divisor,
     code: Code,
     /// An estimate, for all the values.
     pub bits: u64,
@@ -29,8 +29,8 @@ impl Scaled {
             .fold((i64::MAX, i64::MIN), |(low, high), &value| {
                 (low.min(value), high.max(value))
             });
-        let step = common_divisor(values.iter().map(|value| value.abs_diff(least)));
-        let steps = |value: &i64| value.abs_diff(least) / step;
+        let step = Divisor::common(values.iter().map(|value| value.abs_diff(least)));
+        let steps = |value: &i64| step.divide(value.abs_diff(least));
 
         let width = bit_length(steps(&greatest));
         let rising: Vec<u64> = sample.iter().map(steps).collect();
@@ -68,17 +68,13 @@ impl Scaled {
         };
         out.bits(kind, 2);
         out.bits(parameter.into(), 6);
-        out.signed(self.least.wrapping_add_unsigned(centre * self.step));
-        out.number(self.step - 1);
+        out.signed(self.least.wrapping_add_unsigned(centre * self.step.value));
+        out.number(self.step.value - 1);
 
-        let offsets = values.iter().map(|value| value.abs_diff(self.least));
-        match self.step {
-            1 => self.write_codes(out, offsets),
-            step => self.write_codes(out, offsets.map(|offset| offset / step)),
-        }
-    }
-
-    fn write_codes(&self, out: &mut Writer, codes: impl Iterator<Item = u64>) {
+        let Scaled { least, step, .. } = *self;
+        let codes = values
+            .iter()
+            .map(|value| step.divide(value.wrapping_sub(least) as u64));
         match self.code {
             Code::Fixed { width } => codes.for_each(|code| out.bits(code, width)),
             Code::Rising { order } => codes.for_each(|code| out.golomb(code, order)),
