@@ -140,7 +140,9 @@ impl Cursor {
             let size = HEADER_BYTES + header.body_bytes;
             let end = self.fill(disk, segment, size)?.len().min(size);
             let body = self.ahead.slice(HEADER_BYTES.min(end)..end);
-            match header.with_body(self.spool, body).filter(|_| end == size) {
+            // A renamed segment would put records where no search by seq looks for them.
+            let belongs = |record: &Record| end == size && record.links.seq >= segment.first;
+            match header.with_body(self.spool, body).filter(belongs) {
                 Some(record) => return Ok(Some(record)),
                 None => self.skip(end as u64),
             }

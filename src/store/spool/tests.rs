@@ -225,6 +225,13 @@ fn any_flipped_byte_costs_at_most_its_own_record() {
 }
 
 #[test]
+fn a_renamed_segment_does_not_hide_new_records() {
+    let [old, new] = [filled().1.segments.last().unwrap().first, 9 << 32]
+        .map(|first| Segment { first, size: 0 }.name());
+    assert!(lost_after(|disk| disk.rename(&old, &new)) > 0);
+}
+
+#[test]
 fn damage_while_running_is_reported_once_and_does_not_block_trimming() {
     for seed in 0..300 {
         let (mut rng, (mut disk, mut spool, all)) = (Rng::with_seed(seed), filled());
