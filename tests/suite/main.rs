@@ -1,6 +1,8 @@
 //! Tests of the product from outside, in one binary because linking is slow.
 
+mod batch_size;
 mod cases;
+mod formats;
 mod inputs;
 mod sql;
 mod support;
