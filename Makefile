@@ -21,6 +21,11 @@ lint: $(TOOLS)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy .
 
+.PHONY: fuzz
+FUZZ_SECONDS ?= 30
+fuzz:
+	fuzz/run.sh $(FUZZ_SECONDS)
+
 install:
 	cargo install --locked --path .
 

@@ -1,0 +1,22 @@
+//! A document loads only if it is exactly what was saved, and any outbox state can be recovered.
+#![no_main]
+
+use fogline::protocol::encoding::decode;
+use fogline::store::{Disk, Document, MemoryDisk, Outbox};
+use fogline_fuzz::seal;
+
+const ENVELOPE_BYTES: usize = 22;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut disk = MemoryDisk::new();
+    disk.write("checkpoint", 0, bytes).unwrap();
+    if let Ok(body) = Document::load(&mut disk, Document::Checkpoint) {
+        let sealed = seal(b"FOGLCKPT", &body.unwrap());
+        assert!(bytes.starts_with(&sealed));
+    }
+
+    if let Some(Ok(state)) = bytes.get(ENVELOPE_BYTES..).map(decode) {
+        disk.write("fares.csv", 0, b"zone,fare\nHarb").unwrap();
+        assert_eq!(Outbox::open(disk, state).unwrap().staged_bytes(), 0);
+    }
+});
