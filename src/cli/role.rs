@@ -84,3 +84,35 @@ fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
     let address = addresses.min_by_key(SocketAddr::is_ipv6);
     address.ok_or("expected an address such as 127.0.0.1:7480")
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Role {
+        #[command(flatten)]
+        args: RoleArgs,
+    }
+
+    #[test]
+    fn http_beyond_loopback_needs_a_token_or_insecure() {
+        let token = tempfile::NamedTempFile::new().unwrap();
+        let token_file = format!("--token-file={}", token.path().display());
+        let is_allowed = |flags: &[&str]| {
+            let role = Role::parse_from(["role"].iter().chain(flags));
+            role.args.http().is_ok()
+        };
+        assert!(is_allowed(&["--http=127.0.0.1:0"]));
+        assert!(!is_allowed(&["--http=0.0.0.0:0"]));
+        assert!(is_allowed(&["--http=0.0.0.0:0", "--insecure"]));
+        assert!(
+            !is_allowed(&["--http=0.0.0.0:0", &token_file]),
+            "it is empty"
+        );
+        std::fs::write(&token, "secret\n").unwrap();
+        assert!(is_allowed(&["--http=0.0.0.0:0", &token_file]));
+    }
+}

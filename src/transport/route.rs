@@ -66,18 +66,19 @@ impl Route {
 
     /// An endpoint does not say whose it is, so each trusted key is tried in turn.
     async fn connect(&self) -> Connection {
+        let endpoint = self.endpoint.to_string();
         let mut pause = FIRST_RETRY;
         let mut logged = String::new();
         loop {
             let mut failure = "no upstream key is left".to_owned();
-            for server_key in self.security.server_keys() {
+            for server_key in self.security.keys_to_try(&endpoint) {
                 match self.shake_hands(server_key).await {
                     Ok(connection) => return connection,
                     Err(reason) => failure = reason,
                 }
             }
             if failure != logged {
-                let (endpoint, reason) = (&self.endpoint, failure.escape_debug());
+                let reason = failure.escape_debug();
                 tracing::warn!("cannot connect to {endpoint} yet: {reason}");
                 logged = failure;
             }

@@ -1,7 +1,8 @@
 //! Which addresses a node may use, and whom it trusts there.
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use omq_tokio::endpoint::Host;
 use omq_tokio::{
@@ -22,6 +23,8 @@ struct Curve {
     own: CurveKeypair,
     accept: KeyRing,
     upstream: KeyRing,
+    /// The server key last tried at each endpoint. It outlives the dialers, which come and go.
+    last_tried: Mutex<BTreeMap<String, PublicKey>>,
 }
 
 /// What a listening socket makes of a connected peer.
@@ -44,6 +47,7 @@ impl Security {
                 own: keys::read_own(dir, own_name)?,
                 accept: KeyRing::open(dir.join(keys::ACCEPT_DIR)),
                 upstream: KeyRing::open(dir.join(keys::UPSTREAM_DIR)),
+                last_tried: Mutex::default(),
             })),
             None => None,
         };
@@ -120,6 +124,25 @@ impl Security {
         };
         curve.upstream.refresh();
         curve.upstream.keys().into_iter().map(Some).collect()
+    }
+
+    /// [`Self::server_keys`], from the one that worked at `endpoint` or was being tried there.
+    ///
+    /// With many fogs and a slow link, a dialer may be given up before it has tried them all.
+    pub(super) fn keys_to_try(&self, endpoint: &str) -> impl Iterator<Item = Option<PublicKey>> {
+        let last_tried = || {
+            let last_tried = &self.curve.as_ref()?.last_tried;
+            Some(last_tried.lock().unwrap_or_else(PoisonError::into_inner))
+        };
+        let mut keys = self.server_keys();
+        let last = last_tried().and_then(|tried| tried.get(endpoint).copied());
+        let start = keys.iter().position(|key| *key == last);
+        keys.rotate_left(start.unwrap_or(0));
+        keys.into_iter().inspect(move |key| {
+            if let Some((mut tried, key)) = last_tried().zip(*key) {
+                tried.insert(endpoint.to_owned(), key);
+            }
+        })
     }
 
     pub(super) fn refresh_accepted(&self) {

@@ -167,9 +167,14 @@ async fn a_dialer_finds_the_right_one_of_several_upstream_keys() {
         fs::write(path, keys::generate().public).unwrap();
     }
     fs::write(site.path("good/upstream/torn.pub"), "not a key").unwrap();
-    let (mut listener, mut dialer) = site.link().await;
-    let (_, name) = exchange(&mut listener, &mut dialer).await;
-    assert_eq!(name.as_deref(), Some("good"));
+    let good = site.security("good");
+    let (mut listener, mut dialer) = link(&site.security("server"), &good).await;
+    exchange(&mut listener, &mut dialer).await;
+    let first_next_time = good.keys_to_try(&listener.endpoint()).next();
+    assert_eq!(
+        first_next_time,
+        site.security("stranger").server_keys().pop()
+    );
 }
 
 #[test]
