@@ -3,6 +3,7 @@
 mod api;
 mod budget;
 mod config;
+mod demo;
 mod exit;
 mod explain;
 mod fog;
@@ -18,6 +19,7 @@ mod run;
 mod status;
 mod stop;
 mod table;
+mod tether;
 mod text_file;
 
 use std::process::ExitCode;
@@ -31,6 +33,7 @@ use job::load_job;
 #[derive(Parser)]
 #[command(name = "fogline", version)]
 enum Command {
+    Demo(demo::Args),
     Run(run::Args),
     Explain(explain::Args),
     Fog(fog::Args),
@@ -46,6 +49,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Demo(args) => demo::run(args),
             Self::Run(args) => run::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Fog(args) => fog::run(args),
@@ -62,6 +66,7 @@ impl Command {
 
 /// Runs the subcommand that the process's arguments name.
 pub fn main() -> ExitCode {
+    tether::watch();
     exit::report(
         logging::start()
             .and_then(|()| parse())
