@@ -5,4 +5,5 @@ mod cases;
 mod formats;
 mod inputs;
 mod sql;
+mod layering;
 mod support;
