@@ -1,5 +1,17 @@
 //! What nodes say to each other and keep on disk, and the state machines that decide it.
+//!
+//! `docs/protocol.md` gives the rules and the reason for each.
 
+pub mod checkpoint;
+pub mod cloud;
 pub mod columns;
+pub mod edge;
 pub mod encoding;
+pub mod fog;
+pub mod frame;
+pub mod half;
+pub mod link;
+pub mod loaded_job;
+pub mod message;
+pub mod progress;
 pub mod status;

@@ -1,0 +1,76 @@
+//! The cloud's durable state. It is saved whole or not at all.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::columns;
+use super::encoding::DecodeError;
+use super::message::JobText;
+use super::progress::Position;
+use crate::engine::{GlobalState, OperatorState};
+use crate::graph::LaneId;
+use crate::scheduler::Pin;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub job: JobText,
+    pub edges: Vec<SavedEdge>,
+    /// The highest watermark that any edge has sent, short of the end of its input.
+    pub latest_watermark: i64,
+    pub operators: Vec<SavedOperator>,
+    pub pins: Vec<(String, Pin)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedEdge {
+    pub name: String,
+    pub spool: u64,
+    pub incarnation: u32,
+    pub retired: Vec<u64>,
+    pub highest: u64,
+    pub ended: bool,
+    pub forgotten: bool,
+    /// By id, so that they outlive a change of job.
+    pub lanes: Vec<(LaneId, Position)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedOperator {
+    pub id: u64,
+    pub numbers: Vec<i64>,
+    pub batches: Vec<Bytes>,
+}
+
+pub fn save_operators(state: GlobalState) -> Vec<SavedOperator> {
+    let save = |operator: OperatorState| SavedOperator {
+        id: operator.id,
+        numbers: operator.numbers,
+        batches: operator
+            .batches
+            .iter()
+            .map(|batch| columns::encode(batch).into())
+            .collect(),
+    };
+    state.operators.into_iter().map(save).collect()
+}
+
+pub fn load_operators(saved: Vec<SavedOperator>) -> Result<GlobalState, DecodeError> {
+    let load = |operator: SavedOperator| {
+        let batches = operator
+            .batches
+            .iter()
+            .map(|bytes| columns::decode_any(bytes));
+        let batches = batches.collect::<Result<_, _>>()?;
+        Ok(OperatorState {
+            id: operator.id,
+            numbers: operator.numbers,
+            batches,
+        })
+    };
+    Ok(GlobalState {
+        operators: saved
+            .into_iter()
+            .map(load)
+            .collect::<Result<_, DecodeError>>()?,
+    })
+}

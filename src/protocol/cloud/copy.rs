@@ -1,0 +1,163 @@
+//! The cloud's half of one fog's copy of Grep, which feeds the lanes.
+//!
+//! Like the fog's half, it is soft state that lives as long as the link.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use fogline_operators::Batch;
+use tracing::warn;
+
+use super::ledger::Ledger;
+use crate::engine::EngineError;
+use crate::graph::{OpId, OpSet};
+use crate::protocol::columns;
+use crate::protocol::frame::Reason;
+use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Outputs, Stopwatch, partial_lane};
+use crate::protocol::loaded_job::LoadedJob;
+use crate::protocol::message::{Slot, Step};
+use crate::protocol::progress::Progress;
+use crate::scheduler::HalfSample;
+
+/// One attached edge.
+pub struct Feed {
+    pub name: String,
+    /// With every step so far, including what the partials of both halves still hold.
+    pub seen: Progress,
+}
+
+pub struct FogCopy {
+    half: Half,
+    /// The cut of the steps that are arriving, which trails the scheduler's choice.
+    cut: OpSet,
+    crossing: OpSet,
+    /// The operators that run here.
+    rest: OpSet,
+    pub feeds: BTreeMap<Slot, Feed>,
+}
+
+impl FogCopy {
+    pub fn new(
+        now: Duration,
+        loaded: &LoadedJob,
+        stopwatch: Stopwatch,
+    ) -> Result<Self, EngineError> {
+        let grep = loaded.job.grep();
+        Ok(FogCopy {
+            half: Half::new(now, &loaded.job, &loaded.lookups, stopwatch)?,
+            cut: OpSet::new(),
+            crossing: grep.crossing(&OpSet::new()),
+            rest: grep.full_cut(),
+            feeds: BTreeMap::new(),
+        })
+    }
+
+    pub fn cut(&self) -> &OpSet {
+        &self.cut
+    }
+
+    pub fn set_cut(&mut self, cut: OpSet, ledger: &Ledger) -> Result<(), Reason> {
+        let grep = ledger.job.grep();
+        if !grep.is_cut(&cut) {
+            return Err(Reason::violation("a cut that the job does not have"));
+        }
+        self.crossing = grep.crossing(&cut);
+        self.rest = grep.full_cut().without(&cut);
+        self.cut = cut;
+        Ok(())
+    }
+
+    pub fn step(&mut self, step: &Step, ledger: &mut Ledger) -> Result<(), Reason> {
+        if !step
+            .outputs
+            .iter()
+            .all(|&(op, _)| self.crossing.contains(op))
+        {
+            return Err(Reason::violation(
+                "data on an arc that does not cross the cut",
+            ));
+        }
+        let job = ledger.job.clone();
+        let feed = self.feeds.get_mut(&step.slot);
+        let feed =
+            feed.ok_or_else(|| Reason::violation("a step of an edge that is not attached"))?;
+
+        let mut outputs: Outputs = vec![None; job.grep().ops().len()];
+        let mut run = || -> Result<(), Box<dyn std::error::Error>> {
+            for (op, bytes) in &step.outputs {
+                outputs[*op] = Some(columns::decode(bytes, job.schema(*op))?);
+            }
+            self.half.run(
+                &self.rest,
+                &OpSet::new(),
+                (&feed.seen, step.seq),
+                &mut outputs,
+            )?;
+            Ok(())
+        };
+        // The fog may have forwarded an edge's bytes unread, so a reset would only bring them back.
+        if let Err(error) = run() {
+            warn!("a batch from edge {} is skipped: {error}", feed.name);
+            ledger.counters.unusable_batches += 1;
+            outputs.fill(None);
+        }
+        ledger.counters.expression_failures += self.half.take_failures();
+
+        let plain = || {
+            job.lanes()
+                .iter()
+                .enumerate()
+                .filter(|(_, lane)| lane.pane.is_none())
+        };
+        for (index, lane) in plain().filter(|&(index, _)| feed.seen.lacks(index, step.seq)) {
+            if let Some(batch) = &outputs[lane.from] {
+                ledger.push(index, batch);
+            }
+        }
+        feed.seen.advance(&job, step.seq, &step.watermarks);
+        ledger.hear(&feed.name, step);
+        plain().for_each(|(index, _)| ledger.apply(feed, index));
+
+        // The fog's copy of a partial that runs here is empty, so this half may flush alone.
+        for (index, lane) in job.lanes().iter().enumerate() {
+            let here = lane.pane.is_some() && self.rest.contains(lane.from);
+            if here && self.half.state_bytes(lane.from) > MAX_PARTIAL_BYTES {
+                self.merge(index, None, ledger);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn flush(
+        &mut self,
+        partial: OpId,
+        state: Option<&Bytes>,
+        ledger: &mut Ledger,
+    ) -> Result<(), Reason> {
+        let lane = partial_lane(&ledger.job, partial);
+        let lane =
+            lane.ok_or_else(|| Reason::violation("a flush of something that is no partial"))?;
+        let state = state.map(|bytes| columns::decode(bytes, ledger.job.schema(partial)));
+        self.merge(lane, state.transpose()?, ledger);
+        Ok(())
+    }
+
+    /// Both halves' states and the progress that they stand for enter the ledger together.
+    fn merge(&mut self, lane: usize, from_fog: Option<Batch>, ledger: &mut Ledger) {
+        let own = self
+            .half
+            .flush(ledger.job.lanes()[lane].from)
+            .map(|(batch, _)| batch);
+        own.iter()
+            .chain(&from_fog)
+            .for_each(|state| ledger.push(lane, state));
+        self.feeds
+            .values()
+            .for_each(|feed| ledger.apply(feed, lane));
+    }
+
+    pub fn take_sample(&mut self, now: Duration) -> HalfSample {
+        self.half.take_sample(now, &self.rest)
+    }
+}

@@ -1,0 +1,77 @@
+//! The global part's state and the edges' progress, which only ever change together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fogline_operators::Batch;
+use tracing::error;
+
+use super::copy::Feed;
+use super::roster::Roster;
+use crate::engine::Global;
+use crate::graph::Job;
+use crate::protocol::message::Step;
+use crate::protocol::progress::as_time;
+use crate::protocol::status::CloudCounters;
+
+pub struct Ledger {
+    pub job: Arc<Job>,
+    pub global: Global,
+    pub roster: Roster,
+    pub latest_watermark: i64,
+    /// What the global part was last told, by lane.
+    pub watermarks: Vec<i64>,
+    /// Whether anything differs from the last checkpoint.
+    pub dirty: bool,
+    pub counters: CloudCounters,
+}
+
+impl Ledger {
+    pub fn push(&mut self, lane: usize, batch: &Batch) {
+        self.dirty = true;
+        if let Err(error) = self.global.push(lane, batch) {
+            error!("{} rows are skipped: {error}", batch.rows());
+            self.counters.unusable_batches += 1;
+        }
+    }
+
+    /// Notes that an edge has come as far as `step`, whether or not any lane has it yet.
+    pub fn hear(&mut self, edge: &str, step: &Step) {
+        let Some(member) = self.roster.members.get_mut(edge) else {
+            return;
+        };
+        if step.seq <= member.highest {
+            self.counters.replayed_batches += 1;
+            return;
+        }
+        let watermarks = || step.watermarks.iter().map(|&(_, watermark)| watermark);
+        member.highest = step.seq;
+        member.ended = watermarks().all(|watermark| watermark == i64::MAX);
+        member.said_goodbye = false;
+        self.latest_watermark = watermarks()
+            .filter_map(as_time)
+            .fold(self.latest_watermark, i64::max);
+        self.dirty |= self.job.lanes().is_empty();
+    }
+
+    /// Records that a lane now has all that its fog has seen of one edge.
+    pub fn apply(&mut self, feed: &Feed, lane: usize) {
+        if let Some(member) = self.roster.members.get_mut(&feed.name) {
+            self.dirty |= member.applied.0[lane] != feed.seen.0[lane];
+            member.applied.0[lane] = feed.seen.0[lane];
+        }
+    }
+
+    /// Closes the windows that can be closed.
+    pub fn advance(&mut self, now: Duration) {
+        let watermarks = self.roster.watermarks(now);
+        if watermarks != self.watermarks || self.dirty {
+            if let Err(error) = self.global.advance(&watermarks) {
+                error!("windows could not be closed: {error}");
+            }
+            self.dirty = true;
+            self.watermarks = watermarks;
+        }
+        self.counters.expression_failures += self.global.take_failures();
+    }
+}

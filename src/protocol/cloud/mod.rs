@@ -1,0 +1,225 @@
+//! The cloud's side of the protocol: the other half of every fog's copy, the global part, the
+//! scheduler and checkpoints.
+
+mod commands;
+mod copy;
+mod fogs;
+mod ledger;
+mod placement;
+mod roster;
+mod saving;
+mod summary;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use bytes::Bytes;
+use fogline_operators::Batch;
+
+use self::fogs::{Session, Tally};
+use self::ledger::Ledger;
+use self::placement::Placement;
+use self::roster::Roster;
+use self::saving::Covered;
+use super::checkpoint::{self, Checkpoint};
+use super::encoding::DecodeError;
+use super::frame::Reason;
+use super::half::Stopwatch;
+use super::link::{Listening, MAX_MESSAGE_BYTES, PeerId};
+use super::loaded_job::LoadedJob;
+use super::message::{CloudToFog, JobText};
+use super::status::{CloudCounters, Moves};
+use crate::engine::{EngineError, Global};
+use crate::graph::Job;
+use crate::scheduler::{Scheduler, Settings};
+
+/// Edges are told the time again when the cloud's clock has moved this far from what they heard.
+const CLOCK_STEP_MICROS: u64 = 1_000_000;
+
+/// The most that a job's encoded lookup tables may take.
+const MAX_LOOKUP_BYTES: usize = MAX_MESSAGE_BYTES / 2;
+
+#[derive(Clone)]
+pub struct CloudConfig {
+    pub settings: Settings,
+    pub expected_edges: usize,
+    pub max_wait: Option<Duration>,
+    pub link_timeout: Duration,
+    pub checkpoint_interval: Duration,
+    pub stopwatch: Stopwatch,
+    /// The bytes that the transport puts around a frame of a given length.
+    pub framing: fn(usize) -> u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("the checkpoint's state is damaged: {0}")]
+    Damaged(#[from] DecodeError),
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+    #[error("the lookup tables take {0} bytes when encoded, and the limit is {MAX_LOOKUP_BYTES}")]
+    LookupsTooLarge(usize),
+}
+
+pub struct Cloud {
+    config: CloudConfig,
+    loaded: LoadedJob,
+    job_text: JobText,
+    ledger: Ledger,
+    placement: Placement,
+    listening: Listening,
+    sessions: BTreeMap<PeerId, Session>,
+    tallies: BTreeMap<String, Tally>,
+    result_rows: Vec<u64>,
+    /// The wall clock minus the monotonic one, in microseconds.
+    clock_offset: Option<i64>,
+    checkpoint_asked: bool,
+    next_checkpoint: Duration,
+    saving: Option<Covered>,
+    done_since: Option<Duration>,
+}
+
+impl Cloud {
+    /// `saved` may be of another job: what the two share keeps its state, and the rest is dropped.
+    pub fn new(
+        now: Duration,
+        config: CloudConfig,
+        loaded: LoadedJob,
+        saved: Option<Checkpoint>,
+    ) -> Result<Self, StartError> {
+        let job = loaded.job.clone();
+        let job_text = loaded.to_text();
+        let lookup_bytes = job_text.lookups.iter().map(|(_, rows)| rows.len()).sum();
+        if lookup_bytes > MAX_LOOKUP_BYTES {
+            return Err(StartError::LookupsTooLarge(lookup_bytes));
+        }
+        let mut scheduler = Scheduler::new(job.grep().clone(), config.settings);
+        let mut tallies = BTreeMap::new();
+        let (global, edges, latest_watermark) = match saved {
+            None => (
+                Global::new(job.clone(), &loaded.lookups)?,
+                Vec::new(),
+                i64::MIN,
+            ),
+            Some(saved) => {
+                for (fog, pin) in saved.pins {
+                    scheduler.pin(&fog, pin);
+                    tallies.insert(fog, Tally::default());
+                }
+                let state = checkpoint::load_operators(saved.operators)?;
+                let seen = latest_trusted_time(&job, saved.latest_watermark);
+                (
+                    Global::restore(job.clone(), &loaded.lookups, state, seen)?,
+                    saved.edges,
+                    saved.latest_watermark,
+                )
+            }
+        };
+        Ok(Cloud {
+            ledger: Ledger {
+                global,
+                roster: Roster::new(now, &job, edges, config.expected_edges, config.max_wait),
+                latest_watermark,
+                watermarks: vec![i64::MIN; job.lanes().len()],
+                dirty: true,
+                counters: CloudCounters::default(),
+                job: job.clone(),
+            },
+            placement: Placement {
+                scheduler,
+                moves: Moves::default(),
+                decisions: VecDeque::new(),
+                next_round: now,
+            },
+            listening: Listening::new(config.link_timeout),
+            sessions: BTreeMap::new(),
+            tallies,
+            result_rows: vec![0; job.queries().len()],
+            clock_offset: None,
+            checkpoint_asked: false,
+            next_checkpoint: now,
+            saving: None,
+            done_since: None,
+            job_text,
+            loaded,
+            config,
+        })
+    }
+
+    pub fn loaded_job(&self) -> &LoadedJob {
+        &self.loaded
+    }
+
+    /// `wall` is the time of day in microseconds since 1970. No timer depends on it.
+    pub fn tick(&mut self, now: Duration, wall: i64) {
+        if self
+            .wall_time(now)
+            .is_none_or(|told| told.abs_diff(wall) > CLOCK_STEP_MICROS)
+        {
+            self.clock_offset = Some(wall.saturating_sub(now.as_micros() as i64));
+            for &peer in self.sessions.keys() {
+                self.listening.send(peer, &CloudToFog::Time(wall));
+            }
+        }
+        for peer in self.listening.stalled(now) {
+            self.close(now, peer, Reason::Silent);
+        }
+        self.schedule(now);
+    }
+
+    fn wall_time(&self, now: Duration) -> Option<i64> {
+        self.clock_offset
+            .map(|offset| offset.saturating_add(now.as_micros() as i64))
+    }
+
+    /// Rows that have become final, each with the index of its query.
+    pub fn take_results(&mut self, now: Duration) -> Vec<(usize, Batch)> {
+        self.ledger.advance(now);
+        let results = self.ledger.global.take_results();
+        for (query, batch) in &results {
+            self.result_rows[*query] += batch.rows() as u64;
+        }
+        let finished = self.ledger.roster.all_finished();
+        if finished && self.is_saved() {
+            self.done_since.get_or_insert(now);
+        } else {
+            self.done_since = None;
+            self.checkpoint_asked |= finished;
+        }
+        results
+    }
+
+    /// While not `accepting`, fogs get no new credit, which pushes back as far as the sources.
+    pub fn take_frames(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
+        self.listening.take_frames(now, accepting)
+    }
+
+    /// Whether every window is written, and the edges know it or have had time to learn it.
+    pub fn may_exit(&self, now: Duration) -> bool {
+        self.done_since.is_some_and(|since| {
+            self.ledger.roster.all_said_goodbye()
+                || now.saturating_sub(since) > self.config.link_timeout * 2
+        })
+    }
+
+    /// Ends every link, because this process is stopping.
+    pub fn leave(&mut self, now: Duration) {
+        for peer in std::mem::take(&mut self.sessions).into_keys() {
+            self.listening.close(now, peer, Reason::Leaving);
+        }
+    }
+}
+
+/// A watermark trails its edge's trusted time by the table's `max_delay`.
+fn latest_trusted_time(job: &Job, watermark: i64) -> i64 {
+    let delay = job
+        .tables()
+        .iter()
+        .map(|table| table.max_delay)
+        .max()
+        .unwrap_or_default();
+    match watermark {
+        i64::MIN => i64::MIN,
+        _ => watermark.saturating_add(delay.as_micros().try_into().unwrap_or(i64::MAX)),
+    }
+}

@@ -1,0 +1,113 @@
+//! Runs the scheduler on the fogs' measurements, and tells the fogs what it decides.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tracing::info;
+
+use super::Cloud;
+use crate::protocol::message::CloudToFog;
+use crate::protocol::status::{DecisionSummary, Moves};
+use crate::scheduler::{Decision, Direction, Scheduler};
+
+/// How many decisions `status` can show.
+const REMEMBERED: usize = 200;
+
+pub struct Placement {
+    pub scheduler: Scheduler,
+    pub moves: Moves,
+    pub decisions: VecDeque<DecisionSummary>,
+    pub next_round: Duration,
+}
+
+impl Cloud {
+    pub(super) fn schedule(&mut self, now: Duration) {
+        let Placement {
+            scheduler,
+            next_round,
+            ..
+        } = &mut self.placement;
+        if now < *next_round {
+            return;
+        }
+        let period = scheduler.settings().period;
+        *next_round = next_round.saturating_add(period).max(now + period / 2);
+        for session in self.sessions.values_mut() {
+            let uplink = std::mem::take(&mut session.uplink);
+            scheduler.observe(now, &session.name, session.copy.take_sample(now), uplink);
+        }
+        let decisions = scheduler.round();
+        self.announce(now, decisions);
+    }
+
+    /// Applies pins and fixed policies without waiting for the next round.
+    pub(super) fn enforce(&mut self, now: Duration) {
+        let decisions = self.placement.scheduler.enforce();
+        self.announce(now, decisions);
+    }
+
+    fn announce(&mut self, now: Duration, decisions: Vec<Decision>) {
+        for decision in decisions {
+            let session = self
+                .sessions
+                .iter()
+                .find(|(_, session)| session.name == decision.fog);
+            if let Some((&peer, _)) = session {
+                self.listening
+                    .send(peer, &CloudToFog::Cut(decision.cut.clone()));
+            }
+            self.placement.remember(now, decision);
+        }
+        let settings = self.placement.scheduler.settings();
+        let outlook = settings
+            .hard_cap
+            .then(|| self.placement.scheduler.outlook());
+        for (&peer, session) in &mut self.sessions {
+            let limit = outlook
+                .as_ref()
+                .and_then(|all| Some(all.fog(&session.name)?.pace?.0));
+            let pace = Some((settings.period, limit));
+            if std::mem::replace(&mut session.pace, pace) != pace {
+                let period_micros = settings.period.as_micros() as u64;
+                self.listening.send(
+                    peer,
+                    &CloudToFog::Pace {
+                        period_micros,
+                        limit,
+                    },
+                );
+            }
+        }
+    }
+}
+
+impl Placement {
+    fn remember(
+        &mut self,
+        now: Duration,
+        Decision {
+            fog,
+            cut,
+            direction,
+            reason,
+        }: Decision,
+    ) {
+        info!("{direction} on {fog}, to {} operators: {reason}", cut.len());
+        match direction {
+            Direction::Replicate => self.moves.replicate += 1,
+            Direction::Withdraw => self.moves.withdraw += 1,
+            Direction::Adjust => self.moves.adjust += 1,
+        }
+        if self.decisions.len() == REMEMBERED {
+            self.decisions.pop_front();
+        }
+        self.decisions.push_back(DecisionSummary {
+            number: self.moves.total(),
+            at_seconds: now.as_secs_f64(),
+            fog,
+            direction,
+            cut: cut.iter().collect(),
+            reason,
+        });
+    }
+}

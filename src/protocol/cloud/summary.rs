@@ -1,0 +1,113 @@
+//! The cloud's account of itself.
+
+use std::time::Duration;
+
+use super::Cloud;
+use super::fogs::Tally;
+use super::roster::{Member, Presence};
+use crate::protocol::progress::as_time;
+use crate::protocol::status::{CloudStatus, EdgeSummary, FogSummary, QuerySummary};
+
+impl Cloud {
+    pub fn status(&self, now: Duration) -> CloudStatus {
+        let scheduler = &self.placement.scheduler;
+        let settings = scheduler.settings();
+        let job = &self.ledger.job;
+        let roster = &self.ledger.roster;
+        CloudStatus {
+            policy: settings.policy,
+            hard_cap: settings.hard_cap,
+            uplink_min: settings.uplink_min.0,
+            uplink_max: settings.uplink_max.0,
+            outlook: scheduler.outlook(),
+            operators: job.grep().ops().iter().map(|op| op.label.clone()).collect(),
+            fogs: self
+                .tallies
+                .iter()
+                .map(|(name, tally)| self.fog_summary(name, tally))
+                .collect(),
+            edges: roster
+                .members
+                .iter()
+                .map(|(name, member)| self.edge_summary(now, name, member))
+                .collect(),
+            expected_edges: roster.expected,
+            queries: (0..job.queries().len())
+                .map(|query| self.query_summary(now, query))
+                .collect(),
+            moves: self.placement.moves,
+            decisions: self.placement.decisions.iter().cloned().collect(),
+            counters: self.ledger.counters,
+            state_bytes: self.ledger.global.state_bytes() as u64,
+            done: self.done_since.is_some(),
+        }
+    }
+
+    fn fog_summary(&self, name: &str, tally: &Tally) -> FogSummary {
+        let session = self.sessions.values().find(|session| session.name == name);
+        FogSummary {
+            name: name.to_owned(),
+            connected: session.is_some(),
+            pin: self
+                .placement
+                .scheduler
+                .pins()
+                .get(name)
+                .copied()
+                .unwrap_or_default(),
+            cut: session
+                .iter()
+                .flat_map(|session| session.copy.cut().iter())
+                .collect(),
+            uplink_bytes: tally.uplink_bytes,
+            input_bytes: tally.input_bytes,
+            input_rows: tally.input_rows,
+            backlog_bytes: session.map_or(0, |_| tally.backlog_bytes),
+        }
+    }
+
+    fn edge_summary(&self, now: Duration, name: &str, member: &Member) -> EdgeSummary {
+        let session = match member.presence {
+            Presence::Attached { peer, .. } => self.sessions.get(&peer),
+            Presence::Away { .. } => None,
+        };
+        EdgeSummary {
+            name: name.to_owned(),
+            state: self.ledger.roster.state(now, member),
+            fog: session.map(|session| session.name.clone()),
+            incarnation: member.incarnation,
+            watermark: member
+                .applied
+                .0
+                .iter()
+                .map(|position| position.watermark)
+                .min()
+                .and_then(as_time),
+        }
+    }
+
+    fn query_summary(&self, now: Duration, query: usize) -> QuerySummary {
+        let job = &self.ledger.job;
+        let lowest = |watermark: &dyn Fn(usize) -> i64| {
+            let lanes =
+                (0..job.lanes().len()).filter(|&lane| job.lanes()[lane].queries.contains(&query));
+            lanes.map(watermark).min().unwrap_or(i64::MAX)
+        };
+        let watermark = as_time(lowest(&|lane| self.ledger.watermarks[lane]));
+        let edges = self.ledger.roster.awaited(now);
+        let slowest = edges
+            .map(|(name, member)| (lowest(&|lane| member.applied.0[lane].watermark), name))
+            .min();
+        let lag = |(wall, watermark): (i64, i64)| wall.saturating_sub(watermark) as f64 / 1e6;
+        QuerySummary {
+            name: job.queries()[query].name.clone(),
+            rows: self.result_rows[query],
+            late_rows: self.ledger.global.late_rows(query),
+            watermark,
+            watermark_lag_seconds: self.wall_time(now).zip(watermark).map(lag),
+            held_by: slowest
+                .filter(|&(watermark, _)| watermark != i64::MAX)
+                .map(|(_, name)| name.clone()),
+        }
+    }
+}

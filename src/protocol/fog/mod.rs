@@ -1,0 +1,129 @@
+//! The fog's side of the protocol. It keeps nothing that the edges cannot send again.
+
+mod edges;
+mod pipeline;
+mod uplink;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use self::edges::Guest;
+use self::uplink::Uplink;
+use super::frame::Reason;
+use super::half::Stopwatch;
+use super::link::{DialEffect, Dialing, Link, Listening, PeerId};
+use super::message::{FogHello, Hello};
+use super::status::{FogCounters, FogStatus};
+use crate::scheduler::Capacity;
+
+/// Edges get no more credit while this much waits for the uplink.
+const MAX_QUEUED_BYTES: u64 = 256_000;
+
+pub struct FogConfig {
+    pub name: String,
+    pub link_timeout: Duration,
+    /// Random for each process.
+    pub process: u64,
+    pub stopwatch: Stopwatch,
+    /// The bytes that the transport puts around a frame of a given length.
+    pub framing: fn(usize) -> u64,
+}
+
+pub struct FogEffects {
+    pub to_cloud: Vec<DialEffect>,
+    pub to_edges: Vec<(PeerId, Bytes)>,
+}
+
+pub struct Fog {
+    config: FogConfig,
+    dialing: Dialing,
+    /// Set from the cloud's welcome until the link ends.
+    uplink: Option<Uplink>,
+    listening: Listening,
+    guests: BTreeMap<PeerId, Guest>,
+    last_trouble: Option<Reason>,
+    counters: FogCounters,
+}
+
+impl Fog {
+    pub fn new(config: FogConfig) -> Self {
+        Fog {
+            dialing: Dialing::new(1, config.link_timeout, config.process),
+            uplink: None,
+            listening: Listening::new(config.link_timeout),
+            guests: BTreeMap::new(),
+            last_trouble: None,
+            counters: FogCounters::default(),
+            config,
+        }
+    }
+
+    /// `capacity` is asked only when a report is due.
+    pub fn tick(&mut self, now: Duration, capacity: impl FnOnce() -> Capacity) {
+        let FogConfig { name, process, .. } = &self.config;
+        let hello = || {
+            Hello::Fog(FogHello {
+                name: name.clone(),
+                process: *process,
+            })
+        };
+        if let Err(reason) = self.dialing.keep_up(now, hello) {
+            self.close_uplink(now, reason);
+        }
+        self.drop_stale_edges(now);
+        self.report(now, capacity);
+    }
+
+    /// Whether frames are waiting on the pace, and so on the clock alone.
+    pub fn is_pacing(&self) -> bool {
+        self.dialing
+            .link()
+            .is_some_and(|link| link.is_paced() && (link.queued_bytes() > 0 || link.has_urgent()))
+    }
+
+    /// Hands over what the partials hold, and tells every peer that this process is stopping.
+    pub fn leave(&mut self, now: Duration) -> FogEffects {
+        for peer in self.guests.keys().copied().collect::<Vec<_>>() {
+            self.close_edge(now, peer, Reason::Leaving);
+        }
+        let mut effects = self.take_effects(now);
+        self.dialing.close(now, &Reason::Leaving);
+        effects.to_cloud.extend(self.dialing.take_effects(now));
+        effects
+    }
+
+    pub fn take_effects(&mut self, now: Duration) -> FogEffects {
+        if let (Some(uplink), Some(link)) = (&mut self.uplink, self.dialing.link_mut()) {
+            uplink
+                .pipeline
+                .take_messages()
+                .iter()
+                .for_each(|message| link.send(message));
+        }
+        let to_cloud = self.dialing.take_effects(now);
+        for effect in &to_cloud {
+            if let DialEffect::Send(frame) = effect {
+                self.counters.sent_bytes += frame.len() as u64 + (self.config.framing)(frame.len());
+            }
+        }
+        let accepting = self.dialing.link().map_or(0, Link::queued_bytes) < MAX_QUEUED_BYTES;
+        FogEffects {
+            to_cloud,
+            to_edges: self.listening.take_frames(now, accepting),
+        }
+    }
+
+    pub fn status(&self) -> FogStatus {
+        let pipeline = self.uplink.as_ref().map(|uplink| &uplink.pipeline);
+        FogStatus {
+            connected: pipeline.is_some(),
+            operators: pipeline.map_or(0, |pipeline| pipeline.cut().len()),
+            edges: self.guests.len(),
+            backlog_bytes: self.dialing.link().map_or(0, Link::backlog_bytes),
+            state_bytes: pipeline.map_or(0, |pipeline| pipeline.state_bytes() as u64),
+            counters: self.counters,
+        }
+    }
+}

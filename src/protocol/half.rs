@@ -1,0 +1,208 @@
+//! One half of a fog's copy of Grep, and the measurements that the scheduler needs of it.
+//!
+//! The fog runs the operators in its cut and the cloud runs the rest, both with this type.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use fogline_operators::Batch;
+
+use super::columns;
+use super::progress::Progress;
+use crate::engine::{EngineError, Lookups, Replica};
+use crate::graph::{GrepRole, Job, OpId, OpSet};
+use crate::scheduler::{HalfSample, OpSample};
+
+/// A partial flushes when it holds this much, which keeps the flush within one message.
+pub const MAX_PARTIAL_BYTES: usize = 8_000_000;
+
+/// Outputs that are not sent are encoded this often in each sample, to learn their size.
+const PROBES: u32 = 2;
+
+/// How a node measures CPU time. It is passed in because this module reads no clock.
+#[derive(Clone, Copy)]
+pub struct Stopwatch {
+    pub cpu_time: fn() -> Duration,
+    /// This machine's speed against the reference.
+    pub speed: f32,
+}
+
+/// Each operator's output for one batch, by `OpId`.
+pub type Outputs = Vec<Option<Batch>>;
+
+#[derive(Clone, Default)]
+struct Meter {
+    sample: OpSample,
+    cpu: Duration,
+    probes: u32,
+    probed_rows: u64,
+    probed_bytes: u64,
+    /// A partial's groups and bytes when its state was last encoded.
+    last_encoded: (usize, usize),
+}
+
+pub struct Half {
+    job: Arc<Job>,
+    replica: Replica,
+    stopwatch: Stopwatch,
+    meters: Vec<Meter>,
+    sampled: Duration,
+}
+
+impl Half {
+    pub fn new(
+        now: Duration,
+        job: &Arc<Job>,
+        lookups: &Lookups,
+        stopwatch: Stopwatch,
+    ) -> Result<Self, EngineError> {
+        Ok(Half {
+            job: job.clone(),
+            replica: Replica::new(job.clone(), lookups)?,
+            stopwatch,
+            meters: vec![Meter::default(); job.grep().ops().len()],
+            sampled: now,
+        })
+    }
+
+    /// Runs `ops` on batch `seq`, whose outputs so far are in `outputs`, and encodes those that are
+    /// in `sent`. A partial skips the batch if `progress` shows that its lane has it.
+    pub fn run(
+        &mut self,
+        ops: &OpSet,
+        sent: &OpSet,
+        (progress, seq): (&Progress, u64),
+        outputs: &mut Outputs,
+    ) -> Result<Vec<(OpId, Bytes)>, EngineError> {
+        let job = self.job.clone();
+        let repeats = |op| partial_lane(&job, op).is_some_and(|lane| !progress.lacks(lane, seq));
+        let mut encoded = Vec::new();
+        let mut started = (self.stopwatch.cpu_time)();
+        for op in ops.iter().filter(|&op| !repeats(op)) {
+            let inputs = job.grep().ops()[op]
+                .inputs
+                .iter()
+                .flat_map(|&input| &outputs[input]);
+            let rows_in: usize = inputs.map(Batch::rows).sum();
+            if rows_in == 0 {
+                continue;
+            }
+            outputs[op] = self.replica.apply(op, outputs)?;
+            let finished = (self.stopwatch.cpu_time)();
+            let meter = &mut self.meters[op];
+            meter.cpu += finished.saturating_sub(started);
+            meter.sample.rows_in += rows_in as u64;
+            started = finished;
+            let Some(batch) = &outputs[op] else { continue };
+            meter.sample.rows_out += batch.rows() as u64;
+            if sent.contains(op) || meter.probes < PROBES {
+                let bytes = meter.encode(batch);
+                encoded.extend(sent.contains(op).then_some((op, bytes)));
+                started = (self.stopwatch.cpu_time)();
+            }
+        }
+        Ok(encoded)
+    }
+
+    /// Counts a batch that reached a source already encoded.
+    pub fn count_input(&mut self, source: OpId, rows: u32, bytes: usize) {
+        let meter = &mut self.meters[source];
+        meter.sample.rows_out += u64::from(rows);
+        meter.probed_rows += u64::from(rows);
+        meter.probed_bytes += bytes as u64;
+    }
+
+    /// Empties a partial, and gives its state as a batch and as it would be sent.
+    pub fn flush(&mut self, partial: OpId) -> Option<(Batch, Bytes)> {
+        let started = (self.stopwatch.cpu_time)();
+        let batch = self.replica.flush(partial)?;
+        let meter = &mut self.meters[partial];
+        meter.cpu += (self.stopwatch.cpu_time)().saturating_sub(started);
+        meter.sample.flushes += 1;
+        meter.sample.rows_out += batch.rows() as u64;
+        let bytes = meter.encode(&batch);
+        meter.last_encoded = (batch.rows(), bytes.len());
+        Some((batch, bytes))
+    }
+
+    pub fn state_bytes(&self, op: OpId) -> usize {
+        self.replica.state_bytes(op)
+    }
+
+    pub fn take_failures(&mut self) -> u64 {
+        self.replica.take_failures()
+    }
+
+    /// What was measured since the last sample. `ops` are the operators that this half runs.
+    pub fn take_sample(&mut self, now: Duration, ops: &OpSet) -> HalfSample {
+        for op in ops.iter() {
+            self.meters[op].sample.state_bytes = self.replica.state_bytes(op) as u64;
+            if self.job.grep().ops()[op].role == GrepRole::Partial {
+                self.meters[op].sample.pending_bytes = self.pending_bytes(op);
+            }
+        }
+        let speed = f64::from(self.stopwatch.speed);
+        let span = now.saturating_sub(std::mem::replace(&mut self.sampled, now));
+        HalfSample {
+            span_micros: span.as_micros() as u64,
+            ops: self
+                .meters
+                .iter_mut()
+                .map(|meter| meter.take(speed))
+                .collect(),
+        }
+    }
+
+    /// Encoding a large state every period would be dear, so its size is scaled from the last
+    /// encoding until the groups have doubled.
+    fn pending_bytes(&mut self, partial: OpId) -> u64 {
+        let groups = self.replica.groups(partial);
+        let last = &mut self.meters[partial].last_encoded;
+        if groups > 2 * last.0
+            && let Some(batch) = self.replica.peek(partial)
+        {
+            *last = (batch.rows(), columns::encode(&batch).len());
+        }
+        (groups as u64 * last.1 as u64)
+            .checked_div(last.0 as u64)
+            .unwrap_or(0)
+    }
+}
+
+impl Meter {
+    fn encode(&mut self, batch: &Batch) -> Bytes {
+        let bytes = columns::encode(batch);
+        self.probes += 1;
+        self.probed_rows += batch.rows() as u64;
+        self.probed_bytes += bytes.len() as u64;
+        bytes.into()
+    }
+
+    fn take(&mut self, speed: f64) -> OpSample {
+        let next = Meter {
+            last_encoded: self.last_encoded,
+            ..Meter::default()
+        };
+        let Meter {
+            sample,
+            cpu,
+            probed_rows,
+            probed_bytes,
+            ..
+        } = std::mem::replace(self, next);
+        let bytes_a_row = probed_bytes as f64 / probed_rows.max(1) as f64;
+        OpSample {
+            bytes_out: (sample.rows_out as f64 * bytes_a_row).round() as u64,
+            cpu_micros: (cpu.as_secs_f64() * 1e6 * speed).round() as u64,
+            ..sample
+        }
+    }
+}
+
+/// The one lane that `op` feeds, if it is a partial.
+pub fn partial_lane(job: &Job, op: OpId) -> Option<usize> {
+    job.lanes()
+        .iter()
+        .position(|lane| lane.from == op && lane.pane.is_some())
+}
