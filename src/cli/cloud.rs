@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Usage;
+use super::{Usage, load_job};
+use crate::node::cloud;
 use super::role::{RoleArgs, positive_duration};
 use crate::connectors::InputSpec;
 use crate::scheduler::{Policy, Settings};
@@ -84,8 +85,22 @@ impl Scheduling {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let _settings = args.scheduling.settings()?;
-    let _security = args.role.security("cloud")?;
-    let _http = args.role.http()?;
-    anyhow::bail!("this build has no cloud driver for {args:?}")
+    cloud::run(cloud::Options {
+        settings: args.scheduling.settings()?,
+        security: args.role.security("cloud")?,
+        http: args.role.http()?,
+        job: cloud::JobOptions {
+            job: args.job.as_deref().map(load_job).transpose()?,
+            lookups: args.input,
+            resets: args.reset,
+        },
+        listen: args.listen,
+        out: args.out.unwrap_or_else(|| args.data_dir.join("out")),
+        data_dir: args.data_dir,
+        expected_edges: args.expect_edges,
+        max_wait: args.max_wait,
+        exit_when_done: args.exit_when_done,
+        checkpoint_interval: args.checkpoint_interval,
+        link_timeout: args.role.link_timeout,
+    })
 }

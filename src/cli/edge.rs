@@ -1,10 +1,12 @@
 //! `fogline edge`: reads rows, spools them to disk, and sends them to a fog.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::role::{RoleArgs, node_name};
-use crate::connectors::{InputSpec, Order, Shard, Speed};
-use crate::units::ByteSize;
+use crate::connectors::{InputSpec, IntakeOptions, Order, Shard, Speed};
+use crate::node::edge::{self, WhenFull};
+use crate::units::{ByteSize, parse_duration};
 
 /// Run an edge: read rows, keep them on disk until the cloud has them, and send them to a fog
 #[derive(clap::Args, Debug)]
@@ -24,6 +26,9 @@ pub struct Args {
     /// What to do with new rows while the spool or the disk is full
     #[arg(long, value_enum, default_value_t = WhenFull::Block)]
     when_full: WhenFull,
+    /// Sync the spool at most this often, which spares an SD card but delays rows
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
+    sync_interval: Duration,
     /// Where a table's rows come from: a file, a folder, or a tcp:// endpoint to bind
     #[arg(long, value_name = "TABLE=FILE|ENDPOINT", num_args = 1..)]
     input: Vec<InputSpec>,
@@ -43,19 +48,32 @@ pub struct Args {
     role: RoleArgs,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum WhenFull {
-    /// Stop reading, which holds publishers back
-    Block,
-    /// Drop them, and count them as shed
-    Shed,
-}
+/// The most that is kept of late rows, and of rejected ones.
+const SIDE_FILE_BYTES: u64 = 10_000_000;
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let security = args.role.security(&args.name)?;
-    args.fog
-        .iter()
-        .try_for_each(|fog| security.check_dial(fog))?;
-    let _http = args.role.http()?;
-    anyhow::bail!("this build has no edge driver for {args:?}")
+    // Inputs are opened only when the job is known, which may be long from now.
+    args.input.iter().try_for_each(InputSpec::check_exists)?;
+    edge::run(edge::Options {
+        intake: IntakeOptions {
+            inputs: args.input,
+            order: args.order,
+            speed: args.speed,
+            shard: args.shard,
+            shard_by: args.shard_by,
+            side_dir: Some(args.data_dir.clone()),
+            side_cap: Some(SIDE_FILE_BYTES),
+            // The system's temporary directory is often held in memory.
+            scratch_dir: args.data_dir.clone(),
+            security: args.role.security(&args.name)?,
+        },
+        http: args.role.http()?,
+        name: args.name,
+        fogs: args.fog,
+        data_dir: args.data_dir,
+        spool_limit: args.spool_limit.0,
+        when_full: args.when_full,
+        sync_interval: args.sync_interval,
+        link_timeout: args.role.link_timeout,
+    })
 }

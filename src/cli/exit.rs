@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::connectors::InputError;
+use crate::node::cloud::JobError;
 use crate::observe::ClientError;
 use crate::transport::TransportError;
 
@@ -41,6 +42,7 @@ pub(super) fn report(outcome: anyhow::Result<()>) -> ExitCode {
 
 fn is_usage(cause: &(dyn Error + 'static)) -> bool {
     cause.is::<Usage>()
+        || cause.is::<JobError>()
         || cause.downcast_ref().is_some_and(InputError::is_usage)
         || cause.downcast_ref().is_some_and(TransportError::is_usage)
         || cause.downcast_ref().is_some_and(ClientError::is_usage)

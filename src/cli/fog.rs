@@ -1,6 +1,8 @@
 //! `fogline fog`: runs the operators below its cut, between its edges and the cloud.
 
 use super::role::{RoleArgs, node_name};
+use crate::node::fog;
+use crate::node::host::Host;
 use crate::units::ByteSize;
 
 /// Run a fog: take batches from edges, and run the part of the job that the cloud assigns
@@ -32,8 +34,13 @@ fn cores(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let security = args.role.security(&args.name)?;
-    security.check_dial(&args.cloud)?;
-    let _http = args.role.http()?;
-    anyhow::bail!("this build has no fog driver for {args:?}")
+    fog::run(fog::Options {
+        security: args.role.security(&args.name)?,
+        http: args.role.http()?,
+        name: args.name,
+        cloud: args.cloud,
+        listen: args.listen,
+        host: Host::new(args.cpu_budget, args.memory_budget),
+        link_timeout: args.role.link_timeout,
+    })
 }

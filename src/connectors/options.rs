@@ -29,6 +29,16 @@ impl InputSpec {
         !matches!(self.location, Location::Path(_))
     }
 
+    pub fn check_exists(&self) -> Result<(), InputError> {
+        match &self.location {
+            Location::Path(path) => path
+                .metadata()
+                .map(drop)
+                .map_err(|cause| InputError::opening(path, cause)),
+            _ => Ok(()),
+        }
+    }
+
     /// Fails if an input names a table that `job` lacks.
     pub fn check_tables(job: &Job, inputs: &[InputSpec]) -> Result<(), InputError> {
         let tables = job.tables();

@@ -55,12 +55,16 @@ impl Security {
     }
 
     /// The bytes that ZMTP, and CURVE if it is on, add to a message of `len` bytes.
-    pub fn framing_bytes(&self, len: usize) -> u64 {
+    pub fn framing(&self) -> fn(usize) -> u64 {
         // A command name, a nonce, an authentication tag and flags.
-        const CURVE_BYTES: u64 = 8 + 8 + 16 + 1;
-        let sealing = self.curve.as_ref().map_or(0, |_| CURVE_BYTES);
-        let is_short = len as u64 + sealing <= u64::from(u8::MAX);
-        sealing + if is_short { 2 } else { 9 }
+        const CURVE_BYTES: usize = 8 + 8 + 16 + 1;
+        fn header(len: usize) -> u64 {
+            if len <= usize::from(u8::MAX) { 2 } else { 9 }
+        }
+        match self.curve {
+            Some(_) => |len| CURVE_BYTES as u64 + header(len + CURVE_BYTES),
+            None => header,
+        }
     }
 
     /// Refuses now an endpoint that dialling would refuse later.

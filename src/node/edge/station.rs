@@ -1,0 +1,206 @@
+//! An edge's spool joined to its side of the protocol. The real node and the simulator both drive it.
+
+use std::time::Duration;
+
+use tracing::{error, info, warn};
+
+use crate::protocol::edge::{Edge, EdgeConfig, EdgeEvent};
+use crate::protocol::encoding;
+use crate::protocol::frame::Reason;
+use crate::protocol::message::Record;
+use crate::store::{Damage, Disk, Document, Spool, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StationError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("this edge is refused: {0}")]
+    Refused(Reason),
+}
+
+pub struct Station<D> {
+    pub edge: Edge,
+    disk: D,
+    spool: Spool<D>,
+    job: Option<String>,
+    heard_job: bool,
+    resume: Option<Vec<u8>>,
+    cloud_time: Option<i64>,
+    unsynced: bool,
+    disk_full: bool,
+    input_ended: bool,
+    damaged_batches: u64,
+}
+
+impl<D: Disk + Clone> Station<D> {
+    /// `fresh_id` becomes the spool's id if the disk has none.
+    pub fn open(
+        mut disk: D,
+        spool_limit: u64,
+        fresh_id: u64,
+        config: EdgeConfig,
+    ) -> Result<Self, StoreError> {
+        let (spool, recovery) = Spool::open(disk.clone(), spool_limit, fresh_id)?;
+        let job = match Document::load(&mut disk, Document::Job) {
+            Ok(job) => job.and_then(|sql| String::from_utf8(sql).ok()),
+            Err(error @ StoreError::Damaged { .. }) => {
+                warn!("waiting for the cloud to send the job again, because {error}");
+                None
+            }
+            Err(error) => return Err(error),
+        };
+        let mut station = Station {
+            edge: Edge::new(config, spool.id()),
+            disk,
+            spool,
+            job,
+            heard_job: false,
+            resume: recovery.resume,
+            cloud_time: None,
+            unsynced: false,
+            disk_full: false,
+            input_ended: false,
+            damaged_batches: 0,
+        };
+        station.report(recovery.damage);
+        Ok(station)
+    }
+
+    /// The last job that the cloud sent, in this run or an earlier one.
+    pub fn job(&self) -> Option<&str> {
+        self.job.as_deref()
+    }
+
+    /// Whether the job has come from the cloud in this run.
+    pub fn has_heard_job(&self) -> bool {
+        self.heard_job
+    }
+
+    /// What the source needs to go on after the last batch in the spool.
+    pub fn resume(&self) -> Option<&[u8]> {
+        self.resume.as_deref()
+    }
+
+    /// The cloud's clock, if it has been heard since the last call.
+    pub fn take_cloud_time(&mut self) -> Option<i64> {
+        self.cloud_time.take()
+    }
+
+    pub fn spool(&self) -> &Spool<D> {
+        &self.spool
+    }
+
+    pub fn damaged_batches(&self) -> u64 {
+        self.damaged_batches
+    }
+
+    pub fn has_unsynced(&self) -> bool {
+        self.unsynced
+    }
+
+    /// Spools a batch, or returns false if there is no room for it yet.
+    pub fn append(&mut self, record: &Record, resume: &[u8]) -> Result<bool, StoreError> {
+        if self.spool.is_full() {
+            return Ok(false);
+        }
+        let appended = self
+            .spool
+            .append(&encoding::encode(record), resume)
+            .map(drop);
+        if self.unless_disk_full(appended)? {
+            self.unsynced = true;
+            self.resume = Some(resume.to_vec());
+        }
+        Ok(!self.disk_full)
+    }
+
+    /// Commits every batch so far as one group. Only then may they be sent.
+    pub fn sync(&mut self) -> Result<(), StoreError> {
+        if self.unsynced {
+            let synced = self.spool.sync();
+            self.unsynced = !self.unless_disk_full(synced)?;
+        }
+        Ok(())
+    }
+
+    fn unless_disk_full(&mut self, outcome: Result<(), StoreError>) -> Result<bool, StoreError> {
+        match (outcome, self.disk_full) {
+            (Ok(()), false) => {}
+            (Ok(()), true) => {
+                info!("the disk has room again");
+                self.disk_full = false;
+            }
+            (Err(error), _) if !error.is_full() => return Err(error),
+            (Err(_), true) => {}
+            (Err(error), false) => {
+                warn!("input is held back: {error}");
+                self.disk_full = true;
+            }
+        }
+        Ok(!self.disk_full)
+    }
+
+    pub fn set_input_ended(&mut self, ended: bool) {
+        self.input_ended = ended;
+    }
+
+    /// Does all that is due. Returns true once the input has ended and the cloud has all of it.
+    pub fn step(&mut self, now: Duration) -> Result<bool, StationError> {
+        self.edge.tick(now, self.spool.next_seq());
+        for event in self.edge.take_events() {
+            match event {
+                EdgeEvent::Job(sql) => self.keep_job(sql),
+                EdgeEvent::Trim(through) => self.trim(through)?,
+                EdgeEvent::Time(micros) => self.cloud_time = Some(micros),
+                EdgeEvent::Refused(reason) => return Err(StationError::Refused(reason)),
+            }
+        }
+        self.send()?;
+        let delivered = !self.unsynced && self.spool.trimmed() >= self.spool.synced();
+        Ok(self.input_ended && delivered && self.edge.say_goodbye(now))
+    }
+
+    fn send(&mut self) -> Result<(), StoreError> {
+        while let Some(after) = self.edge.wants_batch_after() {
+            if let Some((seq, record)) = self.spool.read_after(after)? {
+                self.edge.send_batch(seq, record);
+                continue;
+            }
+            if self.edge.is_checkpointed() {
+                // Anything that is left is damaged, and must not fill the spool for ever.
+                self.trim(self.spool.synced())?;
+            } else if self.spool.is_filling() || (self.input_ended && !self.unsynced) {
+                self.edge.ask_for_checkpoint();
+            }
+            break;
+        }
+        let damage = self.spool.take_damage();
+        self.report(damage);
+        Ok(())
+    }
+
+    fn trim(&mut self, through: u64) -> Result<(), StoreError> {
+        if through > self.spool.trimmed() {
+            self.spool.trim(through)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn keep_job(&mut self, sql: String) {
+        self.heard_job = true;
+        if self.job.as_ref() != Some(&sql) {
+            if let Err(error) = Document::save(&mut self.disk, Document::Job, sql.as_bytes()) {
+                warn!("after a restart this edge will need the cloud to send the job: {error}");
+            }
+            self.job = Some(sql);
+        }
+    }
+
+    fn report(&mut self, damage: Vec<Damage>) {
+        for range in damage {
+            error!("the spool is damaged: {range}");
+            self.damaged_batches += range.batches();
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Drives a fog's state machine on real sockets.
+
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tracing::info;
+
+use super::host::{self, Host};
+use super::process::{self, BURST, Clock, StopSignals, TICK};
+use super::upstream::Upstream;
+use crate::observe;
+use crate::protocol::fog::{Fog, FogConfig, FogEffects};
+use crate::protocol::frame::Reason;
+use crate::protocol::half::Stopwatch;
+use crate::transport::{DialEvent, Event, Listener, Security};
+
+/// Well under the burst that the pacer allows.
+const PACING_TICK: Duration = Duration::from_millis(5);
+
+pub struct Options {
+    pub name: String,
+    pub cloud: String,
+    pub listen: String,
+    pub host: Host,
+    pub link_timeout: Duration,
+    pub security: Security,
+    pub http: observe::Options,
+}
+
+pub fn run(options: Options) -> anyhow::Result<()> {
+    process::block_on(serve(options))
+}
+
+struct Driver {
+    fog: Fog,
+    clock: Clock,
+    cloud: Upstream,
+    edges: Listener,
+}
+
+async fn serve(
+    Options {
+        name,
+        cloud,
+        listen,
+        mut host,
+        link_timeout,
+        security,
+        http,
+    }: Options,
+) -> anyhow::Result<()> {
+    let mut stop = StopSignals::listen()?;
+    let cloud = Upstream::new(vec![cloud], security.clone())?;
+    let edges = Listener::bind(&listen, &security).await?;
+    info!("listening on {}", edges.endpoint());
+    let (asker, mut requests) = mpsc::channel(16);
+    observe::serve_node(http, asker).await?;
+    let fog = Fog::new(FogConfig {
+        name,
+        link_timeout,
+        process: process::random()?,
+        stopwatch: Stopwatch {
+            cpu_time: host::thread_cpu,
+            speed: host::speed(),
+        },
+        framing: security.framing(),
+    });
+    let mut driver = Driver {
+        fog,
+        clock: Clock::start(),
+        cloud,
+        edges,
+    };
+    loop {
+        driver.receive_waiting();
+        let now = driver.clock.now();
+        driver.fog.tick(now, || host.capacity());
+        let effects = driver.fog.take_effects(now);
+        driver.apply(effects).await?;
+        tokio::select! {
+            () = stop.recv() => break,
+            event = driver.cloud.recv() => driver.on_cloud(event),
+            event = driver.edges.recv() => driver.on_edge(event),
+            Some(reply) = requests.recv() => drop(reply.send(driver.fog.status())),
+            () = tokio::time::sleep(if driver.fog.is_pacing() { PACING_TICK } else { TICK }) => {}
+        }
+    }
+    let effects = driver.fog.leave(driver.clock.now());
+    driver.apply(effects).await?;
+    tokio::join!(driver.cloud.close(), driver.edges.close());
+    Ok(())
+}
+
+impl Driver {
+    fn receive_waiting(&mut self) {
+        for _ in 0..BURST {
+            if let Some(event) = self.cloud.try_recv() {
+                self.on_cloud(event);
+            } else if let Some(event) = self.edges.try_recv() {
+                self.on_edge(event);
+            } else {
+                break;
+            }
+        }
+    }
+
+    fn on_cloud(&mut self, event: DialEvent) {
+        match event {
+            DialEvent::Message(frame) => self.fog.receive_from_cloud(self.clock.now(), &frame),
+            DialEvent::Gone => self
+                .fog
+                .close_uplink(self.clock.now(), Reason::Disconnected),
+        }
+    }
+
+    fn on_edge(&mut self, event: Event) {
+        let now = self.clock.now();
+        match event {
+            Event::Message { peer, name, bytes } => {
+                self.fog
+                    .receive_from_edge(now, peer, name.as_deref(), &bytes)
+            }
+            Event::Gone { peer } => self.fog.close_edge(now, peer, Reason::Disconnected),
+        }
+    }
+
+    async fn apply(&mut self, effects: FogEffects) -> anyhow::Result<()> {
+        effects
+            .to_edges
+            .into_iter()
+            .for_each(|(peer, frame)| self.edges.send(peer, frame));
+        Ok(self.cloud.apply(effects.to_cloud).await?)
+    }
+}

@@ -1,0 +1,62 @@
+//! The connection from an edge to its fog, or from a fog to the cloud.
+
+use crate::protocol::link::DialEffect;
+use crate::transport::{DialEvent, Dialer, Security, TransportError};
+
+pub struct Upstream {
+    endpoints: Vec<String>,
+    security: Security,
+    dialer: Option<Dialer>,
+    /// Framing included.
+    pub sent_bytes: u64,
+}
+
+impl Upstream {
+    /// Refuses now any endpoint that failover would come to later.
+    pub fn new(endpoints: Vec<String>, security: Security) -> Result<Self, TransportError> {
+        endpoints
+            .iter()
+            .try_for_each(|endpoint| security.check_dial(endpoint))?;
+        Ok(Upstream {
+            endpoints,
+            security,
+            dialer: None,
+            sent_bytes: 0,
+        })
+    }
+
+    pub async fn apply(&mut self, effects: Vec<DialEffect>) -> Result<(), TransportError> {
+        for effect in effects {
+            match (effect, &mut self.dialer) {
+                (DialEffect::Dial(index), _) => {
+                    self.dialer =
+                        Some(Dialer::connect(&self.endpoints[index], &self.security).await?);
+                }
+                (DialEffect::Send(frame), Some(dialer)) => {
+                    self.sent_bytes += frame.len() as u64 + self.security.framing()(frame.len());
+                    dialer.send(frame);
+                }
+                (DialEffect::Send(_), None) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Cancelling the wait loses nothing.
+    pub async fn recv(&mut self) -> DialEvent {
+        match &mut self.dialer {
+            Some(dialer) => dialer.recv().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn try_recv(&mut self) -> Option<DialEvent> {
+        self.dialer.as_mut()?.try_recv()
+    }
+
+    pub async fn close(self) {
+        if let Some(dialer) = self.dialer {
+            dialer.close().await;
+        }
+    }
+}
