@@ -37,3 +37,12 @@ $(TOOLS): tests/requirements.txt
 bench-run: $(TOOLS)
 	cargo build --locked --release
 	$(VENV)/bin/python benches/run_vs_duckdb.py $(ARGS)
+.PHONY: sim trials
+
+# `make test` runs the first 200 of these seeds.
+sim:
+	FOGLINE_SIM_SEEDS=10000 cargo test --locked --test sim -- --nocapture
+
+# These run by the clock, one at a time, and need a quiet machine.
+trials:
+	cargo test --locked --test suite -- --ignored --nocapture --test-threads 1 $(ONLY)

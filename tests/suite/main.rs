@@ -3,7 +3,11 @@
 mod batch_size;
 mod cases;
 mod formats;
+mod budget;
+mod cases;
+mod crashes;
 mod inputs;
 mod sql;
 mod layering;
 mod support;
+mod tiers;

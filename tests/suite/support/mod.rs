@@ -1,4 +1,8 @@
 //! What several topics need.
 
 pub mod answers;
+pub mod case;
+pub mod cluster;
+pub mod real_day;
+pub mod relay;
 pub mod shared;

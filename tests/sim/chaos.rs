@@ -1,0 +1,219 @@
+//! Random faults of every kind, after which the answer must be the single-process one.
+
+use std::collections::BTreeMap;
+
+use fogline::graph::OpSet;
+use fogline::protocol::status::Command;
+use fogline::scheduler::{Pin, Policy};
+use fogline::units::ByteRate;
+
+use crate::network::Node;
+use crate::workload::{JOB, Script};
+use crate::world::World;
+
+/// How often each kind of fault took effect.
+#[derive(Debug, Default)]
+struct Happened(BTreeMap<&'static str, u64>);
+
+const KINDS: [&str; 16] = [
+    "move",
+    "cut that splits Grep",
+    "lost message",
+    "swallowed message",
+    "edge crash",
+    "fog crash",
+    "cloud crash",
+    "crash in mid-write",
+    "unsynced byte lost",
+    "freeze",
+    "failover",
+    "wipe",
+    "clock step",
+    "full spool",
+    "replayed batch",
+    "link reset",
+];
+
+impl Happened {
+    fn count(&mut self, kind: &'static str, times: u64) {
+        assert!(KINDS.contains(&kind));
+        *self.0.entry(kind).or_default() += times;
+    }
+}
+
+fn random_world(seed: u64) -> World {
+    let mut world = World::new(seed, 1 + seed as usize % 3, 1 + seed as usize / 3 % 4, 0);
+    let rng = &mut world.rng;
+    for edge in &mut world.edges {
+        let tables: &[usize] = [&[0, 1][..], &[0, 1], &[0], &[1]][rng.usize(..4)];
+        let batches = rng.usize(0..90);
+        edge.script = Script::random(rng, tables, batches, 0..100);
+        edge.spool_limit = [600, 5_000, 1 << 30][rng.usize(..3)];
+    }
+    let settings = &mut world.cloud.config.settings;
+    settings.policy = Policy::ALL[rng.usize(..Policy::ALL.len())];
+    settings.hard_cap = rng.u8(..4) == 0;
+    settings.uplink_max = ByteRate(if settings.hard_cap { 30_000.0 } else { 3_000.0 });
+    settings.uplink_min = ByteRate(2_000.0);
+    world.heal();
+    world
+}
+
+fn strike(world: &mut World, happened: &mut Happened) {
+    let nodes = world.nodes();
+    let node = nodes[world.rng.usize(..nodes.len())];
+    let (fog, edge) = (
+        world.rng.usize(..world.fogs.len()),
+        world.rng.usize(..world.edges.len()),
+    );
+    let (is_up, cloud_is_up) = (
+        !world.down.contains(&node),
+        !world.down.contains(&Node::Cloud),
+    );
+    match world.rng.u8(..24) {
+        0..=1 if is_up => {
+            let kind = match node {
+                Node::Cloud => "cloud crash",
+                Node::Fog(_) => "fog crash",
+                Node::Edge(_) => "edge crash",
+            };
+            happened.count(kind, 1);
+            if world.rng.bool() {
+                world.kill(node)
+            } else {
+                world.cut_power(node)
+            }
+        }
+        2 => {
+            if let Some(disk) = world.rng.choice(world.disks(node)) {
+                disk.fail_after(world.rng.u64(..12));
+                world.failing.insert(node);
+            }
+        }
+        3 => world.network.loss = 0.03,
+        4 => drop(world.network.partitioned.insert(node)),
+        5 => world.network.swallow(node),
+        6 if is_up => happened.count("freeze", u64::from(world.frozen.insert(node))),
+        // A wiped spool loses its rows by definition, so only one without any is wiped.
+        7..=9
+            if world.is_drained(edge)
+                && world.edges[edge].position() < world.edges[edge].script.0.len() =>
+        {
+            happened.count("wipe", 1);
+            world.wipe(edge);
+        }
+        10 => {
+            happened.count("clock step", 1);
+            world.cloud.clock = world.rng.i64(0..2_000_000_000_000_000);
+        }
+        11 => world.cloud.sink_stalled = true,
+        12 => world.fogs[fog].memory_bytes = [0, 300, 3_000, 1 << 30][world.rng.usize(..4)],
+        13..=16 if cloud_is_up => {
+            // Refused if the fog has not joined since the cloud started.
+            let pin = [Pin::Cloud, Pin::Fog, Pin::Auto][world.rng.usize(..3)];
+            world.pin(fog, pin).ok();
+        }
+        17 if cloud_is_up => {
+            let policy = Policy::ALL[world.rng.usize(..Policy::ALL.len())];
+            world.command(Command::Policy(policy)).unwrap();
+        }
+        _ => world.heal(),
+    }
+}
+
+fn run(seed: u64, happened: &mut Happened) {
+    let mut world = random_world(seed);
+    let mut homes = BTreeMap::new();
+    let mut cuts = BTreeMap::new();
+    let calm = world.rng.u8(3..25);
+    for step in 0..500 {
+        if world.rng.u8(..calm) == 0 {
+            strike(&mut world, happened);
+        }
+        world.step();
+        if step % 8 != 0 || world.down.contains(&Node::Cloud) {
+            continue;
+        }
+        let status = world.status();
+        for (edge, fog) in status
+            .edges
+            .into_iter()
+            .filter_map(|edge| Some((edge.name, edge.fog?)))
+        {
+            happened.count(
+                "failover",
+                u64::from(
+                    homes
+                        .insert(edge, fog.clone())
+                        .is_some_and(|old| old != fog),
+                ),
+            );
+        }
+        for fog in status.fogs.into_iter().filter(|fog| fog.connected) {
+            let cut: OpSet = fog.cut.into_iter().collect();
+            happened.count(
+                "cut that splits Grep",
+                u64::from(!cut.is_empty() && cut != JOB.job.grep().full_cut()),
+            );
+            happened.count(
+                "move",
+                u64::from(
+                    cuts.insert(fog.name, cut.clone())
+                        .is_some_and(|old| old != cut),
+                ),
+            );
+        }
+    }
+    world.finish();
+    let status = world.status();
+    assert!(
+        world.edges.iter().all(|edge| edge.refused.is_none()),
+        "seed {seed}: an edge was refused"
+    );
+    assert!(
+        status.queries.iter().all(|query| query.late_rows == 0),
+        "seed {seed}: a window closed early"
+    );
+    assert_eq!(status.counters.unusable_batches, 0, "seed {seed}");
+    happened.count("lost message", world.network.lost);
+    happened.count("swallowed message", world.network.swallowed);
+    happened.count("crash in mid-write", world.crashes_in_mid_write);
+    happened.count("unsynced byte lost", world.unsynced_bytes_lost);
+    happened.count(
+        "full spool",
+        world.edges.iter().map(|edge| edge.pushed_back).sum(),
+    );
+    happened.count("replayed batch", status.counters.replayed_batches);
+    happened.count("link reset", status.counters.link_resets);
+}
+
+fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable)
+        .ok()
+        .map(|text| text.parse().expect(variable))
+}
+
+#[test]
+fn any_faults_leave_the_single_process_answer() {
+    let mut happened = Happened::default();
+    if let Some(seed) = number("FOGLINE_SIM_SEED") {
+        tracing_subscriber::fmt()
+            .without_time()
+            .with_test_writer()
+            .init();
+        return run(seed, &mut happened);
+    }
+    let seeds = number("FOGLINE_SIM_SEEDS").unwrap_or(200);
+    for seed in 0..seeds {
+        let outcome =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(seed, &mut happened)));
+        assert!(outcome.is_ok(), "replay with FOGLINE_SIM_SEED={seed}");
+    }
+    println!("{seeds} seeds gave the single-process answer through {happened:#?}");
+    for kind in KINDS {
+        assert!(
+            happened.0.get(kind).is_some_and(|&times| times > 0),
+            "no seed had a {kind}"
+        );
+    }
+}

@@ -1,0 +1,10 @@
+//! A seeded simulator that drives the real state machines, spool and checkpoints in virtual time.
+//!
+//! `FOGLINE_SIM_SEEDS=10000` runs more seeds, and `FOGLINE_SIM_SEED=7` replays one.
+
+mod chaos;
+mod network;
+mod nodes;
+mod scenarios;
+mod workload;
+mod world;

@@ -1,0 +1,244 @@
+//! The three roles as the simulator drives them: the counterpart of the tokio drivers.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use fogline::node::cloud::archive::{Archive, Consignment};
+use fogline::node::edge::station::{Station, StationError};
+use fogline::protocol::cloud::{Cloud, CloudConfig};
+use fogline::protocol::edge::EdgeConfig;
+use fogline::protocol::fog::{Fog, FogConfig};
+use fogline::protocol::frame::Reason;
+use fogline::protocol::half::Stopwatch;
+use fogline::protocol::link::DialEffect;
+use fogline::scheduler::Capacity;
+use fogline::store::{MemoryDisk, StoreError};
+use fogline_operators::Batch;
+
+use crate::network::{Network, Node};
+use crate::workload::{JOB, Script};
+
+pub const LINK_TIMEOUT: Duration = Duration::from_millis(600);
+pub const STOPWATCH: Stopwatch = Stopwatch {
+    cpu_time: || Duration::ZERO,
+    speed: 1.0,
+};
+pub const FRAMING: fn(usize) -> u64 = |_| 2;
+
+/// What a node needs for one turn.
+pub struct Turn<'a> {
+    pub now: Duration,
+    pub network: &'a mut Network,
+    pub rng: &'a mut Rng,
+}
+
+impl Turn<'_> {
+    fn dial(&mut self, me: Node, effects: Vec<DialEffect>, endpoint: impl Fn(usize) -> Node) {
+        for effect in effects {
+            match effect {
+                DialEffect::Dial(index) => self.network.dial(self.now, me, endpoint(index)),
+                DialEffect::Send(frame) => self.network.send_up(self.now, me, frame),
+            }
+        }
+    }
+}
+
+pub struct EdgeHost {
+    pub name: String,
+    pub disk: MemoryDisk,
+    pub spool_limit: u64,
+    pub fogs: Vec<usize>,
+    pub script: Script,
+    /// Where a blank disk starts in the script, and where the source pauses.
+    pub from: usize,
+    pub until: usize,
+    pub station: Option<Station<MemoryDisk>>,
+    pub exited: bool,
+    pub refused: Option<Reason>,
+    pub pushed_back: u64,
+    pub cloud_time: Option<i64>,
+}
+
+impl EdgeHost {
+    /// How many of the script's batches the spool has taken.
+    pub fn position(&self) -> usize {
+        let resume = self.station.as_ref().and_then(Station::resume);
+        resume.map_or(self.from, |bytes| {
+            usize::from_le_bytes(bytes.try_into().unwrap())
+        })
+    }
+
+    pub fn boot(&mut self, rng: &mut Rng) -> Result<(), StoreError> {
+        let config = EdgeConfig {
+            name: self.name.clone(),
+            fogs: self.fogs.len(),
+            link_timeout: LINK_TIMEOUT,
+            process: rng.u64(..),
+        };
+        self.station = Some(Station::open(
+            self.disk.clone(),
+            self.spool_limit,
+            rng.u64(..),
+            config,
+        )?);
+        Ok(())
+    }
+
+    pub fn turn(&mut self, me: Node, mut turn: Turn) -> Result<(), StoreError> {
+        let position = self.position();
+        let Some(station) = &mut self.station else {
+            return Ok(());
+        };
+        for packet in turn.network.receive(turn.now, me) {
+            match packet {
+                Some(frame) => station.edge.receive(turn.now, &frame),
+                None => station.edge.close(turn.now, Reason::Disconnected),
+            }
+        }
+        station.set_input_ended(position == self.script.0.len());
+        let next = self
+            .script
+            .0
+            .get(position)
+            .filter(|_| position < self.until && station.job().is_some());
+        if let Some(record) = next.filter(|_| turn.rng.u8(..3) == 0) {
+            self.pushed_back += u64::from(!station.append(record, &(position + 1).to_le_bytes())?);
+        }
+        if turn.rng.u8(..3) == 0 {
+            station.sync()?;
+        }
+        match station.step(turn.now) {
+            Ok(done) => self.exited = done,
+            Err(StationError::Refused(reason)) => {
+                (self.exited, self.refused) = (true, Some(reason))
+            }
+            Err(StationError::Store(error)) => return Err(error),
+        }
+        self.cloud_time = station.take_cloud_time().or(self.cloud_time);
+        if self.exited {
+            station.edge.leave(turn.now);
+        }
+        turn.dial(me, station.edge.take_effects(turn.now), |index| {
+            Node::Fog(self.fogs[index])
+        });
+        Ok(())
+    }
+}
+
+pub struct FogHost {
+    pub name: String,
+    pub fog: Option<Fog>,
+    pub memory_bytes: u64,
+}
+
+impl FogHost {
+    pub fn boot(&mut self, rng: &mut Rng) {
+        self.fog = Some(Fog::new(FogConfig {
+            name: self.name.clone(),
+            link_timeout: LINK_TIMEOUT,
+            process: rng.u64(..),
+            stopwatch: STOPWATCH,
+            framing: FRAMING,
+        }));
+    }
+
+    pub fn turn(&mut self, me: Node, mut turn: Turn) {
+        let (Some(fog), now) = (&mut self.fog, turn.now) else {
+            return;
+        };
+        for packet in turn.network.receive(now, me) {
+            match packet {
+                Some(frame) => fog.receive_from_cloud(now, &frame),
+                None => fog.close_uplink(now, Reason::Disconnected),
+            }
+        }
+        for (peer, packet) in turn.network.accept(now, me) {
+            match packet {
+                Some(frame) => fog.receive_from_edge(now, peer, None, &frame),
+                None => fog.close_edge(now, peer, Reason::Disconnected),
+            }
+        }
+        fog.tick(now, || Capacity {
+            cores: 1.0,
+            memory_bytes: self.memory_bytes,
+            speed: 1.0,
+        });
+        let effects = fog.take_effects(now);
+        turn.dial(me, effects.to_cloud, |_| Node::Cloud);
+        for (peer, frame) in effects.to_edges {
+            turn.network.send(now, peer, me, Some(frame));
+        }
+    }
+}
+
+pub struct RunningCloud {
+    pub cloud: Cloud,
+    archive: Archive<MemoryDisk>,
+    results: Vec<(usize, Batch)>,
+    saving: bool,
+}
+
+pub struct CloudHost {
+    pub config: CloudConfig,
+    pub disk: MemoryDisk,
+    pub out: MemoryDisk,
+    pub running: Option<RunningCloud>,
+    /// The wall clock minus virtual time, in microseconds.
+    pub clock: i64,
+    pub sink_stalled: bool,
+}
+
+impl CloudHost {
+    pub fn boot(&mut self, now: Duration) -> Result<(), StoreError> {
+        let (archive, saved) = Archive::open(self.disk.clone(), self.out.clone())?;
+        let cloud = Cloud::new(now, self.config.clone(), JOB.clone(), saved).unwrap();
+        self.running = Some(RunningCloud {
+            cloud,
+            archive,
+            results: Vec::new(),
+            saving: false,
+        });
+        Ok(())
+    }
+
+    pub fn turn(&mut self, turn: Turn) -> Result<(), StoreError> {
+        let (
+            Some(RunningCloud {
+                cloud,
+                archive,
+                results,
+                saving,
+            }),
+            now,
+        ) = (&mut self.running, turn.now)
+        else {
+            return Ok(());
+        };
+        for (peer, packet) in turn.network.accept(now, Node::Cloud) {
+            match packet {
+                Some(frame) => cloud.receive(now, peer, None, &frame),
+                None => cloud.close(now, peer, Reason::Disconnected),
+            }
+        }
+        // Saving takes time, in which the cloud goes on.
+        if *saving && !self.sink_stalled && turn.rng.bool() {
+            archive.finish()?;
+            cloud.checkpoint_saved();
+            *saving = false;
+        }
+        cloud.tick(now, self.clock + now.as_micros() as i64);
+        results.extend(cloud.take_results(now));
+        if let Some(checkpoint) = cloud.take_checkpoint(now) {
+            archive.stage(Consignment {
+                job: JOB.job.clone(),
+                checkpoint,
+                results: std::mem::take(results),
+            });
+            *saving = true;
+        }
+        for (peer, frame) in cloud.take_frames(now, !self.sink_stalled) {
+            turn.network.send(now, peer, Node::Cloud, Some(frame));
+        }
+        Ok(())
+    }
+}

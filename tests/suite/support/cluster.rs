@@ -1,0 +1,277 @@
+//! Real `fogline` processes on loopback, which end when the test does.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use fogline::protocol::status::CloudStatus;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+/// Only bounds a test that has gone wrong.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+/// A free port below the kernel's own range, so that it stays free while its node restarts.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let candidate =
+        || 10_000 + (std::process::id() % 40 * 500 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000;
+    let mut ports = std::iter::repeat_with(candidate).map(|port| port as u16);
+    ports
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
+}
+
+pub fn endpoint(port: u16) -> String {
+    format!("tcp://127.0.0.1:{port}")
+}
+
+/// Polls until `probe` gives something.
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+struct Node {
+    args: Vec<String>,
+    http: u16,
+    child: Child,
+}
+
+pub struct Cluster {
+    dir: TempDir,
+    nodes: BTreeMap<String, Node>,
+    pub cloud_port: u16,
+    /// Where fogs dial: the cloud, or a relay to it.
+    pub uplink_port: u16,
+    fog_ports: BTreeMap<String, u16>,
+}
+
+impl Cluster {
+    pub fn new() -> Cluster {
+        let port = free_port();
+        let dir = TempDir::new().unwrap();
+        Cluster {
+            dir,
+            nodes: BTreeMap::new(),
+            cloud_port: port,
+            uplink_port: port,
+            fog_ports: BTreeMap::new(),
+        }
+    }
+
+    /// A path in the cluster's own temporary folder. Each node's data directory has its name.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// `flags` are split at spaces, here and below. Results go to `out`.
+    pub fn cloud(&mut self, job: &Path, flags: &str) {
+        let fixed = [
+            "cloud",
+            "--job",
+            job.to_str().unwrap(),
+            "--listen",
+            &endpoint(self.cloud_port),
+            "--data-dir",
+            "cloud",
+            "--out",
+            "out",
+        ];
+        self.start("cloud", &fixed, flags);
+    }
+
+    pub fn fog(&mut self, name: &str, flags: &str) {
+        let listen = endpoint(self.fog_port(name));
+        self.start(
+            name,
+            &[
+                "fog",
+                "--name",
+                name,
+                "--cloud",
+                &endpoint(self.uplink_port),
+                "--listen",
+                &listen,
+            ],
+            flags,
+        );
+    }
+
+    pub fn fog_port(&mut self, name: &str) -> u16 {
+        *self
+            .fog_ports
+            .entry(name.to_owned())
+            .or_insert_with(free_port)
+    }
+
+    /// Each of `inputs` is `TABLE=FILE` or `TABLE=ENDPOINT`.
+    pub fn edge(&mut self, name: &str, fogs: &[&str], inputs: &[String], flags: &str) {
+        let fogs = fogs
+            .iter()
+            .map(|fog| endpoint(self.fog_port(fog)))
+            .collect::<Vec<_>>()
+            .join(",");
+        let mut fixed = vec!["edge", "--name", name, "--fog", &fogs, "--data-dir", name];
+        fixed.extend(inputs.iter().flat_map(|input| ["--input", input]));
+        self.start(name, &fixed, flags);
+    }
+
+    pub fn start(&mut self, name: &str, fixed: &[&str], flags: &str) {
+        let http = free_port();
+        let address = format!("--http=127.0.0.1:{http}");
+        let args = fixed
+            .iter()
+            .copied()
+            .chain(flags.split_whitespace())
+            .chain([address.as_str()]);
+        let args: Vec<String> = args.map(str::to_owned).collect();
+        let child = self.spawn(name, &args);
+        if let Some(mut old) = self
+            .nodes
+            .insert(name.to_owned(), Node { args, http, child })
+        {
+            assert!(
+                old.child.try_wait().unwrap().is_some(),
+                "{name} was still running"
+            );
+        }
+    }
+
+    fn spawn(&self, name: &str, args: &[String]) -> Child {
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path(&format!("{name}.log")))
+            .unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fogline"));
+        command
+            .args(args)
+            .current_dir(self.dir.path())
+            .stdin(Stdio::null())
+            .stderr(log)
+            .spawn()
+            .unwrap()
+    }
+
+    fn child(&mut self, name: &str) -> &mut Child {
+        &mut self.nodes.get_mut(name).unwrap().child
+    }
+
+    #[allow(dead_code)]
+    pub fn pid(&self, name: &str) -> u32 {
+        self.nodes[name].child.id()
+    }
+
+    pub fn is_running(&mut self, name: &str) -> bool {
+        self.child(name).try_wait().unwrap().is_none()
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self, name: &str) {
+        self.child(name).kill().unwrap();
+        self.child(name).wait().unwrap();
+    }
+
+    pub fn signal(&mut self, name: &str, signal: Signal) {
+        assert!(self.is_running(name), "{name} has exited");
+        kill_process(Pid::from_child(self.child(name)), signal).unwrap();
+    }
+
+    /// Starts a node that has ended again, with the same flags.
+    pub fn restart(&mut self, name: &str) {
+        assert!(!self.is_running(name));
+        *self.child(name) = self.spawn(name, &self.nodes[name].args);
+    }
+
+    pub fn wait(&mut self, name: &str) -> ExitStatus {
+        wait_for(&format!("{name} exits"), || {
+            self.child(name).try_wait().unwrap()
+        })
+    }
+
+    pub fn wait_for_success(&mut self, name: &str) {
+        let status = self.wait(name);
+        assert!(status.success(), "{name} ended with {status}");
+    }
+
+    pub fn log(&self, name: &str) -> String {
+        fs::read_to_string(self.path(&format!("{name}.log"))).unwrap_or_default()
+    }
+
+    pub fn url(&self, name: &str) -> String {
+        format!("http://127.0.0.1:{}", self.nodes[name].http)
+    }
+
+    /// `None` while the node is not serving.
+    pub fn get(&self, name: &str, path: &str) -> Option<String> {
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        agent
+            .get(self.url(name) + path)
+            .call()
+            .ok()?
+            .body_mut()
+            .read_to_string()
+            .ok()
+    }
+
+    /// The sum of the series whose lines start with `prefix`.
+    pub fn metric(&self, name: &str, prefix: &str) -> Option<f64> {
+        let page = self.get(name, "/metrics")?;
+        let lines = page.lines().filter(|line| line.starts_with(prefix));
+        lines
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .reduce(|sum, value| sum + value)
+    }
+
+    pub fn status(&self) -> Option<CloudStatus> {
+        Some(serde_json::from_str(&self.get("cloud", "/api/v1/status")?).unwrap())
+    }
+
+    pub fn wait_for_status(&self, what: &str, holds: impl Fn(&CloudStatus) -> bool) -> CloudStatus {
+        wait_for(what, || self.status().filter(&holds))
+    }
+
+    /// Runs a command that talks to the cloud, such as `pin fog-1 fog`, and gives its output.
+    pub fn command(&self, words: &str) -> String {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fogline"));
+        command
+            .args(words.split_whitespace())
+            .args(["--api", &self.url("cloud")])
+            .current_dir(self.dir.path());
+        let output = command.output().unwrap();
+        assert!(
+            output.status.success(),
+            "{words}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        for node in self.nodes.values_mut() {
+            node.child.kill().ok();
+            node.child.wait().ok();
+        }
+        for name in self.nodes.keys().filter(|_| std::thread::panicking()) {
+            let log = self.log(name);
+            let last: Vec<&str> = log.lines().rev().take(15).collect();
+            eprintln!(
+                "--- {name}\n{}",
+                last.into_iter().rev().collect::<Vec<_>>().join("\n")
+            );
+        }
+    }
+}

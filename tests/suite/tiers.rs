@@ -1,0 +1,89 @@
+//! Jobs across real edge, fog and cloud processes, with operators moving between them.
+
+use rustix::process::Signal;
+
+use crate::support::case::{Case, EDGES, FOGS};
+use crate::support::cluster::Cluster;
+use crate::support::relay::Relay;
+
+fn across_nine_processes(name: &str, policy: &str) {
+    let Some(case) = Case::named(name) else {
+        return;
+    };
+    let mut cluster = Cluster::new();
+    case.start(
+        &mut cluster,
+        &format!("--policy {policy} --exit-when-done"),
+        "",
+        "",
+    );
+    EDGES
+        .iter()
+        .chain(&["cloud"])
+        .for_each(|node| cluster.wait_for_success(node));
+    case.assert_answer(&cluster.path("out"));
+    for fog in FOGS {
+        cluster.signal(fog, Signal::TERM);
+        cluster.wait_for_success(fog);
+    }
+}
+
+#[test]
+fn cell_revenue_equals_duckdb_across_nine_processes() {
+    across_nine_processes("cell_revenue", "fog");
+}
+
+#[test]
+fn zone_revenue_equals_duckdb_across_nine_processes() {
+    across_nine_processes("zone_revenue", "cloud");
+}
+
+#[test]
+fn a_hundred_forced_moves_change_no_answer_reset_no_link_and_replay_no_batch() {
+    let Some(case) = Case::named("cell_revenue") else {
+        return;
+    };
+    let mut cluster = Cluster::new();
+    let relay = Relay::to(cluster.cloud_port);
+    cluster.uplink_port = relay.port;
+    // A busy test machine must not be mistaken for a move that broke a link.
+    let patient = "--link-timeout 60s";
+    case.start(
+        &mut cluster,
+        &format!("--policy cloud {patient}"),
+        patient,
+        &format!("--speed 4000 {patient}"),
+    );
+    let has_window = |status: &fogline::protocol::status::CloudStatus| status.queries[0].rows > 0;
+    cluster.wait_for_status("a window is written", |status| {
+        has_window(status) && status.fogs.len() == 4
+    });
+    for round in 0..26 {
+        let (pin, is_empty) = [("fog", false), ("cloud", true)][round % 2];
+        FOGS.iter()
+            .for_each(|fog| drop(cluster.command(&format!("pin {fog} {pin}"))));
+        let status = cluster.wait_for_status("the fogs have moved", |status| {
+            status.fogs.iter().all(|fog| fog.cut.is_empty() == is_empty)
+        });
+        assert!(!status.done, "the moves must fall in mid-stream");
+    }
+    let status = cluster.wait_for_status("all is written", |status| status.done);
+    case.assert_answer(&cluster.path("out"));
+    assert_eq!((status.moves.replicate, status.moves.withdraw), (52, 52));
+    assert_eq!(
+        (
+            status.counters.link_resets,
+            status.counters.replayed_batches
+        ),
+        (0, 0)
+    );
+
+    let counted = cluster
+        .metric("cloud", "fogline_uplink_bytes_total")
+        .unwrap();
+    assert!(
+        (counted / relay.total() as f64 - 1.0).abs() < 0.01,
+        "{counted} against {}",
+        relay.total()
+    );
+}
