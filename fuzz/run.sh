@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs every target for $1 seconds. An input that fails is left in fuzz/artifacts/.
+# Runs every target, or only $FUZZ_TARGET, for $1 seconds. An input that fails is left in fuzz/artifacts/.
 set -eu
 cd "$(dirname "$0")"
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/../target}"
@@ -8,7 +8,7 @@ export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/../target}"
 cp ../Cargo.lock .
 RUSTC_WRAPPER="$PWD/instrument.sh" cargo build --bins
 
-for source in fuzz_targets/*.rs; do
+for source in fuzz_targets/${FUZZ_TARGET:-*}.rs; do
     target=$(basename "$source" .rs)
     mkdir -p "corpus/$target" artifacts
     "$CARGO_TARGET_DIR/debug/$target" -max_total_time="$1" -timeout=10 -verbosity=0 -print_funcs=0 \

@@ -1,5 +1,25 @@
-//! A fuzzer cannot guess a checksum, so the targets supply right ones to reach what lies behind.
+//! What the fuzz targets share.
 
+#[path = "../../tests/suite/support/golden_cloud.rs"]
+pub mod golden_cloud;
+
+use std::sync::LazyLock;
+
+use fogline::protocol::columns::decode_within;
+use fogline::protocol::encoding::DecodeError;
+use fogline::protocol::loaded_job::LoadedJob;
+
+pub static JOB: LazyLock<LoadedJob> = LazyLock::new(golden_cloud::job);
+
+/// A batch of a million rows is within the real limits, but would slow a run to a crawl.
+pub fn is_large(batch: &[u8]) -> bool {
+    matches!(
+        decode_within(batch, 1 << 16),
+        Err(DecodeError::TooLarge { .. })
+    )
+}
+
+/// A fuzzer cannot guess a checksum, so targets supply right ones to reach what lies behind.
 pub fn checksum(parts: &[&[u8]]) -> [u8; 4] {
     crc32fast::hash(&parts.concat()).to_le_bytes()
 }

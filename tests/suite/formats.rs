@@ -13,7 +13,7 @@ use fogline::protocol::{columns, encoding};
 use fogline::store::{Disk, Document, MemoryDisk, Outbox, OutboxState, Spool};
 use fogline_operators::Batch;
 
-fn golden(name: &str) -> Vec<u8> {
+pub fn golden(name: &str) -> Vec<u8> {
     fs::read(
         Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("tests/golden")

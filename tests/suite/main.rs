@@ -1,13 +1,13 @@
 //! Tests of the product from outside, in one binary because linking is slow.
 
 mod batch_size;
-mod cases;
-mod formats;
 mod budget;
 mod cases;
 mod crashes;
+mod formats;
 mod inputs;
-mod sql;
 mod layering;
+mod sql;
 mod support;
 mod tiers;
+mod wire_formats;

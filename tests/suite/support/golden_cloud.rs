@@ -1,0 +1,73 @@
+//! A cloud that runs the golden job, for the format tests and the fuzz targets.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fogline::protocol::checkpoint::Checkpoint;
+use fogline::protocol::cloud::{Cloud, CloudConfig, StartError};
+use fogline::protocol::encoding::encode;
+use fogline::protocol::frame::{Body, Frame};
+use fogline::protocol::half::Stopwatch;
+use fogline::protocol::loaded_job::LoadedJob;
+use fogline::protocol::message::{FogHello, FogToCloud, Hello};
+
+pub fn job() -> LoadedJob {
+    let job = fogline::sql::compile(include_str!("../../golden/cloud/job.sql")).unwrap();
+    LoadedJob {
+        job: Arc::new(job),
+        lookups: Default::default(),
+    }
+}
+
+/// Starts from `saved`, hears `messages` from one fog, a second apart, and gives its checkpoint.
+pub fn run(
+    job: &LoadedJob,
+    saved: Option<Checkpoint>,
+    messages: &[FogToCloud],
+) -> Result<Checkpoint, StartError> {
+    let config = CloudConfig {
+        settings: Default::default(),
+        expected_edges: 1,
+        max_wait: None,
+        link_timeout: Duration::from_secs(5),
+        checkpoint_interval: Duration::ZERO,
+        stopwatch: Stopwatch {
+            cpu_time: Duration::default,
+            speed: 1.0,
+        },
+        framing: |_| 0,
+    };
+    let mut now = Duration::ZERO;
+    let mut cloud = Cloud::new(now, config, job.clone(), saved)?;
+    let hello = Hello::Fog(FogHello {
+        name: "fog-1".into(),
+        process: 1,
+    });
+    let bodies = messages
+        .iter()
+        .map(|message| Body::Last(encode(message).into()));
+    let bodies = [Body::Open(encode(&hello).into())]
+        .into_iter()
+        .chain(bodies);
+    for (counter, body) in (0..).zip(bodies) {
+        cloud.receive(
+            now,
+            1,
+            None,
+            &Frame {
+                link: 1,
+                counter,
+                body,
+            }
+            .encode(),
+        );
+        now += Duration::from_secs(1);
+        cloud.tick(now, 0);
+        cloud.take_results(now);
+        cloud.take_frames(now, true);
+    }
+    cloud.status(now);
+    Ok(cloud
+        .take_checkpoint(now)
+        .expect("a new cloud has a checkpoint due"))
+}

@@ -1,0 +1,195 @@
+//! Version 1 of the messages and of the checkpoint's body, pinned as the stored formats are.
+
+use std::fmt::Debug;
+
+use bytes::Bytes;
+use fastrand::Rng;
+use fogline::connectors::csv;
+use fogline::engine::Global;
+use fogline::graph::OpSet;
+use fogline::node::cloud::archive::Stored;
+use fogline::protocol::checkpoint::{Checkpoint, load_operators};
+use fogline::protocol::encoding::{decode, encode};
+use fogline::protocol::frame::{Body, Frame, Reason};
+use fogline::protocol::message::{
+    CloudToFog, EdgeHello, EdgeToFog, FogHello, FogToCloud, FogToEdge, Hello, JobText, Record,
+};
+use fogline::protocol::progress::Position;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::formats::golden;
+use crate::support::golden_cloud;
+
+fn assert_golden<T: Serialize + DeserializeOwned + PartialEq + Debug>(name: &str, values: Vec<T>) {
+    assert_eq!(
+        decode(&golden(&format!("wire/{name}"))),
+        Ok(values),
+        "{name}"
+    );
+}
+
+#[test]
+fn frames() {
+    let reasons = [
+        Reason::Reset,
+        Reason::Leaving,
+        Reason::NoUplink,
+        Reason::NameInUse,
+        Reason::WrongName,
+        Reason::BadName,
+        Reason::Full,
+        Reason::Retired,
+        Reason::StaleSpool,
+        Reason::Disconnected,
+        Reason::Silent,
+        Reason::Hole,
+        Reason::Version(2),
+        Reason::violation("why"),
+    ];
+    let hello = Hello::Fog(FogHello {
+        name: "fog-1".into(),
+        process: 2,
+    });
+    let bodies = [
+        Body::Open(encode(&hello).into()),
+        Body::Part("in ".into()),
+        Body::Last("pieces".into()),
+        Body::Credit {
+            received: 9,
+            limit: 32_000,
+        },
+    ];
+    let bodies = bodies.into_iter().chain(reasons.map(Body::Close));
+    let frames = (0..).zip(bodies).map(|(counter, body)| {
+        Frame {
+            link: 77,
+            counter,
+            body,
+        }
+        .encode()
+    });
+    assert_golden("frames", frames.collect());
+}
+
+#[test]
+fn messages() {
+    let (seq, slot, after, durable) = (1 << 32 | 3, 4, 2, 1);
+    let (sql, rows) = (String::from("SELECT 1"), Bytes::from("rows"));
+    let edge = EdgeHello {
+        name: "edge-1".into(),
+        process: 5,
+        spool: 6,
+        next_seq: seq,
+    };
+    assert_golden("hello", vec![Hello::Edge(edge)]);
+    assert_golden(
+        "record",
+        vec![Record {
+            table: 7,
+            rows: 8,
+            columns: rows.clone(),
+            watermarks: vec![(7, -9)],
+        }],
+    );
+    assert_golden(
+        "edge-to-fog",
+        vec![
+            EdgeToFog::Batch {
+                seq,
+                record: rows.clone(),
+            },
+            EdgeToFog::Checkpoint,
+            EdgeToFog::Goodbye,
+        ],
+    );
+    assert_golden(
+        "fog-to-edge",
+        vec![
+            FogToEdge::Start {
+                sql: sql.clone(),
+                after,
+                durable,
+            },
+            FogToEdge::Durable(seq),
+            FogToEdge::Time(9),
+            FogToEdge::Farewell,
+        ],
+    );
+    let job = JobText {
+        sql,
+        lookups: vec![("zones".into(), rows)],
+    };
+    assert_golden(
+        "cloud-to-fog",
+        vec![
+            CloudToFog::Welcome {
+                job,
+                fingerprint: 10,
+            },
+            CloudToFog::Attached {
+                slot,
+                lanes: vec![Position { seq, watermark: 9 }],
+                after,
+                durable,
+            },
+            CloudToFog::Evict {
+                slot,
+                reason: Reason::Retired,
+            },
+            CloudToFog::Durable { slot, seq },
+            CloudToFog::Farewell(slot),
+            CloudToFog::Cut(OpSet::from_iter([0, 70])),
+            CloudToFog::Pace {
+                period_micros: 1000,
+                limit: Some(2.5),
+            },
+            CloudToFog::Time(9),
+        ],
+    );
+}
+
+/// The results of the windows that are open in `checkpoint`.
+fn open_windows(checkpoint: Checkpoint) -> String {
+    let loaded = golden_cloud::job();
+    let state = load_operators(checkpoint.operators).unwrap();
+    let mut global = Global::restore(loaded.job.clone(), &loaded.lookups, state, i64::MIN).unwrap();
+    global.advance(&[i64::MAX]).unwrap();
+    let mut text = Vec::new();
+    for (query, batch) in global.take_results() {
+        csv::write_rows(&loaded.job.queries()[query].schema, &batch, &mut text);
+    }
+    String::from_utf8(text).unwrap()
+}
+
+/// The uplink carries fares of 2 and 4 as rows, moves its cut, and carries the same two again as a
+/// partial's state. So this pins operator ids and aggregate states as well.
+#[test]
+fn an_uplink_and_its_checkpoint_still_mean_the_same() {
+    let expected = "Harbour,4,12.0,3.0,4.0\n";
+    let uplink: Vec<FogToCloud> = decode(&golden("cloud/uplink")).unwrap();
+    let heard = golden_cloud::run(&golden_cloud::job(), None, &uplink).unwrap();
+    let stored: Stored = decode(&golden("cloud/checkpoint-body")).unwrap();
+    assert_eq!(stored.checkpoint.edges, heard.edges);
+    assert_eq!(open_windows(heard), expected);
+    assert_eq!(open_windows(stored.checkpoint), expected);
+}
+
+#[test]
+fn a_cloud_outlives_any_mutated_uplink() {
+    let (job, sound) = (golden_cloud::job(), golden("cloud/uplink"));
+    let mut delivered = 0;
+    for seed in 0..1000 {
+        let (mut rng, mut bytes) = (Rng::with_seed(seed), sound.clone());
+        bytes[rng.usize(..sound.len())] ^= rng.u8(1..);
+        if let Ok(uplink) = decode::<Vec<FogToCloud>>(&bytes) {
+            let checkpoint = golden_cloud::run(&job, None, &uplink).unwrap();
+            assert!(
+                golden_cloud::run(&job, Some(checkpoint), &[]).is_ok(),
+                "seed {seed}"
+            );
+            delivered += 1;
+        }
+    }
+    assert!(delivered > 100);
+}
