@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Usage, load_job};
-use crate::node::cloud;
 use super::role::{RoleArgs, positive_duration};
+use super::{Usage, load_job};
 use crate::connectors::InputSpec;
+use crate::node::cloud;
 use crate::scheduler::{Policy, Settings};
 use crate::units::{ByteRate, parse_duration};
 

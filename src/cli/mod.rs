@@ -2,8 +2,10 @@
 
 mod api;
 mod budget;
+mod cloud;
 mod config;
 mod demo;
+mod edge;
 mod exit;
 mod explain;
 mod fog;
@@ -36,7 +38,9 @@ enum Command {
     Demo(demo::Args),
     Run(run::Args),
     Explain(explain::Args),
+    Cloud(cloud::Args),
     Fog(fog::Args),
+    Edge(edge::Args),
     Replay(replay::Args),
     Status(status::Args),
     Pin(pin::Args),
@@ -52,7 +56,9 @@ impl Command {
             Self::Demo(args) => demo::run(args),
             Self::Run(args) => run::run(args),
             Self::Explain(args) => explain::run(args),
+            Self::Cloud(args) => cloud::run(args),
             Self::Fog(args) => fog::run(args),
+            Self::Edge(args) => edge::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Status(args) => status::run(args),
             Self::Pin(args) => pin::run(args),

@@ -1,5 +1,6 @@
 //! Real `fogline` processes on loopback, which end when the test does.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::net::TcpListener;
@@ -13,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 /// Only bounds a test that has gone wrong.
-const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(150);
 
 /// A free port below the kernel's own range, so that it stays free while its node restarts.
 pub fn free_port() -> u16 {
@@ -45,7 +46,9 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 struct Node {
     args: Vec<String>,
     http: u16,
-    child: Child,
+    child: RefCell<Child>,
+    /// Whether the test has asked how it ends.
+    awaited: bool,
 }
 
 pub struct Cluster {
@@ -136,13 +139,16 @@ impl Cluster {
             .chain(flags.split_whitespace())
             .chain([address.as_str()]);
         let args: Vec<String> = args.map(str::to_owned).collect();
-        let child = self.spawn(name, &args);
-        if let Some(mut old) = self
-            .nodes
-            .insert(name.to_owned(), Node { args, http, child })
-        {
+        let child = RefCell::new(self.spawn(name, &args));
+        let node = Node {
+            args,
+            http,
+            child,
+            awaited: false,
+        };
+        if let Some(old) = self.nodes.insert(name.to_owned(), node) {
             assert!(
-                old.child.try_wait().unwrap().is_some(),
+                old.child.into_inner().try_wait().unwrap().is_some(),
                 "{name} was still running"
             );
         }
@@ -165,12 +171,12 @@ impl Cluster {
     }
 
     fn child(&mut self, name: &str) -> &mut Child {
-        &mut self.nodes.get_mut(name).unwrap().child
+        self.nodes.get_mut(name).unwrap().child.get_mut()
     }
 
     #[allow(dead_code)]
     pub fn pid(&self, name: &str) -> u32 {
-        self.nodes[name].child.id()
+        self.nodes[name].child.borrow().id()
     }
 
     pub fn is_running(&mut self, name: &str) -> bool {
@@ -195,8 +201,29 @@ impl Cluster {
     }
 
     pub fn wait(&mut self, name: &str) -> ExitStatus {
-        wait_for(&format!("{name} exits"), || {
-            self.child(name).try_wait().unwrap()
+        self.nodes.get_mut(name).unwrap().awaited = true;
+        let child = &self.nodes[name].child;
+        self.wait_for(&format!("{name} exits"), || {
+            child.borrow_mut().try_wait().unwrap()
+        })
+    }
+
+    /// Polls until `probe` gives something, and gives up at once if a node fails meanwhile.
+    pub fn wait_for<T>(&self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+        wait_for(what, || {
+            for (name, node) in self.nodes.iter().filter(|(_, node)| !node.awaited) {
+                let code = node
+                    .child
+                    .borrow_mut()
+                    .try_wait()
+                    .unwrap()
+                    .and_then(|status| status.code());
+                assert!(
+                    code.is_none_or(|code| code == 0),
+                    "{name} failed before {what}"
+                );
+            }
+            probe()
         })
     }
 
@@ -239,7 +266,7 @@ impl Cluster {
     }
 
     pub fn wait_for_status(&self, what: &str, holds: impl Fn(&CloudStatus) -> bool) -> CloudStatus {
-        wait_for(what, || self.status().filter(&holds))
+        self.wait_for(what, || self.status().filter(&holds))
     }
 
     /// Runs a command that talks to the cloud, such as `pin fog-1 fog`, and gives its output.
@@ -262,8 +289,8 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         for node in self.nodes.values_mut() {
-            node.child.kill().ok();
-            node.child.wait().ok();
+            node.child.get_mut().kill().ok();
+            node.child.get_mut().wait().ok();
         }
         for name in self.nodes.keys().filter(|_| std::thread::panicking()) {
             let log = self.log(name);
