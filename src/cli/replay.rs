@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use crate::connectors::{Order, Replay, ReplayOptions, Shard, Speed};
+use crate::connectors::{DateOrder, Order, Replay, ReplayOptions, Shard, Speed};
 use crate::transport::{Push, Security};
 
 use super::stop::Stop;
@@ -36,6 +36,9 @@ pub struct Args {
     /// The column to sort and pace by [default: a trip's dropoff time, or the first column of dates]
     #[arg(long, value_name = "COLUMN")]
     event_time: Option<String>,
+    /// How to read an event time such as 03/04/2017, if the file does not make it plain
+    #[arg(long, value_name = "dmy|mdy")]
+    date_order: Option<DateOrder>,
     /// CURVE keys, as `fogline init` makes them
     #[arg(long, value_name = "DIR")]
     keys: Option<PathBuf>,
@@ -54,6 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         shard: args.shard,
         shard_by: args.shard_by,
         event_time: args.event_time,
+        date_order: args.date_order,
     };
     let replay = Replay::open(&args.file, &options)?;
     let socket = Push::connect(

@@ -23,7 +23,6 @@ pub struct Layout {
 impl Layout {
     pub fn of(table: &Table) -> Result<Layout, InputError> {
         let tlc = table.preset == Some(Preset::Tlc);
-        let date_orders = [("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst)];
         let epoch_units = [
             ("s", 1_000_000_000),
             ("ms", 1_000_000),
@@ -43,7 +42,7 @@ impl Layout {
             tlc,
             notation: Notation {
                 timezone: table.timezone,
-                date_order: choice(table, "date_order", &date_orders)?
+                date_order: choice(table, "date_order", &DateOrder::NAMES)?
                     .or(tlc.then_some(DateOrder::MonthFirst)),
                 epoch_nanos: choice(table, "epoch_unit", &epoch_units)?,
                 decimal_comma: choice(table, "decimal_separator", &[(".", false), (",", true)])?,

@@ -33,4 +33,5 @@ pub use lookups::read_lookups;
 pub use options::{InputSpec, Location, Order, Speed};
 pub use replay::{Replay, ReplayOptions};
 pub use shard::Shard;
+pub use values::DateOrder;
 pub use wall_clock::WallClock;

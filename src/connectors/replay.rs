@@ -20,6 +20,7 @@ pub struct ReplayOptions {
     pub shard_by: Option<String>,
     /// By default a trip's dropoff time, or else the first column that holds dates.
     pub event_time: Option<String>,
+    pub date_order: Option<DateOrder>,
 }
 
 pub struct Replay {
@@ -40,7 +41,7 @@ impl Replay {
                 path.display()
             )));
         }
-        let mut layout = discover(&paths, options.event_time.as_deref())?;
+        let mut layout = discover(&paths, options)?;
         if layout.event_time.is_none() && options.speed != Speed::Max {
             return Err(InputError::Usage(format!(
                 "{} has no column of dates to pace by; name one with --event-time",
@@ -94,7 +95,7 @@ impl Replay {
 }
 
 /// Every column of the first file. Only times are parsed: the rest is for the receiver to judge.
-fn discover(paths: &[PathBuf], event_time: Option<&str>) -> Result<Layout, InputError> {
+fn discover(paths: &[PathBuf], options: &ReplayOptions) -> Result<Layout, InputError> {
     let names = files::column_names(&paths[0])?;
     let mut layout = Layout::undeclared();
     for name in names.iter().filter(|name| !name.is_empty()) {
@@ -104,10 +105,9 @@ fn discover(paths: &[PathBuf], event_time: Option<&str>) -> Result<Layout, Input
         .into_iter()
         .filter(|time| names.iter().any(|name| name == time));
     let trip_times: Vec<_> = trip_times.map(|time| layout.include(time)).collect();
-    if !trip_times.is_empty() {
-        layout.notation.date_order = Some(DateOrder::MonthFirst);
-    }
-    layout.event_time = match (event_time, trip_times.first()) {
+    let tlc_order = tlc::has_trip_times(&names).then_some(DateOrder::MonthFirst);
+    layout.notation.date_order = options.date_order.or(tlc_order);
+    layout.event_time = match (&options.event_time, trip_times.first()) {
         (Some(name), _) => Some(layout.include(name)),
         (None, Some(&column)) => Some(column),
         (None, None) => first_dates(paths, &layout)?,

@@ -93,3 +93,13 @@ pub fn added_names(columns: &[String]) -> impl Iterator<Item = &'static str> {
         })
         .map(|(name, _)| *name)
 }
+
+/// Whether any of these columns is a time under one of the TLC's own names.
+pub fn has_trip_times(columns: &[String]) -> bool {
+    let mut published = TIMES.into_iter().flat_map(spellings);
+    published.any(|name| {
+        columns
+            .iter()
+            .any(|column| column.eq_ignore_ascii_case(name))
+    })
+}

@@ -17,7 +17,7 @@ pub(super) fn power_of_ten(exponent: u8) -> i128 {
 }
 
 /// `value`, if it has at most `precision` digits.
-pub(crate) fn fit(value: i128, precision: u8) -> Option<i128> {
+pub fn fit(value: i128, precision: u8) -> Option<i128> {
     (value.unsigned_abs() < power_of_ten(precision).unsigned_abs()).then_some(value)
 }
 
@@ -46,7 +46,7 @@ pub(super) fn to_double(value: i128, scale: u8) -> f64 {
 }
 
 /// Reads `-12.5` or `1.25e3`, rounded to `scale` places.
-pub(super) fn parse(text: &str, scale: u8) -> Option<i128> {
+pub fn parse(text: &str, scale: u8) -> Option<i128> {
     let (mantissa, exponent) = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => (mantissa, exponent.parse::<i32>().ok()?),
         None => (text, 0),

@@ -8,7 +8,7 @@ mod cast;
 mod coerce;
 mod compare;
 mod conditional;
-pub(crate) mod decimal;
+pub mod decimal;
 mod display;
 mod evaluate;
 mod functions;
@@ -22,7 +22,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 
 pub use arithmetic::Arithmetic;
-pub use cast::to_text;
+pub use cast::{parse_boolean, to_text};
 pub use compare::Comparison;
 pub(crate) use compare::SqlOrd;
 pub(crate) use evaluate::evaluate_all;

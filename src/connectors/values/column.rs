@@ -10,6 +10,7 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 use fogline_operators::Type;
+use fogline_operators::expr::parse_boolean;
 
 use super::timestamp::{self, PlainTimestamps};
 use super::{Notation, Problem, number};
@@ -17,7 +18,7 @@ use super::{Notation, Problem, number};
 const DAY: i64 = 86_400_000_000;
 
 /// What tools write for a missing value. In a text column these are just text.
-const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "null", "none", "\\n", "-"];
+const MISSING: [&str; 9] = ["", "na", "nan", "n/a", "#n/a", "null", "none", "\\n", "-"];
 
 pub struct ColumnBuilder {
     values: Values,
@@ -101,7 +102,7 @@ impl ColumnBuilder {
             self.push_null();
             let is_marker =
                 |marker: &&str| text.trim_ascii().eq_ignore_ascii_case(marker.as_bytes());
-            if MISSING.iter().any(is_marker) || text.trim_ascii().eq_ignore_ascii_case(b"nan") {
+            if MISSING.iter().any(is_marker) {
                 return Ok(());
             }
         }
@@ -199,16 +200,8 @@ impl ColumnBuilder {
 }
 
 fn boolean(text: &[u8]) -> Result<bool, Problem> {
-    let is_one_of = |words: [&str; 5]| {
-        words
-            .iter()
-            .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
-    };
-    if is_one_of(["true", "t", "yes", "y", "1"]) {
-        Ok(true)
-    } else if is_one_of(["false", "f", "no", "n", "0"]) {
-        Ok(false)
-    } else {
-        Err(Problem::NotBoolean)
-    }
+    str::from_utf8(text)
+        .ok()
+        .and_then(parse_boolean)
+        .ok_or(Problem::NotBoolean)
 }

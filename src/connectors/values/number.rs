@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use fogline_operators::expr::decimal;
+
 use super::Problem;
 
 const ONES: u64 = 0x0101_0101_0101_0101;
@@ -69,73 +71,34 @@ pub fn fits(value: i64, bits: u8) -> bool {
 
 /// Takes `2.0` and `1e3` too, as tools write counts that may be missing as floating point.
 pub fn integer(text: &[u8], bits: u8) -> Result<i64, Problem> {
-    match scaled(text, 0)? {
-        Scaled { exact: false, .. } => Err(Problem::NotWhole),
-        Scaled { value, .. } => i64::try_from(value)
-            .ok()
-            .filter(|&value| fits(value, bits))
-            .ok_or(Problem::OutOfRange),
-    }
+    // As many places as leave room for any 64-bit integer in 128 bits.
+    const PLACES: u8 = 18;
+    const UNIT: i128 = 10i128.pow(PLACES as u32);
+    let value = match str::from_utf8(text).map(str::parse) {
+        Ok(Ok(value)) => Some(value),
+        _ => match scaled(text, PLACES)? {
+            value if value % UNIT == 0 => i64::try_from(value / UNIT).ok(),
+            _ => return Err(Problem::NotWhole),
+        },
+    };
+    value
+        .filter(|&value| fits(value, bits))
+        .ok_or(Problem::OutOfRange)
 }
 
 pub fn decimal(text: &[u8], precision: u8, scale: u8) -> Result<i128, Problem> {
-    let value = scaled(text, scale)?.value;
-    let in_range = value.unsigned_abs() < 10u128.saturating_pow(precision.into());
-    in_range.then_some(value).ok_or(Problem::OutOfRange)
+    decimal::fit(scaled(text, scale)?, precision).ok_or(Problem::OutOfRange)
 }
 
-pub struct Scaled {
-    pub value: i128,
-    /// Whether nothing was rounded away.
-    pub exact: bool,
-}
-
-/// The number times ten to the `scale`, rounded half away from zero.
-pub fn scaled(text: &[u8], scale: u8) -> Result<Scaled, Problem> {
-    let (negative, unsigned) = match text {
-        [b'-', rest @ ..] => (true, rest),
-        [b'+', rest @ ..] | rest => (false, rest),
-    };
-    let (mantissa, exponent) = split_once(unsigned, |byte| matches!(byte, b'e' | b'E'));
-    let exponent: i16 = match exponent {
-        None => 0,
-        Some(exponent) => str::from_utf8(exponent)
-            .ok()
-            .and_then(|text| text.parse().ok())
-            .ok_or(Problem::NotNumber)?,
-    };
-    let (whole, fraction) = split_once(mantissa, |byte| byte == b'.');
-    let digits = whole.iter().chain(fraction.unwrap_or_default());
-    if digits.clone().next().is_none() || !digits.clone().all(u8::is_ascii_digit) {
-        return Err(not_a_number(text));
-    }
-
-    let mut places_left = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
-    let (mut value, mut exact) = (Some(0u128), true);
-    for digit in digits.map(|digit| digit - b'0') {
-        if places_left > 0 {
-            value = value.and_then(|value| value.checked_mul(10)?.checked_add(digit.into()));
-        } else {
-            exact &= digit == 0;
-            value =
-                value.and_then(|value| value.checked_add((places_left == 0 && digit >= 5).into()));
-        }
-        places_left -= 1;
-    }
-    let padding = 10u128.saturating_pow(places_left.max(0) as u32);
-    let value = value
-        .and_then(|value| i128::try_from(value.checked_mul(padding)?).ok())
-        .ok_or(Problem::OutOfRange)?;
-    Ok(Scaled {
-        value: if negative { -value } else { value },
-        exact,
-    })
-}
-
-fn split_once(text: &[u8], is_mark: impl Fn(u8) -> bool) -> (&[u8], Option<&[u8]>) {
-    match text.iter().position(|&byte| is_mark(byte)) {
-        Some(mark) => (&text[..mark], Some(&text[mark + 1..])),
-        None => (text, None),
+/// The number times ten to the `scale`, rounded as `CAST` rounds it.
+pub fn scaled(text: &[u8], scale: u8) -> Result<i128, Problem> {
+    match str::from_utf8(text)
+        .ok()
+        .and_then(|text| decimal::parse(text, scale))
+    {
+        Some(value) => Ok(value),
+        None if double(text)?.is_nan() => Err(Problem::NotNumber),
+        None => Err(Problem::OutOfRange),
     }
 }
 

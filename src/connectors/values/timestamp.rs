@@ -1,6 +1,7 @@
 //! Reading dates and times.
 
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 
 use chrono::{DateTime, Month, NaiveDate, NaiveTime};
 use chrono_tz::Tz;
@@ -17,6 +18,22 @@ pub const TIMESTAMPS: RangeInclusive<i64> = -62_135_596_800 * SECOND..=253_402_3
 pub enum DateOrder {
     DayFirst,
     MonthFirst,
+}
+
+impl DateOrder {
+    pub const NAMES: [(&str, DateOrder); 2] =
+        [("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst)];
+}
+
+impl FromStr for DateOrder {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let named = DateOrder::NAMES.iter().find(|(name, _)| *name == text);
+        named
+            .map(|&(_, order)| order)
+            .ok_or("expected `dmy` or `mdy`")
+    }
 }
 
 /// Reads `2015-12-01 08:15:00`, and nothing else, quickly. Neighbouring rows mostly share their
@@ -118,7 +135,7 @@ fn calendar_time(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
 }
 
 fn epoch_number(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
-    let millionths = number::scaled(text, 6).map_err(|_| Problem::NotTime)?.value;
+    let millionths = number::scaled(text, 6).map_err(|_| Problem::NotTime)?;
     let micros = |unit_nanos: i64| {
         i64::try_from(millionths.checked_mul(unit_nanos.into())? / 1_000_000_000).ok()
     };

@@ -14,7 +14,9 @@ pub(super) fn from_text(array: &StringArray, to: Type) -> ArrayRef {
     let texts = array.iter().map(|text| text.map(str::trim_ascii));
     let micros = |time: NaiveDateTime| time.and_utc().timestamp_micros();
     match to {
-        Type::Boolean => Arc::new(BooleanArray::from_iter(texts.map(|text| boolean(text?)))),
+        Type::Boolean => Arc::new(BooleanArray::from_iter(
+            texts.map(|text| parse_boolean(text?)),
+        )),
         Type::Integer { bits } => collect(
             to,
             texts.map(|text| fit_integer(decimal::parse(text?, 0)?.try_into().ok()?, bits)),
@@ -39,7 +41,8 @@ pub(super) fn from_text(array: &StringArray, to: Type) -> ArrayRef {
     }
 }
 
-fn boolean(text: &str) -> Option<bool> {
+/// Reads `true`, `t`, `yes`, `y`, `1` and their opposites, in any letter case.
+pub fn parse_boolean(text: &str) -> Option<bool> {
     let among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     if among(["true", "t", "yes", "y", "1"]) {
         return Some(true);

@@ -7,6 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, new_null_array};
 use arrow_buffer::BooleanBuffer;
 
+pub use from_text::parse_boolean;
 pub use to_text::to_text;
 
 use super::display::Notation;
