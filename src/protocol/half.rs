@@ -31,6 +31,9 @@ pub struct Stopwatch {
 /// Each operator's output for one batch, by `OpId`.
 pub type Outputs = Vec<Option<Batch>>;
 
+/// Some operators' outputs as they go on the wire.
+pub type Encoded = Vec<(OpId, Bytes)>;
+
 #[derive(Clone, Default)]
 struct Meter {
     sample: OpSample,
@@ -74,7 +77,7 @@ impl Half {
         sent: &OpSet,
         (progress, seq): (&Progress, u64),
         outputs: &mut Outputs,
-    ) -> Result<Vec<(OpId, Bytes)>, EngineError> {
+    ) -> Result<Encoded, EngineError> {
         let job = self.job.clone();
         let repeats = |op| partial_lane(&job, op).is_some_and(|lane| !progress.lacks(lane, seq));
         let mut encoded = Vec::new();

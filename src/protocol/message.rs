@@ -10,6 +10,10 @@ use super::progress::Position;
 use crate::graph::{OpId, OpSet, TableKey};
 use crate::scheduler::FogSample;
 
+/// The most that the batches in one message may take once decoded. That keeps it within a link's
+/// limit too, since no encoding is much larger than what it stands for.
+pub const MAX_STEP_BYTES: usize = 24_000_000;
+
 /// The watermark of every table that an edge feeds.
 pub type Watermarks = Vec<(TableKey, i64)>;
 

@@ -4,16 +4,11 @@ use std::fs;
 use std::time::Duration;
 
 use fastrand::Rng;
-use fogline::protocol::status::CloudStatus;
 use rustix::process::Signal;
 
 use crate::support::case::{Case, EDGES, FOGS};
 use crate::support::cluster::Cluster;
 use crate::support::relay::Relay;
-
-fn watermark(status: &CloudStatus) -> Option<i64> {
-    status.queries[0].watermark
-}
 
 #[test]
 fn the_real_day_survives_kills_of_every_role_and_uplink_cuts() {
@@ -23,15 +18,14 @@ fn the_real_day_survives_kills_of_every_role_and_uplink_cuts() {
     let mut cluster = Cluster::new();
     let relay = Relay::to(cluster.cloud_port);
     cluster.uplink_port = relay.port;
-    let cloud = "--policy rcs --uplink-max 40KB/s --period 250ms --checkpoint-interval 200ms";
-    case.start(&mut cluster, cloud, "", "--speed 2500");
+    let cloud = "--policy rcs --uplink-max 2KB/s --period 250ms --checkpoint-interval 200ms";
+    case.start(&mut cluster, cloud, "", "--order file --speed 300");
     let mut rng = Rng::with_seed(3);
     let mut cuts = 0;
     for round in 0..8 {
-        let before =
-            cluster.wait_for_status("a window has closed", |status| watermark(status).is_some());
-        cluster.wait_for_status("the stream moves on", |status| {
-            watermark(status) > watermark(&before)
+        cluster.wait_for_status("every edge is back and rows flow", |status| {
+            let connected = status.edges.iter().filter(|edge| edge.fog.is_some());
+            connected.count() == 4 && status.fogs.iter().any(|fog| fog.input_rows > 0)
         });
         cuts += relay.cut();
         let mut victims = ["cloud", FOGS[rng.usize(..4)], EDGES[round % 4]];
@@ -48,6 +42,14 @@ fn the_real_day_survives_kills_of_every_role_and_uplink_cuts() {
         }
     }
     assert!(cuts >= 8, "only {cuts} uplinks were cut");
+    // The last kills fall in the flood of the rest of the day.
+    EDGES.iter().for_each(|edge| cluster.hurry(edge));
+    for victim in [FOGS[0], "cloud", FOGS[1]] {
+        let before = cluster.wait_for_status("the cloud is up", |_| true).counters.checkpoints;
+        cluster.wait_for_status("it goes on", |status| status.counters.checkpoints > before + 2 || status.done);
+        cluster.kill(victim);
+        cluster.restart(victim);
+    }
     EDGES.iter().for_each(|edge| cluster.wait_for_success(edge));
     cluster.wait_for_status("all is written", |status| status.done);
     case.assert_answer(&cluster.path("out"));
@@ -61,7 +63,7 @@ fn small_cluster(case: &Case, mut cluster: Cluster, flags: &str) -> Cluster {
         "edge",
         &["fog"],
         &case.inputs,
-        &format!("--speed 500000 {flags}"),
+        &format!("--speed 100000 {flags}"),
     );
     cluster.wait_for_status("a window is written", |status| status.queries[0].rows > 0);
     cluster
@@ -77,6 +79,7 @@ fn an_uplink_that_swallows_bytes_is_noticed_and_redialled() {
     cluster.uplink_port = relay.port;
     let mut cluster = small_cluster(&case, cluster, "--link-timeout 2s");
     relay.swallow();
+    cluster.hurry("edge");
     cluster.wait_for_success("cloud");
     assert!(relay.swallowed() > 0);
     assert!(cluster.log("cloud").contains("lost fog fog"));
@@ -100,6 +103,7 @@ fn every_role_stops_cleanly_on_a_signal_and_resumes() {
     ["cloud", "fog", "edge"]
         .iter()
         .for_each(|node| cluster.restart(node));
+    cluster.hurry("edge");
     cluster.wait_for_success("cloud");
     case.assert_answer(&cluster.path("out"));
 }
@@ -123,6 +127,7 @@ fn a_damaged_checkpoint_or_a_second_process_is_a_clear_error() {
     );
     assert!(!cluster.wait("second").success());
     assert!(cluster.log("second").contains("in use by another process"));
+    cluster.hurry("edge");
 
     cluster.wait_for_success("cloud");
     let path = cluster.path("cloud/checkpoint");
@@ -155,6 +160,7 @@ fn an_edited_job_keeps_state_or_is_refused_until_reset() {
     let added = "INSERT INTO days SELECT window_start, count(*) AS trips FROM TUMBLE(trips, dropoff_time, INTERVAL '1' DAY) GROUP BY window_start;";
     fs::write(&job, text + added).unwrap();
     cluster.cloud(&job, "--exit-when-done");
+    cluster.hurry("edge");
     cluster.wait_for_success("cloud");
     case.assert_answer(&cluster.path("out"));
     let days = fs::read_to_string(cluster.path("out/days.csv")).unwrap();

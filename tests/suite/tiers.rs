@@ -52,7 +52,7 @@ fn a_hundred_forced_moves_change_no_answer_reset_no_link_and_replay_no_batch() {
         &mut cluster,
         &format!("--policy cloud {patient}"),
         patient,
-        &format!("--speed 4000 {patient}"),
+        &format!("--order file --speed 300 {patient}"),
     );
     let has_window = |status: &fogline::protocol::status::CloudStatus| status.queries[0].rows > 0;
     cluster.wait_for_status("a window is written", |status| {
@@ -67,6 +67,7 @@ fn a_hundred_forced_moves_change_no_answer_reset_no_link_and_replay_no_batch() {
         });
         assert!(!status.done, "the moves must fall in mid-stream");
     }
+    EDGES.iter().for_each(|edge| cluster.hurry(edge));
     let status = cluster.wait_for_status("all is written", |status| status.done);
     case.assert_answer(&cluster.path("out"));
     assert_eq!((status.moves.replicate, status.moves.withdraw), (52, 52));

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use crate::connectors::{Accepted, InputError, Intake, IntakeOptions, Next, WallClock};
 use crate::graph::Job;
 use crate::protocol::columns;
-use crate::protocol::message::Record;
+use crate::protocol::message::{MAX_STEP_BYTES, Record};
 
 /// Batches that may wait for the spool. When they are all taken, the source is pushed back.
 const QUEUE: usize = 8;
@@ -54,7 +54,7 @@ impl Reader {
                     let mut intake = Intake::open(&job, &options, resume.as_deref(), wall)?;
                     while !stopped.load(Ordering::Relaxed) {
                         let parcel = match intake.next()? {
-                            Next::Rows(accepted) => pack(&job, accepted),
+                            Next::Rows(accepted) => pack(&job, accepted)?,
                             Next::Idle => continue,
                             Next::Done => return Ok(Reading::Ended),
                         };
@@ -87,38 +87,16 @@ impl Reader {
     }
 }
 
-fn pack(
-    job: &Job,
-    Accepted {
-        table,
-        batch,
-        watermarks,
-        resume,
-        late,
-        rejected,
-    }: Accepted,
-) -> Parcel {
-    let name = job
-        .tables()
-        .iter()
-        .find(|declared| declared.key == table)
-        .map(|declared| declared.name.clone());
-    let columns = if batch.is_empty() {
-        Bytes::new()
-    } else {
-        columns::encode(&batch).into()
-    };
-    let record = Record {
-        table,
-        rows: batch.rows() as u32,
-        columns,
-        watermarks,
-    };
-    Parcel {
-        table: name.unwrap_or_default(),
-        record,
-        resume,
-        late,
-        rejected,
+fn pack(job: &Job, accepted: Accepted) -> Result<Parcel, InputError> {
+    let Accepted { table, batch, watermarks, resume, late, rejected } = accepted;
+    let declared = job.tables().iter().find(|declared| declared.key == table);
+    let name = declared.map(|declared| declared.name.clone()).unwrap_or_default();
+    // No link could carry it, so spooling it would block every later batch.
+    if columns::decoded_size(&batch) > MAX_STEP_BYTES {
+        let rows = batch.rows();
+        return Err(InputError::Failed(format!("{rows} rows of `{name}` take over {MAX_STEP_BYTES} bytes")));
     }
+    let columns = if batch.is_empty() { Bytes::new() } else { columns::encode(&batch).into() };
+    let record = Record { table, rows: batch.rows() as u32, columns, watermarks };
+    Ok(Parcel { table: name, record, resume, late, rejected })
 }

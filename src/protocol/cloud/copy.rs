@@ -16,7 +16,7 @@ use crate::protocol::columns;
 use crate::protocol::frame::Reason;
 use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Outputs, Stopwatch, partial_lane};
 use crate::protocol::loaded_job::LoadedJob;
-use crate::protocol::message::{Slot, Step};
+use crate::protocol::message::{MAX_STEP_BYTES, Slot, Step};
 use crate::protocol::progress::Progress;
 use crate::scheduler::HalfSample;
 
@@ -85,8 +85,14 @@ impl FogCopy {
 
         let mut outputs: Outputs = vec![None; job.grep().ops().len()];
         let mut run = || -> Result<(), Box<dyn std::error::Error>> {
+            let mut decoded = 0;
             for (op, bytes) in &step.outputs {
-                outputs[*op] = Some(columns::decode(bytes, job.schema(*op))?);
+                let batch = columns::decode(bytes, job.schema(*op))?;
+                decoded += columns::decoded_size(&batch);
+                if decoded > MAX_STEP_BYTES {
+                    return Err(format!("it unpacks to over {MAX_STEP_BYTES} bytes").into());
+                }
+                outputs[*op] = Some(batch);
             }
             self.half.run(
                 &self.rest,

@@ -10,9 +10,6 @@ use crate::protocol::frame::Reason;
 use crate::protocol::link::{Arrival, PeerId};
 use crate::protocol::message::{EdgeHello, EdgeToFog, FogToCloud, Hello, Record, Slot};
 
-/// The most edges that one fog serves.
-pub const MAX_EDGES: usize = 1000;
-
 /// An edge that has a link to this fog.
 pub struct Guest {
     pub hello: EdgeHello,
@@ -62,7 +59,7 @@ impl Fog {
         };
         if let Err(reason) = outcome {
             self.counters.refusals +=
-                u64::from(matches!(reason, Reason::Violation(_) | Reason::Full));
+                u64::from(matches!(reason, Reason::Violation(_)));
             self.close_edge(now, peer, reason);
         }
     }
@@ -74,9 +71,6 @@ impl Fog {
                 "a fog dialled a fog; --cloud must name the cloud",
             ));
         };
-        if self.guests.len() >= MAX_EDGES {
-            return Err(Reason::Full);
-        }
         self.guests.insert(
             peer,
             Guest {

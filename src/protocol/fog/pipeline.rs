@@ -3,18 +3,18 @@
 //! All of this is soft state. It lives as long as one uplink.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tracing::warn;
 
 use crate::engine::EngineError;
-use crate::graph::{Job, OpId, OpSet};
+use crate::graph::{GrepRole, Job, OpId, OpSet};
 use crate::protocol::columns;
-use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Stopwatch};
+use crate::protocol::half::{Encoded, Half, MAX_PARTIAL_BYTES, Stopwatch};
 use crate::protocol::loaded_job::LoadedJob;
-use crate::protocol::message::{FogToCloud, Record, Slot, Step};
+use crate::protocol::message::{FogToCloud, MAX_STEP_BYTES, Record, Slot, Step};
 use crate::protocol::progress::Progress;
 use crate::protocol::status::FogCounters;
 use crate::scheduler::HalfSample;
@@ -108,11 +108,21 @@ impl Pipeline {
     }
 
     pub fn push(&mut self, slot: Slot, seq: u64, record: Record, counters: &mut FogCounters) {
-        let outputs = self.run(slot, seq, &record).unwrap_or_else(|error| {
-            warn!("a batch of {} rows is skipped: {error}", record.rows);
-            counters.unusable_batches += 1;
-            Vec::new()
-        });
+        let outputs = match self.run(slot, seq, &record) {
+            Ok(Some(outputs)) => outputs,
+            // What the operators made of it is too large for one message, so it goes as it came.
+            Ok(None) => {
+                let cut = self.cut.clone();
+                self.set_cut(OpSet::new(), counters);
+                self.push(slot, seq, record, counters);
+                return self.set_cut(cut, counters);
+            }
+            Err(error) => {
+                warn!("a batch of {} rows is skipped: {error}", record.rows);
+                counters.unusable_batches += 1;
+                Vec::new()
+            }
+        };
         counters.expression_failures += self.half.take_failures();
         let Some(feed) = self.feeds.get_mut(&slot) else {
             return;
@@ -137,44 +147,34 @@ impl Pipeline {
         });
     }
 
-    fn run(&mut self, slot: Slot, seq: u64, record: &Record) -> Result<Vec<(OpId, Bytes)>, String> {
+    /// What a batch puts on the cut's arcs. `None` if that is too much, and then no partial has it.
+    fn run(&mut self, slot: Slot, seq: u64, record: &Record) -> Result<Option<Encoded>, Box<dyn Error>> {
+        let grep = self.job.grep();
+        let mut sent = Vec::new();
         let Some(feed) = self.feeds.get(&slot).filter(|_| record.rows > 0) else {
-            return Ok(Vec::new());
+            return Ok(Some(sent));
         };
         let Some(source) = self.job.source(record.table) else {
-            let declared = self
-                .job
-                .tables()
-                .iter()
-                .any(|table| table.key == record.table);
-            return if declared {
-                Ok(Vec::new())
-            } else {
-                Err("the job no longer has its table".into())
-            };
+            let declared = self.job.tables().iter().any(|table| table.key == record.table);
+            return if declared { Ok(Some(sent)) } else { Err("the job no longer has its table".into()) };
         };
-        self.half
-            .count_input(source, record.rows, record.columns.len());
-        let mut sent = Vec::new();
         if self.crossing.contains(source) {
             sent.push((source, record.columns.clone()));
         }
-        if self
-            .job
-            .grep()
-            .consumers(source)
-            .iter()
-            .any(|&op| self.cut.contains(op))
-        {
-            let batch = columns::decode(&record.columns, self.job.schema(source));
-            let mut outputs = vec![None; self.job.grep().ops().len()];
-            outputs[source] = Some(batch.map_err(|error| error.to_string())?);
-            let made = self
-                .half
-                .run(&self.cut, &self.crossing, (&feed.seen, seq), &mut outputs);
-            sent.extend(made.map_err(|error| error.to_string())?);
+        if grep.consumers(source).iter().any(|&op| self.cut.contains(op)) {
+            let mut outputs = vec![None; grep.ops().len()];
+            outputs[source] = Some(columns::decode(&record.columns, self.job.schema(source))?);
+            let partials: OpSet = self.cut.iter().filter(|&op| grep.ops()[op].role == GrepRole::Partial).collect();
+            let batch = (&feed.seen, seq);
+            sent.extend(self.half.run(&self.cut.without(&partials), &self.crossing, batch, &mut outputs)?);
+            let crossing = self.crossing.iter().flat_map(|op| &outputs[op]);
+            if crossing.map(columns::decoded_size).sum::<usize>() > MAX_STEP_BYTES {
+                return Ok(None);
+            }
+            self.half.run(&partials, &self.crossing, batch, &mut outputs)?;
         }
-        Ok(sent)
+        self.half.count_input(source, record.rows, record.columns.len());
+        Ok(Some(sent))
     }
 
     /// Whether a flush of this lane's partial could let the cloud close a window.
@@ -234,3 +234,6 @@ impl Pipeline {
         self.half.take_sample(now, &self.cut)
     }
 }
+
+#[cfg(test)]
+mod tests;

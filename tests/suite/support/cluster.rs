@@ -125,7 +125,8 @@ impl Cluster {
             .map(|fog| endpoint(self.fog_port(fog)))
             .collect::<Vec<_>>()
             .join(",");
-        let mut fixed = vec!["edge", "--name", name, "--fog", &fogs, "--data-dir", name];
+        let mut fixed = vec!["edge", "--name", name, "--fog", &fogs];
+if !flags.contains("--data-dir") { fixed.extend(["--data-dir", name]); }
         fixed.extend(inputs.iter().flat_map(|input| ["--input", input]));
         self.start(name, &fixed, flags);
     }
@@ -174,7 +175,13 @@ impl Cluster {
         self.nodes.get_mut(name).unwrap().child.get_mut()
     }
 
-    #[allow(dead_code)]
+    /// A figure in kilobytes from the node's `/proc/PID/status`, such as `RssAnon`.
+    pub fn memory(&self, name: &str, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid(name))).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
     pub fn pid(&self, name: &str) -> u32 {
         self.nodes[name].child.borrow().id()
     }
@@ -198,6 +205,18 @@ impl Cluster {
     pub fn restart(&mut self, name: &str) {
         assert!(!self.is_running(name));
         *self.child(name) = self.spawn(name, &self.nodes[name].args);
+    }
+
+    /// Stops a paced edge, and lets it read the rest of its input as fast as it can.
+    pub fn hurry(&mut self, edge: &str) {
+        // Until it serves, it may not be listening for the signal either.
+        self.wait_for("the edge is up", || self.get(edge, "/healthz"));
+        self.signal(edge, Signal::TERM);
+        assert!(self.wait_for("the edge stops", || self.nodes[edge].child.borrow_mut().try_wait().unwrap()).success());
+        let args = &mut self.nodes.get_mut(edge).unwrap().args;
+        let speed = args.iter().position(|arg| arg == "--speed").unwrap();
+        args[speed + 1] = "max".into();
+        self.restart(edge);
     }
 
     pub fn wait(&mut self, name: &str) -> ExitStatus {

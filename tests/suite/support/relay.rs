@@ -10,12 +10,12 @@ use super::cluster::free_port;
 
 #[derive(Default)]
 struct State {
-    /// Both sockets of every connection so far.
+    connections: usize,
+    /// Both sockets of every connection since the last cut.
     sockets: Vec<[TcpStream; 2]>,
     /// Connections before this one stay open and carry nothing.
     swallow_before: usize,
     swallowed: usize,
-    refusing: bool,
     stopped: bool,
     /// Bytes a second towards the target, shared by all connections, and when the link is next free.
     throttle: Option<(f64, Instant)>,
@@ -41,9 +41,9 @@ impl Relay {
                 .take_while(|_| !shared.lock().unwrap().stopped)
             {
                 let mut state = shared.lock().unwrap();
-                let server = (!state.refusing).then(|| TcpStream::connect(("127.0.0.1", target)));
-                let Some(Ok(server)) = server else { continue };
-                let number = state.sockets.len();
+                let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { continue };
+let number = state.connections;
+state.connections += 1;
                 for (from, to, upward) in [(&client, &server, true), (&server, &client, false)] {
                     to.set_nodelay(true).ok();
                     let (from, to, state) = (
@@ -61,32 +61,21 @@ impl Relay {
 
     /// Closes every connection, and says how many were open.
     pub fn cut(&self) -> usize {
-        let state = self.state.lock().unwrap();
-        let close = |pair: &&[TcpStream; 2]| {
-            pair.iter()
-                .filter(|socket| socket.shutdown(Shutdown::Both).is_ok())
-                .count()
-                == 2
-        };
-        state.sockets.iter().filter(close).count()
-    }
-
-    #[allow(dead_code)]
-    pub fn refuse(&self, refusing: bool) {
-        self.state.lock().unwrap().refusing = refusing;
+let sockets = std::mem::take(&mut self.state.lock().unwrap().sockets);
+let close = |pair: &&[TcpStream; 2]| pair.iter().filter(|socket| socket.shutdown(Shutdown::Both).is_ok()).count() > 0;
+sockets.iter().filter(close).count()
     }
 
     /// Like a NAT that has forgotten the present connections. New ones work.
     pub fn swallow(&self) {
         let mut state = self.state.lock().unwrap();
-        state.swallow_before = state.sockets.len();
+        state.swallow_before = state.connections;
     }
 
     pub fn swallowed(&self) -> usize {
         self.state.lock().unwrap().swallowed
     }
 
-    #[allow(dead_code)]
     pub fn throttle(&self, bytes_a_second: Option<f64>) {
         self.state.lock().unwrap().throttle = bytes_a_second.map(|rate| (rate, Instant::now()));
     }
