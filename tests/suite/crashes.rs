@@ -45,8 +45,13 @@ fn the_real_day_survives_kills_of_every_role_and_uplink_cuts() {
     // The last kills fall in the flood of the rest of the day.
     EDGES.iter().for_each(|edge| cluster.hurry(edge));
     for victim in [FOGS[0], "cloud", FOGS[1]] {
-        let before = cluster.wait_for_status("the cloud is up", |_| true).counters.checkpoints;
-        cluster.wait_for_status("it goes on", |status| status.counters.checkpoints > before + 2 || status.done);
+        let before = cluster
+            .wait_for_status("the cloud is up", |_| true)
+            .counters
+            .checkpoints;
+        cluster.wait_for_status("it goes on", |status| {
+            status.counters.checkpoints > before + 2 || status.done
+        });
         cluster.kill(victim);
         cluster.restart(victim);
     }

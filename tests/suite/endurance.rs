@@ -30,7 +30,9 @@ fn socket() -> [String; 1] {
 /// Rows of 16 KB that hardly compress, and lie too far apart for any two to share a block.
 fn write_notes(cluster: &Cluster, name: &str, rows: usize) -> [String; 1] {
     let mut rng = Rng::with_seed(1);
-    let bodies: Vec<String> = (0..rows.min(500)).map(|_| (0..16_000).map(|_| rng.alphanumeric()).collect()).collect();
+    let bodies: Vec<String> = (0..rows.min(500))
+        .map(|_| (0..16_000).map(|_| rng.alphanumeric()).collect())
+        .collect();
     let mut file = BufWriter::new(File::create(cluster.path(name)).unwrap());
     writeln!(file, "ts,body").unwrap();
     for body in bodies.iter().cycle().take(rows) {
@@ -46,7 +48,9 @@ fn an_offline_edge_stays_flat_in_memory_and_drains_without_starving_others() {
     let (mut cluster, relay) = start("--policy cloud --expect-edges 2");
     cluster.fog("fog", "");
     cluster.edge("far", &["fog"], &socket(), "");
-    cluster.wait_for("the edge has the job", || cluster.path("far/job").exists().then_some(()));
+    cluster.wait_for("the edge has the job", || {
+        cluster.path("far/job").exists().then_some(())
+    });
     cluster.kill("far");
     cluster.kill("fog");
 
@@ -55,10 +59,15 @@ fn an_offline_edge_stays_flat_in_memory_and_drains_without_starving_others() {
     let mut peak = 0;
     cluster.wait_for("all rows are spooled", || {
         peak = peak.max(cluster.memory("far", "RssAnon") * 1024);
-        cluster.metric("far", "fogline_rows_total").filter(|&rows| rows == ROWS as f64)
+        cluster
+            .metric("far", "fogline_rows_total")
+            .filter(|&rows| rows == ROWS as f64)
     });
     let spooled = cluster.metric("far", "fogline_spool_bytes").unwrap();
-    assert!(spooled > 10.0 * peak as f64, "{peak} bytes of memory for a spool of {spooled}");
+    assert!(
+        spooled > 10.0 * peak as f64,
+        "{peak} bytes of memory for a spool of {spooled}"
+    );
 
     let resets = cluster.status().unwrap().counters.link_resets;
     relay.throttle(Some(500_000.0));
@@ -67,17 +76,26 @@ fn an_offline_edge_stays_flat_in_memory_and_drains_without_starving_others() {
     let input = write_notes(&cluster, "near.csv", 3);
     cluster.edge("near", &["fog"], &input, "");
     cluster.wait_for_success("near");
-    assert_eq!(cluster.status().unwrap().edges[0].state, EdgeState::Connected, "the backlog had gone");
+    assert_eq!(
+        cluster.status().unwrap().edges[0].state,
+        EdgeState::Connected,
+        "the backlog had gone"
+    );
     relay.throttle(None);
     let status = cluster.wait_for_status("all is written", |status| status.done);
     assert_eq!(status.counters.link_resets, resets);
-    assert_eq!(fs::read_to_string(cluster.path("out/counts.csv")).unwrap(), format!("notes\n{}\n", ROWS + 3));
+    assert_eq!(
+        fs::read_to_string(cluster.path("out/counts.csv")).unwrap(),
+        format!("notes\n{}\n", ROWS + 3)
+    );
 }
 
 /// Kilobytes of heap, descriptors and metric series.
 fn footprint(cluster: &Cluster, node: &str) -> (u64, usize, usize) {
     let series = cluster.get(node, "/metrics").unwrap().lines().count();
-    let descriptors = fs::read_dir(format!("/proc/{}/fd", cluster.pid(node))).unwrap().count();
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", cluster.pid(node)))
+        .unwrap()
+        .count();
     (cluster.memory(node, "RssAnon"), descriptors, series)
 }
 
@@ -92,7 +110,8 @@ fn a_thousand_reconnects_leave_memory_descriptors_and_series_flat() {
     cluster.edge("edge", &["fog-0"], &socket(), "--link-timeout 2s");
     let settle = |resets: u64| {
         cluster.wait_for_status("all are back", |status| {
-            status.counters.link_resets >= resets && status.fogs.iter().filter(|fog| fog.connected).count() == FOGS
+            status.counters.link_resets >= resets
+                && status.fogs.iter().filter(|fog| fog.connected).count() == FOGS
         })
     };
     let reconnect = |times: u64| {
@@ -102,7 +121,9 @@ fn a_thousand_reconnects_leave_memory_descriptors_and_series_flat() {
             relay.cut();
             resets = settle(resets + FOGS as u64).counters.link_resets;
         }
-        cluster.wait_for_status("the edge is back", |status| status.edges.iter().any(|edge| edge.fog.is_some()));
+        cluster.wait_for_status("the edge is back", |status| {
+            status.edges.iter().any(|edge| edge.fog.is_some())
+        });
         ["cloud", "fog-0", "edge"].map(|node| (node, footprint(&cluster, node)))
     };
     for ((node, before), (_, after)) in reconnect(100).into_iter().zip(reconnect(1000)) {

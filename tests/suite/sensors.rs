@@ -20,28 +20,45 @@ fn start(table_options: &str, edge_flags: &str) -> (Cluster, Push) {
     cluster.fog("fog", "");
     let input = endpoint(free_port());
     cluster.edge("edge", &["fog"], &[format!("readings={input}")], edge_flags);
-    cluster.wait_for("the edge listens", || cluster.log("edge").contains(&input).then_some(()));
-    (cluster, Push::connect(&input, &Security::default()).unwrap())
+    cluster.wait_for("the edge listens", || {
+        cluster.log("edge").contains(&input).then_some(())
+    });
+    (
+        cluster,
+        Push::connect(&input, &Security::default()).unwrap(),
+    )
 }
 
 fn send(push: &Push, tenths: u32) {
     let (minute, second, tenth) = (tenths / 600, tenths / 10 % 60, tenths % 10);
-    let row = format!(r#"{{"ts": "2025-01-01 00:{minute:02}:{second:02}.{tenth}", "sensor": 7, "value": {tenths}.5}}"#);
+    let row = format!(
+        r#"{{"ts": "2025-01-01 00:{minute:02}:{second:02}.{tenth}", "sensor": 7, "value": {tenths}.5}}"#
+    );
     push.send(row.into()).unwrap();
 }
 
 fn rows(cluster: &Cluster, outcome: &str) -> Option<f64> {
     let page = cluster.get("edge", "/metrics")?;
-    let line = page.lines().find(|line| line.starts_with("fogline_rows_total") && line.contains(outcome))?;
+    let line = page
+        .lines()
+        .find(|line| line.starts_with("fogline_rows_total") && line.contains(outcome))?;
     line.rsplit(' ').next()?.parse().ok()
 }
 
 #[test]
 fn with_idle_timeout_a_silent_source_closes_its_last_window() {
     let (cluster, push) = start(", idle_timeout = '1 second'", "");
-    push.send(r#"{"ts": "2025-01-01 00:00:00"}"#.to_owned().into()).unwrap();
-    let written = || fs::read_to_string(cluster.path("out/counts.csv")).ok().filter(|csv| csv.lines().count() > 1);
-    assert_eq!(cluster.wait_for("the window closes", written), "window_start,readings\n2025-01-01 00:00:00,1\n");
+    push.send(r#"{"ts": "2025-01-01 00:00:00"}"#.to_owned().into())
+        .unwrap();
+    let written = || {
+        fs::read_to_string(cluster.path("out/counts.csv"))
+            .ok()
+            .filter(|csv| csv.lines().count() > 1)
+    };
+    assert_eq!(
+        cluster.wait_for("the window closes", written),
+        "window_start,readings\n2025-01-01 00:00:00,1\n"
+    );
 }
 
 #[test]
@@ -53,14 +70,22 @@ fn a_full_spool_sheds_only_when_told_to_and_counts_every_row() {
         send(&push, sent);
         sent += 1;
         let counted = || Some(rows(&cluster, "accepted")? + rows(&cluster, "shed")?);
-        cluster.wait_for("the row is counted", || counted().filter(|&rows| rows == f64::from(sent)));
+        cluster.wait_for("the row is counted", || {
+            counted().filter(|&rows| rows == f64::from(sent))
+        });
         assert!(sent < 1000, "nothing is shed");
     }
     assert_eq!(rows(&cluster, "shed"), Some(1.0));
     cluster.restart("fog");
-    cluster.wait_for("the spool empties", || cluster.metric("edge", "fogline_spool_bytes").filter(|&bytes| bytes < 500.0));
+    cluster.wait_for("the spool empties", || {
+        cluster
+            .metric("edge", "fogline_spool_bytes")
+            .filter(|&bytes| bytes < 500.0)
+    });
     send(&push, sent);
-    cluster.wait_for("rows are accepted again", || rows(&cluster, "accepted").filter(|&rows| rows == f64::from(sent)));
+    cluster.wait_for("rows are accepted again", || {
+        rows(&cluster, "accepted").filter(|&rows| rows == f64::from(sent))
+    });
 }
 
 /// The device's own count includes the file system's journal, and anything else that writes to it.
@@ -72,13 +97,35 @@ fn disk_writes_at_ten_rows_a_second() {
     for interval in ["0s", "5s"] {
         let dir = tempfile::tempdir_in(&parent).unwrap();
         let device = dir.path().metadata().unwrap().dev();
-        let stat = format!("/sys/dev/block/{}:{}/stat", rustix::fs::major(device), rustix::fs::minor(device));
-        let written = || 512.0 * fs::read_to_string(&stat).unwrap().split_whitespace().nth(6).unwrap().parse::<f64>().unwrap();
-        let (cluster, push) = start("", &format!("--sync-interval {interval} --data-dir {}", dir.path().display()));
+        let stat = format!(
+            "/sys/dev/block/{}:{}/stat",
+            rustix::fs::major(device),
+            rustix::fs::minor(device)
+        );
+        let written = || {
+            512.0
+                * fs::read_to_string(&stat)
+                    .unwrap()
+                    .split_whitespace()
+                    .nth(6)
+                    .unwrap()
+                    .parse::<f64>()
+                    .unwrap()
+        };
+        let (cluster, push) = start(
+            "",
+            &format!(
+                "--sync-interval {interval} --data-dir {}",
+                dir.path().display()
+            ),
+        );
         let (before, started) = (written(), Instant::now());
         for tenth in 0..SECONDS * 10 {
             send(&push, tenth);
-            std::thread::sleep((started + Duration::from_millis(100) * (tenth + 1)).saturating_duration_since(Instant::now()));
+            std::thread::sleep(
+                (started + Duration::from_millis(100) * (tenth + 1))
+                    .saturating_duration_since(Instant::now()),
+            );
         }
         let a_day = (written() - before) / f64::from(SECONDS) * 86_400.0;
         println!("--sync-interval {interval}: {:.2} GB a day", a_day / 1e9);

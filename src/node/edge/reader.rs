@@ -12,7 +12,7 @@ use crate::protocol::columns;
 use crate::protocol::message::{MAX_STEP_BYTES, Record};
 
 /// Batches that may wait for the spool. When they are all taken, the source is pushed back.
-const QUEUE: usize = 8;
+const QUEUE: usize = 4;
 
 /// A batch that is ready for the spool.
 pub struct Parcel {
@@ -88,15 +88,41 @@ impl Reader {
 }
 
 fn pack(job: &Job, accepted: Accepted) -> Result<Parcel, InputError> {
-    let Accepted { table, batch, watermarks, resume, late, rejected } = accepted;
+    let Accepted {
+        table,
+        batch,
+        watermarks,
+        resume,
+        late,
+        rejected,
+    } = accepted;
     let declared = job.tables().iter().find(|declared| declared.key == table);
-    let name = declared.map(|declared| declared.name.clone()).unwrap_or_default();
+    let name = declared
+        .map(|declared| declared.name.clone())
+        .unwrap_or_default();
     // No link could carry it, so spooling it would block every later batch.
     if columns::decoded_size(&batch) > MAX_STEP_BYTES {
         let rows = batch.rows();
-        return Err(InputError::Failed(format!("{rows} rows of `{name}` take over {MAX_STEP_BYTES} bytes")));
+        return Err(InputError::Failed(format!(
+            "{rows} rows of `{name}` take over {MAX_STEP_BYTES} bytes"
+        )));
     }
-    let columns = if batch.is_empty() { Bytes::new() } else { columns::encode(&batch).into() };
-    let record = Record { table, rows: batch.rows() as u32, columns, watermarks };
-    Ok(Parcel { table: name, record, resume, late, rejected })
+    let columns = if batch.is_empty() {
+        Bytes::new()
+    } else {
+        columns::encode(&batch).into()
+    };
+    let record = Record {
+        table,
+        rows: batch.rows() as u32,
+        columns,
+        watermarks,
+    };
+    Ok(Parcel {
+        table: name,
+        record,
+        resume,
+        late,
+        rejected,
+    })
 }

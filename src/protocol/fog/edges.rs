@@ -58,8 +58,7 @@ impl Fog {
             }
         };
         if let Err(reason) = outcome {
-            self.counters.refusals +=
-                u64::from(matches!(reason, Reason::Violation(_)));
+            self.counters.refusals += u64::from(matches!(reason, Reason::Violation(_)));
             self.close_edge(now, peer, reason);
         }
     }

@@ -148,32 +148,60 @@ impl Pipeline {
     }
 
     /// What a batch puts on the cut's arcs. `None` if that is too much, and then no partial has it.
-    fn run(&mut self, slot: Slot, seq: u64, record: &Record) -> Result<Option<Encoded>, Box<dyn Error>> {
+    fn run(
+        &mut self,
+        slot: Slot,
+        seq: u64,
+        record: &Record,
+    ) -> Result<Option<Encoded>, Box<dyn Error>> {
         let grep = self.job.grep();
         let mut sent = Vec::new();
         let Some(feed) = self.feeds.get(&slot).filter(|_| record.rows > 0) else {
             return Ok(Some(sent));
         };
         let Some(source) = self.job.source(record.table) else {
-            let declared = self.job.tables().iter().any(|table| table.key == record.table);
-            return if declared { Ok(Some(sent)) } else { Err("the job no longer has its table".into()) };
+            let declared = self
+                .job
+                .tables()
+                .iter()
+                .any(|table| table.key == record.table);
+            return if declared {
+                Ok(Some(sent))
+            } else {
+                Err("the job no longer has its table".into())
+            };
         };
         if self.crossing.contains(source) {
             sent.push((source, record.columns.clone()));
         }
-        if grep.consumers(source).iter().any(|&op| self.cut.contains(op)) {
+        if grep
+            .consumers(source)
+            .iter()
+            .any(|&op| self.cut.contains(op))
+        {
             let mut outputs = vec![None; grep.ops().len()];
             outputs[source] = Some(columns::decode(&record.columns, self.job.schema(source))?);
-            let partials: OpSet = self.cut.iter().filter(|&op| grep.ops()[op].role == GrepRole::Partial).collect();
+            let partials: OpSet = self
+                .cut
+                .iter()
+                .filter(|&op| grep.ops()[op].role == GrepRole::Partial)
+                .collect();
             let batch = (&feed.seen, seq);
-            sent.extend(self.half.run(&self.cut.without(&partials), &self.crossing, batch, &mut outputs)?);
+            sent.extend(self.half.run(
+                &self.cut.without(&partials),
+                &self.crossing,
+                batch,
+                &mut outputs,
+            )?);
             let crossing = self.crossing.iter().flat_map(|op| &outputs[op]);
             if crossing.map(columns::decoded_size).sum::<usize>() > MAX_STEP_BYTES {
                 return Ok(None);
             }
-            self.half.run(&partials, &self.crossing, batch, &mut outputs)?;
+            self.half
+                .run(&partials, &self.crossing, batch, &mut outputs)?;
         }
-        self.half.count_input(source, record.rows, record.columns.len());
+        self.half
+            .count_input(source, record.rows, record.columns.len());
         Ok(Some(sent))
     }
 

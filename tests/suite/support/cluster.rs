@@ -126,7 +126,9 @@ impl Cluster {
             .collect::<Vec<_>>()
             .join(",");
         let mut fixed = vec!["edge", "--name", name, "--fog", &fogs];
-if !flags.contains("--data-dir") { fixed.extend(["--data-dir", name]); }
+        if !flags.contains("--data-dir") {
+            fixed.extend(["--data-dir", name]);
+        }
         fixed.extend(inputs.iter().flat_map(|input| ["--input", input]));
         self.start(name, &fixed, flags);
     }
@@ -212,7 +214,14 @@ if !flags.contains("--data-dir") { fixed.extend(["--data-dir", name]); }
         // Until it serves, it may not be listening for the signal either.
         self.wait_for("the edge is up", || self.get(edge, "/healthz"));
         self.signal(edge, Signal::TERM);
-        assert!(self.wait_for("the edge stops", || self.nodes[edge].child.borrow_mut().try_wait().unwrap()).success());
+        assert!(
+            self.wait_for("the edge stops", || self.nodes[edge]
+                .child
+                .borrow_mut()
+                .try_wait()
+                .unwrap())
+                .success()
+        );
         let args = &mut self.nodes.get_mut(edge).unwrap().args;
         let speed = args.iter().position(|arg| arg == "--speed").unwrap();
         args[speed + 1] = "max".into();

@@ -3,6 +3,7 @@
 pub mod answers;
 pub mod case;
 pub mod cluster;
+pub mod command;
 pub mod golden_cloud;
 pub mod real_day;
 pub mod relay;

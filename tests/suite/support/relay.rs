@@ -41,9 +41,11 @@ impl Relay {
                 .take_while(|_| !shared.lock().unwrap().stopped)
             {
                 let mut state = shared.lock().unwrap();
-                let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { continue };
-let number = state.connections;
-state.connections += 1;
+                let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else {
+                    continue;
+                };
+                let number = state.connections;
+                state.connections += 1;
                 for (from, to, upward) in [(&client, &server, true), (&server, &client, false)] {
                     to.set_nodelay(true).ok();
                     let (from, to, state) = (
@@ -61,9 +63,14 @@ state.connections += 1;
 
     /// Closes every connection, and says how many were open.
     pub fn cut(&self) -> usize {
-let sockets = std::mem::take(&mut self.state.lock().unwrap().sockets);
-let close = |pair: &&[TcpStream; 2]| pair.iter().filter(|socket| socket.shutdown(Shutdown::Both).is_ok()).count() > 0;
-sockets.iter().filter(close).count()
+        let sockets = std::mem::take(&mut self.state.lock().unwrap().sockets);
+        let close = |pair: &&[TcpStream; 2]| {
+            pair.iter()
+                .filter(|socket| socket.shutdown(Shutdown::Both).is_ok())
+                .count()
+                > 0
+        };
+        sockets.iter().filter(close).count()
     }
 
     /// Like a NAT that has forgotten the present connections. New ones work.
