@@ -28,7 +28,7 @@ pub fn cuts(grep: &Grep, limit: usize) -> Option<Vec<OpSet>> {
 /// `admit` is asked once about each operator whose inputs are in place, so it can keep a total.
 pub fn saturate(grep: &Grep, from: &OpSet, mut admit: impl FnMut(OpId) -> bool) -> OpSet {
     let mut cut = from.clone();
-    for op in grep.full_cut().without(from).iter() {
+    for op in (0..grep.ops().len()).filter(|&op| !grep.is_source(op) && !from.contains(op)) {
         if grep.can_extend(&cut, op) && admit(op) {
             cut.insert(op);
         }

@@ -1,10 +1,10 @@
-//! The minimum edge-cut, by maximum flow.
+//! The minimum edge-cut of Grep.
 
 use petgraph::algo::ford_fulkerson;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, EdgeRef};
 
-use super::{Grep, OpId, OpSet};
+use super::{Grep, OpId, OpSet, saturate};
 
 /// Weights are scaled to add up to at most 2^50, so no flow ever fills such an arc.
 const UNCUTTABLE: u64 = 1 << 60;
@@ -15,6 +15,51 @@ const PRECISION_BITS: f64 = 50.0;
 ///
 /// Both weights must be finite and not negative.
 pub fn min_cut(
+    grep: &Grep,
+    within: &OpSet,
+    bytes: impl Fn(OpId) -> f64,
+    price: impl Fn(OpId) -> f64,
+) -> OpSet {
+    if grep.ops().iter().all(|op| op.inputs.len() <= 1) {
+        cut_forest(grep, within, bytes, price)
+    } else {
+        cut_by_flow(grep, within, bytes, price)
+    }
+}
+
+/// Without a union, no two branches meet, and one pass from the leaves does instead of a flow:
+/// each output is either sent, or read on the fog by all of its readers.
+fn cut_forest(
+    grep: &Grep,
+    within: &OpSet,
+    bytes: impl Fn(OpId) -> f64,
+    price: impl Fn(OpId) -> f64,
+) -> OpSet {
+    // What running all of an operator's readers comes to, and all that follows from them.
+    let mut onward = vec![0.0; grep.ops().len()];
+    let mut kept = OpSet::new();
+    for (id, op) in grep.ops().iter().enumerate().rev() {
+        let mut least = bytes(id);
+        if !op.feeds_lane && onward[id] < least {
+            least = onward[id];
+            kept.insert(id);
+        }
+        if let Some(&input) = op.inputs.first() {
+            onward[input] += match within.contains(id) {
+                true => price(id) + least,
+                false => f64::INFINITY,
+            };
+        }
+    }
+    saturate(grep, &OpSet::new(), |op| {
+        grep.ops()[op]
+            .inputs
+            .iter()
+            .any(|&input| kept.contains(input))
+    })
+}
+
+fn cut_by_flow(
     grep: &Grep,
     within: &OpSet,
     bytes: impl Fn(OpId) -> f64,

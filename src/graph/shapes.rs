@@ -26,11 +26,13 @@ pub fn fan(width: usize) -> Grep {
     Grep::new(ops)
 }
 
-/// One or two sources and up to `most` operators, with forks, unions and lanes anywhere.
+/// One or two sources and up to `most` operators, with forks and lanes anywhere.
+/// Half of the graphs may have unions.
 pub fn random(rng: &mut fastrand::Rng, most: usize) -> Grep {
     let mut ops = vec![op(GrepRole::Source, &[], false); rng.usize(1..=2)];
+    let most_inputs = rng.usize(1..=2);
     for _ in 0..rng.usize(1..=most) {
-        let inputs: Vec<OpId> = (0..rng.usize(1..=2))
+        let inputs: Vec<OpId> = (0..rng.usize(1..=most_inputs))
             .map(|_| rng.usize(..ops.len()))
             .collect();
         ops.push(op(GrepRole::Stateless, &inputs, false));

@@ -1,6 +1,6 @@
 //! Values a job's cuts for one fog, and finds those worth choosing from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::{Load, Profile};
@@ -155,7 +155,7 @@ impl Catalogue {
             self.value(profile, cut)
         };
         let mut found = vec![self.value(profile, OpSet::new()), cheapest(within, 0.0)];
-        let mut gaps = std::collections::VecDeque::from([(0, 1)]);
+        let mut gaps = VecDeque::from([(0, 1)]);
         for _ in 0..MOST_PROBES {
             let Some((light, heavy)) = gaps.pop_front() else {
                 break;
