@@ -46,3 +46,6 @@ sim:
 # These run by the clock, one at a time, and need a quiet machine.
 trials:
 	cargo test --locked --test suite -- --ignored --nocapture --test-threads 1 $(ONLY)
+
+bench-scheduler: $(TOOLS)
+	FOGLINE_PYTHON="$(CURDIR)/$(VENV)/bin/python" cargo bench --locked --bench scheduler

@@ -18,6 +18,7 @@ mod policy;
 mod replay;
 mod role;
 mod run;
+mod simulate;
 mod status;
 mod stop;
 mod table;
@@ -48,6 +49,7 @@ enum Command {
     Budget(budget::Args),
     Policy(policy::Args),
     Init(init::Args),
+    Simulate(simulate::Args),
 }
 
 impl Command {
@@ -66,6 +68,7 @@ impl Command {
             Self::Budget(args) => budget::run(args),
             Self::Policy(args) => policy::run(args),
             Self::Init(args) => init::run(args),
+            Self::Simulate(args) => simulate::run(args),
         }
     }
 }
