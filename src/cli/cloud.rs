@@ -7,7 +7,7 @@ use super::role::{RoleArgs, positive_duration};
 use super::{Usage, load_job};
 use crate::connectors::InputSpec;
 use crate::node::cloud;
-use crate::scheduler::{Policy, Settings};
+use crate::scheduler::{Policy, Settings, Weights};
 use crate::units::{ByteRate, parse_duration};
 
 /// Run the cloud: merge what the fogs send, write results, and decide what runs where
@@ -67,6 +67,18 @@ struct Scheduling {
     /// Hold data back rather than exceed the budget
     #[arg(long)]
     hard_cap: bool,
+    /// The weight of the fogs' load (CRU) in the cost that `soo` and `adaptive` minimise
+    #[arg(long, value_name = "WEIGHT", default_value_t = Weights::default().compute)]
+    compute_weight: f64,
+    /// The weight of the uplink's load (NRU) in that cost
+    #[arg(long, value_name = "WEIGHT", default_value_t = Weights::default().network)]
+    network_weight: f64,
+    /// The rate at which NRU is 1 [default: the maximum]
+    #[arg(long, value_name = "RATE")]
+    bandwidth: Option<ByteRate>,
+    /// Write every round's figures to this file, for `fogline simulate`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
 }
 
 impl Scheduling {
@@ -77,7 +89,11 @@ impl Scheduling {
             uplink_max: self.uplink_max,
             uplink_min: (self.uplink_min).unwrap_or(Settings::default_min(self.uplink_max)),
             hard_cap: self.hard_cap,
-            ..Settings::default()
+            weights: Weights {
+                compute: self.compute_weight,
+                network: self.network_weight,
+            },
+            bandwidth: self.bandwidth,
         };
         settings.check().map_err(Usage)?;
         Ok(settings)
@@ -95,6 +111,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             resets: args.reset,
         },
         listen: args.listen,
+        record: args.scheduling.record,
         out: args.out.unwrap_or_else(|| args.data_dir.join("out")),
         data_dir: args.data_dir,
         expected_edges: args.expect_edges,

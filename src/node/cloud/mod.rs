@@ -1,6 +1,7 @@
 //! Drives the cloud's state machine on real sockets and a real disk.
 
 pub mod archive;
+mod recording;
 mod start;
 mod writer;
 
@@ -12,6 +13,7 @@ use tokio::sync::mpsc;
 use tracing::{info, warn};
 
 use self::archive::{Archive, Consignment};
+use self::recording::Recording;
 pub use self::start::{JobError, JobOptions};
 use self::writer::Writer;
 use super::host;
@@ -36,6 +38,7 @@ pub struct Options {
     pub data_dir: PathBuf,
     pub out: PathBuf,
     pub settings: Settings,
+    pub record: Option<PathBuf>,
     pub expected_edges: usize,
     pub max_wait: Option<Duration>,
     pub exit_when_done: bool,
@@ -54,6 +57,7 @@ struct Driver {
     clock: Clock,
     fogs: Listener,
     writer: Writer,
+    recording: Option<Recording>,
     /// Since the last checkpoint.
     results: Vec<(usize, Batch)>,
     result_bytes: usize,
@@ -87,6 +91,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         clock: Clock::start(),
         fogs,
         writer,
+        recording: options.record.map(Recording::create).transpose()?,
         results: Vec::new(),
         result_bytes: 0,
     };
@@ -131,6 +136,8 @@ impl Driver {
     fn step(&mut self) {
         let now = self.clock.now();
         self.cloud.tick(now, process::wall_time());
+        self.recording
+            .take_if(|recording| !recording.keep_up(now, &self.cloud));
         for (query, batch) in self.cloud.take_results(now) {
             self.result_bytes += batch
                 .columns()

@@ -8,7 +8,7 @@ use tracing::info;
 use super::Cloud;
 use crate::protocol::message::CloudToFog;
 use crate::protocol::status::{DecisionSummary, Moves};
-use crate::scheduler::{Decision, Direction, Scheduler};
+use crate::scheduler::{Decision, Direction, Planner, Scheduler};
 
 /// How many decisions `status` can show.
 const REMEMBERED: usize = 200;
@@ -21,6 +21,15 @@ pub struct Placement {
 }
 
 impl Cloud {
+    pub fn planner(&self) -> &Planner {
+        self.placement.scheduler.planner()
+    }
+
+    /// When the scheduler is next due. Every round changes it.
+    pub fn next_round(&self) -> Duration {
+        self.placement.next_round
+    }
+
     pub(super) fn schedule(&mut self, now: Duration) {
         let Placement {
             scheduler,
