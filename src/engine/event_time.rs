@@ -11,6 +11,19 @@ const STRAGGLERS: usize = 4;
 const UNSET: i64 = i64::MIN;
 const DAY: i64 = 86_400_000_000;
 
+/// The watermark of a source that has passed its idle timeout without ever giving a row. It has no
+/// time to move on from, so it stands aside like one that has ended, but only until its first row.
+pub const NEVER_HEARD: i64 = i64::MAX - 1;
+
+/// A source's watermark as operators take it.
+pub fn for_windows(watermark: i64) -> i64 {
+    if watermark == NEVER_HEARD {
+        i64::MAX
+    } else {
+        watermark
+    }
+}
+
 /// The present, by both clocks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {
@@ -104,6 +117,15 @@ impl EventClock {
     /// Rows before this are late. It is `i64::MIN` until a time is trusted.
     pub fn watermark(&self) -> i64 {
         self.state.trusted.saturating_sub(self.max_delay)
+    }
+
+    /// Whether the source has passed its idle timeout without ever giving a row.
+    pub fn is_never_heard(&self, now: Now) -> bool {
+        let has_timed_out = |live: &Live| {
+            live.idle_timeout
+                .is_some_and(|timeout| now.monotonic.saturating_sub(live.last_row) >= timeout)
+        };
+        self.state.rows == 0 && self.live.as_ref().is_some_and(has_timed_out)
     }
 
     /// Takes in the next row, and tells whether it is on time.

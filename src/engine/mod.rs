@@ -8,7 +8,7 @@ mod replica;
 mod stage;
 
 pub use error::EngineError;
-pub use event_time::{ClockState, EventClock, Now};
+pub use event_time::{ClockState, EventClock, NEVER_HEARD, Now, for_windows};
 pub use global::{Global, GlobalState, OperatorState};
 pub use local::Local;
 pub use replica::Replica;

@@ -10,8 +10,8 @@ use super::frame::Reason;
 use super::link::{DialEffect, Dialing};
 use super::message::{EdgeHello, EdgeToFog, FogToEdge, Hello};
 
-/// A dead holder of this name is noticed within two link timeouts; one that outlasts these is alive.
-const RIVAL_TIMEOUTS: u32 = 4;
+/// A dead holder of this name is noticed in one link timeout, and waited for during another.
+const RIVAL_TIMEOUTS: u32 = 3;
 
 pub struct EdgeConfig {
     pub name: String,

@@ -40,7 +40,7 @@ pub enum Reason {
     Leaving,
     #[error("the fog cannot reach the cloud, or the cloud has no job yet")]
     NoUplink,
-    #[error("another running node has this name; give each node its own --name")]
+    #[error("another node has this name, or had it moments ago; give each node its own --name")]
     NameInUse,
     #[error("this node's key belongs to another name")]
     WrongName,

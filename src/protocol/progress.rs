@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::message::Watermarks;
+use crate::engine::for_windows;
 use crate::graph::{Job, Lane};
 
 /// The last batch of an edge that a lane has taken, and the watermark that came with it.
@@ -47,12 +48,12 @@ fn lane_watermark(lane: &Lane, watermarks: &Watermarks) -> i64 {
     let fed = watermarks
         .iter()
         .filter(|(table, _)| lane.tables.contains(table));
-    fed.map(|&(_, watermark)| watermark)
+    fed.map(|&(_, watermark)| for_windows(watermark))
         .min()
         .unwrap_or(i64::MAX)
 }
 
 /// A watermark that is a time, rather than "unset" or "ended".
 pub fn as_time(watermark: i64) -> Option<i64> {
-    (watermark != i64::MIN && watermark != i64::MAX).then_some(watermark)
+    (watermark != i64::MIN && for_windows(watermark) != i64::MAX).then_some(watermark)
 }

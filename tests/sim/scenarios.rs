@@ -170,6 +170,14 @@ fn a_second_edge_with_a_running_edges_name_is_refused() {
     world.run_until("the first has attached", |world| {
         !world.status().edges.is_empty()
     });
+    world.boot(Node::Edge(1));
+    // Each restart leaves the name unattached for a moment.
+    while !world.edges[1].exited {
+        world.run_for(LINK_TIMEOUT / 2);
+        world.kill(Node::Edge(0));
+        world.run_for(LINK_TIMEOUT / 4);
+        world.boot(Node::Edge(0));
+    }
     world.finish();
     assert_eq!(world.edges[1].refused, Some(Reason::NameInUse));
     assert_eq!(world.status().edges[0].incarnation, 1);
@@ -343,4 +351,14 @@ fn an_idle_cluster_writes_nothing() {
     let before = changes(&world);
     world.run_for(A_WHILE);
     assert_eq!(changes(&world), before);
+}
+
+#[test]
+fn a_finished_edge_ends_its_input_on_a_cloud_that_never_saw_it() {
+    let mut world = World::new(21, 1, 1, 20);
+    world.finish();
+    world.kill(Node::Cloud);
+    (world.cloud.disk, world.edges[0].exited) = (MemoryDisk::new(), false);
+    world.run_to_end();
+    assert_eq!(state(&world, 0), EdgeState::Finished);
 }

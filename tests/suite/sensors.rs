@@ -62,6 +62,38 @@ fn with_idle_timeout_a_silent_source_closes_its_last_window() {
 }
 
 #[test]
+fn an_edge_that_has_had_no_row_holds_back_neither_an_idle_table_nor_another() {
+    for (idle_timeout, table) in [(", idle_timeout = '1 second'", "readings"), ("", "others")] {
+        let mut cluster = Cluster::new();
+        let job = format!(
+            "CREATE TABLE readings (ts TIMESTAMP) WITH (event_time = 'ts' {idle_timeout});
+             CREATE TABLE others (ts TIMESTAMP) WITH (event_time = 'ts');
+             INSERT INTO counts SELECT count(*) AS n FROM TUMBLE(readings, ts, INTERVAL '1' HOUR) GROUP BY window_start;"
+        );
+        fs::write(cluster.path("job.sql"), job).unwrap();
+        fs::write(cluster.path("rows.csv"), "ts\n2025-01-01 00:00:00\n").unwrap();
+        cluster.cloud(&cluster.path("job.sql"), "--expect-edges 2");
+        cluster.fog("fog", "");
+        cluster.edge(
+            "file",
+            &["fog"],
+            &["readings=rows.csv".into()],
+            "--sync-interval 1h",
+        );
+        cluster.edge(
+            "silent",
+            &["fog"],
+            &[format!("{table}={}", endpoint(free_port()))],
+            "",
+        );
+        cluster.wait_for_success("file");
+        let status =
+            cluster.wait_for_status("the window closes", |status| status.queries[0].rows == 1);
+        assert!(!status.done);
+    }
+}
+
+#[test]
 fn a_full_spool_sheds_only_when_told_to_and_counts_every_row() {
     let (mut cluster, push) = start("", "--spool-limit 1KB --when-full shed");
     cluster.kill("fog");

@@ -10,7 +10,7 @@ use crate::connectors::rows::Rows;
 use crate::connectors::source::Chunk;
 use crate::connectors::timeline::{Sorting, Track};
 use crate::connectors::{InputError, Location, Shard, files};
-use crate::engine::{EventClock, Now};
+use crate::engine::{EventClock, NEVER_HEARD, Now};
 use crate::graph::Table;
 
 use super::IntakeOptions;
@@ -26,6 +26,11 @@ pub struct Feed {
     bookmark: Option<Bookmark>,
     shard: Option<Shard>,
     shard_column: Option<usize>,
+    never_heard: bool,
+    /// The watermark that was last handed out.
+    told: Option<i64>,
+    /// A watermark alone costs a disk sync, so it is news only at a multiple of this.
+    pub pane: Option<i64>,
 }
 
 pub struct Verdict {
@@ -61,6 +66,9 @@ impl Feed {
                 // A message reaches one reader only, so there is nothing to divide.
                 shard: None,
                 shard_column: None,
+                never_heard: false,
+                told: None,
+                pane: None,
             };
             return Ok((feed, Track::live(Box::new(source))));
         }
@@ -84,6 +92,9 @@ impl Feed {
             bookmark: Some(bookmark),
             shard: options.shard,
             shard_column,
+            never_heard: false,
+            told: None,
+            pane: None,
         };
         Ok((feed, track))
     }
@@ -95,6 +106,7 @@ impl Feed {
     pub fn watermark(&self) -> i64 {
         match &self.bookmark {
             Some(bookmark) if bookmark.ended => i64::MAX,
+            _ if self.never_heard => NEVER_HEARD,
             _ => self.clock.watermark(),
         }
     }
@@ -124,7 +136,6 @@ impl Feed {
         now: Now,
         side_files: &mut SideFiles,
     ) -> Result<Option<Verdict>, InputError> {
-        let watermark = self.watermark();
         if let Some(bookmark) = &mut self.bookmark {
             bookmark.pass(&chunk, self.table.event_time);
         }
@@ -148,9 +159,17 @@ impl Feed {
             late: late.len() as u64,
             rejected: chunk.rejected.len() as u64,
         };
+        self.never_heard = self.table.event_time.is_some() && self.clock.is_never_heard(now);
+        let pane = |watermark: i64| self.pane.map(|pane| watermark.div_euclid(pane));
+        // The first is always news, since it tells the cloud which tables this edge feeds.
         let is_news = !accepted.is_empty()
             || verdict.late + verdict.rejected > 0
-            || self.watermark() != watermark;
+            || self
+                .told
+                .is_none_or(|told| pane(told) != pane(self.watermark()));
+        if is_news {
+            self.told = Some(self.watermark());
+        }
         Ok(is_news.then_some(verdict))
     }
 

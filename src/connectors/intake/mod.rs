@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use fogline_operators::Batch;
 
-use crate::engine::Now;
+use crate::engine::{Now, for_windows};
 use crate::graph::{Job, TableKey, TableKind};
 use crate::transport::Security;
 
@@ -85,7 +85,7 @@ impl Accepted {
             .watermarks
             .iter()
             .find(|(table, _)| *table == self.table);
-        own.map_or(i64::MIN, |&(_, watermark)| watermark)
+        own.map_or(i64::MIN, |&(_, watermark)| for_windows(watermark))
     }
 }
 
@@ -136,13 +136,14 @@ impl Intake {
         let mut saved = resume.map(resume::decode).transpose()?.unwrap_or_default();
         let (mut feeds, mut tracks) = (Vec::new(), Vec::new());
         for (table, locations) in options::by_table(job, TableKind::Stream, &options.inputs)? {
-            let (feed, track) = Feed::open(
+            let (mut feed, track) = Feed::open(
                 table,
                 &locations,
                 options,
                 sorting,
                 saved.remove(&table.name),
             )?;
+            feed.pane = job.watermark_step(table.key);
             feeds.push(feed);
             tracks.push(track);
         }

@@ -42,6 +42,8 @@ pub struct Inlet {
     closing: bool,
     /// Waiting for room in the spool.
     held: Option<Parcel>,
+    /// A watermark without rows, kept out of the spool while there is no link to send it on.
+    unsent: Option<Parcel>,
     pub rows: BTreeMap<String, TableRows>,
 }
 
@@ -55,6 +57,7 @@ impl Inlet {
             stage: Stage::Closed,
             closing: false,
             held: None,
+            unsent: None,
             rows: BTreeMap::new(),
         }
     }
@@ -83,6 +86,9 @@ impl Inlet {
     pub fn pump(&mut self, station: &mut Station<FileDisk>, limit: usize) -> anyhow::Result<()> {
         self.follow_job(station)?;
         if let Some(parcel) = self.held.take() {
+            self.spool(station, parcel)?;
+        }
+        if let Some(parcel) = self.unsent.take() {
             self.spool(station, parcel)?;
         }
         for _ in 0..limit {
@@ -120,13 +126,20 @@ impl Inlet {
     }
 
     fn spool(&mut self, station: &mut Station<FileDisk>, parcel: Parcel) -> anyhow::Result<()> {
-        let spooled = station.append(&parcel.record, &parcel.resume)?;
-        // The end of a table's input is never shed: windows wait for it.
-        let ends =
+        let is_end =
             |&(table, watermark): &(_, i64)| table == parcel.record.table && watermark == i64::MAX;
-        if !spooled
-            && (self.when_full == WhenFull::Block || parcel.record.watermarks.iter().any(ends))
-        {
+        let ends = parcel.record.watermarks.iter().any(is_end);
+        let is_bare = parcel.record.rows == 0 && parcel.late + parcel.rejected == 0 && !ends;
+        let may_wait = is_bare && !station.edge.is_attached();
+        let spooled = !may_wait && station.append(&parcel.record, &parcel.resume)?;
+        // Any later parcel has later watermarks.
+        self.unsent = None;
+        if !spooled && is_bare {
+            self.unsent = Some(parcel);
+            return Ok(());
+        }
+        // The end of a table's input is never shed: windows wait for it.
+        if !spooled && (self.when_full == WhenFull::Block || ends) {
             self.held = Some(parcel);
             return Ok(());
         }

@@ -114,7 +114,7 @@ impl Driver {
             self.on_fog(event);
         }
         self.inlet.pump(&mut self.station, BURST)?;
-        if may_sync {
+        if may_sync || self.station.must_sync() {
             self.station.sync()?;
         }
         let done = self.station.step(now)?;

@@ -140,6 +140,11 @@ impl<D: Disk + Clone> Station<D> {
         Ok(!self.disk_full)
     }
 
+    /// Whether waiting to sync would hold the input back, or its end.
+    pub fn must_sync(&self) -> bool {
+        self.input_ended || self.spool.is_full()
+    }
+
     pub fn set_input_ended(&mut self, ended: bool) {
         self.input_ended = ended;
     }
@@ -150,6 +155,11 @@ impl<D: Disk + Clone> Station<D> {
         for event in self.edge.take_events() {
             match event {
                 EdgeEvent::Job(sql) => self.keep_job(sql),
+                EdgeEvent::Trim(0) if self.spool.trimmed() > 0 => {
+                    warn!(
+                        "the cloud has none of the batches that were acknowledged before, which this spool no longer holds"
+                    );
+                }
                 EdgeEvent::Trim(through) => self.trim(through)?,
                 EdgeEvent::Time(micros) => self.cloud_time = Some(micros),
                 EdgeEvent::Refused(reason) => return Err(StationError::Refused(reason)),

@@ -206,13 +206,11 @@ impl Cloud {
             }
             FogToCloud::Checkpoint => self.checkpoint_asked = true,
             FogToCloud::Goodbye(slot) => {
-                let feed = session.copy.feeds.get(&slot);
-                if let Some(member) =
-                    feed.and_then(|feed| ledger.roster.members.get_mut(&feed.name))
-                {
-                    member.said_goodbye = true;
-                    self.listening.send(peer, &CloudToFog::Farewell(slot));
-                }
+                let Some(feed) = session.copy.feeds.get_mut(&slot) else {
+                    return Ok(());
+                };
+                ledger.hear_goodbye(feed);
+                self.listening.send(peer, &CloudToFog::Farewell(slot));
             }
             FogToCloud::Report {
                 sample,
@@ -275,6 +273,15 @@ impl Cloud {
                 },
             );
             return Err(Reason::Reset);
+        }
+        // Or a second edge with the name would retire the first the moment that its link blinked.
+        if self
+            .ledger
+            .roster
+            .may_return(now, edge, self.config.link_timeout)
+        {
+            self.refuse(&who, &Reason::NameInUse);
+            return Err(Reason::NameInUse);
         }
         let presence = Presence::Attached {
             peer,

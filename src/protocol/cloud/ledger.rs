@@ -54,6 +54,20 @@ impl Ledger {
         self.dirty |= self.job.lanes().is_empty();
     }
 
+    /// An edge says goodbye only when it has nothing left to send, so that ends its input even if
+    /// this cloud never saw a last batch.
+    pub fn hear_goodbye(&mut self, feed: &mut Feed) {
+        let Some(member) = self.roster.members.get_mut(&feed.name) else {
+            return;
+        };
+        member.said_goodbye = true;
+        if !std::mem::replace(&mut member.ended, true) {
+            let positions = member.applied.0.iter_mut().chain(&mut feed.seen.0);
+            positions.for_each(|position| position.watermark = i64::MAX);
+            self.dirty = true;
+        }
+    }
+
     /// Records that a lane now has all that its fog has seen of one edge.
     pub fn apply(&mut self, feed: &Feed, lane: usize) {
         if let Some(member) = self.roster.members.get_mut(&feed.name) {

@@ -116,6 +116,15 @@ impl Roster {
         self.members.iter().map(save).collect()
     }
 
+    /// Whether this name belongs to another spool, whose edge went away less than `grace` ago.
+    pub fn may_return(&self, now: Duration, hello: &EdgeHello, grace: Duration) -> bool {
+        self.members.get(&hello.name).is_some_and(|member| {
+            let is_new = member.spool != hello.spool && !member.retired.contains(&hello.spool);
+            let just_left = matches!(member.presence, Presence::Away { since } if now.saturating_sub(since) < grace);
+            is_new && just_left && !member.is_finished() && !member.forgotten
+        })
+    }
+
     /// Attaches an edge that is not attached. A new spool under a known name is a new incarnation.
     pub fn admit(
         &mut self,
