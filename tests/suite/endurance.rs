@@ -44,7 +44,7 @@ fn write_notes(cluster: &Cluster, name: &str, rows: usize) -> [String; 1] {
 
 #[test]
 fn an_offline_edge_stays_flat_in_memory_and_drains_without_starving_others() {
-    const ROWS: usize = 16_000;
+    const ROWS: usize = 21_000;
     let (mut cluster, relay) = start("--policy cloud --expect-edges 2");
     cluster.fog("fog", "");
     cluster.edge("far", &["fog"], &socket(), "");

@@ -167,7 +167,9 @@ fn open_windows(checkpoint: Checkpoint) -> String {
 #[test]
 fn an_uplink_and_its_checkpoint_still_mean_the_same() {
     let expected = "Harbour,4,12.0,3.0,4.0\n";
-    let uplink: Vec<FogToCloud> = decode(&golden("cloud/uplink")).unwrap();
+    let mut uplink: Vec<FogToCloud> = decode(&golden("cloud/uplink")).unwrap();
+    // The checkpoint is from before the goodbye, which ends the edge's input.
+    uplink.retain(|message| !matches!(message, FogToCloud::Goodbye(_)));
     let heard = golden_cloud::run(&golden_cloud::job(), None, &uplink).unwrap();
     let stored: Stored = decode(&golden("cloud/checkpoint-body")).unwrap();
     assert_eq!(stored.checkpoint.edges, heard.edges);
