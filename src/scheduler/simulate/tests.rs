@@ -5,6 +5,7 @@ use crate::scheduler::{Policy, Recorder};
 
 const CHEAP: &str = include_str!("../../../configs/paper-cheap.toml");
 const COSTLY: &str = include_str!("../../../configs/paper-costly.toml");
+const TAXI_DAY: &str = include_str!("../../../configs/taxi-day.trace");
 const SMALL: &str = r#"
     uplink_max = "100B/s"
     operator = [{ name = "half", selectivity = 0.5, cost = 2 }]
@@ -53,6 +54,13 @@ fn adaptive_keeps_up_with_soo_in_the_papers_experiment() {
             assert_adaptive_keeps_up(&compare_on(&reseeded));
         }
     }
+}
+
+#[test]
+fn adaptive_keeps_up_with_soo_on_the_taxi_day() {
+    let report = compare(&trace::read(TAXI_DAY).unwrap(), &Overrides::default());
+    assert_adaptive_keeps_up(&report);
+    assert!(report.run(Policy::Adaptive).unwrap().moves() <= 24);
 }
 
 #[test]
