@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::BinaryBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{
@@ -61,6 +62,24 @@ impl Native for i128 {
 
 pub(crate) fn booleans(values: BooleanBuffer, nulls: Option<NullBuffer>) -> ArrayRef {
     Arc::new(BooleanArray::new(values, nulls))
+}
+
+/// An array with the bytes that `write` makes of each of `items`.
+pub(crate) fn binaries<T>(items: &[T], write: impl Fn(&mut Vec<u8>, &T)) -> ArrayRef {
+    let (mut built, mut bytes) = (BinaryBuilder::new(), Vec::new());
+    for item in items {
+        bytes.clear();
+        write(&mut bytes, item);
+        built.append_value(&bytes);
+    }
+    Arc::new(built.finish())
+}
+
+/// The rows that are NULL in any of `arrays`.
+pub(crate) fn nulls_of(arrays: &[ArrayRef]) -> Option<NullBuffer> {
+    arrays.iter().fold(None, |nulls, array| {
+        NullBuffer::union(nulls.as_ref(), array.nulls())
+    })
 }
 
 /// The rows that are not NULL.
@@ -135,7 +154,7 @@ pub(crate) fn map_pairs<A: Native, B: Native, T: Native>(
     f: impl Fn(A, B) -> Option<T>,
 ) -> ArrayRef {
     let (left, right) = (&arrays[0], &arrays[1]);
-    let nulls = NullBuffer::union(left.nulls(), right.nulls());
+    let nulls = nulls_of(&arrays[..2]);
     let pairs = A::values(left).iter().zip(B::values(right));
     collect(ty, pairs.map(|(&a, &b)| f(a, b)), nulls.as_ref())
 }

@@ -1,9 +1,11 @@
 //! The unit of data between operators.
 
-use arrow_array::{ArrayRef, new_empty_array};
+use arrow_array::{Array, ArrayRef, UInt64Array, new_empty_array};
 use arrow_select::concat::concat;
 
-use crate::{OperatorError, Schema};
+use arrow_select::take::take_arrays;
+
+use crate::{OperatorError, Schema, Type};
 
 /// Some rows, column by column. Cloning shares the arrays.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,11 +26,17 @@ impl Batch {
     }
 
     pub fn empty(schema: &Schema) -> Self {
-        let columns = schema
-            .columns
-            .iter()
-            .map(|column| new_empty_array(&column.ty.arrow()));
-        Batch::new(columns.collect(), 0)
+        Batch::of_no_rows(&schema.types())
+    }
+
+    pub(crate) fn of_no_rows(types: &[Type]) -> Self {
+        Batch::new(
+            types
+                .iter()
+                .map(|ty| new_empty_array(&ty.arrow()))
+                .collect(),
+            0,
+        )
     }
 
     pub fn columns(&self) -> &[ArrayRef] {
@@ -47,6 +55,53 @@ impl Batch {
     pub fn slice(&self, offset: usize, rows: usize) -> Batch {
         let columns = self.columns.iter().map(|column| column.slice(offset, rows));
         Batch::new(columns.collect(), rows)
+    }
+
+    /// A copy of the given rows, which may repeat.
+    pub(crate) fn take(&self, rows: &[usize]) -> Result<Batch, OperatorError> {
+        let indices = UInt64Array::from_iter_values(rows.iter().map(|&row| row as u64));
+        Ok(Batch::new(
+            take_arrays(&self.columns, &indices, None)?,
+            rows.len(),
+        ))
+    }
+
+    pub(crate) fn select(&self, columns: &[usize]) -> Batch {
+        Batch::new(
+            columns
+                .iter()
+                .map(|&column| self.columns[column].clone())
+                .collect(),
+            self.rows,
+        )
+    }
+
+    /// These columns, then those of `right`.
+    pub(crate) fn beside(&self, right: &Batch) -> Batch {
+        Batch::new([&self.columns[..], &right.columns].concat(), self.rows)
+    }
+
+    /// These columns, then one more.
+    pub(crate) fn with(&self, column: ArrayRef) -> Batch {
+        self.beside(&Batch::new(vec![column], self.rows))
+    }
+
+    /// The memory that its arrays keep alive.
+    pub(crate) fn bytes(&self) -> usize {
+        self.columns.iter().map(Array::get_array_memory_size).sum()
+    }
+
+    /// Checks that a batch from a snapshot has columns of `types`.
+    pub(crate) fn check_state(
+        &self,
+        types: impl Iterator<Item = Type>,
+    ) -> Result<(), OperatorError> {
+        let actual = self.columns.iter().map(|array| array.data_type().clone());
+        types
+            .map(Type::arrow)
+            .eq(actual)
+            .then_some(())
+            .ok_or(OperatorError::WrongState)
     }
 
     /// Slices of at most `rows` rows each.

@@ -1,20 +1,19 @@
 //! Adds up partial states, wherever they were made, and emits each window as it closes.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, UInt64Array};
-use arrow_select::take::take_arrays;
+use arrow_array::{Array, ArrayRef};
 
-use crate::aggregate::{Aggregation, Groups};
+use crate::aggregate::Aggregation;
 use crate::arrays::{Native, for_each_valid};
-use crate::expr::Expr;
-use crate::{Batch, Operator, OperatorError, Output, State, Type};
+use crate::panes::Panes;
+use crate::window::align;
+use crate::{Batch, Operator, OperatorError, Output, State, Type, Window};
 
 /// Its rows hold the window's start and end, the keys, then each aggregate's value.
 pub struct Merge {
     aggregation: Arc<Aggregation>,
-    panes: BTreeMap<i64, Groups>,
+    panes: Panes,
     /// Windows that end at or before this time are closed.
     closed: i64,
     /// Windows that start before this time would lack rows, so they are never emitted.
@@ -25,8 +24,8 @@ pub struct Merge {
 impl Merge {
     pub fn new(aggregation: Arc<Aggregation>) -> Self {
         Merge {
+            panes: Panes::new(aggregation.clone()),
             aggregation,
-            panes: BTreeMap::new(),
             closed: i64::MIN,
             first_start: i64::MIN,
             late_rows: 0,
@@ -40,48 +39,82 @@ impl Merge {
         columns: &[ArrayRef],
         rows: usize,
     ) -> Result<(), OperatorError> {
-        let Aggregation {
-            window,
-            keys,
-            calls,
-            ..
-        } = &*self.aggregation;
-        if pane < self.first_start {
+        let window = self.aggregation.window;
+        let last_start = window.last_start(pane);
+        if last_start < self.first_start {
             return Ok(());
         }
-        if window.end(pane) <= self.closed {
-            let counts = &columns[keys.len() + Aggregation::ROW_COUNT];
-            let values = i64::values(counts);
-            for_each_valid(counts, |row| {
-                self.late_rows = self.late_rows.saturating_add(values[row].max(0));
-            });
+        if window.end(window.first_start(pane)) <= self.closed {
+            self.late_rows = self
+                .late_rows
+                .saturating_add(self.aggregation.rows_in(columns));
+        }
+        if window.end(last_start) <= self.closed {
             return Ok(());
         }
-        let fresh = || Groups::new(keys.iter().map(Expr::ty), calls);
-        self.panes
-            .entry(pane)
-            .or_insert_with(fresh)
-            .merge(columns, rows)
+        // Where windows do not overlap, all of a window's panes are kept as one.
+        self.panes.merge(
+            if window.is_tumbling() {
+                last_start
+            } else {
+                pane
+            },
+            columns,
+            rows,
+        )
+    }
+
+    /// Emits the oldest window that has rows, and says whether the watermark allowed that.
+    fn close_next(&mut self, watermark: i64, out: &mut Output) -> Result<bool, OperatorError> {
+        let window = self.aggregation.window;
+        let Some(oldest) = self.panes.first() else {
+            return Ok(false);
+        };
+        let start = match window {
+            Window::Fixed { slide, size } if slide < size => {
+                window.first_start(oldest.max(self.closed))
+            }
+            _ => oldest,
+        };
+        let end = window.end(start);
+        if end > watermark {
+            return Ok(false);
+        }
+        let groups = if window.is_tumbling() {
+            self.panes.pop()
+        } else {
+            let total = self.panes.total(start..end)?;
+            let is_spent = |pane| window.end(window.last_start(pane)) <= end.max(self.closed);
+            // At the far ends of time windows are cut short and may not move on, but panes must.
+            if end <= self.closed.max(oldest) {
+                self.panes.pop();
+            }
+            while self.panes.first().is_some_and(is_spent) {
+                self.panes.pop();
+            }
+            Some(total)
+        };
+        if let Some(groups) = groups.filter(|_| start >= self.first_start) {
+            let columns = groups.finish(&mut out.failures);
+            out.emit(stamped(&[start, end], columns, groups.len()));
+        }
+        self.closed = self.closed.max(end);
+        Ok(true)
     }
 
     fn absorb_all(&mut self, states: &Batch) -> Result<(), OperatorError> {
-        let window = self.aggregation.window;
+        let pane = self.aggregation.window.pane();
         let (panes, columns) = (&states.columns()[0], &states.columns()[1..]);
         let starts = i64::values(panes);
         // A row without a time is in no window.
         let mut order = Vec::with_capacity(states.rows());
-        for_each_valid(panes, |row| {
-            order.push((window.pane_of(starts[row]), row as u64))
-        });
+        for_each_valid(panes, |row| order.push((align(starts[row], pane), row)));
 
-        let columns = if panes.null_count() == 0 && order.is_sorted() {
-            columns.to_vec()
-        } else {
+        let mut sorted = Batch::new(columns.to_vec(), states.rows());
+        if panes.null_count() > 0 || !order.is_sorted() {
             order.sort_unstable();
-            let rows = UInt64Array::from_iter_values(order.iter().map(|&(_, row)| row));
-            take_arrays(columns, &rows, None)?
-        };
-        let sorted = Batch::new(columns, order.len());
+            sorted = sorted.take(&order.iter().map(|&(_, row)| row).collect::<Vec<_>>())?;
+        }
         let mut offset = 0;
         for run in order.chunk_by(|a, b| a.0 == b.0) {
             self.absorb(
@@ -108,21 +141,14 @@ impl Operator for Merge {
         self.absorb_all(batch)
     }
 
-    fn advance(&mut self, watermark: i64, out: &mut Output) {
-        while let Some(oldest) = self.panes.first_entry() {
-            let end = self.aggregation.window.end(*oldest.key());
-            if end > watermark {
-                break;
-            }
-            let (start, groups) = oldest.remove_entry();
-            let columns = groups.finish(&mut out.failures);
-            out.emit(stamped(&[start, end], columns, groups.len()));
-            self.closed = self.closed.max(end);
-        }
+    fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
+        let watermark = self.aggregation.clock.earliest(watermark);
+        while self.close_next(watermark, out)? {}
         // The end of input closes only what it emitted: another edge may yet bring later rows.
         if watermark < i64::MAX {
             self.closed = self.closed.max(watermark);
         }
+        Ok(())
     }
 
     fn snapshot(&self) -> Option<State> {
@@ -130,7 +156,7 @@ impl Operator for Merge {
         Some(State {
             numbers: vec![self.closed, self.first_start, self.late_rows],
             batches: panes
-                .map(|(&pane, groups)| stamped(&[pane], groups.state(), groups.len()))
+                .map(|(pane, groups)| stamped(&[pane], groups.state(), groups.len()))
                 .collect(),
         })
     }
@@ -139,22 +165,17 @@ impl Operator for Merge {
         let [closed, first_start, late_rows @ 0..=i64::MAX] = state.numbers[..] else {
             return Err(OperatorError::WrongState);
         };
-        (self.closed, self.first_start, self.late_rows) = (closed, first_start, late_rows);
         for batch in &state.batches {
-            let actual = batch
-                .columns()
-                .iter()
-                .map(|array| array.data_type().clone());
-            if !self.aggregation.state_types().map(Type::arrow).eq(actual) {
-                return Err(OperatorError::WrongState);
-            }
+            batch.check_state(self.aggregation.state_types())?;
             self.absorb_all(batch)?;
         }
+        // Only now, or panes that outlive their first windows would count as late.
+        (self.closed, self.first_start, self.late_rows) = (closed, first_start, late_rows);
         Ok(())
     }
 
     fn start_after(&mut self, seen: i64) {
-        self.first_start = seen.saturating_add(1);
+        self.first_start = self.aggregation.clock.latest(seen).saturating_add(1);
     }
 
     fn late_rows(&self) -> u64 {
@@ -162,6 +183,6 @@ impl Operator for Merge {
     }
 
     fn state_bytes(&self) -> usize {
-        self.panes.values().map(Groups::bytes).sum()
+        self.panes.bytes()
     }
 }

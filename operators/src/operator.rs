@@ -1,8 +1,11 @@
 //! What every operator has in common.
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use arrow_schema::ArrowError;
 
-use crate::Batch;
+use crate::arrays::Native;
+use crate::{Batch, Type};
 
 /// One step of a job. Only operators that hold rows back need more than `push`.
 pub trait Operator: Send {
@@ -13,7 +16,9 @@ pub trait Operator: Send {
     /// Emits what is final now that no row older than `watermark` is expected.
     ///
     /// The watermark may fall, and `i64::MAX` is the end of the input known so far.
-    fn advance(&mut self, _watermark: i64, _out: &mut Output) {}
+    fn advance(&mut self, _watermark: i64, _out: &mut Output) -> Result<(), OperatorError> {
+        Ok(())
+    }
 
     /// What a checkpoint must hold, if anything.
     fn snapshot(&self) -> Option<State> {
@@ -62,10 +67,44 @@ pub struct State {
     pub batches: Vec<Batch>,
 }
 
+impl State {
+    /// Adds rows to one of several parts. A last column names the part, since a checkpoint may
+    /// split batches.
+    pub(crate) fn add_part(&mut self, part: usize, rows: &Batch) {
+        self.batches.push(rows.with(i64::array(
+            Type::BIGINT,
+            vec![part as i64; rows.rows()],
+            None,
+        )));
+    }
+
+    /// The batches of `part`, in order, which must have columns of `types`.
+    pub(crate) fn part(&self, part: usize, types: &[Type]) -> Result<Vec<Batch>, OperatorError> {
+        let mut found = Vec::new();
+        for batch in &self.batches {
+            let (parts, columns) = batch
+                .columns()
+                .split_last()
+                .ok_or(OperatorError::WrongState)?;
+            let parts = parts
+                .as_primitive_opt::<Int64Type>()
+                .ok_or(OperatorError::WrongState)?;
+            if parts.values().first() == Some(&(part as i64)) {
+                let rows = Batch::new(columns.to_vec(), batch.rows());
+                rows.check_state(types.iter().copied())?;
+                found.push(rows);
+            }
+        }
+        Ok(found)
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum OperatorError {
-    #[error("one batch or window would hold more than 2 GB of text")]
+    #[error("one batch or window would hold more than 2 GB of text or distinct values")]
     TooMuchText,
+    #[error("a join would make more than {0} rows of one batch or window")]
+    TooManyPairs(usize),
     #[error("the saved state does not fit the operator")]
     WrongState,
     #[error(transparent)]

@@ -1,10 +1,10 @@
 //! Aggregates a share of the stream into mergeable state per pane and key.
 
-use std::iter::once;
 use std::sync::Arc;
 
 use crate::aggregate::{Aggregation, Groups};
-use crate::expr::{Expr, evaluate_all};
+use crate::expr::evaluate_all;
+use crate::window::align;
 use crate::{Batch, OperatorError, Type, arrays};
 
 /// Not an [`Operator`](crate::Operator): its output waits for a flush, not for the watermark, and
@@ -17,8 +17,7 @@ pub struct Partial {
 
 impl Partial {
     pub fn new(aggregation: Arc<Aggregation>) -> Self {
-        let keys = once(Type::Timestamp).chain(aggregation.keys.iter().map(Expr::ty));
-        let groups = Groups::new(keys, &aggregation.calls);
+        let groups = aggregation.groups(1);
         Partial {
             aggregation,
             groups,
@@ -31,10 +30,12 @@ impl Partial {
             time,
             keys,
             calls,
+            ..
         } = &*self.aggregation;
+        let pane = window.pane();
         let times = time.evaluate(batch, failures)?;
         let mut columns = vec![arrays::map(&times, Type::Timestamp, |time| {
-            Some(window.pane_of(time))
+            Some(align(time, pane))
         })];
         columns.extend(evaluate_all(keys, batch, failures)?);
         let arguments = calls

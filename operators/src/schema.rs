@@ -119,6 +119,10 @@ impl Schema {
         Schema { columns }
     }
 
+    pub fn types(&self) -> Vec<Type> {
+        self.columns.iter().map(|column| column.ty).collect()
+    }
+
     /// Whether `batch` has exactly these columns' arrays.
     pub fn describes(&self, batch: &Batch) -> bool {
         let expected = self.columns.iter().map(|column| column.ty.arrow());

@@ -1,36 +1,119 @@
 //! Spans of event time.
 
-/// Windows of one size that follow each other from the epoch on.
+use chrono::{DateTime, NaiveDate, TimeDelta, TimeZone};
+use chrono_tz::Tz;
+
+/// Every zone's offset from UTC has been a multiple of this since 1972.
+const QUARTER_HOUR: i64 = 900_000_000;
+
+/// How event time is divided. Lengths are in microseconds, and positive.
 ///
 /// Partials know only of panes, the spans that no window boundary divides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
-    size: i64,
+pub enum Window {
+    /// A window starts at every multiple of `slide`, which is at most `size`.
+    Fixed { slide: i64, size: i64 },
+    /// From midnight to midnight in a zone, for times in UTC.
+    Days(Tz),
+    /// From a row to `gap` after the last row of its key that follows within `gap`.
+    Session { gap: i64 },
+}
+
+/// The highest multiple of `step` that is not above `time`.
+pub(crate) fn align(time: i64, step: i64) -> i64 {
+    time.saturating_sub(time.rem_euclid(step))
 }
 
 impl Window {
-    /// `None` unless `size`, in microseconds, is positive.
-    pub fn tumbling(size: i64) -> Option<Window> {
-        (size > 0).then_some(Window { size })
+    /// One window for each value, to group by a column that already holds a window's bound.
+    pub const INSTANT: Window = Window::Fixed { slide: 1, size: 1 };
+
+    /// Whether a row's time alone gives its one window.
+    pub fn is_tumbling(self) -> bool {
+        match self {
+            Window::Fixed { slide, size } => slide == size,
+            Window::Days(_) => true,
+            Window::Session { .. } => false,
+        }
     }
 
-    /// In microseconds.
-    pub fn size(self) -> i64 {
-        self.size
-    }
-
-    /// In microseconds.
     pub fn pane(self) -> i64 {
-        self.size
+        match self {
+            Window::Fixed { slide, size } => {
+                let (mut divisor, mut rest) = (size, slide);
+                while rest > 0 {
+                    (divisor, rest) = (rest, divisor % rest);
+                }
+                divisor
+            }
+            Window::Days(_) => QUARTER_HOUR,
+            Window::Session { .. } => 1,
+        }
     }
 
-    /// The start of the pane that holds `time`.
-    pub fn pane_of(self, time: i64) -> i64 {
-        time.saturating_sub(time.rem_euclid(self.pane()))
+    /// The start of the earliest window that ends after `time`.
+    pub(crate) fn first_start(self, time: i64) -> i64 {
+        match self {
+            Window::Fixed { slide, size } => align(time.saturating_sub(size - slide), slide),
+            Window::Days(_) => self.last_start(time),
+            Window::Session { .. } => i64::MIN,
+        }
     }
 
-    /// The first instant after the window that begins at `start`.
-    pub fn end(self, start: i64) -> i64 {
-        start.saturating_add(self.size)
+    /// The start of the latest window that can hold `time`.
+    pub(crate) fn last_start(self, time: i64) -> i64 {
+        match self {
+            Window::Fixed { slide, .. } => align(time, slide),
+            Window::Days(zone) => date(zone, time)
+                .and_then(|date| midnight(zone, date))
+                .unwrap_or(time),
+            Window::Session { .. } => time,
+        }
     }
+
+    /// The first instant after the window that begins at `start`, or after a session's last row.
+    pub(crate) fn end(self, start: i64) -> i64 {
+        match self {
+            Window::Fixed { size: length, .. } | Window::Session { gap: length } => {
+                start.saturating_add(length)
+            }
+            Window::Days(zone) => date(zone, start)
+                .and_then(|date| midnight(zone, date.succ_opt()?))
+                .unwrap_or(start)
+                .max(start.saturating_add(1)),
+        }
+    }
+
+    /// Text that is equal only for equal windows. Stored state is found again by its hash.
+    pub fn signature(self) -> String {
+        match self {
+            Window::Fixed { slide, size } if slide == size => size.to_string(),
+            Window::Fixed { slide, size } => format!("{size} every {slide}"),
+            Window::Days(zone) => format!("days in {}", zone.name()),
+            Window::Session { gap } => format!("gap {gap}"),
+        }
+    }
+}
+
+/// `None` at the far ends of time, where the calendar gives out.
+pub(crate) fn local(zone: Tz, time: i64) -> Option<chrono::NaiveDateTime> {
+    let utc = DateTime::from_timestamp_micros(time)?.naive_utc();
+    utc.checked_add_offset(chrono::Offset::fix(&zone.offset_from_utc_datetime(&utc)))
+}
+
+fn date(zone: Tz, time: i64) -> Option<NaiveDate> {
+    local(zone, time).map(|local| local.date())
+}
+
+/// The first instant of `date`. Some zones skip midnight itself, and Samoa once skipped a day.
+fn midnight(zone: Tz, date: NaiveDate) -> Option<i64> {
+    let start = date.and_hms_opt(0, 0, 0)?;
+    (0..=96).find_map(|quarters| {
+        let local = start.checked_add_signed(TimeDelta::microseconds(quarters * QUARTER_HOUR))?;
+        Some(
+            zone.from_local_datetime(&local)
+                .earliest()?
+                .timestamp_micros(),
+        )
+    })
 }

@@ -16,8 +16,7 @@ pub(super) struct Dictionary {
 
 impl Dictionary {
     pub(super) fn number(&mut self, text: &str) -> usize {
-        let hash = self.hasher.hash_one(text);
-        if let Some(&number) = self.index.find(hash, |&number| self.text(number) == text) {
+        if let Some(number) = self.find(text) {
             return number;
         }
         let Dictionary {
@@ -29,10 +28,17 @@ impl Dictionary {
         let number = spans.len();
         spans.push((texts.len(), texts.len() + text.len()));
         texts.push_str(text);
-        index.insert_unique(hash, number, |&other| {
+        index.insert_unique(hasher.hash_one(text), number, |&other| {
             hasher.hash_one(&texts[spans[other].0..spans[other].1])
         });
         number
+    }
+
+    pub(super) fn find(&self, text: &str) -> Option<usize> {
+        let hash = self.hasher.hash_one(text);
+        self.index
+            .find(hash, |&number| self.text(number) == text)
+            .copied()
     }
 
     pub(super) fn text(&self, number: usize) -> &str {

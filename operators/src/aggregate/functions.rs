@@ -1,161 +1,183 @@
-//! The aggregates that a query can name, and the accumulators that they come down to.
+//! The aggregates that a query can name, as expressions on accumulators.
 
-use super::Accumulator;
-use super::count::Count;
-use super::double_sum::DoubleSum;
-use super::exact_sum::ExactSum;
-use super::extreme::{self, End};
+use super::AggregateCall;
+use super::call::Kind;
+use super::extreme::End;
+use super::statistics as stats;
+use super::tally::Reading;
 use crate::Type;
 use crate::expr::{Arithmetic, Expr, TypeError};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
-    Count,
-    Sum,
-    Extreme(End),
+pub(super) type Built = Result<Expr, TypeError>;
+
+/// One use of an aggregate function.
+pub struct Invocation<'a> {
+    pub name: &'a str,
+    pub args: &'a [Expr],
+    /// `FILTER (WHERE ...)`.
+    pub filter: Option<&'a Expr>,
+    /// Adds a call to an aggregation and gives an expression for its finished value.
+    pub register: &'a mut dyn FnMut(AggregateCall) -> Expr,
 }
 
-/// One accumulator and the expressions that feed it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct AggregateCall {
-    kind: Kind,
-    pub args: Vec<Expr>,
+impl Invocation<'_> {
+    pub(super) fn accumulate<const N: usize>(&mut self, kind: Kind, args: [Expr; N]) -> Built {
+        // Every accumulator skips NULLs, which is all that a filter needs.
+        let args = args.into_iter().map(|arg| match self.filter {
+            Some(filter) => arg.only_if(filter.clone()),
+            None => Ok(arg),
+        });
+        let args = args.collect::<Result<_, _>>()?;
+        Ok((self.register)(AggregateCall { kind, args }))
+    }
+
+    fn of_first(&mut self, kind: Kind) -> Built {
+        self.accumulate(kind, [self.args[0].clone()])
+    }
+
+    fn sum(&mut self, arg: Expr) -> Built {
+        let arg = match arg.ty() {
+            Type::Boolean => arg.cast(Type::INT)?,
+            _ => arg.numeric(self.name)?,
+        };
+        self.accumulate(Kind::Sum, [arg])
+    }
+
+    /// A sum and a count, which it shares with the query's own.
+    pub(super) fn mean(&mut self, arg: Expr) -> Built {
+        Expr::arithmetic(
+            Arithmetic::Divide,
+            self.sum(arg.clone())?,
+            self.accumulate(Kind::Count, [arg])?,
+        )
+    }
+
+    fn extreme(&mut self, end: End, arg: Expr) -> Built {
+        let ty = arg.ty();
+        let held = if ty == Type::Boolean { Type::INT } else { ty };
+        self.accumulate(Kind::Extreme(end), [arg.cast(held)?])?
+            .cast(ty)
+    }
+
+    fn arg_extreme(&mut self, end: End) -> Built {
+        self.accumulate(
+            Kind::ArgExtreme(end),
+            [self.args[0].clone(), self.args[1].clone()],
+        )
+    }
+
+    fn share(&self) -> Result<f64, TypeError> {
+        let share = self.args[1].double(self.name)?.as_double();
+        share
+            .filter(|share| (0.0..=1.0).contains(share))
+            .ok_or_else(|| {
+                TypeError::new(format!(
+                    "`{}` needs a constant quantile from 0 to 1",
+                    self.name
+                ))
+            })
+    }
+
+    fn interpolated(&mut self, share: f64) -> Built {
+        let arg = self.args[0].clone();
+        let arg = match arg.ty() {
+            Type::Decimal { .. } => arg,
+            Type::Date | Type::Timestamp => arg.cast(Type::Timestamp)?,
+            _ => arg.double(self.name)?,
+        };
+        self.accumulate(Kind::Tally(Reading::Continuous(share)), [arg])
+    }
 }
-
-impl AggregateCall {
-    /// `count(*)`.
-    pub fn row_count() -> Self {
-        AggregateCall {
-            kind: Kind::Count,
-            args: Vec::new(),
-        }
-    }
-
-    fn of(kind: Kind, arg: Expr) -> Self {
-        AggregateCall {
-            kind,
-            args: vec![arg],
-        }
-    }
-
-    pub fn name(&self) -> &'static str {
-        match self.kind {
-            Kind::Count => "count",
-            Kind::Sum => "sum",
-            Kind::Extreme(End::Least) => "min",
-            Kind::Extreme(End::Greatest) => "max",
-        }
-    }
-
-    /// The type of the finished value.
-    pub fn ty(&self) -> Type {
-        match self.kind {
-            Kind::Count => Type::BIGINT,
-            Kind::Sum => match self.args[0].ty().digits() {
-                Some((_, scale)) => Type::widest_decimal(scale),
-                None => Type::Double,
-            },
-            Kind::Extreme(_) => self.args[0].ty(),
-        }
-    }
-
-    /// What to append to the call's name for each column of its state, and that column's type.
-    pub fn state_columns(&self) -> Vec<(&'static str, Type)> {
-        match (self.kind, self.ty()) {
-            (Kind::Sum, Type::Double) => vec![("", Type::Double), (".error", Type::Double)],
-            (Kind::Sum, ty) => vec![("", ty), (".overflowed", Type::Boolean)],
-            (_, ty) => vec![("", ty)],
-        }
-    }
-
-    pub(super) fn accumulator(&self) -> Box<dyn Accumulator> {
-        match (self.kind, self.ty()) {
-            (Kind::Count, _) => Box::<Count>::default(),
-            (Kind::Sum, Type::Double) => Box::<DoubleSum>::default(),
-            (Kind::Sum, ty) => Box::new(ExactSum::new(ty)),
-            (Kind::Extreme(end), ty) => extreme::accumulator(end, ty),
-        }
-    }
-}
-
-/// Adds a call to an aggregation and gives an expression for its finished value.
-type Register<'a> = &'a mut dyn FnMut(AggregateCall) -> Expr;
 
 /// An aggregate as a query names it.
 pub struct AggregateFunction {
-    pub name: &'static str,
+    pub names: &'static [&'static str],
     pub arity: usize,
-    build: fn(&[Expr], Register) -> Result<Expr, TypeError>,
+    /// Its value, given `arity` arguments.
+    pub build: fn(&mut Invocation) -> Built,
+}
+
+const fn function(
+    names: &'static [&'static str],
+    arity: usize,
+    build: fn(&mut Invocation) -> Built,
+) -> AggregateFunction {
+    AggregateFunction {
+        names,
+        arity,
+        build,
+    }
 }
 
 static FUNCTIONS: &[AggregateFunction] = &[
-    AggregateFunction {
-        name: "count",
-        arity: 1,
-        build: |args, register| Ok(register(AggregateCall::of(Kind::Count, args[0].clone()))),
-    },
-    AggregateFunction {
-        name: "sum",
-        arity: 1,
-        build: |args, register| sum("sum", &args[0], register),
-    },
-    AggregateFunction {
-        name: "avg",
-        arity: 1,
-        build: avg,
-    },
-    AggregateFunction {
-        name: "mean",
-        arity: 1,
-        build: avg,
-    },
-    AggregateFunction {
-        name: "min",
-        arity: 1,
-        build: |args, register| extreme(End::Least, &args[0], register),
-    },
-    AggregateFunction {
-        name: "max",
-        arity: 1,
-        build: |args, register| extreme(End::Greatest, &args[0], register),
-    },
+    function(&["count"], 1, |it| it.of_first(Kind::Count)),
+    function(&["count_if", "countif"], 1, |it| {
+        it.sum(it.args[0].clone().condition()?)
+    }),
+    function(&["sum"], 1, |it| it.sum(it.args[0].clone())),
+    function(&["avg", "mean"], 1, |it| it.mean(it.args[0].clone())),
+    function(&["min"], 1, |it| it.extreme(End::Least, it.args[0].clone())),
+    function(&["max"], 1, |it| {
+        it.extreme(End::Greatest, it.args[0].clone())
+    }),
+    function(&["bool_and"], 1, |it| {
+        it.extreme(End::Least, it.args[0].clone().condition()?)
+    }),
+    function(&["bool_or"], 1, |it| {
+        it.extreme(End::Greatest, it.args[0].clone().condition()?)
+    }),
+    function(&["arg_min", "argmin", "min_by"], 2, |it| {
+        it.arg_extreme(End::Least)
+    }),
+    function(&["arg_max", "argmax", "max_by"], 2, |it| {
+        it.arg_extreme(End::Greatest)
+    }),
+    function(&["median"], 1, |it| match it.args[0].ty() {
+        Type::Text | Type::Boolean => it.of_first(Kind::Tally(Reading::Discrete(0.5))),
+        _ => it.interpolated(0.5),
+    }),
+    function(&["quantile_cont"], 2, |it| it.interpolated(it.share()?)),
+    function(&["quantile_disc", "quantile"], 2, |it| {
+        it.of_first(Kind::Tally(Reading::Discrete(it.share()?)))
+    }),
+    function(&["approx_quantile"], 2, |it| {
+        let coarse = it.args[0].double(it.name)?.coarsen();
+        it.accumulate(Kind::Tally(Reading::Discrete(it.share()?)), [coarse])?
+            .cast(it.args[0].ty())
+    }),
+    function(&["approx_count_distinct"], 1, |it| {
+        it.of_first(Kind::HyperLogLog)
+    }),
+    function(&["var_samp", "variance"], 1, stats::sample),
+    function(&["var_pop"], 1, stats::population),
+    function(&["stddev_samp", "stddev"], 1, |it| {
+        stats::sample(it).map(Expr::sqrt)
+    }),
+    function(&["stddev_pop"], 1, |it| {
+        stats::population(it).map(Expr::sqrt)
+    }),
+    function(&["covar_samp"], 2, stats::sample),
+    function(&["covar_pop"], 2, stats::population),
+    function(&["corr"], 2, stats::correlation),
+    function(&["regr_slope"], 2, stats::slope),
+    function(&["regr_intercept"], 2, stats::intercept),
 ];
+
+static COUNT_DISTINCT: AggregateFunction = function(&["count"], 1, |it| {
+    it.of_first(Kind::Tally(Reading::Distinct))
+});
 
 impl AggregateFunction {
     pub fn all() -> &'static [AggregateFunction] {
         FUNCTIONS
     }
 
-    /// The function of `args`, of which there must be `arity`, in terms of registered calls.
-    pub fn call(&self, args: &[Expr], register: Register) -> Result<Expr, TypeError> {
-        (self.build)(args, register)
+    /// The function with `DISTINCT` before its argument, if there is one.
+    pub fn distinct(&'static self) -> Option<&'static AggregateFunction> {
+        match self.names[0] {
+            "count" => Some(&COUNT_DISTINCT),
+            "min" | "max" | "approx_count_distinct" => Some(self),
+            _ => None,
+        }
     }
-}
-
-fn sum(name: &str, arg: &Expr, register: Register) -> Result<Expr, TypeError> {
-    let arg = match arg.ty() {
-        Type::Boolean => arg.clone().cast(Type::INT)?,
-        _ => arg.clone().numeric(name)?,
-    };
-    Ok(register(AggregateCall::of(Kind::Sum, arg)))
-}
-
-/// A sum and a count, which it shares with the query's own.
-fn avg(args: &[Expr], register: Register) -> Result<Expr, TypeError> {
-    let total = sum("avg", &args[0], register)?;
-    let count = register(AggregateCall::of(Kind::Count, args[0].clone()));
-    Expr::arithmetic(Arithmetic::Divide, total, count)
-}
-
-fn extreme(end: End, arg: &Expr, register: Register) -> Result<Expr, TypeError> {
-    let held = if arg.ty() == Type::Boolean {
-        Type::INT
-    } else {
-        arg.ty()
-    };
-    register(AggregateCall::of(
-        Kind::Extreme(end),
-        arg.clone().cast(held)?,
-    ))
-    .cast(arg.ty())
 }

@@ -1,6 +1,7 @@
 //! A hash table from keys to the state of several aggregates.
 
 use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
 
 use super::keys::Keys;
 use super::{Accumulator, AggregateCall};
@@ -11,6 +12,8 @@ pub(crate) struct Groups {
     keys: Keys,
     /// Each with the number of its state columns.
     accumulators: Vec<(Box<dyn Accumulator>, usize)>,
+    /// Whether some state is read out as bytes, which have the same limit as text.
+    packs: bool,
 }
 
 impl Groups {
@@ -21,6 +24,10 @@ impl Groups {
         Groups {
             keys: Keys::new(key_types),
             accumulators: accumulators.collect(),
+            packs: calls
+                .iter()
+                .flat_map(AggregateCall::state_columns)
+                .any(|(_, ty)| ty == Type::Bytes),
         }
     }
 
@@ -71,8 +78,15 @@ impl Groups {
         &self,
         incoming: impl Iterator<Item = &'a ArrayRef>,
     ) -> Result<(), OperatorError> {
-        let text: usize = incoming.map(text_bytes).sum();
-        if text > 0 && self.bytes() + text > MAX_TEXT_BYTES {
+        let bytes = |array: &ArrayRef| {
+            array
+                .as_binary_opt::<i32>()
+                .map_or(0, |packed| packed.value_data().len())
+        };
+        let (text, packed) = incoming.fold((0, 0), |(text, packed), array| {
+            (text + text_bytes(array), packed + bytes(array))
+        });
+        if (text > 0 || self.packs) && self.bytes() + text + packed > MAX_TEXT_BYTES {
             return Err(OperatorError::TooMuchText);
         }
         Ok(())

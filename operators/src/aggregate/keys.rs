@@ -16,7 +16,7 @@ use crate::Type;
 use crate::arrays::{Native, collect, for_each_valid};
 use crate::expr::SqlOrd;
 
-pub(super) struct Keys {
+pub(crate) struct Keys {
     /// Each key column's type and first word.
     columns: Vec<(Type, usize)>,
     first_null_word: usize,
@@ -32,7 +32,7 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    pub(super) fn new(types: impl Iterator<Item = Type>) -> Self {
+    pub(crate) fn new(types: impl Iterator<Item = Type>) -> Self {
         let (mut columns, mut next) = (Vec::new(), 0);
         for ty in types {
             columns.push((ty, next));
@@ -55,15 +55,15 @@ impl Keys {
         }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.index.len()
     }
 
-    pub(super) fn column_count(&self) -> usize {
+    pub(crate) fn column_count(&self) -> usize {
         self.columns.len()
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         size_of_val(&self.words[..])
             + self.index.allocation_size()
             + self.dictionary.bytes()
@@ -71,9 +71,11 @@ impl Keys {
     }
 
     /// The group of each row, adding groups for new keys.
-    pub(super) fn assign(&mut self, arrays: &[ArrayRef], rows: usize) -> Vec<usize> {
+    pub(crate) fn assign(&mut self, arrays: &[ArrayRef], rows: usize) -> Vec<usize> {
         let known = self.len();
-        let encoded = self.encode(arrays, rows);
+        let mut dictionary = std::mem::take(&mut self.dictionary);
+        let encoded = self.encode(arrays, rows, |text| dictionary.number(text));
+        self.dictionary = dictionary;
         let groups = encoded
             .chunks_exact(self.width)
             .map(|key| self.group_of(key))
@@ -90,7 +92,32 @@ impl Keys {
         groups
     }
 
+    /// The group of each row, if its key has one.
+    pub(crate) fn find(&self, arrays: &[ArrayRef], rows: usize) -> Vec<Option<usize>> {
+        let encoded = self.encode(arrays, rows, |text| {
+            self.dictionary.find(text).unwrap_or(usize::MAX)
+        });
+        let keys = encoded.chunks_exact(self.width);
+        keys.map(|key| self.probe(hash_words(&self.hasher, key), key))
+            .collect()
+    }
+
+    #[inline]
+    fn probe(&self, hash: u64, key: &[u64]) -> Option<usize> {
+        // Keys are a few words long, where a loop beats a call to `memcmp`.
+        let matches = |&group: &usize| {
+            key.iter()
+                .zip(&self.words[group * self.width..])
+                .all(|(a, b)| a == b)
+        };
+        self.index.find(hash, matches).copied()
+    }
+
     fn group_of(&mut self, key: &[u64]) -> usize {
+        let hash = hash_words(&self.hasher, key);
+        if let Some(group) = self.probe(hash, key) {
+            return group;
+        }
         let Keys {
             words,
             index,
@@ -98,16 +125,6 @@ impl Keys {
             width,
             ..
         } = self;
-        let hash = hash_words(hasher, key);
-        // Keys are a few words long, where a loop beats a call to `memcmp`.
-        let matches = |&group: &usize| {
-            key.iter()
-                .zip(&words[group * *width..])
-                .all(|(a, b)| a == b)
-        };
-        if let Some(&group) = index.find(hash, matches) {
-            return group;
-        }
         let group = index.len();
         words.extend_from_slice(key);
         index.insert_unique(hash, group, |&other| {
@@ -116,7 +133,12 @@ impl Keys {
         group
     }
 
-    fn encode(&mut self, arrays: &[ArrayRef], rows: usize) -> Vec<u64> {
+    fn encode(
+        &self,
+        arrays: &[ArrayRef],
+        rows: usize,
+        mut number: impl FnMut(&str) -> usize,
+    ) -> Vec<u64> {
         let width = self.width;
         let mut words = vec![0; rows * width];
         for (column, (array, &(ty, first))) in arrays.iter().zip(&self.columns).enumerate() {
@@ -142,7 +164,7 @@ impl Keys {
                 Type::Text => {
                     let values = array.as_string::<i32>();
                     for_each_valid(array, |row| {
-                        words[at(row)] = self.dictionary.number(values.value(row)) as u64
+                        words[at(row)] = number(values.value(row)) as u64
                     });
                 }
                 _ => {
@@ -174,7 +196,7 @@ impl Keys {
     }
 
     /// The key columns, one row to a group.
-    pub(super) fn arrays(&self) -> Vec<ArrayRef> {
+    pub(crate) fn arrays(&self) -> Vec<ArrayRef> {
         (0..self.columns.len())
             .map(|column| self.decode(column))
             .collect()

@@ -2,6 +2,9 @@
 //!
 //! State columns are a wire and a stored format: changing one needs a new format version.
 
+mod arg_extreme;
+mod call;
+mod comoment;
 mod count;
 mod dictionary;
 mod double_sum;
@@ -9,23 +12,32 @@ mod exact_sum;
 mod extreme;
 mod functions;
 mod groups;
+mod hyperloglog;
 mod keys;
+mod packing;
+mod statistics;
+mod tally;
 
-use std::iter::once;
+use std::iter::{once, repeat_n};
 
 use arrow_array::ArrayRef;
 
-pub use functions::{AggregateCall, AggregateFunction};
+pub use call::AggregateCall;
+pub use functions::{AggregateFunction, Invocation};
 pub(crate) use groups::Groups;
+pub(crate) use keys::Keys;
 
+use crate::arrays::{Native, for_each_valid};
 use crate::expr::Expr;
-use crate::{Type, Window};
+use crate::{Clock, Type, Window};
 
 /// A windowed `GROUP BY`: what a partial and its merge agree on.
 #[derive(Clone, Debug)]
 pub struct Aggregation {
     pub window: Window,
     pub time: Expr,
+    /// Of `time`.
+    pub clock: Clock,
     pub keys: Vec<Expr>,
     /// Holds `count(*)` at [`ROW_COUNT`](Self::ROW_COUNT).
     pub calls: Vec<AggregateCall>,
@@ -49,6 +61,29 @@ impl Aggregation {
             *expr = f(expr);
         }
         mapped
+    }
+
+    /// The span of event time after which a partial has to be flushed.
+    pub fn pane(&self) -> i64 {
+        self.clock.pane().unwrap_or(self.window.pane())
+    }
+
+    /// An empty table whose keys are `times` timestamps, then the aggregation's own.
+    pub(crate) fn groups(&self, times: usize) -> Groups {
+        Groups::new(
+            repeat_n(Type::Timestamp, times).chain(self.keys.iter().map(Expr::ty)),
+            &self.calls,
+        )
+    }
+
+    /// How many input rows some states stand for, given their keys and state columns.
+    pub(crate) fn rows_in(&self, columns: &[ArrayRef]) -> i64 {
+        let counts = &columns[self.keys.len() + Aggregation::ROW_COUNT];
+        let mut rows = 0i64;
+        for_each_valid(counts, |row| {
+            rows = rows.saturating_add(i64::values(counts)[row].max(0))
+        });
+        rows
     }
 
     /// The types of a partial's output: the pane, the keys and the state columns.

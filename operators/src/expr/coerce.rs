@@ -44,9 +44,7 @@ impl Expr {
 }
 
 /// The type in which all of `exprs` can meet.
-pub(super) fn common_type<'a>(
-    exprs: impl IntoIterator<Item = &'a Expr>,
-) -> Result<Type, TypeError> {
+pub fn common_type<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Result<Type, TypeError> {
     let mut exprs: Vec<_> = exprs
         .into_iter()
         .filter(|expr| !expr.is_untyped_null())

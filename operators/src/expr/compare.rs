@@ -144,7 +144,7 @@ fn equatable(operands: Vec<Expr>) -> Result<Vec<Expr>, TypeError> {
 }
 
 /// Compares two arrays of the type of `call`'s arguments.
-fn compare(
+pub(super) fn compare(
     call: &Call,
     left: &ArrayRef,
     right: &ArrayRef,

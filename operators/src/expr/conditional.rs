@@ -1,10 +1,13 @@
-//! `CASE`, `coalesce` and `nullif`.
+//! `CASE`, `coalesce`, `nullif`, `least` and `greatest`.
+
+use std::cmp::Ordering;
 
 use arrow_array::{BooleanArray, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_select::zip::zip;
 
 use super::coerce::{coerce_all, common_type};
+use super::compare::compare;
 use super::display::Notation;
 use super::evaluate::{Body, Call, Evaluated, Evaluator, Kernel};
 use super::{Comparison, Expr, TypeError};
@@ -20,6 +23,20 @@ static COALESCE: Kernel = Kernel {
     name: "coalesce",
     notation: Notation::Function,
     body: Body::Lazy(run_coalesce),
+};
+pub(super) static LEAST: Kernel = Kernel {
+    name: "least",
+    notation: Notation::Function,
+    body: Body::Lazy(|call, evaluator, wanted| {
+        run_extreme(call, evaluator, wanted, Ordering::is_lt)
+    }),
+};
+pub(super) static GREATEST: Kernel = Kernel {
+    name: "greatest",
+    notation: Notation::Function,
+    body: Body::Lazy(|call, evaluator, wanted| {
+        run_extreme(call, evaluator, wanted, Ordering::is_gt)
+    }),
 };
 
 impl Expr {
@@ -38,11 +55,21 @@ impl Expr {
         args.push(otherwise.coerce(ty)?);
         Ok(Expr::call(&CASE, args, ty))
     }
+
+    /// NULL where `condition` is not true.
+    pub(crate) fn only_if(self, condition: Expr) -> Result<Expr, TypeError> {
+        Expr::case(vec![(condition, self)], Expr::null())
+    }
 }
 
 pub(super) fn coalesce(args: &[Expr]) -> Result<Expr, TypeError> {
+    choice(&COALESCE, args)
+}
+
+/// A call of `kernel`, which gives one of `args`.
+pub(super) fn choice(kernel: &'static Kernel, args: &[Expr]) -> Result<Expr, TypeError> {
     let ty = common_type(args)?;
-    Ok(Expr::call(&COALESCE, coerce_all(args.to_vec(), ty)?, ty))
+    Ok(Expr::call(kernel, coerce_all(args.to_vec(), ty)?, ty))
 }
 
 pub(super) fn nullif(args: &[Expr]) -> Result<Expr, TypeError> {
@@ -78,4 +105,20 @@ fn run_coalesce(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) 
         result = zip(&BooleanArray::new(open, None), &values, &result)?;
     }
     Ok(result)
+}
+
+/// NULLs are skipped, as in DuckDB.
+fn run_extreme(
+    call: &Call,
+    evaluator: &mut Evaluator,
+    wanted: &BooleanBuffer,
+    beats: impl Fn(Ordering) -> bool,
+) -> Evaluated {
+    let mut best = evaluator.run(&call.args[0], wanted)?;
+    for arg in &call.args[1..] {
+        let values = evaluator.run(arg, wanted)?;
+        let wins = &rows_that_are(true, &compare(call, &values, &best, &beats)) | &!&valid(&best);
+        best = zip(&BooleanArray::new(wins, None), &values, &best)?;
+    }
+    Ok(best)
 }

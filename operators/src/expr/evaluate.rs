@@ -18,6 +18,20 @@ pub(super) struct Kernel {
     pub body: Body,
 }
 
+impl Kernel {
+    /// A function with a [`Body::Strict`].
+    pub(super) const fn strict(
+        name: &'static str,
+        body: fn(&Call, &[ArrayRef]) -> ArrayRef,
+    ) -> Kernel {
+        Kernel {
+            name,
+            notation: Notation::Function,
+            body: Body::Strict(body),
+        }
+    }
+}
+
 impl PartialEq for Kernel {
     fn eq(&self, other: &Kernel) -> bool {
         (self.name, self.notation) == (other.name, other.notation)

@@ -22,7 +22,7 @@ impl Expr {
         )
     }
 
-    pub(super) fn native<T: Native>(value: T, ty: Type) -> Expr {
+    pub(crate) fn native<T: Native>(value: T, ty: Type) -> Expr {
         Expr::literal(T::array(ty, vec![value], None), ty)
     }
 
@@ -79,9 +79,18 @@ impl Expr {
         }
     }
 
-    pub(super) fn as_integer(&self) -> Option<i64> {
+    pub(crate) fn as_integer(&self) -> Option<i64> {
         let value = self.value().filter(|value| value.is_valid(0))?;
         matches!(self.ty, Type::Integer { .. }).then(|| i64::values(value)[0])
+    }
+
+    pub(crate) fn as_double(&self) -> Option<f64> {
+        let value = self.value().filter(|value| value.is_valid(0))?;
+        (self.ty == Type::Double).then(|| f64::values(value)[0])
+    }
+
+    pub(super) fn as_text(&self) -> Option<&str> {
+        self.value()?.as_string_opt::<i32>()?.iter().next()?
     }
 
     pub(super) fn is_untyped(&self) -> bool {

@@ -4,6 +4,7 @@
 //! exists can be evaluated. Where it fails on a row it gives NULL and counts a failure.
 
 mod arithmetic;
+mod calendar;
 mod cast;
 mod coerce;
 mod compare;
@@ -12,9 +13,13 @@ pub mod decimal;
 mod display;
 mod evaluate;
 mod functions;
+mod like;
 mod literal;
 mod logic;
+mod maths;
 mod rounding;
+mod terms;
+mod text;
 mod time;
 
 use std::sync::Arc;
@@ -23,6 +28,7 @@ use arrow_array::ArrayRef;
 
 pub use arithmetic::Arithmetic;
 pub use cast::{parse_boolean, to_text};
+pub use coerce::common_type;
 pub use compare::Comparison;
 pub(crate) use compare::SqlOrd;
 pub(crate) use evaluate::evaluate_all;
@@ -62,7 +68,7 @@ pub struct TypeError {
 }
 
 impl TypeError {
-    fn new(message: String) -> Self {
+    pub(crate) fn new(message: String) -> Self {
         TypeError {
             message,
             help: None,

@@ -1,4 +1,4 @@
-//! `floor`, `ceil` and `round`.
+//! `floor`, `ceil`, `trunc` and `round`.
 
 use arrow_array::ArrayRef;
 
@@ -25,6 +25,10 @@ static CEIL: Kernel = Kernel {
     }),
 };
 
+static TRUNC: Kernel = Kernel::strict("trunc", |call, arrays| {
+    to_whole(call, &arrays[0], f64::trunc, |value, unit| value / unit)
+});
+
 static ROUND: Kernel = Kernel {
     name: "round",
     notation: Notation::Function,
@@ -37,6 +41,13 @@ pub(super) fn floor(args: &[Expr]) -> Result<Expr, TypeError> {
 
 pub(super) fn ceil(args: &[Expr]) -> Result<Expr, TypeError> {
     whole(&CEIL, &args[0])
+}
+
+pub(super) fn trunc(args: &[Expr]) -> Result<Expr, TypeError> {
+    match args[0].ty {
+        Type::Integer { .. } => Ok(args[0].clone()),
+        _ => whole(&TRUNC, &args[0]),
+    }
 }
 
 fn whole(kernel: &'static Kernel, arg: &Expr) -> Result<Expr, TypeError> {

@@ -33,7 +33,7 @@ impl WindowBound {
 static WINDOW_START: Kernel = Kernel {
     name: "window_start",
     notation: Notation::Function,
-    body: Body::Strict(|call, arrays| bound(call, arrays, Window::pane_of)),
+    body: Body::Strict(|call, arrays| bound(call, arrays, Window::last_start)),
 };
 
 static WINDOW_END: Kernel = Kernel {
@@ -41,7 +41,7 @@ static WINDOW_END: Kernel = Kernel {
     notation: Notation::Function,
     body: Body::Strict(|call, arrays| {
         bound(call, arrays, |window, time| {
-            window.end(window.pane_of(time))
+            window.end(window.last_start(time))
         })
     }),
 };
@@ -53,7 +53,20 @@ static SHIFT: Kernel = Kernel {
 };
 
 fn window_in(args: &[Expr]) -> Option<Window> {
-    Window::tumbling(args[1].as_integer()?)
+    Some(match &args[1..] {
+        [size] if size.ty == Type::BIGINT => Window::Fixed {
+            slide: size.as_integer()?,
+            size: size.as_integer()?,
+        },
+        [zone] => Window::Days(zone.as_zone()?),
+        [word, gap] if word.ty == Type::Text => Window::Session {
+            gap: gap.as_integer()?,
+        },
+        lengths => Window::Fixed {
+            slide: lengths[0].as_integer()?,
+            size: lengths[1].as_integer()?,
+        },
+    })
 }
 
 fn bound(call: &Call, arrays: &[ArrayRef], of: impl Fn(Window, i64) -> i64) -> ArrayRef {
@@ -63,9 +76,17 @@ fn bound(call: &Call, arrays: &[ArrayRef], of: impl Fn(Window, i64) -> i64) -> A
 
 impl Expr {
     /// A bound of the window that holds `time`, which must be a timestamp.
+    ///
+    /// Unless the window is tumbling it only stands for the bound, and must not be evaluated.
     pub fn window_bound(bound: WindowBound, window: Window, time: Expr) -> Expr {
-        let size = Expr::native(window.size(), Type::BIGINT);
-        Expr::call(bound.kernel(), vec![time, size], Type::Timestamp)
+        let length = |microseconds: i64| Expr::native(microseconds, Type::BIGINT);
+        let args = match window {
+            Window::Fixed { slide, size } if slide == size => vec![time, length(size)],
+            Window::Fixed { slide, size } => vec![time, length(slide), length(size)],
+            Window::Days(zone) => vec![time, Expr::text(zone.name())],
+            Window::Session { gap } => vec![time, Expr::text("gap"), length(gap)],
+        };
+        Expr::call(bound.kernel(), args, Type::Timestamp)
     }
 
     /// The inverse of [`window_bound`](Self::window_bound).

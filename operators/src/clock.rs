@@ -1,0 +1,92 @@
+//! What the sources' watermark says of a column that windows have derived from event time.
+
+use crate::Window;
+use crate::expr::WindowBound;
+
+/// The window bounds that lead from event time to a column. Event time itself has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Clock(Vec<(Window, WindowBound)>);
+
+impl Clock {
+    /// The clock of a bound of windows on this one. A session may have started at any time, so its
+    /// start has none.
+    pub fn bound(&self, window: Window, bound: WindowBound) -> Option<Clock> {
+        let unbounded = matches!(
+            (window, bound),
+            (Window::Session { .. }, WindowBound::Start)
+        );
+        (!unbounded).then(|| Clock([&self.0[..], &[(window, bound)]].concat()))
+    }
+
+    pub fn is_event_time(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The pane of the first window, within which a watermark's progress changes nothing.
+    pub(crate) fn pane(&self) -> Option<i64> {
+        self.0.first().map(|(window, _)| window.pane())
+    }
+
+    /// Whether this clock stays true of rows that are held back until `other` has passed them.
+    pub fn follows(&self, other: &Clock) -> bool {
+        let Some(((window, _), before)) = other.0.split_last() else {
+            return true;
+        };
+        match self.0.strip_prefix(before) {
+            Some([(own, _), ..]) => own == window,
+            _ => false,
+        }
+    }
+
+    /// Whether, at every watermark, `other` is known to have come at least as far as this clock.
+    pub fn is_never_ahead_of(&self, other: &Clock) -> bool {
+        // With one slide, ends move together whatever the size, and starts trail them by the size.
+        let lag = |clock: &Clock| match *clock.0.split_last()?.0 {
+            (Window::Fixed { slide, size }, bound) if size % slide == 0 => {
+                Some((slide, if bound == WindowBound::Start { size } else { 0 }))
+            }
+            _ => None,
+        };
+        let lags = lag(self).zip(lag(other));
+        self == other
+            || lags.is_some_and(|(own, others)| {
+                own.0 == others.0
+                    && own.1 >= others.1
+                    && self.0[..self.0.len() - 1] == other.0[..other.0.len() - 1]
+            })
+    }
+
+    /// The lowest value still to come, once no event time under `watermark` is.
+    pub(crate) fn earliest(&self, watermark: i64) -> i64 {
+        self.through(watermark, |window, bound, time| match (window, bound) {
+            (Window::Session { .. }, _) => time + 1,
+            (_, WindowBound::Start) => window.first_start(time),
+            (_, WindowBound::End) => window.end(window.first_start(time)),
+        })
+    }
+
+    /// The highest value that event times up to `seen` have a part in.
+    pub(crate) fn latest(&self, seen: i64) -> i64 {
+        self.through(seen, |window, bound, time| match bound {
+            WindowBound::Start => window.last_start(time),
+            WindowBound::End => window.end(window.last_start(time)),
+        })
+    }
+
+    fn through(&self, time: i64, step: impl Fn(Window, WindowBound, i64) -> i64) -> i64 {
+        self.0
+            .iter()
+            .fold(time, |time, &(window, bound)| match time {
+                i64::MIN | i64::MAX => time,
+                _ => step(window, bound, time),
+            })
+    }
+
+    /// Empty for event time.
+    pub fn signature(&self) -> String {
+        let steps = self.0.iter();
+        steps
+            .map(|(window, bound)| format!(" {} of {}", bound.name(), window.signature()))
+            .collect()
+    }
+}

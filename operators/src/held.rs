@@ -1,0 +1,134 @@
+//! Rows that wait until all others with their time, or in their window, have come.
+
+use arrow_array::Array;
+
+use crate::arrays::Native;
+use crate::{Batch, Clock, OperatorError, State, Type};
+
+/// An operator's input, and the column of it that tells when a row may go on.
+#[derive(Clone, Debug)]
+pub struct Timed {
+    pub types: Vec<Type>,
+    pub column: usize,
+    pub clock: Clock,
+}
+
+pub(crate) struct Held {
+    input: Timed,
+    /// Each with its earliest time.
+    batches: Vec<(i64, Batch)>,
+    bytes: usize,
+    /// Times under this have been released.
+    closed: i64,
+    /// Times under this would lack rows, so they are dropped.
+    first: i64,
+    late_rows: u64,
+}
+
+impl Held {
+    pub(crate) fn new(input: Timed) -> Self {
+        Held {
+            input,
+            batches: Vec::new(),
+            bytes: 0,
+            closed: i64::MIN,
+            first: i64::MIN,
+            late_rows: 0,
+        }
+    }
+
+    fn times<'a>(&self, batch: &'a Batch) -> &'a [i64] {
+        i64::values(&batch.columns()[self.input.column])
+    }
+
+    pub(crate) fn push(&mut self, batch: &Batch) -> Result<(), OperatorError> {
+        let (array, times) = (&batch.columns()[self.input.column], self.times(batch));
+        let counts = |row: usize| array.is_valid(row) && times[row] >= self.first;
+        let rows = (0..batch.rows()).filter(|&row| counts(row));
+        let (open, late): (Vec<_>, Vec<_>) = rows.partition(|&row| times[row] >= self.closed);
+        self.late_rows = self.late_rows.saturating_add(late.len() as u64);
+        // A copy, so that a slice does not keep the whole of its batch alive.
+        self.keep(batch.take(&open)?);
+        Ok(())
+    }
+
+    pub(crate) fn keep(&mut self, batch: Batch) {
+        if let Some(&earliest) = self.times(&batch).iter().min() {
+            self.bytes += batch.bytes();
+            self.batches.push((earliest, batch));
+        }
+    }
+
+    /// Takes out the rows with times under `frontier`, after which more such rows are late.
+    pub(crate) fn release(&mut self, frontier: i64) -> Result<Option<Batch>, OperatorError> {
+        let released = self.take_before(frontier)?;
+        // The end of input closes only what it emitted: another edge may yet bring later rows.
+        let reached = match frontier {
+            i64::MAX => released
+                .iter()
+                .flat_map(|rows| self.times(rows))
+                .max()
+                .map(|last| last.saturating_add(1)),
+            _ => Some(frontier),
+        };
+        self.closed = self.closed.max(reached.unwrap_or(i64::MIN));
+        Ok(released)
+    }
+
+    /// Takes out the rows with times under `frontier`, or all of them if that is `i64::MAX`.
+    pub(crate) fn take_before(&mut self, frontier: i64) -> Result<Option<Batch>, OperatorError> {
+        let is_due = |time: i64| time < frontier || frontier == i64::MAX;
+        let due: Vec<_> = self
+            .batches
+            .extract_if(.., |(earliest, _)| is_due(*earliest))
+            .collect();
+        let mut taken = Vec::new();
+        for (_, batch) in due {
+            self.bytes -= batch.bytes();
+            let times = self.times(&batch);
+            if times.iter().all(|&time| is_due(time)) {
+                taken.push(batch);
+                continue;
+            }
+            let (now, later): (Vec<_>, Vec<_>) =
+                (0..batch.rows()).partition(|&row| is_due(times[row]));
+            taken.push(batch.take(&now)?);
+            self.keep(batch.take(&later)?);
+        }
+        Batch::concat(&taken)
+    }
+
+    pub(crate) fn start_after(&mut self, seen: i64) {
+        self.first = self.input.clock.latest(seen).saturating_add(1);
+    }
+
+    /// Adds itself to `state` as its `part`-th part. Parts must be saved in order.
+    pub(crate) fn save(&self, part: usize, state: &mut State) {
+        state
+            .numbers
+            .extend([self.closed, self.first, self.late_rows as i64]);
+        self.batches
+            .iter()
+            .for_each(|(_, batch)| state.add_part(part, batch));
+    }
+
+    pub(crate) fn load(&mut self, part: usize, state: &State) -> Result<(), OperatorError> {
+        let Some(&[closed, first, late_rows @ 0..=i64::MAX]) = state.numbers.chunks(3).nth(part)
+        else {
+            return Err(OperatorError::WrongState);
+        };
+        (self.closed, self.first, self.late_rows) = (closed, first, late_rows as u64);
+        state
+            .part(part, &self.input.types)?
+            .iter()
+            .try_for_each(|batch| self.push(batch))
+    }
+
+    pub(crate) fn late_rows(&self) -> u64 {
+        self.late_rows
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}

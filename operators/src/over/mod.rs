@@ -1,0 +1,189 @@
+//! Adds a column that depends on the order of rows: a rank within a window, or a value carried
+//! along each key's rows in event time.
+
+mod function;
+mod partitions;
+
+pub use function::OverFunction;
+use partitions::Partitions;
+
+use crate::expr::{Expr, evaluate_all};
+use crate::held::Held;
+use crate::order::{Direction, RowOrder};
+use crate::value::Value;
+use crate::{Batch, Operator, OperatorError, Output, State, Timed, Type};
+
+/// A top-N drops its losers when it has grown by this much and has also doubled.
+const SLACK_BYTES: usize = 1 << 20;
+
+/// The parts of a snapshot.
+const ROWS: usize = 0;
+const MEMORIES: usize = 1;
+
+/// `function(args) OVER (PARTITION BY partition ORDER BY order)`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OverCall {
+    pub function: OverFunction,
+    pub args: Vec<Expr>,
+    pub partition: Vec<Expr>,
+    pub order: Vec<(Expr, Direction)>,
+}
+
+impl OverCall {
+    pub fn ty(&self) -> Type {
+        self.function.ty(&self.args)
+    }
+
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let order = self.order.iter_mut().map(|(key, _)| key);
+        self.args.iter_mut().chain(&mut self.partition).chain(order)
+    }
+}
+
+/// The plan of an [`Over`].
+#[derive(Clone, Debug)]
+pub struct Ordered {
+    pub call: OverCall,
+    /// Its time column is in the partition if `windowed`, and otherwise first in the order.
+    pub input: Timed,
+    pub windowed: bool,
+    /// How many of the first columns break ties, so that the order of arrival never does.
+    pub tie_columns: usize,
+    /// Only this many rows of each window's partition are wanted.
+    pub limit: Option<usize>,
+}
+
+pub struct Over {
+    plan: Ordered,
+    held: Held,
+    partitions: Partitions,
+    bytes_after_trim: usize,
+}
+
+impl Over {
+    pub fn new(plan: Ordered) -> Self {
+        Over {
+            held: Held::new(plan.input.clone()),
+            partitions: Partitions::new(&plan.call),
+            bytes_after_trim: 0,
+            plan,
+        }
+    }
+
+    /// The wanted `rows`, partition by partition and in order, and the function's value for each.
+    fn run(
+        &mut self,
+        rows: &Batch,
+        failures: &mut u64,
+    ) -> Result<(Batch, Vec<Option<Value>>), OperatorError> {
+        let Ordered {
+            call,
+            tie_columns,
+            limit,
+            windowed,
+            ..
+        } = &self.plan;
+        let keys = Batch::new(evaluate_all(&call.partition, rows, failures)?, rows.rows());
+        let args = evaluate_all(&call.args, rows, failures)?;
+        let (sort_keys, directions): (Vec<_>, Vec<_>) = call.order.iter().cloned().unzip();
+        let sort_keys = evaluate_all(&sort_keys, rows, failures)?;
+        let order = RowOrder::new(sort_keys.iter().zip(directions));
+        let ties = rows.columns()[..*tie_columns].iter();
+        let ties = RowOrder::new(ties.map(|column| (column, Direction::default())));
+        let compare = |&a: &usize, &b: &usize| {
+            order
+                .compare(a, b)
+                .then_with(|| ties.compare(a, b))
+                .then(a.cmp(&b))
+        };
+
+        let partitions = self.partitions.assign(&keys);
+        let mut grouped: Vec<_> = (0..rows.rows()).collect();
+        grouped.sort_by_key(|&row| partitions[row]);
+        let (mut taken, mut results) = (Vec::new(), Vec::new());
+        for mut members in grouped.chunk_by_mut(|&a, &b| partitions[a] == partitions[b]) {
+            let partition = partitions[members[0]];
+            if let Some(limit) = limit.filter(|&limit| limit < members.len()) {
+                members = members.select_nth_unstable_by(limit, compare).0;
+            }
+            members.sort_unstable_by(compare);
+            self.partitions.update(partition, |memory| {
+                for peers in members.chunk_by(|&a, &b| order.compare(a, b).is_eq()) {
+                    call.function.step(memory, &args, peers, &mut results);
+                }
+            });
+            taken.extend_from_slice(members);
+        }
+        if *windowed {
+            self.partitions = Partitions::new(call);
+        }
+        Ok((rows.take(&taken)?, results))
+    }
+}
+
+impl Operator for Over {
+    fn push(&mut self, _: usize, batch: &Batch, _: &mut Output) -> Result<(), OperatorError> {
+        self.held.push(batch)?;
+        let grown = self.held.bytes() > 2 * self.bytes_after_trim + SLACK_BYTES;
+        if self.plan.limit.is_some()
+            && grown
+            && let Some(rows) = self.held.take_before(i64::MAX)?
+        {
+            // Failures are counted when the rows are released, and not at every trim.
+            let (leaders, _) = self.run(&rows, &mut 0)?;
+            self.held.keep(leaders);
+            self.bytes_after_trim = self.held.bytes();
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
+        if let Some(rows) = self
+            .held
+            .release(self.plan.input.clock.earliest(watermark))?
+        {
+            let (rows, results) = self.run(&rows, &mut out.failures)?;
+            self.bytes_after_trim = self.bytes_after_trim.min(self.held.bytes());
+            out.emit(rows.with(Value::array(
+                self.plan.call.ty(),
+                results.iter().map(Option::as_ref),
+            )));
+        }
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Option<State> {
+        let mut state = State::default();
+        self.held.save(ROWS, &mut state);
+        let memories = self.partitions.save(self.plan.call.ty());
+        memories.for_each(|batch| state.add_part(MEMORIES, &batch));
+        Some(state)
+    }
+
+    fn restore(&mut self, state: State) -> Result<(), OperatorError> {
+        let call = &self.plan.call;
+        let types: Vec<_> = call
+            .partition
+            .iter()
+            .map(Expr::ty)
+            .chain([call.ty()])
+            .collect();
+        state
+            .part(MEMORIES, &types)?
+            .iter()
+            .for_each(|batch| self.partitions.load(batch));
+        self.held.load(ROWS, &state)
+    }
+
+    fn start_after(&mut self, seen: i64) {
+        self.held.start_after(seen);
+    }
+
+    fn late_rows(&self) -> u64 {
+        self.held.late_rows()
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.held.bytes() + self.partitions.bytes()
+    }
+}

@@ -1,0 +1,57 @@
+//! An aggregate that is not split, because it reads sessions or the results of other windows.
+
+use std::sync::Arc;
+
+use crate::aggregate::Aggregation;
+use crate::{Batch, Merge, Operator, OperatorError, Output, Partial, Sessions, State, Window};
+
+/// A partial that is flushed into its merge after every batch.
+pub struct WholeAggregate {
+    partial: Partial,
+    merge: Box<dyn Operator>,
+}
+
+impl WholeAggregate {
+    pub fn new(aggregation: Arc<Aggregation>) -> Self {
+        WholeAggregate {
+            partial: Partial::new(aggregation.clone()),
+            merge: match aggregation.window {
+                Window::Session { .. } => Box::new(Sessions::new(aggregation)),
+                _ => Box::new(Merge::new(aggregation)),
+            },
+        }
+    }
+}
+
+impl Operator for WholeAggregate {
+    fn push(&mut self, input: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
+        self.partial.push(batch, &mut out.failures)?;
+        self.partial
+            .flush()
+            .map_or(Ok(()), |states| self.merge.push(input, &states, out))
+    }
+
+    fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
+        self.merge.advance(watermark, out)
+    }
+
+    fn snapshot(&self) -> Option<State> {
+        self.merge.snapshot()
+    }
+
+    fn restore(&mut self, state: State) -> Result<(), OperatorError> {
+        self.merge.restore(state)
+    }
+
+    fn start_after(&mut self, seen: i64) {
+        self.merge.start_after(seen);
+    }
+
+    fn late_rows(&self) -> u64 {
+        self.merge.late_rows()
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.merge.state_bytes()
+    }
+}
