@@ -8,7 +8,7 @@ use super::{Usage, load_job};
 use crate::connectors::InputSpec;
 use crate::node::cloud;
 use crate::scheduler::{Policy, Settings, Weights};
-use crate::units::{ByteRate, parse_duration};
+use crate::units::{ByteRate, ByteSize, parse_duration};
 
 /// Run the cloud: merge what the fogs send, write results, and decide what runs where
 #[derive(clap::Args, Debug)]
@@ -40,6 +40,9 @@ pub struct Args {
     /// How often results are made durable and appended to their files
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = positive_duration)]
     checkpoint_interval: Duration,
+    /// Stop the query with the most state when all queries together hold more than this
+    #[arg(long, value_name = "SIZE", default_value = "1GB")]
+    state_limit: ByteSize,
     /// Allow an edited --job to discard this query's state
     #[arg(long, value_name = "QUERY")]
     reset: Vec<String>,
@@ -118,6 +121,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         max_wait: args.max_wait,
         exit_when_done: args.exit_when_done,
         checkpoint_interval: args.checkpoint_interval,
+        state_limit: args.state_limit,
         link_timeout: args.role.link_timeout,
     })
 }

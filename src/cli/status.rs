@@ -129,7 +129,14 @@ fn queries(status: &CloudStatus) -> Vec<String> {
             query.held_by.as_deref().unwrap_or(NOTHING).to_owned(),
         ]);
     }
-    table.lines()
+    let stopped = status.queries.iter().filter_map(|query| {
+        Some(format!(
+            "{} is stopped: {}",
+            query.name,
+            query.stopped.as_ref()?
+        ))
+    });
+    table.lines().into_iter().chain(stopped).collect()
 }
 
 pub(super) fn latest_decisions(status: &CloudStatus, count: usize) -> Vec<String> {

@@ -12,6 +12,10 @@ pub enum EngineError {
     NoSuchLane(usize),
     #[error("a batch does not have the columns of `{0}`")]
     WrongColumns(String),
+    #[error("the lookup table `{0}` has not been loaded")]
+    MissingLookup(String),
+    #[error("query {query} cannot go on: {reason}")]
+    Stopped { query: String, reason: String },
     #[error("{operator}: {cause}")]
     Operator {
         operator: String,

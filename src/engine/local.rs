@@ -78,12 +78,26 @@ impl Local {
                 self.global.push(index, &states)?;
             }
         }
-        self.global.advance(&self.lane_watermarks)
+        self.global.advance(&self.lane_watermarks)?;
+        // With nobody watching a status page, a short answer must not pass for a whole one.
+        let mut queries = self.job.queries().iter().enumerate();
+        match queries.find_map(|(index, query)| Some((query, self.global.stopped(index)?))) {
+            Some((query, reason)) => Err(EngineError::Stopped {
+                query: query.name.clone(),
+                reason: reason.to_owned(),
+            }),
+            None => Ok(()),
+        }
     }
 
     /// The rows that have become final since the last call, each batch with its query's index.
     pub fn take_results(&mut self) -> Vec<(usize, Batch)> {
         self.global.take_results()
+    }
+
+    pub fn state_bytes(&self) -> usize {
+        let grep = 0..self.job.grep().ops().len();
+        grep.map(|op| self.replica.state_bytes(op)).sum::<usize>() + self.global.state_bytes()
     }
 
     /// How often an expression has failed and given NULL since the last call.

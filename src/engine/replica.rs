@@ -58,6 +58,7 @@ impl Replica {
                     .push(batch, &mut out.failures)
                     .map_err(blame(job, op))?,
                 Stage::Source | Stage::Sink(_) => out.emit(batch.clone()),
+                Stage::Stopped => {}
             }
         }
         self.failures += out.failures;

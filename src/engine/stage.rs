@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fogline_operators::{Batch, Merge, Operator, OperatorError, Partial};
+use fogline_operators::join::{LookupJoin, WindowJoin};
+use fogline_operators::over::Over;
+use fogline_operators::{Batch, Merge, Operator, OperatorError, Partial, WholeAggregate};
 
 use super::EngineError;
 use crate::graph::{Job, OpId, Step};
@@ -16,6 +18,8 @@ pub(super) enum Stage {
     Partial(Box<Partial>),
     /// With the index of its query.
     Sink(usize),
+    /// Only stopped queries needed it.
+    Stopped,
 }
 
 /// New instances of the operators `ops`.
@@ -32,15 +36,30 @@ pub(super) fn instantiate(
             return Err(EngineError::WrongColumns(table.name.clone()));
         }
     }
-    let stages = ops.map(|op| match &job.node(op).step {
-        Step::Source { .. } => Stage::Source,
-        Step::Filter(filter) => Stage::Operator(Box::new(filter.clone())),
-        Step::Project(project) => Stage::Operator(Box::new(project.clone())),
-        Step::Partial(aggregation) => Stage::Partial(Box::new(Partial::new(aggregation.clone()))),
-        Step::Merge(aggregation) => Stage::Operator(Box::new(Merge::new(aggregation.clone()))),
-        Step::Sink { query, .. } => Stage::Sink(*query),
-    });
-    Ok(stages.collect())
+    ops.map(|op| stage(job, op, lookups)).collect()
+}
+
+fn stage(job: &Job, op: OpId, lookups: &Lookups) -> Result<Stage, EngineError> {
+    Ok(Stage::Operator(match &job.node(op).step {
+        Step::Source { .. } => return Ok(Stage::Source),
+        Step::Partial(aggregation) => {
+            return Ok(Stage::Partial(Box::new(Partial::new(aggregation.clone()))));
+        }
+        Step::Sink { query, .. } => return Ok(Stage::Sink(*query)),
+        Step::Filter(filter) => Box::new(filter.clone()),
+        Step::Project(project) => Box::new(project.clone()),
+        Step::Union(union) => Box::new(union.clone()),
+        Step::Lookup(lookup) => {
+            let rows = lookups
+                .get(&lookup.table)
+                .ok_or_else(|| EngineError::MissingLookup(lookup.table.clone()))?;
+            Box::new(LookupJoin::new(lookup.clone(), rows.clone()).map_err(blame(job, op))?)
+        }
+        Step::Merge(aggregation) => Box::new(Merge::new(aggregation.clone())),
+        Step::Aggregate(aggregation) => Box::new(WholeAggregate::new(aggregation.clone())),
+        Step::Join(pairing) => Box::new(WindowJoin::new(pairing.clone())),
+        Step::Over(ordered) => Box::new(Over::new(ordered.clone())),
+    }))
 }
 
 /// Operators trust their input's columns, so every batch from outside passes here first.

@@ -195,9 +195,10 @@ impl Job {
             id: stable_hash(&format!("lane {input} of {}", self.node(to).id)),
             from,
             to,
+            input,
             tables: tables.collect(),
             pane: match &self.node(from).step {
-                Step::Partial(aggregation) => Some(aggregation.window.pane()),
+                Step::Partial(aggregation) => Some(aggregation.pane()),
                 _ => None,
             },
             queries: queries.collect(),

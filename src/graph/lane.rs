@@ -13,6 +13,8 @@ pub struct Lane {
     pub from: OpId,
     /// An operator of the global part.
     pub to: OpId,
+    /// Which of the inputs of `to` it is.
+    pub input: usize,
     /// The streams that feed it.
     pub tables: Vec<TableKey>,
     /// The length of a pane in microseconds, if `from` is a partial. A partial has one lane.

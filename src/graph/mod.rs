@@ -11,6 +11,7 @@ mod node;
 mod op_set;
 mod plan;
 mod prune;
+mod pushdown;
 #[cfg(test)]
 pub(crate) mod shapes;
 mod stable_hash;

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use fogline_operators::aggregate::{AggregateCall, Aggregation};
 use fogline_operators::expr::Expr;
-use fogline_operators::{Filter, Project, Schema};
+use fogline_operators::join::{Condition, Lookup, Pairing};
+use fogline_operators::over::Ordered;
+use fogline_operators::{Filter, Project, Schema, Union, Window};
 
 use super::{GrepRole, OpId, TableKey};
 use crate::units::format_duration;
@@ -23,12 +25,24 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    Source { table: TableKey, name: String },
+    Source {
+        table: TableKey,
+        name: String,
+    },
     Filter(Filter),
     Project(Project),
+    Lookup(Lookup),
+    Union(Union),
     Partial(Arc<Aggregation>),
     Merge(Arc<Aggregation>),
-    Sink { query: usize, name: String },
+    /// A partial and its merge in one, where the partial could not be in Grep.
+    Aggregate(Arc<Aggregation>),
+    Join(Pairing),
+    Over(Ordered),
+    Sink {
+        query: usize,
+        name: String,
+    },
 }
 
 impl Step {
@@ -39,6 +53,11 @@ impl Step {
             Step::Project(_) => "project",
             Step::Partial(_) => "partial",
             Step::Merge(_) => "merge",
+            Step::Lookup(_) => "lookup",
+            Step::Union(_) => "union",
+            Step::Aggregate(_) => "aggregate",
+            Step::Join(_) => "join",
+            Step::Over(_) => "over",
             Step::Sink { .. } => "sink",
         }
     }
@@ -47,15 +66,24 @@ impl Step {
     pub fn grep_role(&self) -> Option<GrepRole> {
         match self {
             Step::Source { .. } => Some(GrepRole::Source),
-            Step::Filter(_) | Step::Project(_) => Some(GrepRole::Stateless),
+            Step::Filter(_) | Step::Project(_) | Step::Lookup(_) | Step::Union(_) => {
+                Some(GrepRole::Stateless)
+            }
             Step::Partial(_) => Some(GrepRole::Partial),
-            Step::Merge(_) | Step::Sink { .. } => None,
+            Step::Merge(_)
+            | Step::Aggregate(_)
+            | Step::Join(_)
+            | Step::Over(_)
+            | Step::Sink { .. } => None,
         }
     }
 
     /// Whether a checkpoint holds state for it.
     pub fn is_checkpointed(&self) -> bool {
-        matches!(self, Step::Merge(_))
+        matches!(
+            self,
+            Step::Merge(_) | Step::Aggregate(_) | Step::Join(_) | Step::Over(_)
+        )
     }
 
     /// Text that is equal for two steps only if they do the same to the same input.
@@ -68,10 +96,50 @@ impl Step {
                 list(&filter.keep, usize::to_string)
             ),
             Step::Project(project) => list(&project.columns, Expr::signature),
-            Step::Partial(aggregation) | Step::Merge(aggregation) => {
+            Step::Lookup(Lookup {
+                table,
+                condition,
+                keep,
+            }) => format!(
+                "{table} {} {}",
+                condition_signature(condition),
+                list(keep, usize::to_string)
+            ),
+            Step::Union(union) => list(&union.columns, |columns| {
+                format!("[{}]", list(columns, usize::to_string))
+            }),
+            Step::Join(join) => condition_signature(&join.condition),
+            Step::Over(Ordered {
+                call,
+                tie_columns,
+                limit,
+                ..
+            }) => {
+                let order = list(&call.order, |(key, direction)| {
+                    format!(
+                        "{} {} {}",
+                        key.signature(),
+                        direction.descending,
+                        direction.nulls_first
+                    )
+                });
+                let (args, partition) = (
+                    list(&call.args, Expr::signature),
+                    list(&call.partition, Expr::signature),
+                );
+                let limit = limit.map(|limit| limit.to_string()).unwrap_or_default();
+                format!(
+                    "{}({args}) [{partition}] [{order}] {tie_columns} {limit}",
+                    call.function.name()
+                )
+            }
+            Step::Partial(aggregation)
+            | Step::Merge(aggregation)
+            | Step::Aggregate(aggregation) => {
                 let Aggregation {
                     window,
                     time,
+                    clock,
                     keys,
                     calls,
                 } = &**aggregation;
@@ -79,8 +147,9 @@ impl Step {
                     format!("{}({})", call.name(), list(&call.args, Expr::signature))
                 });
                 format!(
-                    "{} {} [{}] [{calls}]",
-                    window.size(),
+                    "{}{} {} [{}] [{calls}]",
+                    window.signature(),
+                    clock.signature(),
                     time.signature(),
                     list(keys, Expr::signature)
                 )
@@ -95,6 +164,10 @@ impl Node {
     /// What it does, for people. `input` is the schema of its first input.
     pub(super) fn describe(&self, input: &Schema) -> String {
         let name = |index: usize| input.columns[index].name.clone();
+        let keys = |condition: &Condition| match &condition.left_keys[..] {
+            [] => "a scan".to_owned(),
+            keys => list(keys, |key| key.show(&name)),
+        };
         let details = match &self.step {
             Step::Source { name, .. } | Step::Sink { name, .. } => name.clone(),
             Step::Filter(filter) => filter.predicate.show(&name),
@@ -107,13 +180,49 @@ impl Node {
                     .map(|key| format!(", {}", key.show(&name)));
                 format!(
                     "by {} pane{}: {calls}",
-                    span(aggregation.window.pane()),
+                    span(aggregation.pane()),
                     keys.collect::<String>()
                 )
             }
-            Step::Merge(aggregation) => format!("{} windows", span(aggregation.window.size())),
+            Step::Merge(aggregation) | Step::Aggregate(aggregation) => windows(aggregation.window),
+            Step::Lookup(lookup) => format!("{} by {}", lookup.table, keys(&lookup.condition)),
+            Step::Union(_) => "all".to_owned(),
+            Step::Join(join) => format!("by {}", keys(&join.condition)),
+            Step::Over(Ordered { call, limit, .. }) => {
+                let limit = limit
+                    .map(|limit| format!(", top {limit}"))
+                    .unwrap_or_default();
+                let (args, partition) = (
+                    list(&call.args, |arg| arg.show(&name)),
+                    list(&call.partition, |key| key.show(&name)),
+                );
+                format!("({partition}): {}({args}){limit}", call.function.name())
+            }
         };
         format!("{} {details}", self.step.kind())
+    }
+}
+
+fn condition_signature(condition: &Condition) -> String {
+    let Condition {
+        left_keys,
+        right_keys,
+        rest,
+        keeps_left,
+        keeps_right,
+    } = condition;
+    let [left, right, rest] =
+        [left_keys, right_keys, rest.as_slice()].map(|exprs| list(exprs, Expr::signature));
+    format!("[{left}] [{right}] [{rest}] {keeps_left} {keeps_right}")
+}
+
+fn windows(window: Window) -> String {
+    match window {
+        Window::INSTANT => "within each window".to_owned(),
+        Window::Fixed { slide, size } if slide == size => format!("{} windows", span(size)),
+        Window::Fixed { slide, size } => format!("{} windows every {}", span(size), span(slide)),
+        Window::Days(zone) => format!("days in {zone}"),
+        Window::Session { gap } => format!("sessions with a {} gap", span(gap)),
     }
 }
 

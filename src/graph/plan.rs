@@ -1,20 +1,31 @@
 //! Builds a job's operators, each distinct one once, so that queries share their common prefix.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::{Expr, WindowBound};
-use fogline_operators::{Column, Filter, Project, Schema, Type};
+use fogline_operators::join::{Condition, Lookup, Pairing};
+use fogline_operators::over::Ordered;
+use fogline_operators::{Column, Project, Schema, Type, Union, Window};
 
 use super::node::{call_name, list};
-use super::{Node, OpId, Step, Table, stable_hash};
+use super::{Node, OpId, Step, Table, TableKey, stable_hash};
 
 /// Operators in topological order, before any column or unused view is pruned.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub(super) nodes: Vec<Node>,
+    lineages: Vec<Lineage>,
     by_signature: BTreeMap<String, OpId>,
+}
+
+/// What lies between the sources and an operator.
+#[derive(Debug)]
+struct Lineage {
+    tables: BTreeSet<TableKey>,
+    paths: usize,
+    in_grep: bool,
 }
 
 impl Plan {
@@ -34,14 +45,47 @@ impl Plan {
         self.add(step, Vec::new(), table.schema.clone())
     }
 
-    pub fn filter(&mut self, input: OpId, predicate: Expr) -> OpId {
-        let schema = self.schema(input).clone();
-        let keep = (0..schema.columns.len()).collect();
-        self.add(
-            Step::Filter(Filter { predicate, keep }),
-            vec![input],
-            schema,
-        )
+    /// Whether any of the rows of `op` come from `table`.
+    pub fn reads(&self, op: OpId, table: TableKey) -> bool {
+        self.lineages[op].tables.contains(&table)
+    }
+
+    /// The number of ways from a source to `op`. Unions and joins of views can double it at each level.
+    pub fn paths(&self, op: OpId) -> usize {
+        self.lineages[op].paths
+    }
+
+    /// Adds the columns of `table` to each row of `input`.
+    pub fn lookup(&mut self, input: OpId, table: &Table, condition: Condition) -> OpId {
+        let columns = [&self.schema(input).columns[..], &table.schema.columns].concat();
+        let lookup = Lookup {
+            table: table.name.clone(),
+            condition,
+            keep: (0..columns.len()).collect(),
+        };
+        self.add(Step::Lookup(lookup), vec![input], Schema::new(columns))
+    }
+
+    /// The `inputs` must have columns of the same types.
+    pub fn union(&mut self, inputs: Vec<OpId>) -> OpId {
+        let schema = self.schema(inputs[0]).clone();
+        let columns = vec![(0..schema.columns.len()).collect(); inputs.len()];
+        self.add(Step::Union(Union { columns }), inputs, schema)
+    }
+
+    /// Its columns are those of the left input, then those of the right.
+    pub fn join(&mut self, inputs: [OpId; 2], pairing: Pairing) -> OpId {
+        let columns = inputs.map(|input| &self.schema(input).columns[..]).concat();
+        self.add(Step::Join(pairing), inputs.to_vec(), Schema::new(columns))
+    }
+
+    /// Adds the function's value to each row of `input`.
+    pub fn over(&mut self, input: OpId, ordered: Ordered) -> OpId {
+        let mut schema = self.schema(input).clone();
+        schema
+            .columns
+            .push(Column::new(ordered.call.function.name(), ordered.call.ty()));
+        self.add(Step::Over(ordered), vec![input], schema)
     }
 
     pub fn project(&mut self, input: OpId, named: Vec<(String, Expr)>) -> OpId {
@@ -53,7 +97,7 @@ impl Plan {
         self.add(Step::Project(Project { columns }), vec![input], schema)
     }
 
-    /// Adds a partial and its merge, and returns the merge. Its columns are the window's start and
+    /// Adds an aggregate, as a partial and a merge if it can. Its columns are the window's start and
     /// end, the keys, and the calls.
     pub fn aggregate(&mut self, input: OpId, aggregation: Aggregation) -> OpId {
         let rows = self.schema(input);
@@ -80,6 +124,13 @@ impl Plan {
         }
 
         let aggregation = Arc::new(aggregation);
+        if !self.lineages[input].in_grep || matches!(aggregation.window, Window::Session { .. }) {
+            return self.add(
+                Step::Aggregate(aggregation),
+                vec![input],
+                Schema::new(results),
+            );
+        }
         let partial = self.add(
             Step::Partial(aggregation.clone()),
             vec![input],
@@ -104,11 +155,25 @@ impl Plan {
         );
     }
 
-    fn add(&mut self, step: Step, inputs: Vec<OpId>, schema: Schema) -> OpId {
+    pub(super) fn add(&mut self, step: Step, inputs: Vec<OpId>, schema: Schema) -> OpId {
         let ancestors = list(&inputs, |&input| self.nodes[input].id.to_string());
         let signature = format!("{} of {ancestors}", step.signature());
         let id = stable_hash(&signature);
         *self.by_signature.entry(signature).or_insert_with(|| {
+            let mut lineage = Lineage {
+                tables: BTreeSet::new(),
+                paths: 0,
+                in_grep: step.grep_role().is_some(),
+            };
+            if let Step::Source { table, .. } = step {
+                (lineage.tables, lineage.paths) = ([table].into(), 1);
+            }
+            for before in inputs.iter().map(|&input| &self.lineages[input]) {
+                lineage.tables.extend(&before.tables);
+                lineage.paths = lineage.paths.saturating_add(before.paths);
+                lineage.in_grep &= before.in_grep;
+            }
+            self.lineages.push(lineage);
             self.nodes.push(Node {
                 id,
                 step,

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::Expr;
-use fogline_operators::{Filter, Project, Schema};
+use fogline_operators::join::Lookup;
+use fogline_operators::{Filter, Project, Schema, Union};
 
 use super::{Node, OpId, Step, stable_hash};
 
@@ -26,7 +28,7 @@ impl Placed {
     }
 
     fn renumber(&self, expr: &Expr) -> Expr {
-        expr.rewrite(&mut |part| Some(Expr::column(self.position(part.as_column()?), part.ty())))
+        expr.renumber(|column| self.position(column))
     }
 }
 
@@ -38,7 +40,7 @@ pub(super) fn prune(nodes: &[Node]) -> Vec<Node> {
     for (op, node) in nodes.iter().enumerate() {
         let Some(wanted) = &wanted[op] else { continue };
         let inputs: Vec<_> = node.inputs.iter().map(|&input| &places[input]).collect();
-        let (step, columns) = narrow(node, wanted, &inputs);
+        let (step, columns) = narrow(nodes, node, wanted, &inputs);
         if let Step::Project(project) = &step
             && copies_input(project, inputs[0].columns.len())
         {
@@ -92,13 +94,31 @@ fn wanted_columns(nodes: &[Node]) -> Vec<Option<Columns>> {
                     own.iter()
                         .flat_map(|&column| project.columns[column].columns()),
                 ),
+                Step::Union(_) => read.extend(&own),
+                Step::Lookup(Lookup { condition, .. }) => {
+                    let tested = condition
+                        .left_keys
+                        .iter()
+                        .chain(&condition.rest)
+                        .flat_map(Expr::columns);
+                    let width = nodes[input].schema.columns.len();
+                    read.extend(
+                        own.iter()
+                            .copied()
+                            .chain(tested)
+                            .filter(|&column| column < width),
+                    );
+                }
                 // Never fewer calls: the layout of stored state must not depend on other queries.
-                Step::Partial(aggregation) => {
+                Step::Partial(aggregation) | Step::Aggregate(aggregation) => {
                     read.extend(aggregation.exprs().flat_map(Expr::columns))
                 }
-                Step::Source { .. } | Step::Merge(_) | Step::Sink { .. } => {
-                    read.extend(0..nodes[input].schema.columns.len())
-                }
+                // For the same reason, rows that are held keep all their columns.
+                Step::Source { .. }
+                | Step::Merge(_)
+                | Step::Join(_)
+                | Step::Over(_)
+                | Step::Sink { .. } => read.extend(0..nodes[input].schema.columns.len()),
             }
         }
     }
@@ -106,9 +126,12 @@ fn wanted_columns(nodes: &[Node]) -> Vec<Option<Columns>> {
 }
 
 /// The step on its pruned inputs, and the columns that it still gives.
-fn narrow(node: &Node, wanted: &Columns, inputs: &[&Placed]) -> (Step, Vec<usize>) {
+fn narrow(nodes: &[Node], node: &Node, wanted: &Columns, inputs: &[&Placed]) -> (Step, Vec<usize>) {
     let kept = wanted.iter().copied();
     let all = (0..node.schema.columns.len()).collect();
+    let renumbered = |aggregation: &Aggregation| {
+        Arc::new(aggregation.map_exprs(|expr| inputs[0].renumber(expr)))
+    };
     match &node.step {
         Step::Filter(filter) => {
             let predicate = inputs[0].renumber(&filter.predicate);
@@ -125,13 +148,39 @@ fn narrow(node: &Node, wanted: &Columns, inputs: &[&Placed]) -> (Step, Vec<usize
                 .collect();
             (Step::Project(Project { columns }), kept.collect())
         }
-        Step::Partial(aggregation) => (
-            Step::Partial(Arc::new(
-                aggregation.map_exprs(|expr| inputs[0].renumber(expr)),
-            )),
-            all,
-        ),
-        Step::Source { .. } | Step::Merge(_) | Step::Sink { .. } => (node.step.clone(), all),
+        Step::Union(_) => {
+            let positions =
+                |input: &&Placed| kept.clone().map(|column| input.position(column)).collect();
+            (
+                Step::Union(Union {
+                    columns: inputs.iter().map(positions).collect(),
+                }),
+                kept.collect(),
+            )
+        }
+        Step::Lookup(lookup) => {
+            let width = nodes[node.inputs[0]].schema.columns.len();
+            let position = |column: usize| match column.checked_sub(width) {
+                Some(in_table) => inputs[0].columns.len() + in_table,
+                None => inputs[0].position(column),
+            };
+            let mut lookup = lookup.clone();
+            let tested = lookup
+                .condition
+                .left_keys
+                .iter_mut()
+                .chain(&mut lookup.condition.rest);
+            tested.for_each(|expr| *expr = expr.renumber(position));
+            lookup.keep = kept.clone().map(position).collect();
+            (Step::Lookup(lookup), kept.collect())
+        }
+        Step::Partial(aggregation) => (Step::Partial(renumbered(aggregation)), all),
+        Step::Aggregate(aggregation) => (Step::Aggregate(renumbered(aggregation)), all),
+        Step::Source { .. }
+        | Step::Merge(_)
+        | Step::Join(_)
+        | Step::Over(_)
+        | Step::Sink { .. } => (node.step.clone(), all),
     }
 }
 

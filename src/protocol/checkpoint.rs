@@ -48,7 +48,8 @@ pub fn save_operators(state: GlobalState) -> Vec<SavedOperator> {
         batches: operator
             .batches
             .iter()
-            .map(|batch| columns::encode(batch).into())
+            .flat_map(|batch| columns::split(batch, columns::MAX_BATCH_BYTES))
+            .map(|batch| columns::encode(&batch).into())
             .collect(),
     };
     state.operators.into_iter().map(save).collect()

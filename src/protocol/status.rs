@@ -104,6 +104,8 @@ pub struct QuerySummary {
     pub watermark_lag_seconds: Option<f64>,
     /// The edge with the lowest watermark.
     pub held_by: Option<String>,
+    /// Why the query has been stopped, if it has.
+    pub stopped: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

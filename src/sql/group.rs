@@ -2,88 +2,101 @@
 
 use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::{Expr, WindowBound};
-use fogline_operators::{Type, Window};
-use sqlparser::ast::{self, GroupByExpr, Select, Value};
+use fogline_operators::{Clock, Type, Window};
+use sqlparser::ast::{self, GroupByExpr, Value};
 use sqlparser::tokenizer::Location;
 
-use super::bind::Binder;
-use super::error::{At, quoted};
+use super::bind::{Binder, as_over};
+use super::error::quoted;
 use super::names::start;
 use super::parse::WINDOW_SPELLING;
 use super::relation::Relation;
 use super::select::Outputs;
+use super::tail::Tail;
+use super::window::refuse_overlapping_bounds;
 use super::{Result, SqlError};
 use crate::graph::Plan;
 
 /// A merge's first columns are its window's bounds.
 const FIRST_KEY: usize = WindowBound::BOTH.len();
 
-/// An aggregation, with the rest of its `SELECT` as expressions on the merge's columns.
+/// An aggregation, and its `HAVING` as an expression on the merge's columns.
 pub(super) struct Grouping {
     aggregation: Aggregation,
     having: Option<Expr>,
-    outputs: Outputs,
 }
 
 impl Grouping {
-    /// `None` if `select`, whose bound columns are `outputs`, does not aggregate.
+    /// `None` if the `SELECT` does not aggregate. Otherwise `tail` now reads the merge's columns.
     pub(super) fn bind(
-        select: &Select,
-        outputs: &Outputs,
-        binder: &mut Binder,
+        written: Vec<Expr>,
+        having: Option<Expr>,
+        tail: &mut Tail,
+        binder: &Binder,
         at: Location,
     ) -> Result<Option<Grouping>> {
-        let written = keys(&select.group_by, outputs, binder, at)?;
-        let aggregates = outputs.iter().any(|(_, expr)| binder.has_aggregate(expr));
-        if written.is_empty() && select.having.is_none() && !aggregates {
+        if written.is_empty() && having.is_none() && !binder.aggregates {
             return Ok(None);
         }
-        let (window, time) = window(&written, at)?;
-        let having = match &select.having {
-            Some(condition) => Some(
-                binder
-                    .per_group(condition, &written)?
-                    .condition()
-                    .at(start(condition))?,
-            ),
-            None => None,
-        };
-
+        let (window, time, clock) = window(&written, binder.input, at)?;
         let mut keys = Vec::new();
         for key in written {
-            if bound_of(&key, window, &time).is_none() && !key.is_constant() && !keys.contains(&key)
-            {
+            // What follows from the window's bounds alone divides no window.
+            let rest = key.rewrite(&mut |part| {
+                bound_of(part, window, &time).and_then(|_| Expr::null().cast(part.ty()).ok())
+            });
+            if !rest.is_constant() && !keys.contains(&key) {
+                refuse_overlapping_bounds(&key, "an expression in `GROUP BY`", at)?;
                 keys.push(key);
             }
+        }
+        for arg in binder.calls.iter().flat_map(|call| &call.args) {
+            refuse_overlapping_bounds(arg, "an aggregate", at)?;
         }
         let aggregation = Aggregation {
             window,
             time,
+            clock,
             keys,
             calls: binder.calls.clone(),
         };
         let regroup = |expr: &Expr| regroup(expr, &aggregation, binder, at);
-        let outputs = outputs
-            .iter()
-            .map(|(name, expr)| Ok((name.clone(), regroup(expr)?)));
+        tail.map(regroup)?;
         Ok(Some(Grouping {
-            outputs: outputs.collect::<Result<_>>()?,
             having: having.as_ref().map(regroup).transpose()?,
             aggregation,
         }))
     }
 
-    pub(super) fn plan(self, plan: &mut Plan, rows: &Relation) -> (Relation, Outputs) {
-        let groups = Relation {
-            op: plan.aggregate(rows.op, self.aggregation),
-            fields: Vec::new(),
-            event_time: None,
+    pub(super) fn plan(self, plan: &mut Plan, rows: &Relation) -> Relation {
+        let Aggregation {
+            window,
+            clock,
+            keys,
+            ..
+        } = &self.aggregation;
+        let clocks = if *window == Window::INSTANT && keys.contains(&self.aggregation.time) {
+            let timed = (FIRST_KEY..)
+                .zip(keys)
+                .filter_map(|(column, key)| Some((column, rows.clock_of(key)?)));
+            timed.filter(|(_, own)| own.follows(clock)).collect()
+        } else {
+            let bounds = WindowBound::BOTH.into_iter();
+            bounds
+                .filter_map(|bound| Some((bound as usize, clock.bound(*window, bound)?)))
+                .collect()
         };
-        (groups.filter(plan, self.having), self.outputs)
+        let op = plan.aggregate(rows.op, self.aggregation);
+        Relation {
+            op,
+            fields: Vec::new(),
+            clocks,
+        }
+        .filter(plan, self.having)
     }
 }
 
-fn keys(
+pub(super) fn keys(
     clause: &GroupByExpr,
     outputs: &Outputs,
     binder: &mut Binder,
@@ -97,7 +110,7 @@ fn keys(
         GroupByExpr::All(_) => {
             let exprs = outputs.iter().map(|(_, expr)| expr);
             Ok(exprs
-                .filter(|expr| !binder.has_aggregate(expr))
+                .filter(|expr| binder.is_per_row(expr))
                 .cloned()
                 .collect())
         }
@@ -125,21 +138,29 @@ fn key(written: &ast::Expr, outputs: &Outputs, binder: &mut Binder) -> Result<Ex
                     .help(format!("positions go from 1 to {}", outputs.len()))
             })?;
         binder.charge(expr.size(), at)?;
-        return binder.without_aggregate(expr.clone(), "`GROUP BY`", at);
+        return binder.only_per_row(expr.clone(), "`GROUP BY`", at);
     }
     binder.per_row(written, "`GROUP BY`")
 }
 
-/// The window that the keys name, and the time that it goes by.
-fn window(keys: &[Expr], at: Location) -> Result<(Window, Expr)> {
-    let (_, window, time) = keys.iter().find_map(Expr::as_window_bound).ok_or_else(|| {
+/// The window that the keys name, the time that it goes by, and that time's clock.
+fn window(keys: &[Expr], rows: &Relation, at: Location) -> Result<(Window, Expr, Clock)> {
+    let mut new = keys.iter().filter_map(|key| {
+        let (_, window, time) = key.as_window_bound()?;
+        Some((window, time.clone(), rows.clock_of(time)?))
+    });
+    // Rows that are already in windows, such as another aggregate's, can be grouped within them.
+    let mut inherited = keys.iter().filter_map(|key| {
+        let clock = rows.clock_of(key).filter(|clock| !clock.is_event_time())?;
+        Some((Window::INSTANT, key.clone(), clock))
+    });
+    new.next().or_else(|| inherited.next()).ok_or_else(|| {
         SqlError::new(
             "a stream never ends, so an aggregate needs a window in its `GROUP BY`",
             at,
         )
         .help(WINDOW_SPELLING)
-    })?;
-    Ok((window, time.clone()))
+    })
 }
 
 fn bound_of(expr: &Expr, window: Window, time: &Expr) -> Option<WindowBound> {
@@ -159,6 +180,9 @@ fn regroup(expr: &Expr, aggregation: &Aggregation, binder: &Binder, at: Location
         }
         if let Some(key) = keys.iter().position(|key| key == part) {
             return Some(Expr::column(FIRST_KEY + key, part.ty()));
+        }
+        if as_over(part).is_some() {
+            return None;
         }
         let call = binder.as_call(part);
         if call.is_none() && (part.as_column().is_some() || part.as_window_bound().is_some()) {

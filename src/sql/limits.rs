@@ -9,6 +9,12 @@ pub const MAX_JOB_BYTES: usize = 256_000;
 /// Before pruning, so unused views count.
 pub(super) const MAX_OPERATORS: usize = 1000;
 pub(super) const MAX_COLUMNS: usize = 1000;
+/// From the sources to one operator. A row can be copied along each.
+pub(super) const MAX_PATHS: usize = 256;
+/// The size of a hopping window over its slide. One row is in that many results.
+pub(super) const MAX_OVERLAP: usize = 100_000;
+/// Each is an operator that sorts.
+pub(super) const MAX_OVERS: usize = 64;
 /// Of an expression, where `a + b + c` is `(a + b) + c`. Evaluation recurses about this deep.
 pub(super) const MAX_DEPTH: usize = 200;
 /// In a whole job, with aliases written out.

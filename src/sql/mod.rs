@@ -10,14 +10,18 @@ mod from;
 mod group;
 mod insert;
 mod interval;
+mod join;
 mod limits;
 mod names;
 mod options;
 mod parse;
 mod planner;
+mod query;
 mod relation;
 mod select;
+mod tail;
 mod types;
+mod window;
 
 pub use error::SqlError;
 pub use limits::MAX_JOB_BYTES;

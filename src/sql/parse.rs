@@ -73,7 +73,7 @@ pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
 
     let mut parser = Parser::new(&dialect)
         .with_recursion_limit(limits::MAX_NESTING)
-        .with_tokens_with_locations(tokens);
+        .with_tokens_with_locations(move_null_treatments(tokens));
     let mut statements = Vec::new();
     loop {
         while parser.consume_token(&Token::SemiColon) {}
@@ -97,6 +97,24 @@ pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
             ));
         }
     }
+}
+
+/// DuckDB writes `last_value(x IGNORE NULLS)`, but the parser's DuckDB dialect reads those two
+/// words only after the parenthesis.
+fn move_null_treatments(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let significant: Vec<_> = (0..tokens.len())
+        .filter(|&index| !matches!(tokens[index].token, Token::Whitespace(_)))
+        .collect();
+    for run in significant.windows(3) {
+        if let [Token::Word(treatment), Token::Word(nulls), Token::RParen] =
+            [0, 1, 2].map(|nth| &tokens[run[nth]].token)
+            && matches!(treatment.keyword, Keyword::IGNORE | Keyword::RESPECT)
+            && nulls.keyword == Keyword::NULLS
+        {
+            tokens[run[0]..=run[2]].rotate_right(1);
+        }
+    }
+    tokens
 }
 
 fn refuse_foreign(tokens: &[TokenWithSpan]) -> Result<()> {

@@ -22,6 +22,8 @@ pub(super) struct Planner {
     pub tables: Vec<Table>,
     pub queries: Vec<Query>,
     pub declared: Vec<(String, Declared)>,
+    /// The `WITH` queries in scope, the innermost last.
+    pub local_views: Vec<(String, Relation)>,
     /// The size of all expressions so far.
     pub terms: usize,
 }
@@ -79,6 +81,15 @@ impl Planner {
             .iter()
             .find(|(known, _)| same(known, &name.value))
             .map(|(_, declared)| declared)
+    }
+
+    pub(super) fn check_copies(&self, rows: &Relation, at: Location) -> Result<()> {
+        limits::check(
+            self.plan.paths(rows.op),
+            limits::MAX_PATHS,
+            "uses of streams in one query, with views written out",
+            at,
+        )
     }
 
     fn declare(&mut self, name: &Ident, declared: Declared) -> Result<()> {
@@ -170,8 +181,7 @@ impl Planner {
             (params.is_some(), "`ALGORITHM`, `DEFINER` or `SQL SECURITY`"),
         ];
         refuse(&clauses, at)?;
-        let (input, outputs) = self.query(query, at)?;
-        let rows = input.project(&mut self.plan, outputs);
+        let rows = self.view(query, at)?;
         self.declare(simple(name)?, Declared::View(rows))
     }
 }

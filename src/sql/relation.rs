@@ -1,9 +1,11 @@
 //! Rows as a query sees them: an operator, and names for what can be read from its output.
 
 use fogline_operators::expr::Expr;
+use fogline_operators::{Clock, Timed};
 use sqlparser::ast::Ident;
 
 use super::names::same;
+use super::select::Outputs;
 use super::{Result, SqlError};
 use crate::graph::{OpId, Plan};
 
@@ -15,14 +17,27 @@ pub(super) struct Field {
     /// A column of the operator, or a window bound on one. Renaming, reordering and windowing thus
     /// cost no operator.
     pub expr: Expr,
+    /// Whether only a qualified name finds it, as for one side of `USING`.
+    pub needs_table: bool,
+}
+
+impl Field {
+    pub(super) fn new(table: &str, name: &str, expr: Expr) -> Field {
+        Field {
+            table: table.to_owned(),
+            name: name.to_owned(),
+            expr,
+            needs_table: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Relation {
     pub op: OpId,
     pub fields: Vec<Field>,
-    /// The operator's column that the watermark speaks of.
-    pub event_time: Option<usize>,
+    /// The operator's columns that the watermark speaks of.
+    pub clocks: Vec<(usize, Clock)>,
 }
 
 impl Relation {
@@ -46,11 +61,7 @@ impl Relation {
 
     /// Rows of `outputs`, which are expressions on this relation's operator.
     pub(super) fn project(&self, plan: &mut Plan, outputs: Vec<(String, Expr)>) -> Relation {
-        let field = |name, expr| Field {
-            table: String::new(),
-            name,
-            expr,
-        };
+        let field = |name: String, expr| Field::new("", &name, expr);
         if outputs
             .iter()
             .all(|(_, expr)| stored(expr).as_column().is_some())
@@ -59,7 +70,11 @@ impl Relation {
                 .into_iter()
                 .map(|(name, expr)| field(name, expr))
                 .collect();
-            return Relation { fields, ..*self };
+            return Relation {
+                op: self.op,
+                fields,
+                clocks: self.clocks.clone(),
+            };
         }
         let (mut columns, mut fields) = (Vec::<(String, Expr)>::new(), Vec::new());
         for (name, expr) in outputs {
@@ -80,16 +95,62 @@ impl Relation {
                 expr.rewrite(&mut |part| (part == value).then(|| column.clone())),
             ));
         }
-        let event_time = self.event_time.and_then(|time| {
-            columns
-                .iter()
-                .position(|(_, expr)| expr.as_column() == Some(time))
-        });
         Relation {
-            op: plan.project(self.op, columns),
             fields,
-            event_time,
+            ..self.materialize(plan, columns)
         }
+    }
+
+    /// An operator with exactly `outputs` as its columns, and a field for each.
+    pub(super) fn materialize(&self, plan: &mut Plan, outputs: Outputs) -> Relation {
+        let columns = || outputs.iter().enumerate();
+        let fields = columns()
+            .map(|(index, (name, expr))| Field::new("", name, Expr::column(index, expr.ty())));
+        let clocks = columns().filter_map(|(index, (_, expr))| Some((index, self.clock_of(expr)?)));
+        Relation {
+            fields: fields.collect(),
+            clocks: clocks.collect(),
+            op: plan.project(self.op, outputs),
+        }
+    }
+
+    /// The same fields, each of them one column, in order.
+    pub(super) fn with_plain_fields(self, plan: &mut Plan) -> Relation {
+        let plain = self.materialize(plan, self.outputs());
+        let fields = self.fields.into_iter().zip(plain.fields);
+        let fields = fields.map(|(field, Field { expr, .. })| Field { expr, ..field });
+        Relation {
+            fields: fields.collect(),
+            ..plain
+        }
+    }
+
+    pub(super) fn outputs(&self) -> Outputs {
+        self.fields
+            .iter()
+            .map(|field| (field.name.clone(), field.expr.clone()))
+            .collect()
+    }
+
+    /// `None` unless `expr` is the event time or a bound of windows on it.
+    pub(super) fn clock_of(&self, expr: &Expr) -> Option<Clock> {
+        if let Some((bound, window, time)) = expr.as_window_bound() {
+            return self.clock_of(time)?.bound(window, bound);
+        }
+        let column = expr.as_column()?;
+        self.clocks
+            .iter()
+            .find(|(known, _)| *known == column)
+            .map(|(_, clock)| clock.clone())
+    }
+
+    /// These rows as the input of an operator that holds them by `expr`, if that is a column with a clock.
+    pub(super) fn timed(&self, plan: &Plan, expr: &Expr) -> Option<Timed> {
+        Some(Timed {
+            column: expr.as_column()?,
+            clock: self.clock_of(expr)?,
+            types: plan.schema(self.op).types(),
+        })
     }
 
     /// The fields of `table`, or all of them.
@@ -97,7 +158,9 @@ impl Relation {
         let fields: Vec<_> = self
             .fields
             .iter()
-            .filter(|field| table.is_none_or(|table| same(&field.table, &table.value)))
+            .filter(|field| {
+                table.map_or(!field.needs_table, |table| same(&field.table, &table.value))
+            })
             .collect();
         match table {
             Some(table) if fields.is_empty() => {

@@ -2,85 +2,74 @@
 
 use fogline_operators::expr::Expr;
 use sqlparser::ast::{
-    self, Ident, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
+    self, Ident, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
     WildcardAdditionalOptions,
 };
 use sqlparser::tokenizer::Location;
 
 use super::bind::Binder;
 use super::error::{At, quoted, refuse};
-use super::group::Grouping;
+use super::group::{self, Grouping};
 use super::names::{simple, start};
 use super::planner::Planner;
 use super::relation::Relation;
+use super::tail::Tail;
+use super::window::{refuse_overlapping_bounds, refuse_ungrouped};
 use super::{Result, SqlError, limits};
 
 /// The named columns of a `SELECT`.
 pub(super) type Outputs = Vec<(String, Expr)>;
 
 impl Planner {
-    /// Plans all but the last projection, and gives that as expressions on the relation.
-    pub(super) fn query(
-        &mut self,
-        query: &ast::Query,
-        at: Location,
-    ) -> Result<(Relation, Outputs)> {
-        let ast::Query {
-            with,
-            body,
-            order_by,
-            limit_clause,
-            fetch,
-            locks,
-            for_clause,
-            settings,
-            format_clause,
-            pipe_operators,
-        } = query;
-        let clauses = [
-            (with.is_some(), "`WITH` before a query"),
-            (order_by.is_some(), "`ORDER BY` on a stream"),
-            (limit_clause.is_some(), "`LIMIT` or `OFFSET` on a stream"),
-            (fetch.is_some(), "`FETCH`"),
-            (!locks.is_empty() || for_clause.is_some(), "`FOR`"),
-            (settings.is_some(), "`SETTINGS`"),
-            (format_clause.is_some(), "`FORMAT`"),
-            (!pipe_operators.is_empty(), "`|>`"),
-        ];
-        refuse(&clauses, at)?;
-        match &**body {
-            SetExpr::Select(select) => self.select(select),
-            SetExpr::Query(inner) => self.query(inner, at),
-            SetExpr::SetOperation { op, .. } => Err(SqlError::unsupported(quoted(op), at)),
-            other => {
-                Err(SqlError::unsupported(quoted(other), at)
-                    .help("a query is `SELECT ... FROM ...`"))
-            }
-        }
-    }
-
-    fn select(&mut self, select: &Select) -> Result<(Relation, Outputs)> {
+    pub(super) fn select(&mut self, select: &Select) -> Result<(Relation, Outputs)> {
         let at = select.select_token.0.span.start;
         refuse_clauses(select, at)?;
         let input = self.from(&select.from, at)?;
         let mut binder = Binder::new(&input, &mut self.terms);
         let outputs = outputs(&select.projection, &mut binder, at)?;
-        let predicate = match &select.selection {
-            Some(condition) => Some(
-                binder
-                    .per_row(condition, "`WHERE`")?
-                    .condition()
-                    .at(start(condition))?,
-            ),
-            None => None,
-        };
-        let grouping = Grouping::bind(select, &outputs, &mut binder, at)?;
-        let rows = input.filter(&mut self.plan, predicate);
-        match grouping {
-            Some(grouping) => Ok(grouping.plan(&mut self.plan, &rows)),
-            None => Ok((rows, outputs)),
+        let predicate = condition(&select.selection, |written| {
+            let bound = binder.per_row(written, "`WHERE`")?;
+            refuse_overlapping_bounds(&bound, "`WHERE`", start(written)).map(|()| bound)
+        })?;
+        let keys = group::keys(&select.group_by, &outputs, &mut binder, at)?;
+        let having = condition(&select.having, |written| {
+            let bound = binder.per_group(written, &keys)?;
+            binder
+                .refuse_over(&bound, "`HAVING`", start(written))
+                .map(|()| bound)
+        })?;
+        let qualify = condition(&select.qualify, |written| match &keys[..] {
+            [] => binder.bind(written),
+            keys => binder.per_group(written, keys),
+        })?;
+        let overs = std::mem::take(&mut binder.overs);
+        if qualify.is_some() && overs.is_empty() {
+            return Err(SqlError::new("`QUALIFY` needs a function with `OVER`", at)
+                .help("use `WHERE` or `HAVING`"));
         }
+        let mut tail = Tail {
+            outputs,
+            qualify,
+            overs,
+        };
+        let grouping = Grouping::bind(keys, having, &mut tail, &binder, at)?;
+        let rows = input.filter(&mut self.plan, predicate);
+        let rows = match grouping {
+            Some(grouping) => grouping.plan(&mut self.plan, &rows),
+            None => refuse_ungrouped(&rows, at).map(|()| rows)?,
+        };
+        tail.plan(&mut self.plan, rows)
     }
+}
+
+fn condition(
+    clause: &Option<ast::Expr>,
+    bind: impl FnOnce(&ast::Expr) -> Result<Expr>,
+) -> Result<Option<Expr>> {
+    clause
+        .as_ref()
+        .map(|written| bind(written)?.condition().at(start(written)))
+        .transpose()
 }
 
 fn outputs(items: &[SelectItem], binder: &mut Binder, at: Location) -> Result<Outputs> {
@@ -164,7 +153,7 @@ fn refuse_clauses(select: &Select, at: Location) -> Result<()> {
         sort_by,
         having: _,
         named_window,
-        qualify,
+        qualify: _,
         window_before_qualify: _,
         value_table_mode,
         flavor,
@@ -186,7 +175,6 @@ fn refuse_clauses(select: &Select, at: Location) -> Result<()> {
         (!distribute_by.is_empty(), "`DISTRIBUTE BY`"),
         (!sort_by.is_empty(), "`SORT BY`"),
         (!named_window.is_empty(), "`WINDOW`"),
-        (qualify.is_some(), "`QUALIFY`"),
         (value_table_mode.is_some(), "`SELECT AS`"),
         (
             *flavor == SelectFlavor::FromFirstNoSelect,

@@ -51,6 +51,7 @@ impl World {
             max_wait: None,
             link_timeout: LINK_TIMEOUT,
             checkpoint_interval: Duration::from_millis(300),
+            state_limit: fogline::units::ByteSize(u64::MAX),
             stopwatch: STOPWATCH,
             framing: FRAMING,
         };

@@ -25,6 +25,7 @@ use crate::protocol::half::Stopwatch;
 use crate::scheduler::Settings;
 use crate::store::FileDisk;
 use crate::transport::{Event, Listener, Security};
+use crate::units::ByteSize;
 
 /// Fogs get no more credit while results of this size wait for a checkpoint.
 const MAX_WAITING_RESULT_BYTES: usize = 16_000_000;
@@ -43,6 +44,7 @@ pub struct Options {
     pub max_wait: Option<Duration>,
     pub exit_when_done: bool,
     pub checkpoint_interval: Duration,
+    pub state_limit: ByteSize,
     pub link_timeout: Duration,
     pub security: Security,
     pub http: observe::Options,
@@ -75,6 +77,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         max_wait: options.max_wait,
         link_timeout: options.link_timeout,
         checkpoint_interval: options.checkpoint_interval,
+        state_limit: options.state_limit,
         stopwatch: Stopwatch {
             cpu_time: host::thread_cpu,
             speed: host::speed(),

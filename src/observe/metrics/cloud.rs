@@ -69,6 +69,13 @@ fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
     let help = "Rows that reached a window after it had closed.";
     counter("cloud_late_rows_total", help, |query| query.late_rows)?;
 
+    let stopped = status
+        .queries
+        .iter()
+        .map(|query| (&query.name, f64::from(query.stopped.is_some())));
+    let help = "Whether a query has been stopped, as by the state limit.";
+    page.gauges("query_stopped", help, "query", stopped)?;
+
     let without_watermark = if status.done { 0.0 } else { f64::NAN };
     let lags = status.queries.iter().map(|query| {
         let lag = query.watermark_lag_seconds.unwrap_or(without_watermark);

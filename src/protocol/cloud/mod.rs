@@ -32,6 +32,7 @@ use super::status::{CloudCounters, Moves};
 use crate::engine::{EngineError, Global};
 use crate::graph::Job;
 use crate::scheduler::{Scheduler, Settings};
+use crate::units::ByteSize;
 
 /// Edges are told the time again when the cloud's clock has moved this far from what they heard.
 const CLOCK_STEP_MICROS: u64 = 1_000_000;
@@ -46,6 +47,8 @@ pub struct CloudConfig {
     pub max_wait: Option<Duration>,
     pub link_timeout: Duration,
     pub checkpoint_interval: Duration,
+    /// For the global part.
+    pub state_limit: ByteSize,
     pub stopwatch: Stopwatch,
     /// The bytes that the transport puts around a frame of a given length.
     pub framing: fn(usize) -> u64,
@@ -95,7 +98,7 @@ impl Cloud {
         }
         let mut scheduler = Scheduler::new(job.grep().clone(), config.settings);
         let mut tallies = BTreeMap::new();
-        let (global, edges, latest_watermark) = match saved {
+        let (mut global, edges, latest_watermark) = match saved {
             None => (
                 Global::new(job.clone(), &loaded.lookups)?,
                 Vec::new(),
@@ -115,6 +118,7 @@ impl Cloud {
                 )
             }
         };
+        global.limit_state(config.state_limit);
         Ok(Cloud {
             ledger: Ledger {
                 global,

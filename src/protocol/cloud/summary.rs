@@ -103,6 +103,7 @@ impl Cloud {
             name: job.queries()[query].name.clone(),
             rows: self.result_rows[query],
             late_rows: self.ledger.global.late_rows(query),
+            stopped: self.ledger.global.stopped(query).map(str::to_owned),
             watermark,
             watermark_lag_seconds: self.wall_time(now).zip(watermark).map(lag),
             held_by: slowest

@@ -2,22 +2,28 @@
 
 use std::ops::RangeInclusive;
 
-use fogline_operators::aggregate::{AggregateCall, AggregateFunction};
+use fogline_operators::aggregate::{AggregateCall, AggregateFunction, Invocation};
 use fogline_operators::expr::{Expr, ScalarFunction};
+use fogline_operators::over::OverFunction;
 use sqlparser::ast::{
     self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments,
+    FunctionArguments, NullTreatment, WindowType,
 };
 use sqlparser::tokenizer::Location;
 
 use super::Binder;
 use crate::sql::error::{At, quoted, refuse};
-use crate::sql::names::simple;
+use crate::sql::names::{simple, start};
 use crate::sql::parse::WINDOW_SPELLING;
 use crate::sql::{Result, SqlError, limits};
 
 /// Functions with which other systems make windows in `GROUP BY`.
-const FOREIGN_WINDOWS: [&str; 6] = [
+const FOREIGN_WINDOWS: [&str; 11] = [
+    "hop",
+    "session",
+    "hoppingwindow",
+    "sessionwindow",
+    "slidingwindow",
     "tumble",
     "tumble_start",
     "tumble_end",
@@ -26,29 +32,96 @@ const FOREIGN_WINDOWS: [&str; 6] = [
     "window",
 ];
 
+/// The parts of a call that are acted on.
+struct Parts<'a> {
+    args: &'a [FunctionArg],
+    distinct: bool,
+    filter: Option<&'a ast::Expr>,
+    nulls: Option<NullTreatment>,
+    over: Option<&'a WindowType>,
+}
+
 impl Binder<'_> {
     pub(super) fn function(&mut self, function: &Function, at: Location) -> Result<Expr> {
         let name = simple(&function.name)?.value.to_ascii_lowercase();
-        let args = arguments(function, at)?;
-        let Some(aggregate) = AggregateFunction::all()
+        let parts = parts(function, at)?;
+        let aggregate = AggregateFunction::all()
             .iter()
-            .find(|known| known.name == name)
-        else {
-            return self.scalar(&name, &plain_arguments(args, at)?, at);
-        };
-        if name == "count" && matches!(args, [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])
-        {
-            return Ok(self.register(AggregateCall::row_count()));
+            .find(|known| known.names.contains(&&*name));
+        let only_groups = aggregate.is_none() || parts.over.is_some();
+        let clauses = [
+            (
+                only_groups && parts.distinct,
+                &*format!("`DISTINCT` in `{name}`"),
+            ),
+            (
+                only_groups && parts.filter.is_some(),
+                &format!("`FILTER` on `{name}`"),
+            ),
+            (
+                parts.over.is_none() && parts.nulls.is_some(),
+                "`IGNORE NULLS` or `RESPECT NULLS` without `OVER`",
+            ),
+        ];
+        refuse(&clauses, at)?;
+        match (parts.over, aggregate) {
+            (Some(_), Some(_)) => Err(SqlError::unsupported("an aggregate with `OVER`", at)
+                .help("group by a window, and join the result back if the rows are needed")),
+            (Some(window), None) => self.over(
+                &name,
+                &plain_arguments(parts.args, at)?,
+                parts.nulls,
+                window,
+                at,
+            ),
+            (None, Some(aggregate)) => self.aggregate(&name, aggregate, &parts, at),
+            (None, None) => self.scalar(&name, &plain_arguments(parts.args, at)?, at),
         }
-        check_arity(&name, &(aggregate.arity..=aggregate.arity), args.len(), at)?;
+    }
+
+    fn aggregate(
+        &mut self,
+        name: &str,
+        mut function: &'static AggregateFunction,
+        parts: &Parts,
+        at: Location,
+    ) -> Result<Expr> {
         let place = format!("`{name}`");
-        let args = plain_arguments(args, at)?
-            .into_iter()
-            .map(|arg| self.per_row(arg, &place));
-        let args: Vec<_> = args.collect::<Result<_>>()?;
-        let value = aggregate
-            .call(&args, &mut |call| self.register(call))
-            .at(at)?;
+        let filter = parts.filter.map(|filter| {
+            self.per_row(filter, "`FILTER`")?
+                .condition()
+                .at(start(filter))
+        });
+        let filter = filter.transpose()?;
+        let args = match parts.args {
+            [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
+                if name == "count" && !parts.distinct =>
+            {
+                if filter.is_none() {
+                    return Ok(self.register(AggregateCall::row_count()));
+                }
+                vec![Expr::boolean(true)]
+            }
+            args => {
+                let args = plain_arguments(args, at)?.into_iter();
+                args.map(|arg| self.per_row(arg, &place))
+                    .collect::<Result<_>>()?
+            }
+        };
+        check_arity(name, &(function.arity..=function.arity), args.len(), at)?;
+        if parts.distinct {
+            function = function
+                .distinct()
+                .ok_or_else(|| SqlError::unsupported(format!("`DISTINCT` in {place}"), at))?;
+        }
+        let register = &mut |call| self.register(call);
+        let value = (function.build)(&mut Invocation {
+            name,
+            args: &args,
+            filter: filter.as_ref(),
+            register,
+        })
+        .at(at)?;
         limits::check(
             self.calls.len(),
             limits::MAX_COLUMNS,
@@ -59,16 +132,30 @@ impl Binder<'_> {
     }
 
     pub(super) fn scalar(&mut self, name: &str, args: &[&ast::Expr], at: Location) -> Result<Expr> {
-        let function = ScalarFunction::all()
-            .iter()
-            .find(|known| known.name == name)
-            .ok_or_else(|| unknown(name, at))?;
-        check_arity(name, &function.arity, args.len(), at)?;
-        function.call(&self.bind_all(args.iter().copied())?).at(at)
+        // An unknown name is the better error, if the arguments are wrong too.
+        find_scalar(name, at)?;
+        call_scalar(name, &self.bind_all(args.iter().copied())?, at)
     }
 }
 
+fn find_scalar(name: &str, at: Location) -> Result<&'static ScalarFunction> {
+    ScalarFunction::all()
+        .iter()
+        .find(|known| known.name == name)
+        .ok_or_else(|| unknown(name, at))
+}
+
+pub(super) fn call_scalar(name: &str, args: &[Expr], at: Location) -> Result<Expr> {
+    let function = find_scalar(name, at)?;
+    check_arity(name, &function.arity, args.len(), at)?;
+    function.call(args).at(at)
+}
+
 fn unknown(name: &str, at: Location) -> SqlError {
+    if OverFunction::NAMES.iter().any(|(known, ..)| *known == name) {
+        return SqlError::new(format!("`{name}` needs `OVER`"), at)
+            .help("add `OVER (PARTITION BY key ORDER BY time_column)`");
+    }
     let error = SqlError::unsupported(format!("the function `{name}`"), at);
     if FOREIGN_WINDOWS.contains(&name) {
         return error.help(WINDOW_SPELLING);
@@ -76,11 +163,11 @@ fn unknown(name: &str, at: Location) -> SqlError {
     let scalars = ScalarFunction::all().iter().map(|function| function.name);
     let aggregates = AggregateFunction::all()
         .iter()
-        .map(|function| function.name);
+        .flat_map(|function| function.names.iter().copied());
     error.suggest(name, "functions", aggregates.chain(scalars))
 }
 
-fn check_arity(
+pub(super) fn check_arity(
     name: &str,
     arity: &RangeInclusive<usize>,
     given: usize,
@@ -99,7 +186,7 @@ fn check_arity(
     ))
 }
 
-fn arguments(function: &Function, at: Location) -> Result<&[FunctionArg]> {
+fn parts(function: &Function, at: Location) -> Result<Parts<'_>> {
     let Function {
         name: _,
         uses_odbc_syntax: _,
@@ -130,19 +217,16 @@ fn arguments(function: &Function, at: Location) -> Result<&[FunctionArg]> {
             "a second list of arguments",
         ),
         (!within_group.is_empty(), "`WITHIN GROUP`"),
-        (filter.is_some(), "`FILTER`"),
-        (
-            null_treatment.is_some(),
-            "`IGNORE NULLS` or `RESPECT NULLS`",
-        ),
-        (over.is_some(), "`OVER`"),
-        (
-            *duplicate_treatment == Some(DuplicateTreatment::Distinct),
-            "`DISTINCT` in a call",
-        ),
     ];
     refuse(&clauses, at)?;
-    Ok(args)
+    let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
+    Ok(Parts {
+        args,
+        distinct,
+        filter: filter.as_deref(),
+        nulls: *null_treatment,
+        over: over.as_ref(),
+    })
 }
 
 /// The arguments, none of which may be named or `*`.

@@ -107,7 +107,7 @@ impl Binder<'_> {
             E::Floor { expr, field } if *field == PLAIN => self.scalar("floor", &[expr], at),
             E::Ceil { expr, field } if *field == PLAIN => self.scalar("ceil", &[expr], at),
             E::Function(function) => self.function(function, at),
-            other => Err(unsupported(other, at)),
+            other => self.keyword_call(other, at),
         }
     }
 
@@ -180,6 +180,9 @@ impl Binder<'_> {
                     .bind(time)?
                     .shift(-interval::microseconds(length)?)
                     .at(at);
+            }
+            (_, BinaryOperator::StringConcat, _) => {
+                return Expr::concatenate(self.bind_all([left, right])?).at(at);
             }
             _ => {}
         }
@@ -261,12 +264,13 @@ fn literal(value: &Value, at: Location) -> Result<Expr> {
     }
 }
 
-fn unsupported(expr: &ast::Expr, at: Location) -> SqlError {
+pub(super) fn unsupported(expr: &ast::Expr, at: Location) -> SqlError {
     use ast::Expr as E;
     let name = match expr {
-        E::Like { .. } => "`LIKE`",
-        E::ILike { .. } => "`ILIKE`",
-        E::Extract { .. } => "`EXTRACT`",
+        E::AtTimeZone { .. } => {
+            return SqlError::unsupported("`AT TIME ZONE`", at)
+                .help("write `local_time(time, 'America/New_York')`");
+        }
         E::Subquery(_)
         | E::Exists { .. }
         | E::In {

@@ -2,9 +2,12 @@
 
 mod call;
 mod forms;
+mod keyword_calls;
+mod over;
 
 use fogline_operators::aggregate::AggregateCall;
 use fogline_operators::expr::{Expr, WindowBound};
+use fogline_operators::over::OverCall;
 use sqlparser::ast::{self, Ident};
 use sqlparser::tokenizer::Location;
 
@@ -18,12 +21,26 @@ use super::{Result, SqlError, limits};
 /// Until its `GROUP BY` is planned, the n-th aggregate call stands as the column this far on.
 const FIRST_CALL: usize = usize::MAX / 2;
 
+/// Likewise for the n-th call with `OVER`.
+const FIRST_OVER: usize = usize::MAX / 4;
+
+/// The index in [`Binder::overs`] of the call that `expr` stands for.
+pub(super) fn as_over(expr: &Expr) -> Option<usize> {
+    expr.as_column()
+        .filter(|&column| column < FIRST_CALL)?
+        .checked_sub(FIRST_OVER)
+}
+
 pub(super) struct Binder<'a> {
     pub input: &'a Relation,
     /// The selected columns so far that have an `AS`.
     pub aliases: Vec<(String, Expr)>,
     /// The distinct aggregate calls so far.
     pub calls: Vec<AggregateCall>,
+    /// Whether any aggregate has been named. `calls` holds `count(*)` even if none has.
+    pub aggregates: bool,
+    /// The distinct calls with `OVER` so far.
+    pub overs: Vec<(OverCall, Location)>,
     /// The keys, while binding the part of `HAVING` outside aggregates.
     group_keys: Option<Vec<Expr>>,
     /// Where fields were read outside aggregates, for errors.
@@ -40,6 +57,8 @@ impl<'a> Binder<'a> {
             input,
             aliases: Vec::new(),
             calls,
+            aggregates: false,
+            overs: Vec::new(),
             group_keys: None,
             reads: Vec::new(),
             depth: 0,
@@ -81,10 +100,10 @@ impl<'a> Binder<'a> {
         let bound = self.bind(expr)?;
         self.group_keys = keys;
         self.reads.truncate(reads);
-        self.without_aggregate(bound, place, start(expr))
+        self.only_per_row(bound, place, start(expr))
     }
 
-    /// Binds `HAVING`, where an alias hides a column that is not one of `keys`.
+    /// Binds `HAVING` or `QUALIFY`, where an alias hides a column that is not one of `keys`.
     pub(super) fn per_group(&mut self, expr: &ast::Expr, keys: &[Expr]) -> Result<Expr> {
         self.group_keys = Some(keys.to_vec());
         let bound = self.bind(expr);
@@ -92,8 +111,9 @@ impl<'a> Binder<'a> {
         bound
     }
 
-    pub(super) fn without_aggregate(&self, expr: Expr, place: &str, at: Location) -> Result<Expr> {
-        if self.has_aggregate(&expr) {
+    pub(super) fn only_per_row(&self, expr: Expr, place: &str, at: Location) -> Result<Expr> {
+        self.refuse_over(&expr, place, at)?;
+        if !self.is_per_row(&expr) {
             return Err(
                 SqlError::new(format!("{place} cannot hold an aggregate"), at)
                     .help("aggregates belong in `SELECT` and `HAVING`, and do not nest"),
@@ -102,10 +122,23 @@ impl<'a> Binder<'a> {
         Ok(expr)
     }
 
-    pub(super) fn has_aggregate(&self, expr: &Expr) -> bool {
-        expr.columns()
-            .into_iter()
-            .any(|column| column >= FIRST_CALL)
+    pub(super) fn refuse_over(&self, expr: &Expr, place: &str, at: Location) -> Result<()> {
+        if expr
+            .columns()
+            .iter()
+            .any(|column| (FIRST_OVER..FIRST_CALL).contains(column))
+        {
+            return Err(
+                SqlError::new(format!("{place} cannot hold a function with `OVER`"), at)
+                    .help("filter by it with `QUALIFY`, or compute it in a subquery"),
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether `expr` holds neither an aggregate nor a call with `OVER`.
+    pub(super) fn is_per_row(&self, expr: &Expr) -> bool {
+        expr.columns().into_iter().all(|column| column < FIRST_OVER)
     }
 
     /// The index in `calls` of the call that `expr` stands for.
@@ -114,6 +147,7 @@ impl<'a> Binder<'a> {
     }
 
     fn register(&mut self, call: AggregateCall) -> Expr {
+        self.aggregates = true;
         let ty = call.ty();
         let index = self
             .calls

@@ -26,6 +26,7 @@ pub fn run(
     messages: &[FogToCloud],
 ) -> Result<Checkpoint, StartError> {
     let config = CloudConfig {
+        state_limit: fogline::units::ByteSize(u64::MAX),
         settings: Default::default(),
         expected_edges: 1,
         max_wait: None,

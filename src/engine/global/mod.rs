@@ -1,12 +1,16 @@
 //! Everything after Grep: the part of a job that must see the whole stream.
 
+mod stopping;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fogline_operators::{Batch, Operator, Output, State};
+use fogline_operators::{Batch, Operator, OperatorError, Output, State};
 
 use super::stage::{Stage, blame, check_output, instantiate};
 use super::{EngineError, Lookups};
-use crate::graph::{Job, OpId};
+use crate::graph::{Job, Lane, OpId};
+use crate::units::ByteSize;
 
 /// Large flushes and windows go through the operators in pieces that fit the cache.
 const CHUNK_ROWS: usize = 8192;
@@ -32,6 +36,9 @@ pub struct Global {
     stages: Vec<Stage>,
     results: Vec<(usize, Batch)>,
     failures: u64,
+    state_limit: Option<ByteSize>,
+    /// The reason for each stopped query.
+    stopped: BTreeMap<usize, String>,
 }
 
 impl Global {
@@ -44,6 +51,8 @@ impl Global {
             stages,
             results: Vec::new(),
             failures: 0,
+            state_limit: None,
+            stopped: BTreeMap::new(),
         })
     }
 
@@ -80,18 +89,18 @@ impl Global {
 
     /// Takes rows or partial states from the `lane`-th lane.
     pub fn push(&mut self, lane: usize, batch: &Batch) -> Result<(), EngineError> {
-        let lanes = self.job.lanes();
-        let (from, to) = lanes
-            .get(lane)
-            .map(|lane| (lane.from, lane.to))
-            .ok_or(EngineError::NoSuchLane(lane))?;
-        check_output(&self.job, from, batch)?;
-        let mut outputs = vec![Vec::new(); self.job.nodes().len()];
-        outputs[from].push(batch.clone());
-        // Other lanes from the same operator get their own push.
-        self.step(to, &mut outputs, None)?;
-        outputs[from].clear();
-        (to + 1..outputs.len()).try_for_each(|op| self.step(op, &mut outputs, None))
+        let job = self.job.clone();
+        let &Lane {
+            from, to, input, ..
+        } = job.lanes().get(lane).ok_or(EngineError::NoSuchLane(lane))?;
+        check_output(&job, from, batch)?;
+        let mut outputs = vec![Vec::new(); job.nodes().len()];
+        outputs[to] = self.step(to, [(input, batch)].into_iter(), None);
+        for op in to + 1..outputs.len() {
+            outputs[op] = self.step(op, arrivals(&job, op, &outputs), None);
+        }
+        self.enforce_limit();
+        Ok(())
     }
 
     /// Emits the windows that are final, given each lane's watermark. A watermark may fall.
@@ -111,45 +120,43 @@ impl Global {
             watermarks[op] = inputs
                 .map(|&input| watermarks[input])
                 .fold(watermarks[op], i64::min);
-            self.step(op, &mut outputs, Some(watermarks[op]))?;
+            outputs[op] = self.step(op, arrivals(&job, op, &outputs), Some(watermarks[op]));
         }
+        self.enforce_limit();
         Ok(())
     }
 
-    /// Feeds `op` its inputs' `outputs`, then the watermark if there is one, and records its own.
-    fn step(
+    /// Feeds `op` batches, each with the input that it is on, then the watermark if there is one.
+    fn step<'a>(
         &mut self,
         op: OpId,
-        outputs: &mut [Vec<Batch>],
+        arrivals: impl Iterator<Item = (usize, &'a Batch)>,
         watermark: Option<i64>,
-    ) -> Result<(), EngineError> {
-        let inputs = self.job.node(op).inputs.iter().enumerate();
-        let arrivals = inputs.flat_map(|(input, &from)| {
-            let chunks = outputs[from]
-                .iter()
-                .flat_map(|batch| batch.chunks(CHUNK_ROWS));
-            chunks.map(move |chunk| (input, chunk))
-        });
+    ) -> Vec<Batch> {
+        let mut chunks = arrivals
+            .flat_map(|(input, batch)| batch.chunks(CHUNK_ROWS).map(move |chunk| (input, chunk)));
         let mut out = Output::default();
-        match &mut self.stages[op - self.first] {
-            Stage::Operator(operator) => {
-                for (input, batch) in arrivals {
-                    operator
-                        .push(input, &batch, &mut out)
-                        .map_err(blame(&self.job, op))?;
-                }
-                if let Some(watermark) = watermark {
-                    operator.advance(watermark, &mut out);
-                }
+        let outcome: Result<(), OperatorError> = match &mut self.stages[op - self.first] {
+            Stage::Operator(operator) => chunks
+                .try_for_each(|(input, batch)| operator.push(input, &batch, &mut out))
+                .and_then(|()| {
+                    watermark.map_or(Ok(()), |watermark| operator.advance(watermark, &mut out))
+                }),
+            Stage::Sink(query) => {
+                self.results
+                    .extend(chunks.map(|(_, batch)| (*query, batch)));
+                Ok(())
             }
-            Stage::Sink(query) => self
-                .results
-                .extend(arrivals.map(|(_, batch)| (*query, batch))),
+            Stage::Stopped => Ok(()),
             Stage::Source | Stage::Partial(_) => unreachable!("sources and partials are in Grep"),
+        };
+        // The operator has lost rows, so its later answers would be wrong.
+        if let Err(cause) = outcome {
+            let reason = blame(&self.job, op)(cause).to_string();
+            self.stop(op, &reason);
         }
         self.failures += out.failures;
-        outputs[op] = out.batches;
-        Ok(())
+        out.batches
     }
 
     /// The rows that have become final since the last call, each batch with its query's index.
@@ -200,4 +207,14 @@ impl Global {
                 _ => None,
             })
     }
+}
+
+/// The batches that the inputs of `op` have put out, each with the input that it is on.
+fn arrivals<'a>(
+    job: &'a Job,
+    op: OpId,
+    outputs: &'a [Vec<Batch>],
+) -> impl Iterator<Item = (usize, &'a Batch)> {
+    let inputs = job.node(op).inputs.iter().enumerate();
+    inputs.flat_map(|(input, &from)| outputs[from].iter().map(move |batch| (input, batch)))
 }

@@ -1,0 +1,202 @@
+//! `TUMBLE`, `HOP` and `SESSION` in `FROM`.
+
+use chrono_tz::{TZ_VARIANTS, Tz};
+use fogline_operators::Window;
+use fogline_operators::expr::{Expr, WindowBound};
+use sqlparser::ast::{self, Ident, TableFunctionArgs};
+use sqlparser::tokenizer::Location;
+
+use super::bind::plain_arguments;
+use super::error::refuse;
+use super::names::{same, start};
+use super::parse::WINDOW_SPELLING;
+use super::planner::Planner;
+use super::relation::{Field, Relation};
+use super::{Result, SqlError, interval, limits};
+
+const DAY: i64 = 86_400_000_000;
+
+/// Each function, what it takes after the table and the time, and how to write it.
+const FUNCTIONS: [(&str, &str, &str); 3] = [
+    ("TUMBLE", "a size", WINDOW_SPELLING),
+    (
+        "HOP",
+        "a slide and a size",
+        "write `HOP(table, time_column, INTERVAL '1' MINUTE, INTERVAL '30' MINUTE)`",
+    ),
+    (
+        "SESSION",
+        "a gap",
+        "write `SESSION(table, time_column, INTERVAL '30' MINUTE)`",
+    ),
+];
+
+impl Planner {
+    pub(super) fn window(
+        &mut self,
+        function: &Ident,
+        TableFunctionArgs { args, settings }: &TableFunctionArgs,
+    ) -> Result<Relation> {
+        let at = function.span.start;
+        let Some(&(name, takes, spelling)) = FUNCTIONS
+            .iter()
+            .find(|(name, ..)| same(name, &function.value))
+        else {
+            return Err(SqlError::unsupported(
+                format!("the table function `{}`", function.value),
+                at,
+            )
+            .help(WINDOW_SPELLING));
+        };
+        refuse(&[(settings.is_some(), "`SETTINGS`")], at)?;
+        let misspelt = || {
+            SqlError::new(
+                format!("`{name}` takes a table, its time column and {takes}"),
+                at,
+            )
+            .help(spelling)
+        };
+        let args = plain_arguments(args, at)?;
+        let [
+            ast::Expr::Identifier(table),
+            ast::Expr::Identifier(time),
+            lengths @ ..,
+        ] = &args[..]
+        else {
+            return Err(misspelt());
+        };
+        let mut rows = self.named(table)?;
+        let time = event_time(&rows, table, time)?;
+        let window = match (name, lengths) {
+            ("TUMBLE", [size]) => fixed(size, size)?,
+            ("TUMBLE", [size, zone]) => self.days(&rows, size, zone)?,
+            ("HOP", [slide, size]) => fixed(slide, size)?,
+            ("SESSION", [gap]) => Window::Session { gap: length(gap)? },
+            _ => return Err(misspelt()),
+        };
+        for bound in WindowBound::BOTH {
+            // The new bounds hide those of the windows that they are made of.
+            rows.fields.retain(|field| !same(&field.name, bound.name()));
+            let expr = Expr::window_bound(bound, window, time.clone());
+            limits::check(expr.depth(), limits::MAX_DEPTH, "windows on windows", at)?;
+            rows.fields
+                .push(Field::new(&table.value, bound.name(), expr));
+        }
+        Ok(rows)
+    }
+
+    fn days(&self, rows: &Relation, size: &ast::Expr, zone: &ast::Expr) -> Result<Window> {
+        let at = start(zone);
+        let name = interval::constant_text(zone).ok_or_else(|| {
+            SqlError::new(
+                "the fourth argument of `TUMBLE` is a time zone, such as 'America/New_York'",
+                at,
+            )
+        })?;
+        let zone = name.parse().map_err(|_| {
+            SqlError::new(format!("there is no time zone `{name}`"), at).suggest(
+                name,
+                "zones",
+                TZ_VARIANTS.iter().map(|zone| zone.name()),
+            )
+        })?;
+        if length(size)? != DAY {
+            return Err(SqlError::new(
+                "a window in a time zone must be one day long",
+                start(size),
+            ));
+        }
+        match self
+            .tables
+            .iter()
+            .find(|table| table.timezone != Tz::UTC && self.plan.reads(rows.op, table.key))
+        {
+            None => Ok(Window::Days(zone)),
+            Some(table) => Err(SqlError::new(
+                format!(
+                    "days in a time zone need times in UTC, but those of `{}` are in {}",
+                    table.name, table.timezone
+                ),
+                at,
+            )
+            .help("remove the zone here, or the table's `timezone` option")),
+        }
+    }
+}
+
+fn length(written: &ast::Expr) -> Result<i64> {
+    Some(interval::microseconds(written)?)
+        .filter(|&length| length > 0)
+        .ok_or_else(|| SqlError::new("a window must be longer than zero", start(written)))
+}
+
+fn fixed(slide: &ast::Expr, size: &ast::Expr) -> Result<Window> {
+    let at = start(slide);
+    let (slide, size) = (length(slide)?, length(size)?);
+    if slide > size {
+        return Err(SqlError::new("the slide is longer than the window", at)
+            .help("the slide comes first, then the size"));
+    }
+    let overlap = usize::try_from(size / slide).unwrap_or(usize::MAX);
+    limits::check(overlap, limits::MAX_OVERLAP, "windows for each row", at)?;
+    Ok(Window::Fixed { slide, size })
+}
+
+/// The column `time`, if the watermark speaks of it.
+fn event_time(rows: &Relation, table: &Ident, time: &Ident) -> Result<Expr> {
+    let named = rows.find(None, time)?.ok_or_else(|| rows.no_column(time))?;
+    let tells_time = |field: &Field| rows.clock_of(&field.expr).is_some();
+    if tells_time(named) {
+        return Ok(named.expr.clone());
+    }
+    let error = SqlError::new(
+        format!(
+            "`{}` is not the event time of `{}`",
+            time.value, table.value
+        ),
+        time.span.start,
+    );
+    Err(match rows.fields.iter().find(|field| tells_time(field)) {
+        Some(field) => error.help(format!("use `{}`, or change the table's `event_time` option", field.name)),
+        None => error.help("a window needs the column that a table names in `WITH (event_time = 'column')`, or another window's bound, unchanged"),
+    })
+}
+
+/// Whether `expr` reads a bound of `HOP` or `SESSION`, which a row's time alone does not give.
+fn reads_overlapping_bound(expr: &Expr) -> bool {
+    let mut found = false;
+    expr.rewrite(&mut |part| {
+        found |= part
+            .as_window_bound()
+            .is_some_and(|(_, window, _)| !window.is_tumbling());
+        None
+    });
+    found
+}
+
+/// For an expression in `place`, which is evaluated row by row.
+pub(super) fn refuse_overlapping_bounds(expr: &Expr, place: &str, at: Location) -> Result<()> {
+    if reads_overlapping_bound(expr) {
+        return Err(SqlError::new(
+            format!("{place} cannot read the bounds of `HOP` or `SESSION`"),
+            at,
+        )
+        .help("they are known only after grouping: use them in `SELECT` or `HAVING`"));
+    }
+    Ok(())
+}
+
+/// For rows that are about to be used without a `GROUP BY`.
+pub(super) fn refuse_ungrouped(rows: &Relation, at: Location) -> Result<()> {
+    if rows
+        .fields
+        .iter()
+        .any(|field| reads_overlapping_bound(&field.expr))
+    {
+        return Err(
+            SqlError::unsupported("`HOP` or `SESSION` without `GROUP BY`", at)
+                .help("group by `window_start` or `window_end` in the same `SELECT`"),
+        );
+    }
+    Ok(())
+}
