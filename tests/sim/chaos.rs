@@ -15,9 +15,10 @@ use crate::world::World;
 #[derive(Debug, Default)]
 struct Happened(BTreeMap<&'static str, u64>);
 
-const KINDS: [&str; 16] = [
+const KINDS: [&str; 17] = [
     "move",
     "cut that splits Grep",
+    "union split by the cut",
     "lost message",
     "swallowed message",
     "edge crash",
@@ -155,6 +156,16 @@ fn run(seed: u64, happened: &mut Happened) {
                 "cut that splits Grep",
                 u64::from(!cut.is_empty() && cut != JOB.job.grep().full_cut()),
             );
+            let unions = JOB
+                .job
+                .nodes()
+                .enumerate()
+                .filter(|(_, node)| node.step.kind() == "union");
+            let split = unions.filter(|(_, union)| {
+                let on_fog = union.inputs.iter().filter(|&&input| cut.contains(input));
+                (1..union.inputs.len()).contains(&on_fog.count())
+            });
+            happened.count("union split by the cut", split.count() as u64);
             happened.count(
                 "move",
                 u64::from(

@@ -13,7 +13,8 @@ use fogline::protocol::loaded_job::LoadedJob;
 use fogline::protocol::message::Record;
 use fogline_operators::Batch;
 
-/// Two tables, lanes of rows and of partials with unequal panes, and a filter that rejects all.
+/// Two tables, lanes of rows and of partials with unequal panes, a filter that rejects all, a
+/// union of both tables, and every kind of operator that holds state.
 const SQL: &str = "
 CREATE TABLE trips (ts TIMESTAMP, zone INT, amount BIGINT, kind VARCHAR)
 WITH (event_time = 'ts', max_delay = '5 seconds');
@@ -39,14 +40,46 @@ FROM TUMBLE(meters, ts, INTERVAL '30' SECOND) GROUP BY window_start;
 INSERT INTO impossible
 SELECT window_start, count(*) AS readings
 FROM TUMBLE(meters, ts, INTERVAL '10' SECOND) WHERE amount < 0 GROUP BY window_start;
+
+CREATE TABLE zones (zone INT, name VARCHAR) WITH (kind = 'lookup');
+
+CREATE VIEW everything AS
+SELECT ts, zone, amount FROM paid UNION ALL SELECT ts, zone, amount + 1 FROM meters WHERE amount > 50;
+
+CREATE VIEW named AS SELECT ts, name, amount FROM everything LEFT JOIN zones USING (zone);
+
+CREATE VIEW trend AS
+SELECT window_end, name, count(DISTINCT amount) AS amounts, median(amount) AS middle
+FROM HOP(named, ts, INTERVAL '20' SECOND, INTERVAL '60' SECOND) GROUP BY ALL;
+
+INSERT INTO leaders
+SELECT * FROM trend QUALIFY row_number() OVER (PARTITION BY window_end ORDER BY amounts DESC) <= 2;
+
+INSERT INTO rivals
+SELECT window_end, a.name, b.name AS rival, a.middle - b.middle AS lead
+FROM trend a JOIN trend b USING (window_end) WHERE a.name < b.name;
+
+INSERT INTO bursts
+SELECT window_start, window_end, zone, count(*) AS readings
+FROM SESSION(everything, ts, INTERVAL '4' SECOND) WHERE amount > 170 GROUP BY ALL;
+
+INSERT INTO steps
+SELECT ts, amount - lag(amount) OVER (PARTITION BY zone ORDER BY ts) AS step FROM paid WHERE amount > 180;
 ";
 
 const MAX_DELAY: i64 = 5_000_000;
 
 pub static JOB: LazyLock<LoadedJob> = LazyLock::new(|| LoadedJob {
     job: Arc::new(fogline::sql::compile(SQL).unwrap()),
-    lookups: Lookups::new(),
+    lookups: Lookups::from([("zones".to_owned(), zones())]),
 });
+
+/// One zone has two names, and some have none.
+fn zones() -> Batch {
+    let ids = Int64Array::from(vec![1, 2, 2]);
+    let names = StringArray::from(vec!["north", "south", "centre"]);
+    Batch::new(vec![Arc::new(ids), Arc::new(names)], 3)
+}
 
 /// Each result file's lines, sorted.
 pub type Answer = BTreeMap<String, Vec<String>>;

@@ -13,16 +13,36 @@ import duckdb
 
 Connection = duckdb.DuckDBPyConnection
 
-TUMBLE = re.compile(r"TUMBLE\((\w+), (\w+), ([^)]+)\)")
-BUCKET = r"time_bucket(\3, \2, TIMESTAMP '1970-01-01')"
-WINDOWED = rf"(SELECT *, {BUCKET} AS window_start, {BUCKET} + \3 AS window_end FROM \1)"
+# Each window as plain SQL. A session names its key in a comment, as it is needed before grouping.
+ROWS = "COLUMNS(lambda c: c NOT IN ('window_start', 'window_end', 'opens', 'instant'))"
+LAST = r"time_bucket(\3, \2, TIMESTAMP '1970-01-01')"
+WINDOWS = {
+    r"TUMBLE\((\w+), (\w+), [^),]+, ('[^']+')\)": r"""(
+        SELECT *, timezone('UTC', timezone(\3, day)) AS window_start,
+               timezone('UTC', timezone(\3, day + INTERVAL 1 DAY)) AS window_end
+        FROM (SELECT *, date_trunc('day', timezone(\3, timezone('UTC', \2))) AS day FROM \1))""",
+    r"TUMBLE\((\w+), (\w+), ([^)]+)\)": r"HOP(\1, \2, \3, \3)",
+    r"HOP\((\w+), (\w+), ([^),]+), ([^)]+)\)": rf"""(
+        SELECT {ROWS}, opens AS window_start, opens + \4 AS window_end
+        FROM (SELECT *, unnest(generate_series({LAST}, {LAST} - \4, -\3)) AS opens, \2 AS instant
+              FROM \1)
+        WHERE instant < opens + \4)""",
+    r"SESSION\((\w+), (\w+), ([^)]+)\) /\* by ([^*]+) \*/": r"""(
+        SELECT *, min(\2) OVER own AS window_start, max(\2) OVER own + \3 AS window_end
+        FROM (SELECT *, count_if(opens) OVER (PARTITION BY \4 ORDER BY \2) AS number
+              FROM (SELECT *, coalesce(\2 >= lag(\2) OVER (PARTITION BY \4 ORDER BY \2) + \3, true)
+                    AS opens FROM \1))
+        WINDOW own AS (PARTITION BY \4, number))""",
+}
 
 
 def declare(db: Connection, job: str) -> None:
     """Makes the job's tables, and a view for each of its queries."""
     job = re.sub(r"\s*WITH \([^)]*\)", "", job)
     job = re.sub(r"INSERT INTO (\w+)", r"CREATE VIEW \1 AS", job)
-    db.execute(TUMBLE.sub(WINDOWED, job))
+    for window, plain in WINDOWS.items():
+        job = re.sub(window, plain, job)
+    db.execute(job)
 
 
 def load(db: Connection, table: str, lines: list[str]) -> None:
@@ -46,12 +66,13 @@ def evaluate(db: Connection, table: str, line: str) -> str:
     if line.startswith("--"):
         return line
     expr = line.split(" => ")[0]
-    rows = db.execute(f"SELECT TRY({expr})::VARCHAR FROM {table}").fetchall()
+    tried = expr.replace("/*try*/", "TRY")
+    rows = db.execute(f"SELECT TRY({tried})::VARCHAR FROM {table}").fetchall()
     return f"{expr} => {join(row[0] for row in rows)}"
 
 
 def rewrite(text: str) -> str:
-    db = duckdb.connect()
+    db = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
     job, *sections = text.split("\n==== ")
     declare(db, job)
     parts = [job]

@@ -53,3 +53,23 @@ fn cell_revenue_equals_duckdb() {
 fn zone_revenue_equals_duckdb() {
     check("zone_revenue", &["revenue"]);
 }
+
+#[test]
+fn borough_trend_equals_duckdb() {
+    check("borough_trend", &["trend"]);
+}
+
+#[test]
+fn busy_spells_equals_duckdb() {
+    check("busy_spells", &["spells"]);
+}
+
+#[test]
+fn frequent_routes_equals_duckdb() {
+    check("frequent_routes", &["top_routes"]);
+}
+
+#[test]
+fn zone_balance_equals_duckdb() {
+    check("zone_balance", &["balance"]);
+}

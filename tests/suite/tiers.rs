@@ -1,9 +1,10 @@
 //! Jobs across real edge, fog and cloud processes, with operators moving between them.
 
+use fogline::protocol::status::CloudStatus;
 use rustix::process::Signal;
 
 use crate::support::case::{Case, EDGES, FOGS};
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, wait_for};
 use crate::support::relay::Relay;
 
 fn across_nine_processes(name: &str, policy: &str) {
@@ -38,6 +39,72 @@ fn zone_revenue_equals_duckdb_across_nine_processes() {
     across_nine_processes("zone_revenue", "cloud");
 }
 
+/// Pins fogs at random all the way, and kills the cloud and a fog once there are results.
+fn through_random_moves_and_a_crash(name: &str, speed: u32) {
+    let Some(case) = Case::named(name) else {
+        return;
+    };
+    let mut cluster = Cluster::new();
+    case.start(
+        &mut cluster,
+        "--policy cloud --checkpoint-interval 200ms --link-timeout 60s",
+        "--link-timeout 60s",
+        &format!("--speed {speed} --link-timeout 60s"),
+    );
+    let mut rng = fastrand::Rng::with_seed(speed.into());
+    let mut move_a_fog = |cluster: &Cluster, status: &CloudStatus| {
+        if let Some(fog) = rng.choice(&status.fogs) {
+            let pin = if fog.cut.is_empty() { "fog" } else { "cloud" };
+            // A cloud that is busy closing windows may not answer in time. The status counts the moves.
+            cluster.try_command(&format!("pin {} {pin}", fog.name));
+        }
+    };
+    let status = wait_for(
+        "operators have moved both ways and there are results",
+        || {
+            let status = cluster.status()?;
+            move_a_fog(&cluster, &status);
+            (status.queries[0].rows > 0 && status.moves.withdraw > 0).then_some(status)
+        },
+    );
+    assert!(!status.done, "the crash must fall in mid-stream");
+    for victim in ["cloud", FOGS[0]] {
+        cluster.kill(victim);
+        cluster.restart(victim);
+    }
+    wait_for("all is written", || {
+        let status = cluster.status()?;
+        move_a_fog(&cluster, &status);
+        status.done.then_some(())
+    });
+    case.assert_answer(&cluster.path("out"));
+}
+
+#[test]
+fn borough_trend_survives_random_moves_and_a_crash() {
+    through_random_moves_and_a_crash("borough_trend", 200_000);
+}
+
+#[test]
+fn busy_spells_survives_random_moves_and_a_crash() {
+    through_random_moves_and_a_crash("busy_spells", 200_000);
+}
+
+#[test]
+fn frequent_routes_survives_random_moves_and_a_crash() {
+    through_random_moves_and_a_crash("frequent_routes", 6000);
+}
+
+#[test]
+fn zone_balance_survives_random_moves_and_a_crash() {
+    through_random_moves_and_a_crash("zone_balance", 200_000);
+}
+
+#[test]
+fn zone_revenue_survives_random_moves_and_a_crash() {
+    through_random_moves_and_a_crash("zone_revenue", 200_000);
+}
+
 #[test]
 fn a_hundred_forced_moves_change_no_answer_reset_no_link_and_replay_no_batch() {
     let Some(case) = Case::named("cell_revenue") else {
@@ -54,7 +121,7 @@ fn a_hundred_forced_moves_change_no_answer_reset_no_link_and_replay_no_batch() {
         patient,
         &format!("--order file --speed 300 {patient}"),
     );
-    let has_window = |status: &fogline::protocol::status::CloudStatus| status.queries[0].rows > 0;
+    let has_window = |status: &CloudStatus| status.queries[0].rows > 0;
     cluster.wait_for_status("a window is written", |status| {
         has_window(status) && status.fogs.len() == 4
     });

@@ -7,15 +7,44 @@
 //! - `==== expressions TABLE`: lines of `expression => its value for each row`.
 
 use std::fs;
+use std::path::Path;
 
 use fogline_operators::Batch;
 
 use super::{compile, data_dir, rows, splits};
 
-const SPLIT_SEEDS: u64 = 20;
+/// Whether two lines are the same, but for the last digits of doubles.
+fn agree(actual: &str, expected: &str) -> bool {
+    let close = |(a, b): (&str, &str)| {
+        let number = |text: &str| {
+            text.parse::<f64>()
+                .ok()
+                .filter(|_| text.contains(['.', 'e']))
+        };
+        // A sum that should cancel may leave a residue, which no relative bound allows.
+        a == b
+            || number(a)
+                .zip(number(b))
+                .is_some_and(|(a, b)| (a - b).abs() <= 1e-9 * b.abs().max(1e-3))
+    };
+    let (actual, expected) = (actual.split('|'), expected.split('|'));
+    actual.clone().count() == expected.clone().count() && actual.zip(expected).all(close)
+}
+
+fn compare(actual: &[String], expected: &[&str]) -> Option<String> {
+    let unequal = actual
+        .iter()
+        .zip(expected)
+        .find(|(actual, expected)| !agree(actual, expected));
+    match unequal {
+        Some((actual, expected)) => Some(format!("\n  gives {actual}\n  not   {expected}")),
+        None => (actual.len() != expected.len())
+            .then(|| format!("gives {} rows, not {}", actual.len(), expected.len())),
+    }
+}
 
 /// What differs from the expected answers.
-fn check(text: &str) -> Vec<String> {
+fn check(text: &str, split_seeds: u64) -> Vec<String> {
     let mut sections = text.split("\n==== ");
     let sql = sections.next().unwrap();
     let job = compile(sql);
@@ -35,20 +64,35 @@ fn check(text: &str) -> Vec<String> {
                 answers.push(lines[1..].to_vec());
             }
             ("expressions", table) => {
+                let tables = sql.split("INSERT INTO").next().unwrap();
                 let lines = lines.iter().filter(|line| !line.starts_with("--"));
-                differences
-                    .extend(lines.filter_map(|line| check_expression(sql, table, &inputs, line)));
+                differences.extend(
+                    lines.filter_map(|line| check_expression(tables, table, &inputs, line)),
+                );
             }
             _ => panic!("unknown section {heading}"),
         }
     }
-    assert_eq!(rows::sorted(rows::run(&job, &inputs).0), answers);
-    for seed in 0..SPLIT_SEEDS {
-        assert_eq!(
+    assert_eq!(job.queries().len(), answers.len());
+    let whole = (
+        "in one process".to_owned(),
+        rows::sorted(rows::run(&job, &inputs).0),
+    );
+    let split = (0..split_seeds).map(|seed| {
+        (
+            format!("split by seed {seed}"),
             splits::run(&job, &inputs, seed).answers,
-            answers,
-            "seed {seed}"
-        );
+        )
+    });
+    let runs: Vec<_> = [whole].into_iter().chain(split).collect();
+    for (index, query) in job.queries().iter().enumerate() {
+        differences.extend(runs.iter().find_map(|(how, actual)| {
+            Some(format!(
+                "{} {how} {}",
+                query.name,
+                compare(&actual[index], &answers[index])?
+            ))
+        }));
     }
     differences
 }
@@ -61,12 +105,11 @@ fn check_expression(tables: &str, table: &str, inputs: &[Batch], line: &str) -> 
         Ok(job) => rows::run(&job.into(), inputs).0[0].join("|"),
         Err(error) => error.to_string(),
     };
-    (actual != expected).then(|| format!("{expr}\n  gives {actual}\n  not   {expected}"))
+    (!agree(&actual, expected)).then(|| format!("{expr}\n  gives {actual}\n  not   {expected}"))
 }
 
-#[test]
-fn every_case_equals_duckdb() {
-    let paths = fs::read_dir(data_dir())
+pub fn check_all(directory: &Path, split_seeds: u64) {
+    let paths = fs::read_dir(directory)
         .unwrap()
         .map(|entry| entry.unwrap().path());
     let cases: Vec<_> = paths
@@ -79,9 +122,19 @@ fn every_case_equals_duckdb() {
     let mut differences = Vec::new();
     for path in cases {
         println!("{}", path.display());
-        differences.extend(check(&fs::read_to_string(path).unwrap()));
+        let found = check(&fs::read_to_string(&path).unwrap(), split_seeds);
+        differences.extend(
+            found
+                .iter()
+                .map(|difference| format!("{}: {difference}", path.display())),
+        );
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+#[test]
+fn every_case_equals_duckdb() {
+    check_all(&data_dir(), 20);
 }
 
 #[test]

@@ -25,17 +25,10 @@ fn stdout(sql: &str, format: &str) -> String {
 }
 
 #[test]
-fn the_manual_shows_what_its_example_prints() {
-    let manual = include_str!("../../../docs/sql.md");
-    let sql = manual
-        .split("```sql\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
-    let text = stdout(sql, "text");
-    assert!(manual.contains(&text), "{text}");
+fn the_text_is_the_explanation_that_the_manual_describes() {
+    let sql = [TABLE, TIPS].concat();
+    let explanation = fogline::graph::Explanation::of(&super::compile(&sql));
+    assert_eq!(stdout(&sql, "text"), explanation.to_string());
 }
 
 #[test]

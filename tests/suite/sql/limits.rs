@@ -30,7 +30,7 @@ fn oversized_jobs_are_refused() {
         (nest("", "+a", 100_000), "keywords and signs"),
         (nest("", "+a", 3900), "levels in one expression"),
         (nest("", "::INT", 1900), "levels in one expression"),
-        (nest("", " LIKE a", 3900), "`LIKE`"),
+        (nest("", " LIKE a", 3900), "levels in one expression"),
         (nest("", " AT TIME ZONE a", 1300), "not supported"),
         (
             select(&format!("[a{}]", "+a".repeat(3900))),

@@ -1,12 +1,15 @@
 //! The SQL front end and the engine, in one process.
 
 mod case;
+mod differential;
 mod errors;
 mod explain;
 mod limits;
+mod manual;
 mod plans;
 mod rows;
 mod splits;
+mod state;
 mod windows;
 
 use std::path::{Path, PathBuf};

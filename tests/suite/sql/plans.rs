@@ -109,3 +109,45 @@ fn stored_identifiers_are_pinned() {
         ]
     );
 }
+
+/// The filters in Grep, each with the kind of operator that it reads.
+fn filters(query: &str) -> Vec<String> {
+    let job = compile(&format!(
+        "{TABLE} CREATE TABLE zones (id INT, name VARCHAR) WITH (kind = 'lookup'); INSERT INTO q {query}"
+    ));
+    let filters = (0..job.grep().ops().len()).filter(|&op| job.node(op).step.kind() == "filter");
+    filters
+        .map(|op| {
+            format!(
+                "{} after {}",
+                job.describe(op),
+                job.node(job.node(op).inputs[0]).step.kind()
+            )
+        })
+        .collect()
+}
+
+#[test]
+fn filters_move_below_joins_unions_and_aggregates() {
+    assert_eq!(
+        filters(
+            "SELECT tip FROM trips LEFT JOIN zones ON zone = id WHERE tip > 1 AND name IS NULL"
+        ),
+        [
+            "filter tip > 1.0 after project",
+            "filter name IS NULL after lookup"
+        ]
+    );
+    assert_eq!(
+        filters(
+            "SELECT * FROM (SELECT tip AS x FROM trips UNION ALL SELECT fare FROM trips) WHERE x > 1"
+        ),
+        ["filter x > 1.0 after project"; 2]
+    );
+    assert_eq!(
+        filters(
+            "SELECT count(*) FROM TUMBLE(trips, ts, INTERVAL 1 DAY) GROUP BY window_end, zone HAVING zone = 7 AND count(*) > 1"
+        ),
+        ["filter zone = 7 after project"]
+    );
+}

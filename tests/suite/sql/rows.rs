@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::StringArray;
 use arrow_array::cast::AsArray;
 use fogline::engine::{Local, Lookups};
-use fogline::graph::Job;
+use fogline::graph::{Job, TableKind};
 use fogline_operators::expr::Expr;
 use fogline_operators::{Batch, Schema, Type};
 
@@ -66,9 +66,21 @@ pub fn sorted(mut answers: Vec<Vec<String>>) -> Vec<Vec<String>> {
     answers
 }
 
+/// Those of `inputs`, one for each table, that are lookup tables.
+pub fn lookups(job: &Job, inputs: &[Batch]) -> Lookups {
+    let tables = job
+        .tables()
+        .iter()
+        .zip(inputs)
+        .filter(|(table, _)| table.kind == TableKind::Lookup);
+    tables
+        .map(|(table, rows)| (table.name.clone(), rows.clone()))
+        .collect()
+}
+
 /// Each query's lines and the number of failures, given one batch for each table.
 pub fn run(job: &Arc<Job>, inputs: &[Batch]) -> (Vec<Vec<String>>, u64) {
-    let mut local = Local::new(job.clone(), &Lookups::new()).unwrap();
+    let mut local = Local::new(job.clone(), &lookups(job, inputs)).unwrap();
     for (table, batch) in job.tables().iter().zip(inputs) {
         local.push(table.key, batch, i64::MIN).unwrap();
     }

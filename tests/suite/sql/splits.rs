@@ -21,6 +21,7 @@ pub struct Outcome {
 /// Several replicas that feed one global part.
 struct Cluster {
     job: Arc<Job>,
+    lookups: Lookups,
     replicas: Vec<Replica>,
     global: Global,
     results: Vec<(usize, Batch)>,
@@ -66,7 +67,7 @@ impl Cluster {
             .operators
             .iter()
             .any(|operator| !operator.batches.is_empty());
-        self.global = Global::restore(self.job.clone(), &Lookups::new(), state, i64::MAX).unwrap();
+        self.global = Global::restore(self.job.clone(), &self.lookups, state, i64::MAX).unwrap();
         open
     }
 }
@@ -84,13 +85,14 @@ fn earliest(table: &Table, rest: &Batch) -> i64 {
 /// Runs `job` on one batch for each table, split as `seed` decides.
 pub fn run(job: &Arc<Job>, inputs: &[Batch], seed: u64) -> Outcome {
     let mut rng = Rng::with_seed(seed);
-    let replicas =
-        (0..rng.usize(1..=4)).map(|_| Replica::new(job.clone(), &Lookups::new()).unwrap());
-    let global = Global::new(job.clone(), &Lookups::new()).unwrap();
+    let lookups = rows::lookups(job, inputs);
+    let replicas = (0..rng.usize(1..=4)).map(|_| Replica::new(job.clone(), &lookups).unwrap());
+    let global = Global::new(job.clone(), &lookups).unwrap();
     let mut cluster = Cluster {
         job: job.clone(),
         replicas: replicas.collect(),
         global,
+        lookups: lookups.clone(),
         results: Vec::new(),
     };
     let mut restores = 0;
@@ -116,7 +118,13 @@ pub fn run(job: &Arc<Job>, inputs: &[Batch], seed: u64) -> Outcome {
         }
     }
     cluster.advance(|_| i64::MAX);
-    assert_eq!(cluster.global.state_bytes(), 0, "seed {seed}");
+    let remembers = job
+        .nodes()
+        .any(|node| matches!(node.step.kind(), "over" | "lookup"));
+    assert!(
+        remembers || cluster.global.state_bytes() == 0,
+        "seed {seed}"
+    );
     Outcome {
         answers: rows::sorted(rows::by_query(job, &cluster.results)),
         restores,

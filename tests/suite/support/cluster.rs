@@ -299,18 +299,23 @@ impl Cluster {
 
     /// Runs a command that talks to the cloud, such as `pin fog-1 fog`, and gives its output.
     pub fn command(&self, words: &str) -> String {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fogline"));
-        command
-            .args(words.split_whitespace())
-            .args(["--api", &self.url("cloud")])
-            .current_dir(self.dir.path());
-        let output = command.output().unwrap();
+        let output = self.try_command(words);
         assert!(
             output.status.success(),
             "{words}: {}",
             String::from_utf8_lossy(&output.stderr)
         );
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// As `command`, but it may fail.
+    pub fn try_command(&self, words: &str) -> std::process::Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fogline"));
+        command
+            .args(words.split_whitespace())
+            .args(["--api", &self.url("cloud")])
+            .current_dir(self.dir.path());
+        command.output().unwrap()
     }
 }
 

@@ -12,10 +12,14 @@ pub fn dir() -> Option<PathBuf> {
     }
     let missing = format!("{} has no data; set FOGLINE_SHARED", dir.display());
     assert!(env::var("CI").as_deref() != Ok("true"), "{missing}");
+    say_skipped(&missing);
+    None
+}
+
+pub fn say_skipped(missing: &str) {
     // Straight to the stream, because the test harness swallows what `eprintln!` writes.
     let _ = std::io::Write::write_all(
         &mut std::io::stderr(),
         format!("skipped: {missing}\n").as_bytes(),
     );
-    None
 }

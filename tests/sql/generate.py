@@ -1,0 +1,185 @@
+"""Writes seeded random cases, with DuckDB's answers, for tests/suite/sql/differential.rs.
+
+Usage: python tests/sql/generate.py DIRECTORY FIRST_SEED COUNT
+
+It avoids the differences from DuckDB that docs/sql.md lists, and nothing else.
+"""
+
+import random
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import answers
+
+TABLES = """CREATE TABLE t (ts TIMESTAMP, id INT, k VARCHAR, n INT, big BIGINT, x DOUBLE,
+  odd DOUBLE, m DECIMAL(10, 2), p BOOLEAN) WITH (event_time = 'ts');
+CREATE TABLE names (key INT, name VARCHAR) WITH (kind = 'lookup');
+"""
+
+TEXTS = ["", "a", "ab", "B_a%", " ü ", "12"]
+INTS = ["0", "1", "-1", "2", "7", "2147483647", "-2147483648"]
+CELLS = [
+    TEXTS,
+    INTS,
+    ["0", "-3", "5", "9223372036854775807", "-9223372036854775808"],
+    ["0.0", "0.5", "-2.25", "3", "1000.125"],
+    ["nan", "inf", "-inf", "0.0", "-0.0", "2.5", "1e300"],
+    ["0", "0.01", "-2.50", "99999999.99", "17.35"],
+    ["true", "false"],
+]
+
+# For each type, its leaves and its forms. A type in braces stands for an operand.
+GRAMMAR = {
+    "int": (
+        ["n", "big", "id"],
+        "({int} + {int}); ({int} - 3); ({int} * {int}); ({int} // {int}); ({int} % {int});"
+        "abs({int}); (- {int}); length({text}); strpos({text}, {text}); CAST({double} AS INT);"
+        "CAST({decimal} AS BIGINT); hour({time}); extract(dow FROM {time}); week({time});"
+        "date_diff('minute', {time}, {time}); date_diff('month', {time}, {time})",
+    ),
+    "double": (
+        ["x", "odd"],
+        "({double} + {double}); ({double} * {int}); ({double} / {double}); ({int} / {int});"
+        "floor({double}); round({double}, 1); trunc({double}); sqrt({double}); ln({double});"
+        "exp({double}); cos({double}); pow({double}, 2); CAST({decimal} AS DOUBLE); epoch({time})",
+    ),
+    "decimal": (
+        ["m"],
+        "({decimal} + {decimal}); ({decimal} - 0.5); round({decimal}, 1); ceil({decimal});"
+        "abs({decimal})",
+    ),
+    "text": (
+        ["k", "k", "concat(k, 'a')"],
+        "({text} || {text}); concat({text}, {int}); upper({text}); lower({text}); trim({text});"
+        "substring({text}, id % 7 - 3, id % 5 - 2); left({text}, id % 5 - 2);"
+        "right({text}, id % 5 - 2); replace({text}, 'a', {text}); CAST({decimal} AS VARCHAR);"
+        "split_part({text}, 'a', id % 5 - 2); CAST({time} AS VARCHAR)",
+    ),
+    "time": (
+        ["ts"],
+        "({time} + INTERVAL '40' DAY); ({time} - INTERVAL '90 seconds');"
+        "date_trunc('hour', {time}); date_trunc('week', {time}); date_trunc('quarter', {time})",
+    ),
+    "bool": (
+        ["p", "(n > 0)", "(odd >= x)"],
+        "({bool} AND {bool}); ({bool} OR {bool}); (NOT {bool}); ({int} < {int});"
+        "({double} = {double}); ({text} <= {text}); ({decimal} > {int}); ({double} IS NULL);"
+        "({int} IN (1, 2, NULL)); ({double} BETWEEN {double} AND {double}); isnan({double});"
+        "({text} IS DISTINCT FROM {text}); ({text} LIKE '%a_'); ({text} ILIKE {text});"
+        "starts_with({text}, {text})",
+    ),
+}
+ANY_TYPE = (
+    "coalesce({same}, {same}); nullif({same}, {same}); least({same}, {same});"
+    "greatest({same}, {same}); CASE WHEN {bool} THEN {same} ELSE {same} END"
+)
+
+AGGREGATES = (
+    "count(*); count(k); count(DISTINCT odd); count(DISTINCT k); count(DISTINCT big); sum(big);"
+    "sum(m); sum(x); avg(n); min(k); max(big); max(odd + 0); count_if(p); bool_and(p);"
+    "median(x); median(n); median(m); quantile_cont(x, 0.9); quantile_disc(big, 0.3); stddev(x);"
+    "var_pop(n); covar_samp(x, id); regr_slope(x, id); regr_intercept(x, id); arg_min(k, id);"
+    "arg_max(m, id)"
+)
+CONDITIONS = ["true", "p", "n <> 1", "k <> ''", "odd > 0", "k LIKE 'a%' OR big < 0", "m IS NULL"]
+
+
+class Generator:
+    def __init__(self, seed: int) -> None:
+        self.rng = random.Random(seed)
+
+    def form(self, forms: str) -> str:
+        return self.rng.choice(forms.split(";")).strip()
+
+    def expression(self, kind: str, depth: int) -> str:
+        leaves, forms = GRAMMAR[kind]
+        if depth == 0:
+            return self.rng.choice(leaves)
+        text = self.form(forms if self.rng.random() < 0.8 else ANY_TYPE)
+        first, *holes = text.replace("{same}", f"{{{kind}}}").split("{")
+        for hole in holes:
+            operand, rest = hole.split("}")
+            first += self.expression(operand, self.rng.randrange(depth)) + rest
+        # DuckDB's TRY gives NULL for a failure in any part, and Fogline only for that part.
+        return f"/*try*/({first})"
+
+    def rows(self) -> list[str]:
+        time = datetime(self.rng.choice([1969, 2023]), 12, 31, 23, 30, tzinfo=UTC)
+        lines = []
+        for row in range(self.rng.randint(5, 60)):
+            time += timedelta(seconds=self.rng.choice([0, 1, 30, 60, 60, 120, 400]))
+            cells = (self.rng.choice([*values, "NULL"]) for values in CELLS)
+            lines.append("|".join([f"{time:%Y-%m-%d %H:%M:%S}", str(row), *cells]))
+        return lines
+
+    def minutes(self, *choices: int) -> str:
+        return f"INTERVAL '{self.rng.choice(choices)}' MINUTE"
+
+    def window(self, table: str, time: str) -> str:
+        if self.rng.random() < 0.4:
+            return f"TUMBLE({table}, {time}, {self.minutes(1, 7, 20)})"
+        return f"HOP({table}, {time}, {self.minutes(1, 2, 3)}, {self.minutes(3, 10, 90)})"
+
+    def aggregates(self) -> str:
+        filters = ["", "", f" FILTER (WHERE {self.rng.choice(CONDITIONS)})"]
+        calls = (self.form(AGGREGATES) + self.rng.choice(filters) for _ in range(4))
+        return ", ".join(f"{call} AS a{index}" for index, call in enumerate(calls))
+
+    def queries(self) -> list[str]:
+        pick = self.rng.choice
+        key = pick(["k", "n", "p", "m", "odd + 0"])
+        grouped = f"SELECT window_start, window_end, {key} AS g, {self.aggregates()} FROM"
+        where = f"WHERE {pick(CONDITIONS)}"
+        window = self.window("t", "ts")
+        counts = (
+            f"SELECT window_start, window_end, {key} AS g, count(*) AS c FROM {window} {{}}"
+            " GROUP BY ALL"
+        )
+        both = f"WITH a AS ({counts.format('')}), b AS ({counts.format(where)})"
+        order = f"{pick(['c', 'c DESC'])}, g {pick(['ASC', 'DESC NULLS FIRST'])}"
+        along = f"OVER (PARTITION BY {key} ORDER BY ts, id)"
+        return [
+            f"{grouped} {self.window('t', 'ts')} {where} GROUP BY ALL",
+            f"{grouped} SESSION(t, ts, {self.minutes(1, 2, 9)}) /* by {key} */ GROUP BY ALL",
+            f"WITH u AS (SELECT * FROM t {where} UNION ALL SELECT * FROM t), v AS (SELECT * FROM u"
+            f" WHERE {pick(CONDITIONS)}) {grouped} {self.window('v', 'ts')} GROUP BY ALL",
+            f"{both} SELECT * FROM a QUALIFY row_number() OVER (PARTITION BY window_end"
+            f" ORDER BY {order}) <= 2",
+            f"{both} SELECT window_end, g, {pick(['rank', 'dense_rank'])}() OVER"
+            " (PARTITION BY window_start ORDER BY c DESC) AS place FROM b",
+            f"{both} SELECT a.window_end, b.window_start, a.g, a.c, b.c AS other FROM a"
+            f" {pick(['', 'LEFT', 'RIGHT', 'FULL'])} JOIN b ON a.g = b.g AND a.window_start ="
+            f" b.{pick(['window_start', 'window_end'])} {pick(['', 'AND a.c > b.c'])}"
+            f" WHERE {pick(['true', 'a.g IS NOT NULL', 'b.c IS NULL', 'b.c = 1'])}",
+            f"{both} SELECT window_start, sum(c) AS c, count(*) AS parts FROM"
+            f" {self.window('b', pick(['window_start', 'window_end']))} GROUP BY ALL",
+            f"{both} SELECT window_end, max(c) AS most FROM a GROUP BY ALL",
+            f"SELECT id, name FROM t {pick(['', 'LEFT'])} JOIN names ON"
+            f" {pick(['n = key', 'big = key AND name <> k', 'n < key', 'k = name'])} {where}",
+            f"SELECT id, lag(k) {along} AS one, lag(big, 2, 0) {along} AS two,"
+            f" last_value(m IGNORE NULLS) {along} AS known FROM t {where}",
+        ]
+
+    def case(self) -> str:
+        queries = self.queries()
+        job = TABLES + "".join(f"INSERT INTO q{n} {sql};\n" for n, sql in enumerate(queries))
+        names = [
+            f"{self.rng.choice([*INTS, 'NULL'])}|{self.rng.choice([*TEXTS, 'NULL'])}"
+            for _ in range(6)
+        ]
+        expressions = [self.expression(kind, 3) for kind in GRAMMAR for _ in range(4)]
+        sections = [
+            ["input t", *self.rows()],
+            ["input names", *names],
+            *([f"output q{n}"] for n in range(len(queries))),
+            ["expressions t", *expressions],
+        ]
+        return "\n==== ".join([job, *("\n".join([*lines, ""]) for lines in sections)])
+
+
+if __name__ == "__main__":
+    directory, first, count = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+    for seed in range(first, first + count):
+        case = answers.rewrite(Generator(seed).case())
+        (directory / f"seed-{seed}.case").write_text(case, encoding="utf-8")

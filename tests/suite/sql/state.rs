@@ -1,0 +1,135 @@
+//! How much state queries hold, how accurate it is, and what happens past the limit.
+
+use std::sync::Arc;
+
+use arrow_array::{Float64Array, Int64Array, TimestampMicrosecondArray};
+use fogline::engine::{Global, Local, Lookups};
+use fogline::units::ByteSize;
+use fogline_operators::Batch;
+
+use super::{compile, rows, splits};
+
+const SECOND: i64 = 1_000_000;
+const TABLE: &str =
+    "CREATE TABLE t (ts TIMESTAMP, device BIGINT, x DOUBLE) WITH (event_time = 'ts');";
+
+/// One row for each of `seconds`.
+fn readings(seconds: std::ops::Range<i64>, devices: i64, x: impl Fn(i64) -> f64) -> Batch {
+    let times =
+        TimestampMicrosecondArray::from_iter_values(seconds.clone().map(|second| second * SECOND));
+    let devices = Int64Array::from_iter_values(seconds.clone().map(|second| second % devices));
+    let values = Float64Array::from_iter_values(seconds.clone().map(x));
+    Batch::new(
+        vec![Arc::new(times), Arc::new(devices), Arc::new(values)],
+        seconds.count(),
+    )
+}
+
+/// The state after each hour of a day with a row a second.
+fn hourly_state(query: &str) -> Vec<usize> {
+    let job = compile(&format!("{TABLE} INSERT INTO q {query}"));
+    let mut local = Local::new(job.clone(), &Lookups::new()).unwrap();
+    let hours = (0..24).map(|hour| {
+        let batch = readings(hour * 3600..(hour + 1) * 3600, 10, |second| second as f64);
+        local
+            .push(
+                job.tables()[0].key,
+                &batch,
+                ((hour + 1) * 3600 - 1) * SECOND,
+            )
+            .unwrap();
+        local.state_bytes()
+    });
+    hours.collect()
+}
+
+#[test]
+fn a_day_long_average_holds_memory_for_its_keys_and_not_its_rows() {
+    for window in ["TUMBLE", "SESSION"] {
+        let bytes = hourly_state(&format!(
+            "SELECT device, avg(x) FROM {window}(t, ts, INTERVAL 24 HOUR) GROUP BY window_end, device"
+        ));
+        // A session's rows are folded together a megabyte at a time; unfolded they would take 5.
+        let most = if window == "TUMBLE" { 2_000 } else { 1_200_000 };
+        assert!(
+            bytes.iter().all(|bytes| (1..most).contains(bytes)),
+            "{window}: {bytes:?}"
+        );
+    }
+}
+
+#[test]
+fn a_top_n_drops_its_losers_before_the_window_closes() {
+    let query = "SELECT ts, x FROM TUMBLE(t, ts, INTERVAL 1 DAY) QUALIFY row_number() OVER (PARTITION BY window_end ORDER BY x) <= 2";
+    assert!(hourly_state(query).iter().all(|&bytes| bytes < 1_200_000));
+    let job = compile(&format!("{TABLE} INSERT INTO q {query}"));
+    let (answers, _) = rows::run(&job, &[readings(0..86_400, 1, |second| second as f64)]);
+    assert_eq!(
+        answers,
+        [["1970-01-01 00:00:00|0.0", "1970-01-01 00:00:01|1.0"]]
+    );
+}
+
+#[test]
+fn sketches_and_variance_keep_their_bounds_under_any_split() {
+    let job = compile(&format!(
+        "{TABLE} INSERT INTO q SELECT approx_count_distinct(x), approx_quantile(x - 1e12, 0.9), var_pop(x)
+         FROM TUMBLE(t, ts, INTERVAL 1 DAY) GROUP BY window_end"
+    ));
+    for count in [10, 1000, 30_000] {
+        let input = readings(0..count, 1, |second| 1e12 + second as f64);
+        let line = &splits::run(&job, &[input], count as u64).answers[0][0];
+        let count = count as f64;
+        let bounds = [
+            (count, 0.05),
+            (0.9 * count - 1.0, 0.008),
+            ((count * count - 1.0) / 12.0, 1e-12),
+        ];
+        for (cell, (exact, bound)) in line.split('|').zip(bounds) {
+            assert!(
+                (cell.parse::<f64>().unwrap() / exact - 1.0).abs() <= bound,
+                "{line}"
+            );
+        }
+    }
+}
+
+#[test]
+fn past_the_limit_the_largest_query_stops_and_the_others_go_on() {
+    let job = compile(&format!(
+        "{TABLE} INSERT INTO greedy SELECT lag(x) OVER (PARTITION BY device ORDER BY ts), device FROM t;
+         INSERT INTO modest SELECT count(x), max(device) FROM SESSION(t, ts, INTERVAL 1 DAY) GROUP BY window_end"
+    ));
+    let mut global = Global::new(job.clone(), &Lookups::new()).unwrap();
+    global.limit_state(ByteSize(2_000_000));
+    let mut replica = fogline::engine::Replica::new(job.clone(), &Lookups::new()).unwrap();
+    for start in (0..50_000).step_by(1000) {
+        let mut outputs = vec![None; job.grep().ops().len()];
+        outputs[0] = Some(readings(start..start + 1000, i64::MAX, |_| 1.0));
+        for op in 0..outputs.len() {
+            outputs[op] = replica.apply(op, &outputs).unwrap();
+        }
+        for (index, lane) in job.lanes().iter().enumerate() {
+            global
+                .push(index, outputs[lane.from].as_ref().unwrap())
+                .unwrap();
+        }
+        global.advance(&[start * SECOND; 2]).unwrap();
+        assert!(global.state_bytes() <= 2_000_000);
+    }
+    let reason = global.stopped(0).unwrap();
+    assert!(
+        reason.contains("lag") && reason.contains("--state-limit"),
+        "{reason}"
+    );
+    assert_eq!(
+        (global.stopped(1), global.snapshot().operators.len()),
+        (None, 1)
+    );
+    global.take_results();
+    global.advance(&[i64::MAX; 2]).unwrap();
+    assert_eq!(
+        rows::by_query(&job, &global.take_results()),
+        [vec![], vec!["50000|49999"]]
+    );
+}
