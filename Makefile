@@ -9,9 +9,10 @@ TOOLS := $(VENV)/.installed
 demo:
 	cargo run --locked -- demo $(ARGS)
 
-# Without the Python tools the other tests still run, and those that need them say "skipped".
+# Without the Python tools or Mosquitto the other tests still run, and those that need them say "skipped".
 test:
 	@$(MAKE) --no-print-directory $(TOOLS) || echo "skipped: the tests that need Python tools" >&2
+	@tests/install-mosquitto.sh || echo "skipped: the tests that need Mosquitto" >&2
 	FOGLINE_PYTHON="$${FOGLINE_PYTHON:-$(CURDIR)/$(VENV)/bin/python}" cargo test --locked --workspace
 
 lint: $(TOOLS)
@@ -37,6 +38,12 @@ $(TOOLS): tests/requirements.txt
 bench-run: $(TOOLS)
 	cargo build --locked --release
 	$(VENV)/bin/python benches/run_vs_duckdb.py $(ARGS)
+
+.PHONY: bench-sort
+bench-sort: $(TOOLS)
+	cargo build --locked --release
+	$(VENV)/bin/python benches/sort_scaling.py $(ARGS)
+
 .PHONY: sim trials
 
 # `make test` runs the first 200 of these seeds.

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::Usage;
+use super::job::read_job;
 use super::role::{RoleArgs, positive_duration};
-use super::{Usage, load_job};
-use crate::connectors::InputSpec;
+use crate::connectors::{InputSpec, MqttAccess};
 use crate::node::cloud;
 use crate::scheduler::{Policy, Settings, Weights};
 use crate::units::{ByteRate, ByteSize, parse_duration};
@@ -46,6 +47,8 @@ pub struct Args {
     /// Allow an edited --job to discard this query's state
     #[arg(long, value_name = "QUERY")]
     reset: Vec<String>,
+    #[command(flatten)]
+    mqtt: MqttAccess,
     #[command(flatten)]
     scheduling: Scheduling,
     #[command(flatten)]
@@ -109,10 +112,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         security: args.role.security("cloud")?,
         http: args.role.http()?,
         job: cloud::JobOptions {
-            job: args.job.as_deref().map(load_job).transpose()?,
+            file: args.job.as_deref().map(read_job).transpose()?,
             lookups: args.input,
             resets: args.reset,
         },
+        mqtt: args.mqtt,
         listen: args.listen,
         record: args.scheduling.record,
         out: args.out.unwrap_or_else(|| args.data_dir.join("out")),

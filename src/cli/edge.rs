@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::role::{RoleArgs, node_name};
-use crate::connectors::{InputSpec, IntakeOptions, Order, Shard, Speed};
+use crate::connectors::{InputSpec, IntakeOptions, MqttAccess, Order, Shard, Speed};
 use crate::node::edge::{self, WhenFull};
 use crate::units::{ByteSize, parse_duration};
 
@@ -29,7 +29,7 @@ pub struct Args {
     /// Sync the spool at most this often, which spares an SD card but delays rows
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
     sync_interval: Duration,
-    /// Where a table's rows come from: a file, a folder, or a tcp:// endpoint to bind
+    /// Where a table's rows come from: files, a tcp:// endpoint to bind, sub:// or mqtt://
     #[arg(long, value_name = "TABLE=FILE|ENDPOINT", num_args = 1..)]
     input: Vec<InputSpec>,
     /// The order in which files are replayed
@@ -44,6 +44,8 @@ pub struct Args {
     /// Keep rows with the same value in this column in the same shard
     #[arg(long, value_name = "COLUMN")]
     shard_by: Option<String>,
+    #[command(flatten)]
+    mqtt: MqttAccess,
     #[command(flatten)]
     role: RoleArgs,
 }
@@ -65,6 +67,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             side_cap: Some(SIDE_FILE_BYTES),
             // The system's temporary directory is often held in memory.
             scratch_dir: args.data_dir.clone(),
+            mqtt: args.mqtt,
+            session: Some(args.name.clone()),
             security: args.role.security(&args.name)?,
         },
         http: args.role.http()?,

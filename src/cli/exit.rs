@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::connectors::InputError;
-use crate::node::cloud::JobError;
 use crate::observe::ClientError;
+use crate::protocol::status::CommandError;
 use crate::transport::TransportError;
 
 /// A wrong call, job or config. Anywhere in an error's chain, it makes the exit status 2.
@@ -42,7 +42,7 @@ pub(super) fn report(outcome: anyhow::Result<()>) -> ExitCode {
 
 fn is_usage(cause: &(dyn Error + 'static)) -> bool {
     cause.is::<Usage>()
-        || cause.is::<JobError>()
+        || cause.is::<CommandError>()
         || cause.downcast_ref().is_some_and(InputError::is_usage)
         || cause.downcast_ref().is_some_and(TransportError::is_usage)
         || cause.downcast_ref().is_some_and(ClientError::is_usage)

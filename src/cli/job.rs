@@ -6,8 +6,13 @@ use super::{Usage, text_file};
 use crate::graph::Job;
 use crate::sql;
 
-pub(super) fn load_job(path: &Path) -> anyhow::Result<Job> {
+/// What errors call the file, and its text.
+pub(super) fn read_job(path: &Path) -> anyhow::Result<(String, String)> {
     let text = text_file::read(path, sql::MAX_JOB_BYTES as u64)?;
-    let located = |error: sql::SqlError| Usage(error.render(&path.to_string_lossy(), &text));
-    Ok(sql::compile(&text).map_err(located)?)
+    Ok((path.display().to_string(), text))
+}
+
+pub(super) fn load_job(path: &Path) -> anyhow::Result<Job> {
+    let (name, text) = read_job(path)?;
+    Ok(sql::compile(&text).map_err(|error| Usage(error.render(&name, &text)))?)
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod budget;
+mod cancel;
 mod cloud;
 mod config;
 mod demo;
@@ -21,6 +22,7 @@ mod run;
 mod simulate;
 mod status;
 mod stop;
+mod submit;
 mod table;
 mod tether;
 mod text_file;
@@ -44,6 +46,8 @@ enum Command {
     Edge(edge::Args),
     Replay(replay::Args),
     Status(status::Args),
+    Submit(submit::Args),
+    Cancel(cancel::Args),
     Pin(pin::Args),
     Forget(forget::Args),
     Budget(budget::Args),
@@ -63,6 +67,8 @@ impl Command {
             Self::Edge(args) => edge::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Status(args) => status::run(args),
+            Self::Submit(args) => submit::run(args),
+            Self::Cancel(args) => cancel::run(args),
             Self::Pin(args) => pin::run(args),
             Self::Forget(args) => forget::run(args),
             Self::Budget(args) => budget::run(args),

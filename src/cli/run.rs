@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use anyhow::bail;
 
+use crate::connectors::sinks::SinkAccess;
 use crate::connectors::{
-    InputError, InputSpec, Intake, IntakeOptions, Next, Order, WallClock, read_lookups,
+    InputError, InputSpec, Intake, IntakeOptions, MqttAccess, Next, Order, WallClock, read_lookups,
 };
 use crate::engine::Local;
-use crate::graph::Job;
+use crate::graph::{Job, Query, Sink};
 
 use super::stop::Stop;
 use super::{Usage, load_job};
@@ -23,7 +24,7 @@ pub struct Args {
     /// The SQL file
     #[arg(value_name = "JOB.sql")]
     job: PathBuf,
-    /// Where a table's rows come from: a file, a folder, or a tcp:// endpoint to bind
+    /// Where a table's rows come from: files, a tcp:// endpoint to bind, sub:// or mqtt://
     #[arg(long, value_name = "TABLE=FILE", num_args = 1..)]
     input: Vec<InputSpec>,
     /// Read files in `event-time` or `file` order
@@ -32,6 +33,8 @@ pub struct Args {
     /// Write each query to DIR/NAME.csv instead of printing it
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    mqtt: MqttAccess,
 }
 
 #[derive(Default)]
@@ -49,13 +52,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         inputs: args.input.clone(),
         order: args.order,
         side_dir: args.out.clone(),
+        mqtt: args.mqtt.clone(),
         ..IntakeOptions::default()
     };
     let stop = Stop::on_signals()?;
 
     // Sorted files are common and need no sort. Others mostly give themselves away in their first
-    // rows, and starting again costs nothing but the time spent.
-    if args.order == Order::EventTime && args.input.iter().all(InputSpec::can_be_read_twice) {
+    // rows, and starting again costs nothing but the time spent, unless rows have been sent.
+    let sends = |query: &Query| matches!(query.sink, Sink::Network(_));
+    if args.order == Order::EventTime
+        && args.input.iter().all(InputSpec::can_be_read_twice)
+        && !job.queries().iter().any(sends)
+    {
         let intake = Intake::open_presorted(&job, &options, WallClock::local())?;
         match execute(&job, &args, intake, &stop) {
             Err(error) if matches!(error.downcast_ref(), Some(InputError::Unsorted)) => {}
@@ -90,7 +98,11 @@ fn check_inputs(job: &Job, inputs: &[InputSpec]) -> anyhow::Result<()> {
 fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyhow::Result<()> {
     let live = args.input.iter().any(InputSpec::is_live);
     let mut engine = Local::new(job.clone(), &read_lookups(job, &args.input)?)?;
-    let mut results = Results::create(job, args.out.as_deref(), &args.input)?;
+    let access = SinkAccess {
+        mqtt: args.mqtt.clone(),
+        ..SinkAccess::default()
+    };
+    let mut results = Results::create(job, args.out.as_deref(), &args.input, &access, stop)?;
     let mut tally = Tally::default();
 
     while !stop.is_requested() {
@@ -105,6 +117,7 @@ fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyh
                 if live {
                     results.publish()?;
                 }
+                rows.receipt.confirm();
             }
             Next::Idle => {}
             Next::Done => {
@@ -114,7 +127,7 @@ fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyh
             }
         }
     }
-    results.publish()?;
+    results.finish()?;
     tally.failures = engine.take_failures();
     tally.report(args);
     if stop.is_requested() && !live {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, process, thread};
 
-use tokio::signal::unix::{SignalKind, signal};
+use crate::node::StopSignals;
 
 /// A flag for the main loop to poll.
 pub struct Stop(Arc<AtomicBool>);
@@ -16,23 +16,12 @@ impl Stop {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_io()
             .build()?;
-        let (mut interrupt, mut terminate) = {
-            let _context = runtime.enter();
-            (
-                signal(SignalKind::interrupt())?,
-                signal(SignalKind::terminate())?,
-            )
-        };
+        let mut signals = runtime.block_on(async { StopSignals::listen() })?;
         let requested = Arc::new(AtomicBool::new(false));
         let flag = requested.clone();
         thread::spawn(move || {
             loop {
-                runtime.block_on(async {
-                    tokio::select! {
-                        _ = interrupt.recv() => {}
-                        _ = terminate.recv() => {}
-                    }
-                });
+                runtime.block_on(signals.recv());
                 if flag.swap(true, Ordering::Relaxed) {
                     process::exit(1);
                 }

@@ -19,5 +19,10 @@ pub(super) fn read(path: &Path, max_bytes: u64) -> Result<String, Usage> {
         return Err(unreadable(format!("it is over the limit of {limit}")));
     }
     let text = String::from_utf8(bytes).map_err(|_| unreadable("it is not UTF-8 text".into()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let text = text.trim_start_matches('\u{feff}');
+    // With only carriage returns for line ends, the first comment would run on to the end.
+    if !text.contains('\n') {
+        return Ok(text.replace('\r', "\n"));
+    }
+    Ok(text.to_owned())
 }

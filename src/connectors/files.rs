@@ -59,13 +59,13 @@ impl Source for Files {
     }
 }
 
-/// The files at `locations`, in order. A folder stands for the visible files in it, by name.
+/// The files at `locations`, in order. A folder or a pattern stands for its visible files, by name.
 pub fn list(table: &str, locations: &[&Location]) -> Result<Vec<PathBuf>, InputError> {
     let mut files = Vec::new();
     for location in locations {
         match location {
             Location::Path(path) => files.extend(expand(path)?),
-            Location::Endpoint(endpoint) => {
+            endpoint => {
                 return Err(InputError::Usage(format!(
                     "table `{table}` cannot read {endpoint}: an endpoint must be the only input of a stream table"
                 )));
@@ -76,18 +76,41 @@ pub fn list(table: &str, locations: &[&Location]) -> Result<Vec<PathBuf>, InputE
 }
 
 pub fn expand(path: &Path) -> Result<Vec<PathBuf>, InputError> {
+    match path.to_str() {
+        Some(pattern) if pattern.contains(['*', '?', '[']) && !path.exists() => matches(pattern),
+        _ => files_at(path),
+    }
+}
+
+fn matches(pattern: &str) -> Result<Vec<PathBuf>, InputError> {
+    let wrong = |why: String| InputError::Usage(format!("the pattern {pattern} {why}"));
+    let paths = glob::glob(pattern).map_err(|error| wrong(format!("is wrong: {}", error.msg)))?;
+    let mut files = Vec::new();
+    for path in paths {
+        let path = path.map_err(|error| wrong(format!("cannot be followed: {error}")))?;
+        files.extend(is_visible_file(&path).then_some(path));
+    }
+    if files.is_empty() {
+        return Err(wrong("matches no file".into()));
+    }
+    Ok(files)
+}
+
+/// Spark and Hadoop leave `_SUCCESS` beside their data, and we leave `_late.csv`.
+fn is_visible_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    !matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]) && path.is_file()
+}
+
+fn files_at(path: &Path) -> Result<Vec<PathBuf>, InputError> {
     let failed = |cause| InputError::opening(path, cause);
     if !fs::metadata(path).map_err(failed)?.is_dir() {
         return Ok(vec![path.into()]);
     }
     let mut files = Vec::new();
     for entry in fs::read_dir(path).map_err(failed)? {
-        let entry = entry.map_err(failed)?;
-        // Spark and Hadoop leave `_SUCCESS` beside their data, and we leave `_late.csv`.
-        let hidden = matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]);
-        if !hidden && entry.path().is_file() {
-            files.push(entry.path());
-        }
+        let path = entry.map_err(failed)?.path();
+        files.extend(is_visible_file(&path).then_some(path));
     }
     files.sort();
     if files.is_empty() {
@@ -139,7 +162,14 @@ impl Reader {
             _ => Box::new(bytes),
         };
         let blocks = TextBlocks::open(text).map_err(failed)?;
-        if blocks.unread().trim_ascii_start().starts_with(b"{") {
+        let start = blocks.unread().trim_ascii_start();
+        let opens_object = |text: &[u8]| text.trim_ascii_start().starts_with(b"{");
+        if start.strip_prefix(b"[").is_some_and(opens_object) {
+            return Err(InputError::Usage(format!(
+                "{name} is a JSON array; write one object to a line, as `jq -c '.[]'` does"
+            )));
+        }
+        if opens_object(start) {
             Ok(Reader::Json(JsonReader::new(blocks, name, input, layout)))
         } else {
             CsvReader::open(blocks, name, input, layout).map(Reader::Csv)

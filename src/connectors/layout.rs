@@ -2,6 +2,7 @@
 
 use fogline_operators::{Column, Schema, Type};
 
+use crate::graph::options::{DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_NANOS, HEADER};
 use crate::graph::{Preset, Table};
 use crate::spelling;
 
@@ -23,33 +24,19 @@ pub struct Layout {
 impl Layout {
     pub fn of(table: &Table) -> Result<Layout, InputError> {
         let tlc = table.preset == Some(Preset::Tlc);
-        let epoch_units = [
-            ("s", 1_000_000_000),
-            ("ms", 1_000_000),
-            ("us", 1_000),
-            ("ns", 1),
-        ];
-        let delimiters = [
-            (",", b','),
-            (";", b';'),
-            ("|", b'|'),
-            ("tab", b'\t'),
-            ("\\t", b'\t'),
-        ];
+        let options = &table.options;
         Ok(Layout {
             schema: table.schema.clone(),
             event_time: table.event_time,
             tlc,
             notation: Notation {
                 timezone: table.timezone,
-                date_order: choice(table, "date_order", &DateOrder::NAMES)?
-                    .or(tlc.then_some(DateOrder::MonthFirst)),
-                epoch_nanos: choice(table, "epoch_unit", &epoch_units)?,
-                decimal_comma: choice(table, "decimal_separator", &[(".", false), (",", true)])?,
+                date_order: (DATE_ORDER.read(options)).or(tlc.then_some(DateOrder::MonthFirst)),
+                epoch_nanos: EPOCH_NANOS.read(options),
+                decimal_comma: DECIMAL_COMMA.read(options),
             },
-            delimiter: choice(table, "delimiter", &delimiters)?,
-            headerless: choice(table, "header", &[("true", false), ("false", true)])?
-                .unwrap_or(false),
+            delimiter: DELIMITER.read(options),
+            headerless: HEADER.read(options) == Some(false),
         })
     }
 
@@ -87,10 +74,8 @@ impl Layout {
 
     /// Where `column` is among an input's `names`.
     pub fn find(&self, column: &Column, names: &[String]) -> Option<usize> {
-        self.spellings(column).find_map(|wanted| {
-            let exact = names.iter().position(|name| name == wanted);
-            exact.or_else(|| names.iter().position(|name| same_name(name, wanted)))
-        })
+        self.spellings(column)
+            .find_map(|wanted| position(wanted, names))
     }
 
     /// Where each column is among the `names` of the file `source`.
@@ -123,38 +108,17 @@ impl Layout {
     }
 }
 
+/// Where `wanted` is among `names`: as it is spelt, or else in another letter case.
+pub fn position(wanted: &str, names: &[impl AsRef<str>]) -> Option<usize> {
+    let names = || names.iter().map(AsRef::as_ref);
+    let exact = names().position(|name| name == wanted);
+    exact.or_else(|| names().position(|name| same_name(name, wanted)))
+}
+
 fn same_name(a: &str, b: &str) -> bool {
     if a.is_ascii() && b.is_ascii() {
         a.eq_ignore_ascii_case(b)
     } else {
         a.to_lowercase() == b.to_lowercase()
-    }
-}
-
-/// The meaning of the table's option `key`, if it is given.
-fn choice<T: Copy>(
-    table: &Table,
-    key: &str,
-    choices: &[(&str, T)],
-) -> Result<Option<T>, InputError> {
-    let Some(given) = table.options.get(key) else {
-        return Ok(None);
-    };
-    match choices
-        .iter()
-        .find(|(word, _)| word.eq_ignore_ascii_case(given))
-    {
-        Some(&(_, meaning)) => Ok(Some(meaning)),
-        None => {
-            let words: Vec<_> = choices
-                .iter()
-                .map(|(word, _)| format!("'{word}'"))
-                .collect();
-            Err(InputError::Usage(format!(
-                "table `{}`: {key} cannot be '{given}'; use one of {}",
-                table.name,
-                words.join(" ")
-            )))
-        }
     }
 }

@@ -24,6 +24,20 @@ pub fn read_lookups(
         .collect()
 }
 
+/// For a role that takes no other inputs.
+pub fn read_only_lookups(
+    job: &Job,
+    inputs: &[InputSpec],
+) -> Result<BTreeMap<String, Batch>, InputError> {
+    match options::by_table(job, TableKind::Stream, inputs)?.first() {
+        Some((stream, _)) => Err(InputError::Usage(format!(
+            "table `{}` is a stream: give its --input to an edge",
+            stream.name
+        ))),
+        None => read_lookups(job, inputs),
+    }
+}
+
 fn read(table: &Table, locations: &[&Location]) -> Result<Batch, InputError> {
     let paths = files::list(&table.name, locations)?;
     let mut source = Files::open(&paths, &Layout::of(table)?)?;

@@ -4,6 +4,7 @@
 //! (several files, then a sort), a `Timeline` releases their rows at the right pace, and
 //! [`Intake`] decides which of them count.
 
+mod background;
 pub mod csv;
 mod error;
 mod files;
@@ -11,6 +12,7 @@ mod intake;
 mod json;
 mod layout;
 mod lookups;
+mod mqtt;
 mod options;
 mod pacer;
 mod parquet;
@@ -18,6 +20,7 @@ mod pull;
 mod replay;
 mod rows;
 mod shard;
+pub mod sinks;
 mod sort;
 mod source;
 mod text_blocks;
@@ -29,7 +32,8 @@ mod wall_clock;
 pub use error::InputError;
 pub use files::column_names;
 pub use intake::{Accepted, Intake, IntakeOptions, Next};
-pub use lookups::read_lookups;
+pub use lookups::{read_lookups, read_only_lookups};
+pub use mqtt::{MqttAccess, Receipt};
 pub use options::{InputSpec, Location, Order, Speed};
 pub use replay::{Replay, ReplayOptions};
 pub use shard::Shard;

@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::graph::{Job, Table, TableKind};
+use crate::graph::{Job, MqttUrl, Table, TableKind};
 use crate::spelling;
 
-use super::InputError;
+use super::{InputError, files};
 
 /// `TABLE=FILE` or `TABLE=ENDPOINT`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,10 +18,16 @@ pub struct InputSpec {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
-    /// A file, or a folder of files.
+    /// A file, a folder of files, or a pattern such as `2023-*.csv`.
     Path(PathBuf),
     /// Where to bind a ZeroMQ PULL socket.
     Endpoint(String),
+    /// A ZeroMQ PUB socket as `HOST:PORT`, and the prefix to subscribe to.
+    Sub {
+        address: String,
+        prefix: String,
+    },
+    Mqtt(MqttUrl),
 }
 
 impl InputSpec {
@@ -29,14 +35,16 @@ impl InputSpec {
         !matches!(self.location, Location::Path(_))
     }
 
-    pub fn check_exists(&self) -> Result<(), InputError> {
+    /// None for a live input.
+    pub fn files(&self) -> Result<Vec<PathBuf>, InputError> {
         match &self.location {
-            Location::Path(path) => path
-                .metadata()
-                .map(drop)
-                .map_err(|cause| InputError::opening(path, cause)),
-            _ => Ok(()),
+            Location::Path(path) => files::expand(path),
+            _ => Ok(Vec::new()),
         }
+    }
+
+    pub fn check_exists(&self) -> Result<(), InputError> {
+        self.files().map(drop)
     }
 
     /// Fails if an input names a table that `job` lacks.
@@ -58,7 +66,8 @@ impl InputSpec {
 
     /// False for sockets and pipes.
     pub fn can_be_read_twice(&self) -> bool {
-        matches!(&self.location, Location::Path(path) if path.is_file() || path.is_dir())
+        let are_plain = |files: Vec<PathBuf>| files.iter().all(|path| path.is_file());
+        !self.is_live() && self.files().is_ok_and(are_plain)
     }
 
     pub fn feeds(&self, table: &Table) -> bool {
@@ -97,9 +106,17 @@ impl FromStr for InputSpec {
         let location = match place.split_once("://") {
             None => Location::Path(place.into()),
             Some(("tcp" | "ipc", _)) => Location::Endpoint(place.into()),
+            Some(("mqtt" | "mqtts", _)) => Location::Mqtt(place.parse()?),
+            Some(("sub", rest)) => {
+                let (address, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+                Location::Sub {
+                    address: address.into(),
+                    prefix: prefix.into(),
+                }
+            }
             Some((scheme, _)) => {
                 return Err(format!(
-                    "`{scheme}://` inputs are not supported; give a file, a folder or a tcp:// endpoint"
+                    "`{scheme}://` inputs are not supported; give files, tcp://, sub://, mqtt:// or mqtts://"
                 ));
             }
         };
@@ -112,9 +129,17 @@ impl FromStr for InputSpec {
 
 impl fmt::Display for InputSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.location {
-            Location::Path(path) => write!(f, "{}={}", self.table, path.display()),
-            Location::Endpoint(endpoint) => write!(f, "{}={endpoint}", self.table),
+        write!(f, "{}={}", self.table, self.location)
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Location::Path(path) => path.display().fmt(f),
+            Location::Endpoint(endpoint) => endpoint.fmt(f),
+            Location::Sub { address, prefix } => write!(f, "sub://{address}/{prefix}"),
+            Location::Mqtt(url) => url.fmt(f),
         }
     }
 }

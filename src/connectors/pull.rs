@@ -1,22 +1,24 @@
-//! JSON messages from a ZeroMQ PULL socket.
+//! JSON messages from a ZeroMQ PULL or SUB socket.
 
 use std::time::{Duration, Instant};
 
-use crate::transport::{Pull, Security, TransportError};
+use bytes::Bytes;
+
+use crate::transport::{Pull, Security, Sub, TransportError};
 
 use super::InputError;
 use super::json::Decoder;
 use super::layout::Layout;
 use super::rows::Origin;
-use super::source::{BATCH_ROWS, Chunk, Source};
+use super::source::{BATCH_BYTES, BATCH_ROWS, Chunk, GATHER, Source};
 use super::values::RowsBuilder;
 
-/// How long messages are gathered into one chunk: each chunk costs a disk sync downstream.
-const GATHER: Duration = Duration::from_millis(25);
-const GATHER_BYTES: usize = 4 << 20;
+/// Waits about as long as it is told for a message.
+type Receive = Box<dyn FnMut(Duration) -> Option<Bytes> + Send>;
 
 pub struct PullSource {
-    socket: Pull,
+    receive: Receive,
+    endpoint: String,
     layout: Layout,
     decoder: Decoder,
     lines_read: u64,
@@ -25,17 +27,43 @@ pub struct PullSource {
 impl PullSource {
     pub fn bind(endpoint: &str, security: &Security, layout: &Layout) -> Result<Self, InputError> {
         let socket = Pull::bind(endpoint, security)?;
-        Ok(PullSource {
-            socket,
+        let endpoint = socket.endpoint();
+        Ok(Self::new(
+            Box::new(move |patience| socket.recv_timeout(patience)),
+            endpoint,
+            layout,
+        ))
+    }
+
+    pub fn sub(
+        address: &str,
+        prefix: &str,
+        security: &Security,
+        layout: &Layout,
+    ) -> Result<Self, InputError> {
+        let mut socket = Sub::connect(&format!("tcp://{address}"), prefix, security)?;
+        let receive = move |patience| {
+            // Many publishers put the topic ahead of the object, in the same frame.
+            let message = socket.recv_timeout(patience)?;
+            Some(message.slice(memchr::memchr(b'{', &message).unwrap_or(0)..))
+        };
+        let name = format!("sub://{address}/{prefix}");
+        Ok(Self::new(Box::new(receive), name, layout))
+    }
+
+    fn new(receive: Receive, endpoint: String, layout: &Layout) -> Self {
+        PullSource {
+            receive,
+            endpoint,
             layout: layout.clone(),
             decoder: Decoder::default(),
             lines_read: 0,
-        })
+        }
     }
 
     /// With the port that the system chose, if it was given port 0.
     pub fn endpoint(&self) -> String {
-        self.socket.endpoint()
+        self.endpoint.clone()
     }
 }
 
@@ -48,9 +76,9 @@ impl Source for PullSource {
         };
         let (start, mut bytes) = (Instant::now(), 0);
         while rows.seen() < BATCH_ROWS
-            && bytes < GATHER_BYTES
+            && bytes < BATCH_BYTES
             && let Some(patience) = GATHER.checked_sub(start.elapsed())
-            && let Some(message) = self.socket.recv_timeout(patience)
+            && let Some(message) = (self.receive)(patience)
         {
             bytes += message.len();
             self.decoder

@@ -9,6 +9,8 @@ use arrow_select::filter::FilterBuilder;
 use fogline_operators::Batch;
 use serde::{Deserialize, Serialize};
 
+use super::source::{BATCH_BYTES, BATCH_ROWS};
+
 /// A line of one of a table's inputs. Origins rise in reading order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Origin(i64);
@@ -99,6 +101,25 @@ impl Rows {
             .iter()
             .map(|column| column.get_array_memory_size())
             .sum()
+    }
+
+    /// How many of the first rows make one batch. One does, however large it is.
+    pub fn batch_len(&self) -> usize {
+        let bytes = |rows: usize| -> usize {
+            let column = |column: &ArrayRef| match column.as_string_opt::<i32>() {
+                Some(texts) => {
+                    let offsets = texts.value_offsets();
+                    (offsets[rows] - offsets[0]) as usize + rows * size_of::<i32>()
+                }
+                None => rows * column.data_type().primitive_width().unwrap_or(1),
+            };
+            self.0.columns().iter().map(column).sum()
+        };
+        let mut rows = self.len().min(BATCH_ROWS);
+        while rows > 1 && bytes(rows) > BATCH_BYTES {
+            rows /= 2;
+        }
+        rows
     }
 
     /// Removes the first `count` rows and returns them.

@@ -1,15 +1,26 @@
 //! What every kind of input has in common.
 
-use super::InputError;
+use std::time::Duration;
+
 use super::rows::{Origin, Rows};
+use super::{InputError, Receipt};
 
 /// The most rows that are handed on at once.
 pub const BATCH_ROWS: usize = 8192;
+/// The most that those take in memory, unless one row is larger.
+pub const BATCH_BYTES: usize = 4_000_000;
+/// How long messages are gathered into one chunk: each chunk costs a disk sync downstream.
+pub const GATHER: Duration = Duration::from_millis(25);
 
 pub trait Source: Send {
     /// The next chunk, or `None` at the end. A call is always brief: a source that is waiting, or
     /// has more work to do before its next row, gives an empty chunk.
     fn read(&mut self) -> Result<Option<Chunk>, InputError>;
+
+    /// For all that has been read since the last call, if its sender waits for one.
+    fn take_receipt(&mut self) -> Receipt {
+        Receipt::default()
+    }
 }
 
 #[derive(Debug, Default)]

@@ -9,8 +9,8 @@ use super::layout::Layout;
 use super::pacer::Pacer;
 use super::rows::Rows;
 use super::sort::{Presorted, RUN_BYTES, Sorter};
-use super::source::{BATCH_ROWS, Chunk, Source};
-use super::{InputError, Order, Speed};
+use super::source::{Chunk, Source};
+use super::{InputError, Order, Receipt, Speed};
 
 /// Paced rows leave in one batch for each tick.
 const TICK: Duration = Duration::from_millis(25);
@@ -130,7 +130,7 @@ impl Timeline {
                 chunk = self.read(self.turn)?.unwrap_or_default();
             }
             let waiting = &mut self.tracks[self.turn].waiting;
-            chunk.rows = waiting.take_front(waiting.len().min(BATCH_ROWS));
+            chunk.rows = waiting.take_front(waiting.batch_len());
             return Ok(Event::Chunk(self.turn, chunk));
         }
         // The earliest row is only known once every stored track has shown its next.
@@ -143,6 +143,15 @@ impl Timeline {
                 .read(index)?
                 .map_or(Event::Ended(index), |chunk| Event::Chunk(index, chunk))),
             None => Ok(self.release()),
+        }
+    }
+
+    /// For the rows that a track has released. It comes with the last rows of each read.
+    pub fn take_receipt(&mut self, index: usize) -> Receipt {
+        let track = &mut self.tracks[index];
+        match &mut track.source {
+            Some(source) if track.waiting.is_empty() => source.take_receipt(),
+            _ => Receipt::default(),
         }
     }
 
@@ -179,7 +188,7 @@ impl Timeline {
 
         let elapsed = self.start.elapsed();
         let into_tick = Duration::from_nanos((elapsed.as_nanos() % TICK.as_nanos()) as u64);
-        let mut count = track.waiting.len().min(BATCH_ROWS);
+        let mut count = track.waiting.batch_len();
         if let (Some(pacer), Some(times)) = (&mut self.pacer, track.times()) {
             count = pacer.release(&times[..count], elapsed - into_tick);
         }

@@ -7,13 +7,16 @@ mod grep;
 mod job;
 mod lane;
 mod min_cut;
+mod mqtt_url;
 mod node;
 mod op_set;
+pub mod options;
 mod plan;
 mod prune;
 mod pushdown;
 #[cfg(test)]
 pub(crate) mod shapes;
+mod sink;
 mod stable_hash;
 mod table;
 
@@ -24,8 +27,10 @@ pub use grep::{Grep, GrepOp, GrepRole};
 pub use job::Job;
 pub use lane::{Lane, LaneId};
 pub use min_cut::min_cut;
+pub use mqtt_url::MqttUrl;
 pub use node::{Node, Step};
 pub use op_set::{OpId, OpSet};
 pub use plan::Plan;
+pub use sink::{Destination, FileFormat, Sink};
 use stable_hash::stable_hash;
 pub use table::{Preset, Query, Table, TableKey, TableKind};

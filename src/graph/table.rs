@@ -6,6 +6,8 @@ use std::time::Duration;
 use chrono_tz::Tz;
 use fogline_operators::Schema;
 
+use super::Sink;
+
 /// Names a table on the wire and in the spool.
 ///
 /// It is a stable hash of the table's name, columns and event time, so spooled batches stay
@@ -51,4 +53,6 @@ pub struct Query {
     pub schema: Schema,
     /// The `WITH` keys of a declared target, in lower case.
     pub options: BTreeMap<String, String>,
+    /// What those options mean.
+    pub sink: Sink,
 }

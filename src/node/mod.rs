@@ -7,3 +7,5 @@ pub mod fog;
 pub mod host;
 mod process;
 mod upstream;
+
+pub use process::StopSignals;

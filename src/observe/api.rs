@@ -1,5 +1,6 @@
 //! The routes, and how each becomes a question for the node.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::extract::rejection::JsonRejection;
@@ -9,6 +10,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -17,12 +19,16 @@ use super::API_VERSION;
 use super::guard::Guard;
 use super::metrics::{self, Report};
 use super::refusal::Refusal;
+use crate::protocol::cloud::MAX_LOOKUP_BYTES;
+use crate::protocol::job_change::{JobChange, Submission};
 use crate::protocol::status::{CloudStatus, Command, CommandError};
 use crate::scheduler::{Pin, Policy};
 use crate::units::{ByteRate, UnitError};
 
 const HEALTH_PATH: &str = "/healthz";
 const MAX_BODY_BYTES: usize = 64_000;
+/// Room for the largest job with its lookup tables, which base64 makes a third longer.
+const MAX_JOB_BODY_BYTES: usize = MAX_LOOKUP_BYTES * 3 / 2;
 /// A node that takes longer than this has also lost its links.
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 
@@ -30,6 +36,10 @@ const ANSWER_TIME: Duration = Duration::from_secs(5);
 pub enum Request {
     Status(oneshot::Sender<CloudStatus>),
     Command(Command, oneshot::Sender<Result<(), CommandError>>),
+    /// For the running job's text.
+    Job(oneshot::Sender<String>),
+    /// Accepted only once the change is in a saved checkpoint.
+    Change(JobChange, oneshot::Sender<Result<(), CommandError>>),
 }
 
 impl From<oneshot::Sender<CloudStatus>> for Request {
@@ -58,6 +68,24 @@ pub(super) struct PolicyBody {
     pub policy: Policy,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SubmitBody {
+    pub sql: String,
+    pub file_name: Option<String>,
+    #[serde(default)]
+    pub reset: Vec<String>,
+    /// Encoded rows in base64, by table.
+    #[serde(default)]
+    pub lookups: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CancelBody {
+    pub query: String,
+}
+
 #[derive(Serialize)]
 struct StatusBody<S> {
     version: u32,
@@ -74,6 +102,12 @@ pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
     reports::<CloudStatus, _>()
         .route("/api/v1/fogs/{fog}/pin", post(pin))
         .route("/api/v1/edges/{edge}/forget", post(forget))
+        .route("/api/v1/job", get(job))
+        .route(
+            "/api/v1/job/submit",
+            post(submit).layer(DefaultBodyLimit::max(MAX_JOB_BODY_BYTES)),
+        )
+        .route("/api/v1/job/cancel", post(cancel))
         .route("/api/v1/budget", post(budget))
         .route("/api/v1/policy", post(policy))
         .with_state(requests)
@@ -154,13 +188,53 @@ async fn policy(cloud: Cloud, body: Body<PolicyBody>) -> Outcome {
     order(cloud, Command::Policy(body?.policy)).await
 }
 
+async fn job(cloud: Cloud) -> Outcome {
+    let sql = ask(&cloud, Request::Job).await?;
+    Ok(Json(json!({ "version": API_VERSION, "sql": sql })))
+}
+
+async fn submit(cloud: Cloud, body: Body<SubmitBody>) -> Outcome {
+    let Json(body) = body?;
+    let decode = |(table, rows): (String, String)| match BASE64_STANDARD.decode(rows) {
+        Ok(rows) => Ok((table, rows.into())),
+        Err(error) => {
+            let message = format!("the rows of `{table}` are not base64: {error}");
+            Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, message))
+        }
+    };
+    let lookups = body.lookups.into_iter().map(decode);
+    let submission = Submission {
+        file_name: body.file_name.unwrap_or_else(|| "sql".into()),
+        sql: body.sql,
+        lookups: lookups.collect::<Result<_, _>>()?,
+        resets: body.reset,
+    };
+    change(cloud, JobChange::Submit(submission)).await
+}
+
+async fn cancel(cloud: Cloud, body: Body<CancelBody>) -> Outcome {
+    let query = body?.0.query;
+    change(cloud, JobChange::Cancel { query }).await
+}
+
+async fn change(cloud: Cloud, change: JobChange) -> Outcome {
+    let unsaved = "the change is not saved yet, and takes effect when it is; the cloud's log \
+                   tells whether a sink or the disk holds it up";
+    let answer = ask(&cloud, |reply| Request::Change(change, reply)).await;
+    verdict(answer.map_err(|silence| Refusal::new(silence.status, unsaved))?)
+}
+
 fn rate(text: &str) -> Result<ByteRate, Refusal> {
     let invalid = |e: UnitError| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, e.to_string());
     text.parse().map_err(invalid)
 }
 
 async fn order(cloud: Cloud, command: Command) -> Outcome {
-    match ask(&cloud, |reply| Request::Command(command, reply)).await? {
+    verdict(ask(&cloud, |reply| Request::Command(command, reply)).await?)
+}
+
+fn verdict(answer: Result<(), CommandError>) -> Outcome {
+    match answer {
         Ok(()) => Ok(Json(json!({ "version": API_VERSION }))),
         Err(CommandError::Unknown(reason)) => Err(Refusal::new(StatusCode::NOT_FOUND, reason)),
         Err(CommandError::Refused(reason)) => Err(Refusal::new(StatusCode::CONFLICT, reason)),

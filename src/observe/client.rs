@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 use ureq::http::{self, Method, StatusCode, header};
 
-use super::api::{BudgetBody, PinBody, PolicyBody};
+use super::api::{BudgetBody, CancelBody, PinBody, PolicyBody, SubmitBody};
 use super::{API_VERSION, Token};
+use crate::protocol::job_change::JobChange;
 use crate::protocol::status::{CloudStatus, Command};
 use crate::units::ByteRate;
 
@@ -87,6 +89,29 @@ impl Client {
                 self.post("budget", BudgetBody { max, min })
             }
             Command::Policy(policy) => self.post("policy", PolicyBody { policy }),
+        }
+    }
+
+    /// The text of the running job.
+    pub fn job(&self) -> Result<String, ClientError> {
+        let body = self.call(Method::GET, "job", String::new())?;
+        let sql = body["sql"].as_str().map(str::to_owned);
+        sql.ok_or_else(|| self.stranger("its job has no text"))
+    }
+
+    pub fn change(&self, change: JobChange) -> Result<(), ClientError> {
+        match change {
+            JobChange::Cancel { query } => self.post("job/cancel", CancelBody { query }),
+            JobChange::Submit(submission) => {
+                let encode = |(table, rows)| (table, BASE64_STANDARD.encode(rows));
+                let body = SubmitBody {
+                    sql: submission.sql,
+                    file_name: Some(submission.file_name),
+                    reset: submission.resets,
+                    lookups: submission.lookups.into_iter().map(encode).collect(),
+                };
+                self.post("job/submit", body)
+            }
         }
     }
 

@@ -57,6 +57,7 @@ async fn cloud(token: Option<&str>) -> (SocketAddr, mpsc::UnboundedReceiver<Comm
                     accept.send(command).unwrap();
                     drop(reply.send(Ok(())));
                 }
+                Request::Job(_) | Request::Change(..) => unreachable!("no test here has a job"),
             }
         }
     });

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::columns;
 use super::message::JobText;
 use crate::engine::Lookups;
-use crate::graph::Job;
+use crate::graph::{Job, TableKind};
 use crate::sql;
 
 #[derive(Clone)]
@@ -16,27 +18,35 @@ pub struct LoadedJob {
 
 impl LoadedJob {
     pub fn to_text(&self) -> JobText {
-        let encode = |(name, rows): (&String, _)| (name.clone(), columns::encode(rows).into());
         JobText {
             sql: self.job.sql().to_owned(),
-            lookups: self.lookups.iter().map(encode).collect(),
+            lookups: encode_lookups(&self.lookups),
         }
     }
 
     pub fn from_text(text: &JobText) -> Result<Self, String> {
         let job =
             sql::compile(&text.sql).map_err(|error| format!("its SQL is refused: {error}"))?;
-        let mut lookups = Lookups::new();
-        for (name, bytes) in &text.lookups {
-            let table = job.tables().iter().find(|table| &table.name == name);
-            let table = table.ok_or_else(|| format!("it has no table `{name}`"))?;
-            let rows = columns::decode(bytes, &table.schema)
-                .map_err(|error| format!("its table `{name}` is damaged: {error}"))?;
-            lookups.insert(name.clone(), rows);
-        }
         Ok(LoadedJob {
+            lookups: decode_lookups(&job, &text.lookups)?,
             job: Arc::new(job),
-            lookups,
         })
     }
+}
+
+pub fn encode_lookups(lookups: &Lookups) -> Vec<(String, Bytes)> {
+    let encode = |(name, rows): (&String, _)| (name.clone(), columns::encode(rows).into());
+    lookups.iter().map(encode).collect()
+}
+
+pub fn decode_lookups(job: &Job, encoded: &[(String, Bytes)]) -> Result<Lookups, String> {
+    let decode = |(name, bytes): &(String, Bytes)| {
+        let mut tables = job.tables().iter();
+        let table = tables.find(|table| &table.name == name && table.kind == TableKind::Lookup);
+        let table = table.ok_or_else(|| format!("it has no lookup table `{name}`"))?;
+        let rows = columns::decode(bytes, &table.schema)
+            .map_err(|error| format!("its table `{name}` is damaged: {error}"))?;
+        Ok((name.clone(), rows))
+    };
+    encoded.iter().map(decode).collect()
 }

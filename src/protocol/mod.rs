@@ -10,6 +10,7 @@ pub mod encoding;
 pub mod fog;
 pub mod frame;
 pub mod half;
+pub mod job_change;
 pub mod link;
 pub mod loaded_job;
 pub mod message;

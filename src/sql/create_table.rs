@@ -12,7 +12,7 @@ use super::names::{first_repeat, same, simple, start};
 use super::options::{self, Options};
 use super::types::column_type;
 use super::{Result, SqlError, limits};
-use crate::graph::{Preset, Query, Table, TableKind, table_key};
+use crate::graph::{Preset, Query, Sink, Table, TableKind, table_key};
 use crate::spelling::nearest;
 
 pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
@@ -56,11 +56,15 @@ pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
 }
 
 pub(super) fn target(create: &CreateTable, at: Location) -> Result<Query> {
+    let name = simple(&create.name)?.value.clone();
+    let schema = schema(create, at)?;
+    let options =
+        Options::read(&create.table_options, options::TARGET, at)?.texts(options::TARGET)?;
     Ok(Query {
-        name: simple(&create.name)?.value.clone(),
-        schema: schema(create, at)?,
-        options: Options::read(&create.table_options, options::TARGET, at)?
-            .texts(options::TARGET)?,
+        name,
+        schema,
+        sink: Sink::of(&options).map_err(|mistake| SqlError::new(mistake, at))?,
+        options,
     })
 }
 

@@ -11,7 +11,7 @@ use super::names::{first_repeat, same, simple};
 use super::planner::{Declared, Planner};
 use super::select::Outputs;
 use super::{Result, SqlError};
-use crate::graph::Query;
+use crate::graph::{Query, Sink};
 
 const MAX_NAME_BYTES: usize = 100;
 
@@ -88,6 +88,7 @@ fn undeclared(name: &Ident, outputs: &Outputs) -> Result<Query> {
         name: name.value.clone(),
         schema: Schema::new(columns.collect()),
         options: BTreeMap::new(),
+        sink: Sink::default(),
     })
 }
 

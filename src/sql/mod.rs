@@ -5,6 +5,7 @@
 
 mod bind;
 mod create_table;
+mod edit;
 mod error;
 mod from;
 mod group;
@@ -23,6 +24,7 @@ mod tail;
 mod types;
 mod window;
 
+pub use edit::{merge, remove_query};
 pub use error::SqlError;
 pub use limits::MAX_JOB_BYTES;
 

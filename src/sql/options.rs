@@ -9,6 +9,10 @@ use super::error::quoted;
 use super::interval::constant_text;
 use super::names::{same, simple, start};
 use super::{Result, SqlError};
+use crate::graph::options::{
+    CONNECTOR, Choice, DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_NANOS, FORMAT, HEADER,
+    SPREADSHEET_SAFE,
+};
 
 /// A key and the values that it may have. An empty list allows any text.
 type Known = (&'static str, &'static [&'static str]);
@@ -25,15 +29,24 @@ pub(super) const TABLE: &[Known] = &[
 
 /// The keys of an input that are passed on to the connectors.
 pub(super) const INPUT: &[Known] = &[
-    ("date_order", &["dmy", "mdy"]),
-    ("decimal_separator", &[".", ","]),
-    ("delimiter", &[",", ";", "|", "tab", "\\t"]),
-    ("epoch_unit", &["s", "ms", "us", "ns"]),
-    ("header", &["true", "false"]),
+    known(DATE_ORDER),
+    known(DECIMAL_COMMA),
+    known(DELIMITER),
+    known(EPOCH_NANOS),
+    known(HEADER),
 ];
 
 /// The keys of an `INSERT` target.
-pub(super) const TARGET: &[Known] = &[("connector", &["file"]), ("format", &["csv"])];
+pub(super) const TARGET: &[Known] = &[
+    known(CONNECTOR),
+    known(FORMAT),
+    known(SPREADSHEET_SAFE),
+    ("url", &[]),
+];
+
+const fn known<T>(choice: Choice<T>) -> Known {
+    (choice.key, choice.words)
+}
 
 /// A table's options, all of them known and none repeated.
 pub(super) struct Options<'a> {

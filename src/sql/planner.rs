@@ -39,16 +39,7 @@ pub(super) fn plan(text: &str, statements: Vec<(Location, Statement)>) -> Result
             Statement::CreateTable(create) => planner.create_table(create, &targets, at)?,
             Statement::CreateView(create) => planner.create_view(create, at)?,
             Statement::Insert(insert) => planner.insert(insert, at)?,
-            Statement::Query(_) => {
-                return Err(SqlError::new("this query's results have nowhere to go", at)
-                    .help("put `INSERT INTO name` in front of it"));
-            }
-            other => {
-                return Err(
-                    SqlError::unsupported(format!("the statement {}", quoted(other)), at)
-                        .help("a job consists of `CREATE TABLE`, `CREATE VIEW` and `INSERT INTO`"),
-                );
-            }
+            other => return Err(refuse_statement(other, at)),
         }
         limits::check(
             planner.plan.operators() + planner.declared.len(),
@@ -65,7 +56,16 @@ pub(super) fn plan(text: &str, statements: Vec<(Location, Statement)>) -> Result
     ))
 }
 
-fn insert_target(statement: &Statement) -> Option<&Ident> {
+pub(super) fn refuse_statement(statement: &Statement, at: Location) -> SqlError {
+    match statement {
+        Statement::Query(_) => SqlError::new("this query's results have nowhere to go", at)
+            .help("put `INSERT INTO name` in front of it"),
+        other => SqlError::unsupported(format!("the statement {}", quoted(other)), at)
+            .help("a job consists of `CREATE TABLE`, `CREATE VIEW` and `INSERT INTO`"),
+    }
+}
+
+pub(super) fn insert_target(statement: &Statement) -> Option<&Ident> {
     let Statement::Insert(insert) = statement else {
         return None;
     };

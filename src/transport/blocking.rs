@@ -1,4 +1,4 @@
-//! PUSH and PULL for code that runs on an ordinary thread. Each has an I/O thread of its own.
+//! PUSH, PULL and SUB for code that runs on an ordinary thread. Each has an I/O thread of its own.
 
 use std::time::Duration;
 
@@ -47,6 +47,37 @@ impl Pull {
             let frames: Vec<Bytes> = message.iter().collect();
             frames.join(&b'\n').into()
         }))
+    }
+}
+
+/// Takes messages from one PUB socket, which need not be up yet.
+pub struct Sub {
+    incoming: mpsc::Receiver<Bytes>,
+    _carrier: Task,
+    context: Context,
+}
+
+impl Sub {
+    pub fn connect(
+        endpoint: &str,
+        prefix: &str,
+        security: &Security,
+    ) -> Result<Self, TransportError> {
+        let route = Route::new(SocketType::Sub, limits::input(), endpoint, security)?;
+        let context = Context::new();
+        let (received, incoming) = mpsc::channel(32);
+        let subscription = route.subscribe(prefix.to_owned().into(), received);
+        Ok(Self {
+            incoming,
+            _carrier: Task(context.handle().spawn(subscription)),
+            context,
+        })
+    }
+
+    /// The last frame of a message: any before it are its topic.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Bytes> {
+        let wait = async { tokio::time::timeout(timeout, self.incoming.recv()).await };
+        self.context.handle().block_on(wait).ok()?
     }
 }
 

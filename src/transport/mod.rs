@@ -10,15 +10,17 @@ mod gate;
 pub mod keys;
 mod limits;
 mod listener;
+mod outlets;
 mod route;
 mod security;
 mod task;
 #[cfg(test)]
 mod tests;
 
-pub use blocking::{Pull, Push};
+pub use blocking::{Pull, Push, Sub};
 pub use dialer::{DialEvent, Dialer};
 pub use error::TransportError;
 pub use limits::{MAX_FRAME_BYTES, MAX_INPUT_BYTES, MAX_PEERS};
 pub use listener::{Event, Listener};
+pub use outlets::{PubOutlet, PushOutlet};
 pub use security::Security;

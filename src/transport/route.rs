@@ -12,6 +12,7 @@ use super::keys::PublicKey;
 use super::limits::{FIRST_RETRY, KEY_CHECK_INTERVAL, LONGEST_RETRY};
 use super::{DialEvent, Security, TransportError};
 
+#[derive(Clone)]
 pub(super) struct Route {
     kind: SocketType,
     options: Options,
@@ -60,6 +61,30 @@ impl Route {
                 let endpoint = &self.endpoint;
                 tracing::warn!("lost {endpoint}, and any messages on their way; reconnecting");
             }
+            sleep(FIRST_RETRY).await;
+        }
+    }
+
+    /// Passes on the last frame of each message that starts with `prefix`, for ever.
+    pub async fn subscribe(self, prefix: Bytes, to: Sender<Bytes>) {
+        loop {
+            let connection = self.connect().await;
+            let socket = connection.socket.clone();
+            let receive = async {
+                socket.subscribe(prefix.clone()).await.ok()?;
+                while let Ok(message) = socket.recv().await {
+                    to.send(message.iter().last().unwrap_or_default())
+                        .await
+                        .ok()?;
+                }
+                Some(())
+            };
+            tokio::select! {
+                biased;
+                _ = receive => {}
+                () = self.receive_until_end(connection, None) => {}
+            }
+            tracing::warn!("lost {}; reconnecting", self.endpoint);
             sleep(FIRST_RETRY).await;
         }
     }

@@ -3,6 +3,7 @@
 //! `FOGLINE_SIM_SEEDS=10000` runs more seeds, and `FOGLINE_SIM_SEED=7` replays one.
 
 mod chaos;
+mod live_changes;
 mod network;
 mod nodes;
 mod scenarios;

@@ -4,16 +4,19 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use fogline::node::cloud::archive::{Archive, Consignment};
+use fogline::node::cloud::results::Results;
 use fogline::node::edge::station::{Station, StationError};
+use fogline::protocol::checkpoint::Checkpoint;
 use fogline::protocol::cloud::{Cloud, CloudConfig};
 use fogline::protocol::edge::EdgeConfig;
 use fogline::protocol::fog::{Fog, FogConfig};
 use fogline::protocol::frame::Reason;
 use fogline::protocol::half::Stopwatch;
+use fogline::protocol::job_change::JobChange;
 use fogline::protocol::link::DialEffect;
+use fogline::protocol::loaded_job::LoadedJob;
 use fogline::scheduler::Capacity;
 use fogline::store::{MemoryDisk, StoreError};
-use fogline_operators::Batch;
 
 use crate::network::{Network, Node};
 use crate::workload::{JOB, Script};
@@ -174,8 +177,23 @@ impl FogHost {
 pub struct RunningCloud {
     pub cloud: Cloud,
     archive: Archive<MemoryDisk>,
-    results: Vec<(usize, Batch)>,
+    results: Results,
     saving: bool,
+}
+
+impl RunningCloud {
+    pub fn change_job(&mut self, now: Duration, change: &JobChange) {
+        let revision = change.revise(self.cloud.loaded_job()).unwrap();
+        collect(&mut self.cloud, &mut self.results, now);
+        self.cloud.change_job(now, revision.loaded).unwrap();
+        self.results.start_afresh(revision.fresh);
+    }
+}
+
+fn collect(cloud: &mut Cloud, results: &mut Results, now: Duration) {
+    for (query, batch) in cloud.take_results(now) {
+        results.add(&cloud.loaded_job().job.queries()[query], batch);
+    }
 }
 
 pub struct CloudHost {
@@ -191,11 +209,13 @@ pub struct CloudHost {
 impl CloudHost {
     pub fn boot(&mut self, now: Duration) -> Result<(), StoreError> {
         let (archive, saved) = Archive::open(self.disk.clone(), self.out.clone())?;
-        let cloud = Cloud::new(now, self.config.clone(), JOB.clone(), saved).unwrap();
+        let stored = |saved: &Checkpoint| LoadedJob::from_text(&saved.job).unwrap();
+        let job = saved.as_ref().map_or_else(|| JOB.clone(), stored);
+        let cloud = Cloud::new(now, self.config.clone(), job, saved).unwrap();
         self.running = Some(RunningCloud {
             cloud,
             archive,
-            results: Vec::new(),
+            results: Results::default(),
             saving: false,
         });
         Ok(())
@@ -227,13 +247,13 @@ impl CloudHost {
             *saving = false;
         }
         cloud.tick(now, self.clock + now.as_micros() as i64);
-        results.extend(cloud.take_results(now));
+        collect(cloud, results, now);
         if let Some(checkpoint) = cloud.take_checkpoint(now) {
             archive.stage(Consignment {
-                job: JOB.job.clone(),
+                job: cloud.loaded_job().job.clone(),
                 checkpoint,
                 results: std::mem::take(results),
-            });
+            })?;
             *saving = true;
         }
         for (peer, frame) in cloud.take_frames(now, !self.sink_stalled) {

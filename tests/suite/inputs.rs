@@ -4,60 +4,15 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::path::Path;
-use std::process::{Command, Output, Stdio};
+use std::process::Stdio;
 
-use tempfile::TempDir;
-
-use crate::support::{answers, shared};
+use crate::support::shared;
+use crate::support::workspace::Workspace;
 
 const READINGS: &str = "
     CREATE TABLE readings (time TIMESTAMP, value INT) WITH (event_time = 'time', max_delay = '1 minute');
     INSERT INTO hourly SELECT window_start, sum(value) AS total
     FROM TUMBLE(readings, time, INTERVAL '1' HOUR) GROUP BY window_start;";
-
-/// A folder with a job in it.
-struct Workspace(TempDir);
-
-impl Workspace {
-    fn new(job: &str) -> Self {
-        let workspace = Workspace(tempfile::tempdir().unwrap());
-        workspace.write("job.sql", job);
-        workspace
-    }
-
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), contents).unwrap();
-    }
-
-    fn fogline(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fogline"));
-        command.current_dir(self.0.path()).args(args);
-        command
-    }
-
-    fn run(&self, input: &str, more: &[&str]) -> Output {
-        self.fogline(&["run", "job.sql", "--input", input])
-            .args(more)
-            .output()
-            .unwrap()
-    }
-
-    fn printed(&self, input: &str, more: &[&str]) -> String {
-        let output = self.run(input, more);
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    /// Without the header; none if there is no such file.
-    fn rows(&self, name: &str) -> Vec<Vec<String>> {
-        let path = self.0.path().join(name);
-        if path.exists() {
-            answers::read(&path).split_off(1)
-        } else {
-            Vec::new()
-        }
-    }
-}
 
 fn trips_job(columns: &str) -> String {
     format!(

@@ -3,23 +3,39 @@
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use fogline_operators::Batch;
 
 use crate::cli::Usage;
-use crate::connectors::{InputSpec, Location, csv};
-use crate::graph::{Job, Query};
+use crate::cli::stop::Stop;
+use crate::connectors::InputSpec;
+use crate::connectors::sinks::{self, Lines, NetworkSinks, ParquetWriter, SinkAccess};
+use crate::graph::{Job, Query, Sink};
 
-/// One file for each query. Rows that are to be printed wait in temporary files, so that queries
-/// do not interleave and a run that starts again has printed nothing.
+/// After this many rows, reading waits until the network sinks have caught up.
+const MAX_UNTAKEN_ROWS: usize = 100_000;
+/// How long a stopped run still waits for them.
+const STOP_WAIT: Duration = Duration::from_secs(2);
+
+enum Target {
+    Lines(Lines, File),
+    Parquet(Box<ParquetWriter<File>>),
+    Network,
+}
+
+/// Rows that are to be printed wait in temporary files, so that queries do not interleave and a
+/// run that starts again has printed nothing.
 pub struct Results<'a> {
     queries: &'a [Query],
-    files: Vec<File>,
+    targets: Vec<Target>,
     out: Option<&'a Path>,
     /// The query whose header is the last one on the screen.
     printing: Option<usize>,
-    text: Vec<u8>,
+    network: NetworkSinks,
+    untaken_rows: usize,
+    stop: &'a Stop,
 }
 
 impl<'a> Results<'a> {
@@ -27,31 +43,48 @@ impl<'a> Results<'a> {
         job: &'a Job,
         out: Option<&'a Path>,
         inputs: &[InputSpec],
+        access: &SinkAccess,
+        stop: &'a Stop,
     ) -> anyhow::Result<Self> {
-        let create = |query| match out {
-            Some(dir) => create_file(dir, query, inputs),
-            None => tempfile::tempfile().context("cannot create a temporary file for the results"),
-        };
-        let files = job.queries().iter().map(create).collect::<Result<_, _>>()?;
+        let network = NetworkSinks::default().for_job(job, access)?;
+        let targets = job.queries().iter().map(|query| target(query, out, inputs));
         Ok(Results {
             queries: job.queries(),
-            files,
+            targets: targets.collect::<Result<_, _>>()?,
             out,
             printing: None,
-            text: Vec::new(),
+            network,
+            untaken_rows: 0,
+            stop,
         })
     }
 
     pub fn write(&mut self, results: Vec<(usize, Batch)>) -> anyhow::Result<()> {
         for (index, batch) in results {
             let query = &self.queries[index];
-            self.text.clear();
-            csv::write_rows(&query.schema, &batch, &mut self.text);
-            self.files[index]
-                .write_all(&self.text)
-                .with_context(|| format!("cannot write the results of `{}`", query.name))?;
+            let written = match &mut self.targets[index] {
+                Target::Lines(lines, file) => file.write_all(&lines.rows(&batch)),
+                Target::Parquet(writer) => writer.write(&batch),
+                Target::Network => {
+                    self.network.send(query, &batch);
+                    self.untaken_rows += batch.rows();
+                    Ok(())
+                }
+            };
+            written.with_context(|| unwritable(query))?;
+            if self.untaken_rows >= MAX_UNTAKEN_ROWS {
+                self.wait_for_network()?;
+            }
         }
         Ok(())
+    }
+
+    fn wait_for_network(&mut self) -> anyhow::Result<()> {
+        self.untaken_rows = 0;
+        let start = Instant::now();
+        let give_up = || self.stop.is_requested() && start.elapsed() > STOP_WAIT;
+        let mut tickets = self.network.tickets().into_iter();
+        tickets.try_for_each(|ticket| ticket.wait(give_up))
     }
 
     /// Prints the rows that are waiting, if any are meant for the screen. The first call shows
@@ -62,7 +95,10 @@ impl<'a> Results<'a> {
         }
         let mut stdout = io::stdout().lock();
         let is_first = self.printing.is_none();
-        for (index, (query, file)) in self.queries.iter().zip(&mut self.files).enumerate() {
+        for (index, (query, target)) in self.queries.iter().zip(&mut self.targets).enumerate() {
+            let Target::Lines(lines, file) = target else {
+                continue;
+            };
             if file.stream_position()? == 0 && !is_first {
                 continue;
             }
@@ -72,7 +108,7 @@ impl<'a> Results<'a> {
                     let gap = if previous.is_some() { "\n" } else { "" };
                     writeln!(stdout, "{gap}-- {}", query.name)?;
                 }
-                stdout.write_all(&header(query))?;
+                stdout.write_all(&lines.header())?;
             }
             file.rewind()?;
             io::copy(file, &mut stdout)?;
@@ -81,33 +117,61 @@ impl<'a> Results<'a> {
         }
         stdout.flush()
     }
+
+    pub fn finish(mut self) -> anyhow::Result<()> {
+        self.publish()?;
+        for (query, target) in self.queries.iter().zip(self.targets.drain(..)) {
+            if let Target::Parquet(writer) = target {
+                writer.finish().with_context(|| unwritable(query))?;
+            }
+        }
+        self.wait_for_network()
+    }
 }
 
-fn create_file(dir: &Path, query: &Query, inputs: &[InputSpec]) -> anyhow::Result<File> {
-    let path = dir.join(format!("{}.csv", query.name));
-    if let Ok(target) = fs::canonicalize(&path) {
-        let holds_target = |input: &Path| {
-            fs::canonicalize(input)
-                .is_ok_and(|input| input == target || Some(&*input) == target.parent())
-        };
-        if inputs
-            .iter()
-            .any(|input| matches!(&input.location, Location::Path(input) if holds_target(input)))
-        {
-            return Err(Usage(format!(
-                "{} is an input, and the results would replace it; choose another --out",
-                path.display()
+fn target(query: &Query, out: Option<&Path>, inputs: &[InputSpec]) -> anyhow::Result<Target> {
+    let format = match query.sink {
+        Sink::File(format) => format,
+        Sink::Network(_) => return Ok(Target::Network),
+    };
+    let lines = Lines::new(format, &query.schema);
+    let Some(dir) = out else {
+        let needs_out = || {
+            Usage(format!(
+                "`{}` is Parquet, so it needs --out DIR",
+                query.name
             ))
-            .into());
-        }
-    }
-    let created =
-        File::create(&path).and_then(|mut file| file.write_all(&header(query)).map(|()| file));
+        };
+        let file = tempfile::tempfile().context("cannot create a temporary file for the results");
+        return Ok(Target::Lines(lines.ok_or_else(needs_out)?, file?));
+    };
+    let path = dir.join(sinks::file_name(&query.name, format));
+    refuse_input(&path, inputs)?;
+    let start = |mut file: File| match lines {
+        Some(lines) => (file.write_all(&lines.header())).map(|()| Target::Lines(lines, file)),
+        None => ParquetWriter::new(file, &query.schema).map(|file| Target::Parquet(file.into())),
+    };
+    let created = File::create(&path).and_then(start);
     created.with_context(|| format!("cannot write to {}", path.display()))
 }
 
-fn header(query: &Query) -> Vec<u8> {
-    let mut text = Vec::new();
-    csv::write_header(&query.schema, &mut text);
-    text
+fn refuse_input(path: &Path, inputs: &[InputSpec]) -> anyhow::Result<()> {
+    let Ok(target) = fs::canonicalize(path) else {
+        return Ok(());
+    };
+    for input in inputs {
+        let mut files = input.files()?.into_iter().flat_map(fs::canonicalize);
+        if files.any(|file| file == target) {
+            let path = path.display();
+            let message = format!(
+                "{path} is an input, and the results would replace it; choose another --out"
+            );
+            return Err(Usage(message).into());
+        }
+    }
+    Ok(())
+}
+
+fn unwritable(query: &Query) -> String {
+    format!("cannot write the results of `{}`", query.name)
 }

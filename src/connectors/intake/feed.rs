@@ -5,7 +5,6 @@ use std::time::Duration;
 use fogline_operators::Batch;
 
 use crate::connectors::layout::Layout;
-use crate::connectors::pull::PullSource;
 use crate::connectors::rows::Rows;
 use crate::connectors::source::Chunk;
 use crate::connectors::timeline::{Sorting, Track};
@@ -13,9 +12,9 @@ use crate::connectors::{InputError, Location, Shard, files};
 use crate::engine::{EventClock, NEVER_HEARD, Now};
 use crate::graph::Table;
 
-use super::IntakeOptions;
 use super::resume::{Bookmark, Progress};
 use super::side_files::{Place, SideFiles};
+use super::{IntakeOptions, live};
 
 pub struct Feed {
     table: Table,
@@ -49,9 +48,7 @@ impl Feed {
     ) -> Result<(Feed, Track), InputError> {
         let mut layout = Layout::of(table)?;
         let saved = saved.unwrap_or_default();
-        if let [Location::Endpoint(endpoint)] = locations {
-            let source = PullSource::bind(endpoint, &options.security, &layout)?;
-            let endpoint = source.endpoint();
+        if let Some((source, endpoint)) = live::open(table, locations, options, &layout)? {
             tracing::info!("table `{}` takes JSON at {endpoint}", table.name);
             let feed = Feed {
                 table: table.clone(),
@@ -70,7 +67,7 @@ impl Feed {
                 told: None,
                 pane: None,
             };
-            return Ok((feed, Track::live(Box::new(source))));
+            return Ok((feed, Track::live(source)));
         }
 
         let paths = files::list(&table.name, locations)?;
@@ -122,6 +119,10 @@ impl Feed {
         if let Some(bookmark) = &mut self.bookmark {
             bookmark.ended = true;
         }
+        self.nothing()
+    }
+
+    pub fn nothing(&self) -> Verdict {
         Verdict {
             batch: Batch::empty(&self.table.schema),
             late: 0,

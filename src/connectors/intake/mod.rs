@@ -1,6 +1,7 @@
 //! Everything between a job's inputs and its accepted rows.
 
 mod feed;
+mod live;
 mod resume;
 mod side_files;
 #[cfg(test)]
@@ -16,7 +17,7 @@ use crate::graph::{Job, TableKey, TableKind};
 use crate::transport::Security;
 
 use super::timeline::{Event, Sorting, Timeline};
-use super::{InputError, InputSpec, Order, Shard, Speed, WallClock, options};
+use super::{InputError, InputSpec, MqttAccess, Order, Receipt, Shard, Speed, WallClock, options};
 
 use feed::{Feed, Verdict};
 use side_files::SideFiles;
@@ -37,6 +38,9 @@ pub struct IntakeOptions {
     /// Where a large sort keeps its runs.
     pub scratch_dir: PathBuf,
     pub security: Security,
+    pub mqtt: MqttAccess,
+    /// The name under which brokers keep messages while this intake is closed.
+    pub session: Option<String>,
 }
 
 impl Default for IntakeOptions {
@@ -51,6 +55,8 @@ impl Default for IntakeOptions {
             side_cap: None,
             scratch_dir: std::env::temp_dir(),
             security: Security::default(),
+            mqtt: MqttAccess::default(),
+            session: None,
         }
     }
 }
@@ -76,6 +82,8 @@ pub struct Accepted {
     /// The rows set aside since the last batch.
     pub late: u64,
     pub rejected: u64,
+    /// To be confirmed once this batch and all before it are safe.
+    pub receipt: Receipt,
 }
 
 impl Accepted {
@@ -180,11 +188,14 @@ impl Intake {
             Event::Waiting => return Ok(Next::Idle),
             Event::Done => return Ok(Next::Done),
         };
+        let receipt = self.timeline.take_receipt(index);
+        // A message without rows must be acknowledged too, and in its turn.
+        let nothing = || (!receipt.is_empty()).then(|| self.feeds[index].nothing());
         let Some(Verdict {
             batch,
             late,
             rejected,
-        }) = verdict
+        }) = verdict.or_else(nothing)
         else {
             return Ok(Next::Idle);
         };
@@ -204,6 +215,7 @@ impl Intake {
             ),
             late,
             rejected,
+            receipt,
         }))
     }
 }

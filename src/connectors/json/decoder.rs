@@ -3,12 +3,17 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use fogline_operators::Column;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::connectors::layout::Layout;
+use super::path::Path;
+use crate::connectors::layout::{self, Layout};
 use crate::connectors::rows::Origin;
 use crate::connectors::values::RowsBuilder;
+
+/// The column that holds the topic of its row's message.
+const TOPIC_COLUMN: &str = "_topic";
 
 /// An object's members. Values stay as text until a column's type says what they are, which keeps
 /// 64-bit integers and decimals exact.
@@ -29,13 +34,27 @@ impl<'a> Object<'a> {
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.members.iter().map(|(key, _)| &*key.0)
     }
+
+    pub fn get(&self, key: &str) -> Option<&'a RawValue> {
+        let member = layout::position(key, &self.keys().collect::<Vec<_>>())?;
+        Some(self.members[member].1)
+    }
 }
 
 /// Remembers where the columns were in the last object, as a sender seldom changes its keys.
 #[derive(Default)]
 pub struct Decoder {
     keys: Vec<String>,
-    members: Vec<Option<usize>>,
+    places: Vec<Place>,
+    /// Of the messages from now on.
+    pub topic: Option<String>,
+}
+
+/// Where a column's value is.
+enum Place {
+    Member(usize, Path),
+    Topic,
+    Nowhere,
 }
 
 impl Decoder {
@@ -68,9 +87,15 @@ impl Decoder {
     fn push(&mut self, object: &Object, origin: Origin, rows: &mut RowsBuilder) {
         self.locate(object, rows.layout());
         let row = rows.add_row(origin);
-        for (column, member) in self.members.iter().enumerate() {
-            let json = member.map(|member| object.members[member].1.get());
-            let value = json.filter(|&json| json != "null").map(unquoted);
+        for (column, place) in self.places.iter().enumerate() {
+            let value = match place {
+                Place::Member(member, path) => {
+                    let json = path.follow(object.members[*member].1).map(RawValue::get);
+                    json.filter(|&json| json != "null").map(unquoted)
+                }
+                Place::Topic => self.topic.as_deref().map(Cow::Borrowed),
+                Place::Nowhere => None,
+            };
             rows.push(row, column, value.as_deref().map(str::as_bytes), || {
                 object.text
             });
@@ -79,13 +104,27 @@ impl Decoder {
 
     fn locate(&mut self, object: &Object, layout: &Layout) {
         let columns = &layout.schema.columns;
-        if self.members.len() != columns.len() || !object.keys().eq(&self.keys) {
+        if self.places.len() != columns.len() || !object.keys().eq(&self.keys) {
             self.keys = object.keys().map(String::from).collect();
-            self.members = columns
-                .iter()
-                .map(|column| layout.find(column, &self.keys))
-                .collect();
+            let place = |column| Place::of(column, layout, &self.keys);
+            self.places = columns.iter().map(place).collect();
         }
+    }
+}
+
+impl Place {
+    /// A key that is spelt like a path wins over that path.
+    fn of(column: &Column, layout: &Layout, keys: &[String]) -> Place {
+        if let Some(member) = layout.find(column, keys) {
+            return Place::Member(member, Path::default());
+        }
+        if column.name.eq_ignore_ascii_case(TOPIC_COLUMN) {
+            return Place::Topic;
+        }
+        let nested = |(key, path)| Some(Place::Member(layout::position(key, keys)?, path));
+        Path::split(&column.name)
+            .and_then(nested)
+            .unwrap_or(Place::Nowhere)
     }
 }
 

@@ -1,6 +1,7 @@
 //! JSON objects as rows, one to a line.
 
 mod decoder;
+mod path;
 mod reader;
 mod writer;
 

@@ -1,18 +1,27 @@
 //! Writes rows as JSON objects.
 
-use fogline_operators::{Batch, Schema};
+use fogline_operators::{Batch, Schema, Type};
 use serde_json::value::RawValue;
 
 use crate::connectors::values::Cells;
 
-/// For rows whose types nobody has declared: whatever reads as a number is written as one.
 pub struct Encoder {
     schema: Schema,
+    is_typed: bool,
     /// `"name":` for each column.
     keys: Vec<Vec<u8>>,
 }
 
 impl Encoder {
+    /// For rows of declared types: text stays text.
+    pub fn typed(schema: Schema) -> Self {
+        Encoder {
+            is_typed: true,
+            ..Encoder::new(schema)
+        }
+    }
+
+    /// For rows whose types nobody has declared: whatever reads as a number is written as one.
     pub fn new(schema: Schema) -> Self {
         let key = |name: &str| {
             let mut key = Vec::new();
@@ -27,6 +36,7 @@ impl Encoder {
                 .map(|column| key(&column.name))
                 .collect(),
             schema,
+            is_typed: false,
         }
     }
 
@@ -35,12 +45,16 @@ impl Encoder {
         let columns = Cells::of_batch(&self.schema, batch);
         let object = |row| {
             let mut out = vec![b'{'];
-            for (key, cells) in self.keys.iter().zip(&columns) {
+            for ((key, cells), column) in self.keys.iter().zip(&columns).zip(&self.schema.columns) {
                 if out.len() > 1 {
                     out.push(b',');
                 }
                 out.extend_from_slice(key);
                 match cells.get(row) {
+                    Some(text) if self.is_typed && column.ty == Type::Text => {
+                        write_string(&String::from_utf8_lossy(text), &mut out)
+                    }
+                    Some(text) if column.ty == Type::Boolean => out.extend_from_slice(text),
                     Some(text) => write_value(text, &mut out),
                     None => out.extend_from_slice(b"null"),
                 }

@@ -11,11 +11,12 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
 use super::InputError;
 use super::layout::Layout;
 use super::rows::Origin;
-use super::source::{BATCH_ROWS, Chunk, Source};
+use super::source::{BATCH_BYTES, BATCH_ROWS, Chunk, Source};
 use super::values::{Cells, RowsBuilder};
 
 pub struct ParquetReader {
@@ -62,10 +63,11 @@ impl ParquetReader {
             .map(|index| projected.partition_point(|other| other < index))
             .collect();
         let mask = ProjectionMask::roots(builder.parquet_schema(), projected);
+        let batch_rows = batch_rows(builder.metadata(), &mask);
         let batches = guarded(name, || {
             builder
                 .with_projection(mask)
-                .with_batch_size(BATCH_ROWS)
+                .with_batch_size(batch_rows)
                 .build()
         })?;
         Ok(ParquetReader {
@@ -119,6 +121,22 @@ impl Source for ParquetReader {
         self.rows_read += batch.num_rows() as u64;
         Ok(Some(chunk))
     }
+}
+
+/// How many rows to decode at once, going by the row group whose rows are the longest.
+fn batch_rows(file: &ParquetMetaData, mask: &ProjectionMask) -> usize {
+    let row_bytes = |group: &RowGroupMetaData| {
+        let columns = group.columns().iter().enumerate();
+        let read = columns.filter(|&(leaf, _)| mask.leaf_included(leaf));
+        let bytes = read.fold(0_i64, |sum, (_, column)| {
+            // A dictionary hides the size of its text, which only newer writers record.
+            let text = column.unencoded_byte_array_data_bytes().unwrap_or(0);
+            sum.saturating_add(column.uncompressed_size().max(text))
+        });
+        usize::try_from(bytes / group.num_rows().max(1)).unwrap_or(0)
+    };
+    let longest = file.row_groups().iter().map(row_bytes).max();
+    (BATCH_BYTES / longest.unwrap_or(0).max(1)).clamp(1, BATCH_ROWS)
 }
 
 /// The `parquet` crate answers some damaged pages with a panic.

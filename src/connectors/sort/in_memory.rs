@@ -43,6 +43,12 @@ impl Sorted {
         }
     }
 
+    /// The average memory for one row, before any is taken.
+    pub fn row_bytes(&self) -> usize {
+        let total = |measure: fn(&Rows) -> usize| self.pieces.iter().map(measure).sum::<usize>();
+        total(Rows::bytes) / total(Rows::len).max(1)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.order
             .as_ref()

@@ -14,6 +14,8 @@ use super::in_memory::Sorted;
 
 /// A merge holds one block of every run, so blocks are small.
 const BLOCK_ROWS: usize = 2048;
+/// Long rows make for blocks of fewer.
+const BLOCK_BYTES: usize = 512 << 10;
 
 pub struct Spill {
     file: File,
@@ -42,7 +44,8 @@ impl Spill {
 
     /// Rows that follow on from the last run extend it, so sorted input needs no merging.
     pub fn write_run(&mut self, mut sorted: Sorted, time_column: usize) -> Result<(), InputError> {
-        while let Some(block) = sorted.take(BLOCK_ROWS) {
+        let block_rows = (BLOCK_BYTES / sorted.row_bytes().max(1)).clamp(1, BLOCK_ROWS);
+        while let Some(block) = sorted.take(block_rows) {
             let times = block.times(time_column);
             let end = self.runs.last().map_or(0, |run| run.end);
             let start = self

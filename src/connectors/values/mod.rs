@@ -8,11 +8,12 @@ mod timestamp;
 
 use chrono_tz::Tz;
 
+pub use crate::graph::options::DateOrder;
 pub use cells::Cells;
 pub use column::ColumnBuilder;
 pub use number::fits;
 pub use rows::RowsBuilder;
-pub use timestamp::{DateOrder, TIMESTAMPS, date_order_evidence, in_zone, is_calendar_time};
+pub use timestamp::{TIMESTAMPS, date_order_evidence, in_zone, is_calendar_time};
 
 /// How an input writes numbers and dates, where the text alone cannot tell.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,10 +1,11 @@
 //! Reading dates and times.
 
 use std::ops::RangeInclusive;
-use std::str::FromStr;
 
 use chrono::{DateTime, Month, NaiveDate, NaiveTime};
 use chrono_tz::Tz;
+
+use crate::graph::options::DateOrder;
 
 use super::{Notation, Problem, number};
 
@@ -12,29 +13,6 @@ const SECOND: i64 = 1_000_000;
 
 /// The years 1 to 9999, in microseconds since 1970.
 pub const TIMESTAMPS: RangeInclusive<i64> = -62_135_596_800 * SECOND..=253_402_300_800 * SECOND - 1;
-
-/// How to read `03/04/2017`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DateOrder {
-    DayFirst,
-    MonthFirst,
-}
-
-impl DateOrder {
-    pub const NAMES: [(&str, DateOrder); 2] =
-        [("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst)];
-}
-
-impl FromStr for DateOrder {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let named = DateOrder::NAMES.iter().find(|(name, _)| *name == text);
-        named
-            .map(|&(_, order)| order)
-            .ok_or("expected `dmy` or `mdy`")
-    }
-}
 
 /// Reads `2015-12-01 08:15:00`, and nothing else, quickly. Neighbouring rows mostly share their
 /// date, so the last one is remembered.

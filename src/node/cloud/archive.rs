@@ -5,8 +5,10 @@ use std::sync::Arc;
 use fogline_operators::Batch;
 use serde::{Deserialize, Serialize};
 
-use crate::connectors::csv;
-use crate::graph::{Job, Query};
+use super::parts::{self, Parts};
+use super::results::Results;
+use crate::connectors::sinks::{self, Lines};
+use crate::graph::{FileFormat, Job, Query, Sink};
 use crate::protocol::checkpoint::Checkpoint;
 use crate::protocol::encoding;
 use crate::store::{Disk, Document, Outbox, OutboxState, StoreError};
@@ -24,18 +26,19 @@ pub struct Stored {
 pub struct Consignment {
     pub job: Arc<Job>,
     pub checkpoint: Checkpoint,
-    pub results: Vec<(usize, Batch)>,
+    pub results: Results,
 }
 
 pub struct Archive<D> {
     disk: D,
     outbox: Outbox<D>,
+    parts: Parts<D>,
     pub job_file: Option<String>,
     /// Staged, but not yet saved and committed.
     unfinished: Option<Checkpoint>,
 }
 
-impl<D: Disk> Archive<D> {
+impl<D: Disk + Clone> Archive<D> {
     /// Gives the last checkpoint, after writing whatever results of it a crash cut short.
     pub fn open(mut disk: D, out: D) -> Result<(Self, Option<Checkpoint>), StoreError> {
         let body = Document::load(&mut disk, Document::Checkpoint)?;
@@ -53,6 +56,7 @@ impl<D: Disk> Archive<D> {
         Ok((
             Archive {
                 disk,
+                parts: Parts::new(out.clone()),
                 outbox: Outbox::open(out, outbox)?,
                 job_file,
                 unfinished: None,
@@ -61,40 +65,41 @@ impl<D: Disk> Archive<D> {
         ))
     }
 
-    /// Makes the next checkpoint start this query's file afresh.
-    pub fn restart(&mut self, query: &Query) {
-        self.outbox.forget(&file_name(query));
+    /// To be followed by [`finish`](Self::finish) until that succeeds.
+    pub fn stage(&mut self, consignment: Consignment) -> Result<(), StoreError> {
+        let Results { rows, fresh, .. } = &consignment.results;
+        // A query that has been cancelled keeps its file until its last rows are in it.
+        let with_rows = rows.values().map(|(query, _)| query);
+        let queries: Vec<_> = consignment.job.queries().iter().chain(with_rows).collect();
+        let going_on = queries.iter().filter(|query| !fresh.contains(&query.name));
+        let kept: Vec<_> = going_on.filter_map(|query| lasting_file(query)).collect();
+        let known: Vec<_> = self.outbox.files().map(str::to_owned).collect();
+        for file in known.iter().filter(|file| !kept.contains(file)) {
+            self.outbox.forget(file);
+        }
+        for query in queries {
+            self.stage_rows(query, &[])?;
+        }
+        for (query, batches) in rows.values() {
+            self.stage_rows(query, batches)?;
+        }
+        self.unfinished = Some(consignment.checkpoint);
+        Ok(())
     }
 
-    /// To be followed by [`finish`](Self::finish) until that succeeds.
-    pub fn stage(
-        &mut self,
-        Consignment {
-            job,
-            checkpoint,
-            results,
-        }: Consignment,
-    ) {
-        let names: Vec<String> = job.queries().iter().map(file_name).collect();
-        let cancelled = self
-            .outbox
-            .files()
-            .filter(|file| !names.iter().any(|name| name == file));
-        for file in cancelled.map(str::to_owned).collect::<Vec<_>>() {
-            self.outbox.forget(&file);
+    fn stage_rows(&mut self, query: &Query, batches: &[Batch]) -> Result<(), StoreError> {
+        let Sink::File(format) = query.sink else {
+            return Ok(());
+        };
+        let Some(lines) = Lines::new(format, &query.schema) else {
+            return self.parts.stage(&mut self.outbox, query, batches);
+        };
+        let file = sinks::file_name(&query.name, format);
+        self.outbox.begin(&file, &lines.header());
+        for batch in batches {
+            self.outbox.stage(&file, &lines.rows(batch));
         }
-        let mut text = Vec::new();
-        for (query, name) in job.queries().iter().zip(&names) {
-            text.clear();
-            csv::write_header(&query.schema, &mut text);
-            self.outbox.begin(name, &text);
-        }
-        for (query, batch) in results {
-            text.clear();
-            csv::write_rows(&job.queries()[query].schema, &batch, &mut text);
-            self.outbox.stage(&names[query], &text);
-        }
-        self.unfinished = Some(checkpoint);
+        Ok(())
     }
 
     /// Saves the checkpoint with the rows in it, and only then appends them to their files.
@@ -116,6 +121,11 @@ impl<D: Disk> Archive<D> {
     }
 }
 
-fn file_name(query: &Query) -> String {
-    format!("{}.csv", query.name)
+/// The file by which the outbox knows `query` from one checkpoint to the next.
+fn lasting_file(query: &Query) -> Option<String> {
+    match query.sink {
+        Sink::File(FileFormat::Parquet) => Some(parts::first(&query.name)),
+        Sink::File(format) => Some(sinks::file_name(&query.name, format)),
+        Sink::Network(_) => None,
+    }
 }

@@ -1,27 +1,33 @@
 //! Drives the cloud's state machine on real sockets and a real disk.
 
 pub mod archive;
+mod parts;
 mod recording;
+pub mod results;
 mod start;
 mod writer;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fogline_operators::Batch;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
 use self::archive::{Archive, Consignment};
 use self::recording::Recording;
-pub use self::start::{JobError, JobOptions};
+use self::results::Results;
+pub use self::start::JobOptions;
 use self::writer::Writer;
 use super::host;
 use super::process::{self, BURST, Clock, StopSignals, TICK};
+use crate::connectors::MqttAccess;
+use crate::connectors::sinks::{NetworkSinks, SinkAccess, Ticket};
 use crate::observe::{self, Request};
 use crate::protocol::cloud::{Cloud, CloudConfig};
 use crate::protocol::frame::Reason;
 use crate::protocol::half::Stopwatch;
+use crate::protocol::job_change::JobChange;
+use crate::protocol::status::CommandError;
 use crate::scheduler::Settings;
 use crate::store::FileDisk;
 use crate::transport::{Event, Listener, Security};
@@ -47,6 +53,7 @@ pub struct Options {
     pub state_limit: ByteSize,
     pub link_timeout: Duration,
     pub security: Security,
+    pub mqtt: MqttAccess,
     pub http: observe::Options,
 }
 
@@ -60,9 +67,13 @@ struct Driver {
     fogs: Listener,
     writer: Writer,
     recording: Option<Recording>,
-    /// Since the last checkpoint.
-    results: Vec<(usize, Batch)>,
-    result_bytes: usize,
+    results: Results,
+    sinks: NetworkSinks,
+    sink_access: SinkAccess,
+    /// Of the sinks that a change of job has closed since the last checkpoint.
+    last_tickets: Vec<Ticket>,
+    /// Those who wait to hear that their change of job is saved.
+    changers: Vec<oneshot::Sender<Result<(), CommandError>>>,
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
@@ -70,7 +81,14 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let disk = FileDisk::open(&options.data_dir)?;
     let fogs = Listener::bind(&options.listen, &options.security).await?;
     let (mut archive, saved) = Archive::open(disk, FileDisk::unlocked(&options.out)?)?;
-    let loaded = start::choose_job(options.job, saved.as_ref(), &mut archive)?;
+    let revision = start::choose_job(options.job, saved.as_ref(), &mut archive)?;
+    let mut results = Results::default();
+    results.start_afresh(revision.fresh);
+    let sink_access = SinkAccess {
+        mqtt: options.mqtt,
+        security: options.security.clone(),
+    };
+    let sinks = NetworkSinks::default().for_job(&revision.loaded.job, &sink_access)?;
     let config = CloudConfig {
         settings: options.settings,
         expected_edges: options.expected_edges,
@@ -84,7 +102,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         },
         framing: options.security.framing(),
     };
-    let cloud = Cloud::new(Duration::ZERO, config, loaded, saved)?;
+    let cloud = Cloud::new(Duration::ZERO, config, revision.loaded, saved)?;
     info!("listening on {}", fogs.endpoint());
     let (asker, mut requests) = mpsc::channel(16);
     observe::serve_cloud(options.http, asker).await?;
@@ -95,8 +113,11 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         fogs,
         writer,
         recording: options.record.map(Recording::create).transpose()?,
-        results: Vec::new(),
-        result_bytes: 0,
+        results,
+        sinks,
+        sink_access,
+        last_tickets: Vec::new(),
+        changers: Vec::new(),
     };
     loop {
         driver.receive_waiting();
@@ -141,32 +162,54 @@ impl Driver {
         self.cloud.tick(now, process::wall_time());
         self.recording
             .take_if(|recording| !recording.keep_up(now, &self.cloud));
-        for (query, batch) in self.cloud.take_results(now) {
-            self.result_bytes += batch
-                .columns()
-                .iter()
-                .map(|array| array.get_array_memory_size())
-                .sum::<usize>();
-            self.results.push((query, batch));
-        }
-        if self.result_bytes >= MAX_WAITING_RESULT_BYTES / 2 {
+        self.collect_results(now);
+        if self.results.bytes() >= MAX_WAITING_RESULT_BYTES / 2 {
             self.cloud.ask_for_checkpoint();
         }
         if let Some(checkpoint) = self.cloud.take_checkpoint(now) {
-            let job = self.cloud.loaded_job().job.clone();
-            self.writer.save(Consignment {
-                job,
+            let consignment = Consignment {
+                job: self.cloud.loaded_job().job.clone(),
                 checkpoint,
                 results: std::mem::take(&mut self.results),
-            });
-            self.result_bytes = 0;
+            };
+            let mut tickets = self.sinks.tickets();
+            tickets.append(&mut self.last_tickets);
+            self.writer.save(consignment, tickets);
         }
-        for (peer, frame) in self
-            .cloud
-            .take_frames(now, self.result_bytes < MAX_WAITING_RESULT_BYTES)
-        {
+        if self.cloud.is_job_saved() {
+            for changer in self.changers.drain(..) {
+                changer.send(Ok(())).ok();
+            }
+        }
+        let accepting = self.results.bytes() < MAX_WAITING_RESULT_BYTES;
+        for (peer, frame) in self.cloud.take_frames(now, accepting) {
             self.fogs.send(peer, frame);
         }
+    }
+
+    fn collect_results(&mut self, now: Duration) {
+        for (query, batch) in self.cloud.take_results(now) {
+            let query = &self.cloud.loaded_job().job.queries()[query];
+            self.sinks.send(query, &batch);
+            self.results.add(query, batch);
+        }
+    }
+
+    /// Everything that can fail comes before anything is changed.
+    fn change_job(&mut self, now: Duration, change: &JobChange) -> Result<(), CommandError> {
+        let refused = |error: anyhow::Error| CommandError::Refused(format!("{error:#}"));
+        let revision = change.revise(self.cloud.loaded_job())?;
+        let sinks = self.sinks.for_job(&revision.loaded.job, &self.sink_access);
+        let sinks = sinks.map_err(|error| refused(error.into()))?;
+        self.collect_results(now);
+        let changed = self.cloud.change_job(now, revision.loaded);
+        changed.map_err(|error| refused(error.into()))?;
+        if !self.cloud.is_job_saved() && self.recording.take().is_some() {
+            warn!("the recording ends here, because a trace holds one job");
+        }
+        self.results.start_afresh(revision.fresh);
+        self.last_tickets.extend(self.sinks.replace(sinks));
+        Ok(())
     }
 
     fn answer(&mut self, request: Request) {
@@ -174,6 +217,11 @@ impl Driver {
         // The client may have gone, which is its own affair.
         match request {
             Request::Status(reply) => drop(reply.send(self.cloud.status(now))),
+            Request::Job(reply) => drop(reply.send(self.cloud.loaded_job().job.sql().to_owned())),
+            Request::Change(change, reply) => match self.change_job(now, &change) {
+                Ok(()) => self.changers.push(reply),
+                refusal => drop(reply.send(refusal)),
+            },
             Request::Command(command, reply) => drop(reply.send(self.cloud.command(now, command))),
         }
     }

@@ -1,4 +1,5 @@
-//! Chooses the job that a starting cloud runs: the checkpoint's, or `--job` if that was edited.
+//! Chooses the job that a starting cloud runs: the checkpoint's, with `--job` merged in if that
+//! was edited.
 
 use std::sync::Arc;
 
@@ -6,121 +7,53 @@ use anyhow::anyhow;
 use tracing::{info, warn};
 
 use super::archive::Archive;
-use crate::connectors::{InputSpec, read_lookups};
+use crate::connectors::{InputSpec, read_only_lookups};
 use crate::engine::Lookups;
-use crate::graph::{Job, Query, TableKind};
 use crate::protocol::checkpoint::Checkpoint;
+use crate::protocol::job_change::{self, Revision};
 use crate::protocol::loaded_job::LoadedJob;
+use crate::sql;
 use crate::store::Disk;
-use crate::{spelling, sql};
 
 pub struct JobOptions {
-    pub job: Option<Job>,
+    /// The name of `--job`, and its text.
+    pub file: Option<(String, String)>,
     pub lookups: Vec<InputSpec>,
     /// The queries whose state and result file an edited job may discard.
     pub resets: Vec<String>,
 }
 
-/// The job or the flags are wrong, and nothing has been changed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct JobError(String);
-
 pub fn choose_job(
     options: JobOptions,
     saved: Option<&Checkpoint>,
     archive: &mut Archive<impl Disk>,
-) -> anyhow::Result<LoadedJob> {
-    let old = match saved {
-        Some(saved) => LoadedJob::from_text(&saved.job)
-            .map_err(|why| anyhow!("cannot run the checkpoint's job: {why}"))?,
+) -> anyhow::Result<Revision> {
+    let running = match saved {
+        Some(saved) => {
+            info!("resuming from the checkpoint");
+            LoadedJob::from_text(&saved.job)
+                .map_err(|why| anyhow!("cannot run the checkpoint's job: {why}"))?
+        }
         None => LoadedJob {
             job: Arc::new(sql::compile("")?),
             lookups: Lookups::new(),
         },
     };
+    // An unedited file must not undo what has been submitted or cancelled since.
     let edited = options
-        .job
-        .filter(|job| archive.job_file.as_deref() != Some(job.sql()));
+        .file
+        .filter(|(_, text)| archive.job_file.as_ref() != Some(text));
     let job = match edited {
-        Some(job) => {
-            for query in discarded(&old.job, &job, &options.resets)? {
-                warn!("query {} loses its state", query.name);
-                archive.restart(query);
-            }
-            archive.job_file = Some(job.sql().to_owned());
-            Arc::new(job)
+        Some((name, text)) => {
+            let job = job_change::merge(&running.job, &name, &text)?;
+            archive.job_file = Some(text);
+            job
         }
-        None if old.job.queries().is_empty() => {
-            warn!("there is no query to run, so edges will wait");
-            old.job.clone()
-        }
-        None => {
-            info!("resuming from the checkpoint");
-            old.job.clone()
-        }
+        None => sql::compile(running.job.sql())?,
     };
-    let lookups = lookups(&job, &old, &options.lookups)?;
-    Ok(LoadedJob { job, lookups })
-}
-
-/// The old queries that cannot go on under the new job. Each must be among `resets`.
-fn discarded<'a>(old: &'a Job, new: &Job, resets: &[String]) -> Result<Vec<&'a Query>, JobError> {
-    let goes_on = |&(index, query): &(usize, &Query)| {
-        let same = new.queries().iter().position(|other| other == query);
-        same.is_some_and(|same| old.state_ids(index).is_subset(&new.state_ids(same)))
-    };
-    let lost: Vec<&Query> = old
-        .queries()
-        .iter()
-        .enumerate()
-        .filter(|entry| !goes_on(entry))
-        .map(|(_, query)| query)
-        .collect();
-    match lost.iter().find(|query| {
-        !resets
-            .iter()
-            .any(|name| name.eq_ignore_ascii_case(&query.name))
-    }) {
-        None => Ok(lost),
-        Some(Query { name, .. }) => {
-            let slip = spelling::nearest(name, resets).map(|given| format!(" (not `{given}`)"));
-            Err(JobError(format!(
-                "the job changes or drops query `{name}`, which would discard its state; to start \
-                 its windows and its result file afresh, add --reset {name}{}",
-                slip.unwrap_or_default()
-            )))
-        }
+    if job.queries().is_empty() {
+        warn!("there is no query to run until one is submitted");
     }
-}
-
-/// A lookup table that is not given again keeps the checkpoint's rows.
-fn lookups(job: &Job, old: &LoadedJob, inputs: &[InputSpec]) -> anyhow::Result<Lookups> {
-    let mut lookups = read_lookups(job, inputs)?;
-    for table in job.tables() {
-        let name = &table.name;
-        let is_given = inputs.iter().any(|input| input.feeds(table));
-        match (table.kind, is_given) {
-            (TableKind::Stream, true) => {
-                return Err(JobError(format!(
-                    "table `{name}` is a stream: give its --input to an edge"
-                ))
-                .into());
-            }
-            (TableKind::Lookup, false) => {
-                let kept = old
-                    .lookups
-                    .get(name)
-                    .filter(|_| old.job.tables().contains(table));
-                let missing = || {
-                    JobError(format!(
-                        "lookup table `{name}` has no rows; add --input {name}=FILE"
-                    ))
-                };
-                lookups.insert(name.clone(), kept.ok_or_else(missing)?.clone());
-            }
-            _ => {}
-        }
-    }
-    Ok(lookups)
+    let given = read_only_lookups(&job, &options.lookups)?;
+    Ok(Revision::new(&running, job, given, &options.resets)?)
 }

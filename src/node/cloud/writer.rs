@@ -8,13 +8,14 @@ use tokio::sync::mpsc;
 use tracing::{info, warn};
 
 use super::archive::{Archive, Consignment};
+use crate::connectors::sinks::Ticket;
 use crate::store::{FileDisk, StoreError};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Writer {
-    work: Sender<Consignment>,
-    done: mpsc::UnboundedReceiver<Result<(), StoreError>>,
+    work: Sender<(Consignment, Vec<Ticket>)>,
+    done: mpsc::UnboundedReceiver<anyhow::Result<()>>,
 }
 
 impl Writer {
@@ -24,9 +25,9 @@ impl Writer {
         std::thread::Builder::new()
             .name("checkpoints".into())
             .spawn(move || {
-                for consignment in consignments {
-                    archive.stage(consignment);
-                    if report.send(finish(&mut archive)).is_err() {
+                for (consignment, tickets) in consignments {
+                    let outcome = save(&mut archive, consignment, tickets);
+                    if report.send(outcome).is_err() {
                         break;
                     }
                 }
@@ -34,19 +35,30 @@ impl Writer {
         Ok(Writer { work, done })
     }
 
-    pub fn save(&self, consignment: Consignment) {
+    /// The `tickets` are for the rows in the checkpoint that go to network sinks.
+    pub fn save(&self, consignment: Consignment, tickets: Vec<Ticket>) {
         // If the thread has gone, `saved` says so.
-        self.work.send(consignment).ok();
+        self.work.send((consignment, tickets)).ok();
     }
 
     /// Waits until a checkpoint and its results are on disk. Cancelling the wait loses nothing.
     pub async fn saved(&mut self) -> anyhow::Result<()> {
-        Ok(self
-            .done
-            .recv()
-            .await
-            .ok_or_else(|| anyhow!("the checkpoint thread crashed"))??)
+        let crashed = || anyhow!("the checkpoint thread crashed");
+        self.done.recv().await.ok_or_else(crashed)?
     }
+}
+
+/// The sinks go first: once the checkpoint is saved, nothing would make their rows again.
+fn save(
+    archive: &mut Archive<FileDisk>,
+    consignment: Consignment,
+    tickets: Vec<Ticket>,
+) -> anyhow::Result<()> {
+    for ticket in tickets {
+        ticket.wait(|| false)?;
+    }
+    archive.stage(consignment)?;
+    Ok(finish(archive)?)
 }
 
 /// Waits out a full disk. Meanwhile nothing is acknowledged, so the edges keep their rows.

@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::reader::{Parcel, Reader, Reading};
 use super::station::Station;
-use crate::connectors::{IntakeOptions, WallClock};
+use crate::connectors::{IntakeOptions, Receipt, WallClock};
 use crate::graph::{Job, Table};
 use crate::protocol::status::TableRows;
 use crate::sql;
@@ -44,6 +44,8 @@ pub struct Inlet {
     held: Option<Parcel>,
     /// A watermark without rows, kept out of the spool while there is no link to send it on.
     unsent: Option<Parcel>,
+    /// For batches that have been spooled, but not yet synced.
+    receipts: Vec<Receipt>,
     pub rows: BTreeMap<String, TableRows>,
 }
 
@@ -58,6 +60,7 @@ impl Inlet {
             closing: false,
             held: None,
             unsent: None,
+            receipts: Vec::new(),
             rows: BTreeMap::new(),
         }
     }
@@ -118,9 +121,18 @@ impl Inlet {
                 self.stage = Stage::AwaitingCloud;
             }
             Reading::Failed(error) => {
-                station.sync()?;
+                self.sync(station)?;
                 return Err(error.into());
             }
+        }
+        Ok(())
+    }
+
+    /// Syncs the spool, and only then lets senders discard their copies.
+    pub fn sync(&mut self, station: &mut Station<FileDisk>) -> anyhow::Result<()> {
+        station.sync()?;
+        if !station.has_unsynced() {
+            self.receipts.drain(..).for_each(Receipt::confirm);
         }
         Ok(())
     }
@@ -129,7 +141,10 @@ impl Inlet {
         let is_end =
             |&(table, watermark): &(_, i64)| table == parcel.record.table && watermark == i64::MAX;
         let ends = parcel.record.watermarks.iter().any(is_end);
-        let is_bare = parcel.record.rows == 0 && parcel.late + parcel.rejected == 0 && !ends;
+        let is_bare = parcel.record.rows == 0
+            && parcel.late + parcel.rejected == 0
+            && parcel.receipt.is_empty()
+            && !ends;
         let may_wait = is_bare && !station.edge.is_attached();
         let spooled = !may_wait && station.append(&parcel.record, &parcel.resume)?;
         // Any later parcel has later watermarks.
@@ -151,6 +166,9 @@ impl Inlet {
         }) += u64::from(parcel.record.rows);
         rows.late += parcel.late;
         rows.rejected += parcel.rejected;
+        if !parcel.receipt.is_empty() {
+            self.receipts.push(parcel.receipt);
+        }
         Ok(())
     }
 
@@ -185,7 +203,8 @@ impl Inlet {
             self.job = Some(Arc::new(job));
         }
         let may_open = match self.stage {
-            Stage::Closed => true,
+            // A broker would send a new connection all that the old one has yet to confirm.
+            Stage::Closed => self.receipts.is_empty(),
             Stage::AwaitingCloud => station.has_heard_job(),
             Stage::Reading(_) | Stage::Ended => false,
         };

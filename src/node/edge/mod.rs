@@ -115,7 +115,7 @@ impl Driver {
         }
         self.inlet.pump(&mut self.station, BURST)?;
         if may_sync || self.station.must_sync() {
-            self.station.sync()?;
+            self.inlet.sync(&mut self.station)?;
         }
         let done = self.station.step(now)?;
         if let Some(time) = self.station.take_cloud_time() {
@@ -150,7 +150,7 @@ impl Driver {
     }
 
     async fn leave(mut self) -> anyhow::Result<()> {
-        self.station.sync()?;
+        self.inlet.sync(&mut self.station)?;
         let now = self.clock.now();
         self.station.edge.leave(now);
         self.fog.apply(self.station.edge.take_effects(now)).await?;

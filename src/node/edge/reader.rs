@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use crate::connectors::{Accepted, InputError, Intake, IntakeOptions, Next, WallClock};
+use crate::connectors::{Accepted, InputError, Intake, IntakeOptions, Next, Receipt, WallClock};
 use crate::graph::Job;
 use crate::protocol::columns;
 use crate::protocol::message::{MAX_STEP_BYTES, Record};
@@ -21,6 +21,7 @@ pub struct Parcel {
     pub resume: Vec<u8>,
     pub late: u64,
     pub rejected: u64,
+    pub receipt: Receipt,
 }
 
 pub enum Reading {
@@ -95,6 +96,7 @@ fn pack(job: &Job, accepted: Accepted) -> Result<Parcel, InputError> {
         resume,
         late,
         rejected,
+        receipt,
     } = accepted;
     let declared = job.tables().iter().find(|declared| declared.key == table);
     let name = declared
@@ -124,5 +126,6 @@ fn pack(job: &Job, accepted: Accepted) -> Result<Parcel, InputError> {
         resume,
         late,
         rejected,
+        receipt,
     })
 }

@@ -6,6 +6,7 @@ mod copy;
 mod fogs;
 mod ledger;
 mod placement;
+mod replanning;
 mod roster;
 mod saving;
 mod summary;
@@ -38,7 +39,7 @@ use crate::units::ByteSize;
 const CLOCK_STEP_MICROS: u64 = 1_000_000;
 
 /// The most that a job's encoded lookup tables may take.
-const MAX_LOOKUP_BYTES: usize = MAX_MESSAGE_BYTES / 2;
+pub const MAX_LOOKUP_BYTES: usize = MAX_MESSAGE_BYTES / 2;
 
 #[derive(Clone)]
 pub struct CloudConfig {
@@ -79,6 +80,8 @@ pub struct Cloud {
     checkpoint_asked: bool,
     next_checkpoint: Duration,
     saving: Option<Covered>,
+    /// The count of checkpoints from which on they hold the running job.
+    job_saved_after: u64,
     done_since: Option<Duration>,
 }
 
@@ -143,6 +146,7 @@ impl Cloud {
             checkpoint_asked: false,
             next_checkpoint: now,
             saving: None,
+            job_saved_after: 0,
             done_since: None,
             job_text,
             loaded,
@@ -195,6 +199,9 @@ impl Cloud {
 
     /// While not `accepting`, fogs get no new credit, which pushes back as far as the sources.
     pub fn take_frames(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
+        if !self.is_job_saved() {
+            return Vec::new();
+        }
         self.listening.take_frames(now, accepting)
     }
 

@@ -97,6 +97,17 @@ impl Roster {
         }
     }
 
+    /// After a change of job, nobody is waited for longer than they would have been without it.
+    pub fn keep_waits_of(&mut self, old: &Roster) {
+        self.first_joined = old.first_joined;
+        for (member, old) in self.members.values_mut().zip(old.members.values()) {
+            member.said_goodbye = old.said_goodbye;
+            if let Presence::Away { .. } = old.presence {
+                member.presence = old.presence;
+            }
+        }
+    }
+
     pub fn save(&self, job: &Job) -> Vec<SavedEdge> {
         let save = |(name, member): (&String, &Member)| SavedEdge {
             name: name.clone(),

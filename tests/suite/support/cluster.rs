@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
@@ -260,6 +260,21 @@ impl Cluster {
         assert!(status.success(), "{name} ended with {status}");
     }
 
+    /// Gives the file's path.
+    pub fn write(&self, name: &str, contents: &str) -> PathBuf {
+        fs::write(self.path(name), contents).unwrap();
+        self.path(name)
+    }
+
+    /// Waits until a file has exactly this text.
+    pub fn wait_for_text(&self, name: &str, expected: &str) {
+        self.wait_for(&format!("{name} is {expected:?}"), || {
+            let text = fs::read_to_string(self.path(name)).unwrap_or_default();
+            assert!(text.len() <= expected.len(), "{name} is {text:?}");
+            (text == expected).then_some(())
+        });
+    }
+
     pub fn log(&self, name: &str) -> String {
         fs::read_to_string(self.path(&format!("{name}.log"))).unwrap_or_default()
     }
@@ -309,7 +324,7 @@ impl Cluster {
     }
 
     /// As `command`, but it may fail.
-    pub fn try_command(&self, words: &str) -> std::process::Output {
+    pub fn try_command(&self, words: &str) -> Output {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fogline"));
         command
             .args(words.split_whitespace())

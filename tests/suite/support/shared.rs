@@ -10,10 +10,17 @@ pub fn dir() -> Option<PathBuf> {
     if dir.join("data").is_dir() {
         return Some(dir);
     }
-    let missing = format!("{} has no data; set FOGLINE_SHARED", dir.display());
-    assert!(env::var("CI").as_deref() != Ok("true"), "{missing}");
-    say_skipped(&missing);
+    skip(&format!(
+        "{} has no data; set FOGLINE_SHARED",
+        dir.display()
+    ));
     None
+}
+
+/// Says that a test is skipped for want of something. In CI that is a failure.
+pub fn skip(missing: &str) {
+    assert!(env::var("CI").as_deref() != Ok("true"), "{missing}");
+    say_skipped(missing);
 }
 
 pub fn say_skipped(missing: &str) {

@@ -1,0 +1,22 @@
+//! Where results go: the formats of files, and the senders to other systems.
+
+mod lines;
+mod network;
+mod outlet;
+mod parquet;
+
+pub use lines::Lines;
+pub use network::{NetworkSinks, SinkAccess, SinkError, Ticket};
+pub use parquet::ParquetWriter;
+
+use crate::graph::FileFormat;
+
+/// The name of the file for the results of `query`.
+pub fn file_name(query: &str, format: FileFormat) -> String {
+    let extension = match format {
+        FileFormat::Csv { .. } => "csv",
+        FileFormat::JsonLines => "jsonl",
+        FileFormat::Parquet => "parquet",
+    };
+    format!("{query}.{extension}")
+}

@@ -1,0 +1,59 @@
+//! The three kinds of network sink, behind one face.
+
+use bytes::Bytes;
+
+use super::{SinkAccess, SinkError};
+use crate::connectors::mqtt::Publisher;
+use crate::graph::Destination;
+use crate::transport::{PubOutlet, PushOutlet, TransportError};
+
+pub enum Outlet {
+    Mqtt(Box<Publisher>),
+    Pub(Box<PubOutlet>),
+    Push(Box<PushOutlet>),
+}
+
+impl Outlet {
+    /// Waits for no peer.
+    pub async fn open(destination: &Destination, access: &SinkAccess) -> Result<Self, SinkError> {
+        let security = &access.security;
+        Ok(match destination {
+            Destination::Mqtt(url) => Outlet::Mqtt(Publisher::new(url, &access.mqtt)?.into()),
+            Destination::Pub(at) => Outlet::Pub(PubOutlet::bind(at, security).await?.into()),
+            Destination::Push(to) => Outlet::Push(PushOutlet::new(to, security)?.into()),
+        })
+    }
+
+    pub async fn send(&mut self, query: Bytes, rows: Vec<Vec<u8>>) -> Result<(), TransportError> {
+        match self {
+            Outlet::Mqtt(publisher) => publisher.publish(&rows).await,
+            Outlet::Pub(socket) => {
+                for row in rows {
+                    socket.send(query.clone(), row.into()).await?;
+                }
+            }
+            Outlet::Push(socket) => {
+                for row in rows {
+                    socket.send(row.into()).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until what has been sent no longer depends on this process, as far as can be known.
+    pub async fn flush(&mut self) -> Result<(), TransportError> {
+        match self {
+            Outlet::Push(socket) => socket.flush().await,
+            Outlet::Mqtt(_) | Outlet::Pub(_) => Ok(()),
+        }
+    }
+
+    pub async fn close(self) {
+        match self {
+            Outlet::Mqtt(publisher) => publisher.close().await,
+            Outlet::Pub(socket) => socket.close().await,
+            Outlet::Push(_) => {}
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The `WITH` options that take one of a few words. The planner checks the words, and the
+//! connectors act on their meanings.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+pub struct Choice<T: 'static> {
+    pub key: &'static str,
+    pub words: &'static [&'static str],
+    /// One for each word.
+    meanings: &'static [T],
+}
+
+impl<T: Copy> Choice<T> {
+    const fn new<const N: usize>(
+        key: &'static str,
+        words: &'static [&'static str; N],
+        meanings: &'static [T; N],
+    ) -> Self {
+        Choice {
+            key,
+            words,
+            meanings,
+        }
+    }
+
+    /// The meaning of this option among a table's, if it is given.
+    pub fn read(&self, options: &BTreeMap<String, String>) -> Option<T> {
+        self.meaning(options.get(self.key)?)
+    }
+
+    fn meaning(&self, word: &str) -> Option<T> {
+        let index = self.words.iter().position(|known| *known == word)?;
+        Some(self.meanings[index])
+    }
+}
+
+/// How to read `03/04/2017`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+impl FromStr for DateOrder {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let expected = || format!("expected `{}`", DATE_ORDER.words.join("` or `"));
+        DATE_ORDER.meaning(text).ok_or_else(expected)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Connector {
+    File,
+    Mqtt,
+    ZeromqPub,
+    ZeromqPush,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Csv,
+    Json,
+    Parquet,
+}
+
+pub const DATE_ORDER: Choice<DateOrder> = Choice::new(
+    "date_order",
+    &["dmy", "mdy"],
+    &[DateOrder::DayFirst, DateOrder::MonthFirst],
+);
+pub const DECIMAL_COMMA: Choice<bool> =
+    Choice::new("decimal_separator", &[".", ","], &[false, true]);
+pub const DELIMITER: Choice<u8> =
+    Choice::new("delimiter", &[",", ";", "|", "tab", "\\t"], b",;|\t\t");
+pub const EPOCH_NANOS: Choice<i64> = Choice::new(
+    "epoch_unit",
+    &["s", "ms", "us", "ns"],
+    &[1_000_000_000, 1_000_000, 1_000, 1],
+);
+pub const HEADER: Choice<bool> = switch("header");
+
+pub const CONNECTOR: Choice<Connector> = Choice::new(
+    "connector",
+    &["file", "mqtt", "zeromq_pub", "zeromq_push"],
+    &[
+        Connector::File,
+        Connector::Mqtt,
+        Connector::ZeromqPub,
+        Connector::ZeromqPush,
+    ],
+);
+pub const FORMAT: Choice<Format> = Choice::new(
+    "format",
+    &["csv", "json", "jsonl", "parquet"],
+    &[Format::Csv, Format::Json, Format::Json, Format::Parquet],
+);
+pub const SPREADSHEET_SAFE: Choice<bool> = switch("spreadsheet_safe");
+
+const fn switch(key: &'static str) -> Choice<bool> {
+    Choice::new(key, &["true", "false"], &[true, false])
+}

@@ -1,0 +1,19 @@
+//! The `console` blocks of docs/connectors.md.
+
+const PAGE: &str = include_str!("../../../docs/connectors.md");
+
+/// Each command, and the text under it.
+pub fn commands() -> impl Iterator<Item = (&'static str, String)> {
+    let blocks = PAGE.split("```console").skip(1);
+    let steps = blocks.flat_map(|rest| rest.split("\n```").next().unwrap().split("\n$ ").skip(1));
+    steps.map(|step| match step.split_once('\n') {
+        Some((command, text)) => (command, format!("{text}\n")),
+        None => (step, String::new()),
+    })
+}
+
+/// A file that the page shows.
+pub fn file(name: &str) -> String {
+    let shown = commands().find(|(command, _)| command.strip_prefix("cat ") == Some(name));
+    shown.unwrap().1
+}
