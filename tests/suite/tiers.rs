@@ -64,7 +64,9 @@ fn through_random_moves_and_a_crash(name: &str, speed: u32) {
         || {
             let status = cluster.status()?;
             move_a_fog(&cluster, &status);
-            (status.queries[0].rows > 0 && status.moves.withdraw > 0).then_some(status)
+            // Sessions on a bare source leave a fog nothing to run.
+            let moved = status.moves.withdraw > 0 || status.operators.len() == 1;
+            (status.queries[0].rows > 0 && moved).then_some(status)
         },
     );
     assert!(!status.done, "the crash must fall in mid-stream");
