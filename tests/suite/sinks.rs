@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::support::cluster::Cluster;
+use crate::support::command::assert_refused;
 use crate::support::examples;
 use crate::support::workspace::Workspace;
 
@@ -86,9 +87,8 @@ fn results_never_replace_an_input_that_a_pattern_matches() {
     let workspace = Workspace::new("CREATE TABLE t (a INT); INSERT INTO copy SELECT * FROM t;");
     workspace.write("copy.csv", "a\n1\n");
     for (input, expected) in [("t=*.csv", "is an input"), ("t=*.tsv", "matches no file")] {
-        let output = workspace.run(input, &["--out", "."]);
-        assert_eq!(output.status.code(), Some(2));
-        assert!(String::from_utf8_lossy(&output.stderr).contains(expected));
+        let line = format!("run job.sql --input {input} --out .");
+        assert_refused(workspace.0.path(), &line, expected);
     }
     assert_eq!(workspace.rows("copy.csv"), [["1"]]);
 }
