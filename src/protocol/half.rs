@@ -119,6 +119,7 @@ impl Half {
     /// Empties a partial, and gives its state as a batch and as it would be sent.
     pub fn flush(&mut self, partial: OpId) -> Option<(Batch, Bytes)> {
         let started = (self.stopwatch.cpu_time)();
+        self.note_memory(partial);
         let batch = self.replica.flush(partial)?;
         let meter = &mut self.meters[partial];
         meter.cpu += (self.stopwatch.cpu_time)().saturating_sub(started);
@@ -140,7 +141,7 @@ impl Half {
     /// What was measured since the last sample. `ops` are the operators that this half runs.
     pub fn take_sample(&mut self, now: Duration, ops: &OpSet) -> HalfSample {
         for op in ops.iter() {
-            self.meters[op].sample.state_bytes = self.replica.state_bytes(op) as u64;
+            self.note_memory(op);
             if self.job.grep().ops()[op].role == GrepRole::Partial {
                 self.meters[op].sample.pending_bytes = self.pending_bytes(op);
             }
@@ -155,6 +156,12 @@ impl Half {
                 .map(|meter| meter.take(speed))
                 .collect(),
         }
+    }
+
+    /// Keeps the peak. A fog flushes at its memory budget, so what is left would always seem to fit.
+    fn note_memory(&mut self, op: OpId) {
+        let peak = &mut self.meters[op].sample.state_bytes;
+        *peak = (*peak).max(self.replica.state_bytes(op) as u64);
     }
 
     /// Encoding a large state every period would be dear, so its size is scaled from the last

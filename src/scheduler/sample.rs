@@ -12,7 +12,7 @@ pub struct OpSample {
     pub bytes_out: u64,
     /// Scaled to a machine of speed 1; see [`Capacity::speed`].
     pub cpu_micros: u64,
-    /// Memory held now.
+    /// The most memory that it held.
     pub state_bytes: u64,
     /// How often a partial flushed.
     pub flushes: u64,
