@@ -80,6 +80,11 @@ fn warnings(status: &CloudStatus) -> Vec<String> {
             ));
         }
     }
+    if let Some(capacity) = status.outlook.link_capacity {
+        lines.push(format!(
+            "The uplink carries only about {capacity}, less than the budget."
+        ));
+    }
     if let Some(least) = status.outlook.least_budget {
         lines.push(format!(
             "No placement fits the budget; the least that would do is {least}."
@@ -89,7 +94,16 @@ fn warnings(status: &CloudStatus) -> Vec<String> {
 }
 
 fn fogs(status: &CloudStatus) -> Vec<String> {
-    let mut table = Table::new(["FOG", "LINK", "PIN", "INPUT", "UPLINK", "BACKLOG", "CUT"]);
+    let mut table = Table::new([
+        "FOG",
+        "LINK",
+        "PIN",
+        "INPUT",
+        "UPLINK",
+        "PREDICTED",
+        "BACKLOG",
+        "CUT",
+    ]);
     for fog in &status.fogs {
         let outlook = status.outlook.fog(&fog.name).cloned().unwrap_or_default();
         table.push([
@@ -98,6 +112,7 @@ fn fogs(status: &CloudStatus) -> Vec<String> {
             fog.pin.to_string(),
             outlook.input.to_string(),
             outlook.measured.to_string(),
+            outlook.predicted.to_string(),
             ByteSize(fog.backlog_bytes).to_string(),
             cut(status, &fog.cut),
         ]);

@@ -35,6 +35,10 @@ fn placement(status: &CloudStatus, page: &Page) -> Result<()> {
     ];
     page.counters("moves_total", "Changes of a cut.", ["direction"], moves)?;
 
+    let least = status.outlook.least_budget.map_or(0.0, |least| least.0);
+    let help = "The least budget that a placement would fit, or 0 while one fits the present one.";
+    page.gauge("uplink_least_budget_bytes_per_second", help, least)?;
+
     let cost = &status.outlook.cost;
     let terms = [("cru", cost.cru), ("nru", cost.nru), ("ru", cost.ru)];
     let help = "Compute, network and total resource usage of the placement.";
