@@ -1,5 +1,6 @@
 //! Tests of the product from outside, in one binary because linking is slow.
 
+mod adaptive;
 mod batch_size;
 mod budget;
 mod cases;
@@ -13,6 +14,7 @@ mod mqtt;
 mod pitfalls;
 mod sensors;
 mod sinks;
+mod simulate;
 mod sql;
 mod strangers;
 mod support;
