@@ -62,16 +62,14 @@ impl Held {
     /// Takes out the rows with times under `frontier`, after which more such rows are late.
     pub(crate) fn release(&mut self, frontier: i64) -> Result<Option<Batch>, OperatorError> {
         let released = self.take_before(frontier)?;
-        // The end of input closes only what it emitted: another edge may yet bring later rows.
-        let reached = match frontier {
-            i64::MAX => released
-                .iter()
-                .flat_map(|rows| self.times(rows))
-                .max()
-                .map(|last| last.saturating_add(1)),
-            _ => Some(frontier),
+        self.closed = match frontier {
+            i64::MAX => {
+                let times = released.iter().flat_map(|rows| self.times(rows));
+                let instants = times.map(|&time| (time, time.saturating_add(1)));
+                crate::end_of_input::close(self.closed, instants.collect())
+            }
+            _ => self.closed.max(frontier),
         };
-        self.closed = self.closed.max(reached.unwrap_or(i64::MIN));
         Ok(released)
     }
 

@@ -6,6 +6,7 @@ pub mod aggregate;
 mod arrays;
 mod batch;
 mod clock;
+mod end_of_input;
 pub mod expr;
 mod filter;
 mod held;

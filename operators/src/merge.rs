@@ -8,7 +8,7 @@ use crate::aggregate::Aggregation;
 use crate::arrays::{Native, for_each_valid};
 use crate::panes::Panes;
 use crate::window::align;
-use crate::{Batch, Operator, OperatorError, Output, State, Type, Window};
+use crate::{Batch, Operator, OperatorError, Output, State, Type, Window, end_of_input};
 
 /// Its rows hold the window's start and end, the keys, then each aggregate's value.
 pub struct Merge {
@@ -64,11 +64,15 @@ impl Merge {
         )
     }
 
-    /// Emits the oldest window that has rows, and says whether the watermark allowed that.
-    fn close_next(&mut self, watermark: i64, out: &mut Output) -> Result<bool, OperatorError> {
+    /// Emits the oldest window that has rows, if the watermark allows that, and gives its bounds.
+    fn close_next(
+        &mut self,
+        watermark: i64,
+        out: &mut Output,
+    ) -> Result<Option<(i64, i64)>, OperatorError> {
         let window = self.aggregation.window;
         let Some(oldest) = self.panes.first() else {
-            return Ok(false);
+            return Ok(None);
         };
         let start = match window {
             Window::Fixed { slide, size } if slide < size => {
@@ -78,7 +82,7 @@ impl Merge {
         };
         let end = window.end(start);
         if end > watermark {
-            return Ok(false);
+            return Ok(None);
         }
         let groups = if window.is_tumbling() {
             self.panes.pop()
@@ -99,7 +103,7 @@ impl Merge {
             out.emit(stamped(&[start, end], columns, groups.len()));
         }
         self.closed = self.closed.max(end);
-        Ok(true)
+        Ok(Some((start, end)))
     }
 
     fn absorb_all(&mut self, states: &Batch) -> Result<(), OperatorError> {
@@ -143,11 +147,14 @@ impl Operator for Merge {
 
     fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
         let watermark = self.aggregation.clock.earliest(watermark);
-        while self.close_next(watermark, out)? {}
-        // The end of input closes only what it emitted: another edge may yet bring later rows.
-        if watermark < i64::MAX {
-            self.closed = self.closed.max(watermark);
+        let (closed, mut emitted) = (self.closed, Vec::new());
+        while let Some(bounds) = self.close_next(watermark, out)? {
+            emitted.push(bounds);
         }
+        self.closed = match watermark {
+            i64::MAX => end_of_input::close(closed, emitted),
+            _ => self.closed.max(watermark),
+        };
         Ok(())
     }
 

@@ -94,10 +94,10 @@ impl Sessions {
         let [starts, ends] = [0, 1].map(|bound| i64::values(&spans.columns()[bound]));
         let (mut ended, open): (Vec<_>, Vec<_>) =
             (0..spans.rows()).partition(|&row| ends[row] <= watermark);
-        self.closed = ended
-            .iter()
-            .map(|&row| ends[row])
-            .fold(self.closed, i64::max);
+        if watermark == i64::MAX {
+            let emitted = ended.iter().map(|&row| (starts[row], ends[row]));
+            self.closed = crate::end_of_input::close(self.closed, emitted.collect());
+        }
         ended.retain(|&row| starts[row] >= self.first_start);
         ended.sort_by_key(|&row| ends[row]);
         let total = |rows: &[usize]| {
@@ -153,7 +153,6 @@ impl Operator for Sessions {
         if watermark >= self.next_end {
             self.settle(watermark, out)?;
         }
-        // The end of input closes only what it emitted: another edge may yet bring later rows.
         if watermark < i64::MAX {
             self.closed = self.closed.max(watermark);
         }

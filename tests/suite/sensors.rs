@@ -94,6 +94,36 @@ fn an_edge_that_has_had_no_row_holds_back_neither_an_idle_table_nor_another() {
 }
 
 #[test]
+fn a_row_dated_2088_in_one_file_costs_the_next_file_no_row() {
+    let mut cluster = Cluster::new();
+    let job = "CREATE TABLE t (ts TIMESTAMP) WITH (event_time = 'ts');
+        INSERT INTO hours SELECT count(*) AS n FROM TUMBLE(t, ts, INTERVAL '1' HOUR) GROUP BY window_start;
+        INSERT INTO spells SELECT count(*) AS n FROM SESSION(t, ts, INTERVAL '1' HOUR) GROUP BY window_start;";
+    fs::write(cluster.path("job.sql"), job).unwrap();
+    cluster.cloud(&cluster.path("job.sql"), "");
+    cluster.fog("fog", "");
+    for (edge, rows, written) in [
+        ("first", "2025-01-01 00:00:00\n2088-01-01 00:00:00", 2),
+        ("next", "2025-01-02 00:00:00", 3),
+    ] {
+        fs::write(cluster.path("rows.csv"), format!("ts\n{rows}\n")).unwrap();
+        cluster.edge(edge, &["fog"], &["t=rows.csv".into()], "");
+        cluster.wait_for_success(edge);
+        for query in cluster
+            .wait_for_status("all is written", |status| status.done)
+            .queries
+        {
+            assert_eq!(
+                (query.rows, query.late_rows),
+                (written, 0),
+                "{}",
+                query.name
+            );
+        }
+    }
+}
+
+#[test]
 fn a_full_spool_sheds_only_when_told_to_and_counts_every_row() {
     let (mut cluster, push) = start("", "--spool-limit 1KB --when-full shed");
     cluster.kill("fog");
