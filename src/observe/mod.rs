@@ -5,7 +5,6 @@
 
 mod api;
 mod client;
-mod edge_state;
 mod guard;
 mod metrics;
 mod refusal;

@@ -81,6 +81,28 @@ pub enum EdgeState {
     Finished,
 }
 
+impl EdgeState {
+    pub const ALL: [Self; 5] = [
+        Self::Connected,
+        Self::Disconnected,
+        Self::Overdue,
+        Self::Forgotten,
+        Self::Finished,
+    ];
+}
+
+impl std::fmt::Display for EdgeState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Connected => "connected",
+            Self::Disconnected => "disconnected",
+            Self::Overdue => "overdue",
+            Self::Forgotten => "forgotten",
+            Self::Finished => "finished",
+        })
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EdgeSummary {
     pub name: String,

@@ -1,19 +1,16 @@
 //! Random queries on awkward data, against DuckDB. `FOGLINE_SQL_SEEDS` asks for more of them.
 
 use std::env;
-use std::process::Command;
 
 use super::{case, data_dir};
 
 #[test]
 fn generated_cases_equal_duckdb() {
-    let Some(python) = env::var_os("FOGLINE_PYTHON") else {
-        let missing = "set FOGLINE_PYTHON to a Python that has DuckDB";
-        assert!(env::var("CI").as_deref() != Ok("true"), "{missing}");
-        return crate::support::shared::say_skipped(missing);
+    let Some(mut python) = crate::support::python::with("duckdb") else {
+        return;
     };
     let cases = tempfile::tempdir().unwrap();
-    let output = Command::new(python)
+    let output = python
         .arg("-B")
         .arg(data_dir().join("generate.py"))
         .arg(cases.path())

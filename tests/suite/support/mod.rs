@@ -7,7 +7,16 @@ pub mod command;
 pub mod examples;
 pub mod golden_cloud;
 pub mod mosquitto;
+pub mod python;
 pub mod real_day;
 pub mod relay;
 pub mod shared;
 pub mod workspace;
+
+/// Says why a test cannot run here. In CI that is a failure.
+pub fn skip(missing: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "{missing}");
+    // Straight to the stream, because the test harness swallows what `eprintln!` writes.
+    let line = format!("skipped: {missing}\n");
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+}

@@ -10,23 +10,9 @@ pub fn dir() -> Option<PathBuf> {
     if dir.join("data").is_dir() {
         return Some(dir);
     }
-    skip(&format!(
+    super::skip(&format!(
         "{} has no data; set FOGLINE_SHARED",
         dir.display()
     ));
     None
-}
-
-/// Says that a test is skipped for want of something. In CI that is a failure.
-pub fn skip(missing: &str) {
-    assert!(env::var("CI").as_deref() != Ok("true"), "{missing}");
-    say_skipped(missing);
-}
-
-pub fn say_skipped(missing: &str) {
-    // Straight to the stream, because the test harness swallows what `eprintln!` writes.
-    let _ = std::io::Write::write_all(
-        &mut std::io::stderr(),
-        format!("skipped: {missing}\n").as_bytes(),
-    );
 }

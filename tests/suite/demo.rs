@@ -1,0 +1,114 @@
+//! `fogline demo`, faster than anyone would watch it.
+
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+
+use rustix::process::{Signal, kill_process};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+
+use crate::support::cluster::wait_for;
+use crate::support::command::{assert_refused, fogline};
+use crate::support::{answers, shared};
+
+/// Runs it to the end, and returns its summary.
+fn demo(dir: &Path, flags: &str, paths: &[(&str, &Path)]) -> String {
+    let mut command = fogline(dir, &format!("demo --out out {flags}"));
+    for (flag, path) in paths {
+        command.arg(flag).arg(path);
+    }
+    let output = command.output().unwrap();
+    let (summary, log) = (
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    );
+    assert!(output.status.success(), "{summary}{log}");
+    assert!(
+        summary.contains("equals the single-process answer"),
+        "{summary}"
+    );
+    assert!(!log.contains('\x1b'), "escape codes went to a pipe");
+    assert_eq!(log.contains("synthetic"), paths.is_empty(), "{log}");
+    summary
+}
+
+#[test]
+fn the_synthetic_day_moves_operators_and_saves_bytes() {
+    let dir = tempfile::tempdir().unwrap();
+    let summary = demo(dir.path(), "--speed 6000", &[]);
+    assert!(!summary.contains(" 0 replicate"), "{summary}");
+    assert!(summary.contains("saved ("), "{summary}");
+}
+
+#[test]
+fn it_picks_a_job_for_a_real_day_and_a_real_month() {
+    let Some(shared) = shared::dir() else { return };
+    for (file, speed, key) in [
+        ("yellow_2015-12-01_day.csv.gz", "20000", "km_east"),
+        ("green_tripdata_2023-01.parquet", "500000", "pickup_zone"),
+    ] {
+        let dir = tempfile::tempdir().unwrap();
+        let data = shared.join("data").join(file);
+        demo(
+            dir.path(),
+            &format!("--speed {speed}"),
+            &[("--data", &data)],
+        );
+        let revenue = answers::read(&dir.path().join("out/revenue.csv"));
+        assert_eq!(revenue[0][1], key);
+        assert!(revenue.len() > 1_000, "{file}");
+    }
+}
+
+#[test]
+fn a_file_that_is_not_trips_is_a_usage_error() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("pets.csv"), "name,legs\ncat,4\n").unwrap();
+    assert_refused(dir.path(), "demo --data pets.csv", "legs");
+    assert_refused(dir.path(), "demo --data absent.csv", "absent.csv");
+}
+
+/// Each process that has not ended, with its parent.
+fn processes() -> Vec<(Pid, Option<Pid>)> {
+    let mut system = System::new();
+    let kind = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, kind);
+    let alive = system
+        .processes()
+        .values()
+        .filter(|p| p.status() != ProcessStatus::Zombie);
+    alive
+        .map(|process| (process.pid(), process.parent()))
+        .collect()
+}
+
+#[test]
+fn no_process_is_left_behind_however_it_ends() {
+    let trips = (0..60).map(|minute| format!("2025-03-01 08:{minute:02}:00,7\n"));
+    let trips = format!("pickup_time,pickup_zone\n{}", trips.collect::<String>());
+    for signal in [Signal::INT, Signal::KILL] {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("trips.csv"), &trips).unwrap();
+        let mut command = fogline(dir.path(), "demo --data trips.csv --speed 1");
+        command.env("TMPDIR", dir.path()).stderr(Stdio::null());
+        let mut demo = command.spawn().unwrap();
+        let parent = Some(Pid::from_u32(demo.id()));
+        let children = wait_for("nine nodes have started", || {
+            let children = processes().into_iter().filter(|(_, of)| *of == parent);
+            Some(children.map(|(pid, _)| pid).collect::<Vec<_>>()).filter(|pids| pids.len() == 9)
+        });
+
+        kill_process(rustix::process::Pid::from_child(&demo), signal).unwrap();
+        let status = demo.wait().unwrap();
+        let are_gone = || processes().iter().all(|(pid, _)| !children.contains(pid));
+        if signal == Signal::INT {
+            assert!(status.success() && are_gone());
+            assert_eq!(
+                fs::read_dir(dir.path()).unwrap().count(),
+                1,
+                "files were left"
+            );
+        }
+        wait_for("the nodes have ended", || are_gone().then_some(()));
+    }
+}
