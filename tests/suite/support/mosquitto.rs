@@ -12,7 +12,6 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::cluster::{free_port, wait_for};
-use super::shared;
 
 pub const USER: &str = "edge";
 pub const PASSWORD: &str = "open-sesame";
@@ -36,7 +35,7 @@ impl Mosquitto {
     pub fn start() -> Option<Self> {
         for name in ["mosquitto", "openssl"] {
             if tool(name).arg("-h").output().is_err() {
-                shared::skip(&format!("{name} is not installed"));
+                super::skip(&format!("{name} is not installed"));
                 return None;
             }
         }
