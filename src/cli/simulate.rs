@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::{Usage, text_file};
-use crate::scheduler::simulate::{self, Overrides, Plot, Report, Run, Scenario, Term};
+use crate::scheduler::simulate::{self, Overrides, Report, Run, Scenario, Term};
 use crate::scheduler::{Policy, trace};
 use crate::units::ByteRate;
 
@@ -103,7 +103,7 @@ fn present(args: &Args, name: &str, report: &Report) -> anyhow::Result<()> {
         save(dir, format!("{name}.csv"), report.csv())?;
         for term in Term::ALL {
             let file = format!("{name}-{}.svg", term.name().to_lowercase());
-            save(dir, file, Plot::new(name, report, term))?;
+            save(dir, file, simulate::plot(name, report, term))?;
         }
         if let Some(program) = report.runs().iter().find_map(|run| run.program.as_ref()) {
             save(dir, format!("{name}.lp"), program)?;

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 const PURE: &[&str] = &[
     "engine",
     "graph",
+    "plot",
     "protocol",
     "scheduler",
     "spelling",
     "sql",
+    "topics",
     "units",
 ];
 const OUTSIDE_WORLD: &[&str] = &[

@@ -7,7 +7,7 @@ mod scenario;
 #[cfg(test)]
 mod tests;
 
-pub use plot::Plot;
+pub use plot::plot;
 pub use report::{Report, Term};
 pub use run::{Overrides, Run, Step, run};
 pub use scenario::Scenario;

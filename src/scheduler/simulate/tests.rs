@@ -128,7 +128,7 @@ fn a_trace_replays_to_the_moves_that_were_made() {
     assert!(moves > 0);
     assert_eq!(report.run(Policy::Adaptive).unwrap().moves(), moves);
     assert_eq!(report.csv().lines().count(), 1 + 5 * 60);
-    let plot = Plot::new("a<b", &report, Term::Ru).to_string();
+    let plot = plot("a<b", &report, Term::Ru).to_string();
     assert_eq!(plot.matches("<polyline").count(), 5);
     assert!(plot.contains("a&lt;b") && !plot.contains("NaN"));
 }

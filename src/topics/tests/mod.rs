@@ -1,0 +1,227 @@
+//! Brokers and the cloud together, through moves, losses and crashes.
+
+mod world;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use self::world::{STEP, World};
+
+fn topic(name: &str, rate: u32, more: &str) -> String {
+    format!("[[topic]]\nname = '{name}'\nrate = {rate}\np90 = '250ms'\n{more}\n")
+}
+
+/// Stops the publishers, and checks that a fog got each one's messages once, in order and numbered in turn.
+fn assert_complete(world: &mut World, fog: usize, seed: u64) {
+    world
+        .publishers
+        .values_mut()
+        .for_each(|(rate, _)| *rate = 0.0);
+    world.run(8.0);
+    let (mut counts, mut numbers) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
+    for delivery in &world.fogs[fog].received {
+        let number = numbers.entry(delivery.stream).or_default();
+        assert_eq!(
+            std::mem::replace(number, *number + delivery.block.count()),
+            delivery.first,
+            "seed {seed}"
+        );
+        for message in delivery.block.messages() {
+            let (origin, count) = str::from_utf8(message).unwrap().split_once(' ').unwrap();
+            let due = counts
+                .entry((
+                    origin.parse::<usize>().unwrap(),
+                    str::from_utf8(&delivery.topic).unwrap(),
+                ))
+                .or_default();
+            assert_eq!(count, due.to_string(), "seed {seed}");
+            *due += 1;
+        }
+    }
+    assert_eq!(
+        counts,
+        world
+            .publishers
+            .iter()
+            .map(|(&key, &(_, count))| (key, count))
+            .collect(),
+        "seed {seed}"
+    );
+}
+
+#[test]
+fn moves_on_a_lossy_uneven_network_leave_no_gap_duplicate_or_reordering() {
+    for seed in 0..16 {
+        let direct = [seed & 1 == 0, seed & 2 == 0, seed & 4 == 0];
+        let mut world = World::new(
+            seed,
+            &(topic("plain", 1, "") + &topic("worked", 1, "work = '4ms'")),
+            &direct,
+        );
+        for fog in 0..3 {
+            world.fogs[fog].delay = STEP * world.rng.u32(1..30);
+            world.subscribe(fog, "");
+        }
+        world.run(2.0);
+        for (fog, topic) in
+            (0..3).flat_map(|fog| ["plain", "worked", "unlisted"].map(|topic| (fog, topic)))
+        {
+            world.set_rate(fog, topic, 60.0);
+        }
+        world.loss = 10;
+        for _ in 0..120 {
+            let (topic, fog, pause) = (
+                ["plain", "worked"][world.rng.usize(..2)],
+                world.rng.usize(..3),
+                world.rng.f64() / 4.0,
+            );
+            world.pin(topic, Some(fog));
+            world.run(pause);
+        }
+        assert!(
+            world.moves() > 15 && world.lost > 0,
+            "seed {seed}: {} moves",
+            world.moves()
+        );
+        (0..3).for_each(|fog| assert_complete(&mut world, fog, seed));
+    }
+}
+
+#[test]
+fn direct_brokers_serve_while_the_cloud_is_down_and_it_resumes_their_table() {
+    for seed in 0..10 {
+        let mut world = World::new(seed, &topic("a", 50, "work = '2ms'"), &[true, false, true]);
+        world.subscribe(2, "a");
+        world.run(2.0);
+        world.set_rate(1, "a", 50.0);
+        world.pin("a", Some(2));
+        world.run(1.0);
+        // The cloud goes while this move is under way.
+        world.pin("a", Some(0));
+        world.run(0.002);
+        world.hub = None;
+        let before = world.fogs[2].received.len();
+        world.run(20.0);
+        assert!(world.fogs[2].received.len() > before + 800, "seed {seed}");
+        world.start_cloud();
+        world.run(3.0);
+        assert_eq!(world.home(0), 0, "seed {seed}");
+        world.pin("a", Some(1));
+        world.run(1.0);
+        assert_complete(&mut world, 2, seed);
+    }
+}
+
+#[test]
+fn a_silent_brokers_topic_is_placed_again_and_the_broker_can_come_back() {
+    let mut world = World::new(1, &topic("a", 50, ""), &[false; 3]);
+    world.run(1.0);
+    let lost = world.home(0);
+    let other = (lost + 1) % 3;
+    world.subscribe(other, "a");
+    world.subscribe(lost, "a");
+    world.set_rate(other, "a", 50.0);
+    world.run(1.0);
+    world.fogs[lost].is_up = false;
+    world.run(6.0);
+    assert_ne!(world.home(0), lost);
+    world.fogs[lost].is_up = true;
+    world.run(3.0);
+    let last = world.fogs[other].received.last().unwrap().stream;
+    assert_ne!(world.fogs[other].received[0].stream, last);
+    assert_eq!(world.fogs[lost].received.last().unwrap().stream, last);
+}
+
+fn assert_met(world: &World, seed: u64) {
+    for topic in world.topics() {
+        assert!(
+            topic
+                .p90_seconds
+                .is_some_and(|p90| p90 <= topic.target_seconds),
+            "seed {seed}: {topic:?}"
+        );
+    }
+}
+
+#[test]
+fn a_surge_causes_a_move_and_a_lull_consolidates() {
+    for seed in 0..5 {
+        let topics = ["a", "b", "c"]
+            .map(|name| topic(name, 22, "work = '10ms'"))
+            .concat();
+        let mut world = World::new(seed, &topics, &[true, true]);
+        world.subscribe(1, "");
+        world.run(1.0);
+        ["a", "b", "c"]
+            .into_iter()
+            .for_each(|name| world.set_rate(0, name, 22.0));
+        world.run(20.0);
+        assert_eq!(world.moves(), 0, "seed {seed}");
+        world.set_rate(0, "a", 66.0);
+        world.run(20.0);
+        assert!(
+            (1..=2).contains(&world.moves()),
+            "seed {seed}: {} moves",
+            world.moves()
+        );
+        assert_met(&world, seed);
+        world.set_rate(0, "a", 10.0);
+        world.run(40.0);
+        assert_eq!(
+            [world.home(1), world.home(2)],
+            [world.home(0); 2],
+            "seed {seed}"
+        );
+        assert_complete(&mut world, 1, seed);
+    }
+}
+
+#[test]
+fn a_miss_that_the_model_cannot_explain_is_still_mended() {
+    for seed in 0..5 {
+        let mut world = World::new(seed, &topic("a", 30, "work = '10ms'"), &[true, true]);
+        world.run(1.0);
+        let slow = world.home(0);
+        world.fogs[slow].speed = 0.28;
+        world.set_rate(0, "a", 30.0);
+        world.run(40.0);
+        assert_eq!((world.moves(), world.home(0)), (1, 1 - slow), "seed {seed}");
+        assert_met(&world, seed);
+    }
+}
+
+#[test]
+fn the_relay_counts_in_the_uplink_and_in_latency_although_no_clocks_agree() {
+    let mut world = World::new(1, &topic("a", 50, ""), &[false, false]);
+    world
+        .fogs
+        .iter_mut()
+        .for_each(|fog| fog.delay = Duration::from_millis(20));
+    world.subscribe(0, "a");
+    world.run(1.0);
+    world.pin("a", Some(1));
+    world.set_rate(0, "a", 50.0);
+    world.run(15.0);
+    // Up to the cloud and down, there and back.
+    let topic = &world.topics()[0];
+    for seconds in [topic.p90_seconds, topic.predicted_seconds] {
+        assert!((0.072..0.092).contains(&seconds.unwrap()), "{topic:?}");
+    }
+    let hub = world.hub.as_mut().unwrap();
+    let (relayed, uplink) = (hub.status().relayed_bytes, hub.take_uplink_bytes());
+    assert!(relayed > 50_000 && uplink.values().sum::<u64>() > relayed);
+}
+
+#[test]
+fn a_full_queue_holds_back_its_own_publishers_only() {
+    let mut world = World::new(
+        1,
+        &(topic("slow", 1, "work = '1s'") + &topic("quick", 1, "")),
+        &[false],
+    );
+    world.run(1.0);
+    let (broker, now) = (&mut world.fogs[0].broker, Duration::from_secs(200_000));
+    (0..200).for_each(|_| broker.publish(now, "slow".into(), [[0; 100_000]].into_iter().collect()));
+    assert!(broker.is_congested(b"slow") && !broker.is_congested(b"quick"));
+    assert!((30..50).contains(&broker.status().counters.dropped_at_home));
+}
