@@ -9,6 +9,7 @@ use super::role::{RoleArgs, positive_duration};
 use crate::connectors::{InputSpec, MqttAccess};
 use crate::node::cloud;
 use crate::scheduler::{Policy, Settings, Weights};
+use crate::topics::model::Models;
 use crate::units::{ByteRate, ByteSize, parse_duration};
 
 /// Run the cloud: merge what the fogs send, write results, and decide what runs where
@@ -17,6 +18,9 @@ pub struct Args {
     /// The SQL job [default: the one in the checkpoint]
     #[arg(long, value_name = "JOB.sql")]
     job: Option<PathBuf>,
+    /// The topics to place, each with its latency target
+    #[arg(long, value_name = "FILE.toml")]
+    topics: Option<PathBuf>,
     /// Where fogs connect
     #[arg(long, value_name = "ENDPOINT", default_value = "tcp://127.0.0.1:7400")]
     listen: String,
@@ -117,6 +121,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             resets: args.reset,
         },
         mqtt: args.mqtt,
+        topics: match &args.topics {
+            Some(path) => super::topics::load(path, None)?,
+            None => (Default::default(), Models::new(None)),
+        },
         listen: args.listen,
         record: args.scheduling.record,
         out: args.out.unwrap_or_else(|| args.data_dir.join("out")),

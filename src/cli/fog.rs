@@ -1,6 +1,7 @@
 //! `fogline fog`: runs the operators below its cut, between its edges and the cloud.
 
 use super::role::{RoleArgs, node_name};
+use crate::node::broker::{self, Authority, SUBSCRIBER_QUEUE_BYTES};
 use crate::node::fog;
 use crate::node::host::Host;
 use crate::units::ByteSize;
@@ -17,14 +18,36 @@ pub struct Args {
     /// Where edges connect
     #[arg(long, value_name = "ENDPOINT")]
     listen: String,
-    /// The most CPU that operators may use, such as 0.5 [default: what is free]
+    /// The most CPU that operators may use, and that topics may, such as 0.5 [default: what is free]
     #[arg(long, value_name = "CORES", value_parser = cores)]
     cpu_budget: Option<f64>,
     /// The most memory that operators may hold, such as 64MB [default: what is free]
     #[arg(long, value_name = "SIZE")]
     memory_budget: Option<ByteSize>,
     #[command(flatten)]
+    topics: TopicArgs,
+    #[command(flatten)]
     role: RoleArgs,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Topics")]
+struct TopicArgs {
+    /// Where PUB sockets and `fogline pub` connect [default: off]
+    #[arg(long, value_name = "ENDPOINT")]
+    publish_listen: Option<String>,
+    /// Where SUB sockets and `fogline sub` connect [default: off]
+    #[arg(long, value_name = "ENDPOINT")]
+    subscribe_listen: Option<String>,
+    /// A port of its own at which other fogs' brokers can reach this one [default: through the cloud]
+    #[arg(long, value_name = "ENDPOINT")]
+    advertise: Option<String>,
+    /// Where to listen for them, if that differs from --advertise, as it does behind NAT
+    #[arg(long, value_name = "ENDPOINT", requires = "advertise")]
+    broker_listen: Option<String>,
+    /// A subscriber that is this far behind misses new messages
+    #[arg(long, value_name = "SIZE", default_value_t = ByteSize(SUBSCRIBER_QUEUE_BYTES))]
+    subscriber_queue: ByteSize,
 }
 
 fn cores(text: &str) -> Result<f64, &'static str> {
@@ -34,13 +57,37 @@ fn cores(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    fog::run(fog::Options {
-        security: args.role.security(&args.name)?,
+    let (security, topics) = (args.role.security(&args.name)?, args.topics);
+    // A broker cannot share the edges' port, so it takes another on the same host.
+    let advertise = topics
+        .advertise
+        .map(|endpoint| match endpoint.rsplit_once(':') {
+            Some((host, _)) if endpoint == args.listen && topics.broker_listen.is_none() => {
+                format!("{host}:0")
+            }
+            _ => endpoint,
+        });
+    let broker = broker::Options {
+        name: args.name.clone(),
+        authority: Authority::Cloud(args.cloud.clone()),
+        publish_listen: topics.publish_listen,
+        subscribe_listen: topics.subscribe_listen,
+        advertise,
+        broker_listen: topics.broker_listen,
+        subscriber_queue_bytes: usize::try_from(topics.subscriber_queue.0.max(1))
+            .unwrap_or(usize::MAX),
+        cpu_budget: args.cpu_budget,
+        core: None,
+        security: security.clone(),
+    };
+    let options = fog::Options {
+        security,
         http: args.role.http()?,
         name: args.name,
         cloud: args.cloud,
         listen: args.listen,
         host: Host::new(args.cpu_budget, args.memory_budget),
         link_timeout: args.role.link_timeout,
-    })
+    };
+    fog::run(options, broker)
 }

@@ -31,6 +31,9 @@ pub struct Args {
     /// A publisher that may push rows to the edges [default: replay]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = node_name)]
     client: Vec<String>,
+    /// Also let the new fogs and clients connect to every fog's broker
+    #[arg(long)]
+    topics: bool,
 }
 
 #[derive(Clone)]
@@ -69,7 +72,7 @@ fn placed_name(text: &str) -> Result<(String, Place), &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let dir = args.dir.clone();
+    let (dir, has_topics) = (args.dir.clone(), args.topics);
     let context = || format!("cannot set up {}", dir.display());
     let mut nodes = Node::find_all(&dir).with_context(context)?;
     let old = nodes.len();
@@ -83,7 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // Two old nodes are left alone, so a key that was removed stays removed.
     for (index, node) in nodes.iter().enumerate().skip(old) {
         for other in &nodes[..index] {
-            node.introduce(other).with_context(context)?;
+            node.introduce(other, has_topics).with_context(context)?;
         }
     }
     let mut out = std::io::stdout().lock();

@@ -3,6 +3,7 @@
 mod api;
 mod budget;
 mod cancel;
+mod client;
 mod cloud;
 mod config;
 mod demo;
@@ -16,6 +17,7 @@ mod job;
 mod logging;
 mod pin;
 mod policy;
+mod publish;
 mod replay;
 mod role;
 mod run;
@@ -23,9 +25,11 @@ mod simulate;
 mod status;
 mod stop;
 mod submit;
+mod subscribe;
 mod table;
 mod tether;
 mod text_file;
+mod topics;
 
 use std::process::ExitCode;
 
@@ -54,6 +58,9 @@ enum Command {
     Policy(policy::Args),
     Init(init::Args),
     Simulate(simulate::Args),
+    Topics(topics::Args),
+    Pub(publish::Args),
+    Sub(subscribe::Args),
 }
 
 impl Command {
@@ -75,6 +82,9 @@ impl Command {
             Self::Policy(args) => policy::run(args),
             Self::Init(args) => init::run(args),
             Self::Simulate(args) => simulate::run(args),
+            Self::Topics(args) => topics::run(args),
+            Self::Pub(args) => publish::run(args),
+            Self::Sub(args) => subscribe::run(args),
         }
     }
 }

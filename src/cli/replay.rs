@@ -1,14 +1,14 @@
 //! `fogline replay`: pushes a file's rows as JSON, as a live publisher would.
 
 use std::path::PathBuf;
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
 
-use crate::connectors::{DateOrder, Order, Replay, ReplayOptions, Shard, Speed};
-use crate::transport::{Push, Security};
+use crate::connectors::{DateOrder, Order, Replay, ReplayOptions, Shard, Speed, TopicPattern};
+use crate::topics::Block;
+use crate::transport::Push;
+use crate::transport::topic::Publisher;
 
-use super::stop::Stop;
+use super::client::{ClientArgs, until_stopped};
+use super::publish::confirm;
 
 /// Rows that are due together share a message, up to about this size.
 const MESSAGE_BYTES: usize = 64 << 10;
@@ -39,15 +39,14 @@ pub struct Args {
     /// How to read an event time such as 03/04/2017, if the file does not make it plain
     #[arg(long, value_name = "dmy|mdy")]
     date_order: Option<DateOrder>,
-    /// CURVE keys, as `fogline init` makes them
-    #[arg(long, value_name = "DIR")]
-    keys: Option<PathBuf>,
-    /// Whose key in --keys to use
-    #[arg(long, default_value = "replay")]
-    name: String,
-    /// Allow an address beyond loopback without keys
-    #[arg(long)]
-    insecure: bool,
+    /// Publish to a fog's --publish-listen instead, each row to its topic, such as 'trips/{pickup_zone}'
+    #[arg(long, value_name = "PATTERN")]
+    topic: Option<TopicPattern>,
+    /// With --topic, spread the topics over this many connections
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "topic", value_parser = clap::value_parser!(u16).range(1..=500))]
+    publishers: u16,
+    #[command(flatten)]
+    client: ClientArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -58,29 +57,42 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         shard_by: args.shard_by,
         event_time: args.event_time,
         date_order: args.date_order,
+        topic: args.topic,
     };
     let replay = Replay::open(&args.file, &options)?;
-    let socket = Push::connect(
-        &args.to,
-        &Security::load(args.keys.as_deref(), &args.name, args.insecure)?,
-    )?;
+    let security = args.client.security()?;
+    security.check_dial(&args.to)?;
     tracing::info!(
         "replaying {} to {}, once it listens",
         args.file.display(),
         args.to
     );
+    if options.topic.is_some() {
+        let publishers = (0..args.publishers).map(|_| Publisher::new(&args.to, &security));
+        let publishers = publishers.collect::<Result<_, _>>()?;
+        return until_stopped(move || publish_all(replay, publishers));
+    }
+    let socket = Push::connect(&args.to, &security)?;
+    until_stopped(move || push_all(replay, socket))
+}
 
-    // Sending blocks for as long as the receiver is away, so it cannot be what looks for signals.
-    let stop = Stop::on_signals()?;
-    let (report, outcome) = mpsc::channel();
-    thread::spawn(move || report.send(push_all(replay, socket)));
-    while !stop.is_requested() {
-        match outcome.recv_timeout(Duration::from_millis(100)) {
-            Err(mpsc::RecvTimeoutError::Timeout) => {}
-            finished => return finished?,
+/// A topic keeps to one connection, and so keeps its order.
+fn publish_all(mut replay: Replay, mut publishers: Vec<Publisher>) -> anyhow::Result<()> {
+    publishers.iter_mut().for_each(Publisher::connect);
+    let mut sent = 0;
+    while let Some(messages) = replay.next_messages()? {
+        sent += messages.len() as u64;
+        let mut shares = vec![Vec::new(); publishers.len()];
+        for [topic, row] in messages {
+            shares[crc32fast::hash(&topic) as usize % publishers.len()]
+                .push((topic, Block::from_iter([row])));
+        }
+        for (publisher, share) in publishers.iter_mut().zip(shares) {
+            publisher.send(share.iter().map(|(topic, block)| (&topic[..], block)));
         }
     }
-    Ok(())
+    tracing::info!("{} rows rejected", replay.rejected());
+    confirm(publishers, sent)
 }
 
 fn push_all(mut replay: Replay, socket: Push) -> anyhow::Result<()> {

@@ -28,6 +28,11 @@ pub enum Location {
         prefix: String,
     },
     Mqtt(MqttUrl),
+    /// A fog's `--subscribe-listen` as `HOST:PORT`, and the prefix to subscribe to.
+    Topic {
+        address: String,
+        prefix: String,
+    },
 }
 
 impl InputSpec {
@@ -114,9 +119,16 @@ impl FromStr for InputSpec {
                     prefix: prefix.into(),
                 }
             }
+            Some(("topic", rest)) => {
+                let (address, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+                Location::Topic {
+                    address: address.into(),
+                    prefix: prefix.into(),
+                }
+            }
             Some((scheme, _)) => {
                 return Err(format!(
-                    "`{scheme}://` inputs are not supported; give files, tcp://, sub://, mqtt:// or mqtts://"
+                    "`{scheme}://` inputs are not supported; give files, tcp://, sub://, topic://, mqtt:// or mqtts://"
                 ));
             }
         };
@@ -140,6 +152,7 @@ impl fmt::Display for Location {
             Location::Endpoint(endpoint) => endpoint.fmt(f),
             Location::Sub { address, prefix } => write!(f, "sub://{address}/{prefix}"),
             Location::Mqtt(url) => url.fmt(f),
+            Location::Topic { address, prefix } => write!(f, "topic://{address}/{prefix}"),
         }
     }
 }

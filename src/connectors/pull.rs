@@ -1,9 +1,11 @@
-//! JSON messages from a ZeroMQ PULL or SUB socket.
+//! JSON messages from a ZeroMQ PULL or SUB socket, or from topics.
 
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use crate::topics::{Block, Continuity, Sequences};
+use crate::transport::topic::Subscriber;
 use crate::transport::{Pull, Security, Sub, TransportError};
 
 use super::InputError;
@@ -49,6 +51,38 @@ impl PullSource {
         };
         let name = format!("sub://{address}/{prefix}");
         Ok(Self::new(Box::new(receive), name, layout))
+    }
+
+    pub fn topic(
+        address: &str,
+        prefix: &str,
+        security: &Security,
+        layout: &Layout,
+    ) -> Result<Self, InputError> {
+        let endpoint = format!("tcp://{address}");
+        let mut subscriber =
+            Subscriber::new(&endpoint, security, prefix.to_owned().into(), GATHER)?;
+        let (mut sequences, mut block) = (Sequences::default(), Block::default());
+        let receive = move |_| {
+            if block.is_empty() {
+                let delivery = subscriber
+                    .recv()
+                    .filter(|delivery| !delivery.block.is_empty())?;
+                if let Continuity::Gap(count) = sequences.follow(&delivery) {
+                    tracing::warn!(
+                        "missed {count} messages of `{}`",
+                        delivery.topic.escape_ascii()
+                    );
+                }
+                block = delivery.block;
+            }
+            block.pop_message()
+        };
+        Ok(Self::new(
+            Box::new(receive),
+            format!("topic://{address}/{prefix}"),
+            layout,
+        ))
     }
 
     fn new(receive: Receive, endpoint: String, layout: &Layout) -> Self {

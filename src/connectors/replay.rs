@@ -7,10 +7,11 @@ use fogline_operators::Type;
 use super::files::{self, Files};
 use super::json::Encoder;
 use super::layout::Layout;
+use super::rows::Rows;
 use super::source::Source;
 use super::timeline::{Event, Sorting, Timeline, Track};
 use super::values::{Cells, DateOrder, is_calendar_time};
-use super::{InputError, Order, Shard, Speed, tlc};
+use super::{InputError, Order, Shard, Speed, TopicPattern, tlc};
 
 #[derive(Clone, Debug, Default)]
 pub struct ReplayOptions {
@@ -21,6 +22,8 @@ pub struct ReplayOptions {
     /// By default a trip's dropoff time, or else the first column that holds dates.
     pub event_time: Option<String>,
     pub date_order: Option<DateOrder>,
+    /// For [`Replay::next_messages`].
+    pub topic: Option<TopicPattern>,
 }
 
 pub struct Replay {
@@ -29,6 +32,8 @@ pub struct Replay {
     paths: Vec<PathBuf>,
     shard: Option<Shard>,
     shard_column: Option<usize>,
+    /// With the index of each of its columns.
+    topic: Option<(TopicPattern, Vec<usize>)>,
     rejected: u64,
 }
 
@@ -49,6 +54,10 @@ impl Replay {
             )));
         }
         let shard_column = options.shard_by.as_deref().map(|name| layout.include(name));
+        let topic = options.topic.clone().map(|pattern| {
+            let columns = pattern.columns().map(|name| layout.include(name)).collect();
+            (pattern, columns)
+        });
         let scratch_dir = std::env::temp_dir();
         let track = Track::files(&paths, &layout, Sorting::new(options.order, &scratch_dir))?;
         Ok(Replay {
@@ -57,15 +66,55 @@ impl Replay {
             paths,
             shard: options.shard,
             shard_column,
+            topic,
             rejected: 0,
         })
     }
 
     /// One JSON object for each row that is now due, or `None` at the end. Blocks only briefly.
     pub fn next_rows(&mut self) -> Result<Option<Vec<Vec<u8>>>, InputError> {
+        Ok(self.next_due()?.map(|rows| self.encode(&rows)))
+    }
+
+    /// As [`Replay::next_rows`], each after its topic.
+    pub fn next_messages(&mut self) -> Result<Option<Vec<[Vec<u8>; 2]>>, InputError> {
+        let Some(rows) = self.next_due()? else {
+            return Ok(None);
+        };
+        let Some((pattern, columns)) = self.topic.as_ref().filter(|_| !rows.is_empty()) else {
+            return Ok(Some(Vec::new()));
+        };
+        let columns: Vec<Cells> = columns
+            .iter()
+            .map(|&column| Cells::untyped(rows.column(column)))
+            .collect();
+        let message = |(row, object)| {
+            [
+                pattern.fill(columns.iter().map(|cells| cells.get(row))),
+                object,
+            ]
+        };
+        Ok(Some(
+            self.encode(&rows)
+                .into_iter()
+                .enumerate()
+                .map(message)
+                .collect(),
+        ))
+    }
+
+    fn encode(&self, rows: &Rows) -> Vec<Vec<u8>> {
+        if rows.is_empty() {
+            Vec::new()
+        } else {
+            self.encoder.encode(rows.with_origins())
+        }
+    }
+
+    fn next_due(&mut self) -> Result<Option<Rows>, InputError> {
         let chunk = match self.timeline.step()? {
             Event::Chunk(_, chunk) => chunk,
-            Event::Waiting | Event::Ended(_) => return Ok(Some(Vec::new())),
+            Event::Waiting | Event::Ended(_) => return Ok(Some(Rows::default())),
             Event::Done => return Ok(None),
         };
         for bad in chunk
@@ -79,13 +128,13 @@ impl Replay {
             self.rejected += 1;
         }
         let rows = match self.shard {
-            _ if chunk.rows.is_empty() => return Ok(Some(Vec::new())),
+            _ if chunk.rows.is_empty() => chunk.rows,
             Some(shard) => chunk
                 .rows
                 .filter(&shard.select(&chunk.rows, self.shard_column)),
             None => chunk.rows,
         };
-        Ok(Some(self.encoder.encode(rows.with_origins())))
+        Ok(Some(rows))
     }
 
     /// How many rows could not be read so far.

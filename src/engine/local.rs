@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fogline_operators::Batch;
 
-use super::{EngineError, Global, Lookups, Replica};
+use super::{EngineError, Global, GlobalState, Lookups, Replica};
 use crate::graph::{Job, TableKey};
 
 /// One [`Replica`] feeding the [`Global`] part directly.
@@ -30,6 +30,29 @@ impl Local {
             lane_watermarks: vec![i64::MIN; job.lanes().len()],
             job,
         })
+    }
+
+    /// Carries on from [`Local::suspend`] of the same job.
+    pub fn resume(
+        job: Arc<Job>,
+        lookups: &Lookups,
+        state: GlobalState,
+    ) -> Result<Local, EngineError> {
+        let global = Global::restore(job.clone(), lookups, state, i64::MIN)?;
+        Ok(Local {
+            global,
+            ..Local::new(job, lookups)?
+        })
+    }
+
+    /// All its state, with what the partials held merged in.
+    pub fn suspend(mut self) -> Result<GlobalState, EngineError> {
+        for (index, lane) in self.job.lanes().iter().enumerate() {
+            if let Some(states) = lane.pane.and_then(|_| self.replica.flush(lane.from)) {
+                self.global.push(index, &states)?;
+            }
+        }
+        Ok(self.global.snapshot())
     }
 
     /// Takes a table's next rows, if any, and its watermark after them.

@@ -57,6 +57,7 @@ pub enum Connector {
     Mqtt,
     ZeromqPub,
     ZeromqPush,
+    Topic,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,12 +85,13 @@ pub const HEADER: Choice<bool> = switch("header");
 
 pub const CONNECTOR: Choice<Connector> = Choice::new(
     "connector",
-    &["file", "mqtt", "zeromq_pub", "zeromq_push"],
+    &["file", "mqtt", "zeromq_pub", "zeromq_push", "topic"],
     &[
         Connector::File,
         Connector::Mqtt,
         Connector::ZeromqPub,
         Connector::ZeromqPush,
+        Connector::Topic,
     ],
 );
 pub const FORMAT: Choice<Format> = Choice::new(

@@ -5,12 +5,15 @@ use std::fmt;
 
 use super::MqttUrl;
 use super::options::{CONNECTOR, Connector, FORMAT, Format, SPREADSHEET_SAFE};
+use crate::topics::MAX_NAME_BYTES;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sink {
     /// Named after the query, in the folder for results.
     File(FileFormat),
     Network(Destination),
+    /// The topic of our own brokers that the cloud publishes them to.
+    Topic(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,8 +48,8 @@ impl Default for Sink {
 }
 
 impl Sink {
-    /// From a target's options, each of which is known to be valid on its own.
-    pub fn of(options: &BTreeMap<String, String>) -> Result<Sink, String> {
+    /// From a target's name and its options, each of which is known to be valid on its own.
+    pub fn of(name: &str, options: &BTreeMap<String, String>) -> Result<Sink, String> {
         let connector = CONNECTOR.read(options).unwrap_or(Connector::File);
         let format = match (connector, FORMAT.read(options)) {
             (Connector::File, format) => format.unwrap_or(Format::Csv),
@@ -57,7 +60,17 @@ impl Sink {
         if spreadsheet_safe && format != Format::Csv {
             return Err("`spreadsheet_safe` is for CSV files".into());
         }
+        let topic = options.get("topic");
+        if topic.is_some() && !matches!(connector, Connector::Topic) {
+            return Err("`topic` needs `connector = 'topic'`".into());
+        }
         let destination = match (connector, options.get("url")) {
+            (Connector::Topic, None) if topic.is_some_and(|topic| topic.len() > MAX_NAME_BYTES) => {
+                return Err(format!("a topic is at most {MAX_NAME_BYTES} bytes"));
+            }
+            (Connector::Topic, None) => {
+                return Ok(Sink::Topic(topic.map_or(name, String::as_str).into()));
+            }
             (Connector::File, None) => {
                 return Ok(Sink::File(match format {
                     Format::Csv => FileFormat::Csv { spreadsheet_safe },
@@ -65,7 +78,7 @@ impl Sink {
                     Format::Parquet => FileFormat::Parquet,
                 }));
             }
-            (Connector::File, Some(_)) => {
+            (Connector::File | Connector::Topic, Some(_)) => {
                 return Err("`url` needs an MQTT or ZeroMQ `connector`".into());
             }
             (_, None) => return Err("this connector needs a `url`".into()),
@@ -105,6 +118,7 @@ mod tests {
     fn options_that_do_not_go_together_are_refused() {
         for (options, expected) in [
             ("connector = 'mqtt'", "needs a `url`"),
+            ("topic = 'a'", "needs `connector = 'topic'`"),
             ("url = 'mqtt://broker/a'", "needs an MQTT or ZeroMQ"),
             (
                 "connector = 'mqtt', url = 'mqtt://me:pw@broker/a'",

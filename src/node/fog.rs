@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tracing::info;
 
+use super::broker;
 use super::host::{self, Host};
 use super::process::{self, BURST, Clock, StopSignals, TICK};
 use super::upstream::Upstream;
@@ -12,6 +13,7 @@ use crate::observe;
 use crate::protocol::fog::{Fog, FogConfig, FogEffects};
 use crate::protocol::frame::Reason;
 use crate::protocol::half::Stopwatch;
+use crate::protocol::status::FogStatus;
 use crate::transport::{DialEvent, Event, Listener, Security};
 
 /// Well under the burst that the pacer allows.
@@ -27,8 +29,28 @@ pub struct Options {
     pub http: observe::Options,
 }
 
-pub fn run(options: Options) -> anyhow::Result<()> {
-    process::block_on(serve(options))
+pub fn run(options: Options, broker: broker::Options) -> anyhow::Result<()> {
+    let broker = broker::Handle::start(broker)?;
+    let broker::Endpoints { publish, subscribe } = &broker.endpoints;
+    publish
+        .iter()
+        .for_each(|endpoint| info!("publishers connect to {endpoint}"));
+    subscribe
+        .iter()
+        .for_each(|endpoint| info!("subscribers connect to {endpoint}"));
+    let outcome = process::block_on(serve(options, &broker));
+    broker.stop();
+    outcome
+}
+
+/// The broker answers from its own thread, and the stream does not wait for it.
+fn answer(reply: oneshot::Sender<FogStatus>, status: FogStatus, broker: &broker::Handle) {
+    let asked = broker.status();
+    tokio::spawn(async move {
+        if let Some(broker) = asked.await {
+            drop(reply.send(FogStatus { broker, ..status }));
+        }
+    });
 }
 
 struct Driver {
@@ -48,6 +70,7 @@ async fn serve(
         security,
         http,
     }: Options,
+    broker: &broker::Handle,
 ) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
     let cloud = Upstream::new(vec![cloud], security.clone())?;
@@ -81,7 +104,7 @@ async fn serve(
             () = stop.recv() => break,
             event = driver.cloud.recv() => driver.on_cloud(event),
             event = driver.edges.recv() => driver.on_edge(event),
-            Some(reply) = requests.recv() => drop(reply.send(driver.fog.status())),
+            Some(reply) = requests.recv() => answer(reply, driver.fog.status(), broker),
             () = tokio::time::sleep(if driver.fog.is_pacing() { PACING_TICK } else { TICK }) => {}
         }
     }

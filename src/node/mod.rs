@@ -1,10 +1,12 @@
 //! The tokio drivers of the three roles.
 
+pub mod broker;
 mod cgroup;
 pub mod cloud;
 pub mod edge;
 pub mod fog;
 pub mod host;
+pub mod lab;
 mod process;
 mod upstream;
 

@@ -40,6 +40,15 @@ pub enum Request {
     Job(oneshot::Sender<String>),
     /// Accepted only once the change is in a saved checkpoint.
     Change(JobChange, oneshot::Sender<Result<(), CommandError>>),
+    PinTopic(TopicPin, oneshot::Sender<Result<(), CommandError>>),
+}
+
+/// Without a fog, the topic goes back to the controller.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TopicPin {
+    pub topic: String,
+    pub fog: Option<String>,
 }
 
 impl From<oneshot::Sender<CloudStatus>> for Request {
@@ -110,6 +119,7 @@ pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
         .route("/api/v1/job/cancel", post(cancel))
         .route("/api/v1/budget", post(budget))
         .route("/api/v1/policy", post(policy))
+        .route("/api/v1/topics/pin", post(pin_topic))
         .with_state(requests)
 }
 
@@ -222,6 +232,11 @@ async fn change(cloud: Cloud, change: JobChange) -> Outcome {
                    tells whether a sink or the disk holds it up";
     let answer = ask(&cloud, |reply| Request::Change(change, reply)).await;
     verdict(answer.map_err(|silence| Refusal::new(silence.status, unsaved))?)
+}
+
+async fn pin_topic(cloud: Cloud, body: Body<TopicPin>) -> Outcome {
+    let Json(pin) = body?;
+    verdict(ask(&cloud, |reply| Request::PinTopic(pin, reply)).await?)
 }
 
 fn rate(text: &str) -> Result<ByteRate, Refusal> {

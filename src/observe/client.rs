@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use ureq::http::{self, Method, StatusCode, header};
 
-use super::api::{BudgetBody, CancelBody, PinBody, PolicyBody, SubmitBody};
+use super::api::{BudgetBody, CancelBody, PinBody, PolicyBody, SubmitBody, TopicPin};
 use super::{API_VERSION, Token};
 use crate::protocol::job_change::JobChange;
 use crate::protocol::status::{CloudStatus, Command};
@@ -113,6 +113,10 @@ impl Client {
                 self.post("job/submit", body)
             }
         }
+    }
+
+    pub fn pin_topic(&self, topic: String, fog: Option<String>) -> Result<(), ClientError> {
+        self.post("topics/pin", TopicPin { topic, fog })
     }
 
     fn post(&self, path: &str, body: impl Serialize) -> Result<(), ClientError> {

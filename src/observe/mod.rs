@@ -12,7 +12,7 @@ mod server;
 #[cfg(test)]
 mod tests;
 
-pub use api::Request;
+pub use api::{Request, TopicPin};
 pub use client::{Client, ClientError};
 pub use guard::Token;
 pub use server::{CLOUD_ADDRESS, Options, ServeError, serve_cloud, serve_node};

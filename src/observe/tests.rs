@@ -12,6 +12,7 @@ use crate::protocol::status::{
     CloudCounters, CloudStatus, Command, CommandError, EdgeStatus, FogStatus, Moves, TableRows,
 };
 use crate::scheduler::{Outlook, Pin, Policy};
+use crate::topics::status::HubStatus;
 use crate::units::ByteRate;
 
 fn cloud_status() -> CloudStatus {
@@ -22,7 +23,7 @@ fn cloud_status() -> CloudStatus {
     };
     serde_json::from_value(json!({
         "policy": "rcs", "hard_cap": false, "uplink_min": 550.0, "uplink_max": 1000.0,
-        "outlook": Outlook::default(), "operators": ["source", "filter"], "expected_edges": 1,
+        "outlook": Outlook::default(), "topics": HubStatus::default(), "operators": ["source", "filter"], "expected_edges": 1,
         "fogs": [{
             "name": "fog-1", "connected": true, "pin": "auto", "cut": [0, 1], "uplink_bytes": 70,
             "input_bytes": 900, "input_rows": 30, "backlog_bytes": 0
@@ -50,6 +51,7 @@ async fn cloud(token: Option<&str>) -> (SocketAddr, mpsc::UnboundedReceiver<Comm
         while let Some(request) = asked.recv().await {
             match request {
                 Request::Status(reply) => drop(reply.send(cloud_status())),
+                Request::PinTopic(_, reply) => drop(reply.send(Ok(()))),
                 Request::Command(Command::Forget { edge }, reply) if edge == "nobody" => {
                     drop(reply.send(Err(CommandError::Unknown("no such edge".into()))));
                 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::scheduler::{Direction, Outlook, Pin, Policy};
+use crate::topics::status::{BrokerStatus, HubStatus};
 use crate::units::ByteRate;
 
 /// A change that an operator asks of the running cloud.
@@ -52,6 +53,8 @@ pub struct CloudStatus {
     pub state_bytes: u64,
     /// Every expected edge has finished and every window is written.
     pub done: bool,
+    /// Filled in by the node, which runs topics apart from the job.
+    pub topics: HubStatus,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -178,6 +181,8 @@ pub struct FogStatus {
     pub backlog_bytes: u64,
     pub state_bytes: u64,
     pub counters: FogCounters,
+    /// Filled in by the node, which runs topics apart from the job.
+    pub broker: BrokerStatus,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -61,9 +61,9 @@ pub(super) fn target(create: &CreateTable, at: Location) -> Result<Query> {
     let options =
         Options::read(&create.table_options, options::TARGET, at)?.texts(options::TARGET)?;
     Ok(Query {
+        sink: Sink::of(&name, &options).map_err(|mistake| SqlError::new(mistake, at))?,
         name,
         schema,
-        sink: Sink::of(&options).map_err(|mistake| SqlError::new(mistake, at))?,
         options,
     })
 }

@@ -41,6 +41,7 @@ pub(super) const TARGET: &[Known] = &[
     known(CONNECTOR),
     known(FORMAT),
     known(SPREADSHEET_SAFE),
+    ("topic", &[]),
     ("url", &[]),
 ];
 

@@ -12,7 +12,7 @@ pub const MAX_INPUT_BYTES: usize = 8_000_000;
 pub const MAX_PEERS: usize = 512;
 
 const MAX_PENDING_HANDSHAKES: usize = 128;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The library counts its own bookkeeping for each frame towards a message's size.
 const BOOKKEEPING_BYTES: usize = 256;
 

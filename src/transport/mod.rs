@@ -16,6 +16,7 @@ mod security;
 mod task;
 #[cfg(test)]
 mod tests;
+pub mod topic;
 
 pub use blocking::{Pull, Push, Sub};
 pub use dialer::{DialEvent, Dialer};

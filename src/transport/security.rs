@@ -149,6 +149,15 @@ impl Security {
         })
     }
 
+    pub(super) fn has_keys(&self) -> bool {
+        self.curve.is_some()
+    }
+
+    pub(super) fn accepts(&self, key: &PublicKey) -> bool {
+        let curve = self.curve.as_ref();
+        curve.is_some_and(|curve| curve.accept.name_of(key).is_some())
+    }
+
     pub(super) fn refresh_accepted(&self) {
         if let Some(curve) = &self.curve {
             curve.accept.refresh();

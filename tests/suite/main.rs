@@ -21,5 +21,6 @@ mod sql;
 mod strangers;
 mod support;
 mod tiers;
+mod topics;
 mod wire_formats;
 mod zeromq_peers;

@@ -88,20 +88,20 @@ impl Cluster {
 }
 
 /// They are all held at once, so that no two are the same.
-fn free_ports(count: usize) -> std::io::Result<Vec<SocketAddr>> {
+pub fn free_ports(count: usize) -> std::io::Result<Vec<SocketAddr>> {
     let held = (0..count).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
     let held = held.collect::<Result<Vec<_>, _>>()?;
     held.iter().map(TcpListener::local_addr).collect()
 }
 
-fn endpoint(address: SocketAddr) -> String {
+pub fn endpoint(address: SocketAddr) -> String {
     format!("tcp://{address}")
 }
 
-struct Flags(Vec<OsString>);
+pub struct Flags(pub Vec<OsString>);
 
 impl Flags {
-    fn new(role: &str, http: SocketAddr) -> Self {
+    pub fn new(role: &str, http: SocketAddr) -> Self {
         Self(vec![role.into()]).with("http", http.to_string())
     }
 
@@ -110,7 +110,7 @@ impl Flags {
         self
     }
 
-    fn with(mut self, flag: &str, value: impl AsRef<OsStr>) -> Self {
+    pub fn with(mut self, flag: &str, value: impl AsRef<OsStr>) -> Self {
         let mut argument = OsString::from(format!("--{flag}="));
         argument.push(value);
         self.0.push(argument);

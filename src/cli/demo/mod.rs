@@ -7,6 +7,7 @@ mod plan;
 mod summary;
 mod survey;
 mod synthetic;
+mod topics;
 mod view;
 
 use std::fs::{self, File};
@@ -49,6 +50,9 @@ pub struct Args {
     /// The uplink budget [default: half of what the busiest second needs with nothing on the fogs]
     #[arg(long, visible_alias = "bmax", value_name = "RATE")]
     uplink_max: Option<ByteRate>,
+    /// Show topics instead: a surge, a move, and the latency target met again
+    #[arg(long, conflicts_with_all = ["job", "policy", "speed", "uplink_max"])]
+    topics: bool,
     /// Keep the results in DIR, and the job and each node's log in DIR/logs
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -89,6 +93,10 @@ fn perform(args: &Args, folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
             )
         }
     };
+    if args.topics {
+        view::say(&format!("Data: {label}."));
+        return topics::perform(&data, folders, stop);
+    }
     view::say(&format!(
         "Data: {label}. Working out the answer in one process first."
     ));

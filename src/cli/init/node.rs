@@ -31,6 +31,12 @@ impl Role {
         }
     }
 
+    /// With topics, a fog is also dialled by other fogs and by clients.
+    fn dials(self, listener: Self, has_topics: bool) -> bool {
+        self.upstream() == Some(listener)
+            || (has_topics && listener == Self::Fog && self != Self::Cloud)
+    }
+
     fn config_file(self) -> Option<&'static str> {
         match self {
             Self::Cloud => Some("cloud.toml"),
@@ -119,9 +125,9 @@ impl Node {
     }
 
     /// Gives each the other's public key, if one of them dials the other.
-    pub fn introduce(&self, other: &Self) -> io::Result<()> {
+    pub fn introduce(&self, other: &Self, has_topics: bool) -> io::Result<()> {
         for (dialer, listener) in [(self, other), (other, self)] {
-            if dialer.role.upstream() == Some(listener.role) {
+            if dialer.role.dials(listener.role, has_topics) {
                 dialer.trust(listener, UPSTREAM_DIR)?;
                 listener.trust(dialer, ACCEPT_DIR)?;
             }

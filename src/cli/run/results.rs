@@ -12,7 +12,7 @@ use crate::cli::Usage;
 use crate::cli::stop::Stop;
 use crate::connectors::InputSpec;
 use crate::connectors::sinks::{self, Lines, NetworkSinks, ParquetWriter, SinkAccess};
-use crate::graph::{Job, Query, Sink};
+use crate::graph::{FileFormat, Job, Query, Sink};
 
 /// After this many rows, reading waits until the network sinks have caught up.
 const MAX_UNTAKEN_ROWS: usize = 100_000;
@@ -132,6 +132,8 @@ impl<'a> Results<'a> {
 fn target(query: &Query, out: Option<&Path>, inputs: &[InputSpec]) -> anyhow::Result<Target> {
     let format = match query.sink {
         Sink::File(format) => format,
+        // There are no brokers here.
+        Sink::Topic(_) => FileFormat::default(),
         Sink::Network(_) => return Ok(Target::Network),
     };
     let lines = Lines::new(format, &query.schema);

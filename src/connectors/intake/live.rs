@@ -23,6 +23,9 @@ pub fn open(
     let socket = match locations {
         [Location::Endpoint(endpoint)] => PullSource::bind(endpoint, security, layout)?,
         [Location::Sub { address, prefix }] => PullSource::sub(address, prefix, security, layout)?,
+        [Location::Topic { address, prefix }] => {
+            PullSource::topic(address, prefix, security, layout)?
+        }
         [Location::Mqtt(url)] => {
             let session = (options.session.as_ref()).map(|node| format!("{node}-{}", table.name));
             let source = MqttSource::subscribe(url, &options.mqtt, session.as_deref(), layout)?;

@@ -126,6 +126,6 @@ fn lasting_file(query: &Query) -> Option<String> {
     match query.sink {
         Sink::File(FileFormat::Parquet) => Some(parts::first(&query.name)),
         Sink::File(format) => Some(sinks::file_name(&query.name, format)),
-        Sink::Network(_) => None,
+        Sink::Network(_) | Sink::Topic(_) => None,
     }
 }

@@ -5,6 +5,7 @@ mod parts;
 mod recording;
 pub mod results;
 mod start;
+mod topics;
 mod writer;
 
 use std::path::PathBuf;
@@ -17,12 +18,14 @@ use self::archive::{Archive, Consignment};
 use self::recording::Recording;
 use self::results::Results;
 pub use self::start::JobOptions;
+use self::topics::{Input, Output, Topics};
 use self::writer::Writer;
 use super::host;
 use super::process::{self, BURST, Clock, StopSignals, TICK};
 use crate::connectors::MqttAccess;
 use crate::connectors::sinks::{NetworkSinks, SinkAccess, Ticket};
-use crate::observe::{self, Request};
+use crate::graph::Sink;
+use crate::observe::{self, Request, TopicPin};
 use crate::protocol::cloud::{Cloud, CloudConfig};
 use crate::protocol::frame::Reason;
 use crate::protocol::half::Stopwatch;
@@ -30,6 +33,9 @@ use crate::protocol::job_change::JobChange;
 use crate::protocol::status::CommandError;
 use crate::scheduler::Settings;
 use crate::store::FileDisk;
+use crate::topics::channel::Packet;
+use crate::topics::hub::Hub;
+use crate::topics::model::Models;
 use crate::transport::{Event, Listener, Security};
 use crate::units::ByteSize;
 
@@ -39,8 +45,12 @@ const MAX_WAITING_RESULT_BYTES: usize = 16_000_000;
 /// How long a stopping cloud waits for its last checkpoint.
 const STOP_WAIT: Duration = Duration::from_secs(10);
 
+/// How long it then waits for brokers to take the results that go to topics.
+const TOPIC_WAIT: Duration = Duration::from_secs(2);
+
 pub struct Options {
     pub job: JobOptions,
+    pub topics: (crate::topics::Config, Models),
     pub listen: String,
     pub data_dir: PathBuf,
     pub out: PathBuf,
@@ -74,6 +84,8 @@ struct Driver {
     last_tickets: Vec<Ticket>,
     /// Those who wait to hear that their change of job is saved.
     changers: Vec<oneshot::Sender<Result<(), CommandError>>>,
+    topics: Topics,
+    framing: fn(usize) -> u64,
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
@@ -107,6 +119,8 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let (asker, mut requests) = mpsc::channel(16);
     observe::serve_cloud(options.http, asker).await?;
     let writer = Writer::start(archive)?;
+    let (listed, models) = options.topics;
+    let hub = Hub::new(listed, models, options.link_timeout, process::random()?);
     let mut driver = Driver {
         cloud,
         clock: Clock::start(),
@@ -118,6 +132,8 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         sink_access,
         last_tickets: Vec::new(),
         changers: Vec::new(),
+        topics: Topics::start(hub)?,
+        framing: options.security.framing(),
     };
     loop {
         driver.receive_waiting();
@@ -130,6 +146,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
             () = stop.recv() => break,
             event = driver.fogs.recv() => driver.on_fog(event),
             saved = driver.writer.saved() => saved.map(|()| driver.cloud.checkpoint_saved())?,
+            Some(output) = driver.topics.outputs.recv() => driver.on_topics(output),
             Some(request) = requests.recv() => driver.answer(request),
             () = tokio::time::sleep(TICK) => {}
         }
@@ -140,20 +157,60 @@ async fn serve(options: Options) -> anyhow::Result<()> {
 impl Driver {
     fn receive_waiting(&mut self) {
         for _ in 0..BURST {
-            let Some(event) = self.fogs.try_recv() else {
+            if let Ok(output) = self.topics.outputs.try_recv() {
+                self.on_topics(output);
+            } else if let Some(event) = self.fogs.try_recv() {
+                self.on_fog(event);
+            } else {
                 break;
-            };
-            self.on_fog(event);
+            }
         }
     }
 
     fn on_fog(&mut self, event: Event) {
         let now = self.clock.now();
         match event {
+            Event::Message { peer, name, bytes } if Packet::is_one(&bytes) => {
+                let framing = (self.framing)(bytes.len());
+                self.topics.tell(Input::Frame {
+                    peer,
+                    name,
+                    bytes,
+                    framing,
+                });
+            }
             Event::Message { peer, name, bytes } => {
                 self.cloud.receive(now, peer, name.as_deref(), &bytes)
             }
-            Event::Gone { peer } => self.cloud.close(now, peer, Reason::Disconnected),
+            Event::Gone { peer } => {
+                self.topics.tell(Input::Gone(peer));
+                self.cloud.close(now, peer, Reason::Disconnected);
+            }
+        }
+    }
+
+    fn on_topics(&mut self, output: Output) {
+        match output {
+            Output::Frames(frames) => frames
+                .into_iter()
+                .for_each(|(peer, frame)| self.fogs.send(peer, frame)),
+            Output::UplinkBytes(counts) => counts
+                .iter()
+                .for_each(|(fog, &bytes)| self.cloud.count_uplink(fog, bytes)),
+            Output::Drained => {}
+        }
+    }
+
+    async fn drain_topics(&mut self) {
+        self.topics.tell(Input::Drain);
+        loop {
+            tokio::select! {
+                event = self.fogs.recv() => self.on_fog(event),
+                output = self.topics.outputs.recv() => match output {
+                    None | Some(Output::Drained) => return,
+                    Some(output) => self.on_topics(output),
+                },
+            }
         }
     }
 
@@ -190,6 +247,15 @@ impl Driver {
     fn collect_results(&mut self, now: Duration) {
         for (query, batch) in self.cloud.take_results(now) {
             let query = &self.cloud.loaded_job().job.queries()[query];
+            if let Sink::Topic(topic) = &query.sink {
+                let (topic, schema) = (topic.clone(), query.schema.clone());
+                self.topics.tell(Input::Results {
+                    topic,
+                    schema,
+                    batch,
+                });
+                continue;
+            }
             self.sinks.send(query, &batch);
             self.results.add(query, batch);
         }
@@ -216,12 +282,17 @@ impl Driver {
         let now = self.clock.now();
         // The client may have gone, which is its own affair.
         match request {
-            Request::Status(reply) => drop(reply.send(self.cloud.status(now))),
             Request::Job(reply) => drop(reply.send(self.cloud.loaded_job().job.sql().to_owned())),
             Request::Change(change, reply) => match self.change_job(now, &change) {
                 Ok(()) => self.changers.push(reply),
                 refusal => drop(reply.send(refusal)),
             },
+            Request::Status(reply) => self
+                .topics
+                .tell(Input::Status(Box::new(self.cloud.status(now)), reply)),
+            Request::PinTopic(TopicPin { topic, fog }, reply) => {
+                self.topics.tell(Input::Pin { topic, fog, reply })
+            }
             Request::Command(command, reply) => drop(reply.send(self.cloud.command(now, command))),
         }
     }
@@ -241,6 +312,7 @@ impl Driver {
             };
             saved.map(|()| self.cloud.checkpoint_saved())?;
         }
+        drop(tokio::time::timeout(TOPIC_WAIT, self.drain_topics()).await);
         self.fogs.close().await;
         Ok(())
     }

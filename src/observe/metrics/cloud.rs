@@ -19,6 +19,7 @@ impl Report for CloudStatus {
             counters.expression_failures,
             counters.refusals,
         )?;
+        super::topics::hub(page, &self.topics)?;
         page.link_resets(counters.link_resets)
     }
 }

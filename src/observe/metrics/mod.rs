@@ -3,6 +3,7 @@
 mod cloud;
 mod edge;
 mod fog;
+mod topics;
 
 use prometheus::{Gauge, GaugeVec, IntCounter, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use serde::Serialize;

@@ -61,6 +61,20 @@ impl Cloud {
         }
     }
 
+    /// Counts bytes that a fog sent on another connection towards B.
+    pub fn count_uplink(&mut self, fog: &str, bytes: u64) {
+        if let Some(session) = self
+            .sessions
+            .values_mut()
+            .find(|session| session.name == fog)
+        {
+            session.uplink.bytes += bytes;
+        }
+        if let Some(tally) = self.tallies.get_mut(fog) {
+            tally.uplink_bytes += bytes;
+        }
+    }
+
     fn refuse(&mut self, who: &str, reason: &Reason) {
         warn!("turned {who} away: {reason}");
         self.ledger.counters.refusals += 1;

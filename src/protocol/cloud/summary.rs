@@ -15,6 +15,7 @@ impl Cloud {
         let job = &self.ledger.job;
         let roster = &self.ledger.roster;
         CloudStatus {
+            topics: Default::default(),
             policy: settings.policy,
             hard_cap: settings.hard_cap,
             uplink_min: settings.uplink_min.0,

@@ -118,6 +118,7 @@ impl Fog {
     pub fn status(&self) -> FogStatus {
         let pipeline = self.uplink.as_ref().map(|uplink| &uplink.pipeline);
         FogStatus {
+            broker: Default::default(),
             connected: pipeline.is_some(),
             operators: pipeline.map_or(0, |pipeline| pipeline.cut().len()),
             edges: self.guests.len(),

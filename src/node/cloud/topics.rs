@@ -1,0 +1,137 @@
+//! Runs the cloud's side of topics on a thread of its own, so that it never delays a heartbeat.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use fogline_operators::{Batch, Schema};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
+
+use crate::connectors::MessageWriter;
+use crate::node::process::{BURST, Clock};
+use crate::protocol::status::{CloudStatus, CommandError};
+use crate::topics::hub::Hub;
+
+const TICK: Duration = Duration::from_millis(250);
+/// Far more than the brokers' windows let them have on its way.
+const INBOX: usize = 16_384;
+
+pub enum Input {
+    /// With the name of the sender's key, and the bytes of framing around it.
+    Frame {
+        peer: u64,
+        name: Option<std::sync::Arc<str>>,
+        bytes: Bytes,
+        framing: u64,
+    },
+    Gone(u64),
+    Results {
+        topic: String,
+        schema: Schema,
+        batch: Batch,
+    },
+    /// The rest of the status, to be completed and sent.
+    Status(Box<CloudStatus>, oneshot::Sender<CloudStatus>),
+    Pin {
+        topic: String,
+        fog: Option<String>,
+        reply: oneshot::Sender<Result<(), CommandError>>,
+    },
+    /// Asks for [`Output::Drained`].
+    Drain,
+}
+
+pub enum Output {
+    Frames(Vec<(u64, Bytes)>),
+    /// By fog, since the last.
+    UplinkBytes(BTreeMap<String, u64>),
+    Drained,
+}
+
+pub struct Topics {
+    inputs: mpsc::SyncSender<Input>,
+    pub outputs: UnboundedReceiver<Output>,
+}
+
+impl Topics {
+    pub fn start(hub: Hub) -> std::io::Result<Self> {
+        let ((inputs, inbox), (outbox, outputs)) = (mpsc::sync_channel(INBOX), unbounded_channel());
+        std::thread::Builder::new()
+            .name("topics".into())
+            .spawn(move || run(hub, &inbox, &outbox))?;
+        Ok(Topics { inputs, outputs })
+    }
+
+    /// A frame that finds the thread behind is dropped, and its channel sends it again.
+    pub fn tell(&self, input: Input) {
+        match input {
+            Input::Frame { .. } => drop(self.inputs.try_send(input)),
+            _ => drop(self.inputs.send(input)),
+        }
+    }
+}
+
+fn run(mut hub: Hub, inbox: &mpsc::Receiver<Input>, outbox: &UnboundedSender<Output>) {
+    let (clock, mut next_tick, mut is_draining) = (Clock::start(), TICK, false);
+    loop {
+        let first = match inbox.recv_timeout(next_tick.saturating_sub(clock.now())) {
+            Err(RecvTimeoutError::Disconnected) => return,
+            input => input.ok(),
+        };
+        for input in first.into_iter().chain(inbox.try_iter().take(BURST)) {
+            match input {
+                Input::Frame {
+                    peer,
+                    name,
+                    bytes,
+                    framing,
+                } => hub.receive(clock.now(), peer, name.as_deref(), bytes, framing),
+                Input::Gone(peer) => hub.close(peer),
+                Input::Results {
+                    topic,
+                    schema,
+                    batch,
+                } => {
+                    let topic = Bytes::from(topic);
+                    MessageWriter::new(&schema)
+                        .write(&batch)
+                        .into_iter()
+                        .for_each(|block| hub.publish(topic.clone(), block));
+                }
+                Input::Status(status, reply) => drop(reply.send(CloudStatus {
+                    topics: hub.status(),
+                    ..*status
+                })),
+                Input::Pin { topic, fog, reply } => drop(
+                    reply.send(
+                        hub.pin(clock.now(), &topic, fog)
+                            .map_err(CommandError::Unknown),
+                    ),
+                ),
+                Input::Drain => is_draining = true,
+            }
+        }
+        let now = clock.now();
+        let mut outputs = Vec::new();
+        if now >= next_tick {
+            next_tick = now + TICK;
+            hub.tick(now);
+            outputs.extend(
+                Some(hub.take_uplink_bytes())
+                    .filter(|bytes| !bytes.is_empty())
+                    .map(Output::UplinkBytes),
+            );
+        }
+        outputs.extend(
+            Some(hub.take_frames(now))
+                .filter(|frames| !frames.is_empty())
+                .map(Output::Frames),
+        );
+        outputs.extend((is_draining && hub.is_drained()).then_some(Output::Drained));
+        outputs
+            .into_iter()
+            .for_each(|output| drop(outbox.send(output)));
+    }
+}

@@ -1,0 +1,114 @@
+//! The two ports on loopback, with the `zeromq` crate as a plain client.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use zeromq::{PubSocket, Socket, SocketRecv, SocketSend, SubSocket, ZmqMessage};
+
+use super::*;
+use crate::topics::{Block, Client, Delivery};
+use crate::transport::Security;
+
+const ANY_PORT: &str = "tcp://127.0.0.1:0";
+
+async fn subscribe(port: &mut SubscribePort) -> (SubSocket, Client) {
+    let mut socket = SubSocket::new();
+    socket.connect(port.endpoint()).await.unwrap();
+    socket.subscribe("t").await.unwrap();
+    loop {
+        if let [Subscription::Begun(client, prefix)] = &port.recv().await.unwrap()[..] {
+            assert_eq!(prefix, "t");
+            return (socket, *client);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stalled_subscriber_misses_messages_and_delays_nobody() {
+    let mut port = SubscribePort::bind(ANY_PORT, &Security::default(), 1_000_000)
+        .await
+        .unwrap();
+    let (stalled, stalled_client) = subscribe(&mut port).await;
+    let (mut reader, reader_client) = subscribe(&mut port).await;
+    for first in 0..400 {
+        let payload = vec![first as u8; 100_000];
+        port.deliver(
+            &[stalled_client, reader_client],
+            &Delivery {
+                topic: "topic".into(),
+                stream: 1,
+                first,
+                block: Block::from_iter([&payload]),
+            },
+        );
+        assert!(reader.recv().await.unwrap().into_vec() == [Bytes::from("topic"), payload.into()]);
+    }
+    let counters = port.counters();
+    assert!(
+        counters.dropped_slow > 0 && counters.dropped_slow + counters.deliveries == 800,
+        "{counters:?}"
+    );
+    drop(stalled);
+    assert_eq!(
+        port.recv().await.unwrap(),
+        [Subscription::Ended(stalled_client, "t".into())]
+    );
+}
+
+#[tokio::test]
+async fn a_message_that_is_not_a_topic_and_a_payload_is_counted() {
+    let mut port = PublishPort::bind(ANY_PORT, &Security::default())
+        .await
+        .unwrap();
+    let mut socket = PubSocket::new();
+    socket.connect(port.endpoint()).await.unwrap();
+    let long = "t".repeat(256);
+    let (mut malformed, mut blocks) = (0, Vec::new());
+    // A PUB socket drops what it is given until the subscription has come.
+    while malformed < 4 || blocks.is_empty() {
+        for frames in [
+            &["t"][..],
+            &["t", "a", "b"],
+            &[&long, "a"],
+            &["\0fl1:t", "torn"],
+            &["t", "good"],
+        ] {
+            let frames: Vec<Bytes> = frames
+                .iter()
+                .map(|frame| frame.to_string().into())
+                .collect();
+            socket
+                .send(ZmqMessage::try_from(frames).unwrap())
+                .await
+                .unwrap();
+        }
+        if let Ok(Some(post)) = tokio::time::timeout(Duration::from_millis(20), port.recv()).await {
+            malformed += post.malformed;
+            blocks.extend(post.blocks);
+        }
+    }
+    assert!(
+        blocks.iter().all(
+            |(topic, block)| topic == "t" && block.messages().all(|message| message == b"good")
+        )
+    );
+}
+
+#[tokio::test]
+async fn a_publisher_learns_of_messages_that_the_fog_did_not_take() {
+    let mut port = PublishPort::bind(ANY_PORT, &Security::default())
+        .await
+        .unwrap();
+    let mut publisher = Publisher::new(port.endpoint(), &Security::default()).unwrap();
+    let in_doubt = std::thread::spawn(move || {
+        publisher.send([
+            (&[b't'; 256][..], &Block::from_iter(["a", "b"])),
+            (b"t", &Block::from_iter(["c"])),
+        ]);
+        publisher.finish()
+    });
+    while !in_doubt.is_finished() {
+        drop(tokio::time::timeout(Duration::from_millis(20), port.recv()).await);
+    }
+    assert_eq!(in_doubt.join().unwrap(), 2);
+}

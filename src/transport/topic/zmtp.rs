@@ -1,0 +1,145 @@
+//! One ZeroMQ connection, without its socket.
+
+use std::io;
+
+use bytes::Bytes;
+use omq_tokio::proto::command::Command;
+use omq_tokio::proto::connection::{Connection, ConnectionConfig, Event, Role};
+use omq_tokio::{Endpoint, Message, Options, PeerPublicKey, SocketType};
+
+use super::format::{CANCEL, SUBSCRIBE};
+use crate::topics::MAX_MESSAGE_BYTES;
+use crate::transport::Security;
+use crate::transport::keys::PublicKey;
+
+/// The largest message, at the end of a full block.
+const MAX_BYTES: usize = MAX_MESSAGE_BYTES + 100_000;
+
+pub struct Zmtp {
+    connection: Connection,
+    /// The key that a client proved that it holds.
+    pub peer_key: Option<PublicKey>,
+    /// Bytes to be written.
+    pub output: Vec<u8>,
+}
+
+impl Zmtp {
+    pub fn server(kind: SocketType, security: &Security) -> Self {
+        Self::new(Role::Server, kind, security.server(Options::default()))
+    }
+
+    pub fn client(kind: SocketType, security: &Security, server_key: Option<PublicKey>) -> Self {
+        Self::new(
+            Role::Client,
+            kind,
+            security.client(Options::default(), server_key),
+        )
+    }
+
+    fn new(role: Role, kind: SocketType, options: Options) -> Self {
+        let config = ConnectionConfig::new(role, kind)
+            .mechanism(options.mechanism)
+            .max_message_size(MAX_BYTES);
+        let mut zmtp = Zmtp {
+            connection: Connection::new(config),
+            peer_key: None,
+            output: Vec::new(),
+        };
+        zmtp.collect_output();
+        zmtp
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.connection.is_ready()
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.connection.has_frame_transform()
+    }
+
+    pub fn feed(&mut self, bytes: Bytes) -> io::Result<()> {
+        if bytes.is_empty() {
+            return Err(io::Error::new(
+                io::ErrorKind::UnexpectedEof,
+                "the other side hung up",
+            ));
+        }
+        let was_ready = self.is_ready();
+        self.connection.handle_input(bytes).map_err(invalid)?;
+        if !self.connection.accepts_input() {
+            return Err(invalid("it sends more heartbeats than can be answered"));
+        }
+        if !was_ready
+            && let Some(Event::HandshakeSucceeded {
+                peer_properties, ..
+            }) = self.connection.poll_event()
+            && let Some(PeerPublicKey::Curve(key)) = &peer_properties.authentication.public_key
+        {
+            self.peer_key = Some(*key);
+        }
+        self.collect_output();
+        Ok(())
+    }
+
+    /// Subscriptions come as messages, as they did before ZMTP 3.1 made them commands.
+    pub fn next_message(&mut self) -> Option<Message> {
+        while let Some(event) = self.connection.poll_event() {
+            let (kind, prefix) = match event {
+                Event::Command(Command::Subscribe(prefix)) => (SUBSCRIBE, prefix),
+                Event::Command(Command::Cancel(prefix)) => (CANCEL, prefix),
+                _ => continue,
+            };
+            return Some(Message::single([&[kind], &prefix[..]].concat()));
+        }
+        self.connection.poll_message()
+    }
+
+    pub fn send(&mut self, frames: &[&[u8]]) -> io::Result<()> {
+        if self.is_encrypted() {
+            let frames = frames.iter().map(|frame| Bytes::copy_from_slice(frame));
+            self.connection
+                .send_message(&Message::multipart(frames))
+                .map_err(invalid)?;
+            self.collect_output();
+        } else {
+            write_unencrypted(frames, &mut self.output);
+        }
+        Ok(())
+    }
+
+    fn collect_output(&mut self) {
+        for chunk in self.connection.clone_transmit_chunks() {
+            self.output.extend_from_slice(&chunk);
+            self.connection.advance_transmit(chunk.len());
+        }
+    }
+}
+
+/// Without CURVE a message's bytes are the same for every connection, so they can be shared.
+pub fn write_unencrypted(frames: &[&[u8]], output: &mut Vec<u8>) {
+    const MORE: u8 = 1;
+    const LONG: u8 = 2;
+    for (index, frame) in frames.iter().enumerate() {
+        let flags = if index + 1 < frames.len() { MORE } else { 0 };
+        match u8::try_from(frame.len()) {
+            Ok(length) => output.extend([flags, length]),
+            Err(_) => {
+                output.push(flags | LONG);
+                output.extend((frame.len() as u64).to_be_bytes());
+            }
+        }
+        output.extend_from_slice(frame);
+    }
+}
+
+pub fn invalid(reason: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
+}
+
+/// An endpoint as the system's resolver reads it.
+pub fn address(endpoint: &Endpoint) -> String {
+    endpoint
+        .to_string()
+        .trim_start_matches("tcp://")
+        .replace('*', "0.0.0.0")
+}

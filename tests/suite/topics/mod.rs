@@ -1,0 +1,4 @@
+//! Topics, through real processes and real clients.
+
+mod live;
+mod planning;
