@@ -17,6 +17,10 @@ pub const MAX_STEP_BYTES: usize = 24_000_000;
 /// The watermark of every table that an edge feeds.
 pub type Watermarks = Vec<(TableKey, i64)>;
 
+/// An entry of [`Watermarks`] that is no table's and closes no window. It is there while a batch has
+/// rows ahead of trusted time, and holds the watermark that they would give.
+pub const NEWEST_ROW: TableKey = 0;
+
 /// A fog's number for one attachment of one edge. It is never reused on an uplink.
 pub type Slot = u64;
 

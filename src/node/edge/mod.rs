@@ -1,6 +1,7 @@
 //! Drives an edge on real inputs, a real disk and real sockets.
 
 mod inlet;
+mod newest;
 mod reader;
 pub mod station;
 

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
+use super::newest;
 use crate::connectors::{Accepted, InputError, Intake, IntakeOptions, Next, Receipt, WallClock};
 use crate::graph::Job;
 use crate::protocol::columns;
-use crate::protocol::message::{MAX_STEP_BYTES, Record};
+use crate::protocol::message::{MAX_STEP_BYTES, NEWEST_ROW, Record};
 
 /// Batches that may wait for the spool. When they are all taken, the source is pushed back.
 const QUEUE: usize = 4;
@@ -52,10 +53,10 @@ impl Reader {
             .name("intake".into())
             .spawn(move || {
                 let read = || {
-                    let mut intake = Intake::open(&job, &options, resume.as_deref(), wall)?;
+                    let mut intake = Intake::open(&job, &options, resume.as_deref(), wall.clone())?;
                     while !stopped.load(Ordering::Relaxed) {
                         let parcel = match intake.next()? {
-                            Next::Rows(accepted) => pack(&job, accepted)?,
+                            Next::Rows(accepted) => pack(&job, accepted, wall.now())?,
                             Next::Idle => continue,
                             Next::Done => return Ok(Reading::Ended),
                         };
@@ -88,11 +89,12 @@ impl Reader {
     }
 }
 
-fn pack(job: &Job, accepted: Accepted) -> Result<Parcel, InputError> {
+fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<Parcel, InputError> {
+    let trusted = accepted.watermark();
     let Accepted {
         table,
         batch,
-        watermarks,
+        mut watermarks,
         resume,
         late,
         rejected,
@@ -102,6 +104,8 @@ fn pack(job: &Job, accepted: Accepted) -> Result<Parcel, InputError> {
     let name = declared
         .map(|declared| declared.name.clone())
         .unwrap_or_default();
+    let newest = declared.and_then(|table| newest::watermark(table, &batch, trusted, wall));
+    watermarks.extend(newest.map(|watermark| (NEWEST_ROW, watermark)));
     // No link could carry it, so spooling it would block every later batch.
     if columns::decoded_size(&batch) > MAX_STEP_BYTES {
         let rows = batch.rows();
