@@ -37,7 +37,7 @@ impl Piece<'_> {
 /// `running`, with each statement of `submitted` added or put in place of its namesake. An error's
 /// place is in `submitted`.
 pub fn merge(running: &Job, submitted: &str) -> Result<Job> {
-    stacker::grow(limits::STACK_BYTES, || {
+    limits::with_stack(&[running.sql(), submitted], || {
         let mut pieces = split(running.sql(), false)?;
         if pieces.is_empty() {
             return compile(submitted);
@@ -72,7 +72,7 @@ pub fn merge(running: &Job, submitted: &str) -> Result<Job> {
 
 /// `running` without the query `name` and its declared target. Inputs and views stay.
 pub fn remove_query(running: &Job, name: &str) -> Result<Job> {
-    stacker::grow(limits::STACK_BYTES, || {
+    limits::with_stack(&[running.sql()], || {
         let mut pieces = split(running.sql(), false)?;
         pieces.retain(|piece| !same(&piece.name, name));
         compile(&join(&pieces))

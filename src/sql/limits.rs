@@ -26,8 +26,24 @@ pub(super) const MAX_NESTING: usize = 64;
 /// Keywords and signs in a statement. The parser builds chains in a loop, past its own recursion
 /// limit, but each level of a tree takes one of these tokens.
 const MAX_KEYWORDS: usize = 4000;
-/// Room for a tree `MAX_KEYWORDS` deep in a debug build. Only the pages that are used count.
-pub(super) const STACK_BYTES: usize = 64 << 20;
+/// Room for one level of a tree in a debug build, and for everything else.
+const STACK_A_LEVEL: usize = 16 << 10;
+const STACK_BASE: usize = 3 << 20;
+
+/// Syntax trees are walked and dropped by recursion, so `work` gets a stack that fits the deepest
+/// tree that `texts` could hold, whichever thread calls. A small job must not reserve the most,
+/// because that counts against a cap on the process's memory.
+pub(super) fn with_stack<T>(texts: &[&str], work: impl FnOnce() -> T) -> T {
+    // A word ends at a space or a sign, and a sign is a token itself.
+    let tokens = |text: &&str| {
+        text.bytes()
+            .filter(|byte| !byte.is_ascii_alphanumeric())
+            .count()
+    };
+    let levels = texts.iter().map(tokens).sum::<usize>().min(MAX_KEYWORDS);
+    let needed = STACK_BASE + levels * STACK_A_LEVEL;
+    stacker::maybe_grow(needed, needed + STACK_BASE, work)
+}
 
 /// An error unless `count` is within `limit`.
 pub(super) fn check(count: usize, limit: usize, what: &str, at: Location) -> Result<()> {

@@ -33,11 +33,7 @@ use crate::graph::Job;
 type Result<T> = std::result::Result<T, SqlError>;
 
 pub fn compile(text: &str) -> Result<Job> {
-    // Syntax trees are walked and dropped by recursion. `limits` bounds their depth, and a stack
-    // of our own makes that bound hold whichever thread calls.
-    stacker::grow(limits::STACK_BYTES, || {
-        planner::plan(text, parse::statements(text)?)
-    })
+    limits::with_stack(&[text], || planner::plan(text, parse::statements(text)?))
 }
 
 /// `text` without the byte order mark that some editors write.
