@@ -27,6 +27,8 @@ pub async fn push_trips(endpoint: &str) -> anyhow::Result<()> {
         let trip = json!({"dropoff_time": time, "pickup_zone": zone, "fare": fare, "total": total});
         socket.send(trip.to_string().into()).await?;
     }
+    // The crate writes from a background task, and closing does not wait for it.
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
     socket.close().await;
     Ok(())
 }
