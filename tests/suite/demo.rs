@@ -35,7 +35,8 @@ fn demo(dir: &Path, flags: &str, paths: &[(&str, &Path)]) -> String {
 #[test]
 fn the_synthetic_day_moves_operators_and_saves_bytes() {
     let dir = tempfile::tempdir().unwrap();
-    let summary = demo(dir.path(), "--speed 6000", &[]);
+    // The budget is one that even a starved machine exceeds.
+    let summary = demo(dir.path(), "--speed 6000 --uplink-max 5KB/s", &[]);
     assert!(!summary.contains(" 0 replicate"), "{summary}");
     assert!(summary.contains("saved ("), "{summary}");
 }

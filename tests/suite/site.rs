@@ -106,7 +106,8 @@ fn the_commands_steer_a_running_cloud() {
     ] {
         site.command(command);
     }
-    site.await_status("/fogs/0/cut/0", json!(0));
+    let is_running = || site.status()["fogs"][0]["cut"][0].as_u64();
+    wait_for("the fog runs operators", is_running);
     let status = site.status();
     let settings = ["version", "policy", "uplink_min", "uplink_max"].map(|key| &status[key]);
     assert_eq!(json!(settings), json!([1, "cloud", 1e3, 250e3]));
@@ -143,8 +144,8 @@ fn a_key_is_refused_under_another_name() {
     let input = format!("trips={}", endpoint(free_port()));
     site.cluster
         .edge("edge-2", &["fog-1"], &[input], "--keys site/edge-1/keys");
-    site.await_log("fog-2", "fog-1");
-    site.await_log("edge-2", "edge-1");
+    site.await_log("fog-2", "belongs to another name");
+    site.await_log("edge-2", "belongs to another name");
     site.await_status("/edges/0/state", json!("connected"));
     let status = site.command("status");
     assert!(
