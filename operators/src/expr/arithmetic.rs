@@ -6,7 +6,7 @@ use super::cast::fit_integer;
 use super::coerce::{coerce_all, common_type};
 use super::display::Notation;
 use super::evaluate::{Body, Call, Kernel};
-use super::{Expr, TypeError, decimal};
+use super::{Expr, TypeError, decimal, elapsed};
 use crate::Type;
 use crate::arrays::{map, map_pairs};
 
@@ -109,6 +109,9 @@ fn unary(
 
 impl Expr {
     pub fn arithmetic(op: Arithmetic, left: Expr, right: Expr) -> Result<Expr, TypeError> {
+        if let Some(outcome) = elapsed::of_times(op, &left, &right) {
+            return outcome;
+        }
         let kernel = op.kernel();
         let operands = [left.numeric(kernel.name)?, right.numeric(kernel.name)?];
         let ty = match (op, common_type(&operands)?) {

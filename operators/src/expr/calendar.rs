@@ -9,10 +9,12 @@ use crate::Type;
 use crate::arrays::{map, map_pairs};
 use crate::window::local;
 
-const SECOND: i64 = 1_000_000;
-const DAY: i64 = 86_400 * SECOND;
+pub(super) const SECOND: i64 = 1_000_000;
+pub(super) const DAY: i64 = 86_400 * SECOND;
 /// The first Monday after the epoch.
 const MONDAY: i64 = 4 * DAY;
+/// Monday 3 January 2000, from which DuckDB counts buckets.
+const BUCKET_ORIGIN: i64 = 10_959 * DAY;
 
 #[derive(Clone, Copy)]
 enum Length {
@@ -68,7 +70,7 @@ static PARTS: &[Part] = &[
         micros_of_minute(time) / 1000
     }),
     part(&["microsecond"], fixed(1), micros_of_minute),
-    part(&["dow", "dayofweek"], None, |time| {
+    part(&["dow", "dayofweek", "weekday"], None, |time| {
         time.weekday().num_days_from_sunday().into()
     }),
     part(&["isodow"], None, |time| {
@@ -90,7 +92,7 @@ fn part_of(call: &Call) -> Option<&'static Part> {
     find(call.args.last()?.as_text()?)
 }
 
-fn civil(time: i64) -> Option<NaiveDateTime> {
+pub(super) fn civil(time: i64) -> Option<NaiveDateTime> {
     DateTime::from_timestamp_micros(time).map(|time| time.naive_utc())
 }
 
@@ -146,6 +148,11 @@ static DATE_DIFF: Kernel = Kernel::strict("date_diff", |call, arrays| {
     let length = part_of(call).and_then(|part| part.length);
     map_pairs(arrays, call.ty, |from, to| length?.between(from, to))
 });
+static TIME_BUCKET: Kernel = Kernel::strict("time_bucket", |call, arrays| {
+    map_pairs(arrays, call.ty, |width: i64, time: i64| {
+        time.checked_sub(time.checked_sub(BUCKET_ORIGIN)?.checked_rem_euclid(width)?)
+    })
+});
 static EPOCH_US: Kernel = Kernel::strict("epoch_us", |call, arrays| {
     map(&arrays[0], call.ty, Some::<i64>)
 });
@@ -159,7 +166,7 @@ static LOCAL_TIME: Kernel = Kernel::strict("local_time", |call, arrays| {
     })
 });
 
-fn timestamp(arg: &Expr, user: &str) -> Result<Expr, TypeError> {
+pub(super) fn timestamp(arg: &Expr, user: &str) -> Result<Expr, TypeError> {
     if matches!(arg.ty, Type::Date | Type::Timestamp)
         || arg.is_untyped_null()
         || arg.as_text().is_some()
@@ -205,6 +212,22 @@ pub(super) fn date_trunc(args: &[Expr]) -> Result<Expr, TypeError> {
 
 pub(super) fn date_diff(args: &[Expr]) -> Result<Expr, TypeError> {
     by_part(&DATE_DIFF, args, Type::BIGINT)
+}
+
+/// Of a width in microseconds, and a time.
+pub(super) fn time_bucket(args: &[Expr]) -> Result<Expr, TypeError> {
+    let Some(width) = args[0].as_integer().filter(|&width| width > 0) else {
+        return Err(TypeError::new("a bucket must be longer than zero".into()));
+    };
+    let operands = vec![
+        Expr::microseconds(width),
+        timestamp(&args[1], "time_bucket")?,
+    ];
+    let start = Expr::call(&TIME_BUCKET, operands, Type::Timestamp);
+    match args[1].ty {
+        Type::Date => start.cast(Type::Date),
+        _ => Ok(start),
+    }
 }
 
 pub(super) fn epoch_us(args: &[Expr]) -> Result<Expr, TypeError> {

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Arithmetic, Expr, TypeError, arithmetic, calendar, conditional, maths, rounding, text,
+    Arithmetic, Expr, TypeError, arithmetic, calendar, conditional, maths, pad, rounding, strftime,
+    text,
 };
 use crate::Type;
 
@@ -89,7 +90,7 @@ static FUNCTIONS: &[ScalarFunction] = &[
     maths!("atan", 1, ATAN, Type::Double),
     maths!("radians", 1, RADIANS, Type::Double),
     maths!("degrees", 1, DEGREES, Type::Double),
-    maths!("log", 1, LOG10, Type::Double),
+    function("log", 1..=2, maths::log),
     maths!("pow", 2, POW, Type::Double),
     maths!("power", 2, POW, Type::Double),
     maths!("atan2", 2, ATAN2, Type::Double),
@@ -100,6 +101,12 @@ static FUNCTIONS: &[ScalarFunction] = &[
     maths!("isfinite", 1, IS_FINITE, Type::Boolean),
     function("concat", 1..=usize::MAX, text::concat),
     text!("length", 1..=1, 1, LENGTH, Type::BIGINT),
+    text!("len", 1..=1, 1, LENGTH, Type::BIGINT),
+    text!("char_length", 1..=1, 1, LENGTH, Type::BIGINT),
+    text!("reverse", 1..=1, 1, REVERSE, Type::Text),
+    function("concat_ws", 2..=usize::MAX, text::concat_ws),
+    function("lpad", 3..=3, pad::left),
+    function("rpad", 3..=3, pad::right),
     text!("strpos", 2..=2, 2, STRPOS, Type::BIGINT),
     text!("instr", 2..=2, 2, STRPOS, Type::BIGINT),
     text!("lower", 1..=1, 1, LOWER, Type::Text),
@@ -124,6 +131,16 @@ static FUNCTIONS: &[ScalarFunction] = &[
     function("epoch_us", 1..=1, calendar::epoch_us),
     function("make_timestamp", 1..=1, calendar::make_timestamp),
     function("local_time", 2..=2, calendar::local_time),
+    function("time_bucket", 2..=2, calendar::time_bucket),
+    function("strftime", 2..=2, |args| {
+        strftime::call("strftime", &args[0], &args[1])
+    }),
+    function("dayname", 1..=1, |args| {
+        strftime::call("dayname", &args[0], &Expr::text("%A"))
+    }),
+    function("monthname", 1..=1, |args| {
+        strftime::call("monthname", &args[0], &Expr::text("%B"))
+    }),
     part!("year"),
     part!("quarter"),
     part!("month"),
@@ -133,6 +150,8 @@ static FUNCTIONS: &[ScalarFunction] = &[
     part!("minute"),
     part!("second"),
     part!("dayofweek"),
+    part!("weekday"),
+    part!("dayofmonth"),
     part!("isodow"),
     part!("dayofyear"),
 ];

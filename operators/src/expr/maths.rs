@@ -4,7 +4,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
 
 use super::evaluate::Kernel;
-use super::{Expr, TypeError};
+use super::{Arithmetic, Expr, TypeError};
 use crate::Type;
 use crate::arrays::{Native, booleans, collect, map, map_pairs, nulls_of};
 
@@ -90,6 +90,15 @@ pub(super) fn of_doubles(
 ) -> Result<Expr, TypeError> {
     let args = args.iter().map(|arg| arg.double(kernel.name));
     Ok(Expr::call(kernel, args.collect::<Result<_, _>>()?, ty))
+}
+
+/// To base 10, or to the base that comes first.
+pub(super) fn log(args: &[Expr]) -> Result<Expr, TypeError> {
+    let log10 = |index: usize| of_doubles(&LOG10, &args[index..=index], Type::Double);
+    match args.len() {
+        1 => log10(0),
+        _ => Expr::arithmetic(Arithmetic::Divide, log10(1)?, log10(0)?),
+    }
 }
 
 impl Expr {

@@ -139,11 +139,21 @@ fn round_double(value: f64, places: i64) -> f64 {
     let (rounded, on_overflow) = if places < 0 && value.is_finite() {
         ((value / power).round() * power, 0.0)
     } else {
-        ((value * power).round() / power, value)
+        (round_product(value, power) / power, value)
     };
     if rounded.is_finite() {
         rounded
     } else {
         on_overflow
+    }
+}
+
+/// A product can land on a half that the exact product falls short of, as 32.15 times 10 does.
+fn round_product(value: f64, power: f64) -> f64 {
+    let product = value * power;
+    if product.fract().abs() == 0.5 && value.mul_add(power, -product) * product < 0.0 {
+        product.trunc()
+    } else {
+        product.round()
     }
 }

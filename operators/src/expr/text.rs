@@ -9,12 +9,12 @@ use arrow_array::{Array, ArrayRef, BooleanArray};
 
 use super::display::Notation;
 use super::evaluate::Kernel;
-use super::{Expr, TypeError, conditional};
+use super::{Arithmetic, Expr, TypeError, conditional};
 use crate::Type;
 use crate::arrays::{MAX_TEXT_BYTES, Native, collect};
 
-/// The longest text that `replace` and `||` make, which nested calls would otherwise multiply.
-const MAX_BUILT_BYTES: usize = 1 << 20;
+/// The longest text that `replace`, padding and `||` make, which nested calls would otherwise multiply.
+pub(super) const MAX_BUILT_BYTES: usize = 1 << 20;
 
 /// One row of a call's arguments, none of which is NULL.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ impl<'a> Row<'a> {
         self.arrays[arg].as_string::<i32>().value(self.row)
     }
 
-    fn integer(self, arg: usize) -> i64 {
+    pub(super) fn integer(self, arg: usize) -> i64 {
         i64::values(&self.arrays[arg])[self.row]
     }
 
@@ -55,7 +55,10 @@ fn rows(arrays: &[ArrayRef]) -> impl ExactSizeIterator<Item = Option<Row<'_>>> {
     })
 }
 
-fn texts<'a>(arrays: &'a [ArrayRef], f: impl Fn(Row<'a>) -> Option<Cow<'a, str>>) -> ArrayRef {
+pub(super) fn texts<'a>(
+    arrays: &'a [ArrayRef],
+    f: impl Fn(Row<'a>) -> Option<Cow<'a, str>>,
+) -> ArrayRef {
     let mut built = StringBuilder::new();
     for row in rows(arrays) {
         let room = MAX_TEXT_BYTES - built.values_slice().len();
@@ -169,6 +172,9 @@ pub(super) static LOWER: Kernel = Kernel::strict("lower", |_, arrays| {
 pub(super) static UPPER: Kernel = Kernel::strict("upper", |_, arrays| {
     texts(arrays, |row| Some(row.text(0).chars().map(upper).collect()))
 });
+pub(super) static REVERSE: Kernel = Kernel::strict("reverse", |_, arrays| {
+    texts(arrays, |row| Some(row.text(0).chars().rev().collect()))
+});
 pub(super) static TRIM: Kernel = Kernel::strict("trim", |_, arrays| {
     slices(arrays, |row| row.text(0).trim_matches(|c| row.trims(c)))
 });
@@ -240,8 +246,18 @@ pub(super) fn of_texts(
     texts: usize,
     ty: Type,
 ) -> Result<Expr, TypeError> {
+    of_mixed(kernel, args, |index| index < texts, ty)
+}
+
+/// `kernel` on `args`, which must be text where `is_text` and whole numbers elsewhere.
+pub(super) fn of_mixed(
+    kernel: &'static Kernel,
+    args: &[Expr],
+    is_text: impl Fn(usize) -> bool,
+    ty: Type,
+) -> Result<Expr, TypeError> {
     let args = args.iter().enumerate().map(|(index, arg)| {
-        let (wanted, fits) = if index < texts {
+        let (wanted, fits) = if is_text(index) {
             (Type::Text, arg.ty == Type::Text)
         } else {
             (Type::BIGINT, matches!(arg.ty, Type::Integer { .. }))
@@ -264,6 +280,18 @@ pub(super) fn concat(args: &[Expr]) -> Result<Expr, TypeError> {
         .iter()
         .map(|arg| conditional::coalesce(&[arg.clone().cast(Type::Text)?, Expr::text("")]));
     Expr::concatenate(parts.collect::<Result<_, _>>()?)
+}
+
+/// Puts the separator before each part that is not NULL, and cuts the first one off.
+pub(super) fn concat_ws(args: &[Expr]) -> Result<Expr, TypeError> {
+    let separator = args[0].clone().cast(Type::Text)?;
+    let parts = args[1..]
+        .iter()
+        .map(|part| Expr::concatenate(vec![separator.clone(), part.clone()]));
+    let joined = concat(&parts.collect::<Result<Vec<_>, _>>()?)?;
+    let cut = of_texts(&LENGTH, &[separator], 1, Type::BIGINT)?;
+    let start = Expr::arithmetic(Arithmetic::Add, cut, Expr::native(1i64, Type::BIGINT))?;
+    of_texts(&SUBSTRING, &[joined, start], 1, Type::Text)
 }
 
 impl Expr {

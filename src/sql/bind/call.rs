@@ -12,13 +12,14 @@ use sqlparser::ast::{
 use sqlparser::tokenizer::Location;
 
 use super::Binder;
+use crate::spelling::nearest;
 use crate::sql::error::{At, quoted, refuse};
 use crate::sql::names::{simple, start};
 use crate::sql::parse::WINDOW_SPELLING;
 use crate::sql::{Result, SqlError, limits};
 
 /// Functions with which other systems make windows in `GROUP BY`.
-const FOREIGN_WINDOWS: [&str; 11] = [
+const FOREIGN_WINDOWS: [&str; 10] = [
     "hop",
     "session",
     "hoppingwindow",
@@ -28,7 +29,6 @@ const FOREIGN_WINDOWS: [&str; 11] = [
     "tumble_start",
     "tumble_end",
     "tumblingwindow",
-    "time_bucket",
     "window",
 ];
 
@@ -133,7 +133,11 @@ impl Binder<'_> {
 
     pub(super) fn scalar(&mut self, name: &str, args: &[&ast::Expr], at: Location) -> Result<Expr> {
         // An unknown name is the better error, if the arguments are wrong too.
-        find_scalar(name, at)?;
+        let function = find_scalar(name, at)?;
+        check_arity(name, &function.arity, args.len(), at)?;
+        if let Some(call) = self.call_on_length(name, args, at)? {
+            return Ok(call);
+        }
         call_scalar(name, &self.bind_all(args.iter().copied())?, at)
     }
 }
@@ -164,7 +168,12 @@ fn unknown(name: &str, at: Location) -> SqlError {
     let aggregates = AggregateFunction::all()
         .iter()
         .flat_map(|function| function.names.iter().copied());
-    error.suggest(name, "functions", aggregates.chain(scalars))
+    let known: Vec<_> = aggregates.chain(scalars).collect();
+    let slip = nearest(name, &known).map(|meant| format!("did you mean `{meant}`? "));
+    error.help(format!(
+        "{}docs/sql.md lists the functions",
+        slip.unwrap_or_default()
+    ))
 }
 
 pub(super) fn check_arity(

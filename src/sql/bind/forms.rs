@@ -44,6 +44,10 @@ impl Binder<'_> {
                 op: op @ (BinaryOperator::And | BinaryOperator::Or),
                 ..
             } => self.junction(expr, op, at),
+            E::BinaryOp {
+                op: BinaryOperator::BitwiseXor,
+                ..
+            } => self.power(expr, at),
             E::BinaryOp { left, op, right } => self.binary(left, op, right, at),
             E::IsNull(inner) | E::IsUnknown(inner) => Ok(self.bind(inner)?.null_test()),
             E::IsNotNull(inner) | E::IsNotUnknown(inner) => {
@@ -70,12 +74,12 @@ impl Binder<'_> {
                 negated,
                 low,
                 high,
-            } => not_if(
-                *negated,
-                self.bind(expr)?
-                    .between(self.bind(low)?, self.bind(high)?)
-                    .at(at)?,
-            ),
+            } => {
+                let all = [&**expr, low, high];
+                let value = self.compared(expr, &all)?;
+                let test = value.between(self.compared(low, &all)?, self.compared(high, &all)?);
+                not_if(*negated, test.at(at)?)
+            }
             E::In {
                 expr,
                 target: InTarget::List(list),
@@ -188,7 +192,15 @@ impl Binder<'_> {
         }
         match (arithmetic(op), comparison(op)) {
             (Some(op), _) => Expr::arithmetic(op, self.bind(left)?, self.bind(right)?).at(at),
-            (_, Some(op)) => Expr::compare(op, self.bind(left)?, self.bind(right)?).at(at),
+            (_, Some(op)) => {
+                let both = [left, right];
+                Expr::compare(
+                    op,
+                    self.compared(left, &both)?,
+                    self.compared(right, &both)?,
+                )
+                .at(at)
+            }
             _ => Err(SqlError::unsupported(format!("the operator `{op}`"), at)),
         }
     }
@@ -218,7 +230,7 @@ impl Binder<'_> {
     }
 }
 
-fn arithmetic(op: &BinaryOperator) -> Option<Arithmetic> {
+pub(super) fn arithmetic(op: &BinaryOperator) -> Option<Arithmetic> {
     Some(match op {
         BinaryOperator::Plus => Arithmetic::Add,
         BinaryOperator::Minus => Arithmetic::Subtract,

@@ -43,8 +43,12 @@ impl Binder<'_> {
                 syntax: _,
                 expr,
             } => {
-                let part = Expr::text(field.to_string().trim_matches('\''));
-                call_scalar("date_part", &[part, self.bind(expr)?], at)
+                let field = field.to_string();
+                let part = field.trim_matches('\'');
+                if part.eq_ignore_ascii_case("epoch") {
+                    return self.epoch(expr, at);
+                }
+                call_scalar("date_part", &[Expr::text(part), self.bind(expr)?], at)
             }
             E::Position { expr, r#in } => self.scalar("strpos", &[r#in, expr], at),
             E::Substring {

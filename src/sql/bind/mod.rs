@@ -3,7 +3,9 @@
 mod call;
 mod forms;
 mod keyword_calls;
+mod lengths;
 mod over;
+mod power;
 
 use fogline_operators::aggregate::AggregateCall;
 use fogline_operators::expr::{Expr, WindowBound};

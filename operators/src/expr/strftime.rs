@@ -1,0 +1,59 @@
+//! Writes a time in a format of the query's choosing.
+
+use std::fmt::Write;
+
+use super::calendar::{civil, timestamp};
+use super::evaluate::Kernel;
+use super::text::texts;
+use super::{Expr, TypeError};
+use crate::Type;
+
+/// The letters that mean the same to DuckDB and to chrono, and those of them that may follow `-`.
+const SHARED: &str = "aAbBdGHIjmMpSTuUVwWXyY%";
+const UNPADDED: &str = "dHIjmMSy";
+
+static STRFTIME: Kernel = Kernel::strict("strftime", |call, arrays| {
+    let format = call.args[1]
+        .as_text()
+        .and_then(|format| for_chrono(format).ok());
+    texts(arrays, |row| {
+        let mut text = String::new();
+        write!(text, "{}", civil(row.integer(0))?.format(format.as_ref()?)).ok()?;
+        Some(text.into())
+    })
+});
+
+/// One of DuckDB's formats as chrono spells it, or else the specifier that is unknown.
+fn for_chrono(mut format: &str) -> Result<String, String> {
+    let mut translated = String::new();
+    while let Some((plain, rest)) = format.split_once('%') {
+        let length = if rest.starts_with('-') { 2 } else { 1 };
+        let specifier: String = rest.chars().take(length).collect();
+        translated.extend([plain, "%"]);
+        translated += match specifier.as_bytes() {
+            b"f" => "6f",
+            b"g" => "3f",
+            b"x" => "F",
+            b"c" => "F %T",
+            &[letter] if SHARED.contains(char::from(letter)) => &specifier,
+            &[b'-', letter] if UNPADDED.contains(char::from(letter)) => &specifier,
+            _ => return Err(specifier),
+        };
+        format = &rest[specifier.len()..];
+    }
+    Ok(translated + format)
+}
+
+/// `time` in `format`, for the function `user`.
+pub(super) fn call(user: &str, time: &Expr, format: &Expr) -> Result<Expr, TypeError> {
+    let help = "write a format such as '%Y-%m-%d %H:%M:%S'; docs/sql.md lists the specifiers";
+    let message = match format.as_text().map(for_chrono) {
+        Some(Ok(_)) => {
+            let args = vec![timestamp(time, user)?, format.clone()];
+            return Ok(Expr::call(&STRFTIME, args, Type::Text));
+        }
+        Some(Err(specifier)) => format!("`{user}` has no specifier `%{specifier}`"),
+        None => format!("`{user}` needs a time and then a constant format"),
+    };
+    Err(TypeError::new(message).help(help))
+}

@@ -1,0 +1,84 @@
+//! The places where a length of time may stand: an `INTERVAL`, or one time less another.
+
+use fogline_operators::expr::Expr;
+use sqlparser::ast::{self, BinaryOperator};
+use sqlparser::tokenizer::Location;
+
+use super::Binder;
+use super::call::call_scalar;
+use crate::sql::error::{At, quoted};
+use crate::sql::names::start;
+use crate::sql::{Result, SqlError, interval};
+
+impl Binder<'_> {
+    /// A call that takes a length of time, or `None` for any other.
+    pub(super) fn call_on_length(
+        &mut self,
+        name: &str,
+        args: &[&ast::Expr],
+        at: Location,
+    ) -> Result<Option<Expr>> {
+        let is_epoch = |part| {
+            interval::constant_text(part).is_some_and(|part| part.eq_ignore_ascii_case("epoch"))
+        };
+        match (name, args) {
+            ("epoch", &[time]) => self.epoch(time, at),
+            ("date_part", &[part, time]) if is_epoch(part) => self.epoch(time, at),
+            ("time_bucket", &[width, time]) => {
+                let width = Expr::microseconds(interval::microseconds(bare(width))?);
+                call_scalar(name, &[width, self.bind(time)?], at)
+            }
+            _ => return Ok(None),
+        }
+        .map(Some)
+    }
+
+    pub(super) fn epoch(&mut self, arg: &ast::Expr, at: Location) -> Result<Expr> {
+        match difference(arg) {
+            Some((left, right)) => {
+                Expr::epoch_of_difference(self.bind(left)?, self.bind(right)?).at(at)
+            }
+            None => call_scalar("epoch", &[self.bind(arg)?], at),
+        }
+    }
+
+    /// One of the operands of a comparison: in microseconds, if any of `all` is an `INTERVAL`.
+    pub(super) fn compared(&mut self, operand: &ast::Expr, all: &[&ast::Expr]) -> Result<Expr> {
+        if !all.iter().copied().any(is_interval) {
+            return self.bind(operand);
+        }
+        if is_interval(operand) {
+            return interval::microseconds(bare(operand)).map(Expr::microseconds);
+        }
+        let at = start(operand);
+        let Some((later, earlier)) = difference(operand) else {
+            let message = format!("{} cannot be compared with an INTERVAL", quoted(operand));
+            return Err(
+                SqlError::new(message, at).help("only a difference of times can, such as `b - a`")
+            );
+        };
+        Expr::elapsed(&self.bind(later)?, &self.bind(earlier)?).at(at)
+    }
+}
+
+fn bare(mut expr: &ast::Expr) -> &ast::Expr {
+    while let ast::Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
+}
+
+fn is_interval(expr: &ast::Expr) -> bool {
+    matches!(bare(expr), ast::Expr::Interval(_))
+}
+
+fn difference(expr: &ast::Expr) -> Option<(&ast::Expr, &ast::Expr)> {
+    match bare(expr) {
+        ast::Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Minus,
+            right,
+        } if !is_interval(right) => Some((left, right)),
+        _ => None,
+    }
+}
