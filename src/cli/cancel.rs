@@ -1,5 +1,7 @@
 //! `fogline cancel`: takes a query out of the running job.
 
+use std::io::{self, Write};
+
 use super::api::ApiArgs;
 use crate::protocol::job_change::JobChange;
 
@@ -13,6 +15,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let change = JobChange::Cancel { query: args.query };
-    Ok(args.api.client()?.change(change)?)
+    let change = JobChange::Cancel {
+        query: args.query.clone(),
+    };
+    args.api.client()?.change(change)?;
+    Ok(writeln!(
+        io::stdout(),
+        "cancelled {}; its results so far are kept",
+        args.query
+    )?)
 }

@@ -1,5 +1,6 @@
 //! `fogline submit`: merges a job into the one that is running.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -30,17 +31,26 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (file_name, text) = read_job(&args.job)?;
     let client = args.api.client()?;
+    // Lookup files are here, and their tables may be declared only there.
+    let running = sql::compile(&client.job()?).context("cannot read the running job")?;
+    let job = job_change::merge(&running, &file_name, &text)?;
     let mut lookups = Vec::new();
     if !args.input.is_empty() {
-        // The files are here, and their tables may be declared only there.
-        let running = sql::compile(&client.job()?).context("cannot read the running job")?;
-        let job = job_change::merge(&running, &file_name, &text)?;
         lookups = encode_lookups(&read_only_lookups(&job, &args.input)?);
     }
-    Ok(client.change(JobChange::Submit(Submission {
-        file_name,
+    let names: Vec<_> = job.queries().iter().map(|query| &*query.name).collect();
+    let outcome = if job.sql() == running.sql() && lookups.is_empty() {
+        "it is already running, so nothing changed".to_owned()
+    } else if names.is_empty() {
+        "no query is running yet".to_owned()
+    } else {
+        format!("now running {}", names.join(", "))
+    };
+    client.change(JobChange::Submit(Submission {
+        file_name: file_name.clone(),
         sql: text,
         lookups,
         resets: args.reset,
-    }))?)
+    }))?;
+    Ok(writeln!(io::stdout(), "submitted {file_name}: {outcome}")?)
 }

@@ -37,12 +37,7 @@ pub struct Revision {
 impl JobChange {
     pub fn revise(&self, running: &LoadedJob) -> Result<Revision, CommandError> {
         match self {
-            JobChange::Submit(submission) => {
-                let job = merge(&running.job, &submission.file_name, &submission.sql)?;
-                let given = loaded_job::decode_lookups(&job, &submission.lookups)
-                    .map_err(|why| CommandError::Refused(format!("the job is refused: {why}")))?;
-                Revision::new(running, job, given, &submission.resets)
-            }
+            JobChange::Submit(submission) => submit(running, submission),
             JobChange::Cancel { query } => cancel(running, query),
         }
     }
@@ -53,14 +48,37 @@ pub fn merge(running: &Job, file_name: &str, text: &str) -> Result<Job, CommandE
     sql::merge(running, text).map_err(|error| CommandError::Refused(error.render(file_name, text)))
 }
 
-fn cancel(running: &LoadedJob, name: &str) -> Result<Revision, CommandError> {
-    let names = || running.job.queries().iter().map(|query| &query.name);
+fn submit(running: &LoadedJob, submission: &Submission) -> Result<Revision, CommandError> {
+    let job = merge(&running.job, &submission.file_name, &submission.sql)?;
+    if sql::is_blank(&submission.sql) {
+        return Err(CommandError::Refused(format!(
+            "{} has no statements",
+            submission.file_name
+        )));
+    }
+    let given = loaded_job::decode_lookups(&job, &submission.lookups)
+        .map_err(|why| CommandError::Refused(format!("the job is refused: {why}")))?;
+    let revision = Revision::new(running, job, given, &submission.resets)?;
+    // Not in `Revision::new`: a cloud must restart even if its `--reset` names a cancelled query.
+    for name in &submission.resets {
+        check_exists(&revision.loaded.job, name)?;
+    }
+    Ok(revision)
+}
+
+fn check_exists(job: &Job, name: &str) -> Result<(), CommandError> {
+    let names = || job.queries().iter().map(|query| &query.name);
     if !names().any(|known| known.eq_ignore_ascii_case(name)) {
         let hint = spelling::hint(name, names());
         return Err(CommandError::Unknown(format!(
             "no query named `{name}` is running{hint}"
         )));
     }
+    Ok(())
+}
+
+fn cancel(running: &LoadedJob, name: &str) -> Result<Revision, CommandError> {
+    check_exists(&running.job, name)?;
     let job = sql::remove_query(&running.job, name)
         .map_err(|error| CommandError::Refused(error.to_string()))?;
     Revision::new(running, job, Lookups::new(), &[])

@@ -34,6 +34,13 @@ impl Piece<'_> {
     }
 }
 
+/// Whether `text` holds nothing but comments, spaces and semicolons.
+pub fn is_blank(text: &str) -> bool {
+    stacker::grow(limits::STACK_BYTES, || {
+        split(text, true).is_ok_and(|pieces| pieces.is_empty())
+    })
+}
+
 /// `running`, with each statement of `submitted` added or put in place of its namesake. An error's
 /// place is in `submitted`.
 pub fn merge(running: &Job, submitted: &str) -> Result<Job> {

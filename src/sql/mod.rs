@@ -24,7 +24,7 @@ mod tail;
 mod types;
 mod window;
 
-pub use edit::{merge, remove_query};
+pub use edit::{is_blank, merge, remove_query};
 pub use error::SqlError;
 pub use limits::MAX_JOB_BYTES;
 

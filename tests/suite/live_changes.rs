@@ -57,14 +57,16 @@ impl Live {
 fn queries_come_and_go_while_the_others_keep_their_state() {
     let mut live = Live::start();
     live.send(0, 1);
-    live.cluster.command("submit peaks.sql");
+    let said = live.cluster.command("submit peaks.sql");
+    assert_eq!(said, "submitted peaks.sql: now running sums, peaks\n");
     // It has been acknowledged, so it must be on disk.
     live.cluster.kill("cloud");
     live.cluster.restart("cloud");
     assert_eq!(live.queries(), ["sums", "peaks"]);
     live.send(1, 2);
     live.send(2, 30);
-    live.cluster.command("cancel PEAKS");
+    let said = live.cluster.command("cancel PEAKS");
+    assert!(said.starts_with("cancelled PEAKS"), "{said}");
     live.cluster.wait_for_text("out/peaks.csv", "peak\n2\n");
     assert_eq!(live.queries(), ["sums"]);
 
@@ -98,7 +100,10 @@ fn a_bad_or_destructive_job_changes_nothing() {
         "zones.sql",
         "CREATE TABLE zones (id INT) WITH (kind = 'lookup')",
     );
+    cluster.write("blank.sql", "-- To do.\n");
     for (words, expected) in [
+        ("submit blank.sql", "blank.sql has no statements"),
+        ("submit job.sql --reset sumz", "no query named `sumz`"),
         ("submit typo.sql", "typo.sql:1:30"),
         ("submit other.sql", "--reset sums"),
         ("submit zones.sql", "--input zones=FILE"),
@@ -108,7 +113,8 @@ fn a_bad_or_destructive_job_changes_nothing() {
         let refusal = live.refusal(words);
         assert!(refusal.contains(expected), "{words}: {refusal}");
     }
-    cluster.command("submit job.sql");
+    let said = cluster.command("submit job.sql");
+    assert!(said.contains("nothing changed"), "{said}");
     assert_eq!(cluster.get("cloud", "/api/v1/job").unwrap(), before);
     live.send(1, 2);
     cluster.wait_for_text("out/sums.csv", "total\n20\n");
