@@ -18,7 +18,13 @@ pub(super) fn read(path: &Path, max_bytes: u64) -> Result<String, Usage> {
         let limit = ByteSize(max_bytes);
         return Err(unreadable(format!("it is over the limit of {limit}")));
     }
-    let text = String::from_utf8(bytes).map_err(|_| unreadable("it is not UTF-8 text".into()))?;
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = 1 + memchr::memchr_iter(b'\n', valid).count();
+        unreadable(format!(
+            "line {line} is not UTF-8 text; save the file as UTF-8"
+        ))
+    })?;
     let text = text.trim_start_matches('\u{feff}');
     // With only carriage returns for line ends, the first comment would run on to the end.
     if !text.contains('\n') {

@@ -75,11 +75,31 @@ pub fn list(table: &str, locations: &[&Location]) -> Result<Vec<PathBuf>, InputE
     Ok(files)
 }
 
+/// The files at `path`, for reading them.
 pub fn expand(path: &Path) -> Result<Vec<PathBuf>, InputError> {
-    match path.to_str() {
+    let (files, empty) = survey(path)?;
+    for file in empty {
+        tracing::warn!("skipping {}, which is empty", file.display());
+    }
+    Ok(files)
+}
+
+/// The files to read at `path`, and the empty ones, which an export of a period with no rows leaves.
+pub fn survey(path: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), InputError> {
+    let found = match path.to_str() {
         Some(pattern) if pattern.contains(['*', '?', '[']) && !path.exists() => matches(pattern),
         _ => files_at(path),
+    }?;
+    let (files, empty): (Vec<_>, _) = found
+        .into_iter()
+        .partition(|file| file == path || !fs::metadata(file).is_ok_and(|file| file.len() == 0));
+    if files.is_empty() {
+        return Err(InputError::Usage(format!(
+            "every file of {} is empty",
+            path.display()
+        )));
     }
+    Ok((files, empty))
 }
 
 fn matches(pattern: &str) -> Result<Vec<PathBuf>, InputError> {
@@ -161,7 +181,10 @@ impl Reader {
             [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(bytes).map_err(failed)?),
             _ => Box::new(bytes),
         };
-        let blocks = TextBlocks::open(text).map_err(failed)?;
+        let blocks = TextBlocks::open(text).map_err(|cause| match cause.kind() {
+            io::ErrorKind::Unsupported => InputError::Usage(failed(cause).to_string()),
+            _ => failed(cause),
+        })?;
         let start = blocks.unread().trim_ascii_start();
         let opens_object = |text: &[u8]| text.trim_ascii_start().starts_with(b"{");
         if start.strip_prefix(b"[").is_some_and(opens_object) {

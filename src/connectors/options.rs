@@ -43,7 +43,7 @@ impl InputSpec {
     /// None for a live input.
     pub fn files(&self) -> Result<Vec<PathBuf>, InputError> {
         match &self.location {
-            Location::Path(path) => files::expand(path),
+            Location::Path(path) => files::survey(path).map(|(files, _)| files),
             _ => Ok(Vec::new()),
         }
     }

@@ -46,7 +46,10 @@ impl TextBlocks {
         match blocks.unread() {
             [0xef, 0xbb, 0xbf, ..] => blocks.consume(3),
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                return Err(io::Error::other("it is UTF-16 text; save it as UTF-8"));
+                return Err(io::Error::new(
+                    io::ErrorKind::Unsupported,
+                    "it is UTF-16 text; save it as UTF-8",
+                ));
             }
             _ => {}
         }

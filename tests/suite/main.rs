@@ -13,6 +13,7 @@ mod layering;
 mod live_changes;
 mod mqtt;
 mod pitfalls;
+mod saved_files;
 mod sensors;
 mod simulate;
 mod sinks;

@@ -1,5 +1,6 @@
 //! Works out from a file's first block how it was saved.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -7,7 +8,7 @@ use fogline_operators::Type;
 
 use crate::connectors::layout::Layout;
 use crate::connectors::source::excerpt;
-use crate::connectors::values::{DateOrder, date_order_evidence, is_calendar_time};
+use crate::connectors::values::{DateOrder, date_order_evidence, decimal_mark, is_calendar_time};
 use crate::connectors::{InputError, tlc};
 
 use super::split::{Dialect, Record, Split};
@@ -153,11 +154,7 @@ impl<'a> Sample<'a> {
         for (column, &field) in
             columns.filter(|(column, _)| matches!(column.ty, Type::Date | Type::Timestamp))
         {
-            let rows = self
-                .rows()
-                .iter()
-                .filter(|record| field < record.fields as usize);
-            for value in rows.filter_map(|record| self.split.value(self.text, record, field)) {
+            for value in self.values(field) {
                 match date_order_evidence(&value) {
                     Ok(Some(DateOrder::DayFirst)) => day_first = true,
                     Ok(Some(DateOrder::MonthFirst)) => month_first = true,
@@ -179,6 +176,26 @@ impl<'a> Sample<'a> {
             (false, true) => Ok(Some(DateOrder::MonthFirst)),
             _ => doubt.map_or(Ok(None), |message| Err(InputError::Usage(message))),
         }
+    }
+
+    /// Semicolons suggest decimal commas, unless the numbers in `fields` show only points.
+    pub fn has_decimal_commas(&self, layout: &Layout, fields: &[usize]) -> bool {
+        if self.dialect.delimiter != b';' {
+            return false;
+        }
+        let columns = layout.schema.columns.iter().zip(fields);
+        let marks: BTreeSet<_> = columns
+            .filter(|(column, _)| column.ty.is_numeric())
+            .flat_map(|(_, &field)| self.values(field))
+            .filter_map(|value| decimal_mark(&value))
+            .collect();
+        marks.is_empty() || marks.contains(&b',')
+    }
+
+    fn values(&self, field: usize) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        let rows = self.rows().iter();
+        rows.filter(move |record| field < record.fields as usize)
+            .filter_map(move |record| self.split.value(self.text, record, field))
     }
 
     fn rows(&self) -> &[Record] {

@@ -58,10 +58,9 @@ impl CsvReader {
         if layout.notation.date_order.is_none() {
             layout.notation.date_order = sample.date_order(&layout, &fields, name)?;
         }
-        layout
-            .notation
-            .decimal_comma
-            .get_or_insert(header.dialect.delimiter == b';');
+        if layout.notation.decimal_comma.is_none() {
+            layout.notation.decimal_comma = Some(sample.has_decimal_commas(&layout, &fields));
+        }
         blocks.consume(header.bytes);
         let line = u64::from(header.lines) + 1;
         let parser = Parser {

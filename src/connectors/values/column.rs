@@ -81,7 +81,7 @@ impl ColumnBuilder {
                 };
                 extend(values, fields.map_while(read))
             }
-            Values::Double(values) => {
+            Values::Double(values) if self.notation.decimal_comma != Some(true) => {
                 let read = |field: Range<usize>| {
                     number::short_double(text, field.clone())
                         .or_else(|| fast_float2::parse(&text[field]).ok())
@@ -174,15 +174,15 @@ impl ColumnBuilder {
         let notation = &self.notation;
         let trimmed = text.trim_ascii();
         let numeral = || match notation.decimal_comma {
-            Some(true) => Cow::Owned(number::with_decimal_point(trimmed)),
-            _ => Cow::Borrowed(trimmed),
+            Some(true) => number::from_decimal_comma(trimmed).map(Cow::Owned),
+            _ => Ok(Cow::Borrowed(trimmed)),
         };
         match &mut self.values {
             Values::Boolean(values) => values.push(boolean(trimmed)?),
-            Values::Integer(values, bits) => values.push(number::integer(&numeral(), *bits)?),
-            Values::Double(values) => values.push(number::double(&numeral())?),
+            Values::Integer(values, bits) => values.push(number::integer(&numeral()?, *bits)?),
+            Values::Double(values) => values.push(number::double(&numeral()?)?),
             Values::Decimal(values, precision, scale) => {
-                values.push(number::decimal(&numeral(), *precision, *scale)?)
+                values.push(number::decimal(&numeral()?, *precision, *scale)?)
             }
             Values::Date(values) => {
                 values.push(timestamp::timestamp(trimmed, notation)?.div_euclid(DAY) * DAY)

@@ -11,7 +11,7 @@ use chrono_tz::Tz;
 pub use crate::graph::options::DateOrder;
 pub use cells::Cells;
 pub use column::ColumnBuilder;
-pub use number::fits;
+pub use number::{decimal_mark, fits};
 pub use rows::RowsBuilder;
 pub use timestamp::{TIMESTAMPS, date_order_evidence, in_zone, is_calendar_time};
 
@@ -33,6 +33,10 @@ pub enum Problem {
     NotNumber,
     #[error("is not a number; for decimal commas set decimal_separator = ','")]
     DecimalComma,
+    #[error(
+        "may have a point between thousands, as the input has decimal commas; remove the point, or set decimal_separator = '.'"
+    )]
+    ThousandsPoint,
     #[error("is not a whole number")]
     NotWhole,
     #[error("is out of range")]
@@ -45,6 +49,8 @@ pub enum Problem {
     NotTime,
     #[error("could have the day or the month first; set date_order = 'dmy' or 'mdy'")]
     DayOrMonth,
+    #[error("has a year of two digits; if the year is last, set date_order = 'dmy' or 'mdy'")]
+    ShortYear,
     #[error("has no evident unit; set epoch_unit = 's', 'ms', 'us' or 'ns'")]
     EpochUnit,
 }

@@ -69,11 +69,15 @@ pub fn timestamp(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
 
 /// Whether `text` is a date, perhaps with a time, and not a mere number.
 pub fn is_calendar_time(text: &[u8]) -> bool {
-    calendar_time(text.trim_ascii(), &Notation::default()) != Err(Problem::NotTime)
+    let time = calendar_time(text.trim_ascii(), &Notation::default());
+    !matches!(time, Err(Problem::NotTime | Problem::ShortYear))
 }
 
 /// The order that `text` proves, if any; an error if it needs one and proves none.
 pub fn date_order_evidence(text: &[u8]) -> Result<Option<DateOrder>, Problem> {
+    if Cursor(text.trim_ascii()).date(None) == Err(Problem::ShortYear) {
+        return Err(Problem::ShortYear);
+    }
     let read = |order| Cursor(text.trim_ascii()).date(Some(order)).ok();
     match (read(DateOrder::DayFirst), read(DateOrder::MonthFirst)) {
         (Some(_), None) => Ok(Some(DateOrder::DayFirst)),
@@ -96,7 +100,8 @@ pub fn in_zone(utc: i64, zone: Tz) -> i64 {
 }
 
 fn calendar_time(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
-    let mut cursor = Cursor(text);
+    let extended = with_separators(text);
+    let mut cursor = Cursor(extended.as_deref().unwrap_or(text));
     let midnight = midnight(cursor.date(notation.date_order)?);
     if cursor.0.is_empty() {
         return Ok(midnight);
@@ -110,6 +115,18 @@ fn calendar_time(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
         .filter(|_| cursor.0.is_empty())
         .ok_or(Problem::NotTime)?;
     Ok(in_zone(written - offset, notation.timezone))
+}
+
+/// ISO 8601's basic format, `20240113T100000Z`, in its extended one.
+fn with_separators(text: &[u8]) -> Option<Vec<u8>> {
+    let (date, [b'T' | b't', rest @ ..]) = text.split_first_chunk::<8>()? else {
+        return None;
+    };
+    let (time, rest) = rest.split_first_chunk::<6>()?;
+    let date = [&date[..4], &date[4..6], &date[6..]].join(&b'-');
+    let time = [&time[..2], &time[2..4], &time[4..]].join(&b':');
+    let is_basic = text[..8].iter().chain(&text[9..15]).all(u8::is_ascii_digit);
+    is_basic.then(|| [&date[..], b"T", &time, rest].concat())
 }
 
 fn epoch_number(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
@@ -147,7 +164,19 @@ enum Part {
 impl<'a> Cursor<'a> {
     fn date(&mut self, order: Option<DateOrder>) -> Result<NaiveDate, Problem> {
         use Part::*;
-        let date = match self.date_parts().ok_or(Problem::NotTime)? {
+        let text = self.0;
+        let mut parts = self.date_parts().ok_or(Problem::NotTime)?;
+        if let [DayOrMonth(_) | NamedMonth(_), middle, DayOrMonth(year)] = parts
+            && let [.., b'0'..=b'9', _] = text[..text.len() - self.0.len()]
+        {
+            // The year could as well be first, unless the middle part can only be a day.
+            if order.is_none() && !matches!(middle, DayOrMonth(13..)) {
+                return Err(Problem::ShortYear);
+            }
+            // The century is POSIX's.
+            parts[2] = Year(year as i32 + if year < 69 { 2000 } else { 1900 });
+        }
+        let date = match parts {
             [
                 Year(year),
                 DayOrMonth(month) | NamedMonth(month),

@@ -1,0 +1,73 @@
+//! Files as spreadsheets and editors save them.
+
+use std::fs;
+
+use crate::support::command::assert_refused;
+use crate::support::workspace::Workspace;
+
+const RUN: &str = "run job.sql --input t=t.csv";
+
+fn copying(options: &str, data: impl AsRef<[u8]>) -> Workspace {
+    let workspace = Workspace::new(&format!(
+        "CREATE TABLE t (ts TIMESTAMP, x DOUBLE) {options}; INSERT INTO q SELECT * FROM t;"
+    ));
+    workspace.write("t.csv", data);
+    workspace
+}
+
+fn copied(workspace: &Workspace, column: usize) -> Vec<String> {
+    workspace.printed("t=t.csv", &["--out", "out"]);
+    let rows = workspace.rows("out/q.csv");
+    rows.iter().map(|row| row[column].clone()).collect()
+}
+
+#[test]
+fn a_point_between_thousands_is_rejected_among_decimal_commas() {
+    let data = |other| format!("ts;x\n2024-01-13;1.234\n2024-01-13;{other}\n");
+    for (options, other) in [("", "2,5"), ("WITH (decimal_separator = ',')", "2.5")] {
+        let workspace = copying(options, data(other));
+        assert_eq!(copied(&workspace, 1), ["2.5"]);
+        let rejected = workspace.rows("out/_rejected.csv").concat().concat();
+        assert!(rejected.contains("decimal_separator"), "{rejected}");
+    }
+    assert_eq!(copied(&copying("", data("2.5")), 1), ["1.234", "2.5"]);
+}
+
+#[test]
+fn a_year_of_two_digits_needs_a_known_order() {
+    let proved = copying("", "ts,x\n1/2/24 10:00,1\n1/13/24 10:00,1\n");
+    assert_eq!(
+        copied(&proved, 0),
+        ["2024-01-02 10:00:00", "2024-01-13 10:00:00"]
+    );
+    let data = "ts,x\n31/12/99,1\n13-Jan-24,1\n";
+    let told = copying("WITH (date_order = 'dmy')", data);
+    assert_eq!(
+        copied(&told, 0),
+        ["1999-12-31 00:00:00", "2024-01-13 00:00:00"]
+    );
+    assert_refused(copying("", data).0.path(), RUN, "set date_order");
+}
+
+#[test]
+fn an_empty_file_among_others_is_skipped_with_a_warning() {
+    let workspace = copying("", "");
+    fs::create_dir(workspace.0.path().join("days")).unwrap();
+    workspace.write("days/1.csv", "");
+    assert_refused(workspace.0.path(), "run job.sql --input t=days", "is empty");
+    workspace.write("days/2.csv", "ts,x\n2024-01-13,7.5\n");
+    for input in ["t=days", "t=days/*.csv"] {
+        let output = workspace.run(input, &[]);
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(log.matches("1.csv, which is empty").count(), 1, "{log}");
+        assert!(String::from_utf8_lossy(&output.stdout).contains("7.5"));
+    }
+}
+
+#[test]
+fn another_encoding_is_a_usage_error_that_asks_for_utf8() {
+    let workspace = copying("", b"\xff\xfet\0s\0");
+    assert_refused(workspace.0.path(), RUN, "save it as UTF-8");
+    workspace.write("job.sql", b"-- Readings\n-- in \xb0C\n");
+    assert_refused(workspace.0.path(), RUN, "line 2 is not UTF-8 text; save");
+}
