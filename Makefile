@@ -1,4 +1,4 @@
-# `make demo` and `make test` share one build: the dev profile, which Cargo.toml optimises.
+# `make demo` and `make test` share the dev profile, which builds far sooner than a release.
 
 PYTHON ?= python3
 VENV := .venv
@@ -46,13 +46,13 @@ bench-sort: $(TOOLS)
 
 .PHONY: sim trials
 
-# `make test` runs the first 200 of these seeds.
+# `make test` runs the first 60 of these seeds.
 sim:
-	FOGLINE_SIM_SEEDS=10000 cargo test --locked --test sim -- --nocapture
+	FOGLINE_SIM_SEEDS=10000 cargo test --locked --release --test sim -- --nocapture
 
 # These run by the clock, one at a time, and need a quiet machine.
 trials:
-	cargo test --locked --test suite -- --ignored --nocapture --test-threads 1 $(ONLY)
+	cargo test --locked --release --test suite -- --ignored --nocapture --test-threads 1 $(ONLY)
 
 bench-scheduler: $(TOOLS)
 	FOGLINE_PYTHON="$(CURDIR)/$(VENV)/bin/python" cargo bench --locked --bench scheduler

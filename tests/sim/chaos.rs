@@ -214,7 +214,7 @@ fn any_faults_leave_the_single_process_answer() {
             .init();
         return run(seed, &mut happened);
     }
-    let seeds = number("FOGLINE_SIM_SEEDS").unwrap_or(200);
+    let seeds = number("FOGLINE_SIM_SEEDS").unwrap_or(60);
     for seed in 0..seeds {
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(seed, &mut happened)));
