@@ -104,7 +104,7 @@ fn perform(args: &Args, folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
     let mut cluster = Cluster::start(&plan, folders)?;
     view::say(&format!(
         "1 cloud, {count} fogs and {count} edges: {} rows at speed {}, policy {}, budget {}.\n\
-         Meanwhile, try `fogline status --api {}`.",
+         The edges sort their shares and then start. Meanwhile, try `fogline status --api {}`.",
         plan.survey.rows,
         plan.speed,
         plan.policy,

@@ -47,7 +47,8 @@ pub fn write(out: &mut impl Write) -> io::Result<()> {
             let miles = (from.0 - to.0).abs() * 52.0 + (from.1 - to.1).abs() * 69.0;
             let pickup = dropoff - TimeDelta::seconds(120 + (miles * 240.0) as i64);
             let passengers = [1, 1, 1, 1, 2, 2, 3, 5][rng.usize(..8)];
-            let fare = 2.5 + (miles * 7.0).round() / 2.0;
+            let out_of_town = if rng.u32(..10_000) == 0 { 200.0 } else { 0.0 };
+            let fare = 2.5 + (miles * 7.0).round() / 2.0 + out_of_town;
             let tip = (fare * [0.0, 15.0, 20.0, 25.0][rng.usize(..4)]).round() / 100.0;
             let total = fare + tip + 0.8;
             writeln!(

@@ -15,7 +15,14 @@ const DECISIONS_SHOWN: usize = 4;
 const LINE_INTERVAL: Duration = Duration::from_secs(2);
 const GAUGE_WIDTH: usize = 48;
 
-pub enum View {
+pub struct View {
+    output: Output,
+    /// The furthest watermark seen: those behind a partial move only when it flushes, and there
+    /// are none once the input has ended.
+    clock: Option<i64>,
+}
+
+enum Output {
     Screen {
         label: String,
         bar: ProgressBar,
@@ -33,6 +40,21 @@ pub fn say(text: &str) {
 
 impl View {
     pub fn new(label: String, rows: u64) -> Self {
+        Self {
+            output: Output::new(label, rows),
+            clock: None,
+        }
+    }
+
+    pub fn show(&mut self, status: &CloudStatus) {
+        let watermarks = status.queries.iter().map(|query| query.watermark);
+        self.clock = watermarks.fold(self.clock, Option::max);
+        self.output.show(&event_time(self.clock), status);
+    }
+}
+
+impl Output {
+    fn new(label: String, rows: u64) -> Self {
         let bar = ProgressBar::new(rows).with_finish(ProgressFinish::Abandon);
         if bar.is_hidden() {
             return Self::Lines {
@@ -46,11 +68,12 @@ impl View {
         Self::Screen { label, bar }
     }
 
-    pub fn show(&mut self, status: &CloudStatus) {
+    fn show(&mut self, clock: &str, status: &CloudStatus) {
+        let rows = status.fogs.iter().map(|fog| fog.input_rows).sum();
         match self {
             Self::Screen { label, bar } => {
-                bar.set_position(status.fogs.iter().map(|fog| fog.input_rows).sum());
-                bar.set_message(screen(label, status));
+                bar.set_position(rows);
+                bar.set_message(screen(clock, label, status));
             }
             Self::Lines {
                 next_line,
@@ -58,26 +81,17 @@ impl View {
             } => {
                 for made in &status.decisions {
                     if made.number > *decisions_seen {
-                        say(&format!(
-                            "{}  {}",
-                            clock(status),
-                            decision(made).trim_start()
-                        ));
+                        say(&format!("{clock}  {}", decision(made).trim_start()));
                         *decisions_seen = made.number;
                     }
                 }
-                if Instant::now() >= *next_line && !status.fogs.is_empty() {
+                if Instant::now() >= *next_line && rows > 0 {
                     *next_line = Instant::now() + LINE_INTERVAL;
-                    say(&line(status));
+                    say(&line(clock, status));
                 }
             }
         }
     }
-}
-
-/// The furthest watermark, since those behind a partial move only when it flushes.
-fn clock(status: &CloudStatus) -> String {
-    event_time(status.queries.iter().filter_map(|q| q.watermark).max())
 }
 
 fn bounds(status: &CloudStatus) -> String {
@@ -85,7 +99,7 @@ fn bounds(status: &CloudStatus) -> String {
     format!("{:>8} (min {min}, max {max})", status.outlook.measured)
 }
 
-fn line(status: &CloudStatus) -> String {
+fn line(clock: &str, status: &CloudStatus) -> String {
     let fogs = status.fogs.iter().map(|fog| {
         let input = status.outlook.fog(&fog.name).map(|fog| fog.input);
         let (running, all) = (fog.cut.len(), status.operators.len());
@@ -96,10 +110,10 @@ fn line(status: &CloudStatus) -> String {
         )
     });
     let fogs = fogs.collect::<Vec<_>>().join(", ");
-    format!("{}  B {}  {fogs}", clock(status), bounds(status))
+    format!("{clock}  B {}  {fogs}", bounds(status))
 }
 
-fn screen(label: &str, status: &CloudStatus) -> String {
+fn screen(clock: &str, label: &str, status: &CloudStatus) -> String {
     let mut fogs = Table::new(["FOG", "FROM EDGE", "TO CLOUD", "RUNS ON THE FOG"]);
     for fog in &status.fogs {
         let outlook = status.outlook.fog(&fog.name).cloned().unwrap_or_default();
@@ -116,7 +130,7 @@ fn screen(label: &str, status: &CloudStatus) -> String {
             .to_string(),
         ]);
     }
-    let heading = format!("{}  {label}", style(clock(status)).for_stderr().bold());
+    let heading = format!("{}  {label}", style(clock).for_stderr().bold());
     let uplink = format!("B {} {}", gauge(status), bounds(status));
     let sections = [
         vec![heading],
