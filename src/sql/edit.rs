@@ -36,7 +36,7 @@ impl Piece<'_> {
 
 /// Whether `text` holds nothing but comments, spaces and semicolons.
 pub fn is_blank(text: &str) -> bool {
-    stacker::grow(limits::STACK_BYTES, || {
+    limits::with_stack(&[text], || {
         split(text, true).is_ok_and(|pieces| pieces.is_empty())
     })
 }

@@ -79,18 +79,19 @@ impl Feed {
         } else {
             track.wrap(|source| bookmark.skip(source, table.event_time))
         };
+        let clock = EventClock::stored(table.max_delay, clock);
         let feed = Feed {
             table: table.clone(),
             sources: paths
                 .iter()
                 .map(|path| path.display().to_string())
                 .collect(),
-            clock: EventClock::stored(table.max_delay, clock),
+            told: Some(clock.watermark()),
+            clock,
             bookmark: Some(bookmark),
             shard: options.shard,
             shard_column,
             never_heard: false,
-            told: None,
             pane: None,
         };
         Ok((feed, track))
@@ -162,7 +163,7 @@ impl Feed {
         };
         self.never_heard = self.table.event_time.is_some() && self.clock.is_never_heard(now);
         let pane = |watermark: i64| self.pane.map(|pane| watermark.div_euclid(pane));
-        // The first is always news, since it tells the cloud which tables this edge feeds.
+        // A live source's first is news, since it tells the cloud which tables this edge feeds.
         let is_news = !accepted.is_empty()
             || verdict.late + verdict.rejected > 0
             || self
