@@ -167,6 +167,7 @@ impl<'a> Cursor<'a> {
         let text = self.0;
         let mut parts = self.date_parts().ok_or(Problem::NotTime)?;
         if let [DayOrMonth(_) | NamedMonth(_), middle, DayOrMonth(year)] = parts
+            && !matches!(middle, Year(_))
             && let [.., b'0'..=b'9', _] = text[..text.len() - self.0.len()]
         {
             // The year could as well be first, unless the middle part can only be a day.
