@@ -39,5 +39,5 @@ pub use mqtt::{MqttAccess, Receipt};
 pub use options::{InputSpec, Location, Order, Speed};
 pub use replay::{Replay, ReplayOptions};
 pub use shard::Shard;
-pub use values::DateOrder;
+pub use values::{Cells, DateOrder};
 pub use wall_clock::WallClock;

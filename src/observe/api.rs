@@ -19,6 +19,7 @@ use super::API_VERSION;
 use super::guard::Guard;
 use super::metrics::{self, Report};
 use super::refusal::Refusal;
+use super::views::{self, View};
 use crate::protocol::cloud::MAX_LOOKUP_BYTES;
 use crate::protocol::job_change::{JobChange, Submission};
 use crate::protocol::status::{CloudStatus, Command, CommandError};
@@ -41,6 +42,7 @@ pub enum Request {
     /// Accepted only once the change is in a saved checkpoint.
     Change(JobChange, oneshot::Sender<Result<(), CommandError>>),
     PinTopic(TopicPin, oneshot::Sender<Result<(), CommandError>>),
+    View(View),
 }
 
 /// Without a fog, the topic goes back to the controller.
@@ -120,6 +122,7 @@ pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
         .route("/api/v1/budget", post(budget))
         .route("/api/v1/policy", post(policy))
         .route("/api/v1/topics/pin", post(pin_topic))
+        .merge(views::routes())
         .with_state(requests)
 }
 
@@ -256,7 +259,7 @@ fn verdict(answer: Result<(), CommandError>) -> Outcome {
     }
 }
 
-async fn ask<R, A>(
+pub(super) async fn ask<R, A>(
     node: &mpsc::Sender<R>,
     request: impl FnOnce(oneshot::Sender<A>) -> R,
 ) -> Result<A, Refusal> {

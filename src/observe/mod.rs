@@ -6,15 +6,18 @@
 mod api;
 mod client;
 mod guard;
+mod latest;
 mod metrics;
 mod refusal;
 mod server;
 #[cfg(test)]
 mod tests;
+mod views;
 
 pub use api::{Request, TopicPin};
 pub use client::{Client, ClientError};
 pub use guard::Token;
+pub use latest::LatestResults;
 pub use server::{CLOUD_ADDRESS, Options, ServeError, serve_cloud, serve_node};
 
 /// The `version` in every JSON answer. Adding a field does not change it.

@@ -22,7 +22,7 @@ fn cloud_status() -> CloudStatus {
         adjust: 0,
     };
     serde_json::from_value(json!({
-        "policy": "rcs", "hard_cap": false, "uplink_min": 550.0, "uplink_max": 1000.0,
+        "job": "0", "policy": "rcs", "hard_cap": false, "uplink_min": 550.0, "uplink_max": 1000.0,
         "outlook": Outlook::default(), "topics": HubStatus::default(), "operators": ["source", "filter"], "expected_edges": 1,
         "fogs": [{
             "name": "fog-1", "connected": true, "pin": "auto", "cut": [0, 1], "uplink_bytes": 70,
@@ -59,7 +59,9 @@ async fn cloud(token: Option<&str>) -> (SocketAddr, mpsc::UnboundedReceiver<Comm
                     accept.send(command).unwrap();
                     drop(reply.send(Ok(())));
                 }
-                Request::Job(_) | Request::Change(..) => unreachable!("no test here has a job"),
+                Request::Job(_) | Request::Change(..) | Request::View(_) => {
+                    unreachable!("no test here has a job")
+                }
             }
         }
     });

@@ -40,6 +40,8 @@ pub struct CloudStatus {
     pub uplink_min: f64,
     pub uplink_max: f64,
     pub outlook: Outlook,
+    /// The job's fingerprint in hexadecimal, which changes when its graph does.
+    pub job: String,
     /// The labels of Grep's operators, which a fog's `cut` indexes.
     pub operators: Vec<String>,
     pub fogs: Vec<FogSummary>,

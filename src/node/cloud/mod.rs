@@ -25,7 +25,7 @@ use super::process::{self, BURST, Clock, StopSignals, TICK};
 use crate::connectors::MqttAccess;
 use crate::connectors::sinks::{NetworkSinks, SinkAccess, Ticket};
 use crate::graph::Sink;
-use crate::observe::{self, Request, TopicPin};
+use crate::observe::{self, LatestResults, Request, TopicPin};
 use crate::protocol::cloud::{Cloud, CloudConfig};
 use crate::protocol::frame::Reason;
 use crate::protocol::half::Stopwatch;
@@ -78,6 +78,7 @@ struct Driver {
     writer: Writer,
     recording: Option<Recording>,
     results: Results,
+    latest: LatestResults,
     sinks: NetworkSinks,
     sink_access: SinkAccess,
     /// Of the sinks that a change of job has closed since the last checkpoint.
@@ -128,6 +129,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         writer,
         recording: options.record.map(Recording::create).transpose()?,
         results,
+        latest: LatestResults::default(),
         sinks,
         sink_access,
         last_tickets: Vec::new(),
@@ -220,6 +222,7 @@ impl Driver {
         self.recording
             .take_if(|recording| !recording.keep_up(now, &self.cloud));
         self.collect_results(now);
+        self.latest.tick(now);
         if self.results.bytes() >= MAX_WAITING_RESULT_BYTES / 2 {
             self.cloud.ask_for_checkpoint();
         }
@@ -247,6 +250,7 @@ impl Driver {
     fn collect_results(&mut self, now: Duration) {
         for (query, batch) in self.cloud.take_results(now) {
             let query = &self.cloud.loaded_job().job.queries()[query];
+            self.latest.add(query, &batch);
             if let Sink::Topic(topic) = &query.sink {
                 let (topic, schema) = (topic.clone(), query.schema.clone());
                 self.topics.tell(Input::Results {
@@ -273,6 +277,8 @@ impl Driver {
         if !self.cloud.is_job_saved() && self.recording.take().is_some() {
             warn!("the recording ends here, because a trace holds one job");
         }
+        self.latest
+            .change_job(&self.cloud.loaded_job().job, &revision.fresh);
         self.results.start_afresh(revision.fresh);
         self.last_tickets.extend(self.sinks.replace(sinks));
         Ok(())
@@ -293,6 +299,7 @@ impl Driver {
             Request::PinTopic(TopicPin { topic, fog }, reply) => {
                 self.topics.tell(Input::Pin { topic, fog, reply })
             }
+            Request::View(view) => view.answer(now, &self.cloud, &mut self.latest),
             Request::Command(command, reply) => drop(reply.send(self.cloud.command(now, command))),
         }
     }

@@ -4,6 +4,7 @@
 mod commands;
 mod copy;
 mod fogs;
+mod history;
 mod ledger;
 mod placement;
 mod replanning;
@@ -18,6 +19,8 @@ use bytes::Bytes;
 use fogline_operators::Batch;
 
 use self::fogs::{Session, Tally};
+use self::history::History;
+pub use self::history::Past;
 use self::ledger::Ledger;
 use self::placement::Placement;
 use self::roster::Roster;
@@ -136,6 +139,7 @@ impl Cloud {
                 scheduler,
                 moves: Moves::default(),
                 decisions: VecDeque::new(),
+                history: History::default(),
                 next_round: now,
             },
             listening: Listening::new(config.link_timeout),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tracing::info;
 
 use super::Cloud;
+use super::history::History;
 use crate::protocol::message::CloudToFog;
 use crate::protocol::status::{DecisionSummary, Moves};
 use crate::scheduler::{Decision, Direction, Planner, Scheduler};
@@ -17,6 +18,7 @@ pub struct Placement {
     pub scheduler: Scheduler,
     pub moves: Moves,
     pub decisions: VecDeque<DecisionSummary>,
+    pub history: History,
     pub next_round: Duration,
 }
 
@@ -56,6 +58,7 @@ impl Cloud {
     }
 
     fn announce(&mut self, now: Duration, decisions: Vec<Decision>) {
+        self.add_to_history(now, &decisions);
         for decision in decisions {
             let session = self
                 .sessions

@@ -21,6 +21,7 @@ impl Cloud {
             uplink_min: settings.uplink_min.0,
             uplink_max: settings.uplink_max.0,
             outlook: scheduler.outlook(),
+            job: format!("{:016x}", job.fingerprint()),
             operators: job.grep().ops().iter().map(|op| op.label.clone()).collect(),
             fogs: self
                 .tallies
