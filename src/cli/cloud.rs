@@ -3,14 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Usage;
 use super::job::read_job;
 use super::role::{RoleArgs, positive_duration};
+use super::{Usage, check};
 use crate::connectors::{InputSpec, MqttAccess};
 use crate::node::cloud;
 use crate::scheduler::{Policy, Settings, Weights};
 use crate::topics::model::Models;
 use crate::units::{ByteRate, ByteSize, parse_duration};
+
+/// What its key and its logs call it.
+pub const NAME: &str = "cloud";
 
 /// Run the cloud: merge what the fogs send, write results, and decide what runs where
 #[derive(clap::Args, Debug)]
@@ -56,7 +59,7 @@ pub struct Args {
     #[command(flatten)]
     scheduling: Scheduling,
     #[command(flatten)]
-    role: RoleArgs,
+    pub(super) role: RoleArgs,
 }
 
 #[derive(clap::Args, Debug)]
@@ -111,9 +114,16 @@ impl Scheduling {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    cloud::run(cloud::Options {
+    if args.role.check {
+        return check::report(options(args).and_then(check::cloud));
+    }
+    cloud::run(options(args)?)
+}
+
+fn options(args: Args) -> anyhow::Result<cloud::Options> {
+    Ok(cloud::Options {
         settings: args.scheduling.settings()?,
-        security: args.role.security("cloud")?,
+        security: args.role.security(NAME)?,
         http: args.role.http()?,
         job: cloud::JobOptions {
             file: args.job.as_deref().map(read_job).transpose()?,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use clap::builder::Resettable;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command, ValueHint};
 use toml::Value;
@@ -31,12 +32,11 @@ pub(super) fn layer(
     mut args: Vec<OsString>,
     variables: &Variables,
 ) -> Result<Vec<OsString>, Usage> {
-    let role = args.get(1).and_then(|name| fogline.find_subcommand(name));
-    let Some(role) = role.filter(|role| role.get_arguments().any(|arg| arg.get_id() == CONFIG))
-    else {
+    let Some(role) = named_role(fogline, &args) else {
         return Ok(args);
     };
-    let lenient = role.clone().mut_args(|arg| arg.required(false));
+    // What one layer lacks, another may give.
+    let lenient = (role.clone()).mut_args(|arg| arg.required(false).requires(Resettable::Reset));
     let Ok(given) = lenient.clone().try_get_matches_from(&args[1..]) else {
         // The real parse reports this, or prints the help that was asked for.
         return Ok(args);
@@ -49,7 +49,6 @@ pub(super) fn layer(
         Some(path) => read_file(role, &path)?,
         None => BTreeMap::new(),
     };
-    warn_of_misspelt_variables(role, variables);
     for arg in settable(role) {
         if given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine) {
             continue;
@@ -60,6 +59,11 @@ pub(super) fn layer(
         }
     }
     Ok(args)
+}
+
+fn named_role<'a>(fogline: &'a Command, args: &[OsString]) -> Option<&'a Command> {
+    let role = fogline.find_subcommand(args.get(1)?);
+    role.filter(|role| role.get_arguments().any(|arg| arg.get_id() == CONFIG))
 }
 
 fn settable(role: &Command) -> impl Iterator<Item = &Arg> {
@@ -96,16 +100,22 @@ fn from_variable(role: &Command, arg: &Arg, variables: &Variables) -> Option<Set
     })
 }
 
-/// Only a warning, because Kubernetes sets variables such as `FOGLINE_CLOUD_PORT` by itself.
-fn warn_of_misspelt_variables(role: &Command, variables: &Variables) {
+/// These get only a warning, because Kubernetes sets variables such as `FOGLINE_CLOUD_PORT` by itself.
+pub(super) fn misspelt_variables(
+    fogline: &Command,
+    args: &[OsString],
+    variables: &Variables,
+) -> Vec<String> {
+    let Some(role) = named_role(fogline, args) else {
+        return Vec::new();
+    };
     let prefix = variable_name(role, "");
     let flags = settable(role).flat_map(spellings).chain([CONFIG]);
     let known: Vec<_> = flags.map(|flag| variable_name(role, flag)).collect();
-    for name in variables.keys() {
-        if name.starts_with(&prefix) && !known.contains(name) {
-            tracing::warn!("ignoring {name}{}", spelling::hint(name, &known));
-        }
-    }
+    (variables.keys())
+        .filter(|name| name.starts_with(&prefix) && !known.contains(name))
+        .map(|name| format!("ignoring {name}{}", spelling::hint(name, &known)))
+        .collect()
 }
 
 /// The file's settings, by each flag's long name.

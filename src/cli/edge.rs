@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::role::{RoleArgs, node_name};
+use super::{check, load_job};
 use crate::connectors::{InputSpec, IntakeOptions, MqttAccess, Order, Shard, Speed};
 use crate::node::edge::{self, WhenFull};
 use crate::units::{ByteSize, parse_duration};
@@ -13,7 +14,7 @@ use crate::units::{ByteSize, parse_duration};
 pub struct Args {
     /// Unique among the edges
     #[arg(long, value_parser = node_name)]
-    name: String,
+    pub(super) name: String,
     /// A fog's --listen. With several, the next is tried when one fails
     #[arg(long, value_name = "ENDPOINT", required = true, value_delimiter = ',')]
     fog: Vec<String>,
@@ -44,19 +45,30 @@ pub struct Args {
     /// Keep rows with the same value in this column in the same shard
     #[arg(long, value_name = "COLUMN")]
     shard_by: Option<String>,
+    /// With --check, also compare the inputs with this job's tables and columns
+    #[arg(long, value_name = "JOB.sql", requires = "check")]
+    against: Option<PathBuf>,
     #[command(flatten)]
     mqtt: MqttAccess,
     #[command(flatten)]
-    role: RoleArgs,
+    pub(super) role: RoleArgs,
 }
 
 /// The most that is kept of late rows, and of rejected ones.
 const SIDE_FILE_BYTES: u64 = 10_000_000;
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    if args.role.check {
+        let job = args.against.as_deref().map(load_job).transpose()?;
+        return check::report(options(args).and_then(|edge| check::edge(&edge, job.as_ref())));
+    }
+    edge::run(options(args)?)
+}
+
+fn options(args: Args) -> anyhow::Result<edge::Options> {
     // Inputs are opened only when the job is known, which may be long from now.
     args.input.iter().try_for_each(InputSpec::check_exists)?;
-    edge::run(edge::Options {
+    Ok(edge::Options {
         intake: IntakeOptions {
             inputs: args.input,
             order: args.order,

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use super::logging::Style;
 use crate::connectors::InputError;
 use crate::observe::ClientError;
 use crate::protocol::status::CommandError;
@@ -16,7 +17,7 @@ pub struct Usage(pub String);
 
 const USAGE_STATUS: u8 = 2;
 
-pub(super) fn report(outcome: anyhow::Result<()>) -> ExitCode {
+pub(super) fn report(outcome: anyhow::Result<()>, style: &Style) -> ExitCode {
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;
     };
@@ -32,7 +33,7 @@ pub(super) fn report(outcome: anyhow::Result<()>) -> ExitCode {
     // A rendered SQL error brings its own heading.
     let message = message.strip_prefix("error: ").unwrap_or(&message);
     // With stderr closed, the status is the only report left.
-    let _ = writeln!(io::stderr(), "error: {}", message.trim_end());
+    let _ = writeln!(io::stderr(), "{}", style.last_words(message.trim_end()));
     if error.is::<Usage>() || error.chain().any(is_usage) {
         ExitCode::from(USAGE_STATUS)
     } else {

@@ -1,5 +1,6 @@
 //! `fogline fog`: runs the operators below its cut, between its edges and the cloud.
 
+use super::check;
 use super::role::{RoleArgs, node_name};
 use crate::node::broker::{self, Authority, SUBSCRIBER_QUEUE_BYTES};
 use crate::node::fog;
@@ -11,7 +12,7 @@ use crate::units::ByteSize;
 pub struct Args {
     /// Unique among the fogs
     #[arg(long, value_parser = node_name)]
-    name: String,
+    pub(super) name: String,
     /// The cloud's --listen
     #[arg(long, value_name = "ENDPOINT")]
     cloud: String,
@@ -27,7 +28,7 @@ pub struct Args {
     #[command(flatten)]
     topics: TopicArgs,
     #[command(flatten)]
-    role: RoleArgs,
+    pub(super) role: RoleArgs,
 }
 
 #[derive(clap::Args, Debug)]
@@ -57,6 +58,14 @@ fn cores(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    if args.role.check {
+        return check::report(options(args).and_then(|(fog, broker)| check::fog(&fog, &broker)));
+    }
+    let (fog, broker) = options(args)?;
+    fog::run(fog, broker)
+}
+
+fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
     let (security, topics) = (args.role.security(&args.name)?, args.topics);
     // A broker cannot share the edges' port, so it takes another on the same host.
     let advertise = topics
@@ -89,5 +98,5 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         host: Host::new(args.cpu_budget, args.memory_budget),
         link_timeout: args.role.link_timeout,
     };
-    fog::run(options, broker)
+    Ok((options, broker))
 }

@@ -64,9 +64,9 @@ fn place(text: &str) -> Result<Place, &'static str> {
     place.ok_or(invalid)
 }
 
-fn placed_name(text: &str) -> Result<(String, Place), &'static str> {
+fn placed_name(text: &str) -> anyhow::Result<(String, Place)> {
     match text.split_once('@') {
-        Some((name, at)) => Ok((node_name(name)?, place(at)?)),
+        Some((name, at)) => Ok((node_name(name)?, place(at).map_err(anyhow::Error::msg)?)),
         None => Ok((node_name(text)?, Place::default())),
     }
 }

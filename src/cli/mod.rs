@@ -3,11 +3,14 @@
 mod api;
 mod budget;
 mod cancel;
+mod check;
 mod client;
 mod cloud;
+mod completions;
 mod config;
 mod demo;
 mod edge;
+mod examples;
 mod exit;
 mod explain;
 mod fog;
@@ -15,6 +18,7 @@ mod forget;
 mod init;
 mod job;
 mod logging;
+mod man;
 mod pin;
 mod policy;
 mod publish;
@@ -33,7 +37,7 @@ mod topics;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 pub use exit::Usage;
 use job::load_job;
@@ -61,6 +65,8 @@ enum Command {
     Topics(topics::Args),
     Pub(publish::Args),
     Sub(subscribe::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 impl Command {
@@ -85,23 +91,49 @@ impl Command {
             Self::Topics(args) => topics::run(args),
             Self::Pub(args) => publish::run(args),
             Self::Sub(args) => subscribe::run(args),
+            Self::Completions(args) => completions::run(args),
+            Self::Man(args) => man::run(args),
         }
     }
+
+    fn log_style(&self) -> logging::Style {
+        match self {
+            Self::Cloud(args) => args.role.log_style("cloud", cloud::NAME),
+            Self::Fog(args) => args.role.log_style("fog", &args.name),
+            Self::Edge(args) => args.role.log_style("edge", &args.name),
+            _ => logging::Style::Text,
+        }
+    }
+}
+
+/// Every command and flag, from which help, man pages and completions are made.
+pub fn definition() -> clap::Command {
+    examples::attach(Command::command())
 }
 
 /// Runs the subcommand that the process's arguments name.
 pub fn main() -> ExitCode {
     tether::watch();
-    exit::report(
-        logging::start()
-            .and_then(|()| parse())
-            .and_then(Command::run),
-    )
+    let (command, warnings) = match parse() {
+        Ok(parsed) => parsed,
+        Err(error) => return exit::report(Err(error), &logging::Style::Text),
+    };
+    let style = command.log_style();
+    let outcome = logging::start(&style).and_then(|()| {
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
+        command.run()
+    });
+    exit::report(outcome, &style)
 }
 
-fn parse() -> anyhow::Result<Command> {
+/// Warnings are handed back, because how to log them is among what is being parsed.
+fn parse() -> anyhow::Result<(Command, Vec<String>)> {
     let variables = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value));
-    let args = std::env::args_os().collect();
-    let args = config::layer(&Command::command(), args, &variables.collect())?;
-    Ok(Command::try_parse_from(args)?)
+    let (fogline, variables) = (definition(), variables.collect());
+    let args = config::layer(&fogline, std::env::args_os().collect(), &variables)?;
+    let warnings = config::misspelt_variables(&fogline, &args, &variables);
+    let command = Command::from_arg_matches(&fogline.try_get_matches_from(args)?)?;
+    Ok((command, warnings))
 }

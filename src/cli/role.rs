@@ -4,8 +4,11 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::logging::{LogFormat, Style};
 use super::{Usage, text_file};
 use crate::observe::{self, Token};
+use crate::protocol::frame::Reason;
+use crate::protocol::link::is_valid_name;
 use crate::transport::Security;
 use crate::units::parse_duration;
 
@@ -15,6 +18,9 @@ pub struct RoleArgs {
     /// Read flags from this TOML file. Variables such as FOGLINE_FOG_LISTEN override it
     #[arg(long, value_name = "FILE.toml")]
     pub config: Option<PathBuf>,
+    /// Check the settings and the files that they name, then exit with 0 or 2. Binds and writes nothing
+    #[arg(long)]
+    pub check: bool,
     /// Serve /metrics, /healthz and /api/v1 here [default: 127.0.0.1:7480 on the cloud, else a free port]
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
     pub http: Option<SocketAddr>,
@@ -30,9 +36,16 @@ pub struct RoleArgs {
     /// Reset a link whose peer has been silent for this long
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = positive_duration)]
     pub link_timeout: Duration,
+    /// How logs are written to stderr. FOGLINE_LOG sets their level
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
 }
 
 impl RoleArgs {
+    pub fn log_style(&self, role: &'static str, own_name: &str) -> Style {
+        Style::of_node(self.log_format, role, own_name)
+    }
+
     pub fn security(&self, own_name: &str) -> anyhow::Result<Security> {
         let keys = self.keys.as_deref();
         Ok(Security::load(keys, own_name, self.insecure)?)
@@ -58,16 +71,11 @@ pub(super) fn read_token(path: &Path) -> Result<Token, Usage> {
     token.map_err(|reason| Usage(format!("cannot use {}: {reason}", path.display())))
 }
 
-/// Names become file names and metric labels.
-pub(super) fn node_name(text: &str) -> Result<String, &'static str> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    let starts_well = text.starts_with(|c: char| c.is_ascii_alphanumeric());
-    if starts_well && text.len() <= 64 && text.chars().all(is_allowed) {
+pub(super) fn node_name(text: &str) -> Result<String, Reason> {
+    if is_valid_name(text) {
         Ok(text.to_owned())
     } else {
-        Err(
-            "a name is up to 64 letters, digits, `.`, `_` or `-`, and starts with a letter or digit",
-        )
+        Err(Reason::BadName)
     }
 }
 

@@ -5,6 +5,7 @@
 //! [`Intake`] decides which of them count.
 
 mod background;
+mod check;
 pub mod csv;
 mod error;
 mod files;
@@ -30,6 +31,7 @@ mod tlc;
 mod values;
 mod wall_clock;
 
+pub use check::check_inputs;
 pub use error::InputError;
 pub use files::column_names;
 pub use intake::{Accepted, Intake, IntakeOptions, Next};

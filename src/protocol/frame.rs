@@ -44,7 +44,9 @@ pub enum Reason {
     NameInUse,
     #[error("this node's key belongs to another name")]
     WrongName,
-    #[error("a name has 1 to 64 letters, digits, dots, dashes or underscores")]
+    #[error(
+        "a name is up to 64 letters, digits, `.`, `_` or `-`, and starts with a letter or digit"
+    )]
     BadName,
     #[error("the peer has reached its limit on nodes")]
     Full,

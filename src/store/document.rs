@@ -30,6 +30,16 @@ impl Document {
 
     /// `None` if it has never been saved.
     pub fn load(disk: &mut impl Disk, kind: Document) -> Result<Option<Vec<u8>>, StoreError> {
+        let body = Document::peek(disk, kind)?;
+        if body.is_some() {
+            // A process may have been killed halfway through `save`, and we are about to act on this.
+            kind.settle(disk)?;
+        }
+        Ok(body)
+    }
+
+    /// Like [`load`](Self::load), but it writes nothing, so what it gives may not be durable yet.
+    pub fn peek(disk: &mut impl Disk, kind: Document) -> Result<Option<Vec<u8>>, StoreError> {
         let format = kind.format();
         if disk.size(format.name)?.is_none() {
             if kind == Document::Checkpoint && disk.size(WITNESS)?.is_some() {
@@ -37,10 +47,7 @@ impl Document {
             }
             return Ok(None);
         }
-        let body = format.read(disk, format.name)?;
-        // A process may have been killed halfway through `save`, and we are about to act on this.
-        kind.settle(disk)?;
-        Ok(Some(body))
+        format.read(disk, format.name).map(Some)
     }
 
     pub fn save(disk: &mut impl Disk, kind: Document, body: &[u8]) -> Result<(), StoreError> {

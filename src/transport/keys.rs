@@ -98,6 +98,13 @@ impl KeyRing {
         self.listing().names.keys().copied().collect()
     }
 
+    pub fn check(&self) -> Result<(), TransportError> {
+        match self.listing().complaints.first() {
+            Some(complaint) => Err(TransportError::key(&self.dir, complaint)),
+            None => Ok(()),
+        }
+    }
+
     pub fn refresh(&self) {
         let fresh = match list(&self.dir) {
             Ok(listing) => listing,

@@ -67,6 +67,26 @@ impl Security {
         }
     }
 
+    /// Refuses a public key that a running node would ignore with a warning.
+    pub fn check_keys(&self) -> Result<(), TransportError> {
+        let Some(curve) = &self.curve else {
+            return Ok(());
+        };
+        curve.accept.check().and(curve.upstream.check())
+    }
+
+    /// Refuses, without binding it, an endpoint that is not allowed or that no peer could use.
+    pub fn check_bind(&self, endpoint: &str) -> Result<(), TransportError> {
+        self.endpoint(endpoint)?;
+        match &self.curve {
+            Some(curve) if curve.accept.keys().is_empty() => Err(TransportError::key(
+                curve.accept.dir(),
+                format!("it holds no public key, so nobody could connect to {endpoint}"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses now an endpoint that dialling would refuse later.
     pub fn check_dial(&self, endpoint: &str) -> Result<(), TransportError> {
         self.dial_endpoint(endpoint).map(drop)

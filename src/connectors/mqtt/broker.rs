@@ -33,6 +33,13 @@ pub struct MqttAccess {
     pub mqtt_ca_file: Option<PathBuf>,
 }
 
+impl MqttAccess {
+    /// Reads what logging in to `url` needs, without connecting.
+    pub fn check(&self, url: &MqttUrl) -> Result<(), InputError> {
+        Broker::new(url, self, None).map(drop)
+    }
+}
+
 pub struct Broker {
     pub url: MqttUrl,
     options: MqttOptions,

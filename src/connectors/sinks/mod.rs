@@ -7,6 +7,7 @@ mod parquet;
 
 pub use lines::Lines;
 pub use network::{NetworkSinks, SinkAccess, SinkError, Ticket};
+pub use outlet::check;
 pub use parquet::ParquetWriter;
 
 use crate::graph::FileFormat;

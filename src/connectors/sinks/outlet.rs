@@ -13,6 +13,16 @@ pub enum Outlet {
     Push(Box<PushOutlet>),
 }
 
+/// Refuses, without a socket, a destination that could not be opened.
+pub fn check(destination: &Destination, access: &SinkAccess) -> Result<(), SinkError> {
+    match destination {
+        Destination::Mqtt(url) => access.mqtt.check(url)?,
+        Destination::Pub(at) => access.security.check_bind(at)?,
+        Destination::Push(to) => access.security.check_dial(to)?,
+    }
+    Ok(())
+}
+
 impl Outlet {
     /// Waits for no peer.
     pub async fn open(destination: &Destination, access: &SinkAccess) -> Result<Self, SinkError> {

@@ -51,6 +51,7 @@ impl Global {
             }
             if own.contains(&op) {
                 error!(
+                    query = %query.name,
                     "query {} is stopped and its state dropped: {reason}",
                     query.name
                 );

@@ -22,6 +22,16 @@ pub struct Stored {
     pub job_file: Option<String>,
 }
 
+impl Stored {
+    pub fn decode(disk: &impl Disk, body: Option<Vec<u8>>) -> Result<Option<Self>, StoreError> {
+        let stored = body.map(|body| encoding::decode(&body)).transpose();
+        stored.map_err(|error| StoreError::Damaged {
+            path: disk.path("checkpoint"),
+            reason: error.to_string(),
+        })
+    }
+}
+
 /// A checkpoint, and the results that came about since the one before.
 pub struct Consignment {
     pub job: Arc<Job>,
@@ -42,13 +52,7 @@ impl<D: Disk + Clone> Archive<D> {
     /// Gives the last checkpoint, after writing whatever results of it a crash cut short.
     pub fn open(mut disk: D, out: D) -> Result<(Self, Option<Checkpoint>), StoreError> {
         let body = Document::load(&mut disk, Document::Checkpoint)?;
-        let stored = body
-            .map(|body| encoding::decode::<Stored>(&body))
-            .transpose();
-        let stored = stored.map_err(|error| StoreError::Damaged {
-            path: disk.path("checkpoint"),
-            reason: error.to_string(),
-        })?;
+        let stored = Stored::decode(&disk, body)?;
         let (checkpoint, outbox, job_file) = match stored {
             Some(stored) => (Some(stored.checkpoint), stored.outbox, stored.job_file),
             None => (None, OutboxState::default(), None),

@@ -3,6 +3,7 @@
 pub mod archive;
 mod parts;
 mod recording;
+mod rehearsal;
 pub mod results;
 mod start;
 mod topics;
@@ -16,6 +17,7 @@ use tracing::{info, warn};
 
 use self::archive::{Archive, Consignment};
 use self::recording::Recording;
+pub use self::rehearsal::rehearse;
 use self::results::Results;
 pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
@@ -67,6 +69,24 @@ pub struct Options {
     pub http: observe::Options,
 }
 
+impl Options {
+    fn config(&self) -> CloudConfig {
+        CloudConfig {
+            settings: self.settings,
+            expected_edges: self.expected_edges,
+            max_wait: self.max_wait,
+            link_timeout: self.link_timeout,
+            checkpoint_interval: self.checkpoint_interval,
+            state_limit: self.state_limit,
+            stopwatch: Stopwatch {
+                cpu_time: host::thread_cpu,
+                speed: host::speed(),
+            },
+            framing: self.security.framing(),
+        }
+    }
+}
+
 pub fn run(options: Options) -> anyhow::Result<()> {
     process::block_on(serve(options))
 }
@@ -94,7 +114,11 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let disk = FileDisk::open(&options.data_dir)?;
     let fogs = Listener::bind(&options.listen, &options.security).await?;
     let (mut archive, saved) = Archive::open(disk, FileDisk::unlocked(&options.out)?)?;
-    let revision = start::choose_job(options.job, saved.as_ref(), &mut archive)?;
+    if saved.is_some() {
+        info!("resuming from the checkpoint");
+    }
+    let config = options.config();
+    let revision = start::choose_job(options.job, saved.as_ref(), &mut archive.job_file)?;
     let mut results = Results::default();
     results.start_afresh(revision.fresh);
     let sink_access = SinkAccess {
@@ -102,19 +126,6 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         security: options.security.clone(),
     };
     let sinks = NetworkSinks::default().for_job(&revision.loaded.job, &sink_access)?;
-    let config = CloudConfig {
-        settings: options.settings,
-        expected_edges: options.expected_edges,
-        max_wait: options.max_wait,
-        link_timeout: options.link_timeout,
-        checkpoint_interval: options.checkpoint_interval,
-        state_limit: options.state_limit,
-        stopwatch: Stopwatch {
-            cpu_time: host::thread_cpu,
-            speed: host::speed(),
-        },
-        framing: options.security.framing(),
-    };
     let cloud = Cloud::new(Duration::ZERO, config, revision.loaded, saved)?;
     info!("listening on {}", fogs.endpoint());
     let (asker, mut requests) = mpsc::channel(16);

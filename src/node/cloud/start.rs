@@ -4,16 +4,14 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use tracing::{info, warn};
+use tracing::warn;
 
-use super::archive::Archive;
 use crate::connectors::{InputSpec, read_only_lookups};
 use crate::engine::Lookups;
 use crate::protocol::checkpoint::Checkpoint;
 use crate::protocol::job_change::{self, Revision};
 use crate::protocol::loaded_job::LoadedJob;
 use crate::sql;
-use crate::store::Disk;
 
 pub struct JobOptions {
     /// The name of `--job`, and its text.
@@ -23,17 +21,15 @@ pub struct JobOptions {
     pub resets: Vec<String>,
 }
 
+/// `job_file` is the text of `--job` when it was last applied, and is brought up to date.
 pub fn choose_job(
     options: JobOptions,
     saved: Option<&Checkpoint>,
-    archive: &mut Archive<impl Disk>,
+    job_file: &mut Option<String>,
 ) -> anyhow::Result<Revision> {
     let running = match saved {
-        Some(saved) => {
-            info!("resuming from the checkpoint");
-            LoadedJob::from_text(&saved.job)
-                .map_err(|why| anyhow!("cannot run the checkpoint's job: {why}"))?
-        }
+        Some(saved) => LoadedJob::from_text(&saved.job)
+            .map_err(|why| anyhow!("cannot run the checkpoint's job: {why}"))?,
         None => LoadedJob {
             job: Arc::new(sql::compile("")?),
             lookups: Lookups::new(),
@@ -42,11 +38,11 @@ pub fn choose_job(
     // An unedited file must not undo what has been submitted or cancelled since.
     let edited = options
         .file
-        .filter(|(_, text)| archive.job_file.as_ref() != Some(text));
+        .filter(|(_, text)| job_file.as_ref() != Some(text));
     let job = match edited {
         Some((name, text)) => {
             let job = job_change::merge(&running.job, &name, &text)?;
-            archive.job_file = Some(text);
+            *job_file = Some(text);
             job
         }
         None => sql::compile(running.job.sql())?,

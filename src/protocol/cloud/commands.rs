@@ -63,7 +63,7 @@ impl Cloud {
                 "edge `{edge}` is connected; stop it first"
             )));
         }
-        warn!("windows no longer wait for edge {edge}");
+        warn!(%edge, "windows no longer wait for edge {edge}");
         member.forgotten = true;
         (self.ledger.dirty, self.checkpoint_asked) = (true, true);
         Ok(())

@@ -104,7 +104,7 @@ impl FogCopy {
         };
         // The fog may have forwarded an edge's bytes unread, so a reset would only bring them back.
         if let Err(error) = run() {
-            warn!("a batch from edge {} is skipped: {error}", feed.name);
+            warn!(edge = %feed.name, "a batch from edge {} is skipped: {error}", feed.name);
             ledger.counters.unusable_batches += 1;
             outputs.fill(None);
         }

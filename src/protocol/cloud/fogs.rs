@@ -108,7 +108,7 @@ impl Cloud {
         }
         let copy = FogCopy::new(now, &self.loaded, self.config.stopwatch);
         let copy = copy.map_err(|error| Reason::Violation(error.to_string()))?;
-        info!("fog {} joined", hello.name);
+        info!(fog = %hello.name, "fog {} joined", hello.name);
         let fingerprint = self.loaded.job.fingerprint();
         self.listening.send(
             peer,
@@ -148,9 +148,9 @@ impl Cloud {
             return;
         };
         if *reason == Reason::Leaving {
-            info!("fog {} left", session.name);
+            info!(fog = %session.name, "fog {} left", session.name);
         } else {
-            warn!("lost fog {}: {reason}", session.name);
+            warn!(fog = %session.name, "lost fog {}: {reason}", session.name);
             self.ledger.counters.link_resets += 1;
         }
         self.placement.scheduler.leave(&session.name);
@@ -165,7 +165,7 @@ impl Cloud {
         if let Some(member) = self.ledger.roster.members.get_mut(edge) {
             member.presence = Presence::Away { since: now };
             if !member.is_finished() {
-                info!("edge {edge} is away");
+                info!(%edge, "edge {edge} is away");
             }
         }
     }
@@ -311,7 +311,7 @@ impl Cloud {
         };
         let lanes = seen.0.clone();
         if let Some(session) = self.sessions.get_mut(&peer) {
-            info!("{who} attached through fog {}", session.name);
+            info!(edge = %edge.name, fog = %session.name, "{who} attached through fog {}", session.name);
             session.copy.feeds.insert(
                 slot,
                 Feed {

@@ -104,7 +104,7 @@ impl Placement {
             reason,
         }: Decision,
     ) {
-        info!("{direction} on {fog}, to {} operators: {reason}", cut.len());
+        info!(%fog, %direction, "{direction} on {fog}, to {} operators: {reason}", cut.len());
         match direction {
             Direction::Replicate => self.moves.replicate += 1,
             Direction::Withdraw => self.moves.withdraw += 1,

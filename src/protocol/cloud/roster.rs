@@ -167,6 +167,7 @@ impl Roster {
         }
         if member.spool != hello.spool {
             warn!(
+                edge = %hello.name,
                 "edge {} has a new spool, which retires its old one",
                 hello.name
             );

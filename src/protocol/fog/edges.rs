@@ -141,7 +141,7 @@ impl Fog {
         if let Some(name) = self.release(peer) {
             match reason {
                 Reason::Silent | Reason::Hole | Reason::Violation(_) => {
-                    warn!("lost edge {name}: {reason}")
+                    warn!(edge = %name, "lost edge {name}: {reason}")
                 }
                 _ => debug!("edge {name} left: {reason}"),
             }

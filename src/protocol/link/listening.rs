@@ -35,7 +35,8 @@ pub struct Listening {
 
 /// Names become metric labels, file names and log text.
 pub fn is_valid_name(name: &str) -> bool {
-    (1..=64).contains(&name.len())
+    name.len() <= 64
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))

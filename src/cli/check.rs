@@ -1,0 +1,180 @@
+//! `--check`: finds what would stop a role, without binding or writing anything.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use rustix::fs::Access;
+
+use super::Usage;
+use crate::connectors::sinks::{self, SinkAccess};
+use crate::connectors::{self, Location};
+use crate::graph::{Destination, Job, Sink};
+use crate::node::{broker, cloud, edge, fog};
+use crate::transport::Security;
+
+/// Prints what was found to be in order. Whatever the fault, the user can mend it: the status is 2.
+pub(super) fn report(outcome: anyhow::Result<String>) -> anyhow::Result<()> {
+    let summary = outcome.map_err(|error| Usage(format!("{error:#}")))?;
+    Ok(writeln!(io::stdout(), "ok: {summary}")?)
+}
+
+pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
+    let access = SinkAccess {
+        mqtt: options.mqtt.clone(),
+        security: options.security.clone(),
+    };
+    let mut listeners = vec![options.listen.clone()];
+    let (http, topics) = (options.http.address, options.topics.0.topics.len());
+    access.security.check_keys()?;
+    directory(&options.data_dir)?;
+    directory(&options.out)?;
+    if let Some(trace) = &options.record {
+        new_file(trace, [&options.data_dir, &options.out])?;
+    }
+    let job = cloud::rehearse(options)?;
+    for query in job.queries() {
+        if let Sink::Network(destination) = &query.sink {
+            sinks::check(destination, &access)
+                .with_context(|| format!("query `{}`", query.name))?;
+        }
+        // Queries may share a socket.
+        if let Sink::Network(Destination::Pub(at)) = &query.sink
+            && !listeners[1..].contains(at)
+        {
+            listeners.push(at.clone());
+        }
+    }
+    listening(&access.security, &listeners, http)?;
+    let queries: Vec<_> = job.queries().iter().map(|query| &*query.name).collect();
+    Ok(format!(
+        "the cloud would listen on {} (queries: {}; listed topics: {topics})",
+        listeners[0],
+        if queries.is_empty() {
+            "none".to_owned()
+        } else {
+            queries.join(", ")
+        },
+    ))
+}
+
+pub(super) fn fog(fog: &fog::Options, broker: &broker::Options) -> anyhow::Result<String> {
+    fog.security.check_keys()?;
+    fog.security.check_dial(&fog.cloud)?;
+    if let Some(advertise) = &broker.advertise {
+        // Port 0 stands for whichever the system will choose.
+        let chosen = advertise.strip_suffix(":0").map(|host| format!("{host}:1"));
+        let dialling = fog
+            .security
+            .check_dial(chosen.as_ref().unwrap_or(advertise));
+        dialling.with_context(|| format!("--advertise {advertise}"))?;
+    }
+    let listeners = [
+        Some(&fog.listen),
+        broker.publish_listen.as_ref(),
+        broker.subscribe_listen.as_ref(),
+        broker.broker_listen.as_ref().or(broker.advertise.as_ref()),
+    ];
+    listening(
+        &fog.security,
+        listeners.into_iter().flatten(),
+        fog.http.address,
+    )?;
+    Ok(format!(
+        "fog {} would listen on {} and connect to {}",
+        fog.name, fog.listen, fog.cloud
+    ))
+}
+
+pub(super) fn edge(edge: &edge::Options, job: Option<&Job>) -> anyhow::Result<String> {
+    let (security, inputs) = (&edge.intake.security, &edge.intake.inputs);
+    security.check_keys()?;
+    edge.fogs
+        .iter()
+        .try_for_each(|fog| security.check_dial(fog))?;
+    directory(&edge.data_dir)?;
+    let listeners = inputs.iter().filter_map(|input| match &input.location {
+        Location::Endpoint(endpoint) => Some(endpoint),
+        _ => None,
+    });
+    listening(security, listeners, edge.http.address)?;
+    connectors::check_inputs(&edge.intake, job)?;
+    let inputs = match job {
+        _ if inputs.is_empty() => "it has no --input",
+        Some(_) => "its inputs fit the job",
+        None => "--against JOB.sql would compare its inputs with a job",
+    };
+    let fogs = edge.fogs.join(" or ");
+    Ok(format!(
+        "edge {} would connect to {fogs} ({inputs})",
+        edge.name
+    ))
+}
+
+/// Each endpoint must be allowed, and have a port to itself.
+fn listening<'a>(
+    security: &Security,
+    endpoints: impl IntoIterator<Item = &'a String>,
+    http: Option<SocketAddr>,
+) -> anyhow::Result<()> {
+    let mut taken = Vec::from_iter(http.map(|address| format!("http://{address}")));
+    for endpoint in endpoints {
+        security.check_bind(endpoint)?;
+        if let Some(other) = taken.iter().find(|other| clash(other, endpoint)) {
+            bail!("cannot listen on both {other} and {endpoint}: give each its own port");
+        }
+        taken.push(endpoint.clone());
+    }
+    Ok(())
+}
+
+fn clash(one: &str, other: &str) -> bool {
+    let places = [one, other].map(|url| url.split_once("://")?.1.rsplit_once(':'));
+    let [Some((host, port)), Some((other_host, other_port))] = places else {
+        return false;
+    };
+    let is_any = |host| matches!(host, "*" | "0.0.0.0" | "[::]");
+    let is_fixed = port.parse().is_ok_and(|port: u16| port > 0);
+    is_fixed && port == other_port && (host == other_host || is_any(host) || is_any(other_host))
+}
+
+/// This user must be able to write in it, or to make it.
+fn directory(path: &Path) -> anyhow::Result<()> {
+    let context = || format!("cannot use the directory {}", path.display());
+    let absolute = std::path::absolute(path).with_context(context)?;
+    let mut ancestors = absolute.ancestors();
+    let nearest = ancestors.find(|path| path.symlink_metadata().is_ok());
+    let nearest = nearest.with_context(context)?;
+    ensure!(
+        nearest.is_dir(),
+        "{}: {} is not a directory",
+        context(),
+        nearest.display()
+    );
+    rustix::fs::access(nearest, Access::WRITE_OK | Access::EXEC_OK).with_context(|| {
+        format!(
+            "{}: this user cannot write in {}",
+            context(),
+            nearest.display()
+        )
+    })
+}
+
+/// Its directory must exist, unless it is among those that are `made_first`.
+fn new_file(path: &Path, made_first: [&Path; 2]) -> anyhow::Result<()> {
+    let absolute = std::path::absolute(path)?;
+    let parent = absolute.parent().unwrap_or(&absolute);
+    let is_made = |dir| std::path::absolute(dir).is_ok_and(|dir| dir.starts_with(parent));
+    ensure!(
+        !path.is_dir(),
+        "cannot create {}: it is a directory",
+        path.display()
+    );
+    ensure!(
+        parent.exists() || made_first.into_iter().any(is_made),
+        "cannot create {}: its directory does not exist",
+        path.display()
+    );
+    directory(parent)
+}
