@@ -18,6 +18,7 @@ test:
 lint: $(TOOLS)
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck --external-sources $$(git grep -IlE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.md' ':!*.rs')
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy .
@@ -29,6 +30,15 @@ fuzz:
 
 install:
 	cargo install --locked --path .
+
+.PHONY: dist trial-guide trial-arm trial-install trial-packages
+
+dist:
+	packaging/dist.sh $(ARCHS)
+
+# These try what `make dist` has made, and need root.
+trial-guide trial-arm trial-install trial-packages:
+	tests/deploy/$(@:trial-%=%).sh $(ARGS)
 
 $(TOOLS): tests/requirements.txt
 	$(PYTHON) -m venv $(VENV)
