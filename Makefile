@@ -9,10 +9,10 @@ TOOLS := $(VENV)/.installed
 demo:
 	cargo run --locked -- demo $(ARGS)
 
-# Without the Python tools or Mosquitto the other tests still run, and those that need them say "skipped".
+# Without the Python tools or the outside programs the other tests still run, and those that need them say "skipped".
 test:
 	@$(MAKE) --no-print-directory $(TOOLS) || echo "skipped: the tests that need Python tools" >&2
-	@tests/install-mosquitto.sh || echo "skipped: the tests that need Mosquitto" >&2
+	@tests/install-tools.sh || echo "skipped: the tests that need Chromium, Mosquitto or Prometheus" >&2
 	FOGLINE_PYTHON="$${FOGLINE_PYTHON:-$(CURDIR)/$(VENV)/bin/python}" cargo test --locked --workspace
 
 lint: $(TOOLS)

@@ -6,6 +6,7 @@ mod global;
 mod local;
 mod replica;
 mod stage;
+mod totals;
 
 pub use error::EngineError;
 pub use event_time::{ClockState, EventClock, NEVER_HEARD, Now, for_windows};
@@ -13,3 +14,4 @@ pub use global::{Global, GlobalState, OperatorState};
 pub use local::Local;
 pub use replica::Replica;
 pub use stage::Lookups;
+pub use totals::OperatorTotals;

@@ -58,6 +58,8 @@ struct Driver {
     clock: Clock,
     cloud: Upstream,
     edges: Listener,
+    /// The status that the cloud has asked for, until the broker has added its part.
+    scraped: Option<oneshot::Receiver<FogStatus>>,
 }
 
 async fn serve(
@@ -93,18 +95,20 @@ async fn serve(
         clock: Clock::start(),
         cloud,
         edges,
+        scraped: None,
     };
     loop {
         driver.receive_waiting();
         let now = driver.clock.now();
         driver.fog.tick(now, || host.capacity());
+        driver.answer_scrape(broker);
         let effects = driver.fog.take_effects(now);
         driver.apply(effects).await?;
         tokio::select! {
             () = stop.recv() => break,
             event = driver.cloud.recv() => driver.on_cloud(event),
             event = driver.edges.recv() => driver.on_edge(event),
-            Some(reply) = requests.recv() => answer(reply, driver.fog.status(), broker),
+            Some(reply) = requests.recv() => answer(reply, driver.status(), broker),
             () = tokio::time::sleep(if driver.fog.is_pacing() { PACING_TICK } else { TICK }) => {}
         }
     }
@@ -115,6 +119,24 @@ async fn serve(
 }
 
 impl Driver {
+    fn status(&self) -> FogStatus {
+        let mut status = self.fog.status();
+        status.counters.sent_bytes = self.cloud.sent_bytes;
+        status
+    }
+
+    fn answer_scrape(&mut self, broker: &broker::Handle) {
+        if self.fog.take_scrape() {
+            let (reply, scraped) = oneshot::channel();
+            answer(reply, self.status(), broker);
+            self.scraped = Some(scraped);
+        }
+        if let Some(Ok(status)) = self.scraped.as_mut().map(oneshot::Receiver::try_recv) {
+            self.scraped = None;
+            self.fog.send_status(observe::pack(&status));
+        }
+    }
+
     fn receive_waiting(&mut self) {
         for _ in 0..BURST {
             if let Some(event) = self.cloud.try_recv() {

@@ -18,11 +18,13 @@ use tokio::sync::{mpsc, oneshot};
 use super::API_VERSION;
 use super::guard::Guard;
 use super::metrics::{self, Report};
+use super::process::ProcessStatus;
 use super::refusal::Refusal;
+use super::relay;
 use super::views::{self, View};
-use crate::protocol::cloud::MAX_LOOKUP_BYTES;
+use crate::protocol::cloud::{MAX_LOOKUP_BYTES, ScrapeError, Scraped};
 use crate::protocol::job_change::{JobChange, Submission};
-use crate::protocol::status::{CloudStatus, Command, CommandError};
+use crate::protocol::status::{CloudStatus, Command, CommandError, Target};
 use crate::scheduler::{Pin, Policy};
 use crate::units::{ByteRate, UnitError};
 
@@ -43,6 +45,7 @@ pub enum Request {
     Change(JobChange, oneshot::Sender<Result<(), CommandError>>),
     PinTopic(TopicPin, oneshot::Sender<Result<(), CommandError>>),
     View(View),
+    Scrape(Target, oneshot::Sender<Result<Scraped, ScrapeError>>),
 }
 
 /// Without a fog, the topic goes back to the controller.
@@ -123,6 +126,7 @@ pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
         .route("/api/v1/policy", post(policy))
         .route("/api/v1/topics/pin", post(pin_topic))
         .merge(views::routes())
+        .merge(relay::routes())
         .with_state(requests)
 }
 
@@ -166,7 +170,11 @@ async fn scrape<S: Report, R: AsksFor<S>>(
     node: State<mpsc::Sender<R>>,
 ) -> Result<Response, Refusal> {
     let status: S = ask(&node, R::from).await?;
-    let text = metrics::render(&status)
+    metrics_page(metrics::render(&status, &ProcessStatus::read(), None))
+}
+
+pub(super) fn metrics_page(rendered: prometheus::Result<String>) -> Result<Response, Refusal> {
+    let text = rendered
         .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response())
 }

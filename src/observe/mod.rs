@@ -8,7 +8,9 @@ mod client;
 mod guard;
 mod latest;
 mod metrics;
+mod process;
 mod refusal;
+mod relay;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -18,6 +20,7 @@ pub use api::{Request, TopicPin};
 pub use client::{Client, ClientError};
 pub use guard::Token;
 pub use latest::LatestResults;
+pub use relay::pack;
 pub use server::{CLOUD_ADDRESS, Options, ServeError, serve_cloud, serve_node};
 
 /// The `version` in every JSON answer. Adding a field does not change it.

@@ -62,6 +62,7 @@ async fn cloud(token: Option<&str>) -> (SocketAddr, mpsc::UnboundedReceiver<Comm
                 Request::Job(_) | Request::Change(..) | Request::View(_) => {
                     unreachable!("no test here has a job")
                 }
+                Request::Scrape(..) => unreachable!("no test here has other nodes"),
             }
         }
     });
@@ -232,7 +233,10 @@ fn fogs_and_edges_export_theirs() {
         r#"fogline_rows_total{outcome="shed",table="trips"} 0"#,
         "fogline_spool_bytes 40",
     ];
-    assert_has_lines(&metrics::render(&edge).unwrap(), &expected);
+    assert_has_lines(
+        &metrics::render(&edge, &Default::default(), None).unwrap(),
+        &expected,
+    );
 
     let fog = FogStatus {
         connected: true,
@@ -240,5 +244,8 @@ fn fogs_and_edges_export_theirs() {
         ..FogStatus::default()
     };
     let expected = ["fogline_connected 1", "fogline_operators 3"];
-    assert_has_lines(&metrics::render(&fog).unwrap(), &expected);
+    assert_has_lines(
+        &metrics::render(&fog, &Default::default(), None).unwrap(),
+        &expected,
+    );
 }

@@ -15,7 +15,7 @@ use crate::scheduler::Pin;
 pub struct Checkpoint {
     pub job: JobText,
     pub edges: Vec<SavedEdge>,
-    /// The highest watermark that any edge has sent, `NEWEST_ROW`'s included, short of the end of its input.
+    /// The highest watermark that any edge has sent, its stamps' included, short of the end of its input.
     pub latest_watermark: i64,
     pub operators: Vec<SavedOperator>,
     pub pins: Vec<(String, Pin)>,

@@ -41,6 +41,7 @@ struct Cursor {
     durable: u64,
     checkpoint_asked: u64,
     said_goodbye: bool,
+    scraped: bool,
 }
 
 pub struct Edge {
@@ -113,6 +114,7 @@ impl Edge {
                     durable,
                     checkpoint_asked: 0,
                     said_goodbye: false,
+                    scraped: false,
                 });
                 (self.rival_since, self.last_trouble) = (None, None);
                 self.events
@@ -126,6 +128,11 @@ impl Edge {
             }
             FogToEdge::Time(micros) => self.events.push(EdgeEvent::Time(micros)),
             FogToEdge::Farewell => self.confirmed = true,
+            FogToEdge::Scrape => {
+                if let Some(cursor) = &mut self.cursor {
+                    cursor.scraped = true;
+                }
+            }
         }
     }
 
@@ -197,6 +204,19 @@ impl Edge {
         }
         let since = *self.leaving_since.get_or_insert(now);
         self.confirmed || now.saturating_sub(since) > self.config.link_timeout
+    }
+
+    /// Whether the cloud waits for [`send_status`](Self::send_status).
+    pub fn is_scraped(&self) -> bool {
+        let is_clear = self.dialing.link().is_some_and(|link| !link.has_urgent());
+        is_clear && self.cursor.as_ref().is_some_and(|cursor| cursor.scraped)
+    }
+
+    pub fn send_status(&mut self, status: Bytes) {
+        if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut()) {
+            cursor.scraped = false;
+            link.send_urgent(&EdgeToFog::Status(status));
+        }
     }
 
     /// Tells the fog that this process is stopping.

@@ -2,6 +2,8 @@
 //!
 //! Variants are encoded by position, so new ones go last.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -14,12 +16,37 @@ use crate::scheduler::FogSample;
 /// limit too, since no encoding is much larger than what it stands for.
 pub const MAX_STEP_BYTES: usize = 24_000_000;
 
+/// The most that a node's answer to a scrape may take.
+pub const MAX_STATUS_BYTES: usize = 500_000;
+
 /// The watermark of every table that an edge feeds.
 pub type Watermarks = Vec<(TableKey, i64)>;
 
-/// An entry of [`Watermarks`] that is no table's and closes no window. It is there while a batch has
-/// rows ahead of trusted time, and holds the watermark that they would give.
-pub const NEWEST_ROW: TableKey = 0;
+/// What an edge notes about a batch for the cloud. It changes no window's rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// If the batch has rows ahead of trusted time, the watermark that they would give.
+    pub newest_row: Option<i64>,
+    /// Unless the edge had yet to hear the cloud's clock.
+    pub read_at: Option<Moment>,
+}
+
+/// The cloud's clock in milliseconds. It wraps, which saves four bytes of every step.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moment(u32);
+
+impl Moment {
+    /// From microseconds since 1970.
+    pub fn at(wall: i64) -> Self {
+        Moment((wall / 1000) as u32)
+    }
+
+    /// Right for up to 24 days.
+    pub fn since(self, earlier: Moment) -> Duration {
+        let millis = self.0.wrapping_sub(earlier.0).cast_signed();
+        Duration::from_millis(u64::try_from(millis).unwrap_or(0))
+    }
+}
 
 /// A fog's number for one attachment of one edge. It is never reused on an uplink.
 pub type Slot = u64;
@@ -32,6 +59,7 @@ pub struct Record {
     /// The batch in the `columns` format, or nothing if it has no rows.
     pub columns: Bytes,
     pub watermarks: Watermarks,
+    pub stamp: Stamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +103,8 @@ pub enum EdgeToFog {
     Checkpoint,
     /// The edge knows that all its input is checkpointed.
     Goodbye,
+    /// Answers a scrape, in a form that no link looks into.
+    Status(Bytes),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +119,7 @@ pub enum FogToEdge {
     /// The cloud's clock, in microseconds since 1970.
     Time(i64),
     Farewell,
+    Scrape,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,6 +145,8 @@ pub enum FogToCloud {
         unusable_batches: u64,
         expression_failures: u64,
     },
+    /// Answers a scrape of an edge, or without a slot of the fog itself.
+    Status(Option<Slot>, Bytes),
 }
 
 /// An edge has reached `seq`, and this is what that batch put on the cut's arcs.
@@ -124,6 +157,7 @@ pub struct Step {
     pub slot: Slot,
     pub seq: u64,
     pub watermarks: Watermarks,
+    pub stamp: Stamp,
     pub outputs: Vec<(OpId, Bytes)>,
 }
 
@@ -157,6 +191,8 @@ pub enum CloudToFog {
         limit: Option<f64>,
     },
     Time(i64),
+    /// Asks for the status of an edge, or without a slot of the fog itself.
+    Scrape(Option<Slot>),
 }
 
 /// A job as it is shipped and stored.
@@ -165,4 +201,17 @@ pub struct JobText {
     pub sql: String,
     /// Each lookup table's name and its rows in the `columns` format.
     pub lookups: Vec<(String, Bytes)>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn moments_subtract_across_the_wrap_and_never_below_zero() {
+        let wrap = (1 << 32) * 1000 * 400;
+        let (before, after) = (Moment::at(wrap - 2_000), Moment::at(wrap + 5_000));
+        assert_eq!(after.since(before), Duration::from_millis(7));
+        assert_eq!(before.since(after), Duration::ZERO);
+    }
 }

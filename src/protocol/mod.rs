@@ -14,5 +14,6 @@ pub mod job_change;
 pub mod link;
 pub mod loaded_job;
 pub mod message;
+mod meters;
 pub mod progress;
 pub mod status;

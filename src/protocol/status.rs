@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::OperatorTotals;
 use crate::scheduler::{Direction, Outlook, Pin, Policy};
+use crate::topics::Histogram;
 use crate::topics::status::{BrokerStatus, HubStatus};
 use crate::units::ByteRate;
 
@@ -22,6 +24,22 @@ pub enum Command {
         min: Option<ByteRate>,
     },
     Policy(Policy),
+}
+
+/// A node that the cloud can scrape on Prometheus's behalf.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    Fog(String),
+    Edge(String),
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Fog(name) => write!(f, "fog `{name}`"),
+            Self::Edge(name) => write!(f, "edge `{name}`"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -44,6 +62,9 @@ pub struct CloudStatus {
     pub job: String,
     /// The labels of Grep's operators, which a fog's `cut` indexes.
     pub operators: Vec<String>,
+    /// Of all that runs here: the cloud's halves of Grep together, then the global part.
+    #[serde(default)]
+    pub operator_totals: Vec<OperatorTotals>,
     pub fogs: Vec<FogSummary>,
     pub edges: Vec<EdgeSummary>,
     pub expected_edges: usize,
@@ -129,6 +150,14 @@ pub struct QuerySummary {
     pub watermark: Option<i64>,
     /// The cloud's clock minus the watermark.
     pub watermark_lag_seconds: Option<f64>,
+    /// How long it has waited for its watermark to rise, if it waits for one.
+    pub watermark_wait_seconds: Option<f64>,
+    /// The longest step in which its watermark moves: partials report only as a pane ends.
+    #[serde(default)]
+    pub watermark_step_seconds: f64,
+    /// From an edge's reading of the batch that made rows final until the cloud had them.
+    #[serde(default)]
+    pub latency: Histogram,
     /// The edge with the lowest watermark.
     pub held_by: Option<String>,
     /// Why the query has been stopped, if it has.
@@ -174,7 +203,9 @@ pub struct CloudCounters {
     pub checkpoints: u64,
 }
 
+/// The cloud reads this from fogs of other releases, so any field may be missing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct FogStatus {
     pub connected: bool,
     /// How many operators it runs.
@@ -183,14 +214,17 @@ pub struct FogStatus {
     pub backlog_bytes: u64,
     pub state_bytes: u64,
     pub counters: FogCounters,
+    pub operator_totals: Vec<OperatorTotals>,
     /// Filled in by the node, which runs topics apart from the job.
     pub broker: BrokerStatus,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct FogCounters {
     pub input_rows: u64,
     pub input_bytes: u64,
+    /// Filled in by the node, which knows the framing.
     pub sent_bytes: u64,
     pub flushes: u64,
     pub link_resets: u64,
@@ -201,6 +235,7 @@ pub struct FogCounters {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct EdgeStatus {
     pub connected: bool,
     pub tables: Vec<TableRows>,
@@ -214,6 +249,7 @@ pub struct EdgeStatus {
 
 /// What became of a table's rows since the edge started.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct TableRows {
     pub table: String,
     pub accepted: u64,

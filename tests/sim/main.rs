@@ -4,6 +4,7 @@
 
 mod chaos;
 mod live_changes;
+mod monitoring;
 mod network;
 mod nodes;
 mod scenarios;

@@ -28,6 +28,13 @@ pub const STOPWATCH: Stopwatch = Stopwatch {
 };
 pub const FRAMING: fn(usize) -> u64 = |_| 2;
 
+pub const STATUS_BYTES: usize = 500;
+
+/// Stands for a node's answer to a scrape.
+fn status_of(name: &str) -> bytes::Bytes {
+    format!("{name:STATUS_BYTES$}").into()
+}
+
 /// What a node needs for one turn.
 pub struct Turn<'a> {
     pub now: Duration,
@@ -118,6 +125,9 @@ impl EdgeHost {
             Err(StationError::Store(error)) => return Err(error),
         }
         self.cloud_time = station.take_cloud_time().or(self.cloud_time);
+        if station.edge.is_scraped() {
+            station.edge.send_status(status_of(&self.name));
+        }
         if self.exited {
             station.edge.leave(turn.now);
         }
@@ -166,6 +176,9 @@ impl FogHost {
             memory_bytes: self.memory_bytes,
             speed: 1.0,
         });
+        if fog.take_scrape() {
+            fog.send_status(status_of(&self.name));
+        }
         let effects = fog.take_effects(now);
         turn.dial(me, effects.to_cloud, |_| Node::Cloud);
         for (peer, frame) in effects.to_edges {

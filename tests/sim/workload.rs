@@ -117,6 +117,7 @@ impl Script {
                     .copied()
                     .zip(clocks.iter().map(watermark))
                     .collect(),
+                stamp: Default::default(),
             });
         }
         let watermarks = keys.iter().map(|&key| (key, i64::MAX)).collect();
@@ -125,6 +126,7 @@ impl Script {
             rows: 0,
             columns: Default::default(),
             watermarks,
+            stamp: Default::default(),
         });
         Script(records)
     }

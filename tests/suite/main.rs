@@ -14,6 +14,7 @@ mod inputs;
 mod layering;
 mod live_changes;
 mod logs;
+mod monitoring;
 mod mqtt;
 mod pitfalls;
 mod saved_files;

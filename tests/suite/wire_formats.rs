@@ -12,7 +12,8 @@ use fogline::protocol::checkpoint::{Checkpoint, load_operators};
 use fogline::protocol::encoding::{decode, encode};
 use fogline::protocol::frame::{Body, Frame, Reason};
 use fogline::protocol::message::{
-    CloudToFog, EdgeHello, EdgeToFog, FogHello, FogToCloud, FogToEdge, Hello, JobText, Record,
+    CloudToFog, EdgeHello, EdgeToFog, FogHello, FogToCloud, FogToEdge, Hello, JobText, Moment,
+    Record, Stamp,
 };
 use fogline::protocol::progress::Position;
 use serde::Serialize;
@@ -90,6 +91,10 @@ fn messages() {
             rows: 8,
             columns: rows.clone(),
             watermarks: vec![(7, -9)],
+            stamp: Stamp {
+                newest_row: Some(10),
+                read_at: Some(Moment::at(11_000)),
+            },
         }],
     );
     assert_golden(
@@ -101,6 +106,7 @@ fn messages() {
             },
             EdgeToFog::Checkpoint,
             EdgeToFog::Goodbye,
+            EdgeToFog::Status(rows.clone()),
         ],
     );
     assert_golden(
@@ -114,7 +120,12 @@ fn messages() {
             FogToEdge::Durable(seq),
             FogToEdge::Time(9),
             FogToEdge::Farewell,
+            FogToEdge::Scrape,
         ],
+    );
+    assert_golden(
+        "scrape-answer",
+        vec![FogToCloud::Status(Some(slot), rows.clone())],
     );
     let job = JobText {
         sql,
@@ -145,6 +156,7 @@ fn messages() {
                 limit: Some(2.5),
             },
             CloudToFog::Time(9),
+            CloudToFog::Scrape(Some(slot)),
         ],
     );
 }

@@ -1,5 +1,6 @@
 //! Everything after Grep: the part of a job that must see the whole stream.
 
+mod metering;
 mod stopping;
 
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use fogline_operators::{Batch, Operator, OperatorError, Output, State};
 
+use self::metering::Meters;
 use super::stage::{Stage, blame, check_output, instantiate};
 use super::{EngineError, Lookups};
 use crate::graph::{Job, Lane, OpId};
@@ -39,6 +41,7 @@ pub struct Global {
     state_limit: Option<ByteSize>,
     /// The reason for each stopped query.
     stopped: BTreeMap<usize, String>,
+    meters: Option<Meters>,
 }
 
 impl Global {
@@ -53,6 +56,7 @@ impl Global {
             failures: 0,
             state_limit: None,
             stopped: BTreeMap::new(),
+            meters: None,
         })
     }
 
@@ -127,7 +131,7 @@ impl Global {
     }
 
     /// Feeds `op` batches, each with the input that it is on, then the watermark if there is one.
-    fn step<'a>(
+    fn feed<'a>(
         &mut self,
         op: OpId,
         arrivals: impl Iterator<Item = (usize, &'a Batch)>,
@@ -214,7 +218,7 @@ fn arrivals<'a>(
     job: &'a Job,
     op: OpId,
     outputs: &'a [Vec<Batch>],
-) -> impl Iterator<Item = (usize, &'a Batch)> {
+) -> impl Iterator<Item = (usize, &'a Batch)> + Clone {
     let inputs = job.node(op).inputs.iter().enumerate();
     inputs.flat_map(|(input, &from)| outputs[from].iter().map(move |batch| (input, batch)))
 }

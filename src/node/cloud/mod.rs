@@ -5,6 +5,7 @@ mod parts;
 mod recording;
 mod rehearsal;
 pub mod results;
+mod scrapers;
 mod start;
 mod topics;
 mod writer;
@@ -19,6 +20,7 @@ use self::archive::{Archive, Consignment};
 use self::recording::Recording;
 pub use self::rehearsal::rehearse;
 use self::results::Results;
+use self::scrapers::Scrapers;
 pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
 use self::writer::Writer;
@@ -105,6 +107,7 @@ struct Driver {
     last_tickets: Vec<Ticket>,
     /// Those who wait to hear that their change of job is saved.
     changers: Vec<oneshot::Sender<Result<(), CommandError>>>,
+    scrapers: Scrapers,
     topics: Topics,
     framing: fn(usize) -> u64,
 }
@@ -145,6 +148,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         sink_access,
         last_tickets: Vec::new(),
         changers: Vec::new(),
+        scrapers: Scrapers::default(),
         topics: Topics::start(hub)?,
         framing: options.security.framing(),
     };
@@ -252,6 +256,7 @@ impl Driver {
                 changer.send(Ok(())).ok();
             }
         }
+        self.scrapers.serve(now, &mut self.cloud);
         let accepting = self.results.bytes() < MAX_WAITING_RESULT_BYTES;
         for (peer, frame) in self.cloud.take_frames(now, accepting) {
             self.fogs.send(peer, frame);
@@ -311,6 +316,7 @@ impl Driver {
                 self.topics.tell(Input::Pin { topic, fog, reply })
             }
             Request::View(view) => view.answer(now, &self.cloud, &mut self.latest),
+            Request::Scrape(target, reply) => self.scrapers.add(target, reply),
             Request::Command(command, reply) => drop(reply.send(self.cloud.command(now, command))),
         }
     }

@@ -49,6 +49,7 @@ struct Driver {
     inlet: Inlet,
     fog: Upstream,
     clock: Clock,
+    spool_limit_bytes: u64,
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
@@ -69,6 +70,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         )?,
         inlet: Inlet::new(options.intake, options.when_full),
         clock: Clock::start(),
+        spool_limit_bytes: options.spool_limit,
     };
     let (asker, mut requests) = mpsc::channel(16);
     observe::serve_node(options.http, asker).await?;
@@ -98,7 +100,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
             }
             event = driver.fog.recv() => driver.on_fog(event),
             reading = driver.inlet.recv() => driver.inlet.take(&mut driver.station, reading)?,
-            Some(reply) = requests.recv() => drop(reply.send(driver.status(options.spool_limit))),
+            Some(reply) = requests.recv() => drop(reply.send(driver.status())),
             () = tokio::time::sleep(TICK) => {}
         }
     };
@@ -122,6 +124,9 @@ impl Driver {
         if let Some(time) = self.station.take_cloud_time() {
             self.inlet.wall.set(time);
         }
+        if self.station.edge.is_scraped() {
+            self.station.edge.send_status(observe::pack(&self.status()));
+        }
         self.fog.apply(self.station.edge.take_effects(now)).await?;
         // The step may have brought a job, or made room.
         self.inlet.pump(&mut self.station, 0)?;
@@ -138,12 +143,12 @@ impl Driver {
         }
     }
 
-    fn status(&self, spool_limit_bytes: u64) -> EdgeStatus {
+    fn status(&self) -> EdgeStatus {
         EdgeStatus {
             connected: self.station.edge.is_attached(),
             tables: self.inlet.rows.values().cloned().collect(),
             spool_bytes: self.station.spool().bytes(),
-            spool_limit_bytes,
+            spool_limit_bytes: self.spool_limit_bytes,
             damaged_batches: self.station.damaged_batches(),
             sent_bytes: self.fog.sent_bytes,
             link_resets: self.station.edge.link_resets(),

@@ -10,7 +10,7 @@ use super::newest;
 use crate::connectors::{Accepted, InputError, Intake, IntakeOptions, Next, Receipt, WallClock};
 use crate::graph::Job;
 use crate::protocol::columns;
-use crate::protocol::message::{MAX_STEP_BYTES, NEWEST_ROW, Record};
+use crate::protocol::message::{MAX_STEP_BYTES, Moment, Record, Stamp};
 
 /// Batches that may wait for the spool. When they are all taken, the source is pushed back.
 const QUEUE: usize = 4;
@@ -94,7 +94,7 @@ fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<Parcel, Inpu
     let Accepted {
         table,
         batch,
-        mut watermarks,
+        watermarks,
         resume,
         late,
         rejected,
@@ -104,8 +104,10 @@ fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<Parcel, Inpu
     let name = declared
         .map(|declared| declared.name.clone())
         .unwrap_or_default();
-    let newest = declared.and_then(|table| newest::watermark(table, &batch, trusted, wall));
-    watermarks.extend(newest.map(|watermark| (NEWEST_ROW, watermark)));
+    let stamp = Stamp {
+        newest_row: declared.and_then(|table| newest::watermark(table, &batch, trusted, wall)),
+        read_at: wall.map(Moment::at),
+    };
     // No link could carry it, so spooling it would block every later batch.
     if columns::decoded_size(&batch) > MAX_STEP_BYTES {
         let rows = batch.rows();
@@ -123,6 +125,7 @@ fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<Parcel, Inpu
         rows: batch.rows() as u32,
         columns,
         watermarks,
+        stamp,
     };
     Ok(Parcel {
         table: name,

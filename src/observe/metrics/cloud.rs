@@ -12,6 +12,8 @@ impl Report for CloudStatus {
         placement(self, page)?;
         fogs(&self.fogs, page)?;
         progress(self, page)?;
+        watermarks(self, page)?;
+        super::operators::export(page, &self.operator_totals)?;
         let counters = &self.counters;
         page.operators(
             self.state_bytes,
@@ -40,6 +42,18 @@ fn placement(status: &CloudStatus, page: &Page) -> Result<()> {
     let help = "The least budget that a placement would fit, or 0 while one fits the present one.";
     page.gauge("uplink_least_budget_bytes_per_second", help, least)?;
 
+    let predicted = status
+        .outlook
+        .fogs
+        .iter()
+        .map(|fog| (&fog.name, fog.predicted.0));
+    let help = "What the scheduler expects a fog to send.";
+    page.gauges("uplink_predicted_bytes_per_second", help, "fog", predicted)?;
+
+    let capacity = status.outlook.link_capacity.map_or(0.0, |rate| rate.0);
+    let help = "What the shared link was seen to carry, or 0 while it carries the budget.";
+    page.gauge("uplink_capacity_bytes_per_second", help, capacity)?;
+
     let cost = &status.outlook.cost;
     let terms = [("cru", cost.cru), ("nru", cost.nru), ("ru", cost.ru)];
     let help = "Compute, network and total resource usage of the placement.";
@@ -61,6 +75,8 @@ fn fogs(fogs: &[FogSummary], page: &Page) -> Result<()> {
     counter("fog_input_bytes_total", help, |fog| fog.input_bytes)?;
     let help = "Operators that run on a fog.";
     gauge("fog_operators", help, |fog| fog.cut.len() as f64)?;
+    let help = "Bytes that a fog has queued for the cloud, or on their way.";
+    gauge("fog_backlog_bytes", help, |fog| fog.backlog_bytes as f64)?;
     let help = "Whether a fog's link is up.";
     gauge("fog_connected", help, |fog| fog.connected.into())
 }
@@ -81,13 +97,13 @@ fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
     let help = "Whether a query has been stopped, as by the state limit.";
     page.gauges("query_stopped", help, "query", stopped)?;
 
-    let without_watermark = if status.done { 0.0 } else { f64::NAN };
-    let lags = status.queries.iter().map(|query| {
-        let lag = query.watermark_lag_seconds.unwrap_or(without_watermark);
-        (&query.name, lag)
-    });
-    let help = "The cloud's clock minus a query's watermark.";
-    page.gauges("watermark_lag_seconds", help, "query", lags)?;
+    let latencies = status
+        .queries
+        .iter()
+        .map(|query| (&query.name, &query.latency));
+    let help =
+        "From an edge's reading of the batch that made a result final until the cloud had it.";
+    page.histograms("result_latency_seconds", help, "query", latencies)?;
 
     let edges = EdgeState::ALL.map(|state| {
         let count = status.edges.iter().filter(|e| e.state == state).count();
@@ -103,4 +119,30 @@ fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
         "Checkpoints saved.",
         counters.checkpoints,
     )
+}
+
+fn watermarks(status: &CloudStatus, page: &Page) -> Result<()> {
+    let without_watermark = if status.done { 0.0 } else { f64::NAN };
+    let lags = status.queries.iter().map(|query| {
+        let lag = query.watermark_lag_seconds.unwrap_or(without_watermark);
+        (&query.name, lag)
+    });
+    let help = "The cloud's clock minus a query's watermark.";
+    page.gauges("watermark_lag_seconds", help, "query", lags)?;
+
+    let gauge = |name, help, value: fn(&QuerySummary) -> f64| {
+        let series = status
+            .queries
+            .iter()
+            .map(|query| (&query.name, value(query)));
+        page.gauges(name, help, "query", series)
+    };
+    let help = "How long a query has waited for its watermark to rise; 0 if it waits for none.";
+    gauge("watermark_wait_seconds", help, |query| {
+        query.watermark_wait_seconds.unwrap_or(0.0)
+    })?;
+    let help = "The longest step in which a query's watermark moves.";
+    gauge("watermark_step_seconds", help, |query| {
+        query.watermark_step_seconds
+    })
 }

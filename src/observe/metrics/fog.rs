@@ -29,6 +29,7 @@ impl Report for FogStatus {
             counters.expression_failures,
             counters.refusals,
         )?;
+        super::operators::export(page, &self.operator_totals)?;
         super::topics::broker(page, &self.broker)?;
         page.upstream(self.connected, counters.sent_bytes)?;
         page.link_resets(counters.link_resets)

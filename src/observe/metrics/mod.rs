@@ -3,10 +3,17 @@
 mod cloud;
 mod edge;
 mod fog;
+mod histograms;
+mod operators;
+mod process;
 mod topics;
+
+use std::time::Duration;
 
 use prometheus::{Gauge, GaugeVec, IntCounter, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use serde::Serialize;
+
+use super::process::ProcessStatus;
 
 /// A role's status, as its HTTP port shows it.
 pub trait Report: Serialize + Send + 'static {
@@ -15,10 +22,23 @@ pub trait Report: Serialize + Send + 'static {
     fn export(&self, page: &Page) -> Result<()>;
 }
 
-pub(super) fn render(status: &impl Report) -> Result<String> {
+/// `age` is set for a page that the cloud writes for another node.
+pub(super) fn render<S: Report>(
+    status: &S,
+    process: &ProcessStatus,
+    age: Option<Duration>,
+) -> Result<String> {
     let page = Page(Registry::new_custom(Some("fogline".to_owned()), None)?);
     status.export(&page)?;
-    TextEncoder::new().encode_to_string(&page.0.gather())
+    let help = "Always 1. The label tells the release.";
+    page.gauges("build_info", help, "version", [(&process.release, 1.0)])?;
+    if let Some(age) = age {
+        let help = "How long ago the cloud had these figures from the node.";
+        page.gauge("relay_age_seconds", help, age.as_secs_f64())?;
+    }
+    let standard = Page(Registry::new());
+    process::export(&standard, process)?;
+    TextEncoder::new().encode_to_string(&[page.0.gather(), standard.0.gather()].concat())
 }
 
 /// The metrics of one scrape.

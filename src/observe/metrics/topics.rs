@@ -1,11 +1,8 @@
 //! The metrics of topics. Only listed topics get a label, so the series are bounded.
 
 use prometheus::Result;
-use prometheus::core::{Collector, Desc};
-use prometheus::proto::{Bucket, Histogram, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::Page;
-use crate::topics::message::Tally;
 use crate::topics::status::{BrokerStatus, HubStatus, TopicSummary};
 
 pub(super) fn broker(page: &Page, status: &BrokerStatus) -> Result<()> {
@@ -62,7 +59,12 @@ pub(super) fn broker(page: &Page, status: &BrokerStatus) -> Result<()> {
         ["topic", "stage"],
         stages,
     )?;
-    page.0.register(Box::new(Latencies::new(status)?))
+    let help = "From a message's arrival at a fog to its delivery here.";
+    let latencies = status
+        .topics
+        .iter()
+        .map(|(topic, tally)| (topic, &tally.latency));
+    page.histograms("topic_latency_seconds", help, "topic", latencies)
 }
 
 pub(super) fn hub(page: &Page, status: &HubStatus) -> Result<()> {
@@ -110,63 +112,4 @@ pub(super) fn hub(page: &Page, status: &HubStatus) -> Result<()> {
         "Result rows that no broker could take.",
         status.dropped_results,
     )
-}
-
-/// The library's own histogram takes observations one at a time, and ours are already counted.
-struct Latencies {
-    desc: Desc,
-    family: MetricFamily,
-}
-
-impl Latencies {
-    fn new(status: &BrokerStatus) -> Result<Self> {
-        let help = "From a message's arrival at a fog to its delivery here.";
-        let desc = Desc::new(
-            "topic_latency_seconds".into(),
-            help.into(),
-            vec!["topic".into()],
-            Default::default(),
-        )?;
-        let mut family = MetricFamily::default();
-        family.set_name(desc.fq_name.clone());
-        family.set_help(desc.help.clone());
-        family.set_field_type(MetricType::HISTOGRAM);
-        family.set_metric(
-            status
-                .topics
-                .iter()
-                .map(|(topic, tally)| series(topic, tally))
-                .collect(),
-        );
-        Ok(Latencies { desc, family })
-    }
-}
-
-fn series(topic: &str, Tally { latency, .. }: &Tally) -> Metric {
-    let buckets = latency.cumulative().map(|(bound, count)| {
-        let mut bucket = Bucket::default();
-        bucket.set_upper_bound(bound);
-        bucket.set_cumulative_count(count);
-        bucket
-    });
-    let mut histogram = Histogram::default();
-    histogram.set_bucket(buckets.collect());
-    histogram.set_sample_count(latency.count());
-    histogram.set_sample_sum(latency.sum_seconds());
-    let mut label = LabelPair::default();
-    label.set_name("topic".into());
-    label.set_value(topic.into());
-    let mut metric = Metric::from_label(vec![label]);
-    metric.set_histogram(histogram);
-    metric
-}
-
-impl Collector for Latencies {
-    fn desc(&self) -> Vec<&Desc> {
-        vec![&self.desc]
-    }
-
-    fn collect(&self) -> Vec<MetricFamily> {
-        vec![self.family.clone()]
-    }
 }

@@ -16,7 +16,7 @@ use crate::protocol::columns;
 use crate::protocol::frame::Reason;
 use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Outputs, Stopwatch, partial_lane};
 use crate::protocol::loaded_job::LoadedJob;
-use crate::protocol::message::{MAX_STEP_BYTES, Slot, Step};
+use crate::protocol::message::{MAX_STEP_BYTES, Moment, Slot, Step};
 use crate::protocol::progress::Progress;
 use crate::scheduler::HalfSample;
 
@@ -35,6 +35,8 @@ pub struct FogCopy {
     /// The operators that run here.
     rest: OpSet,
     pub feeds: BTreeMap<Slot, Feed>,
+    /// When the last step's batch was read. If a flush follows, that batch made it due.
+    last_read: Option<Moment>,
 }
 
 impl FogCopy {
@@ -50,6 +52,7 @@ impl FogCopy {
             crossing: grep.crossing(&OpSet::new()),
             rest: grep.full_cut(),
             feeds: BTreeMap::new(),
+            last_read: None,
         })
     }
 
@@ -123,7 +126,12 @@ impl FogCopy {
         }
         feed.seen.advance(&job, step.seq, &step.watermarks);
         ledger.hear(&feed.name, step);
-        plain().for_each(|(index, _)| ledger.apply(feed, index));
+        let read_at = step.stamp.read_at;
+        for (index, _) in plain() {
+            ledger.apply(feed, index);
+            ledger.note_cause(index, read_at);
+        }
+        self.last_read = read_at;
 
         // The fog's copy of a partial that runs here is empty, so this half may flush alone.
         for (index, lane) in job.lanes().iter().enumerate() {
@@ -161,6 +169,7 @@ impl FogCopy {
         self.feeds
             .values()
             .for_each(|feed| ledger.apply(feed, lane));
+        ledger.note_cause(lane, self.last_read);
     }
 
     pub fn take_sample(&mut self, now: Duration) -> HalfSample {

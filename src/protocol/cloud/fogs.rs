@@ -7,6 +7,7 @@ use tracing::{info, warn};
 use super::Cloud;
 use super::copy::{Feed, FogCopy};
 use super::roster::Presence;
+use super::scrapes::Answers;
 use crate::protocol::encoding;
 use crate::protocol::frame::Reason;
 use crate::protocol::link::{Arrival, PeerId, is_valid_name};
@@ -25,6 +26,7 @@ pub struct Session {
     pub uplink: UplinkSample,
     /// The period and limit that the fog was last given.
     pub pace: Option<(Duration, Option<f64>)>,
+    pub answers: Answers,
 }
 
 /// What is counted for a fog's name across its links.
@@ -131,6 +133,7 @@ impl Cloud {
                 copy,
                 uplink,
                 pace: None,
+                answers: Answers::default(),
             },
         );
         self.enforce(now);
@@ -214,10 +217,12 @@ impl Cloud {
                 {
                     return Err(Reason::violation("an edge was detached without a flush"));
                 }
+                session.answers.forget(slot);
                 if let Some(feed) = session.copy.feeds.remove(&slot) {
                     self.mark_away(now, &feed.name);
                 }
             }
+            FogToCloud::Status(slot, status) => session.answers.hear(now, slot, status),
             FogToCloud::Checkpoint => self.checkpoint_asked = true,
             FogToCloud::Goodbye(slot) => {
                 let Some(feed) = session.copy.feeds.get_mut(&slot) else {

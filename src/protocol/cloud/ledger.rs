@@ -10,7 +10,7 @@ use super::copy::Feed;
 use super::roster::Roster;
 use crate::engine::Global;
 use crate::graph::Job;
-use crate::protocol::message::Step;
+use crate::protocol::message::{Moment, Step};
 use crate::protocol::progress::as_time;
 use crate::protocol::status::CloudCounters;
 
@@ -21,6 +21,8 @@ pub struct Ledger {
     pub latest_watermark: i64,
     /// What the global part was last told, by lane.
     pub watermarks: Vec<i64>,
+    /// By lane, when the first batch to reach it since results were last taken was read.
+    pub causes: Vec<Option<Moment>>,
     /// Whether anything differs from the last checkpoint.
     pub dirty: bool,
     pub counters: CloudCounters,
@@ -49,6 +51,7 @@ impl Ledger {
         member.ended = watermarks().all(|watermark| watermark == i64::MAX);
         member.said_goodbye = false;
         self.latest_watermark = watermarks()
+            .chain(step.stamp.newest_row)
             .filter_map(as_time)
             .fold(self.latest_watermark, i64::max);
         self.dirty |= self.job.lanes().is_empty();
@@ -74,6 +77,11 @@ impl Ledger {
             self.dirty |= member.applied.0[lane] != feed.seen.0[lane];
             member.applied.0[lane] = feed.seen.0[lane];
         }
+    }
+
+    /// Notes when the batch was read that has just advanced a lane.
+    pub fn note_cause(&mut self, lane: usize, read_at: Option<Moment>) {
+        self.causes[lane] = self.causes[lane].or(read_at);
     }
 
     /// Closes the windows that can be closed.

@@ -7,9 +7,11 @@ mod fogs;
 mod history;
 mod ledger;
 mod placement;
+mod queries;
 mod replanning;
 mod roster;
 mod saving;
+mod scrapes;
 mod summary;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -23,8 +25,10 @@ use self::history::History;
 pub use self::history::Past;
 use self::ledger::Ledger;
 use self::placement::Placement;
+use self::queries::QueryMeter;
 use self::roster::Roster;
 use self::saving::Covered;
+pub use self::scrapes::{ScrapeError, Scraped};
 use super::checkpoint::{self, Checkpoint};
 use super::encoding::DecodeError;
 use super::frame::Reason;
@@ -32,6 +36,7 @@ use super::half::Stopwatch;
 use super::link::{Listening, MAX_MESSAGE_BYTES, PeerId};
 use super::loaded_job::LoadedJob;
 use super::message::{CloudToFog, JobText};
+use super::meters::OperatorMeters;
 use super::status::{CloudCounters, Moves};
 use crate::engine::{EngineError, Global};
 use crate::graph::Job;
@@ -40,6 +45,9 @@ use crate::units::ByteSize;
 
 /// Edges are told the time again when the cloud's clock has moved this far from what they heard.
 const CLOCK_STEP_MICROS: u64 = 1_000_000;
+
+/// And this often, since their own clocks drift by up to a millisecond in that time.
+const CLOCK_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The most that a job's encoded lookup tables may take.
 pub const MAX_LOOKUP_BYTES: usize = MAX_MESSAGE_BYTES / 2;
@@ -77,9 +85,12 @@ pub struct Cloud {
     listening: Listening,
     sessions: BTreeMap<PeerId, Session>,
     tallies: BTreeMap<String, Tally>,
-    result_rows: Vec<u64>,
+    queries: Vec<QueryMeter>,
+    /// Of the halves that run here.
+    grep_meters: OperatorMeters,
     /// The wall clock minus the monotonic one, in microseconds.
     clock_offset: Option<i64>,
+    clock_told: Duration,
     checkpoint_asked: bool,
     next_checkpoint: Duration,
     saving: Option<Covered>,
@@ -125,12 +136,16 @@ impl Cloud {
             }
         };
         global.limit_state(config.state_limit);
+        global.meter(config.stopwatch.cpu_time);
+        let mut grep_meters = OperatorMeters::default();
+        grep_meters.follow(&job);
         Ok(Cloud {
             ledger: Ledger {
                 global,
                 roster: Roster::new(now, &job, edges, config.expected_edges, config.max_wait),
                 latest_watermark,
                 watermarks: vec![i64::MIN; job.lanes().len()],
+                causes: vec![None; job.lanes().len()],
                 dirty: true,
                 counters: CloudCounters::default(),
                 job: job.clone(),
@@ -145,8 +160,10 @@ impl Cloud {
             listening: Listening::new(config.link_timeout),
             sessions: BTreeMap::new(),
             tallies,
-            result_rows: vec![0; job.queries().len()],
+            queries: vec![QueryMeter::new(now); job.queries().len()],
+            grep_meters,
             clock_offset: None,
+            clock_told: now,
             checkpoint_asked: false,
             next_checkpoint: now,
             saving: None,
@@ -164,10 +181,11 @@ impl Cloud {
 
     /// `wall` is the time of day in microseconds since 1970. No timer depends on it.
     pub fn tick(&mut self, now: Duration, wall: i64) {
-        if self
+        let has_jumped = self
             .wall_time(now)
-            .is_none_or(|told| told.abs_diff(wall) > CLOCK_STEP_MICROS)
-        {
+            .is_none_or(|told| told.abs_diff(wall) > CLOCK_STEP_MICROS);
+        if has_jumped || now.saturating_sub(self.clock_told) >= CLOCK_INTERVAL {
+            self.clock_told = now;
             self.clock_offset = Some(wall.saturating_sub(now.as_micros() as i64));
             for &peer in self.sessions.keys() {
                 self.listening.send(peer, &CloudToFog::Time(wall));
@@ -188,9 +206,7 @@ impl Cloud {
     pub fn take_results(&mut self, now: Duration) -> Vec<(usize, Batch)> {
         self.ledger.advance(now);
         let results = self.ledger.global.take_results();
-        for (query, batch) in &results {
-            self.result_rows[*query] += batch.rows() as u64;
-        }
+        self.meter_queries(now, &results);
         let finished = self.ledger.roster.all_finished();
         if finished && self.is_saved() {
             self.done_since.get_or_insert(now);

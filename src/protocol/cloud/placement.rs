@@ -43,9 +43,13 @@ impl Cloud {
         }
         let period = scheduler.settings().period;
         *next_round = next_round.saturating_add(period).max(now + period / 2);
-        for session in self.sessions.values_mut() {
+        let copies = self.sessions.values_mut().map(|session| &mut session.copy);
+        let halves: Vec<_> = copies.map(|copy| copy.take_sample(now)).collect();
+        self.grep_meters
+            .add_samples(&halves, self.config.stopwatch.speed);
+        for (session, half) in self.sessions.values_mut().zip(halves) {
             let uplink = std::mem::take(&mut session.uplink);
-            scheduler.observe(now, &session.name, session.copy.take_sample(now), uplink);
+            scheduler.observe(now, &session.name, half, uplink);
         }
         let decisions = scheduler.round();
         self.announce(now, decisions);

@@ -30,14 +30,16 @@ impl Cloud {
             self.listening.close(now, peer, Reason::Reset);
             self.ledger.counters.link_resets += 1;
         }
-        for (query, rows) in next.ledger.job.queries().iter().zip(&mut next.result_rows) {
+        for (query, meter) in next.ledger.job.queries().iter().zip(&mut next.queries) {
             let old = self
                 .ledger
                 .job
                 .queries()
                 .iter()
                 .position(|old| old == query);
-            *rows = old.map_or(0, |old| self.result_rows[old]);
+            if let Some(old) = old {
+                *meter = self.queries[old].clone();
+            }
         }
         next.ledger.roster.keep_waits_of(&self.ledger.roster);
         next.ledger.counters = self.ledger.counters;
@@ -49,7 +51,8 @@ impl Cloud {
         self.done_since = None;
         self.placement.scheduler = next.placement.scheduler;
         self.ledger = next.ledger;
-        self.result_rows = next.result_rows;
+        self.queries = next.queries;
+        self.grep_meters = next.grep_meters;
         self.job_text = next.job_text;
         self.loaded = next.loaded;
         Ok(())

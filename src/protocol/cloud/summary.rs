@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::Cloud;
 use super::fogs::Tally;
+use super::queries::lanes_of;
 use super::roster::{Member, Presence};
+use crate::engine::for_windows;
 use crate::protocol::progress::as_time;
 use crate::protocol::status::{CloudStatus, EdgeSummary, FogSummary, QuerySummary};
 
@@ -23,6 +25,11 @@ impl Cloud {
             outlook: scheduler.outlook(),
             job: format!("{:016x}", job.fingerprint()),
             operators: job.grep().ops().iter().map(|op| op.label.clone()).collect(),
+            operator_totals: [
+                self.grep_meters.totals(),
+                &self.ledger.global.operator_totals(),
+            ]
+            .concat(),
             fogs: self
                 .tallies
                 .iter()
@@ -91,10 +98,14 @@ impl Cloud {
     fn query_summary(&self, now: Duration, query: usize) -> QuerySummary {
         let job = &self.ledger.job;
         let lowest = |watermark: &dyn Fn(usize) -> i64| {
-            let lanes =
-                (0..job.lanes().len()).filter(|&lane| job.lanes()[lane].queries.contains(&query));
-            lanes.map(watermark).min().unwrap_or(i64::MAX)
+            lanes_of(job, query)
+                .map(watermark)
+                .min()
+                .unwrap_or(i64::MAX)
         };
+        let meter = &self.queries[query];
+        let waits = for_windows(meter.watermark) != i64::MAX && !job.state_ids(query).is_empty();
+        let panes = lanes_of(job, query).filter_map(|lane| job.lanes()[lane].pane);
         let watermark = as_time(lowest(&|lane| self.ledger.watermarks[lane]));
         let edges = self.ledger.roster.awaited(now);
         let slowest = edges
@@ -103,11 +114,15 @@ impl Cloud {
         let lag = |(wall, watermark): (i64, i64)| wall.saturating_sub(watermark) as f64 / 1e6;
         QuerySummary {
             name: job.queries()[query].name.clone(),
-            rows: self.result_rows[query],
+            rows: meter.rows,
+            latency: meter.latency.clone(),
             late_rows: self.ledger.global.late_rows(query),
             stopped: self.ledger.global.stopped(query).map(str::to_owned),
             watermark,
             watermark_lag_seconds: self.wall_time(now).zip(watermark).map(lag),
+            watermark_wait_seconds: waits
+                .then(|| now.saturating_sub(meter.watermark_since).as_secs_f64()),
+            watermark_step_seconds: panes.max().unwrap_or(0) as f64 / 1e6,
             held_by: slowest
                 .filter(|&(watermark, _)| watermark != i64::MAX)
                 .map(|(_, name)| name.clone()),

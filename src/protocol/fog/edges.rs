@@ -132,8 +132,19 @@ impl Fog {
                 uplink.pipeline.send(FogToCloud::Checkpoint);
             }
             EdgeToFog::Goodbye => uplink.pipeline.send(FogToCloud::Goodbye(*slot)),
+            EdgeToFog::Status(status) => {
+                let slot = *slot;
+                return self.pass_status_on(slot, status);
+            }
         }
         Ok(())
+    }
+
+    pub(super) fn attached_peer(&self, wanted: Slot) -> Option<PeerId> {
+        let is_it =
+            |guest: &Guest| matches!(guest.stage, Stage::Attached { slot, .. } if slot == wanted);
+        let found = self.guests.iter().find(|(_, guest)| is_it(guest));
+        found.map(|(&peer, _)| peer)
     }
 
     /// Ends one edge's link. The uplink goes on, so a flapping edge cannot starve its neighbours.
@@ -153,6 +164,7 @@ impl Fog {
         let guest = self.guests.remove(&peer)?;
         if let (Some(uplink), Some(slot)) = (&mut self.uplink, guest.slot()) {
             uplink.pipeline.detach(slot, &mut self.counters);
+            uplink.scrapes.forget(slot);
         }
         Some(guest.hello.name)
     }

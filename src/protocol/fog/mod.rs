@@ -2,6 +2,7 @@
 
 mod edges;
 mod pipeline;
+mod scrapes;
 mod uplink;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use super::frame::Reason;
 use super::half::Stopwatch;
 use super::link::{DialEffect, Dialing, Link, Listening, PeerId};
 use super::message::{FogHello, Hello};
+use super::meters::OperatorMeters;
 use super::status::{FogCounters, FogStatus};
 use crate::scheduler::Capacity;
 
@@ -45,6 +47,7 @@ pub struct Fog {
     guests: BTreeMap<PeerId, Guest>,
     last_trouble: Option<Reason>,
     counters: FogCounters,
+    meters: OperatorMeters,
 }
 
 impl Fog {
@@ -56,6 +59,7 @@ impl Fog {
             guests: BTreeMap::new(),
             last_trouble: None,
             counters: FogCounters::default(),
+            meters: OperatorMeters::default(),
             config,
         }
     }
@@ -103,11 +107,6 @@ impl Fog {
                 .for_each(|message| link.send(message));
         }
         let to_cloud = self.dialing.take_effects(now);
-        for effect in &to_cloud {
-            if let DialEffect::Send(frame) = effect {
-                self.counters.sent_bytes += frame.len() as u64 + (self.config.framing)(frame.len());
-            }
-        }
         let accepting = self.dialing.link().map_or(0, Link::queued_bytes) < MAX_QUEUED_BYTES;
         FogEffects {
             to_cloud,
@@ -125,6 +124,7 @@ impl Fog {
             backlog_bytes: self.dialing.link().map_or(0, Link::backlog_bytes),
             state_bytes: pipeline.map_or(0, |pipeline| pipeline.state_bytes() as u64),
             counters: self.counters,
+            operator_totals: self.meters.totals().to_vec(),
         }
     }
 }

@@ -35,6 +35,8 @@ pub struct Pipeline {
     cut: OpSet,
     crossing: OpSet,
     feeds: BTreeMap<Slot, Feed>,
+    /// The edge whose batch came last.
+    last_slot: Slot,
     /// The most that one partial may hold.
     partial_budget: usize,
     messages: Vec<FogToCloud>,
@@ -52,6 +54,7 @@ impl Pipeline {
             cut: OpSet::new(),
             crossing: loaded.job.grep().crossing(&OpSet::new()),
             feeds: BTreeMap::new(),
+            last_slot: 0,
             partial_budget: MAX_PARTIAL_BYTES,
             messages: Vec::new(),
         })
@@ -128,10 +131,12 @@ impl Pipeline {
             return;
         };
         feed.seen.advance(&self.job, seq, &record.watermarks);
+        self.last_slot = slot;
         let step = Step {
             slot,
             seq,
             watermarks: record.watermarks,
+            stamp: record.stamp,
             outputs,
         };
         if step.outputs.is_empty() {
@@ -244,12 +249,13 @@ impl Pipeline {
         }
     }
 
+    /// The cloud times results from the last step before a flush, so the last batch goes last.
     fn tell_progress(&mut self) {
-        let untold = self
-            .feeds
-            .values_mut()
-            .filter_map(|feed| feed.untold.take());
-        self.messages.extend(untold.map(FogToCloud::Step));
+        let feeds = self.feeds.values_mut();
+        let mut untold: Vec<Step> = feeds.filter_map(|feed| feed.untold.take()).collect();
+        untold.sort_by_key(|step| step.slot == self.last_slot);
+        self.messages
+            .extend(untold.into_iter().map(FogToCloud::Step));
     }
 
     /// Called once a period, with the memory that the fog can spare.

@@ -7,6 +7,7 @@ use tracing::{debug, info, warn};
 use super::Fog;
 use super::edges::Stage;
 use super::pipeline::Pipeline;
+use super::scrapes::Scrapes;
 use crate::protocol::encoding;
 use crate::protocol::frame::Reason;
 use crate::protocol::loaded_job::LoadedJob;
@@ -20,6 +21,7 @@ pub struct Uplink {
     pub pipeline: Pipeline,
     pub next_slot: Slot,
     pub replayed_bytes: u64,
+    pub scrapes: Scrapes,
     period: Duration,
     next_report: Duration,
     /// The counters at the last report.
@@ -125,6 +127,7 @@ impl Fog {
                     link.set_pace(limit, self.config.framing);
                 }
             }
+            CloudToFog::Scrape(slot) => self.hear_scrape(slot),
             CloudToFog::Time(time) => {
                 uplink.clock = Some((time, now));
                 for &peer in self.guests.keys() {
@@ -149,11 +152,13 @@ impl Fog {
             pipeline: pipeline.map_err(|error| unusable(error.to_string()))?,
             next_slot: 0,
             replayed_bytes: 0,
+            scrapes: Scrapes::default(),
             period: Duration::from_secs(1),
             next_report: now,
             reported: self.counters,
             clock: None,
         });
+        self.meters.follow(&loaded.job);
         self.last_trouble = None;
         info!("connected to the cloud");
         self.attach_waiting_edges();
@@ -161,11 +166,7 @@ impl Fog {
     }
 
     fn forward(&mut self, slot: Slot, message: &FogToEdge) {
-        if let Some((&peer, _)) = self
-            .guests
-            .iter()
-            .find(|(_, guest)| guest.slot() == Some(slot))
-        {
+        if let Some(peer) = self.attached_peer(slot) {
             self.listening.send(peer, message);
         }
     }
@@ -189,6 +190,7 @@ impl Fog {
             backlog_bytes: link.backlog_bytes(),
             replayed_bytes: std::mem::take(&mut uplink.replayed_bytes),
         };
+        self.meters.add_samples([&sample.half], capacity.speed);
         let before = std::mem::replace(&mut uplink.reported, self.counters);
         link.send_urgent(&FogToCloud::Report {
             sample,

@@ -44,7 +44,7 @@ pub struct Link {
 
     /// The rest of the message that is being sent.
     sending: Bytes,
-    urgent: Option<Bytes>,
+    urgent: VecDeque<Bytes>,
     queue: VecDeque<Bytes>,
     queued_bytes: u64,
     bytes_sent: u64,
@@ -66,7 +66,7 @@ impl Link {
             last_sent: now,
             last_heard: now,
             sending: Bytes::new(),
-            urgent: None,
+            urgent: VecDeque::new(),
             queue: VecDeque::new(),
             queued_bytes: 0,
             bytes_sent: 0,
@@ -85,13 +85,13 @@ impl Link {
         self.queue.push_back(bytes);
     }
 
-    /// Sends a message ahead of the queue, in place of any such message that is still waiting.
+    /// Sends a message ahead of the queue. Callers bound these, as they count towards no backlog.
     pub fn send_urgent(&mut self, message: &impl Serialize) {
-        self.urgent = Some(encoding::encode(message).into());
+        self.urgent.push_back(encoding::encode(message).into());
     }
 
     pub fn has_urgent(&self) -> bool {
-        self.urgent.is_some()
+        !self.urgent.is_empty()
     }
 
     pub fn queued_bytes(&self) -> u64 {
@@ -176,7 +176,7 @@ impl Link {
 
     fn next_piece(&mut self) -> Option<Body> {
         if self.sending.is_empty() {
-            self.sending = self.urgent.take().or_else(|| {
+            self.sending = self.urgent.pop_front().or_else(|| {
                 self.queue
                     .pop_front()
                     .inspect(|next| self.queued_bytes -= next.len() as u64)

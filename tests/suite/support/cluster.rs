@@ -283,11 +283,13 @@ impl Cluster {
         format!("http://127.0.0.1:{}", self.nodes[name].http)
     }
 
-    /// `None` while the node is not serving.
+    /// `None` while the node is not serving. It sends the token in the file `token`, if there is one.
     pub fn get(&self, name: &str, path: &str) -> Option<String> {
+        let token = fs::read_to_string(self.path("token")).unwrap_or_default();
         let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
         agent
             .get(self.url(name) + path)
+            .header("Authorization", format!("Bearer {}", token.trim()))
             .call()
             .ok()?
             .body_mut()

@@ -7,6 +7,7 @@ pub mod command;
 pub mod examples;
 pub mod golden_cloud;
 pub mod mosquitto;
+pub mod prometheus;
 pub mod python;
 pub mod real_day;
 pub mod relay;

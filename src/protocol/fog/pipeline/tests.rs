@@ -29,6 +29,7 @@ fn a_batch_that_grows_past_the_message_limit_is_forwarded_raw() {
         rows: 10,
         columns: columns.clone(),
         watermarks: Vec::new(),
+        stamp: Default::default(),
     };
     pipeline.push(0, 1, record, counters);
 
@@ -36,6 +37,7 @@ fn a_batch_that_grows_past_the_message_limit_is_forwarded_raw() {
         slot: 0,
         seq: 1,
         watermarks: Vec::new(),
+        stamp: Default::default(),
         outputs: vec![(0, columns)],
     };
     let expected = [

@@ -1,0 +1,71 @@
+groups:
+  - name: fogline
+    rules:
+      - alert: FoglineCloudDown
+        expr: absent(up{job="fogline", role="cloud"} == 1)
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: The cloud is down
+          description: No results come, and edges spool until it is back.
+
+      # While the cloud is down every scrape fails, and one alert says so.
+      - alert: FoglineNodeDown
+        expr: up{role=~"fog|edge"} == 0 and on (job) up{job="fogline", role="cloud"} == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The {{ $labels.role }} {{ $labels.instance }} is down
+          description: An edge that is away holds windows open until it returns, or until `fogline forget`.
+
+      - alert: FoglineOverBudget
+        expr: >-
+          sum by (job) (rate(fogline_uplink_bytes_total[2m]))
+          > max by (job) (fogline_uplink_budget_bytes_per_second{bound="max"})
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The uplink carries {{ $value | humanize }}B/s, which is over its budget
+          description: "`fogline status` gives the least budget that would do, if no placement fits."
+
+      # At half, an edge asks for a checkpoint, which normally empties its spool.
+      - alert: FoglineSpoolFilling
+        expr: fogline_spool_bytes / fogline_spool_limit_bytes > 0.75
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The spool of {{ $labels.instance }} is {{ $value | humanizePercentage }} full
+          description: When it is full the edge pushes back on its sources, or sheds rows.
+
+      - alert: FoglineTopicMissingTarget
+        expr: fogline_topic_p90_seconds > fogline_topic_target_seconds
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The p90 of topic {{ $labels.topic }} is {{ $value | humanizeDuration }}, which is over its target
+          description: Moves have not helped. `fogline topics status` shows each broker's load.
+
+      # The watermark's lag would not do: it is years for replayed data, and long for long windows.
+      - alert: FoglineWatermarkStuck
+        expr: fogline_watermark_wait_seconds > fogline_watermark_step_seconds + 600
+        labels: { severity: warning }
+        annotations:
+          summary: The watermark of {{ $labels.query }} has not moved for {{ $value | humanizeDuration }}
+          description: Its windows stay open. `fogline status` names the edge that holds it.
+
+      - alert: FoglineQueryStopped
+        expr: fogline_query_stopped == 1
+        labels: { severity: critical }
+        annotations:
+          summary: The query {{ $labels.query }} has been stopped
+          description: "`fogline status` says why."
+
+      - alert: FoglineRowsLost
+        expr: >-
+          sum by (job, instance) (increase(fogline_rows_total{outcome="shed"}[10m])) > 0
+          or sum by (job, instance) (increase(fogline_spool_damaged_batches_total[10m])) > 0
+          or sum by (job, instance) (increase(fogline_unusable_batches_total[10m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has shed rows, or could not read a batch"
+          description: Its log says which.

@@ -1,0 +1,141 @@
+//! Lets Prometheus find every node through the cloud, and scrape it there.
+//!
+//! A node sends its status, not its page. That is a third of the bytes, and the cloud writes the
+//! page itself, so no node can put other metrics on it.
+
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Json, Router};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::api::{Request, ask, metrics_page};
+use super::metrics::{self, Report};
+use super::process::ProcessStatus;
+use super::refusal::Refusal;
+use crate::protocol::cloud::{ScrapeError, Scraped};
+use crate::protocol::message::MAX_STATUS_BYTES;
+use crate::protocol::status::{CloudStatus, EdgeState, EdgeStatus, FogStatus, Target};
+
+/// Room for a broker with a few thousand busy topics.
+const MAX_UNPACKED_BYTES: usize = 4_000_000;
+
+/// JSON, so that a cloud can read the nodes of an earlier or a later release.
+#[derive(Serialize, Deserialize)]
+struct Packed<S> {
+    process: ProcessStatus,
+    status: S,
+}
+
+/// A node's answer to a scrape. If it is too large it is empty, which the cloud reports.
+pub fn pack(status: &impl Report) -> Bytes {
+    let process = ProcessStatus::read();
+    let json = serde_json::to_vec(&Packed { process, status }).unwrap_or_default();
+    let packed = zstd::bulk::compress(&json, 0).ok();
+    packed
+        .filter(|bytes| bytes.len() <= MAX_STATUS_BYTES)
+        .unwrap_or_default()
+        .into()
+}
+
+fn unpack<S: DeserializeOwned>(bytes: &[u8]) -> Result<Packed<S>, String> {
+    if bytes.is_empty() {
+        return Err("it is too large to relay; scrape the node itself".into());
+    }
+    let json =
+        zstd::bulk::decompress(bytes, MAX_UNPACKED_BYTES).map_err(|error| error.to_string())?;
+    serde_json::from_slice(&json).map_err(|error| error.to_string())
+}
+
+type Cloud = State<mpsc::Sender<Request>>;
+
+pub(super) fn routes() -> Router<mpsc::Sender<Request>> {
+    let fog = |cloud: Cloud, Path(name)| scrape::<FogStatus>(cloud, Target::Fog(name));
+    let edge = |cloud: Cloud, Path(name)| scrape::<EdgeStatus>(cloud, Target::Edge(name));
+    Router::new()
+        .route("/api/v1/targets", get(targets))
+        .route("/api/v1/fogs/{fog}/metrics", get(fog))
+        .route("/api/v1/edges/{edge}/metrics", get(edge))
+}
+
+/// Prometheus's HTTP service discovery. A node that is away stays listed, so that its `up` is 0.
+async fn targets(cloud: Cloud, headers: HeaderMap) -> Result<Json<Vec<Value>>, Refusal> {
+    // However the caller reached this port, its scrapes can too.
+    let host = headers
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok());
+    let no_host = || Refusal::new(StatusCode::BAD_REQUEST, "the request has no Host header");
+    let host = host.ok_or_else(no_host)?;
+    let group = |role: &str, name: &str, path: String| {
+        json!({
+            "targets": [host],
+            "labels": { "role": role, "instance": name, "__metrics_path__": path },
+        })
+    };
+    let relayed = |role, name| group(role, name, format!("/api/v1/{role}s/{name}/metrics"));
+
+    let status: CloudStatus = ask(&cloud, Request::Status).await?;
+    let edges = status.edges.iter();
+    let edges =
+        edges.filter(|edge| !matches!(edge.state, EdgeState::Finished | EdgeState::Forgotten));
+    let mut groups = vec![group(CloudStatus::ROLE, "cloud", "/metrics".into())];
+    groups.extend(
+        status
+            .fogs
+            .iter()
+            .map(|fog| relayed(FogStatus::ROLE, &fog.name)),
+    );
+    groups.extend(edges.map(|edge| relayed(EdgeStatus::ROLE, &edge.name)));
+    Ok(Json(groups))
+}
+
+async fn scrape<S: Report + DeserializeOwned>(
+    cloud: Cloud,
+    target: Target,
+) -> Result<Response, Refusal> {
+    let answer = ask(&cloud, |reply| Request::Scrape(target.clone(), reply)).await?;
+    let Scraped { status, age } = answer.map_err(|error| {
+        let code = match error {
+            ScrapeError::Unknown(..) => StatusCode::NOT_FOUND,
+            ScrapeError::Away(_) | ScrapeError::Silent(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Refusal::new(code, error.to_string())
+    })?;
+    let Packed::<S> { process, status } = unpack(&status).map_err(|cause| {
+        let message = format!("the status of {target} cannot be read: {cause}");
+        Refusal::new(StatusCode::BAD_GATEWAY, message)
+    })?;
+    metrics_page(metrics::render(&status, &process, Some(age)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn packed(json: &str) -> Vec<u8> {
+        zstd::bulk::compress(json.as_bytes(), 0).unwrap()
+    }
+
+    #[test]
+    fn a_status_of_another_release_is_read_as_far_as_it_is_known() {
+        let json = r#"{"process": {"new": 1}, "status": {"spool_bytes": 7, "new": [2]}}"#;
+        let read = unpack::<EdgeStatus>(&packed(json)).unwrap();
+        assert_eq!(read.status.spool_bytes, 7);
+    }
+
+    #[test]
+    fn noise_and_bombs_are_errors() {
+        let bomb = format!(
+            r#"{{"process": {{}}, "status": {{}}{}}}"#,
+            " ".repeat(MAX_UNPACKED_BYTES)
+        );
+        for bytes in [Vec::new(), b"noise".to_vec(), packed("[]"), packed(&bomb)] {
+            assert!(unpack::<FogStatus>(&bytes).is_err());
+        }
+    }
+}

@@ -1,0 +1,144 @@
+# For `promtool test rules`. Each alert is shown both silent and firing.
+rule_files:
+  - ../configs/prometheus/alerts.yml
+
+tests:
+  - name: an edge goes, and later the cloud
+    interval: 1m
+    input_series:
+      - series: 'up{job="fogline", role="cloud", instance="cloud"}'
+        values: 1x10 0x10
+      - series: 'up{job="fogline", role="fog", instance="fog-1"}'
+        values: 1x10 0x10
+      - series: 'up{job="fogline", role="edge", instance="edge-1"}'
+        values: 1x3 0x17
+    alert_rule_test:
+      - { eval_time: 5m, alertname: FoglineNodeDown, exp_alerts: [] }
+      - eval_time: 8m
+        alertname: FoglineNodeDown
+        exp_alerts:
+          - exp_labels: { severity: critical, job: fogline, role: edge, instance: edge-1 }
+            exp_annotations:
+              summary: "The edge edge-1 is down"
+              description: "An edge that is away holds windows open until it returns, or until `fogline forget`."
+      - { eval_time: 8m, alertname: FoglineCloudDown, exp_alerts: [] }
+      - { eval_time: 15m, alertname: FoglineNodeDown, exp_alerts: [] }
+      - eval_time: 15m
+        alertname: FoglineCloudDown
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: "The cloud is down"
+              description: "No results come, and edges spool until it is back."
+
+  - name: two fogs that each fit the budget break it together
+    interval: 1m
+    input_series:
+      - series: 'fogline_uplink_bytes_total{job="fogline", fog="a"}'
+        values: 0+42000x30
+      - series: 'fogline_uplink_bytes_total{job="fogline", fog="b"}'
+        values: 0x10 48000+48000x19
+      - series: 'fogline_uplink_budget_bytes_per_second{job="fogline", bound="max"}'
+        values: 1000x30
+      - series: 'fogline_uplink_budget_bytes_per_second{job="fogline", bound="min"}'
+        values: 550x30
+    alert_rule_test:
+      - { eval_time: 13m, alertname: FoglineOverBudget, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: FoglineOverBudget
+        exp_alerts:
+          - exp_labels: { severity: warning, job: fogline }
+            exp_annotations:
+              summary: "The uplink carries 1.5kB/s, which is over its budget"
+              description: "`fogline status` gives the least budget that would do, if no placement fits."
+
+  - name: a spool fills
+    interval: 1m
+    input_series:
+      - series: 'fogline_spool_bytes{instance="edge-1"}'
+        values: 500x10 900x10
+      - series: 'fogline_spool_limit_bytes{instance="edge-1"}'
+        values: 1000x21
+    alert_rule_test:
+      - { eval_time: 12m, alertname: FoglineSpoolFilling, exp_alerts: [] }
+      - eval_time: 18m
+        alertname: FoglineSpoolFilling
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: edge-1 }
+            exp_annotations:
+              summary: "The spool of edge-1 is 90% full"
+              description: "When it is full the edge pushes back on its sources, or sheds rows."
+
+  - name: one topic recovers from a miss and one does not
+    interval: 1m
+    input_series:
+      - series: 'fogline_topic_p90_seconds{topic="moved"}'
+        values: 0.4x2 0.05x10
+      - series: 'fogline_topic_p90_seconds{topic="slow"}'
+        values: 0.25x13
+      - series: 'fogline_topic_target_seconds{topic="moved"}'
+        values: 0.1x13
+      - series: 'fogline_topic_target_seconds{topic="slow"}'
+        values: 0.1x13
+    alert_rule_test:
+      - { eval_time: 2m, alertname: FoglineTopicMissingTarget, exp_alerts: [] }
+      - eval_time: 10m
+        alertname: FoglineTopicMissingTarget
+        exp_alerts:
+          - exp_labels: { severity: warning, topic: slow }
+            exp_annotations:
+              summary: "The p90 of topic slow is 250ms, which is over its target"
+              description: "Moves have not helped. `fogline topics status` shows each broker's load."
+
+  - name: a daily query may wait longer than a quarter-hourly one
+    interval: 1m
+    input_series:
+      - series: 'fogline_watermark_wait_seconds{query="daily"}'
+        values: 0+60x40
+      - series: 'fogline_watermark_wait_seconds{query="revenue"}'
+        values: 0+60x40
+      - series: 'fogline_watermark_step_seconds{query="daily"}'
+        values: 86400x40
+      - series: 'fogline_watermark_step_seconds{query="revenue"}'
+        values: 900x40
+    alert_rule_test:
+      - { eval_time: 24m, alertname: FoglineWatermarkStuck, exp_alerts: [] }
+      - eval_time: 30m
+        alertname: FoglineWatermarkStuck
+        exp_alerts:
+          - exp_labels: { severity: warning, query: revenue }
+            exp_annotations:
+              summary: "The watermark of revenue has not moved for 30m 0s"
+              description: "Its windows stay open. `fogline status` names the edge that holds it."
+
+  - name: a query is stopped
+    interval: 1m
+    input_series:
+      - series: 'fogline_query_stopped{query="routes"}'
+        values: 0x3 1x3
+    alert_rule_test:
+      - { eval_time: 2m, alertname: FoglineQueryStopped, exp_alerts: [] }
+      - eval_time: 5m
+        alertname: FoglineQueryStopped
+        exp_alerts:
+          - exp_labels: { severity: critical, query: routes }
+            exp_annotations:
+              summary: "The query routes has been stopped"
+              description: "`fogline status` says why."
+
+  - name: late rows are not lost, but shed ones are
+    interval: 1m
+    input_series:
+      - series: 'fogline_rows_total{job="fogline", instance="edge-1", outcome="late"}'
+        values: 0+5x20
+      - series: 'fogline_rows_total{job="fogline", instance="edge-1", outcome="shed"}'
+        values: 0x10 7x9
+    alert_rule_test:
+      - { eval_time: 9m, alertname: FoglineRowsLost, exp_alerts: [] }
+      - eval_time: 13m
+        alertname: FoglineRowsLost
+        exp_alerts:
+          - exp_labels: { severity: critical, job: fogline, instance: edge-1 }
+            exp_annotations:
+              summary: "edge-1 has shed rows, or could not read a batch"
+              description: "Its log says which."

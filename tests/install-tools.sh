@@ -1,0 +1,16 @@
+#!/bin/sh
+# Installs the outside programs that the tests run, where that needs no password: as root, with apt.
+set -eu
+PATH="$PATH:/usr/sbin"
+
+missing=
+for tool in chromium mosquitto openssl prometheus; do
+  command -v "$tool" >/dev/null || missing="$missing $tool"
+done
+[ -n "$missing" ] || exit 0
+
+command -v apt-get >/dev/null
+[ "$(id -u)" = 0 ]
+apt-get update -qq
+# shellcheck disable=SC2086
+DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing
