@@ -39,6 +39,7 @@ pub struct FogOutlook {
 
 impl Outlook {
     pub fn fog(&self, name: &str) -> Option<&FogOutlook> {
-        self.fogs.iter().find(|fog| fog.name == name)
+        let place = self.fogs.binary_search_by_key(&name, |fog| &fog.name);
+        place.ok().map(|place| &self.fogs[place])
     }
 }

@@ -1,12 +1,13 @@
 //! Runs the scheduler on the fogs' measurements, and tells the fogs what it decides.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use tracing::info;
 
 use super::Cloud;
 use super::history::History;
+use crate::protocol::link::PeerId;
 use crate::protocol::message::CloudToFog;
 use crate::protocol::status::{DecisionSummary, Moves};
 use crate::scheduler::{Decision, Direction, Planner, Scheduler};
@@ -63,12 +64,11 @@ impl Cloud {
 
     fn announce(&mut self, now: Duration, decisions: Vec<Decision>) {
         self.add_to_history(now, &decisions);
+        let peers: BTreeMap<&str, PeerId> = (self.sessions.iter())
+            .map(|(&peer, session)| (session.name.as_str(), peer))
+            .collect();
         for decision in decisions {
-            let session = self
-                .sessions
-                .iter()
-                .find(|(_, session)| session.name == decision.fog);
-            if let Some((&peer, _)) = session {
+            if let Some(&peer) = peers.get(decision.fog.as_str()) {
                 self.listening
                     .send(peer, &CloudToFog::Cut(decision.cut.clone()));
             }
