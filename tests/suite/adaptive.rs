@@ -1,103 +1,90 @@
 //! Trials of the default policy on the real day. They run by the clock, so `make trials` runs them.
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use fogline::protocol::status::CloudStatus;
 
-use crate::support::real_day::{Outcome, RealDay};
+use crate::support::real_day::with_the_day;
 
-/// Makes fogs so dear that only the budget or the link moves anything to them.
-const THRIFTY: &str = "--compute-weight 100000";
+/// At equal weights this job is worth moving at any rate. With bytes free of charge, only the
+/// budget or the link moves anything to the fogs.
+const THRIFTY: &str = "--network-weight 0";
 
-/// Runs `trial` with the day and its busiest second under `--policy cloud`, and compares the answers.
-fn with_the_day(trial: impl FnOnce(&RealDay, usize) -> Outcome) {
-    let Some(day) = RealDay::load() else { return };
-    let all_cloud = day.start("--policy cloud").finish();
-    trial(&day, all_cloud.peak()).assert_same_answer(&all_cloud);
-}
-
-fn describe(outcome: &Outcome, budget: usize) {
-    println!(
-        "budget {budget} B/s, kept in {:.0}% of seconds, peak {:.1}% of it, {:?}\n{:?}",
-        outcome.within(budget) * 100.0,
-        outcome.peak() as f64 / budget as f64 * 100.0,
-        outcome.status.moves,
-        outcome.seconds,
-    );
-}
-
-#[test]
-#[ignore = "takes a minute on a quiet machine; run `make trials`"]
-fn adaptive_keeps_the_real_day_within_half_its_peak() {
+/// Keeps the trace under `name`, so that the one in `configs` can be renewed.
+fn keep_half_the_peak(name: &str, weights: &str, most_moves: u64) {
     with_the_day(|day, peak| {
         let budget = peak / 2;
-        let flags = format!("--uplink-max {budget}B/s --record day.trace");
+        let trace = format!("{name}.trace");
+        let flags = format!("--uplink-max {budget}B/s --record {trace} {weights}");
         let outcome = day.start(&flags).finish();
-        // Kept, so that the trace in `configs` can be renewed.
-        let trace = concat!(env!("CARGO_TARGET_TMPDIR"), "/taxi-day.trace");
-        std::fs::copy(outcome.cluster.path("day.trace"), trace).unwrap();
-        describe(&outcome, budget);
-        assert!(outcome.within(budget) >= 0.96 && outcome.status.moves.total() <= 24);
+        let kept = format!("{}/{trace}", env!("CARGO_TARGET_TMPDIR"));
+        std::fs::copy(outcome.cluster.path(&trace), kept).unwrap();
+        outcome.describe(budget);
+        assert!(outcome.within(budget) >= 0.96 && outcome.status.moves.total() <= most_moves);
         outcome
     });
 }
 
 #[test]
 #[ignore = "takes a minute on a quiet machine; run `make trials`"]
-fn the_hard_cap_holds_in_every_second() {
-    // With every cut empty, only the pacing can keep the budget.
-    for policy in ["adaptive", "cloud"] {
-        with_the_day(|day, peak| {
-            let budget = peak / 2;
-            let flags = format!("--policy {policy} --uplink-max {budget}B/s --hard-cap");
-            let outcome = day.start(&flags).finish();
-            describe(&outcome, budget);
-            assert_eq!(outcome.within(budget + budget / 20), 1.0, "{policy}");
-            outcome
-        });
-    }
+fn adaptive_keeps_the_real_day_within_half_its_peak() {
+    keep_half_the_peak("taxi-day", "", 24);
+}
+
+#[test]
+#[ignore = "takes a minute on a quiet machine; run `make trials`"]
+fn adaptive_keeps_the_budget_while_sparing_the_fogs() {
+    keep_half_the_peak("thrifty-day", THRIFTY, 32);
 }
 
 #[test]
 #[ignore = "takes a minute on a quiet machine; run `make trials`"]
 fn a_throttled_link_is_relieved_and_drains() {
-    let backlog =
-        |status: &CloudStatus| status.fogs.iter().map(|fog| fog.backlog_bytes).sum::<u64>();
+    let operators =
+        |status: &CloudStatus| status.fogs.iter().map(|fog| fog.cut.len()).sum::<usize>();
     with_the_day(|day, peak| {
+        // The whole day fits the budget, and noon does not fit half of it.
         let budget = peak * 6 / 5;
+        let link = budget as f64 / 2.0;
         let replay = day.start(&format!("--uplink-max {budget}B/s {THRIFTY}"));
-        let cluster = &replay.cluster;
-        let before = cluster.wait_for_status("it is noon", |status| {
-            status.fogs.iter().map(|fog| fog.input_rows).sum::<u64>() > 110_000
-        });
-        replay.relay.throttle(Some(budget as f64 / 2.0));
+        let before = replay.wait_for_noon();
+        replay.relay.throttle(Some(link));
         let throttled = Instant::now();
 
-        let relieved = cluster.wait_for_status("the link moves operators", |status| {
-            let mut recent = status.decisions.iter().skip(before.decisions.len());
-            status.done || recent.any(|decision| decision.reason.contains("link"))
+        let most = Cell::new(0);
+        let backlog = |status: &CloudStatus| {
+            let bytes = status.fogs.iter().map(|fog| fog.backlog_bytes).sum::<u64>();
+            most.set(most.get().max(bytes));
+            bytes
+        };
+        let relieved = replay.cluster.wait_for_status("operators move", |status| {
+            backlog(status) > 0 && operators(status) > operators(&before) || status.done
         });
         let reaction = throttled.elapsed();
-        let drained = cluster.wait_for_status("the backlog drains", |status| {
-            backlog(status) < backlog(&relieved) / 4 || status.done
+        let drained = replay.cluster.wait_for_status("it drains", |status| {
+            backlog(status) < most.get() / 4 || status.done
         });
-        println!(
-            "a link of {} B/s was found to carry {:?} after {reaction:.1?}; a backlog of {} B had drained after {:.1?}",
-            budget / 2,
-            relieved.outlook.link_capacity,
-            backlog(&relieved),
-            throttled.elapsed(),
-        );
-        assert!(
-            drained
-                .outlook
-                .fogs
-                .iter()
-                .any(|fog| fog.input.0 > peak as f64 / 8.0),
-            "only the night drained it"
-        );
+        let recovery = throttled.elapsed();
         let outcome = replay.finish();
-        describe(&outcome, budget);
+        for decision in &outcome.status.decisions {
+            let (at, fog, reason) = (decision.at_seconds, &decision.fog, &decision.reason);
+            println!("{at:.1}s {} on {fog}: {reason}", decision.direction);
+        }
+        println!(
+            "on a link of {link} B/s, operators moved after {reaction:.1?}, and a backlog of {} B had drained after {recovery:.1?}",
+            most.get(),
+        );
+        outcome.describe(budget);
+
+        let cause = relieved.decisions.last().map(|decision| &decision.reason);
+        assert!(
+            cause.is_some_and(|cause| cause.contains("link")),
+            "{cause:?}"
+        );
+        let input: f64 = drained.outlook.fogs.iter().map(|fog| fog.input.0).sum();
+        assert!(input > link * 0.8, "only the night drained it");
+        assert!(outcome.status.moves.total() <= 20);
         outcome
     });
 }

@@ -1,6 +1,8 @@
 //! The real day of trips, replayed from 05:00 to 05:00 in 30 seconds behind a counting relay.
 
 use std::fs;
+use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use fogline::protocol::status::CloudStatus;
@@ -12,6 +14,8 @@ use super::relay::Relay;
 
 /// Which fog each of ten trips in a row goes to: 4 : 3 : 2 : 1.
 const SPLIT: [usize; 10] = [0, 1, 2, 0, 1, 3, 0, 2, 1, 0];
+
+const ANSWERS: [&str; 2] = ["revenue.csv", "expensive.csv"];
 
 pub struct RealDay {
     case: Case,
@@ -31,9 +35,28 @@ pub struct Outcome {
     pub cluster: Cluster,
 }
 
+/// Runs `trial` with the day and its busiest second under `--policy cloud`, and compares the answers.
+pub fn with_the_day(trial: impl FnOnce(&RealDay, usize) -> Outcome) {
+    static PEAK: OnceLock<usize> = OnceLock::new();
+    let Some(day) = RealDay::load() else { return };
+    let kept = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let peak = *PEAK.get_or_init(|| {
+        let all_cloud = day.start("--policy cloud").finish();
+        println!("all in the cloud: {:?}", all_cloud.seconds);
+        for file in ANSWERS {
+            fs::copy(all_cloud.cluster.path("out").join(file), kept.join(file)).unwrap();
+        }
+        all_cloud.peak()
+    });
+    let outcome = trial(&day, peak);
+    for file in ANSWERS {
+        answers::assert_same(&outcome.cluster.path("out").join(file), &kept.join(file));
+    }
+}
+
 impl RealDay {
     /// `None` if the test must be skipped.
-    pub fn load() -> Option<RealDay> {
+    fn load() -> Option<RealDay> {
         let case = Case::named("cell_revenue")?;
         let rows = answers::read(case.inputs[0].split_once('=').unwrap().1.as_ref());
         let dropoff = rows[0]
@@ -82,6 +105,12 @@ impl RealDay {
 }
 
 impl Replay {
+    pub fn wait_for_noon(&self) -> CloudStatus {
+        self.cluster.wait_for_status("it is noon", |status| {
+            status.fogs.iter().map(|fog| fog.input_rows).sum::<u64>() > 110_000
+        })
+    }
+
     pub fn finish(mut self) -> Outcome {
         EDGES
             .iter()
@@ -112,9 +141,13 @@ impl Outcome {
             / self.seconds.len() as f64
     }
 
-    pub fn assert_same_answer(&self, other: &Outcome) {
-        for file in ["out/revenue.csv", "out/expensive.csv"] {
-            answers::assert_same(&self.cluster.path(file), &other.cluster.path(file));
-        }
+    pub fn describe(&self, budget: usize) {
+        println!(
+            "budget {budget} B/s, kept in {:.0}% of seconds, peak {:.1}% of it, {:?}\n{:?}",
+            self.within(budget) * 100.0,
+            self.peak() as f64 / budget as f64 * 100.0,
+            self.status.moves,
+            self.seconds,
+        );
     }
 }
