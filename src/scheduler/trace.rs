@@ -69,7 +69,7 @@ pub struct TraceError {
 /// Reads and checks a trace. A last line that was cut short, as by a crash, is left out.
 pub fn read(text: &str) -> Result<Vec<Record>, TraceError> {
     let mut records = Vec::new();
-    let mut grep = None;
+    let (mut grep, mut has_settings) = (None, false);
     for (text, line) in text.split_inclusive('\n').zip(1..) {
         let checked = match serde_json::from_str(text) {
             Ok(Record::Version(VERSION)) => continue,
@@ -77,7 +77,7 @@ pub fn read(text: &str) -> Result<Vec<Record>, TraceError> {
                 "this trace has version {other}, and only version {VERSION} can be read"
             )),
             _ if line == 1 => Err("this is not a trace from `fogline cloud --record`".into()),
-            Ok(record) => check(&record, &mut grep).map(|()| record),
+            Ok(record) => check(&record, &mut grep, &mut has_settings).map(|()| record),
             Err(_) if !text.ends_with('\n') => break,
             Err(error) => Err(error.to_string()),
         };
@@ -86,10 +86,13 @@ pub fn read(text: &str) -> Result<Vec<Record>, TraceError> {
     Ok(records)
 }
 
-fn check(record: &Record, grep: &mut Option<Grep>) -> Result<(), String> {
+fn check(record: &Record, grep: &mut Option<Grep>, has_settings: &mut bool) -> Result<(), String> {
     match record {
         Record::Version(_) => Ok(()),
-        Record::Settings(settings) => settings.check(),
+        Record::Settings(settings) => {
+            *has_settings = true;
+            settings.check()
+        }
         Record::Graph(ops) => {
             let is_ordered = |(id, op): (usize, &GrepOp)| op.inputs.iter().all(|&input| input < id);
             if !ops.iter().enumerate().all(is_ordered) {
@@ -98,6 +101,7 @@ fn check(record: &Record, grep: &mut Option<Grep>) -> Result<(), String> {
             *grep = Some(Grep::new(ops.clone()));
             Ok(())
         }
+        Record::Round { .. } if !*has_settings => Err("a round comes before the settings".into()),
         Record::Round { fogs, .. } => {
             let grep = grep.as_ref().ok_or("a round comes before the graph")?;
             match fogs.iter().find(|(_, profile)| !profile.suits(grep)) {
