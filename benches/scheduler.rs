@@ -1,5 +1,6 @@
 //! Times one round of `adaptive` for many fogs, against the lower bound and against HiGHS.
 //!
+//! Each time is the median of several rounds.
 //! A round includes turning the fogs' samples into profiles. Each is the hardest kind: every fog
 //! starts at the empty cut, B is twice the budget, and the fogs are dear enough for the budget to bind.
 
@@ -12,7 +13,7 @@ use fogline::scheduler::*;
 use fogline::units::ByteRate;
 
 const OPERATORS: usize = 50;
-const REPEATS: usize = 5;
+const REPEATS: usize = 7;
 /// Enough steady reports for the estimator to stop allowing for noise.
 const REPORTS: usize = 60;
 const MEAN_RATE: f64 = 100e3;
@@ -140,6 +141,7 @@ fn main() -> anyhow::Result<()> {
         (1, 100),
         (1, 1_000),
         (1, 10_000),
+        (2, 1_000),
         (2, 10_000),
         (10, 1_000),
         (10, 10_000),
