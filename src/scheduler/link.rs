@@ -11,8 +11,16 @@ const LEAST_BACKLOG: f64 = 4096.0;
 /// The part of a link to plan for while a backlog drains, and afterwards.
 const WHILE_DRAINING: f64 = 0.7;
 const ONCE_DRAINED: f64 = 0.9;
-/// Only sending more can show that a link has recovered, so its estimate grows every calm round.
-const RECOVERY: f64 = 1.003;
+/// The part of the estimate that outlasts a congested round. A queue that runs dry, or a stall at
+/// either end, makes a link look slower than it is.
+const CAPACITY_KEPT: f64 = 0.9;
+/// Only sending more can show that a link has recovered, and each try that fails costs moves. So an
+/// estimate stands for some calm rounds, twice as many after each failure, and only then grows.
+const FIRST_PATIENCE: u32 = 60;
+const MOST_PATIENCE: u32 = 64 * FIRST_PATIENCE;
+const RECOVERY: f64 = 1.02;
+/// Congestion after this many times the patience is new trouble, not a try that failed.
+const FORGIVEN_AFTER: u32 = 8;
 
 struct Round {
     bytes: f64,
@@ -58,35 +66,61 @@ impl Traffic {
     }
 }
 
+/// What a slow link allows.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    /// The bytes a second that it carries.
+    pub capacity: f64,
+    /// Whether a backlog stands.
+    pub draining: bool,
+}
+
+impl Limit {
+    /// The bytes a second to plan for.
+    pub fn room(self) -> f64 {
+        match self.draining {
+            true => self.capacity * WHILE_DRAINING,
+            false => self.capacity * ONCE_DRAINED,
+        }
+    }
+}
+
 /// What is known of the capacity of one fog's link, or of the link that all share.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bottleneck {
-    capacity: Option<f64>,
-    draining: bool,
+    limit: Option<Limit>,
+    /// Rounds since it was last congested, and how many must pass before the estimate grows.
+    calm: u32,
+    patience: u32,
 }
 
 impl Bottleneck {
     /// Called once a round. A link that can carry the whole `budget` is no bottleneck.
     pub fn update(&mut self, congested: bool, delivered: f64, budget: f64) {
-        self.draining = congested;
-        let capacity = match congested {
-            true => Some(delivered.max(1.0)),
-            false => self.capacity.map(|known| (known * RECOVERY).max(delivered)),
-        };
-        self.capacity = capacity.filter(|&capacity| capacity < budget);
-    }
-
-    pub fn capacity(&self) -> Option<f64> {
-        self.capacity
-    }
-
-    /// The bytes a second to plan for.
-    pub fn limit(&self) -> Option<f64> {
-        let part = if self.draining {
-            WHILE_DRAINING
+        let known = self.limit.map(|limit| limit.capacity);
+        let capacity = if congested {
+            let remembered = known.filter(|_| self.calm == 0).unwrap_or(0.0) * CAPACITY_KEPT;
+            if self.calm >= FORGIVEN_AFTER * self.patience {
+                self.patience = FIRST_PATIENCE;
+            } else if self.calm > self.patience {
+                self.patience = (2 * self.patience).min(MOST_PATIENCE);
+            }
+            self.calm = 0;
+            Some(remembered.max(1.0))
         } else {
-            ONCE_DRAINED
+            self.calm = self.calm.saturating_add(1);
+            let is_trying = self.calm > self.patience;
+            known.map(|known| if is_trying { known * RECOVERY } else { known })
         };
-        self.capacity.map(|capacity| capacity * part)
+        self.limit = capacity
+            .map(|capacity| Limit {
+                capacity: capacity.max(delivered),
+                draining: congested,
+            })
+            .filter(|limit| limit.capacity < budget);
+    }
+
+    pub fn limit(&self) -> Option<Limit> {
+        self.limit
     }
 }

@@ -130,6 +130,7 @@ impl Scheduler {
     pub fn outlook(&self) -> Outlook {
         let mut outlook = self.planner.outlook();
         let paces = self.paces();
+        let capacity = |link: &Bottleneck| link.limit().map(|limit| ByteRate(limit.capacity));
         for (index, (fog, meters)) in outlook
             .fogs
             .iter_mut()
@@ -138,11 +139,11 @@ impl Scheduler {
         {
             fog.measured = ByteRate(meters.traffic.rate());
             fog.backlog_bytes = meters.backlog;
-            fog.link_capacity = meters.link.capacity().map(ByteRate);
+            fog.link_capacity = capacity(&meters.link);
             fog.pace = paces.get(index).copied().map(ByteRate);
             outlook.measured.0 += fog.measured.0;
         }
-        outlook.link_capacity = self.shared_link.capacity().map(ByteRate);
+        outlook.link_capacity = capacity(&self.shared_link);
         outlook
     }
 
@@ -153,14 +154,18 @@ impl Scheduler {
         }
     }
 
-    /// If most fogs have a backlog, the link that they share is slow. Otherwise their own are.
+    /// A full link that fogs share holds back its heaviest senders and lets the light ones through.
+    /// So it is blamed if those with a backlog are most of the fogs, or several that send most of
+    /// the bytes. Otherwise their own links are.
     fn judge_links(&mut self) {
         let budget = self.settings().uplink_max.0;
         let traffic = || self.meters.values().map(|meters| &meters.traffic);
-        let congested = traffic().filter(|traffic| traffic.is_congested()).count();
-        let shared = 2 * congested > self.meters.len();
-        self.shared_link
-            .update(shared, traffic().map(Traffic::rate).sum(), budget);
+        let congested = || traffic().filter(|traffic| traffic.is_congested());
+        let (count, theirs) = (congested().count(), congested().map(Traffic::rate));
+        let delivered: f64 = traffic().map(Traffic::rate).sum();
+        let shared =
+            2 * count > self.meters.len() || (count > 1 && 2.0 * theirs.sum::<f64>() > delivered);
+        self.shared_link.update(shared, delivered, budget);
         self.planner.limit_total(self.shared_link.limit());
         for (fog, meters) in &mut self.meters {
             let own = !shared && meters.traffic.is_congested();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::catalogue::{Catalogue, Choice};
 use super::cost::CostModel;
+use super::link::Limit;
 use super::policy::{Round, Site, adaptive, fixed, rcs, soo};
 use super::{Decision, FogOutlook, Outlook, Pin, Policy, Profile, Program, Settings};
 use crate::graph::{Grep, OpSet};
@@ -16,9 +17,8 @@ pub struct Planner {
     settings: Settings,
     sites: BTreeMap<String, Site>,
     pins: BTreeMap<String, Pin>,
-    total_limit: Option<f64>,
-    /// What `adaptive` has lost of late by not moving.
-    regret: f64,
+    total_limit: Option<Limit>,
+    history: adaptive::History,
     /// The least B that any placement reached in the last round.
     least_bytes: f64,
     proven: bool,
@@ -32,7 +32,7 @@ impl Planner {
             sites: BTreeMap::new(),
             pins: BTreeMap::new(),
             total_limit: None,
-            regret: 0.0,
+            history: adaptive::History::default(),
             least_bytes: 0.0,
             proven: false,
         }
@@ -89,7 +89,7 @@ impl Planner {
     }
 
     pub fn round(&mut self) -> Vec<Decision> {
-        let mut regret = self.regret;
+        let mut history = self.history;
         let mut round = self.begin();
         fixed::hold(&mut round, fixed::ROOM_TO_GROW);
         round.draw_menus();
@@ -98,11 +98,11 @@ impl Planner {
             Policy::Cloud | Policy::Fog => {}
             Policy::Rcs => rcs::plan(&mut round),
             Policy::Soo => proven = soo::plan(&mut round),
-            Policy::Adaptive => adaptive::plan(&mut round, &mut regret),
+            Policy::Adaptive => adaptive::plan(&mut round, &mut history),
         }
         let least_bytes = round.least_bytes();
         let decisions = round.finish();
-        (self.regret, self.least_bytes, self.proven) = (regret, least_bytes, proven);
+        (self.history, self.least_bytes, self.proven) = (history, least_bytes, proven);
         decisions
     }
 
@@ -144,22 +144,19 @@ impl Planner {
             });
         }
         outlook.cost = costs.into_iter().sum();
-        let available = self
-            .settings
-            .uplink_max
-            .0
-            .min(self.total_limit.unwrap_or(f64::MAX));
+        let budget = self.settings.uplink_max.0;
+        let available = (self.total_limit).map_or(budget, |limit| limit.capacity.min(budget));
         outlook.least_budget = (self.least_bytes > available).then_some(ByteRate(self.least_bytes));
         outlook
     }
 
     /// Tells `adaptive` that the shared link carries only so many bytes a second.
-    pub(super) fn limit_total(&mut self, limit: Option<f64>) {
+    pub(super) fn limit_total(&mut self, limit: Option<Limit>) {
         self.total_limit = limit;
     }
 
     /// Likewise for one fog's own link.
-    pub(super) fn limit_fog(&mut self, fog: &str, limit: Option<f64>) {
+    pub(super) fn limit_fog(&mut self, fog: &str, limit: Option<Limit>) {
         if let Some(site) = self.sites.get_mut(fog) {
             site.limit = limit;
         }

@@ -17,7 +17,9 @@ pub struct Rate {
     level: f64,
     /// Per period.
     slope: f64,
-    error: f64,
+    /// The mean surprise upwards, and downwards.
+    above: f64,
+    below: f64,
     /// Amount, seconds and periods of samples too short to stand alone.
     held: (f64, f64, f64),
 }
@@ -38,7 +40,8 @@ impl Rate {
         if !self.started {
             // The silence before the first row is not part of the stream.
             self.started = rate > 0.0;
-            (self.level, self.error) = (rate, rate * FIRST_NOISE);
+            let each_way = rate * FIRST_NOISE / 2.0;
+            (self.level, self.above, self.below) = (rate, each_way, each_way);
             return;
         }
         let weight = |gain: f64| 1.0 - (1.0 - gain).powf(periods);
@@ -47,7 +50,8 @@ impl Rate {
         self.level = expected + weight(LEVEL_GAIN) * surprise;
         self.slope =
             self.slope * SLOPE_KEPT.powf(periods) + weight(SLOPE_GAIN) * surprise / periods;
-        self.error += weight(ERROR_GAIN) * (surprise.abs() - self.error);
+        self.above += weight(ERROR_GAIN) * (surprise.max(0.0) - self.above);
+        self.below += weight(ERROR_GAIN) * ((-surprise).max(0.0) - self.below);
     }
 
     pub fn level(&self) -> f64 {
@@ -59,9 +63,10 @@ impl Rate {
         self.relative(self.slope * HORIZON)
     }
 
-    /// The typical error, from 0 to 1 times the level.
+    /// The typical error, from 0 to 1 times the level. Surprises that all go one way are a change
+    /// of level, not noise.
     pub fn noise(&self) -> f64 {
-        self.relative(self.error)
+        self.relative(2.0 * self.above.min(self.below))
     }
 
     fn relative(&self, amount: f64) -> f64 {

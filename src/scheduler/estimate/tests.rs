@@ -118,6 +118,18 @@ fn a_doubling_is_followed_within_a_second() {
 }
 
 #[test]
+fn swings_are_noise_and_a_fall_is_not() {
+    let noise_after = |rows: [u64; 6]| {
+        let mut estimator = Estimator::new(&shapes::chain(1));
+        let mut at = |rows| feed(&mut estimator, &report(rows, OpSample::default())).noise;
+        (0..40).for_each(|_| _ = at(1000));
+        rows.map(at)[5]
+    };
+    assert!(noise_after([700, 1300, 700, 1300, 700, 1300]) > 0.15);
+    assert!(noise_after([900, 800, 700, 600, 500, 400]) < 0.01);
+}
+
+#[test]
 fn overhead_is_kept_apart_for_cuts_that_only_flush() {
     let grep = shapes::chain(1);
     let mut estimator = Estimator::new(&grep);

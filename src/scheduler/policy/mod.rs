@@ -2,6 +2,7 @@
 
 pub mod adaptive;
 pub mod fixed;
+mod margin;
 pub mod rcs;
 mod round;
 pub mod soo;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::graph::OpSet;
 use crate::scheduler::catalogue::{Catalogue, Choice};
 use crate::scheduler::cost::CostModel;
+use crate::scheduler::link::Limit;
 use crate::scheduler::{Decision, Direction, Pin, Policy, Profile, Settings};
 use crate::units::ByteRate;
 
@@ -13,8 +14,10 @@ use crate::units::ByteRate;
 pub struct Site {
     pub profile: Profile,
     pub cut: Arc<OpSet>,
-    /// The bytes a second that its own link allows, if that link is slow.
-    pub limit: Option<f64>,
+    /// What its own link allows, if that link is slow.
+    pub limit: Option<Limit>,
+    /// Its raw stream's rate in the last round under `adaptive`.
+    pub last_input: f64,
     /// Its recent moves under `adaptive`; each fades with time.
     pub unrest: f64,
 }
@@ -25,6 +28,7 @@ impl Site {
             profile,
             cut: Arc::default(),
             limit: None,
+            last_input: 0.0,
             unrest: 0.0,
         }
     }
@@ -103,8 +107,8 @@ pub struct Round<'a> {
     pub catalogue: &'a Catalogue,
     pub settings: &'a Settings,
     pub model: CostModel,
-    /// The bytes a second that the shared link allows, if it is slow.
-    pub limit: Option<f64>,
+    /// What the shared link allows, if it is slow.
+    pub limit: Option<Limit>,
     pub fogs: Vec<Fog<'a>>,
 }
 
@@ -112,7 +116,7 @@ impl<'a> Round<'a> {
     pub fn new(
         catalogue: &'a Catalogue,
         settings: &'a Settings,
-        limit: Option<f64>,
+        limit: Option<Limit>,
         sites: &'a mut BTreeMap<String, Site>,
         pins: &BTreeMap<String, Pin>,
     ) -> Self {

@@ -58,9 +58,16 @@ fn adaptive_keeps_up_with_soo_in_the_papers_experiment() {
 
 #[test]
 fn adaptive_keeps_up_with_soo_on_the_taxi_day() {
-    let report = compare(&trace::read(TAXI_DAY).unwrap(), &Overrides::default());
-    assert_adaptive_keeps_up(&report);
-    assert!(report.run(Policy::Adaptive).unwrap().moves() <= 24);
+    let records = trace::read(TAXI_DAY).unwrap();
+    for weight in [1.0, 10.0, 100.0] {
+        let overrides = Overrides {
+            compute_weight: Some(weight),
+            ..Overrides::default()
+        };
+        let report = compare(&records, &overrides);
+        assert_adaptive_keeps_up(&report);
+        assert!(report.run(Policy::Adaptive).unwrap().moves() <= 24);
+    }
 }
 
 #[test]
@@ -137,6 +144,7 @@ fn a_trace_replays_to_the_moves_that_were_made() {
 fn a_torn_trace_is_read_and_a_damaged_one_refused() {
     let (text, _) = record_a_swing();
     assert_eq!(trace::read(&text[..text.len() - 20]).unwrap().len(), 2 + 59);
+    let settings = text.lines().nth(2).unwrap();
     for (good, bad, complaint) in [
         (
             r#"{"version":1}"#,
@@ -144,6 +152,7 @@ fn a_torn_trace_is_read_and_a_damaged_one_refused() {
             "line 1: this is not a trace",
         ),
         (r#""version":1"#, r#""version":2"#, "version 2"),
+        (settings, r#"{"version":1}"#, "before the settings"),
         (
             r#""inputs":[0]"#,
             r#""inputs":[9]"#,

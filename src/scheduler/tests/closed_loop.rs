@@ -1,31 +1,15 @@
-use super::rig::{PERIOD, ROOMY, Rig, settings};
+use super::rig::{DAY_PEAK, PERIOD, ROOMY, Rig, day_rate, settings, thrifty};
 use crate::graph::shapes;
 use crate::scheduler::*;
 
-/// Thousands of taxi trips in each hour from 05:00.
-const HOURS: [f64; 25] = [
-    3.5, 9.6, 17.5, 21.2, 21.2, 18.8, 18.2, 18.6, 18.4, 19.4, 19.4, 15.3, 16.9, 22.2, 24.6, 24.4,
-    24.4, 21.9, 17.0, 6.5, 5.0, 3.1, 2.1, 2.1, 3.5,
-];
-const HALF_PEAK: f64 = 246e3;
+const HALF_PEAK: f64 = DAY_PEAK / 2.0;
 
 /// Runs a day in 30 seconds, and returns in how many of them B was over the budget.
 fn run_day(rig: &mut Rig) -> usize {
-    let rate = |round: usize| {
-        let (hour, part) = (round / 5, (round % 5) as f64 / 5.0);
-        20e3 * (HOURS[hour] * (1.0 - part) + HOURS[hour + 1] * part)
-    };
     rig.jitter = 0.15;
-    let bytes: Vec<f64> = (0..120).map(|round| rig.step(rate(round))).collect();
+    let bytes: Vec<f64> = (0..120).map(|round| rig.step(day_rate(round))).collect();
     let is_over = |second: &&[f64]| second.iter().sum::<f64>() / 4.0 > HALF_PEAK;
     bytes.chunks(4).filter(is_over).count()
-}
-
-/// Fogs so dear that `adaptive` uses them only when it must.
-fn thrifty(max: f64) -> Settings {
-    let mut settings = settings(Policy::Adaptive, max);
-    settings.weights.compute = 1000.0;
-    settings
 }
 
 #[test]
@@ -147,38 +131,6 @@ fn a_pin_acts_without_figures_and_outlives_its_fog() {
     rig.scheduler.pin("b", Pin::Auto);
     assert_eq!(rig.scheduler.enforce()[0].direction, Direction::Withdraw);
     assert!(rig.scheduler.pins().is_empty());
-}
-
-#[test]
-fn a_slow_link_is_found_relieved_and_forgotten() {
-    for slow_fogs in [4, 1] {
-        let mut rig = Rig::new(thrifty(300e3), ROOMY, 0);
-        rig.hold(200e3, 40);
-        assert_eq!(rig.depths(), [0; 4]);
-        for (fog, link) in rig
-            .fogs
-            .iter_mut()
-            .zip([40e3, 30e3, 20e3, 10e3])
-            .take(slow_fogs)
-        {
-            fog.link = link;
-        }
-        rig.hold(200e3, 7);
-        let outlook = rig.scheduler.outlook();
-        let found = [outlook.link_capacity, outlook.fogs[0].link_capacity];
-        let expected = if slow_fogs == 4 {
-            [Some(100e3), None]
-        } else {
-            [None, Some(40e3)]
-        };
-        assert_eq!(found.map(|rate| rate.map(|rate| rate.0)), expected);
-
-        rig.hold(200e3, 30);
-        assert!(rig.fogs[0].backlog < 4096.0, "{}", rig.fogs[0].backlog);
-        rig.fogs.iter_mut().for_each(|fog| fog.link = f64::MAX);
-        rig.hold(200e3, 600);
-        assert_eq!(rig.depths(), [0; 4]);
-    }
 }
 
 #[test]

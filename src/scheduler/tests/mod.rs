@@ -3,3 +3,4 @@
 mod closed_loop;
 mod policies;
 pub(super) mod rig;
+mod slow_links;

@@ -1,4 +1,4 @@
-use super::rig::settings;
+use super::rig::{settings, thrifty};
 use crate::graph::{self, Grep, OpSet, shapes};
 use crate::scheduler::*;
 
@@ -90,6 +90,31 @@ fn a_wide_graph_is_searched() {
         heavy.loads[7].memory = 2.0;
         assert_eq!(depths(&mut planner, &[heavy]), [0]);
     }
+}
+
+#[test]
+fn noise_that_evens_out_across_fogs_needs_little_margin() {
+    let budget_used = |in_step: bool| {
+        let mut adaptive = planner(shapes::chain(2), thrifty(100e3), 100);
+        // The fogs start well within the budget, and a lower one then forces moves.
+        for round in 0..=20 {
+            let profile = |fog: i32| {
+                let is_up = (round + if in_step { 0 } else { fog }) % 2 == 0;
+                let rate = if is_up { 820.0 } else { 780.0 };
+                Profile {
+                    noise: 0.1,
+                    ..halving(rate, 0.1)
+                }
+            };
+            if round == 20 {
+                adaptive.set_settings(thrifty(60e3));
+            }
+            depths(&mut adaptive, &Vec::from_iter((0..100).map(profile)));
+        }
+        adaptive.outlook().predicted.0 / 60e3
+    };
+    assert!((0.8..0.85).contains(&budget_used(true)));
+    assert!((0.98..=1.0).contains(&budget_used(false)));
 }
 
 fn random_profile(grep: &Grep, rng: &mut fastrand::Rng) -> Profile {
