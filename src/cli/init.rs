@@ -94,6 +94,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for node in &nodes[old..] {
         writeln!(out, "  {}", node.command())?;
     }
+    writeln!(
+        out,
+        "With a package installed, `sudo fogline-setup FOLDER` runs a node as a service."
+    )?;
     if old > 0 {
         writeln!(out, "Copy keys/ again to the nodes that were there before.")?;
     }
