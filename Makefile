@@ -18,6 +18,7 @@ test:
 lint: $(TOOLS)
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	@tests/install-tools.sh shellcheck || { echo "install shellcheck first" >&2; false; }
 	shellcheck --external-sources $$(git grep -IlE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.md' ':!*.rs')
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .

@@ -1,10 +1,11 @@
 #!/bin/sh
-# Installs the outside programs that the tests run, where that needs no password: as root, with apt.
+# Installs the outside programs that the tests run, or those named, where that needs no password: as root, with apt.
 set -eu
 PATH="$PATH:/usr/sbin"
 
+[ $# -gt 0 ] || set -- chromium mosquitto openssl prometheus
 missing=
-for tool in chromium mosquitto openssl prometheus; do
+for tool in "$@"; do
   command -v "$tool" >/dev/null || missing="$missing $tool"
 done
 [ -n "$missing" ] || exit 0
