@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv
 TOOLS := $(VENV)/.installed
 
-.PHONY: demo test lint install bench-run
+.PHONY: demo test lint lint-dashboard install bench-run
 
 demo:
 	cargo run --locked -- demo $(ARGS)
@@ -15,7 +15,7 @@ test:
 	@tests/install-tools.sh || echo "skipped: the tests that need Chromium, Mosquitto or Prometheus" >&2
 	FOGLINE_PYTHON="$${FOGLINE_PYTHON:-$(CURDIR)/$(VENV)/bin/python}" cargo test --locked --workspace
 
-lint: $(TOOLS)
+lint: $(TOOLS) lint-dashboard
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	@tests/install-tools.sh shellcheck || { echo "install shellcheck first" >&2; false; }
@@ -23,6 +23,11 @@ lint: $(TOOLS)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy .
+
+# The only target that needs Node.js.
+lint-dashboard:
+	cd src/observe/dashboard && npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings .
+	cd src/observe/dashboard && npx --yes --package typescript@7.1.2 tsc
 
 .PHONY: fuzz
 FUZZ_SECONDS ?= 30

@@ -15,13 +15,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::API_VERSION;
 use super::guard::Guard;
 use super::metrics::{self, Report};
 use super::process::ProcessStatus;
 use super::refusal::Refusal;
 use super::relay;
 use super::views::{self, View};
+use super::{API_VERSION, dashboard};
 use crate::protocol::cloud::{MAX_LOOKUP_BYTES, ScrapeError, Scraped};
 use crate::protocol::job_change::{JobChange, Submission};
 use crate::protocol::status::{CloudStatus, Command, CommandError, Target};
@@ -127,6 +127,7 @@ pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
         .route("/api/v1/topics/pin", post(pin_topic))
         .merge(views::routes())
         .merge(relay::routes())
+        .merge(dashboard::routes())
         .with_state(requests)
 }
 
@@ -134,11 +135,14 @@ pub(super) fn node<S: Report>(requests: mpsc::Sender<oneshot::Sender<S>>) -> Rou
     reports::<S, _>().with_state(requests)
 }
 
-/// Puts every route behind the guard but the health check, which tells nothing.
+/// Puts every route behind the guard but the health check, which tells nothing. The dashboard's
+/// files need no token, because it is they that ask for it.
 pub(super) fn protect(routes: Router, guard: Guard) -> Router {
     let check = async |State(guard): State<Guard>, request: extract::Request, next: Next| {
-        if request.uri().path() != HEALTH_PATH {
-            guard.check(request.headers())?;
+        match request.uri().path() {
+            HEALTH_PATH => {}
+            path if dashboard::has_file(path) => guard.check_source(request.headers())?,
+            _ => guard.check(request.headers())?,
         }
         Ok::<_, Refusal>(next.run(request).await)
     };

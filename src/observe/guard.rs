@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 
 use super::refusal::Refusal;
 
@@ -54,28 +54,36 @@ pub(super) struct Guard {
 
 impl Guard {
     pub fn check(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let text = |name| Some(headers.get(name)?.to_str().unwrap_or_default());
-        let (host, origin) = (text(header::HOST), text(header::ORIGIN));
-        if origin.is_some_and(|origin| !is_same_origin(origin, host)) {
-            let message = "requests from a page of another origin are refused";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, message));
-        }
-        if let Some(token) = &self.token {
-            let offered = text(header::AUTHORIZATION).and_then(bearer);
-            if offered.is_some_and(|offered| token.matches(offered)) {
-                return Ok(());
-            }
+        self.check_source(headers)?;
+        let offered = text(headers, header::AUTHORIZATION).and_then(bearer);
+        let is_offered = |token: &Token| offered.is_some_and(|offered| token.matches(offered));
+        if !self.token.as_ref().is_none_or(is_offered) {
             let message = "the token is missing or wrong; pass --token-file, or send it as \
                            `Authorization: Bearer TOKEN`";
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
         }
+        Ok(())
+    }
+
+    /// The rules on `Origin` and `Host` alone.
+    pub fn check_source(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let (host, origin) = (text(headers, header::HOST), text(headers, header::ORIGIN));
+        if origin.is_some_and(|origin| !is_same_origin(origin, host)) {
+            let message = "requests from a page of another origin are refused";
+            return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+        }
         // Off loopback, programs rightly come by name. Browsers add `Origin` to every change.
-        if (self.is_loopback || origin.is_some()) && host.is_some_and(could_be_rebound) {
+        let may_be_a_page = self.is_loopback || origin.is_some();
+        if self.token.is_none() && may_be_a_page && host.is_some_and(could_be_rebound) {
             let message = "without a token, ask for this node as localhost or by its IP address";
             return Err(Refusal::new(StatusCode::FORBIDDEN, message));
         }
         Ok(())
     }
+}
+
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    Some(headers.get(name)?.to_str().unwrap_or_default())
 }
 
 fn bearer(authorization: &str) -> Option<&str> {

@@ -1,10 +1,11 @@
-//! A node's HTTP port: `/metrics`, `/healthz` and `/api/v1`.
+//! A node's HTTP port: `/metrics`, `/healthz`, `/api/v1` and the cloud's dashboard.
 //!
-//! Nothing here has state of its own. Each request asks the node for a snapshot, so the port
+//! The port has no state of its own. Each request asks the node for a snapshot, so the port
 //! cannot disagree with the node, and a fog that has gone leaves no series behind.
 
 mod api;
 mod client;
+mod dashboard;
 mod guard;
 mod latest;
 mod metrics;

@@ -134,10 +134,17 @@ async fn the_client_and_the_server_agree() {
 }
 
 #[tokio::test]
-async fn only_the_health_check_is_open_without_the_token() {
+async fn only_the_health_check_and_the_dashboards_files_are_open_without_the_token() {
     let (address, mut accepted) = cloud(Some("secret")).await;
-    assert_eq!(call(address, "GET /healthz", "", "").await.0, 200);
+    for line in ["GET /healthz", "GET /", "GET /js/main.js"] {
+        assert_eq!(call(address, line, "", "").await.0, 200, "{line}");
+    }
+    let foreign = "Origin: https://page.invalid\r\n";
+    assert_eq!(call(address, "GET /", foreign, "").await.0, 403);
     for line in [
+        "GET /api/v1/job/graph",
+        "GET /api/v1/history/2m",
+        "GET /api/v1/queries/q/results",
         "GET /metrics",
         "GET /api/v1/status",
         "POST /api/v1/edges/e/forget",
@@ -155,7 +162,12 @@ async fn a_page_of_another_origin_changes_nothing() {
         "Origin: https://page.invalid\r\n",
         "Host: page.invalid:7480\r\nOrigin: http://page.invalid:7480\r\n",
     ] {
-        for line in [forget, "GET /api/v1/status", "OPTIONS /api/v1/policy"] {
+        for line in [
+            forget,
+            "GET /",
+            "GET /api/v1/status",
+            "OPTIONS /api/v1/policy",
+        ] {
             let (status, answer) = call(address, line, headers, "").await;
             assert_eq!(status, 403, "{line} {headers}");
             assert!(!answer.to_lowercase().contains("access-control"));

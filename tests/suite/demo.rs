@@ -28,6 +28,7 @@ fn demo(dir: &Path, flags: &str, paths: &[(&str, &Path)]) -> String {
         "{summary}"
     );
     assert!(!log.contains('\x1b'), "escape codes went to a pipe");
+    assert!(log.contains("Dashboard: http://127.0.0.1:"), "{log}");
     assert_eq!(log.contains("synthetic"), paths.is_empty(), "{log}");
     summary
 }

@@ -6,6 +6,7 @@ mod budget;
 mod cases;
 mod check;
 mod crashes;
+mod dashboard;
 mod demo;
 mod endurance;
 mod formats;

@@ -104,12 +104,13 @@ fn perform(args: &Args, folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
     let mut cluster = Cluster::start(&plan, folders)?;
     view::say(&format!(
         "1 cloud, {count} fogs and {count} edges: {} rows at speed {}, policy {}, budget {}.\n\
-         The edges sort their shares and then start. Meanwhile, try `fogline status --api {}`.",
+         The edges sort their shares and then start. Meanwhile, try `fogline status --api {api}`.\n\
+         Dashboard: http://{api}/",
         plan.survey.rows,
         plan.speed,
         plan.policy,
         plan.uplink_max,
-        cluster.api_address(),
+        api = cluster.api_address(),
         count = cluster::FOGS,
     ));
     let last = watch(&mut cluster, View::new(label, plan.survey.rows), stop)?;

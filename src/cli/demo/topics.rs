@@ -119,8 +119,9 @@ impl Site {
             children.start(name, &flags.with("cpu-budget", CORES).with(flag, port).0)?;
         }
         say(&format!(
-            "Meanwhile, try `fogline topics status --api {}` or `fogline sub trips/ --from {subscribe}`.",
-            ports[3]
+            "Meanwhile, try `fogline topics status --api {api}` or `fogline sub trips/ --from {subscribe}`.\n\
+             Dashboard: http://{api}/",
+            api = ports[3]
         ));
         Ok(Site {
             children,

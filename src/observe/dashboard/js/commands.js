@@ -1,0 +1,67 @@
+// The changes that the page can ask of the cloud. Each gives whether it was accepted.
+
+import { Refusal, request } from "./api.js";
+import { refreshNow } from "./refresh.js";
+import { change, state } from "./state.js";
+
+/** @import { Pin, Policy } from "./answers" */
+
+/** A failure stays until it is dismissed. */
+const SUCCESS_SHOWN_MS = 4000;
+
+/**
+ * @param {string} fog
+ * @param {Pin} pin
+ */
+export function pinFog(fog, pin) {
+  const done = pin === "auto" ? `${fog} follows the policy.` : `${fog} is pinned to the ${pin}.`;
+  return order(["fogs", fog, "pin"], { pin }, done);
+}
+
+/**
+ * @param {string} topic
+ * @param {string} fog Empty to remove the pin.
+ */
+export function pinTopic(topic, fog) {
+  const done = fog ? `${topic} is pinned to ${fog}.` : `${topic} is not pinned.`;
+  return order(["topics", "pin"], { topic, fog: fog || null }, done);
+}
+
+/**
+ * @param {string} max
+ * @param {string} min Empty to keep its proportion.
+ */
+export function setBudget(max, min) {
+  return order(["budget"], { max, min: min || null }, `The budget is ${max}.`);
+}
+
+/** @param {Policy} policy */
+export function setPolicy(policy) {
+  return order(["policy"], { policy }, `The policy is ${policy}.`);
+}
+
+/** @param {string} edge */
+export function forgetEdge(edge) {
+  return order(["edges", edge, "forget"], {}, `Windows no longer wait for ${edge}.`);
+}
+
+/**
+ * @param {string[]} path
+ * @param {object} body
+ * @param {string} done
+ */
+async function order(path, body, done) {
+  try {
+    await request(path, body);
+  } catch (error) {
+    const silence = "The cloud did not answer, so the change may not have been made.";
+    const text = error instanceof Refusal ? `Refused: ${error.message}` : silence;
+    change({ outcome: { text, failed: true } });
+    return false;
+  }
+  const outcome = { text: done, failed: false };
+  change({ outcome });
+  setTimeout(() => state.outcome === outcome && change({ outcome: null }), SUCCESS_SHOWN_MS);
+  refreshNow();
+  return true;
+}

@@ -1,0 +1,70 @@
+// Draws each part of the page whenever the state or the page's width changes.
+
+import { patch } from "./dom.js";
+import { keepRefreshing } from "./refresh.js";
+import { changes, state } from "./state.js";
+import { decisions } from "./views/decisions.js";
+import { connection, outage, outcome, sections, signIn } from "./views/frame.js";
+import { job } from "./views/job.js";
+import { overview } from "./views/overview.js";
+import { results } from "./views/results.js";
+import { topics } from "./views/topics.js";
+import { topology } from "./views/topology.js";
+import { uplink } from "./views/uplink.js";
+import { watermarks } from "./views/watermarks.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Snapshot } from "./state.js" */
+
+/** A window can be narrower than any drawing, if only for a moment. */
+const LEAST_WIDTH = 200;
+
+const FRAME = { sections, connection, outage, outcome, "sign-in": signIn };
+/** @type {Record<string, (snapshot: Snapshot, width: number) => Child[]>} */
+const CARDS = { overview, uplink, decisions, job, topology, watermarks, topics, results };
+
+/** @param {string} selector */
+function find(selector) {
+  const element = document.querySelector(selector);
+  if (!(element instanceof HTMLElement)) throw new Error(`the page has no ${selector}`);
+  return element;
+}
+
+/** @param {HTMLElement} card */
+function innerWidth(card) {
+  const padding = Number.parseFloat(getComputedStyle(card).paddingLeft);
+  return Math.max(card.clientWidth - 2 * padding, LEAST_WIDTH);
+}
+
+function draw() {
+  const { snapshot } = state;
+  const main = find("main");
+  main.hidden = !snapshot || state.needsToken;
+  main.classList.toggle("stale", state.outage !== null);
+  main.classList.toggle("jobless", snapshot?.status.queries.length === 0);
+  for (const [id, view] of Object.entries(FRAME)) patch(find(`#${id}`), view());
+  if (!snapshot || main.hidden) return;
+  // All are measured before any is changed, so that the browser lays the page out once.
+  const cards = Object.entries(CARDS).map(([id, view]) => {
+    const card = find(`#${id}`);
+    return { card, children: view(snapshot, innerWidth(card)) };
+  });
+  for (const { card, children } of cards) patch(card, children);
+}
+
+let isDrawDue = false;
+
+function drawSoon() {
+  if (isDrawDue) return;
+  isDrawDue = true;
+  requestAnimationFrame(() => {
+    isDrawDue = false;
+    draw();
+  });
+}
+
+find("#unstarted").remove();
+changes.addEventListener("change", drawSoon);
+addEventListener("resize", drawSoon);
+draw();
+keepRefreshing();

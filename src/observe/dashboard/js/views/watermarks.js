@@ -1,0 +1,96 @@
+// How far each query has come in event time, and which edge it waits for.
+
+import { forgetEdge } from "../commands.js";
+import { h } from "../dom.js";
+import { compareNames, counted, duration, eventTime, whole } from "../format.js";
+import { heading, meter, scroller, withCode } from "./widgets.js";
+
+/** @import { Edge, Query, Status } from "../answers" */
+/** @import { Snapshot } from "../state.js" */
+
+const EDGES_SHOWN = 6;
+
+/** @param {Snapshot} snapshot */
+export function watermarks({ status }) {
+  const queries = status.queries.map((query) => {
+    const [tone, reason] = holdUp(query, status);
+    const late = query.late_rows > 0 && ` ${counted(query.late_rows, "row")} came too late.`;
+    return h(
+      "li",
+      { key: query.name },
+      h("strong.name", { title: query.name }, query.name),
+      h("time", {}, query.watermark !== null && eventTime(query.watermark)),
+      h(`p.${tone}`, {}, withCode(reason), late),
+    );
+  });
+  return [
+    heading("Watermarks", "A window closes once every edge has passed its end"),
+    scroller("Each query's watermark", h("ul.holds", {}, queries)),
+    laggards(status.edges),
+  ];
+}
+
+/**
+ * @param {Query} query
+ * @param {Status} status
+ * @returns {[import("./widgets.js").Tone, string]}
+ */
+function holdUp({ stopped, watermark, held_by }, { edges, expected_edges, done }) {
+  if (stopped !== null) return ["bad", `Stopped: ${stopped}`];
+  if (done) return ["idle", "All input has ended, and every window is written."];
+  if (edges.length === 0) return ["warn", "Waiting for the first edge to join."];
+  if (watermark === null && edges.length < expected_edges) {
+    const joined = `${whole(edges.length)} of ${whole(expected_edges)}`;
+    return ["warn", `Waiting for the expected edges: ${joined} joined.`];
+  }
+  const holder = edges.find(({ name }) => name === held_by);
+  if (!holder) return ["idle", "No edge holds it back."];
+  if (holder.state === "disconnected") {
+    return ["bad", `Held by \`${holder.name}\`, which is disconnected.`];
+  }
+  if (watermark === null) return ["warn", `Waiting for an event time from \`${holder.name}\`.`];
+  return ["idle", `Follows \`${holder.name}\`, the slowest edge.`];
+}
+
+/**
+ * The edges that matter most, in an order that stays still as they overtake one another.
+ * @param {Edge[]} edges
+ */
+function laggards(edges) {
+  const awaited = edges.filter(({ state }) => state === "connected" || state === "disconnected");
+  if (awaited.length === 0) return null;
+  const times = awaited.flatMap(({ watermark }) => watermark ?? []);
+  const [first, last] = [Math.max(...times), Math.min(...times)];
+  /** @param {Edge} edge */
+  const time = ({ watermark }) => watermark ?? Number.MIN_SAFE_INTEGER;
+  /** @param {Edge} edge */
+  const presence = ({ state }) => Number(state === "connected");
+  const rows = awaited
+    .toSorted((a, b) => presence(a) - presence(b) || time(a) - time(b))
+    .slice(0, EDGES_SHOWN)
+    .sort((a, b) => presence(a) - presence(b) || compareNames(a.name, b.name))
+    .map((edge) => laggard(edge, first, last));
+  const of = awaited.length > EDGES_SHOWN ? ` (${EDGES_SHOWN} of ${whole(awaited.length)})` : "";
+  return h("div", {}, h("h3", {}, `Behind the leading edge${of}`), h("ul.lags", {}, rows));
+}
+
+/**
+ * @param {Edge} edge
+ * @param {number} first The highest watermark of any edge.
+ * @param {number} last The lowest.
+ */
+function laggard({ name, state, watermark }, first, last) {
+  const isAway = state === "disconnected";
+  const lag = first - (watermark ?? first);
+  const question = `Close windows without ${name}? Rows that it sends for them later are dropped as late.`;
+  const onclick = () => confirm(question) && forgetEdge(name);
+  const forget = { type: "button", "aria-label": `Forget ${name}`, onclick };
+  return h(
+    "li",
+    { key: name, class: isAway && "bad" },
+    h("span.name", { title: name }, name),
+    meter(lag > 0 ? lag / (first - last) : 0, isAway ? "bad" : "idle"),
+    h("span.figure", {}, watermark === null ? "no time yet" : duration(lag / 1e6)),
+    isAway && h("button", forget, "Forget"),
+  );
+}

@@ -1,0 +1,198 @@
+"""What an operator does with the dashboard. `mod.rs` starts the nodes and runs a scene."""
+
+import re
+import sys
+from typing import Any
+
+from playwright.sync_api import Locator, Page, Route, expect
+from watched import Watched, watch
+
+HOSTILE_TOPIC = "<img src=x onerror=alert(1)>"
+
+
+def cue(words: str) -> None:
+    print(words, flush=True)
+
+
+def card(page: Page, name: str) -> Locator:
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def button(within: Page | Locator, name: str) -> Locator:
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def status(page: Page) -> dict[str, Any]:
+    answer: dict[str, Any] = page.request.get("/api/v1/status").json()
+    return answer
+
+
+def a_tight_budget_makes_a_move(watched: Watched) -> None:
+    page = watched.page
+    expect(card(page, "Topology")).to_contain_text("edge-1")
+    expect(page.locator(".graph .cut")).to_have_text(["Empty · 2 fogs"])
+    expect(card(page, "Decisions")).to_contain_text("Nothing has moved")
+
+    budget = page.get_by_role("textbox", name="Budget")
+    budget.fill("fast")
+    with watched.failing_requests("422"):
+        budget.press("Enter")
+        expect(page.locator("#outcome")).to_contain_text("fast is not a rate")
+    watched.await_refresh()
+    expect(budget).to_be_focused()
+    expect(budget).to_have_value("fast")
+
+    budget.fill("20B/s")
+    budget.press("Enter")
+    move = card(page, "Decisions").get_by_role("listitem").filter(has_text="fog-1 replicate")
+    expect(move.first).to_contain_text("above the maximum of 20B/s")
+    expect(page.locator(".chart .move.replicate").first).to_be_visible()
+    expect(page.locator(".graph .cut:not(.cut-empty)").first).to_be_visible()
+    assert status(page)["uplink_max"] == 20
+
+
+def a_late_page_shows_the_past(page: Page) -> None:
+    page.reload()
+    page.locator(".chart > svg").press("Shift+Home")
+    expect(page.locator(".readout")).to_contain_text("above the maximum of 20B/s")
+
+
+def a_pin_overrules_the_policy(watched: Watched) -> None:
+    page = watched.page
+    button(page.get_by_role("group", name="Policy"), "fog").click()
+    expect(page.locator(".graph .cut")).to_have_text(["Full · 2 fogs"])
+
+    pin = button(page.get_by_role("group", name="Pin fog-1"), "Cloud")
+    pin.press("Enter")
+    expect(pin).to_have_attribute("aria-pressed", "true")
+    expect(card(page, "Decisions")).to_contain_text("pinned to the cloud")
+    expect(page.locator(".graph .cut")).to_have_text(["Empty · 1 fog", "Full · 1 fog"])
+    expect(pin).to_be_focused()
+    assert [fog["pin"] for fog in status(page)["fogs"]] == ["cloud", "auto"]
+
+    # The full cut's line runs between the partial and its merge, and the empty one's before both.
+    def middle(thing: Locator) -> float:
+        box = thing.first.bounding_box()
+        assert box
+        return box["x"] + box["width"] / 2
+
+    order = [
+        page.locator(".operator", has_text="source"),
+        page.locator(".cut-empty rect"),
+        page.locator(".operator", has_text="partial"),
+        page.locator(".cut-full rect"),
+        page.locator(".operator", has_text="merge"),
+    ]
+    places = [middle(thing) for thing in order]
+    assert places == sorted(places), places
+
+
+def names_and_values_stay_text(page: Page) -> None:
+    results, topics = card(page, "Latest results"), card(page, "Topics")
+    button(results, "odd").click()
+    expect(results.locator("th bdi")).to_have_text(["big", "<u>note</u>"])
+    notes = ["<img src=x onerror=alert(3)>", "NULL", "empty", "NULL"]
+    expect(results.locator("td:last-child")).to_have_text(notes)
+    expect(results.locator("td .absent")).to_have_text(["empty", "NULL"])
+    expect(results.locator("td:first-child").last).to_have_text("9223372036854775807")
+    expect(card(page, "Job and cuts")).to_contain_text("<script>alert(2)</script>")
+
+    topics.get_by_role("combobox", name="Topic").fill(HOSTILE_TOPIC)
+    topics.get_by_role("combobox", name="Broker").fill("fog-2")
+    button(topics, "Pin topic").click()
+    expect(topics.get_by_role("listitem")).to_contain_text([HOSTILE_TOPIC])
+    expect(topics.get_by_role("listitem")).to_contain_text(["pinned to fog-2"])
+    expect(page.locator("#outcome")).to_contain_text(HOSTILE_TOPIC)
+    expect(page.locator(":is(main, #outcome) :is(img, script, u)")).to_have_count(0)
+    policy = page.request.get("/").headers["content-security-policy"]
+    assert "default-src 'none'" in policy and "unsafe" not in policy, policy
+
+
+def multiply(route: Route) -> None:
+    """Makes the cloud's status that of 100 fogs and edges, with the longest names allowed."""
+    answer = route.fetch().json()
+    names = [f"{number:03}".rjust(64, "w") for number in range(100)]
+    for owner, key in [(answer, "fogs"), (answer["outlook"], "fogs"), (answer, "edges")]:
+        real = owner[key]
+        owner[key] = [real[n % len(real)] | {"name": name} for n, name in enumerate(names)]
+    for edge in answer["edges"]:
+        edge["fog"] = edge["name"]
+    answer["fogs"][50]["connected"] = False
+    answer["edges"][50] |= {"state": "disconnected", "fog": None}
+    route.fulfill(json=answer)
+
+
+def a_hundred_fogs_fit_a_phone(page: Page) -> None:
+    page.route("**/api/v1/status", multiply)
+    page.set_viewport_size({"width": 360, "height": 740})
+    fogs = page.locator(".route")
+    button(page, "Show all 100 fogs").click()
+    expect(fogs).to_have_count(100)
+    expect(fogs.first).to_contain_text("down")
+    expect(page.locator(".graph.upright")).to_be_visible()
+    spilling = """(boxes) => boxes.filter((box) => box.scrollWidth > box.clientWidth)
+        .map((box) => box.id || box.tagName)"""
+    assert page.locator("html, section").evaluate_all(spilling) == []
+    page.get_by_role("searchbox", name="Find a fog").fill("W042")
+    expect(fogs).to_have_count(1)
+    page.unroute_all(behavior="wait")
+
+
+def an_absent_edge_is_named_and_forgotten(page: Page) -> None:
+    watermarks = card(page, "Watermarks")
+    cue("kill edge-1")
+    expect(watermarks).to_contain_text("Held by edge-1, which is disconnected")
+    page.once("dialog", lambda question: question.accept())
+    button(watermarks, "Forget edge-1").click()
+    expect(watermarks).to_contain_text("every window is written")
+
+
+def an_outage_is_shown_until_it_ends(watched: Watched) -> None:
+    outage = watched.page.get_by_role("alert")
+    with watched.failing_requests("net::ERR_"):
+        cue("kill cloud")
+        expect(outage).to_contain_text("The cloud is unreachable")
+        cue("restart cloud")
+        expect(outage).to_be_hidden()
+
+
+def steer(watched: Watched) -> None:
+    page = watched.page
+    a_tight_budget_makes_a_move(watched)
+    a_late_page_shows_the_past(page)
+    a_pin_overrules_the_policy(watched)
+    names_and_values_stay_text(page)
+    a_hundred_fogs_fit_a_phone(page)
+    an_absent_edge_is_named_and_forgotten(page)
+    an_outage_is_shown_until_it_ends(watched)
+
+
+def sign_in(watched: Watched) -> None:
+    page = watched.page
+    token = page.get_by_label("Token")
+    with watched.failing_requests("401"):
+        token.fill("guess")
+        token.press("Enter")
+        expect(page.get_by_text("The cloud refused that token")).to_be_visible()
+        expect(page.get_by_role("main")).to_be_hidden()
+        token.fill("open-sesame")
+        token.press("Enter")
+        expect(card(page, "Topology")).to_contain_text("No fog has joined")
+    page.reload()
+    expect(card(page, "Latest results")).to_contain_text("No query is running")
+    adaptive = button(page, "adaptive")
+    expect(adaptive).to_have_attribute("aria-pressed", "true")
+    button(page, "soo").click()
+    expect(adaptive).to_have_attribute("aria-pressed", "false")
+    expect(page.get_by_role("main")).not_to_contain_text(re.compile("NaN|undefined|Infinity"))
+
+
+def main() -> None:
+    scene, url = sys.argv[1:]
+    with watch(url) as watched:
+        watched.page.goto("/")
+        {"steer": steer, "sign_in": sign_in}[scene](watched)
+
+
+if __name__ == "__main__":
+    main()
