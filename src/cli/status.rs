@@ -80,6 +80,11 @@ fn warnings(status: &CloudStatus) -> Vec<String> {
             ));
         }
     }
+    if let Some(sink) = &status.stalled_sink {
+        lines.push(format!(
+            "{sink} takes no rows, which holds up every checkpoint and result file; bring it back, or `fogline cancel` its query."
+        ));
+    }
     if let Some(capacity) = status.outlook.link_capacity {
         lines.push(format!(
             "The uplink carries only about {capacity}, less than the budget."

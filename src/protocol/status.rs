@@ -76,6 +76,8 @@ pub struct CloudStatus {
     pub state_bytes: u64,
     /// Every expected edge has finished and every window is written.
     pub done: bool,
+    /// The network sink that holds up every checkpoint. Filled in by the node.
+    pub stalled_sink: Option<String>,
     /// Filled in by the node, which runs topics apart from the job.
     pub topics: HubStatus,
 }

@@ -144,9 +144,11 @@ fn cancelling_a_query_frees_the_others_from_its_dead_receiver() {
     live.cluster.write("stuck.sql", &job);
     live.cluster.command("submit stuck.sql");
     live.send(1, 2);
-    live.cluster.wait_for("the sink holds up a checkpoint", || {
-        live.cluster.log("cloud").contains("held up").then_some(())
+    let status = (live.cluster).wait_for_status("the sink holds up a checkpoint", |status| {
+        status.stalled_sink.is_some()
     });
+    assert!(status.stalled_sink.unwrap().contains(&nobody));
     live.cluster.command("cancel stuck");
     live.cluster.wait_for_text("out/sums.csv", "total\n20\n");
+    (live.cluster).wait_for_status("nothing is held up", |status| status.stalled_sink.is_none());
 }

@@ -114,6 +114,10 @@ impl NetworkSinks {
 }
 
 impl Ticket {
+    pub fn destination(&self) -> &Destination {
+        &self.courier.destination
+    }
+
     /// Blocks until the rows have been taken, or fails once `give_up` says so.
     pub fn wait(self, give_up: impl Fn() -> bool) -> anyhow::Result<()> {
         const POLL: Duration = Duration::from_millis(100);
@@ -131,7 +135,9 @@ impl Ticket {
                 return Ok(());
             }
             if !has_told && start.elapsed() > WORTH_TELLING {
-                tracing::warn!("results are held up until {destination} takes its rows");
+                tracing::warn!(
+                    "results are held up until {destination} takes its rows, or its query is cancelled"
+                );
                 has_told = true;
             }
         }

@@ -309,9 +309,11 @@ impl Driver {
                 Ok(()) => self.changers.push(reply),
                 refusal => drop(reply.send(refusal)),
             },
-            Request::Status(reply) => self
-                .topics
-                .tell(Input::Status(Box::new(self.cloud.status(now)), reply)),
+            Request::Status(reply) => {
+                let mut status = self.cloud.status(now);
+                status.stalled_sink = self.writer.stalled_sink();
+                self.topics.tell(Input::Status(Box::new(status), reply));
+            }
             Request::PinTopic(TopicPin { topic, fog }, reply) => {
                 self.topics.tell(Input::Pin { topic, fog, reply })
             }

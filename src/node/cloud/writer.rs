@@ -1,10 +1,10 @@
 //! Saves checkpoints on a thread of their own, so that a slow disk never delays a heartbeat.
 
 use std::sync::mpsc::{Sender, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
 
 use super::archive::{Archive, Consignment};
@@ -13,32 +13,49 @@ use crate::store::{FileDisk, StoreError};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
+/// A sink that takes longer than this over a checkpoint's rows is reported.
+const STALLED_AFTER: Duration = Duration::from_secs(2);
+
+/// The sink that a checkpoint is waiting for, and since when.
+type Awaited = Option<(String, Instant)>;
+
 pub struct Writer {
     work: Sender<(Consignment, Vec<Ticket>)>,
     done: mpsc::UnboundedReceiver<anyhow::Result<()>>,
+    awaited: watch::Receiver<Awaited>,
 }
 
 impl Writer {
     pub fn start(mut archive: Archive<FileDisk>) -> std::io::Result<Self> {
         let (work, consignments) = channel();
         let (report, done) = mpsc::unbounded_channel();
+        let (awaiting, awaited) = watch::channel(None);
         std::thread::Builder::new()
             .name("checkpoints".into())
             .spawn(move || {
                 for (consignment, tickets) in consignments {
-                    let outcome = save(&mut archive, consignment, tickets);
+                    let outcome = save(&mut archive, consignment, tickets, &awaiting);
                     if report.send(outcome).is_err() {
                         break;
                     }
                 }
             })?;
-        Ok(Writer { work, done })
+        Ok(Writer {
+            work,
+            done,
+            awaited,
+        })
     }
 
     /// The `tickets` are for the rows in the checkpoint that go to network sinks.
     pub fn save(&self, consignment: Consignment, tickets: Vec<Ticket>) {
         // If the thread has gone, `saved` says so.
         self.work.send((consignment, tickets)).ok();
+    }
+
+    pub fn stalled_sink(&self) -> Option<String> {
+        let (sink, since) = self.awaited.borrow().clone()?;
+        (since.elapsed() > STALLED_AFTER).then_some(sink)
     }
 
     /// Waits until a checkpoint and its results are on disk. Cancelling the wait loses nothing.
@@ -53,10 +70,13 @@ fn save(
     archive: &mut Archive<FileDisk>,
     consignment: Consignment,
     tickets: Vec<Ticket>,
+    awaiting: &watch::Sender<Awaited>,
 ) -> anyhow::Result<()> {
     for ticket in tickets {
+        awaiting.send_replace(Some((ticket.destination().to_string(), Instant::now())));
         ticket.wait(|| false)?;
     }
+    awaiting.send_replace(None);
     archive.stage(consignment)?;
     Ok(finish(archive)?)
 }
