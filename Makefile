@@ -60,6 +60,12 @@ bench-sort: $(TOOLS)
 	cargo build --locked --release
 	$(VENV)/bin/python benches/sort_scaling.py $(ARGS)
 
+# `make test` runs the first 12 of these seeds.
+.PHONY: sql-seeds
+SEEDS ?= 300
+sql-seeds: $(TOOLS)
+	FOGLINE_SQL_SEEDS=$(SEEDS) FOGLINE_PYTHON="$(CURDIR)/$(VENV)/bin/python" cargo test --locked --test suite sql::differential
+
 .PHONY: sim trials
 
 # `make test` runs the first 60 of these seeds.

@@ -2,7 +2,7 @@
 
 use arrow_array::{Array, ArrayRef, UInt64Array, new_empty_array};
 use arrow_select::concat::concat;
-
+use arrow_select::interleave::interleave;
 use arrow_select::take::take_arrays;
 
 use crate::{OperatorError, Schema, Type};
@@ -64,6 +64,34 @@ impl Batch {
             take_arrays(&self.columns, &indices, None)?,
             rows.len(),
         ))
+    }
+
+    /// A copy of the rows at `places`, each a batch's index and a row, or `None` if there are none.
+    /// Only the batches that are named cost any time.
+    pub(crate) fn gather(
+        batches: &[Batch],
+        places: &[(usize, usize)],
+    ) -> Result<Option<Batch>, OperatorError> {
+        let mut used: Vec<_> = places.iter().map(|&(batch, _)| batch).collect();
+        used.sort_unstable();
+        used.dedup();
+        let Some(&first) = used.first() else {
+            return Ok(None);
+        };
+        let renumbered =
+            |&(batch, row): &(usize, usize)| (used.partition_point(|&other| other < batch), row);
+        let places: Vec<_> = places.iter().map(renumbered).collect();
+        let columns = (0..batches[first].columns.len()).map(|column| {
+            let parts: Vec<_> = used
+                .iter()
+                .map(|&batch| &*batches[batch].columns[column])
+                .collect();
+            interleave(&parts, &places)
+        });
+        Ok(Some(Batch::new(
+            columns.collect::<Result<_, _>>()?,
+            places.len(),
+        )))
     }
 
     pub(crate) fn select(&self, columns: &[usize]) -> Batch {

@@ -14,19 +14,26 @@ pub struct Filter {
     pub keep: Vec<usize>,
 }
 
-impl Operator for Filter {
-    fn push(&mut self, _: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
-        let verdicts = self.predicate.evaluate(batch, &mut out.failures)?;
+impl Filter {
+    pub(crate) fn apply(&self, batch: &Batch, failures: &mut u64) -> Result<Batch, OperatorError> {
+        let verdicts = self.predicate.evaluate(batch, failures)?;
         let passing = BooleanArray::new(rows_that_are(true, &verdicts), None);
         let selection = FilterBuilder::new(&passing).optimize().build();
         let columns = self
             .keep
             .iter()
             .map(|&index| selection.filter(&batch.columns()[index]));
-        out.emit(Batch::new(
+        Ok(Batch::new(
             columns.collect::<Result<_, _>>()?,
             selection.count(),
-        ));
+        ))
+    }
+}
+
+impl Operator for Filter {
+    fn push(&mut self, _: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
+        let rows = self.apply(batch, &mut out.failures)?;
+        out.emit(rows);
         Ok(())
     }
 }

@@ -5,6 +5,9 @@ use arrow_array::Array;
 use crate::arrays::Native;
 use crate::{Batch, Clock, OperatorError, State, Type};
 
+/// Batches that take less than this together are kept as one.
+const SMALL_BYTES: usize = 32 << 10;
+
 /// An operator's input, and the column of it that tells when a row may go on.
 #[derive(Clone, Debug)]
 pub struct Timed {
@@ -56,6 +59,21 @@ impl Held {
         if let Some(&earliest) = self.times(&batch).iter().min() {
             self.bytes += batch.bytes();
             self.batches.push((earliest, batch));
+            self.join_last_two();
+        }
+    }
+
+    /// A live source may bring one row at a time, and each batch costs memory and a look at
+    /// every watermark.
+    fn join_last_two(&mut self) {
+        if let [.., (earliest, older), (also, newer)] = &self.batches[..]
+            && let bytes @ ..SMALL_BYTES = older.bytes() + newer.bytes()
+            && let Ok(Some(joined)) = Batch::concat(&[older.clone(), newer.clone()])
+        {
+            let earliest = *earliest.min(also);
+            self.bytes = self.bytes - bytes + joined.bytes();
+            self.batches.truncate(self.batches.len() - 2);
+            self.batches.push((earliest, joined));
         }
     }
 

@@ -38,4 +38,4 @@ pub use schema::{Column, Schema, Type};
 use sessions::Sessions;
 pub use union::Union;
 pub use whole::WholeAggregate;
-pub use window::Window;
+pub use window::{DAY, Window};

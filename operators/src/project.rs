@@ -8,10 +8,17 @@ pub struct Project {
     pub columns: Vec<Expr>,
 }
 
+impl Project {
+    pub(crate) fn apply(&self, batch: &Batch, failures: &mut u64) -> Result<Batch, OperatorError> {
+        let columns = evaluate_all(&self.columns, batch, failures)?;
+        Ok(Batch::new(columns, batch.rows()))
+    }
+}
+
 impl Operator for Project {
     fn push(&mut self, _: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
-        let columns = evaluate_all(&self.columns, batch, &mut out.failures)?;
-        out.emit(Batch::new(columns, batch.rows()));
+        let rows = self.apply(batch, &mut out.failures)?;
+        out.emit(rows);
         Ok(())
     }
 }

@@ -3,6 +3,9 @@
 use chrono::{DateTime, NaiveDate, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 
+/// In microseconds, as all times are.
+pub const DAY: i64 = 86_400_000_000;
+
 /// Every zone's offset from UTC has been a multiple of this since 1972.
 const QUARTER_HOUR: i64 = 900_000_000;
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fogline_operators::DAY;
 use serde::{Deserialize, Serialize};
 
 /// How many of the latest rows have a say when time jumps.
@@ -9,7 +10,6 @@ const RECENT: usize = 16;
 /// How many of them may stay behind without holding the jump back.
 const STRAGGLERS: usize = 4;
 const UNSET: i64 = i64::MIN;
-const DAY: i64 = 86_400_000_000;
 
 /// The watermark of a source that has passed its idle timeout without ever giving a row. It has no
 /// time to move on from, so it stands aside like one that has ended, but only until its first row.

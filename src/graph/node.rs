@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fogline_operators::aggregate::{AggregateCall, Aggregation};
 use fogline_operators::expr::Expr;
-use fogline_operators::join::{Condition, Lookup, Pairing};
+use fogline_operators::join::{Condition, Lookup, Pairing, ViewStep};
 use fogline_operators::over::Ordered;
 use fogline_operators::{Filter, Project, Schema, Union, Window};
 
@@ -98,10 +98,12 @@ impl Step {
             Step::Project(project) => list(&project.columns, Expr::signature),
             Step::Lookup(Lookup {
                 table,
+                view,
                 condition,
                 keep,
             }) => format!(
-                "{table} {} {}",
+                "{table}{} {} {}",
+                view.iter().map(view_signature).collect::<String>(),
                 condition_signature(condition),
                 list(keep, usize::to_string)
             ),
@@ -184,7 +186,7 @@ impl Node {
                     keys.collect::<String>()
                 )
             }
-            Step::Merge(aggregation) | Step::Aggregate(aggregation) => windows(aggregation.window),
+            Step::Merge(aggregation) | Step::Aggregate(aggregation) => windows(aggregation),
             Step::Lookup(lookup) => format!("{} by {}", lookup.table, keys(&lookup.condition)),
             Step::Union(_) => "all".to_owned(),
             Step::Join(join) => format!("by {}", keys(&join.condition)),
@@ -203,6 +205,14 @@ impl Node {
     }
 }
 
+fn view_signature(step: &ViewStep) -> String {
+    let step = match step.clone() {
+        ViewStep::Filter(filter) => Step::Filter(filter),
+        ViewStep::Project(project) => Step::Project(project),
+    };
+    format!(" ({})", step.signature())
+}
+
 fn condition_signature(condition: &Condition) -> String {
     let Condition {
         left_keys,
@@ -216,8 +226,9 @@ fn condition_signature(condition: &Condition) -> String {
     format!("[{left}] [{right}] [{rest}] {keeps_left} {keeps_right}")
 }
 
-fn windows(window: Window) -> String {
-    match window {
+fn windows(aggregation: &Aggregation) -> String {
+    match aggregation.window {
+        Window::INSTANT if aggregation.clock.is_event_time() => "at each time".to_owned(),
         Window::INSTANT => "within each window".to_owned(),
         Window::Fixed { slide, size } if slide == size => format!("{} windows", span(size)),
         Window::Fixed { slide, size } => format!("{} windows every {}", span(size), span(slide)),

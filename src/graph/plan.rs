@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::{Expr, WindowBound};
-use fogline_operators::join::{Condition, Lookup, Pairing};
+use fogline_operators::join::{Condition, Lookup, Pairing, ViewStep};
 use fogline_operators::over::Ordered;
 use fogline_operators::{Column, Project, Schema, Type, Union, Window};
 
 use super::node::{call_name, list};
-use super::{Node, OpId, Step, Table, TableKey, stable_hash};
+use super::{Node, OpId, Step, Table, TableKey, TableKind, stable_hash};
 
 /// Operators in topological order, before any column or unused view is pruned.
 #[derive(Debug, Default)]
@@ -26,6 +26,8 @@ struct Lineage {
     tables: BTreeSet<TableKey>,
     paths: usize,
     in_grep: bool,
+    /// Whether its rows come from a lookup table, and so never flow.
+    is_static: bool,
 }
 
 impl Plan {
@@ -42,7 +44,27 @@ impl Plan {
             table: table.key,
             name: table.name.clone(),
         };
-        self.add(step, Vec::new(), table.schema.clone())
+        let op = self.add(step, Vec::new(), table.schema.clone());
+        self.lineages[op].is_static = table.kind == TableKind::Lookup;
+        op
+    }
+
+    /// If `op` only filters and projects a lookup table: that table's name, and those steps.
+    pub fn as_lookup(&self, mut op: OpId) -> Option<(&str, Vec<ViewStep>)> {
+        let mut view = Vec::new();
+        while self.lineages[op].is_static {
+            view.push(match &self.nodes[op].step {
+                Step::Filter(filter) => ViewStep::Filter(filter.clone()),
+                Step::Project(project) => ViewStep::Project(project.clone()),
+                Step::Source { name, .. } => {
+                    view.reverse();
+                    return Some((name, view));
+                }
+                _ => break,
+            });
+            op = self.nodes[op].inputs[0];
+        }
+        None
     }
 
     /// Whether any of the rows of `op` come from `table`.
@@ -55,11 +77,15 @@ impl Plan {
         self.lineages[op].paths
     }
 
-    /// Adds the columns of `table` to each row of `input`.
-    pub fn lookup(&mut self, input: OpId, table: &Table, condition: Condition) -> OpId {
-        let columns = [&self.schema(input).columns[..], &table.schema.columns].concat();
+    /// Adds the columns of `table`, which must pass [`as_lookup`](Self::as_lookup), to each row of `input`.
+    pub fn lookup(&mut self, input: OpId, table: OpId, condition: Condition) -> OpId {
+        let columns = [input, table]
+            .map(|side| &self.schema(side).columns[..])
+            .concat();
+        let (name, view) = self.as_lookup(table).expect("the side is a lookup table");
         let lookup = Lookup {
-            table: table.name.clone(),
+            table: name.to_owned(),
+            view,
             condition,
             keep: (0..columns.len()).collect(),
         };
@@ -124,7 +150,12 @@ impl Plan {
         }
 
         let aggregation = Arc::new(aggregation);
-        if !self.lineages[input].in_grep || matches!(aggregation.window, Window::Session { .. }) {
+        // With a pane for each instant, a partial would save nothing and be flushed at every step.
+        let by_instant = match aggregation.window {
+            Window::INSTANT => aggregation.clock.is_event_time(),
+            window => matches!(window, Window::Session { .. }),
+        };
+        if !self.lineages[input].in_grep || by_instant {
             return self.add(
                 Step::Aggregate(aggregation),
                 vec![input],
@@ -164,6 +195,7 @@ impl Plan {
                 tables: BTreeSet::new(),
                 paths: 0,
                 in_grep: step.grep_role().is_some(),
+                is_static: false,
             };
             if let Step::Source { table, .. } = step {
                 (lineage.tables, lineage.paths) = ([table].into(), 1);
@@ -172,6 +204,7 @@ impl Plan {
                 lineage.tables.extend(&before.tables);
                 lineage.paths = lineage.paths.saturating_add(before.paths);
                 lineage.in_grep &= before.in_grep;
+                lineage.is_static |= before.is_static;
             }
             self.lineages.push(lineage);
             self.nodes.push(Node {

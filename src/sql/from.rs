@@ -10,7 +10,7 @@ use super::names::{same, simple};
 use super::planner::{Declared, Planner};
 use super::relation::{Field, Relation};
 use super::{Result, SqlError};
-use crate::graph::{Table, TableKind};
+use crate::graph::Table;
 
 /// A name in `FROM`, with its arguments if it is a window, and its alias.
 type Named<'a> = (&'a Ident, Option<&'a TableFunctionArgs>, Option<&'a Ident>);
@@ -67,22 +67,14 @@ impl Planner {
         })
     }
 
-    /// The index and the fields of the lookup table that `factor` names, if it names one.
-    pub(super) fn lookup_table(&self, factor: &TableFactor) -> Result<Option<(usize, Vec<Field>)>> {
-        let Some((name, None, alias)) = named_parts(factor)? else {
-            return Ok(None);
+    /// For `rows` that are about to be used as only a stream can be.
+    pub(super) fn refuse_lookup(&self, rows: &Relation, at: Location) -> Result<()> {
+        let Some((table, _)) = self.plan.as_lookup(rows.op) else {
+            return Ok(());
         };
-        Ok(match (self.local_view(name), self.lookup(name)) {
-            (None, Some(&Declared::Input(index)))
-                if self.tables[index].kind == TableKind::Lookup =>
-            {
-                Some((
-                    index,
-                    fields(&self.tables[index], &alias.unwrap_or(name).value),
-                ))
-            }
-            _ => None,
-        })
+        Err(SqlError::new(format!("`{table}` is a lookup table, not a stream"), at).help(format!(
+            "it can be filtered and projected, and then joined with a stream, as in `FROM stream JOIN {table} ON ...`"
+        )))
     }
 
     fn local_view(&self, name: &Ident) -> Option<&Relation> {
@@ -118,26 +110,21 @@ impl Planner {
                 .help("put what the queries share in a `CREATE VIEW`"));
             }
         };
-        if table.kind == TableKind::Lookup {
-            return Err(
-                SqlError::new(format!("`{text}` is a lookup table, not a stream"), at).help(
-                    format!("put it after a stream, as in `FROM stream JOIN {text} ON ...`"),
-                ),
-            );
-        }
         let clocks = table.event_time.map(|column| (column, Clock::default()));
         Ok(Relation {
             op: self.plan.source(table),
-            fields: fields(table, &table.name),
+            fields: fields(table),
             clocks: clocks.into_iter().collect(),
         })
     }
 }
 
-fn fields(table: &Table, known_as: &str) -> Vec<Field> {
+fn fields(table: &Table) -> Vec<Field> {
     let columns = table.schema.columns.iter().enumerate();
     columns
-        .map(|(index, column)| Field::new(known_as, &column.name, Expr::column(index, column.ty)))
+        .map(|(index, column)| {
+            Field::new(&table.name, &column.name, Expr::column(index, column.ty))
+        })
         .collect()
 }
 

@@ -38,7 +38,13 @@ impl Grouping {
         if written.is_empty() && having.is_none() && !binder.aggregates {
             return Ok(None);
         }
-        let (window, time, clock) = window(&written, binder.input, at)?;
+        let (window, time, clock) = window(&written, binder.input).ok_or_else(|| {
+            SqlError::new(
+                "a stream never ends, so an aggregate needs a window in its `GROUP BY`",
+                at,
+            )
+            .help(WINDOW_SPELLING)
+        })?;
         let mut keys = Vec::new();
         for key in written {
             // What follows from the window's bounds alone divides no window.
@@ -144,23 +150,18 @@ fn key(written: &ast::Expr, outputs: &Outputs, binder: &mut Binder) -> Result<Ex
 }
 
 /// The window that the keys name, the time that it goes by, and that time's clock.
-fn window(keys: &[Expr], rows: &Relation, at: Location) -> Result<(Window, Expr, Clock)> {
+pub(super) fn window(keys: &[Expr], rows: &Relation) -> Option<(Window, Expr, Clock)> {
     let mut new = keys.iter().filter_map(|key| {
         let (_, window, time) = key.as_window_bound()?;
         Some((window, time.clone(), rows.clock_of(time)?))
     });
     // Rows that are already in windows, such as another aggregate's, can be grouped within them.
-    let mut inherited = keys.iter().filter_map(|key| {
-        let clock = rows.clock_of(key).filter(|clock| !clock.is_event_time())?;
-        Some((Window::INSTANT, key.clone(), clock))
-    });
-    new.next().or_else(|| inherited.next()).ok_or_else(|| {
-        SqlError::new(
-            "a stream never ends, so an aggregate needs a window in its `GROUP BY`",
-            at,
-        )
-        .help(WINDOW_SPELLING)
-    })
+    // Failing that, the event time itself makes a window of each instant.
+    let timed = keys
+        .iter()
+        .filter_map(|key| Some((Window::INSTANT, key.clone(), rows.clock_of(key)?)));
+    new.next()
+        .or_else(|| timed.min_by_key(|(.., clock)| clock.is_event_time()))
 }
 
 fn bound_of(expr: &Expr, window: Window, time: &Expr) -> Option<WindowBound> {

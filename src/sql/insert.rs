@@ -31,6 +31,7 @@ impl Planner {
             .help("each `INSERT` needs a target of its own"));
         }
         let (input, outputs) = self.query(source, at)?;
+        self.refuse_lookup(&input, at)?;
         let (query, outputs) = match self.lookup(name) {
             None => (undeclared(name, &outputs)?, outputs),
             Some(Declared::Target(query)) => {

@@ -2,10 +2,10 @@
 
 use fogline_operators::expr::{Comparison, Expr};
 use fogline_operators::join::{Condition, Pairing};
-use sqlparser::ast::{Join, JoinConstraint, JoinOperator, ObjectName, Spanned};
+use sqlparser::ast::{self, Join, JoinConstraint, JoinOperator, ObjectName, Spanned, Value};
 use sqlparser::tokenizer::Location;
 
-use super::bind::Binder;
+use super::bind::{Binder, call_scalar};
 use super::error::{At, quoted, refuse};
 use super::names::{same, simple, start};
 use super::planner::Planner;
@@ -27,33 +27,52 @@ impl Planner {
         let at = Some(relation.span().start)
             .filter(|start| start.line > 0)
             .unwrap_or(at);
+        let always = JoinConstraint::On(ast::Expr::value(Value::Boolean(true)));
         let (keeps, constraint) = match join_operator {
             JoinOperator::Join(on) | JoinOperator::Inner(on) => ((false, false), on),
             JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => ((true, false), on),
             JoinOperator::Right(on) | JoinOperator::RightOuter(on) => ((false, true), on),
             JoinOperator::FullOuter(on) => ((true, true), on),
+            JoinOperator::CrossJoin(JoinConstraint::None) => ((false, false), &always),
             _ => {
-                return Err(SqlError::unsupported(quoted(join), at)
-                    .help("the joins are `JOIN`, `LEFT JOIN`, `RIGHT JOIN` and `FULL JOIN`"));
+                return Err(SqlError::unsupported(quoted(join), at).help(
+                    "the joins are `JOIN`, `LEFT JOIN`, `RIGHT JOIN`, `FULL JOIN` and `CROSS JOIN`",
+                ));
             }
         };
-        let rows = match self.lookup_table(relation)? {
-            Some((table, right)) => {
-                refuse(
-                    &[(keeps.1, "a `RIGHT` or `FULL` join with a lookup table")],
-                    at,
-                )?;
-                let (mut rows, condition) = self.pair(left, right, keeps, constraint, at)?;
-                rows.op = self.plan.lookup(rows.op, &self.tables[table], condition);
-                rows
-            }
-            None => {
-                let right = self.table_factor(relation, at)?;
-                self.window_join([left, right], keeps, constraint, at)?
-            }
+        let sides = [left, self.table_factor(relation, at)?];
+        let lookup = sides
+            .iter()
+            .position(|side| self.plan.as_lookup(side.op).is_some());
+        let rows = match lookup {
+            Some(table) => self.lookup_join(sides, table, keeps, constraint, at)?,
+            None => self.window_join(sides, keeps, constraint, at)?,
         };
         limits::check(rows.fields.len(), limits::MAX_COLUMNS, "columns", at)?;
         self.check_copies(&rows, at)?;
+        Ok(rows)
+    }
+
+    /// The `table`-th of the sides is a lookup table.
+    fn lookup_join(
+        &mut self,
+        sides: [Relation; 2],
+        table: usize,
+        keeps: Keeps,
+        constraint: &JoinConstraint,
+        at: Location,
+    ) -> Result<Relation> {
+        let (stream, table_op) = (1 - table, sides[table].op);
+        self.refuse_lookup(&sides[stream], at)?;
+        let (mut rows, condition) = self.pair(sides, stream, keeps, constraint, at)?;
+        if condition.keeps_right {
+            return Err(SqlError::new(
+                "a stream never ends, so a join cannot keep a lookup table's rows that have no partner",
+                at,
+            )
+            .help("write `FROM stream LEFT JOIN table`, or an inner join"));
+        }
+        rows.op = self.plan.lookup(rows.op, table_op, condition);
         Ok(rows)
     }
 
@@ -70,7 +89,7 @@ impl Planner {
         let [left, right] = sides.map(|side| side.with_plain_fields(&mut self.plan));
         let width = left.fields.len();
         let (mut rows, condition) =
-            self.pair(left.clone(), right.fields.clone(), keeps, constraint, at)?;
+            self.pair([left.clone(), right.clone()], 0, keeps, constraint, at)?;
         let keys = condition.left_keys.iter().zip(&condition.right_keys);
         let timed = keys.filter_map(|(own, other)| {
             Some([
@@ -104,30 +123,34 @@ impl Planner {
         Ok(rows)
     }
 
-    /// `left` with the fields of both sides, and the condition under which rows pair up.
+    /// The `leading` side with the fields of both, and the condition under which rows pair up. The
+    /// fields are in the order written, but the leading side is the operator's left.
     fn pair(
         &mut self,
-        mut rows: Relation,
-        right: Vec<Field>,
+        mut sides: [Relation; 2],
+        leading: usize,
         keeps: Keeps,
         constraint: &JoinConstraint,
         at: Location,
     ) -> Result<(Relation, Condition)> {
-        let (width, first_right) = (self.plan.schema(rows.op).columns.len(), rows.fields.len());
-        rows.fields.extend(right.into_iter().map(|field| Field {
-            expr: field.expr.renumber(|column| width + column),
-            ..field
-        }));
+        let width = self.plan.schema(sides[leading].op).columns.len();
+        for field in &mut sides[1 - leading].fields {
+            field.expr = field.expr.renumber(|column| width + column);
+        }
+        let right_fields = sides[1].fields.len();
+        let mut rows = Relation {
+            fields: [&sides[0].fields[..], &sides[1].fields].concat(),
+            ..sides[leading].clone()
+        };
         let terms = match constraint {
             JoinConstraint::On(on) => {
                 let bound = Binder::new(&rows, &mut self.terms).per_row(on, "`ON`")?;
                 bound.condition().at(start(on))?.conjuncts()
             }
             JoinConstraint::Using(names) => {
-                refuse(&[(keeps == (true, true), "`FULL JOIN` with `USING`")], at)?;
                 let terms = names
                     .iter()
-                    .map(|name| using(&mut rows.fields, first_right, name, keeps));
+                    .map(|name| using(&mut rows.fields, right_fields, name, keeps));
                 terms.collect::<Result<_>>()?
             }
             _ => return Err(SqlError::new("a join needs `ON` or `USING (...)`", at)),
@@ -154,7 +177,11 @@ impl Planner {
                 None => rest.push(term.clone()),
             }
         }
-        let (keeps_left, keeps_right) = keeps;
+        let (keeps_left, keeps_right) = if leading == 0 {
+            keeps
+        } else {
+            (keeps.1, keeps.0)
+        };
         Ok((
             rows,
             Condition {
@@ -168,20 +195,20 @@ impl Planner {
     }
 }
 
-/// Equates the sides' columns `name`, and leaves only one of them known by that name alone.
+/// Equates the sides' columns `name`. That name alone then means one more field, in the left one's
+/// place, with the value of whichever side is there.
 fn using(
-    fields: &mut [Field],
-    first_right: usize,
+    fields: &mut Vec<Field>,
+    right_fields: usize,
     name: &ObjectName,
     keeps: Keeps,
 ) -> Result<Expr> {
     let name = simple(name)?;
     let at = name.span.start;
-    let (left, right) = fields.split_at_mut(first_right);
-    let [Some(left), Some(right)] = [left, right].map(|side| {
+    let first_right = fields.len() - right_fields;
+    let [Some(left), Some(right)] = [0..first_right, first_right..fields.len()].map(|side| {
         let mut found = side
-            .iter_mut()
-            .filter(|field| !field.needs_table && same(&field.name, &name.value));
+            .filter(|&index| !fields[index].needs_table && same(&fields[index].name, &name.value));
         found.next().filter(|_| found.next().is_none())
     }) else {
         return Err(SqlError::new(
@@ -189,6 +216,16 @@ fn using(
             at,
         ));
     };
-    (left.needs_table, right.needs_table) = (keeps.1, !keeps.1);
-    Expr::compare(Comparison::Equal, left.expr.clone(), right.expr.clone()).at(at)
+    let [own, other] = [left, right].map(|index| {
+        fields[index].needs_table = true;
+        fields[index].expr.clone()
+    });
+    let equal = Expr::compare(Comparison::Equal, own.clone(), other.clone()).at(at)?;
+    let shared = match keeps {
+        (_, false) => own,
+        (false, true) => other,
+        (true, true) => call_scalar("coalesce", &[own, other], at)?,
+    };
+    fields.insert(left, Field::new("", &fields[left].name, shared));
+    Ok(equal)
 }

@@ -155,6 +155,7 @@ impl Planner {
         let types: Vec<_> = types.collect::<Result<_>>()?;
         let mut sides = Vec::new();
         for (rows, outputs) in branches {
+            self.refuse_lookup(&rows, at)?;
             let columns = outputs.into_iter().zip(names.iter().zip(&types));
             let columns =
                 columns.map(|((_, expr), (name, &ty))| Ok((name.clone(), expr.coerce(ty).at(at)?)));

@@ -190,6 +190,14 @@ impl Relation {
         }
     }
 
+    /// The one field that is named like `gps.lat`, unless the first part names a table.
+    pub(super) fn by_path(&self, parts: &[Ident]) -> Option<&Field> {
+        let words: Vec<_> = parts.iter().map(|part| &*part.value).collect();
+        let is_qualified = self.fields_of(parts.first()).is_ok();
+        let found = self.find(None, &Ident::new(words.join("."))).ok()?;
+        found.filter(|_| !is_qualified)
+    }
+
     /// The error for a `name` that [`find`](Self::find) did not find.
     pub(super) fn no_column(&self, name: &Ident) -> SqlError {
         let owner = match self.tables()[..] {

@@ -2,15 +2,15 @@
 
 use fogline_operators::expr::Expr;
 use sqlparser::ast::{
-    self, Ident, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
-    WildcardAdditionalOptions,
+    self, ExcludeSelectItem, Ident, Select, SelectFlavor, SelectItem,
+    SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 use sqlparser::tokenizer::Location;
 
 use super::bind::Binder;
 use super::error::{At, quoted, refuse};
 use super::group::{self, Grouping};
-use super::names::{simple, start};
+use super::names::{same, simple, start};
 use super::planner::Planner;
 use super::relation::Relation;
 use super::tail::Tail;
@@ -26,6 +26,7 @@ impl Planner {
         refuse_clauses(select, at)?;
         let input = self.from(&select.from, at)?;
         let mut binder = Binder::new(&input, &mut self.terms);
+        binder.name_windows(&select.named_window)?;
         let outputs = outputs(&select.projection, &mut binder, at)?;
         let predicate = condition(&select.selection, |written| {
             let bound = binder.per_row(written, "`WHERE`")?;
@@ -52,13 +53,49 @@ impl Planner {
             qualify,
             overs,
         };
-        let grouping = Grouping::bind(keys, having, &mut tail, &binder, at)?;
+        let is_distinct = select.distinct == Some(ast::Distinct::Distinct);
+        let is_plain = keys.is_empty() && !binder.aggregates && tail.overs.is_empty();
+        let grouping = Grouping::bind(keys, having, &mut tail, &binder, at);
+        if is_distinct || !is_plain {
+            self.refuse_lookup(&input, at)?;
+        }
+        let grouping = grouping?;
         let rows = input.filter(&mut self.plan, predicate);
         let rows = match grouping {
             Some(grouping) => grouping.plan(&mut self.plan, &rows),
+            None if is_distinct && is_plain => rows,
             None => refuse_ungrouped(&rows, at).map(|()| rows)?,
         };
-        tail.plan(&mut self.plan, rows)
+        let (rows, outputs) = tail.plan(&mut self.plan, rows)?;
+        if is_distinct {
+            return self.distinct(&rows, outputs, at);
+        }
+        Ok((rows, outputs))
+    }
+
+    /// A `GROUP BY` of everything that is selected.
+    fn distinct(
+        &mut self,
+        rows: &Relation,
+        outputs: Outputs,
+        at: Location,
+    ) -> Result<(Relation, Outputs)> {
+        let keys: Vec<_> = outputs.iter().map(|(_, expr)| expr.clone()).collect();
+        if group::window(&keys, rows).is_none() {
+            return Err(SqlError::new(
+                "a stream never ends, so `SELECT DISTINCT` needs a window",
+                at,
+            )
+            .help("select `window_start`, `window_end` or the event time too"));
+        }
+        let mut tail = Tail {
+            outputs,
+            qualify: None,
+            overs: Vec::new(),
+        };
+        let binder = Binder::new(rows, &mut self.terms);
+        let grouping = Grouping::bind(keys, None, &mut tail, &binder, at)?.expect("there are keys");
+        Ok((grouping.plan(&mut self.plan, rows), tail.outputs))
     }
 }
 
@@ -105,7 +142,11 @@ fn outputs(items: &[SelectItem], binder: &mut Binder, at: Location) -> Result<Ou
 fn default_name(expr: &ast::Expr, input: &Relation) -> Result<String> {
     let (table, name) = match expr {
         ast::Expr::Identifier(name) => (None, name),
-        ast::Expr::CompoundIdentifier(parts) if parts.len() == 2 => (Some(&parts[0]), &parts[1]),
+        ast::Expr::CompoundIdentifier(parts) => match (input.by_path(parts), &parts[..]) {
+            (Some(field), _) => return Ok(field.name.clone()),
+            (None, [table, name]) => (Some(table), name),
+            _ => return Ok(expr.to_string()),
+        },
         other => return Ok(other.to_string()),
     };
     Ok(input
@@ -120,13 +161,30 @@ fn wildcard(
     binder: &mut Binder,
 ) -> Result<Outputs> {
     let at = options.wildcard_token.0.span.start;
-    if *options != WildcardAdditionalOptions::default() {
+    let excluded = match &options.opt_exclude {
+        None => &[][..],
+        Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
+        Some(ExcludeSelectItem::Multiple(names)) => names,
+    };
+    let others = WildcardAdditionalOptions {
+        opt_exclude: None,
+        ..options.clone()
+    };
+    if others != WildcardAdditionalOptions::default() {
         return Err(
-            SqlError::unsupported(quoted(format_args!("*{options}")), at).help("list the columns"),
+            SqlError::unsupported(quoted(format_args!("*{others}")), at).help("list the columns")
         );
     }
-    let fields = binder.input.fields_of(table)?.into_iter();
+    let mut fields = binder.input.fields_of(table)?;
+    for name in excluded {
+        let (name, before) = (simple(name)?, fields.len());
+        fields.retain(|field| !same(&field.name, &name.value));
+        if fields.len() == before {
+            return Err(binder.input.no_column(name));
+        }
+    }
     fields
+        .into_iter()
         .map(|field| Ok((field.name.clone(), binder.read(field, at)?)))
         .collect()
 }
@@ -152,7 +210,7 @@ fn refuse_clauses(select: &Select, at: Location) -> Result<()> {
         distribute_by,
         sort_by,
         having: _,
-        named_window,
+        named_window: _,
         qualify: _,
         window_before_qualify: _,
         value_table_mode,
@@ -161,8 +219,8 @@ fn refuse_clauses(select: &Select, at: Location) -> Result<()> {
     let clauses = [
         (!optimizer_hints.is_empty(), "an optimizer hint"),
         (
-            !matches!(distinct, None | Some(ast::Distinct::All)),
-            "`SELECT DISTINCT`",
+            matches!(distinct, Some(ast::Distinct::On(_))),
+            "`DISTINCT ON`",
         ),
         (select_modifiers.is_some(), "a modifier after `SELECT`"),
         (top.is_some(), "`TOP`"),
@@ -174,7 +232,6 @@ fn refuse_clauses(select: &Select, at: Location) -> Result<()> {
         (!cluster_by.is_empty(), "`CLUSTER BY`"),
         (!distribute_by.is_empty(), "`DISTRIBUTE BY`"),
         (!sort_by.is_empty(), "`SORT BY`"),
-        (!named_window.is_empty(), "`WINDOW`"),
         (value_table_mode.is_some(), "`SELECT AS`"),
         (
             *flavor == SelectFlavor::FromFirstNoSelect,

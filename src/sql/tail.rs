@@ -35,12 +35,15 @@ impl Tail {
         }
         let mut rows = self.narrow(plan, &rows)?;
         let tie_columns = rows.fields.len();
+        // A frame can measure a time even after an earlier function has held its rows back.
+        let at_first = rows.clone();
         for (call, at) in &self.overs {
             let in_window = call.partition.iter().find_map(|key| rows.timed(plan, key));
             let in_time = call
                 .order
                 .first()
                 .filter(|(_, Direction { descending, .. })| !descending);
+            let is_by_time = in_time.is_some_and(|(key, _)| at_first.clock_of(key).is_some());
             let (windowed, in_time) = (
                 in_window.is_some(),
                 in_time.and_then(|(key, _)| rows.timed(plan, key)),
@@ -49,6 +52,17 @@ impl Tail {
                 SqlError::new("a stream never ends, so `OVER` needs a window or the order of event time", *at)
                     .help("write `PARTITION BY window_end`, or start `ORDER BY` with the event time, ascending")
             })?;
+            if call.function.needs_window() && !windowed {
+                return Err(SqlError::new("a stream never ends, so `lead` and this frame need a window", *at)
+                    .help("add `window_end` to `PARTITION BY`, or look back with `lag` or `ROWS 9 PRECEDING`"));
+            }
+            if call.function.goes_by_time() && !(is_by_time && call.order.len() == 1) {
+                return Err(SqlError::new(
+                    "`RANGE` with an INTERVAL needs the order of event time",
+                    *at,
+                )
+                .help("write `ORDER BY` with the event time or a window bound alone, ascending"));
+            }
             let is_top =
                 windowed && call.function == OverFunction::RowNumber && self.overs.len() == 1;
             let limit = self

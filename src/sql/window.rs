@@ -1,8 +1,8 @@
 //! `TUMBLE`, `HOP` and `SESSION` in `FROM`.
 
 use chrono_tz::{TZ_VARIANTS, Tz};
-use fogline_operators::Window;
 use fogline_operators::expr::{Expr, WindowBound};
+use fogline_operators::{DAY, Window};
 use sqlparser::ast::{self, Ident, TableFunctionArgs};
 use sqlparser::tokenizer::Location;
 
@@ -13,8 +13,6 @@ use super::parse::WINDOW_SPELLING;
 use super::planner::Planner;
 use super::relation::{Field, Relation};
 use super::{Result, SqlError, interval, limits};
-
-const DAY: i64 = 86_400_000_000;
 
 /// Each function, what it takes after the table and the time, and how to write it.
 const FUNCTIONS: [(&str, &str, &str); 3] = [
@@ -57,16 +55,22 @@ impl Planner {
             .help(spelling)
         };
         let args = plain_arguments(args, at)?;
-        let [
-            ast::Expr::Identifier(table),
-            ast::Expr::Identifier(time),
-            lengths @ ..,
-        ] = &args[..]
-        else {
+        let [source, time, lengths @ ..] = &args[..] else {
             return Err(misspelt());
         };
-        let mut rows = self.named(table)?;
-        let time = event_time(&rows, table, time)?;
+        let (mut rows, table) = match source {
+            ast::Expr::Identifier(table) => (self.named(table)?, &*table.value),
+            ast::Expr::Subquery(query) => (self.view(query, at)?, ""),
+            _ => return Err(misspelt()),
+        };
+        self.refuse_lookup(&rows, at)?;
+        let time = match time {
+            ast::Expr::Identifier(time) => event_time(&rows, table, None, time)?,
+            ast::Expr::CompoundIdentifier(parts) if parts.len() == 2 => {
+                event_time(&rows, table, Some(&parts[0]), &parts[1])?
+            }
+            _ => return Err(misspelt()),
+        };
         let window = match (name, lengths) {
             ("TUMBLE", [size]) => fixed(size, size)?,
             ("TUMBLE", [size, zone]) => self.days(&rows, size, zone)?,
@@ -79,8 +83,7 @@ impl Planner {
             rows.fields.retain(|field| !same(&field.name, bound.name()));
             let expr = Expr::window_bound(bound, window, time.clone());
             limits::check(expr.depth(), limits::MAX_DEPTH, "windows on windows", at)?;
-            rows.fields
-                .push(Field::new(&table.value, bound.name(), expr));
+            rows.fields.push(Field::new(table, bound.name(), expr));
         }
         Ok(rows)
     }
@@ -143,17 +146,25 @@ fn fixed(slide: &ast::Expr, size: &ast::Expr) -> Result<Window> {
 }
 
 /// The column `time`, if the watermark speaks of it.
-fn event_time(rows: &Relation, table: &Ident, time: &Ident) -> Result<Expr> {
-    let named = rows.find(None, time)?.ok_or_else(|| rows.no_column(time))?;
+fn event_time(
+    rows: &Relation,
+    table: &str,
+    qualifier: Option<&Ident>,
+    time: &Ident,
+) -> Result<Expr> {
+    let named = rows
+        .find(qualifier, time)?
+        .ok_or_else(|| rows.no_column(time))?;
     let tells_time = |field: &Field| rows.clock_of(&field.expr).is_some();
     if tells_time(named) {
         return Ok(named.expr.clone());
     }
+    let owner = match table {
+        "" => "the subquery".to_owned(),
+        name => format!("`{name}`"),
+    };
     let error = SqlError::new(
-        format!(
-            "`{}` is not the event time of `{}`",
-            time.value, table.value
-        ),
+        format!("`{}` is not the event time of {owner}", time.value),
         time.span.start,
     );
     Err(match rows.fields.iter().find(|field| tells_time(field)) {

@@ -36,7 +36,9 @@ GRAMMAR = {
         "({int} + {int}); ({int} - 3); ({int} * {int}); ({int} // {int}); ({int} % {int});"
         "abs({int}); (- {int}); length({text}); strpos({text}, {text}); CAST({double} AS INT);"
         "CAST({decimal} AS BIGINT); hour({time}); extract(dow FROM {time}); week({time});"
-        "date_diff('minute', {time}, {time}); date_diff('month', {time}, {time})",
+        "date_diff('minute', {time}, {time}); date_diff('month', {time}, {time});"
+        "({int} & {int}); xor({int}, {int}); ({int} >> {int}); ({int} << (id % 9));"
+        "epoch_ms({time})",
     ),
     "double": (
         ["x", "odd"],
@@ -54,12 +56,15 @@ GRAMMAR = {
         "({text} || {text}); concat({text}, {int}); upper({text}); lower({text}); trim({text});"
         "substring({text}, id % 7 - 3, id % 5 - 2); left({text}, id % 5 - 2);"
         "right({text}, id % 5 - 2); replace({text}, 'a', {text}); CAST({decimal} AS VARCHAR);"
-        "split_part({text}, 'a', id % 5 - 2); CAST({time} AS VARCHAR)",
+        "split_part({text}, 'a', id % 5 - 2); CAST({time} AS VARCHAR);"
+        r"regexp_replace({text}, '(a)(.?)', '\2\1', 'g'); regexp_extract({text}, '\d+|[ab]\W*')",
     ),
     "time": (
         ["ts"],
         "({time} + INTERVAL '40' DAY); ({time} - INTERVAL '90 seconds');"
-        "date_trunc('hour', {time}); date_trunc('week', {time}); date_trunc('quarter', {time})",
+        "date_trunc('hour', {time}); date_trunc('week', {time}); date_trunc('quarter', {time});"
+        "({time} + id * INTERVAL '7' HOUR);"
+        "strptime(strftime({time}, '%d %b %Y %X'), '%d %b %Y %X')",
     ),
     "bool": (
         ["p", "(n > 0)", "(odd >= x)"],
@@ -67,7 +72,7 @@ GRAMMAR = {
         "({double} = {double}); ({text} <= {text}); ({decimal} > {int}); ({double} IS NULL);"
         "({int} IN (1, 2, NULL)); ({double} BETWEEN {double} AND {double}); isnan({double});"
         "({text} IS DISTINCT FROM {text}); ({text} LIKE '%a_'); ({text} ILIKE {text});"
-        "starts_with({text}, {text})",
+        "starts_with({text}, {text}); regexp_matches({text}, '^b.a', 'i'); ({text} ~ 'a.?')",
     ),
 }
 ANY_TYPE = (
@@ -82,6 +87,11 @@ AGGREGATES = (
     "var_pop(n); covar_samp(x, id); regr_slope(x, id); regr_intercept(x, id); arg_min(k, id);"
     "arg_max(m, id)"
 )
+OVER_ANY_FRAME = (
+    "count(*); count(k); sum(big); sum(m); sum(x); avg(n); min(k); max(odd + 0); bool_or(p);"
+    "var_pop(x); arg_min(k, id)"
+)
+BACK = ["UNBOUNDED PRECEDING", "9 PRECEDING", "2 PRECEDING"]
 CONDITIONS = ["true", "p", "n <> 1", "k <> ''", "odd > 0", "k LIKE 'a%' OR big < 0", "m IS NULL"]
 
 
@@ -126,6 +136,33 @@ class Generator:
         calls = (self.form(AGGREGATES) + self.rng.choice(filters) for _ in range(4))
         return ", ".join(f"{call} AS a{index}" for index, call in enumerate(calls))
 
+    def framed(self, *windows: str) -> str:
+        calls = (f"{self.form(OVER_ANY_FRAME)} OVER ({window})" for window in windows)
+        return ", ".join(f"{call} AS f{index}" for index, call in enumerate(calls))
+
+    def overs(self, key: str, where: str) -> list[str]:
+        pick = self.rng.choice
+        along = self.framed(
+            "keyed ORDER BY ts",
+            f"keyed ORDER BY ts, id ROWS {pick(BACK)}",
+            "ORDER BY ts, id ROWS BETWEEN 20 PRECEDING AND 2 PRECEDING",
+            f"keyed ORDER BY ts RANGE {self.minutes(1, 5, 30)} PRECEDING",
+        )
+        ahead = pick(["CURRENT ROW", "3 FOLLOWING", "UNBOUNDED FOLLOWING"])
+        within = self.framed(
+            "own",
+            f"own ORDER BY {pick(['n', 'k DESC', 'odd'])}",
+            f"own ORDER BY id ROWS BETWEEN {pick(BACK)} AND {ahead}",
+            f"own ORDER BY ts RANGE BETWEEN CURRENT ROW AND {self.minutes(1, 5)} FOLLOWING",
+        )
+        return [
+            f"SELECT id, {along}, median(x) OVER (keyed ORDER BY ts, id ROWS 4 PRECEDING) AS middle"
+            f" FROM t {where} WINDOW keyed AS (PARTITION BY {key})",
+            f"SELECT id, {within}, lead(k, 2) OVER (own ORDER BY id) AS next, count(DISTINCT n)"
+            f" OVER own AS kinds FROM TUMBLE(t, ts, {self.minutes(7, 90)})"
+            f" WINDOW own AS (PARTITION BY window_end{pick(['', ', p'])})",
+        ]
+
     def queries(self) -> list[str]:
         pick = self.rng.choice
         key = pick(["k", "n", "p", "m", "odd + 0"])
@@ -159,6 +196,13 @@ class Generator:
             f" {pick(['n = key', 'big = key AND name <> k', 'n < key', 'k = name'])} {where}",
             f"SELECT id, lag(k) {along} AS one, lag(big, 2, 0) {along} AS two,"
             f" last_value(m IGNORE NULLS) {along} AS known FROM t {where}",
+            *self.overs(key, where),
+            f"SELECT DISTINCT window_start, {key} AS g FROM {window} {where}",
+            f"SELECT DISTINCT ts, {key} AS g FROM t {where}",
+            f"{both} SELECT window_end, g, a.c, b.c AS other FROM a"
+            f" {pick(['LEFT', 'RIGHT', 'FULL'])} JOIN b USING (g, window_end)",
+            "SELECT id, n, label FROM (SELECT key AS n, coalesce(name, '?') AS label FROM names"
+            f" WHERE {pick(['true', 'key > 0'])}) s {pick(['', 'RIGHT'])} JOIN t USING (n) {where}",
         ]
 
     def case(self) -> str:

@@ -13,7 +13,7 @@ use crate::Type;
 use crate::expr::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Count,
     Sum,
     Extreme(End),
@@ -26,7 +26,7 @@ pub(super) enum Kind {
 /// One accumulator and the expressions that feed it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AggregateCall {
-    pub(super) kind: Kind,
+    pub(crate) kind: Kind,
     pub args: Vec<Expr>,
 }
 
@@ -80,6 +80,11 @@ impl AggregateCall {
             (Kind::Tally(_) | Kind::HyperLogLog, _) => vec![("", Type::Bytes)],
             (Kind::Count | Kind::Extreme(_), ty) => vec![("", ty)],
         }
+    }
+
+    /// Whether its state grows with the values that it has seen, and is read out as bytes.
+    pub(crate) fn lists_values(&self) -> bool {
+        matches!(self.kind, Kind::Tally(_) | Kind::HyperLogLog)
     }
 
     pub(super) fn accumulator(&self) -> Box<dyn Accumulator> {

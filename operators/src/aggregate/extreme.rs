@@ -12,7 +12,7 @@ use crate::arrays::{Native, collect, for_each_valid};
 use crate::expr::SqlOrd;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum End {
+pub(crate) enum End {
     Least,
     Greatest,
 }

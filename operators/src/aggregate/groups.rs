@@ -24,10 +24,7 @@ impl Groups {
         Groups {
             keys: Keys::new(key_types),
             accumulators: accumulators.collect(),
-            packs: calls
-                .iter()
-                .flat_map(AggregateCall::state_columns)
-                .any(|(_, ty)| ty == Type::Bytes),
+            packs: calls.iter().any(AggregateCall::lists_values),
         }
     }
 

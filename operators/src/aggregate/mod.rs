@@ -15,6 +15,7 @@ mod groups;
 mod hyperloglog;
 mod keys;
 mod packing;
+mod ranges;
 mod statistics;
 mod tally;
 
@@ -23,9 +24,11 @@ use std::iter::{once, repeat_n};
 use arrow_array::ArrayRef;
 
 pub use call::AggregateCall;
+pub(crate) use call::Kind;
 pub use functions::{AggregateFunction, Invocation};
 pub(crate) use groups::Groups;
 pub(crate) use keys::Keys;
+pub(crate) use ranges::RangeTotals;
 
 use crate::arrays::{Native, for_each_valid};
 use crate::expr::Expr;

@@ -20,7 +20,7 @@ const ENTRY_BYTES: usize = size_of::<(Value, u64)>() * 3 / 2;
 const ROOT_BYTES: usize = 11 * size_of::<(Value, u64)>();
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Reading {
+pub(crate) enum Reading {
     Distinct,
     /// The first value at or past this share of the values.
     Discrete(f64),

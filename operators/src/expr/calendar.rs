@@ -3,14 +3,14 @@
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Timelike};
 use chrono_tz::Tz;
 
+use super::epoch::epoch;
 use super::evaluate::{Call, Kernel};
-use super::{Arithmetic, Expr, TypeError};
-use crate::Type;
+use super::{Expr, TypeError};
 use crate::arrays::{map, map_pairs};
 use crate::window::local;
+use crate::{DAY, Type};
 
 pub(super) const SECOND: i64 = 1_000_000;
-pub(super) const DAY: i64 = 86_400 * SECOND;
 /// The first Monday after the epoch.
 const MONDAY: i64 = 4 * DAY;
 /// Monday 3 January 2000, from which DuckDB counts buckets.
@@ -59,7 +59,7 @@ static PARTS: &[Part] = &[
     part(&["month"], Some(Length::Months(1)), |time| {
         time.month().into()
     }),
-    part(&["week"], fixed(7 * DAY), |time| {
+    part(&["week", "weekofyear"], fixed(7 * DAY), |time| {
         time.iso_week().week().into()
     }),
     part(&["day", "dayofmonth"], fixed(DAY), |time| time.day().into()),
@@ -153,12 +153,6 @@ static TIME_BUCKET: Kernel = Kernel::strict("time_bucket", |call, arrays| {
         time.checked_sub(time.checked_sub(BUCKET_ORIGIN)?.checked_rem_euclid(width)?)
     })
 });
-static EPOCH_US: Kernel = Kernel::strict("epoch_us", |call, arrays| {
-    map(&arrays[0], call.ty, Some::<i64>)
-});
-static MAKE_TIMESTAMP: Kernel = Kernel::strict("make_timestamp", |call, arrays| {
-    map(&arrays[0], call.ty, |time: i64| civil(time).map(|_| time))
-});
 static LOCAL_TIME: Kernel = Kernel::strict("local_time", |call, arrays| {
     let zone = call.args[1].as_zone();
     map(&arrays[0], call.ty, |time| {
@@ -228,43 +222,6 @@ pub(super) fn time_bucket(args: &[Expr]) -> Result<Expr, TypeError> {
         Type::Date => start.cast(Type::Date),
         _ => Ok(start),
     }
-}
-
-pub(super) fn epoch_us(args: &[Expr]) -> Result<Expr, TypeError> {
-    Ok(Expr::call(
-        &EPOCH_US,
-        vec![timestamp(&args[0], "epoch")?],
-        Type::BIGINT,
-    ))
-}
-
-pub(super) fn epoch(args: &[Expr]) -> Result<Expr, TypeError> {
-    Expr::arithmetic(
-        Arithmetic::Divide,
-        epoch_us(args)?,
-        Expr::native(SECOND, Type::BIGINT),
-    )
-}
-
-/// From a time to milliseconds, or back.
-pub(super) fn epoch_ms(args: &[Expr]) -> Result<Expr, TypeError> {
-    let thousand = Expr::native(1000i64, Type::BIGINT);
-    match args[0].ty {
-        Type::Integer { .. } => make_timestamp(&[Expr::arithmetic(
-            Arithmetic::Multiply,
-            args[0].clone(),
-            thousand,
-        )?]),
-        _ => Expr::arithmetic(Arithmetic::IntegerDivide, epoch_us(args)?, thousand),
-    }
-}
-
-pub(super) fn make_timestamp(args: &[Expr]) -> Result<Expr, TypeError> {
-    let micros = args[0]
-        .clone()
-        .numeric("make_timestamp")?
-        .cast(Type::BIGINT)?;
-    Ok(Expr::call(&MAKE_TIMESTAMP, vec![micros], Type::Timestamp))
 }
 
 pub(super) fn local_time(args: &[Expr]) -> Result<Expr, TypeError> {

@@ -1,13 +1,21 @@
 //! Arithmetic on times. No type holds a length of time, so one is a number of microseconds or days.
 
-use super::calendar::{DAY, SECOND, date_diff, epoch, epoch_us, make_timestamp, timestamp};
+use super::calendar::{SECOND, date_diff, timestamp};
+use super::epoch::{epoch, epoch_us, make_timestamp};
 use super::{Arithmetic, Expr, TypeError};
-use crate::Type;
+use crate::{DAY, Type};
 
 impl Expr {
     /// A constant length of time.
     pub fn microseconds(length: i64) -> Expr {
         Expr::native(length, Type::BIGINT)
+    }
+
+    /// The microseconds in `count` times a constant length.
+    pub fn multiple(count: Expr, length: i64) -> Result<Expr, TypeError> {
+        let count = count.numeric("INTERVAL")?;
+        Expr::arithmetic(Arithmetic::Multiply, count, Expr::microseconds(length))?
+            .cast(Type::BIGINT)
     }
 
     /// The microseconds in `later - earlier`.

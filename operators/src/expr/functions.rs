@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Arithmetic, Expr, TypeError, arithmetic, calendar, conditional, maths, pad, rounding, strftime,
-    text,
+    Arithmetic, Bitwise, Expr, TypeError, arithmetic, calendar, conditional, epoch, maths, pad,
+    pattern, rounding, strftime, strptime, text,
 };
 use crate::Type;
 
@@ -73,6 +73,9 @@ static FUNCTIONS: &[ScalarFunction] = &[
     function("mod", 2..=2, |args| {
         Expr::arithmetic(Arithmetic::Remainder, args[0].clone(), args[1].clone())
     }),
+    function("xor", 2..=2, |args| {
+        Expr::bitwise(Bitwise::Xor, args[0].clone(), args[1].clone())
+    }),
     function("pi", 0..=0, |_| {
         Ok(Expr::native(std::f64::consts::PI, Type::Double))
     }),
@@ -85,6 +88,9 @@ static FUNCTIONS: &[ScalarFunction] = &[
     maths!("sin", 1, SIN, Type::Double),
     maths!("cos", 1, COS, Type::Double),
     maths!("tan", 1, TAN, Type::Double),
+    maths!("sinh", 1, SINH, Type::Double),
+    maths!("cosh", 1, COSH, Type::Double),
+    maths!("tanh", 1, TANH, Type::Double),
     maths!("asin", 1, ASIN, Type::Double),
     maths!("acos", 1, ACOS, Type::Double),
     maths!("atan", 1, ATAN, Type::Double),
@@ -103,6 +109,7 @@ static FUNCTIONS: &[ScalarFunction] = &[
     text!("length", 1..=1, 1, LENGTH, Type::BIGINT),
     text!("len", 1..=1, 1, LENGTH, Type::BIGINT),
     text!("char_length", 1..=1, 1, LENGTH, Type::BIGINT),
+    text!("character_length", 1..=1, 1, LENGTH, Type::BIGINT),
     text!("reverse", 1..=1, 1, REVERSE, Type::Text),
     function("concat_ws", 2..=usize::MAX, text::concat_ws),
     function("lpad", 3..=3, pad::left),
@@ -122,14 +129,29 @@ static FUNCTIONS: &[ScalarFunction] = &[
     text!("contains", 2..=2, 2, CONTAINS, Type::Boolean),
     text!("starts_with", 2..=2, 2, STARTS_WITH, Type::Boolean),
     text!("ends_with", 2..=2, 2, ENDS_WITH, Type::Boolean),
+    function("regexp_matches", 2..=3, pattern::matches),
+    function("regexp_full_match", 2..=3, pattern::full_match),
+    function("regexp_extract", 2..=4, pattern::extract),
+    function("regexp_replace", 3..=4, pattern::substitute),
+    function("date", 1..=1, |args| args[0].clone().coerce(Type::Date)),
     function("date_part", 2..=2, calendar::date_part),
     function("date_trunc", 2..=2, calendar::date_trunc),
     function("date_diff", 3..=3, calendar::date_diff),
     function("datediff", 3..=3, calendar::date_diff),
-    function("epoch", 1..=1, calendar::epoch),
-    function("epoch_ms", 1..=1, calendar::epoch_ms),
-    function("epoch_us", 1..=1, calendar::epoch_us),
-    function("make_timestamp", 1..=1, calendar::make_timestamp),
+    function("epoch", 1..=1, epoch::epoch),
+    function("epoch_ms", 1..=1, epoch::epoch_ms),
+    function("epoch_us", 1..=1, epoch::epoch_us),
+    function("make_timestamp", 1..=1, epoch::make_timestamp),
+    function("epoch_ns", 1..=1, epoch::epoch_ns),
+    function("make_timestamp_ms", 1..=1, epoch::make_timestamp_ms),
+    function("to_timestamp", 1..=1, epoch::to_timestamp),
+    function("make_date", 3..=3, epoch::make_date),
+    function("strptime", 2..=2, |args| {
+        strptime::call(&strptime::STRPTIME, args)
+    }),
+    function("try_strptime", 2..=2, |args| {
+        strptime::call(&strptime::TRY_STRPTIME, args)
+    }),
     function("local_time", 2..=2, calendar::local_time),
     function("time_bucket", 2..=2, calendar::time_bucket),
     function("strftime", 2..=2, |args| {
@@ -149,6 +171,9 @@ static FUNCTIONS: &[ScalarFunction] = &[
     part!("hour"),
     part!("minute"),
     part!("second"),
+    part!("millisecond"),
+    part!("microsecond"),
+    part!("weekofyear"),
     part!("dayofweek"),
     part!("weekday"),
     part!("dayofmonth"),

@@ -29,6 +29,9 @@ unary! {
     SIN "sin" f64::sin;
     COS "cos" f64::cos;
     TAN "tan" f64::tan;
+    SINH "sinh" f64::sinh;
+    COSH "cosh" f64::cosh;
+    TANH "tanh" f64::tanh;
     ASIN "asin" f64::asin;
     ACOS "acos" f64::acos;
     ATAN "atan" f64::atan;

@@ -4,6 +4,7 @@
 //! exists can be evaluated. Where it fails on a row it gives NULL and counts a failure.
 
 mod arithmetic;
+mod bits;
 mod calendar;
 mod cast;
 mod coerce;
@@ -12,6 +13,7 @@ mod conditional;
 pub mod decimal;
 mod display;
 mod elapsed;
+mod epoch;
 mod evaluate;
 mod functions;
 mod like;
@@ -19,8 +21,10 @@ mod literal;
 mod logic;
 mod maths;
 mod pad;
+mod pattern;
 mod rounding;
 mod strftime;
+mod strptime;
 mod terms;
 mod text;
 mod time;
@@ -30,6 +34,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 
 pub use arithmetic::Arithmetic;
+pub use bits::Bitwise;
 pub use cast::{parse_boolean, to_text};
 pub use coerce::common_type;
 pub use compare::Comparison;
@@ -78,7 +83,7 @@ impl TypeError {
         }
     }
 
-    fn help(self, help: &str) -> Self {
+    pub(crate) fn help(self, help: &str) -> Self {
         TypeError {
             help: Some(help.to_owned()),
             ..self

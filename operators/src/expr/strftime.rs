@@ -8,14 +8,17 @@ use super::text::texts;
 use super::{Expr, TypeError};
 use crate::Type;
 
-/// The letters that mean the same to DuckDB and to chrono, and those of them that may follow `-`.
-const SHARED: &str = "aAbBdGHIjmMpSTuUVwWXyY%";
+pub(super) const FORMAT_HELP: &str =
+    "write a format such as '%Y-%m-%d %H:%M:%S'; docs/sql.md lists the specifiers";
+
+/// The letters that chrono writes as DuckDB does, and those of them that may follow `-`.
+const WRITTEN: &str = "aAbBdGHIjmMpSTuUVwWXyY%";
 const UNPADDED: &str = "dHIjmMSy";
 
 static STRFTIME: Kernel = Kernel::strict("strftime", |call, arrays| {
     let format = call.args[1]
         .as_text()
-        .and_then(|format| for_chrono(format).ok());
+        .and_then(|format| for_chrono(format, WRITTEN).ok());
     texts(arrays, |row| {
         let mut text = String::new();
         write!(text, "{}", civil(row.integer(0))?.format(format.as_ref()?)).ok()?;
@@ -24,7 +27,7 @@ static STRFTIME: Kernel = Kernel::strict("strftime", |call, arrays| {
 });
 
 /// One of DuckDB's formats as chrono spells it, or else the specifier that is unknown.
-fn for_chrono(mut format: &str) -> Result<String, String> {
+pub(super) fn for_chrono(mut format: &str, letters: &str) -> Result<String, String> {
     let mut translated = String::new();
     while let Some((plain, rest)) = format.split_once('%') {
         let length = if rest.starts_with('-') { 2 } else { 1 };
@@ -35,7 +38,8 @@ fn for_chrono(mut format: &str) -> Result<String, String> {
             b"g" => "3f",
             b"x" => "F",
             b"c" => "F %T",
-            &[letter] if SHARED.contains(char::from(letter)) => &specifier,
+            b"z" if letters.contains('z') => "#z",
+            &[letter] if letters.contains(char::from(letter)) => &specifier,
             &[b'-', letter] if UNPADDED.contains(char::from(letter)) => &specifier,
             _ => return Err(specifier),
         };
@@ -46,8 +50,7 @@ fn for_chrono(mut format: &str) -> Result<String, String> {
 
 /// `time` in `format`, for the function `user`.
 pub(super) fn call(user: &str, time: &Expr, format: &Expr) -> Result<Expr, TypeError> {
-    let help = "write a format such as '%Y-%m-%d %H:%M:%S'; docs/sql.md lists the specifiers";
-    let message = match format.as_text().map(for_chrono) {
+    let message = match format.as_text().map(|format| for_chrono(format, WRITTEN)) {
         Some(Ok(_)) => {
             let args = vec![timestamp(time, user)?, format.clone()];
             return Ok(Expr::call(&STRFTIME, args, Type::Text));
@@ -55,5 +58,5 @@ pub(super) fn call(user: &str, time: &Expr, format: &Expr) -> Result<Expr, TypeE
         Some(Err(specifier)) => format!("`{user}` has no specifier `%{specifier}`"),
         None => format!("`{user}` needs a time and then a constant format"),
     };
-    Err(TypeError::new(message).help(help))
+    Err(TypeError::new(message).help(FORMAT_HELP))
 }

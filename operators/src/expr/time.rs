@@ -100,18 +100,15 @@ impl Expr {
         Some((bound, window_in(args)?, &args[0]))
     }
 
-    /// This time, `microseconds` later.
-    pub fn shift(self, microseconds: i64) -> Result<Expr, TypeError> {
+    /// This time, `microseconds` later, which must be a `BIGINT`.
+    pub fn shift(self, microseconds: Expr) -> Result<Expr, TypeError> {
         if !matches!(self.ty, Type::Timestamp | Type::Date) && !self.is_untyped_null() {
             return Err(TypeError::new(format!(
                 "an INTERVAL can move a TIMESTAMP or a DATE, but this is {}",
                 self.ty
             )));
         }
-        let args = vec![
-            self.cast(Type::Timestamp)?,
-            Expr::native(microseconds, Type::BIGINT),
-        ];
+        let args = vec![self.cast(Type::Timestamp)?, microseconds];
         Ok(Expr::call(&SHIFT, args, Type::Timestamp))
     }
 }

@@ -2,15 +2,23 @@
 
 use super::Condition;
 use super::index::Index;
-use crate::{Batch, Operator, OperatorError, Output};
+use crate::{Batch, Filter, Operator, OperatorError, Output, Project};
 
 /// The plan of a [`LookupJoin`].
 #[derive(Clone, Debug)]
 pub struct Lookup {
     pub table: String,
+    /// What a view or a subquery does to the table first.
+    pub view: Vec<ViewStep>,
     pub condition: Condition,
     /// The columns of each pair to pass on, in rising order.
     pub keep: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ViewStep {
+    Filter(Filter),
+    Project(Project),
 }
 
 pub struct LookupJoin {
@@ -19,8 +27,14 @@ pub struct LookupJoin {
 }
 
 impl LookupJoin {
-    pub fn new(plan: Lookup, table: Batch) -> Result<Self, OperatorError> {
+    pub fn new(plan: Lookup, mut table: Batch) -> Result<Self, OperatorError> {
         // Every replica builds the index, so its failures would be counted many times over.
+        for step in &plan.view {
+            table = match step {
+                ViewStep::Filter(filter) => filter.apply(&table, &mut 0)?,
+                ViewStep::Project(project) => project.apply(&table, &mut 0)?,
+            };
+        }
         let index = Index::new(table, &plan.condition, &mut 0)?;
         Ok(LookupJoin { plan, index })
     }

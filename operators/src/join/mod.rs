@@ -4,7 +4,7 @@ mod index;
 mod lookup;
 mod window;
 
-pub use lookup::{Lookup, LookupJoin};
+pub use lookup::{Lookup, LookupJoin, ViewStep};
 pub use window::{Pairing, WindowJoin};
 
 use crate::expr::Expr;

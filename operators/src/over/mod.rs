@@ -1,12 +1,17 @@
-//! Adds a column that depends on the order of rows: a rank within a window, or a value carried
-//! along each key's rows in event time.
+//! Adds a column that depends on the order of rows: a rank within a window, an aggregate of
+//! nearby rows, or a value carried along each key's rows in event time.
 
+mod frame;
+mod framed;
 mod function;
 mod partitions;
 
-pub use function::OverFunction;
+pub use frame::{Frame, FrameBound};
+pub use framed::Framed;
+pub use function::{MAX_OFFSET, OverFunction};
 use partitions::Partitions;
 
+use crate::arrays::MAX_TEXT_BYTES;
 use crate::expr::{Expr, evaluate_all};
 use crate::held::Held;
 use crate::order::{Direction, RowOrder};
@@ -16,9 +21,8 @@ use crate::{Batch, Operator, OperatorError, Output, State, Timed, Type};
 /// A top-N drops its losers when it has grown by this much and has also doubled.
 const SLACK_BYTES: usize = 1 << 20;
 
-/// The parts of a snapshot.
+/// The first part of a snapshot.
 const ROWS: usize = 0;
-const MEMORIES: usize = 1;
 
 /// `function(args) OVER (PARTITION BY partition ORDER BY order)`.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +55,14 @@ pub struct Ordered {
     pub tie_columns: usize,
     /// Only this many rows of each window's partition are wanted.
     pub limit: Option<usize>,
+}
+
+/// A partition's next rows, in order.
+struct Run<'a> {
+    partition: usize,
+    rows: &'a [usize],
+    /// The same rows, cut wherever two do not tie.
+    peers: Vec<&'a [usize]>,
 }
 
 pub struct Over {
@@ -100,20 +112,34 @@ impl Over {
         let partitions = self.partitions.assign(&keys);
         let mut grouped: Vec<_> = (0..rows.rows()).collect();
         grouped.sort_by_key(|&row| partitions[row]);
-        let (mut taken, mut results) = (Vec::new(), Vec::new());
+        let mut runs = Vec::new();
         for mut members in grouped.chunk_by_mut(|&a, &b| partitions[a] == partitions[b]) {
             let partition = partitions[members[0]];
             if let Some(limit) = limit.filter(|&limit| limit < members.len()) {
                 members = members.select_nth_unstable_by(limit, compare).0;
             }
             members.sort_unstable_by(compare);
-            self.partitions.update(partition, |memory| {
-                for peers in members.chunk_by(|&a, &b| order.compare(a, b).is_eq()) {
-                    call.function.step(memory, &args, peers, &mut results);
-                }
+            runs.push(Run {
+                partition,
+                rows: members,
+                peers: members
+                    .chunk_by(|&a, &b| order.compare(a, b).is_eq())
+                    .collect(),
             });
-            taken.extend_from_slice(members);
         }
+        let mut results = Vec::new();
+        if let OverFunction::Aggregate(framed) = call.function {
+            let time = sort_keys.first().filter(|_| framed.frame.goes_by_time());
+            let inputs = Batch::new(args.iter().chain(time).cloned().collect(), rows.rows());
+            results = framed.apply(&call.args, inputs, &runs, &mut self.partitions, failures)?;
+        } else {
+            for run in &runs {
+                self.partitions.update(run.partition, |memory| {
+                    call.function.step(memory, &args, run, &mut results)
+                });
+            }
+        }
+        let taken: Vec<_> = runs.iter().flat_map(|run| run.rows).copied().collect();
         if *windowed {
             self.partitions = Partitions::new(call);
         }
@@ -143,6 +169,10 @@ impl Operator for Over {
             .release(self.plan.input.clock.earliest(watermark))?
         {
             let (rows, results) = self.run(&rows, &mut out.failures)?;
+            let text: usize = results.iter().flatten().map(Value::heap_bytes).sum();
+            if text > MAX_TEXT_BYTES {
+                return Err(OperatorError::TooMuchText);
+            }
             self.bytes_after_trim = self.bytes_after_trim.min(self.held.bytes());
             out.emit(rows.with(Value::array(
                 self.plan.call.ty(),
@@ -155,23 +185,12 @@ impl Operator for Over {
     fn snapshot(&self) -> Option<State> {
         let mut state = State::default();
         self.held.save(ROWS, &mut state);
-        let memories = self.partitions.save(self.plan.call.ty());
-        memories.for_each(|batch| state.add_part(MEMORIES, &batch));
+        self.partitions.save(&mut state);
         Some(state)
     }
 
     fn restore(&mut self, state: State) -> Result<(), OperatorError> {
-        let call = &self.plan.call;
-        let types: Vec<_> = call
-            .partition
-            .iter()
-            .map(Expr::ty)
-            .chain([call.ty()])
-            .collect();
-        state
-            .part(MEMORIES, &types)?
-            .iter()
-            .for_each(|batch| self.partitions.load(batch));
+        self.partitions.load(&state)?;
         self.held.load(ROWS, &state)
     }
 

@@ -1,14 +1,32 @@
 //! What a function remembers of each partition.
 
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use arrow_array::ArrayRef;
+
 use super::OverCall;
-use super::function::Memory;
 use crate::aggregate::Keys;
+use crate::arrays::{MAX_TEXT_BYTES, Native};
 use crate::expr::Expr;
 use crate::value::Value;
-use crate::{Batch, Type};
+use crate::{Batch, OperatorError, State, Type};
+
+/// The parts of a snapshot, after the rows that are held.
+const KEYS: usize = 1;
+const MEMORIES: usize = 2;
+
+/// A snapshot starts another batch once one has about this much.
+const SAVED_BYTES: usize = 1 << 20;
+
+/// Entries, oldest first, each of one value for each of the function's memory types.
+pub(super) type Memory = VecDeque<Option<Value>>;
 
 pub(super) struct Partitions {
+    key_types: Vec<Type>,
     keys: Keys,
+    /// Never empty.
+    types: Vec<Type>,
     memories: Vec<Memory>,
     memory_bytes: usize,
 }
@@ -21,7 +39,9 @@ fn bytes(memory: &Memory) -> usize {
 impl Partitions {
     pub(super) fn new(call: &OverCall) -> Self {
         Partitions {
+            key_types: call.partition.iter().map(Expr::ty).collect(),
             keys: Keys::new(call.partition.iter().map(Expr::ty)),
+            types: call.function.memory_types(&call.args),
             memories: Vec::new(),
             memory_bytes: 0,
         }
@@ -41,31 +61,97 @@ impl Partitions {
         self.memory_bytes += bytes(memory);
     }
 
-    /// Batches with a row for each remembered value: the partition's keys, then the value. The
-    /// n-th batch holds the n-th value of each partition, so no batch repeats a key.
-    pub(super) fn save(&self, ty: Type) -> impl Iterator<Item = Batch> {
-        let keys = Batch::new(self.keys.arrays(), self.keys.len());
-        let mut owners: Vec<_> = (0..self.memories.len()).collect();
-        (0..).map_while(move |nth| {
-            owners.retain(|&owner| self.memories[owner].len() > nth);
-            let values = owners
-                .iter()
-                .map(|&owner| self.memories[owner][nth].as_ref());
-            let keys = keys
-                .take(&owners)
-                .expect("some of a batch's rows fit a batch");
-            (!owners.is_empty()).then(|| keys.with(Value::array(ty, values)))
-        })
+    /// Forgets a partition's `spent` oldest entries, and adds one for each of `rows` of `columns`.
+    pub(super) fn slide(
+        &mut self,
+        partition: usize,
+        spent: usize,
+        columns: &[ArrayRef],
+        rows: Range<usize>,
+    ) {
+        self.update(partition, |memory| {
+            memory.drain(..spent * columns.len());
+            memory.extend(
+                rows.flat_map(|row| columns.iter().map(move |column| Value::at(column, row))),
+            );
+        });
     }
 
-    pub(super) fn load(&mut self, saved: &Batch) {
-        let width = self.keys.column_count();
-        let keys = Batch::new(saved.columns()[..width].to_vec(), saved.rows());
-        for (row, partition) in self.assign(&keys).into_iter().enumerate() {
-            self.update(partition, |memory| {
-                memory.push_back(Value::at(&saved.columns()[width], row))
-            });
+    /// The entries of `partitions` as rows, and which rows are those of each.
+    pub(super) fn recall(
+        &self,
+        partitions: impl Iterator<Item = usize>,
+    ) -> Result<(Batch, Vec<Range<usize>>), OperatorError> {
+        let (mut values, mut spans, mut size) = (Vec::new(), Vec::new(), 0);
+        for memory in partitions.map(|partition| &self.memories[partition]) {
+            let start = values.len() / self.types.len();
+            values.extend(memory);
+            spans.push(start..values.len() / self.types.len());
+            size += bytes(memory);
         }
+        if size > MAX_TEXT_BYTES {
+            return Err(OperatorError::TooMuchText);
+        }
+        Ok((self.as_rows(&values), spans))
+    }
+
+    fn as_rows(&self, values: &[&Option<Value>]) -> Batch {
+        let entries = || values.chunks(self.types.len());
+        let columns = self.types.iter().enumerate();
+        let columns = columns
+            .map(|(column, &ty)| Value::array(ty, entries().map(|entry| entry[column].as_ref())));
+        Batch::new(columns.collect(), entries().len())
+    }
+
+    /// Adds the keys in order, then the entries, each with the number of its key.
+    pub(super) fn save(&self, state: &mut State) {
+        if self.memories.is_empty() {
+            return;
+        }
+        state.add_part(KEYS, &Batch::new(self.keys.arrays(), self.keys.len()));
+        let (mut values, mut owners, mut size) = (Vec::new(), Vec::new(), 0);
+        let mut flush = |values: Vec<_>, owners| {
+            let owners = i64::array(Type::BIGINT, owners, None);
+            state.add_part(MEMORIES, &self.as_rows(&values).with(owners));
+        };
+        for (owner, memory) in (0..).zip(&self.memories) {
+            for (index, value) in memory.iter().enumerate() {
+                if index % self.types.len() == 0 {
+                    if size > SAVED_BYTES {
+                        flush(std::mem::take(&mut values), std::mem::take(&mut owners));
+                        size = 0;
+                    }
+                    owners.push(owner);
+                }
+                size += size_of_val(value) + value.as_ref().map_or(0, Value::heap_bytes);
+                values.push(value);
+            }
+        }
+        flush(values, owners);
+    }
+
+    pub(super) fn load(&mut self, state: &State) -> Result<(), OperatorError> {
+        for keys in state.part(KEYS, &self.key_types)? {
+            self.assign(&keys);
+        }
+        let width = self.types.len();
+        for entries in state.part(MEMORIES, &[&self.types[..], &[Type::BIGINT]].concat())? {
+            let (columns, owners) = entries.columns().split_at(width);
+            let mut start = 0;
+            for run in i64::values(&owners[0]).chunk_by(|a, b| a == b) {
+                let owner = usize::try_from(run[0])
+                    .ok()
+                    .filter(|&owner| owner < self.memories.len());
+                self.slide(
+                    owner.ok_or(OperatorError::WrongState)?,
+                    0,
+                    columns,
+                    start..start + run.len(),
+                );
+                start += run.len();
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn bytes(&self) -> usize {

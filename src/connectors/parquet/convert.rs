@@ -7,7 +7,7 @@ use arrow_array::types::*;
 use arrow_array::{ArrayRef, ArrowPrimitiveType, new_null_array};
 use arrow_schema::{DataType, TimeUnit};
 use chrono_tz::Tz;
-use fogline_operators::Type;
+use fogline_operators::{DAY, Type};
 
 use crate::connectors::values::{TIMESTAMPS, fits, in_zone};
 
@@ -46,7 +46,7 @@ pub fn widen(array: &ArrayRef, zone: Tz) -> ArrayRef {
         }
         DataType::Float32 => map::<Float32Type, Float64Type>(array, f64::from),
         DataType::Date32 => {
-            map::<Date32Type, Micros>(array, |days| i64::from(days).saturating_mul(86_400_000_000))
+            map::<Date32Type, Micros>(array, |days| i64::from(days).saturating_mul(DAY))
         }
         DataType::Timestamp(unit, offset) => {
             let local = |micros| {

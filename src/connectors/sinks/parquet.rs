@@ -7,12 +7,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, SchemaRef};
-use fogline_operators::{Batch, Column, Schema, Type};
+use fogline_operators::{Batch, Column, DAY, Schema, Type};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-const DAY_MICROS: i64 = 86_400_000_000;
 /// A row group is held in memory until it is this large.
 const ROW_GROUP_BYTES: usize = 32 << 20;
 
@@ -61,5 +60,5 @@ impl<W: Write + Send> ParquetWriter<W> {
 
 fn days(midnights: &ArrayRef) -> ArrayRef {
     let midnights = midnights.as_primitive::<TimestampMicrosecondType>();
-    Arc::new(midnights.unary::<_, Date32Type>(|micros| micros.div_euclid(DAY_MICROS) as i32))
+    Arc::new(midnights.unary::<_, Date32Type>(|micros| micros.div_euclid(DAY) as i32))
 }

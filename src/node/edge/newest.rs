@@ -3,11 +3,9 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
-use fogline_operators::Batch;
+use fogline_operators::{Batch, DAY};
 
 use crate::graph::Table;
-
-const DAY: i64 = 86_400_000_000;
 
 /// The watermark that `table` would have if its newest plausible row were trusted, if that is higher.
 ///

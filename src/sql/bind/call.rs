@@ -11,26 +11,11 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Location;
 
-use super::Binder;
+use super::{Binder, foreign};
 use crate::spelling::nearest;
 use crate::sql::error::{At, quoted, refuse};
 use crate::sql::names::{simple, start};
-use crate::sql::parse::WINDOW_SPELLING;
 use crate::sql::{Result, SqlError, limits};
-
-/// Functions with which other systems make windows in `GROUP BY`.
-const FOREIGN_WINDOWS: [&str; 10] = [
-    "hop",
-    "session",
-    "hoppingwindow",
-    "sessionwindow",
-    "slidingwindow",
-    "tumble",
-    "tumble_start",
-    "tumble_end",
-    "tumblingwindow",
-    "window",
-];
 
 /// The parts of a call that are acted on.
 struct Parts<'a> {
@@ -44,29 +29,30 @@ struct Parts<'a> {
 impl Binder<'_> {
     pub(super) fn function(&mut self, function: &Function, at: Location) -> Result<Expr> {
         let name = simple(&function.name)?.value.to_ascii_lowercase();
+        if let Some(advice) = foreign::advice(&name) {
+            return Err(SqlError::unsupported(format!("the function `{name}`"), at).help(advice));
+        }
         let parts = parts(function, at)?;
         let aggregate = AggregateFunction::all()
             .iter()
             .find(|known| known.names.contains(&&*name));
-        let only_groups = aggregate.is_none() || parts.over.is_some();
+        let no_aggregate = aggregate.is_none();
         let clauses = [
             (
-                only_groups && parts.distinct,
+                no_aggregate && parts.distinct,
                 &*format!("`DISTINCT` in `{name}`"),
             ),
             (
-                only_groups && parts.filter.is_some(),
+                no_aggregate && parts.filter.is_some(),
                 &format!("`FILTER` on `{name}`"),
             ),
             (
-                parts.over.is_none() && parts.nulls.is_some(),
-                "`IGNORE NULLS` or `RESPECT NULLS` without `OVER`",
+                (parts.over.is_none() || aggregate.is_some()) && parts.nulls.is_some(),
+                &format!("`IGNORE NULLS` or `RESPECT NULLS` in this `{name}`"),
             ),
         ];
         refuse(&clauses, at)?;
         match (parts.over, aggregate) {
-            (Some(_), Some(_)) => Err(SqlError::unsupported("an aggregate with `OVER`", at)
-                .help("group by a window, and join the result back if the rows are needed")),
             (Some(window), None) => self.over(
                 &name,
                 &plain_arguments(parts.args, at)?,
@@ -74,7 +60,7 @@ impl Binder<'_> {
                 window,
                 at,
             ),
-            (None, Some(aggregate)) => self.aggregate(&name, aggregate, &parts, at),
+            (_, Some(aggregate)) => self.aggregate(&name, aggregate, &parts, at),
             (None, None) => self.scalar(&name, &plain_arguments(parts.args, at)?, at),
         }
     }
@@ -87,24 +73,27 @@ impl Binder<'_> {
         at: Location,
     ) -> Result<Expr> {
         let place = format!("`{name}`");
-        let filter = parts.filter.map(|filter| {
-            self.per_row(filter, "`FILTER`")?
-                .condition()
-                .at(start(filter))
-        });
+        // With `OVER` it comes after grouping, so it may read the groups' aggregates.
+        let mut operand = |written, place: &str| match parts.over {
+            Some(_) => self.bind(written),
+            None => self.per_row(written, place),
+        };
+        let filter = parts
+            .filter
+            .map(|filter| operand(filter, "`FILTER`")?.condition().at(start(filter)));
         let filter = filter.transpose()?;
         let args = match parts.args {
             [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
                 if name == "count" && !parts.distinct =>
             {
-                if filter.is_none() {
+                if filter.is_none() && parts.over.is_none() {
                     return Ok(self.register(AggregateCall::row_count()));
                 }
                 vec![Expr::boolean(true)]
             }
             args => {
                 let args = plain_arguments(args, at)?.into_iter();
-                args.map(|arg| self.per_row(arg, &place))
+                args.map(|arg| operand(arg, &place))
                     .collect::<Result<_>>()?
             }
         };
@@ -114,14 +103,19 @@ impl Binder<'_> {
                 .distinct()
                 .ok_or_else(|| SqlError::unsupported(format!("`DISTINCT` in {place}"), at))?;
         }
-        let register = &mut |call| self.register(call);
-        let value = (function.build)(&mut Invocation {
-            name,
-            args: &args,
-            filter: filter.as_ref(),
-            register,
-        })
-        .at(at)?;
+        let build = |register: &mut dyn FnMut(AggregateCall) -> Expr| {
+            let mut invocation = Invocation {
+                name,
+                args: &args,
+                filter: filter.as_ref(),
+                register,
+            };
+            (function.build)(&mut invocation).at(at)
+        };
+        if let Some(window) = parts.over {
+            return self.aggregate_over(window, at, build);
+        }
+        let value = build(&mut |call| self.register(call))?;
         limits::check(
             self.calls.len(),
             limits::MAX_COLUMNS,
@@ -149,7 +143,7 @@ fn find_scalar(name: &str, at: Location) -> Result<&'static ScalarFunction> {
         .ok_or_else(|| unknown(name, at))
 }
 
-pub(super) fn call_scalar(name: &str, args: &[Expr], at: Location) -> Result<Expr> {
+pub(in crate::sql) fn call_scalar(name: &str, args: &[Expr], at: Location) -> Result<Expr> {
     let function = find_scalar(name, at)?;
     check_arity(name, &function.arity, args.len(), at)?;
     function.call(args).at(at)
@@ -157,13 +151,16 @@ pub(super) fn call_scalar(name: &str, args: &[Expr], at: Location) -> Result<Exp
 
 fn unknown(name: &str, at: Location) -> SqlError {
     if OverFunction::NAMES.iter().any(|(known, ..)| *known == name) {
-        return SqlError::new(format!("`{name}` needs `OVER`"), at)
-            .help("add `OVER (PARTITION BY key ORDER BY time_column)`");
+        let for_groups = match name {
+            "first_value" => "; for a group, write `arg_min(x, time_column)`",
+            "last_value" => "; for a group, write `arg_max(x, time_column)`",
+            _ => "",
+        };
+        return SqlError::new(format!("`{name}` needs `OVER`"), at).help(format!(
+            "add `OVER (PARTITION BY key ORDER BY time_column)`{for_groups}"
+        ));
     }
     let error = SqlError::unsupported(format!("the function `{name}`"), at);
-    if FOREIGN_WINDOWS.contains(&name) {
-        return error.help(WINDOW_SPELLING);
-    }
     let scalars = ScalarFunction::all().iter().map(|function| function.name);
     let aggregates = AggregateFunction::all()
         .iter()

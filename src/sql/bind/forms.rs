@@ -8,10 +8,11 @@ use sqlparser::ast::{
 use sqlparser::tokenizer::Location;
 
 use super::Binder;
+use super::bits::bitwise;
 use crate::sql::error::{At, quoted};
 use crate::sql::names::start;
 use crate::sql::types::column_type;
-use crate::sql::{Result, SqlError, interval, limits};
+use crate::sql::{Result, SqlError, limits};
 
 const PLAIN: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
 
@@ -27,9 +28,11 @@ impl Binder<'_> {
         };
         match expr {
             E::Identifier(name) => self.column(None, name),
-            E::CompoundIdentifier(parts) if parts.len() == 2 => {
-                self.column(Some(&parts[0]), &parts[1])
-            }
+            E::CompoundIdentifier(parts) => match (self.input.by_path(parts), &parts[..]) {
+                (Some(field), _) => self.read(field, at),
+                (None, [table, name]) => self.column(Some(table), name),
+                _ => Err(unsupported(expr, at)),
+            },
             E::Nested(inner) => self.bind(inner),
             E::Value(constant) => literal(&constant.value, at),
             E::TypedString(TypedString {
@@ -170,23 +173,24 @@ impl Binder<'_> {
         right: &ast::Expr,
         at: Location,
     ) -> Result<Expr> {
-        use ast::Expr::Interval;
-        match (left, op, right) {
-            (time, BinaryOperator::Plus, length @ Interval(_))
-            | (length @ Interval(_), BinaryOperator::Plus, time) => {
-                return self
-                    .bind(time)?
-                    .shift(interval::microseconds(length)?)
-                    .at(at);
-            }
-            (time, BinaryOperator::Minus, length @ Interval(_)) => {
-                return self
-                    .bind(time)?
-                    .shift(-interval::microseconds(length)?)
-                    .at(at);
-            }
-            (_, BinaryOperator::StringConcat, _) => {
+        if let Some(time) = self.shift(left, op, right, at)? {
+            return Ok(time);
+        }
+        if let Some(op) = bitwise(op) {
+            return self.bits(left, op, right, at);
+        }
+        match op {
+            BinaryOperator::StringConcat => {
                 return Expr::concatenate(self.bind_all([left, right])?).at(at);
+            }
+            BinaryOperator::PGRegexMatch => {
+                return self.scalar("regexp_matches", &[left, right], at);
+            }
+            BinaryOperator::PGRegexNotMatch => {
+                return self
+                    .scalar("regexp_matches", &[left, right], at)?
+                    .invert()
+                    .at(at);
             }
             _ => {}
         }

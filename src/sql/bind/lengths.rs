@@ -33,6 +33,28 @@ impl Binder<'_> {
         .map(Some)
     }
 
+    /// A time plus or minus a length, or `None` for any other operation.
+    pub(super) fn shift(
+        &mut self,
+        left: &ast::Expr,
+        op: &BinaryOperator,
+        right: &ast::Expr,
+        at: Location,
+    ) -> Result<Option<Expr>> {
+        let (time, (count, unit), sign) = match (multiple(left), op, multiple(right)) {
+            (_, BinaryOperator::Plus, Some(length)) => (left, length, 1),
+            (Some(length), BinaryOperator::Plus, None) => (right, length, 1),
+            (_, BinaryOperator::Minus, Some(length)) => (left, length, -1),
+            _ => return Ok(None),
+        };
+        let unit = sign * interval::microseconds(unit)?;
+        let length = match count {
+            Some(count) => Expr::multiple(self.bind(count)?, unit).at(at)?,
+            None => Expr::microseconds(unit),
+        };
+        self.bind(time)?.shift(length).at(at).map(Some)
+    }
+
     pub(super) fn epoch(&mut self, arg: &ast::Expr, at: Location) -> Result<Expr> {
         match difference(arg) {
             Some((left, right)) => {
@@ -72,13 +94,29 @@ fn is_interval(expr: &ast::Expr) -> bool {
     matches!(bare(expr), ast::Expr::Interval(_))
 }
 
+/// The parts of `n * INTERVAL ...`, or of an `INTERVAL` alone.
+fn multiple(expr: &ast::Expr) -> Option<(Option<&ast::Expr>, &ast::Expr)> {
+    match bare(expr) {
+        ast::Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Multiply,
+            right,
+        } => {
+            let mut orders = [(left, right), (right, left)].into_iter();
+            let (count, unit) = orders.find(|(_, unit)| is_interval(unit))?;
+            Some((Some(count), bare(unit)))
+        }
+        other => is_interval(other).then_some((None, other)),
+    }
+}
+
 fn difference(expr: &ast::Expr) -> Option<(&ast::Expr, &ast::Expr)> {
     match bare(expr) {
         ast::Expr::BinaryOp {
             left,
             op: BinaryOperator::Minus,
             right,
-        } if !is_interval(right) => Some((left, right)),
+        } if multiple(right).is_none() => Some((left, right)),
         _ => None,
     }
 }

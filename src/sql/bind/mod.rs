@@ -1,7 +1,10 @@
 //! Syntax to typed expressions: resolves the names in one `SELECT`.
 
+mod bits;
 mod call;
+mod foreign;
 mod forms;
+mod frame;
 mod keyword_calls;
 mod lengths;
 mod over;
@@ -10,10 +13,10 @@ mod power;
 use fogline_operators::aggregate::AggregateCall;
 use fogline_operators::expr::{Expr, WindowBound};
 use fogline_operators::over::OverCall;
-use sqlparser::ast::{self, Ident};
+use sqlparser::ast::{self, Ident, WindowSpec};
 use sqlparser::tokenizer::Location;
 
-pub(super) use call::plain_arguments;
+pub(super) use call::{call_scalar, plain_arguments};
 
 use super::names::{same, start};
 use super::parse::WINDOW_SPELLING;
@@ -43,6 +46,8 @@ pub(super) struct Binder<'a> {
     pub aggregates: bool,
     /// The distinct calls with `OVER` so far.
     pub overs: Vec<(OverCall, Location)>,
+    /// Those of the `WINDOW` clause, written out.
+    windows: Vec<(String, WindowSpec)>,
     /// The keys, while binding the part of `HAVING` outside aggregates.
     group_keys: Option<Vec<Expr>>,
     /// Where fields were read outside aggregates, for errors.
@@ -61,6 +66,7 @@ impl<'a> Binder<'a> {
             calls,
             aggregates: false,
             overs: Vec::new(),
+            windows: Vec::new(),
             group_keys: None,
             reads: Vec::new(),
             depth: 0,

@@ -144,6 +144,8 @@ fn only_unguarded_failures_are_counted() {
         ("6 // n + 1", 2),
         ("CAST('x' AS INT)", 4),
         ("TRY_CAST('x' AS INT)", 0),
+        ("strptime(n::VARCHAR, '%m')", 2),
+        ("try_strptime(n::VARCHAR, '%m')", 0),
         ("CASE WHEN n <> 0 THEN 6 // n END", 0),
         ("n <> 0 AND 6 % n = 0", 0),
         ("n = 0 OR 6 % n = 0", 0),
@@ -170,4 +172,20 @@ fn a_declared_target_names_and_converts_the_columns() {
     assert_eq!(job.queries()[0].options["format"], "csv");
     let input = rows::read(&job.tables()[0].schema, &["2.75"]);
     assert_eq!(rows::run(&job, &[input]).0, [["3"]]);
+}
+
+#[test]
+fn a_path_needs_no_quotes_and_a_window_takes_a_subquery() {
+    let job = compile(
+        r#"CREATE TABLE t (ts TIMESTAMP, "gps.fix.lat" INT, "t.ts" INT) WITH (event_time = 'ts');
+           INSERT INTO q SELECT gps.fix.lat, t.ts FROM t;
+           INSERT INTO r SELECT max(gps.fix.lat) AS north
+           FROM TUMBLE((SELECT * FROM t WHERE "t.ts" > 0), ts, INTERVAL 1 HOUR) GROUP BY window_end;
+           INSERT INTO s SELECT window_end FROM TUMBLE(t, t.ts, INTERVAL 1 HOUR) WHERE "t.ts" = 0"#,
+    );
+    assert_eq!(job.queries()[0].schema.columns[0].name, "gps.fix.lat");
+    let lines = ["2020-01-01 00:00:00|40|1", "2020-01-01 00:01:00|50|0"];
+    let (answers, _) = rows::run(&job, &[rows::read(&job.tables()[0].schema, &lines)]);
+    assert_eq!(answers[0][0], "40|2020-01-01 00:00:00");
+    assert_eq!(answers[1..], [["40"], ["2020-01-01 01:00:00"]]);
 }

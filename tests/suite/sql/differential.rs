@@ -1,4 +1,4 @@
-//! Random queries on awkward data, against DuckDB. `FOGLINE_SQL_SEEDS` asks for more of them.
+//! Random queries on awkward data, against DuckDB. `make sql-seeds` runs more of them.
 
 use std::env;
 

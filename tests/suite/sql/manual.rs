@@ -1,4 +1,4 @@
-//! The examples in `docs/sql.md` and `configs/jobs`.
+//! The examples in `docs/sql.md`, `docs/planning.md` and `configs/jobs`.
 
 use std::fs;
 use std::path::Path;
@@ -23,7 +23,7 @@ fn table(block: &str) -> Vec<String> {
 /// holds the answer of the `sql` block before it.
 #[test]
 fn every_example_gives_the_rows_that_the_manual_shows() {
-    let manual = read("docs/sql.md");
+    let manual = read("docs/sql.md") + &read("docs/planning.md");
     let blocks = manual.split("```").skip(1).step_by(2);
     let mut blocks = blocks.map(|block| block.split_once('\n').unwrap());
     let (_, tables) = blocks.next().unwrap();

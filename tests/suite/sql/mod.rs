@@ -10,6 +10,7 @@ mod plans;
 mod rows;
 mod splits;
 mod state;
+mod stored_state;
 mod windows;
 
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{Float64Array, Int64Array, TimestampMicrosecondArray};
 use fogline::engine::{Global, Local, Lookups};
 use fogline::units::ByteSize;
-use fogline_operators::Batch;
+use fogline_operators::{Batch, DAY};
 
 use super::{compile, rows, splits};
 
@@ -54,6 +54,46 @@ fn a_day_long_average_holds_memory_for_its_keys_and_not_its_rows() {
         assert!(
             bytes.iter().all(|bytes| (1..most).contains(bytes)),
             "{window}: {bytes:?}"
+        );
+    }
+}
+
+/// With a look at every open session for each that closes, this would take minutes.
+#[test]
+fn sessions_close_one_by_one_among_many_and_give_their_memory_back() {
+    const OPEN: i64 = 10_000;
+    let job = compile(&format!(
+        "{TABLE} INSERT INTO q SELECT device FROM SESSION(t, ts, INTERVAL 1 DAY) GROUP BY window_end, device"
+    ));
+    let mut local = Local::new(job.clone(), &Lookups::new()).unwrap();
+    let (table, input) = (job.tables()[0].key, readings(0..OPEN, OPEN, |_| 0.0));
+    local.push(table, &input, 0).unwrap();
+    for device in 0..OPEN {
+        local
+            .push(table, &input.slice(0, 0), DAY + device * SECOND)
+            .unwrap();
+        assert_eq!(
+            rows::by_query(&job, &local.take_results()),
+            [[device.to_string()]]
+        );
+    }
+    assert_eq!(local.state_bytes(), 0);
+}
+
+#[test]
+fn an_aggregate_along_time_holds_its_frame_and_no_more() {
+    let frames = [
+        ("", 4_000),
+        ("ROWS 5 PRECEDING", 12_000),
+        ("RANGE INTERVAL 1 MINUTE PRECEDING", 12_000),
+    ];
+    for (frame, most) in frames {
+        let bytes = hourly_state(&format!(
+            "SELECT max(x) OVER (PARTITION BY device ORDER BY ts {frame}) FROM t"
+        ));
+        assert!(
+            bytes.iter().all(|bytes| (1..most).contains(bytes)),
+            "{frame}: {bytes:?}"
         );
     }
 }

@@ -13,10 +13,8 @@ pub use to_text::to_text;
 use super::display::Notation;
 use super::evaluate::{Body, Kernel};
 use super::{Expr, TypeError, decimal};
-use crate::Type;
 use crate::arrays::{Native, booleans, map};
-
-const DAY: i64 = 86_400_000_000;
+use crate::{DAY, Type};
 
 static CAST: Kernel = Kernel {
     name: "CAST",

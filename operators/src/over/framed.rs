@@ -1,0 +1,205 @@
+//! An aggregate with `OVER`.
+//!
+//! Along event time, a running aggregate remembers its state for each partition, and one with a
+//! trailing frame remembers the arguments of the rows that are still within reach.
+
+use std::ops::Range;
+
+use super::frame::{Frame, FrameBound, Position};
+use super::partitions::Partitions;
+use super::{OverCall, OverFunction, Run};
+use crate::aggregate::{AggregateCall, Kind, RangeTotals};
+use crate::arrays::Native;
+use crate::expr::{Expr, TypeError};
+use crate::value::Value;
+use crate::{Batch, OperatorError, Type};
+
+/// An aggregate that lists its values works out only this many frames at a time.
+const LISTED_FRAMES: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Framed {
+    kind: Kind,
+    pub(super) frame: Frame,
+}
+
+impl OverCall {
+    /// This partition and order, with `aggregate` as the function.
+    pub fn of_aggregate(&self, aggregate: AggregateCall, frame: Frame) -> Result<Self, TypeError> {
+        let frame = match frame {
+            // Without an order, all rows tie.
+            Frame::DEFAULT if self.order.is_empty() => Frame {
+                end: FrameBound::Unbounded,
+                ..frame
+            },
+            _ => frame,
+        };
+        let is_small = matches!(
+            (frame.start, frame.end),
+            (FrameBound::Unbounded, FrameBound::Unbounded)
+                | (FrameBound::Rows(_), FrameBound::Rows(_))
+        );
+        if aggregate.lists_values() && !is_small {
+            let message = "with `OVER`, a quantile or a distinct count needs a whole partition or a number of rows";
+            return Err(TypeError::new(message.into())
+                .help("leave out `ORDER BY`, or add a frame such as `ROWS 9 PRECEDING`"));
+        }
+        Ok(OverCall {
+            function: OverFunction::Aggregate(Framed {
+                kind: aggregate.kind,
+                frame,
+            }),
+            args: aggregate.args,
+            ..self.clone()
+        })
+    }
+}
+
+/// The frames of the new rows, once each partition's remembered rows and new ones are lined up.
+#[derive(Default)]
+struct Frames {
+    /// Neighbours with the same frame share it.
+    ranges: Vec<Range<usize>>,
+    /// For each frame, the index of its run.
+    runs: Vec<usize>,
+    /// For each new row, the index of its frame.
+    choices: Vec<usize>,
+}
+
+impl Framed {
+    pub(super) fn call(self, args: &[Expr]) -> AggregateCall {
+        AggregateCall {
+            kind: self.kind,
+            args: args.to_vec(),
+        }
+    }
+
+    /// Of one entry in a partition's memory.
+    pub(super) fn memory_types(self, args: &[Expr]) -> Vec<Type> {
+        if self.frame.is_running() {
+            let columns = self.call(args).state_columns();
+            return columns.into_iter().map(|(_, ty)| ty).collect();
+        }
+        let time = self.frame.goes_by_time().then_some(Type::Timestamp);
+        args.iter().map(Expr::ty).chain(time).collect()
+    }
+
+    /// The result for each row of `runs`. `inputs` has the arguments, then the time if the frame
+    /// goes by one.
+    pub(super) fn apply(
+        self,
+        args: &[Expr],
+        inputs: Batch,
+        runs: &[Run],
+        partitions: &mut Partitions,
+        failures: &mut u64,
+    ) -> Result<Vec<Option<Value>>, OperatorError> {
+        let call = self.call(args);
+        let remembered = partitions.recall(runs.iter().map(|run| run.partition))?;
+        // A running aggregate's state stands for rows, but is none itself.
+        let no_rows = (inputs.slice(0, 0), vec![0..0; runs.len()]);
+        let is_running = self.frame.is_running();
+        let (history, spans) = if is_running { &no_rows } else { &remembered };
+        let rows = line_up(history.clone(), spans, inputs, runs)?;
+        let times = rows.columns().get(args.len()).map_or(&[][..], i64::values);
+
+        let (mut frames, mut start) = (Frames::default(), 0);
+        for (index, (run, span)) in runs.iter().zip(spans).enumerate() {
+            let first = start + span.len();
+            let end = first + run.rows.len();
+            let at = Position {
+                row: first,
+                peers: first..first,
+                partition: start..end,
+                times,
+            };
+            let reached = frames.add_run(self.frame, index, run, at);
+            if self.frame.is_trailing() {
+                let spent = reached.min(first) - start;
+                partitions.slide(
+                    run.partition,
+                    spent,
+                    rows.columns(),
+                    reached.max(first)..end,
+                );
+            }
+            start = end;
+        }
+
+        let args = Batch::new(rows.columns()[..args.len()].to_vec(), rows.rows());
+        let at_once = if call.lists_values() {
+            LISTED_FRAMES
+        } else {
+            usize::MAX
+        };
+        let mut values = Vec::new();
+        for ranges in frames.ranges.chunks(at_once) {
+            let mut totals = RangeTotals::new(&call, &args, ranges)?;
+            if is_running {
+                frames.carry(&mut totals, &remembered, runs, partitions)?;
+            }
+            let finished = totals.finish(failures);
+            values.extend((0..ranges.len()).map(|frame| Value::at(&finished, frame)));
+        }
+        Ok(frames
+            .choices
+            .iter()
+            .map(|&frame| values[frame].clone())
+            .collect())
+    }
+}
+
+/// For each run, its span of `history` and then its rows of `inputs`.
+fn line_up(
+    history: Batch,
+    spans: &[Range<usize>],
+    inputs: Batch,
+    runs: &[Run],
+) -> Result<Batch, OperatorError> {
+    let first_input = history.rows();
+    let order = runs.iter().zip(spans).flat_map(|(run, span)| {
+        span.clone()
+            .chain(run.rows.iter().map(move |row| first_input + row))
+    });
+    let both = Batch::concat(&[history, inputs])?.expect("there are two batches");
+    both.take(&order.collect::<Vec<_>>())
+}
+
+impl Frames {
+    /// Adds the frames of the `index`-th run, whose first row is `at`. Gives the last one's start.
+    fn add_run(&mut self, frame: Frame, index: usize, run: &Run, mut at: Position) -> usize {
+        for peers in &run.peers {
+            at.peers = at.peers.end..at.peers.end + peers.len();
+            for row in at.peers.clone() {
+                at.row = row;
+                let range = frame.range(&at);
+                if self.ranges.last() != Some(&range) {
+                    self.ranges.push(range);
+                    self.runs.push(index);
+                }
+                self.choices.push(self.ranges.len() - 1);
+            }
+        }
+        frame.range(&at).start
+    }
+
+    /// Adds each partition's earlier state to all its running totals, and remembers the last.
+    fn carry(
+        &self,
+        totals: &mut RangeTotals,
+        (states, spans): &(Batch, Vec<Range<usize>>),
+        runs: &[Run],
+        partitions: &mut Partitions,
+    ) -> Result<(), OperatorError> {
+        let frames = self.runs.iter().enumerate();
+        let earlier = frames.filter_map(|(frame, &run)| Some((frame, spans[run].clone().next()?)));
+        let (owners, rows): (Vec<_>, Vec<_>) = earlier.unzip();
+        totals.merge(&owners, &states.take(&rows)?)?;
+        let states = totals.state();
+        for (index, (run, span)) in runs.iter().zip(spans).enumerate() {
+            let end = self.runs.partition_point(|&other| other <= index);
+            partitions.slide(run.partition, span.len(), &states, end - 1..end);
+        }
+        Ok(())
+    }
+}

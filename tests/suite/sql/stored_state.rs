@@ -1,0 +1,89 @@
+//! Version 1 of every operator's state. An aggregate's is also what a fog sends, so a failure here
+//! means that old checkpoints and old fogs no longer fit: the change needs a new format version.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use fogline::engine::{GlobalState, Local, Lookups};
+use fogline::graph::Job;
+use fogline::protocol::checkpoint::load_operators;
+use fogline::protocol::encoding::decode;
+use fogline_operators::aggregate::AggregateFunction;
+use fogline_operators::over::OverFunction;
+
+use super::{compile, rows};
+use crate::formats::golden;
+
+const JOB: &str = include_str!("../../golden/state/job.sql");
+const MINUTE: i64 = 60_000_000;
+/// The golden state was saved after the rows of this many minutes, one for each.
+const SAVED_AFTER: i64 = 23;
+
+/// The watermark trails the rows, so that some are held and others remembered.
+fn feed(local: &mut Local, job: &Job, minutes: Range<i64>) {
+    let line = |minute: i64| {
+        let key = ["a", "", "NULL", "ü", "a"][minute as usize % 5];
+        let flag = ["true", "NULL", "false"][minute as usize % 3];
+        let noise = minute * minute * 7919 % 1009 - 500;
+        format!(
+            "1970-01-01 00:{minute:02}:00|{key}|{noise}|{}.25|{}.1|{flag}",
+            noise % 37,
+            noise % 11
+        )
+    };
+    let (table, watermark) = (&job.tables()[0], (minutes.end - 3) * MINUTE);
+    let batch = rows::read(&table.schema, &minutes.map(line).collect::<Vec<_>>());
+    local.push(table.key, &batch, watermark).unwrap();
+}
+
+fn first_part(job: &Arc<Job>) -> Local {
+    let mut local = Local::new(job.clone(), &Lookups::new()).unwrap();
+    feed(&mut local, job, 0..SAVED_AFTER);
+    local.take_results();
+    local
+}
+
+fn saved() -> GlobalState {
+    load_operators(decode(&golden("state/operators")).unwrap()).unwrap()
+}
+
+/// Each operator's numbers and rows, however those are ordered and cut into batches.
+fn contents(state: GlobalState) -> BTreeMap<u64, (Vec<i64>, Vec<String>)> {
+    let operators = state.operators.into_iter().map(|operator| {
+        let rows = operator.batches.iter().flat_map(|batch| batch.chunks(1));
+        let mut rows: Vec<_> = rows.map(|row| format!("{row:?}")).collect();
+        rows.sort();
+        (operator.id, (operator.numbers, rows))
+    });
+    operators.collect()
+}
+
+#[test]
+fn state_is_written_as_it_was() {
+    let state = first_part(&compile(JOB)).suspend().unwrap();
+    assert_eq!(contents(state), contents(saved()));
+}
+
+#[test]
+fn saved_state_carries_on_to_the_same_answers() {
+    let job = compile(JOB);
+    let resumed = Local::resume(job.clone(), &Lookups::new(), saved()).unwrap();
+    let [resumed, unbroken] = [resumed, first_part(&job)].map(|mut local| {
+        feed(&mut local, &job, SAVED_AFTER..40);
+        local.finish().unwrap();
+        rows::sorted(rows::by_query(&job, &local.take_results()))
+    });
+    assert!(unbroken.iter().all(|lines| !lines.is_empty()));
+    assert_eq!(resumed, unbroken);
+}
+
+#[test]
+fn the_golden_job_has_every_function_with_state() {
+    let aggregates = AggregateFunction::all()
+        .iter()
+        .map(|function| function.names[0]);
+    for name in aggregates.chain(OverFunction::NAMES.map(|(name, ..)| name)) {
+        assert!(JOB.contains(&format!("{name}(")), "{name}");
+    }
+}
