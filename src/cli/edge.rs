@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::role::{RoleArgs, node_name};
 use super::{check, load_job};
-use crate::connectors::{InputSpec, IntakeOptions, MqttAccess, Order, Shard, Speed};
+use crate::connectors::{InputSpec, IntakeOptions, MqttAccess, Order, Pace, Shard, Speed};
 use crate::node::edge::{self, WhenFull};
 use crate::units::{ByteSize, parse_duration};
 
@@ -81,6 +81,7 @@ fn options(args: Args) -> anyhow::Result<edge::Options> {
             scratch_dir: args.data_dir.clone(),
             mqtt: args.mqtt,
             session: Some(args.name.clone()),
+            pace: Pace::new(args.sync_interval),
             security: args.role.security(&args.name)?,
         },
         http: args.role.http()?,

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::Usage;
+use crate::connectors::as_utf8;
 use crate::units::ByteSize;
 
 /// The text without any byte-order mark, which editors on Windows add.
@@ -12,7 +13,7 @@ pub(super) fn read(path: &Path, max_bytes: u64) -> Result<String, Usage> {
     let unreadable = |reason: String| Usage(format!("cannot read {}: {reason}", path.display()));
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
+        .and_then(|file| as_utf8(file).take(max_bytes + 1).read_to_end(&mut bytes))
         .map_err(|error| unreadable(error.to_string()))?;
     if bytes.len() as u64 > max_bytes {
         let limit = ByteSize(max_bytes);
@@ -25,10 +26,9 @@ pub(super) fn read(path: &Path, max_bytes: u64) -> Result<String, Usage> {
             "line {line} is not UTF-8 text; save the file as UTF-8"
         ))
     })?;
-    let text = text.trim_start_matches('\u{feff}');
     // With only carriage returns for line ends, the first comment would run on to the end.
     if !text.contains('\n') {
         return Ok(text.replace('\r', "\n"));
     }
-    Ok(text.to_owned())
+    Ok(text)
 }

@@ -181,10 +181,7 @@ impl Reader {
             [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(bytes).map_err(failed)?),
             _ => Box::new(bytes),
         };
-        let blocks = TextBlocks::open(text).map_err(|cause| match cause.kind() {
-            io::ErrorKind::Unsupported => InputError::Usage(failed(cause).to_string()),
-            _ => failed(cause),
-        })?;
+        let blocks = TextBlocks::open(text).map_err(failed)?;
         let start = blocks.unread().trim_ascii_start();
         let opens_object = |text: &[u8]| text.trim_ascii_start().starts_with(b"{");
         if start.strip_prefix(b"[").is_some_and(opens_object) {

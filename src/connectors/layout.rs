@@ -2,7 +2,7 @@
 
 use fogline_operators::{Column, Schema, Type};
 
-use crate::graph::options::{DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_NANOS, HEADER};
+use crate::graph::options::{DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, THOUSANDS};
 use crate::graph::{Preset, Table};
 use crate::spelling;
 
@@ -25,6 +25,7 @@ impl Layout {
     pub fn of(table: &Table) -> Result<Layout, InputError> {
         let tlc = table.preset == Some(Preset::Tlc);
         let options = &table.options;
+        let thousands = THOUSANDS.read(options);
         Ok(Layout {
             schema: table.schema.clone(),
             event_time: table.event_time,
@@ -32,8 +33,9 @@ impl Layout {
             notation: Notation {
                 timezone: table.timezone,
                 date_order: (DATE_ORDER.read(options)).or(tlc.then_some(DateOrder::MonthFirst)),
-                epoch_nanos: EPOCH_NANOS.read(options),
-                decimal_comma: DECIMAL_COMMA.read(options),
+                epoch_unit: EPOCH_UNIT.read(options),
+                decimal_comma: (DECIMAL_COMMA.read(options)).or(thousands.map(|mark| mark == b'.')),
+                thousands,
             },
             delimiter: DELIMITER.read(options),
             headerless: HEADER.read(options) == Some(false),

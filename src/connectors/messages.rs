@@ -3,13 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use bytes::Bytes;
 use fogline_operators::{Batch, Schema};
 
 use crate::graph::Table;
 use crate::topics::{Block, MAX_MESSAGE_BYTES, Packer};
 
 use super::InputError;
-use super::json::{Decoder, Encoder};
+use super::json::{Decoder, Encoder, Objects};
 use super::layout::Layout;
 use super::rows::Origin;
 use super::values::RowsBuilder;
@@ -30,9 +31,12 @@ impl MessageReader {
     /// The rows that can be read and are on time, and the count of the others.
     pub fn read(&mut self, block: &Block, mut is_on_time: impl FnMut(i64) -> bool) -> (Batch, u64) {
         let mut builder = RowsBuilder::new(&self.layout, block.count() as usize);
-        for message in block.messages() {
+        for object in block
+            .messages()
+            .flat_map(|message| Objects::of(Bytes::copy_from_slice(message)))
+        {
             self.decoder
-                .push_message(message, Origin::default, &mut builder);
+                .push_text(&object, Origin::default(), &mut builder);
         }
         let (seen, mut rows) = (builder.seen(), builder.finish().rows);
         if let Some(column) = self.layout.event_time.filter(|_| !rows.is_empty()) {

@@ -7,8 +7,10 @@
 mod background;
 mod check;
 pub mod csv;
+mod encoding;
 mod error;
 mod files;
+mod gather;
 mod intake;
 mod json;
 mod layout;
@@ -32,8 +34,10 @@ mod values;
 mod wall_clock;
 
 pub use check::check_inputs;
+pub use encoding::as_utf8;
 pub use error::InputError;
 pub use files::column_names;
+pub use gather::Pace;
 pub use intake::{Accepted, Intake, IntakeOptions, Next};
 pub use lookups::{read_lookups, read_only_lookups};
 pub use messages::{MessageReader, MessageWriter, TopicPattern};

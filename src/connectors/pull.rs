@@ -1,6 +1,6 @@
 //! JSON messages from a ZeroMQ PULL or SUB socket, or from topics.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -9,65 +9,60 @@ use crate::transport::topic::Subscriber;
 use crate::transport::{Pull, Security, Sub, TransportError};
 
 use super::InputError;
-use super::json::Decoder;
-use super::layout::Layout;
-use super::rows::Origin;
-use super::source::{BATCH_BYTES, BATCH_ROWS, Chunk, GATHER, Source};
-use super::values::RowsBuilder;
+use super::gather::{Inbox, Message};
 
 /// Waits about as long as it is told for a message.
 type Receive = Box<dyn FnMut(Duration) -> Option<Bytes> + Send>;
 
-pub struct PullSource {
+pub struct SocketInbox {
     receive: Receive,
-    endpoint: String,
-    layout: Layout,
-    decoder: Decoder,
-    lines_read: u64,
+    /// With the port that the system chose, if it was given port 0.
+    pub endpoint: String,
 }
 
-impl PullSource {
-    pub fn bind(endpoint: &str, security: &Security, layout: &Layout) -> Result<Self, InputError> {
+impl SocketInbox {
+    pub fn pull(endpoint: &str, security: &Security) -> Result<Self, InputError> {
         let socket = Pull::bind(endpoint, security)?;
-        let endpoint = socket.endpoint();
-        Ok(Self::new(
-            Box::new(move |patience| socket.recv_timeout(patience)),
-            endpoint,
-            layout,
-        ))
+        Ok(SocketInbox {
+            endpoint: socket.endpoint(),
+            receive: Box::new(move |patience| socket.recv_timeout(patience)),
+        })
     }
 
-    pub fn sub(
-        address: &str,
-        prefix: &str,
-        security: &Security,
-        layout: &Layout,
-    ) -> Result<Self, InputError> {
+    pub fn sub(address: &str, prefix: &str, security: &Security) -> Result<Self, InputError> {
         let mut socket = Sub::connect(&format!("tcp://{address}"), prefix, security)?;
         let receive = move |patience| {
             // Many publishers put the topic ahead of the object, in the same frame.
             let message = socket.recv_timeout(patience)?;
-            Some(message.slice(memchr::memchr(b'{', &message).unwrap_or(0)..))
+            let object = memchr::memchr(b'{', &message).unwrap_or(0);
+            let topic = message[..object].trim_ascii_end();
+            Some(message.slice(topic.strip_suffix(b"[").map_or(object, <[u8]>::len)..))
         };
-        let name = format!("sub://{address}/{prefix}");
-        Ok(Self::new(Box::new(receive), name, layout))
+        Ok(SocketInbox {
+            receive: Box::new(receive),
+            endpoint: format!("sub://{address}/{prefix}"),
+        })
     }
 
+    /// Whenever it waits at all, it does so for `patience`.
     pub fn topic(
         address: &str,
         prefix: &str,
         security: &Security,
-        layout: &Layout,
+        patience: Duration,
     ) -> Result<Self, InputError> {
         let endpoint = format!("tcp://{address}");
         let mut subscriber =
-            Subscriber::new(&endpoint, security, prefix.to_owned().into(), GATHER)?;
+            Subscriber::new(&endpoint, security, prefix.to_owned().into(), patience)?;
         let (mut sequences, mut block) = (Sequences::default(), Block::default());
-        let receive = move |_| {
+        let receive = move |patience: Duration| {
             if block.is_empty() {
-                let delivery = subscriber
-                    .recv()
-                    .filter(|delivery| !delivery.block.is_empty())?;
+                let delivery = if patience.is_zero() {
+                    subscriber.try_recv()
+                } else {
+                    subscriber.recv()
+                };
+                let delivery = delivery.filter(|delivery| !delivery.block.is_empty())?;
                 if let Continuity::Gap(count) = sequences.follow(&delivery) {
                     tracing::warn!(
                         "missed {count} messages of `{}`",
@@ -78,47 +73,19 @@ impl PullSource {
             }
             block.pop_message()
         };
-        Ok(Self::new(
-            Box::new(receive),
-            format!("topic://{address}/{prefix}"),
-            layout,
-        ))
-    }
-
-    fn new(receive: Receive, endpoint: String, layout: &Layout) -> Self {
-        PullSource {
-            receive,
-            endpoint,
-            layout: layout.clone(),
-            decoder: Decoder::default(),
-            lines_read: 0,
-        }
-    }
-
-    /// With the port that the system chose, if it was given port 0.
-    pub fn endpoint(&self) -> String {
-        self.endpoint.clone()
+        Ok(SocketInbox {
+            receive: Box::new(receive),
+            endpoint: format!("topic://{address}/{prefix}"),
+        })
     }
 }
 
-impl Source for PullSource {
-    fn read(&mut self) -> Result<Option<Chunk>, InputError> {
-        let mut rows = RowsBuilder::new(&self.layout, 0);
-        let mut next_origin = || {
-            self.lines_read += 1;
-            Origin::new(0, self.lines_read)
-        };
-        let (start, mut bytes) = (Instant::now(), 0);
-        while rows.seen() < BATCH_ROWS
-            && bytes < BATCH_BYTES
-            && let Some(patience) = GATHER.checked_sub(start.elapsed())
-            && let Some(message) = (self.receive)(patience)
-        {
-            bytes += message.len();
-            self.decoder
-                .push_message(&message, &mut next_origin, &mut rows);
-        }
-        Ok(Some(rows.finish()))
+impl Inbox for SocketInbox {
+    fn receive(&mut self, patience: Duration) -> Result<Option<Message>, InputError> {
+        Ok((self.receive)(patience).map(|payload| Message {
+            payload: Some(payload),
+            topic: None,
+        }))
     }
 }
 

@@ -1,7 +1,5 @@
 //! What every kind of input has in common.
 
-use std::time::Duration;
-
 use super::rows::{Origin, Rows};
 use super::{InputError, Receipt};
 
@@ -9,8 +7,6 @@ use super::{InputError, Receipt};
 pub const BATCH_ROWS: usize = 8192;
 /// The most that those take in memory, unless one row is larger.
 pub const BATCH_BYTES: usize = 4_000_000;
-/// How long messages are gathered into one chunk: each chunk costs a disk sync downstream.
-pub const GATHER: Duration = Duration::from_millis(25);
 
 pub trait Source: Send {
     /// The next chunk, or `None` at the end. A call is always brief: a source that is waiting, or

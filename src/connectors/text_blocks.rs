@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use super::as_utf8;
+
 /// Longer rows are rejected, so that a file without line ends cannot fill memory.
 pub const MAX_ROW_BYTES: usize = 1 << 20;
 const BLOCK_BYTES: usize = 128 << 10;
@@ -31,10 +33,10 @@ pub enum Block<'a> {
 }
 
 impl TextBlocks {
-    /// Reads the first block, and skips a byte-order mark.
+    /// Reads the first block.
     pub fn open(input: Box<dyn Read + Send>) -> io::Result<Self> {
         let mut blocks = TextBlocks {
-            input,
+            input: Box::new(as_utf8(input)),
             buffer: Vec::new(),
             start: 0,
             end: 0,
@@ -43,16 +45,6 @@ impl TextBlocks {
             line_end: b'\n',
         };
         blocks.fill()?;
-        match blocks.unread() {
-            [0xef, 0xbb, 0xbf, ..] => blocks.consume(3),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                return Err(io::Error::new(
-                    io::ErrorKind::Unsupported,
-                    "it is UTF-16 text; save it as UTF-8",
-                ));
-            }
-            _ => {}
-        }
         if !blocks.unread().contains(&b'\n') && blocks.unread().contains(&b'\r') {
             blocks.line_end = b'\r';
         }

@@ -51,6 +51,15 @@ impl FromStr for DateOrder {
     }
 }
 
+/// What a time that is a plain number counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EpochUnit {
+    /// So many at a time, since 1970.
+    Nanoseconds(i64),
+    /// Days since 1899-12-30, in no time zone.
+    Spreadsheet,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Connector {
     File,
@@ -76,11 +85,18 @@ pub const DECIMAL_COMMA: Choice<bool> =
     Choice::new("decimal_separator", &[".", ","], &[false, true]);
 pub const DELIMITER: Choice<u8> =
     Choice::new("delimiter", &[",", ";", "|", "tab", "\\t"], b",;|\t\t");
-pub const EPOCH_NANOS: Choice<i64> = Choice::new(
+pub const EPOCH_UNIT: Choice<EpochUnit> = Choice::new(
     "epoch_unit",
-    &["s", "ms", "us", "ns"],
-    &[1_000_000_000, 1_000_000, 1_000, 1],
+    &["s", "ms", "us", "ns", "spreadsheet"],
+    &[
+        EpochUnit::Nanoseconds(1_000_000_000),
+        EpochUnit::Nanoseconds(1_000_000),
+        EpochUnit::Nanoseconds(1_000),
+        EpochUnit::Nanoseconds(1),
+        EpochUnit::Spreadsheet,
+    ],
 );
+pub const THOUSANDS: Choice<u8> = Choice::new("thousands_separator", &[",", "."], b",.");
 pub const HEADER: Choice<bool> = switch("header");
 
 pub const CONNECTOR: Choice<Connector> = Choice::new(

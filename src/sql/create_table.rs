@@ -12,6 +12,7 @@ use super::names::{first_repeat, same, simple, start};
 use super::options::{self, Options};
 use super::types::column_type;
 use super::{Result, SqlError, limits};
+use crate::graph::options::{DECIMAL_COMMA, THOUSANDS};
 use crate::graph::{Preset, Query, Sink, Table, TableKind, table_key};
 use crate::spelling::nearest;
 
@@ -29,6 +30,13 @@ pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
         TableKind::Stream
     };
     check_time_options(&options, kind)?;
+    let is_both = |mark| options.is(DECIMAL_COMMA.key, mark) && options.is(THOUSANDS.key, mark);
+    if THOUSANDS.words.iter().copied().any(is_both) {
+        return Err(SqlError::new(
+            "`decimal_separator` and `thousands_separator` must differ",
+            at,
+        ));
+    }
     let event_time = options
         .get("event_time")
         .map(|value| event_time(value, &name, &schema))

@@ -10,8 +10,8 @@ use super::interval::constant_text;
 use super::names::{same, simple, start};
 use super::{Result, SqlError};
 use crate::graph::options::{
-    CONNECTOR, Choice, DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_NANOS, FORMAT, HEADER,
-    SPREADSHEET_SAFE,
+    CONNECTOR, Choice, DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, FORMAT, HEADER,
+    SPREADSHEET_SAFE, THOUSANDS,
 };
 
 /// A key and the values that it may have. An empty list allows any text.
@@ -32,8 +32,9 @@ pub(super) const INPUT: &[Known] = &[
     known(DATE_ORDER),
     known(DECIMAL_COMMA),
     known(DELIMITER),
-    known(EPOCH_NANOS),
+    known(EPOCH_UNIT),
     known(HEADER),
+    known(THOUSANDS),
 ];
 
 /// The keys of an `INSERT` target.

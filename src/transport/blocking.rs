@@ -76,6 +76,9 @@ impl Sub {
 
     /// The last frame of a message: any before it are its topic.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Bytes> {
+        if timeout.is_zero() {
+            return self.incoming.try_recv().ok();
+        }
         let wait = async { tokio::time::timeout(timeout, self.incoming.recv()).await };
         self.context.handle().block_on(wait).ok()?
     }

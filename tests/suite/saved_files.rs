@@ -65,9 +65,78 @@ fn an_empty_file_among_others_is_skipped_with_a_warning() {
 }
 
 #[test]
-fn another_encoding_is_a_usage_error_that_asks_for_utf8() {
-    let workspace = copying("", b"\xff\xfet\0s\0");
-    assert_refused(workspace.0.path(), RUN, "save it as UTF-8");
+fn thousands_are_read_once_the_file_or_an_option_proves_them() {
+    let cases = [
+        ("", "ts,x\n,\"12,000\"\n,\"1,234.5\"\n"),
+        ("", "ts;x\n;12,000\n;1,234.5\n"),
+        ("", "ts;x\n;12.000\n;1.234,5\n"),
+        ("", "ts;x\n;12 000\n;1 234,5\n"),
+        (
+            "WITH (thousands_separator = ',')",
+            "ts;x\n;12,000\n;1234.5\n",
+        ),
+        (
+            "WITH (thousands_separator = '.')",
+            "{\"x\": \"12.000\"}\n{\"x\": \"1234,5\"}\n",
+        ),
+    ];
+    for (options, data) in cases {
+        assert_eq!(
+            copied(&copying(options, data), 1),
+            ["12000.0", "1234.5"],
+            "{data}"
+        );
+    }
+    let doubtful = copying("", "ts,x\n,\"12,000\"\n,\"1,234.5\"\n,\"2,5\"\n");
+    assert_eq!(copied(&doubtful, 1), ["1234.5"]);
+    let rejected = doubtful.rows("out/_rejected.csv").concat().concat();
+    assert!(
+        rejected.contains("set thousands_separator = ','"),
+        "{rejected}"
+    );
+}
+
+#[test]
+fn a_space_after_every_delimiter_is_no_part_of_a_text() {
+    let workspace =
+        Workspace::new("CREATE TABLE t (a VARCHAR, b VARCHAR); INSERT INTO q SELECT * FROM t;");
+    let cases = [
+        ("a, b\n1, x\n2, \" y\"\n3, \n", "a,b\n1,x\n2, y\n3,\n"),
+        ("a, b\n1, x\n2,y\n", "a,b\n1, x\n2,y\n"),
+    ];
+    for (data, expected) in cases {
+        workspace.write("t.csv", data);
+        assert_eq!(workspace.printed("t=t.csv", &[]), expected);
+    }
+}
+
+#[test]
+fn json_from_python_may_hold_nan_and_infinity() {
+    let workspace =
+        Workspace::new("CREATE TABLE t (x DOUBLE, note VARCHAR); INSERT INTO q SELECT * FROM t;");
+    let lines = [
+        r#"{"x": NaN, "note": "\" NaN"}"#,
+        r#"{"note": "open"#,
+        r#"{"x": -Infinity, "other": [Infinity]}"#,
+    ];
+    workspace.write("t.jsonl", lines.join("\n"));
+    assert_eq!(
+        workspace.printed("t=t.jsonl", &[]),
+        "x,note\nnan,\"\"\" NaN\"\n-inf,\n"
+    );
+}
+
+#[test]
+fn utf16_is_read_and_another_encoding_is_a_usage_error() {
+    let job = "CREATE TABLE t (größe DOUBLE); INSERT INTO q SELECT * FROM t;";
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let utf16 =
+            |text: &str| Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(order));
+        let workspace = copying("", utf16("ts\tgröße\r\n1\t2.5\r\n"));
+        workspace.write("job.sql", utf16(job));
+        assert_eq!(workspace.printed("t=t.csv", &[]), "größe\n2.5\n");
+    }
+    let workspace = copying("", "");
     workspace.write("job.sql", b"-- Readings\n-- in \xb0C\n");
     assert_refused(workspace.0.path(), RUN, "line 2 is not UTF-8 text; save");
 }

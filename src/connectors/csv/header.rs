@@ -8,7 +8,9 @@ use fogline_operators::Type;
 
 use crate::connectors::layout::Layout;
 use crate::connectors::source::excerpt;
-use crate::connectors::values::{DateOrder, date_order_evidence, decimal_mark, is_calendar_time};
+use crate::connectors::values::{
+    DateOrder, Notation, date_order_evidence, decimal_mark, is_calendar_time, thousands_evidence,
+};
 use crate::connectors::{InputError, tlc};
 
 use super::split::{Dialect, Record, Split};
@@ -24,6 +26,8 @@ pub struct Header {
     /// The bytes and lines before the first row.
     pub bytes: usize,
     pub lines: u32,
+    /// Whether a space after a delimiter belongs to it.
+    pub spaced: bool,
 }
 
 /// The start of a file, split by one delimiter, without its blank rows.
@@ -122,10 +126,11 @@ impl<'a> Sample<'a> {
                 names: names.into_iter().map(String::from).collect(),
                 bytes: 0,
                 lines: 0,
+                spaced: false,
             };
         }
 
-        let record = self.split.records[self.first];
+        let (record, spaced) = (self.split.records[self.first], self.is_spaced());
         self.first += 1;
         let mut names = self.texts(&record);
         while names.pop_if(|name| name.is_empty()).is_some() {}
@@ -139,6 +144,7 @@ impl<'a> Sample<'a> {
             names,
             bytes,
             lines,
+            spaced,
         }
     }
 
@@ -178,18 +184,49 @@ impl<'a> Sample<'a> {
         }
     }
 
-    /// Semicolons suggest decimal commas, unless the numbers in `fields` show only points.
-    pub fn has_decimal_commas(&self, layout: &Layout, fields: &[usize]) -> bool {
-        if self.dialect.delimiter != b';' {
-            return false;
-        }
+    /// The table's notation, with what the numbers in `fields` show of the marks that it leaves open.
+    pub fn number_notation(&self, layout: &Layout, fields: &[usize]) -> Notation {
         let columns = layout.schema.columns.iter().zip(fields);
-        let marks: BTreeSet<_> = columns
+        let numbers: Vec<_> = columns
             .filter(|(column, _)| column.ty.is_numeric())
             .flat_map(|(_, &field)| self.values(field))
-            .filter_map(|value| decimal_mark(&value))
+            .filter(|number| number.iter().any(|byte| b".,".contains(byte)))
             .collect();
-        marks.is_empty() || marks.contains(&b',')
+        let sets_off_thousands = |mark| {
+            let evidence = numbers
+                .iter()
+                .filter_map(|number| thousands_evidence(number, mark));
+            evidence.reduce(|all, this| all && this) == Some(true)
+        };
+        // Semicolons suggest decimal commas, unless the numbers show otherwise.
+        let suggests_commas = || {
+            let marks: BTreeSet<_> = numbers
+                .iter()
+                .filter_map(|number| decimal_mark(number))
+                .collect();
+            (marks.is_empty() || marks.contains(&b',')) && !sets_off_thousands(b',')
+        };
+        let given = layout.notation;
+        let decimal_comma = (given.decimal_comma)
+            .unwrap_or_else(|| self.dialect.delimiter == b';' && suggests_commas());
+        let other_mark = if decimal_comma { b'.' } else { b',' };
+        Notation {
+            decimal_comma: Some(decimal_comma),
+            thousands: (given.thousands)
+                .or_else(|| sets_off_thousands(other_mark).then_some(other_mark)),
+            ..given
+        }
+    }
+
+    /// Whether a space follows every delimiter, in the header too, and so is no part of a value.
+    fn is_spaced(&self) -> bool {
+        let records = &self.split.records[self.first..];
+        let is_spaced = |record: &Record| {
+            let mut later = (1..record.fields as usize)
+                .map(|index| &self.text[self.split.field(self.text, record, index)]);
+            later.all(|field| matches!(field, [] | [b' ', ..]))
+        };
+        records.iter().all(is_spaced)
     }
 
     fn values(&self, field: usize) -> impl Iterator<Item = Cow<'_, [u8]>> {

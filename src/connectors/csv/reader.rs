@@ -58,9 +58,7 @@ impl CsvReader {
         if layout.notation.date_order.is_none() {
             layout.notation.date_order = sample.date_order(&layout, &fields, name)?;
         }
-        if layout.notation.decimal_comma.is_none() {
-            layout.notation.decimal_comma = Some(sample.has_decimal_commas(&layout, &fields));
-        }
+        layout.notation = sample.number_notation(&layout, &fields);
         blocks.consume(header.bytes);
         let line = u64::from(header.lines) + 1;
         let parser = Parser {
@@ -134,7 +132,15 @@ impl Parser {
                     break;
                 };
                 let value = split.value(text, record, field);
-                rows.push(first_row + done, column, value.as_deref(), || {
+                let mut value = value.as_deref();
+                if self.header.spaced
+                    && field > 0
+                    && let Some(bare) = text[split.field(text, record, field)].strip_prefix(b" ")
+                    && !bare.trim_ascii_start().starts_with(b"\"")
+                {
+                    value = Some(bare).filter(|bare| !bare.is_empty());
+                }
+                rows.push(first_row + done, column, value, || {
                     &text[split.span(record)]
                 });
                 done += 1;

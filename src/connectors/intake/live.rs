@@ -1,8 +1,9 @@
 //! Opens the inputs that never end.
 
+use crate::connectors::gather::Gatherer;
 use crate::connectors::layout::Layout;
-use crate::connectors::mqtt::MqttSource;
-use crate::connectors::pull::PullSource;
+use crate::connectors::mqtt::MqttInbox;
+use crate::connectors::pull::SocketInbox;
 use crate::connectors::source::Source;
 use crate::connectors::{InputError, Location};
 use crate::graph::Table;
@@ -19,20 +20,24 @@ pub fn open(
     options: &IntakeOptions,
     layout: &Layout,
 ) -> Result<Option<Named>, InputError> {
-    let security = &options.security;
+    let (security, pace) = (&options.security, &options.pace);
     let socket = match locations {
-        [Location::Endpoint(endpoint)] => PullSource::bind(endpoint, security, layout)?,
-        [Location::Sub { address, prefix }] => PullSource::sub(address, prefix, security, layout)?,
+        [Location::Endpoint(endpoint)] => SocketInbox::pull(endpoint, security)?,
+        [Location::Sub { address, prefix }] => SocketInbox::sub(address, prefix, security)?,
         [Location::Topic { address, prefix }] => {
-            PullSource::topic(address, prefix, security, layout)?
+            SocketInbox::topic(address, prefix, security, pace.patience())?
         }
         [Location::Mqtt(url)] => {
             let session = (options.session.as_ref()).map(|node| format!("{node}-{}", table.name));
-            let source = MqttSource::subscribe(url, &options.mqtt, session.as_deref(), layout)?;
+            let inbox = MqttInbox::subscribe(url, &options.mqtt, session.as_deref())?;
+            let source = Gatherer::new(inbox, layout, pace);
             return Ok(Some((Box::new(source), url.to_string())));
         }
         _ => return Ok(None),
     };
-    let endpoint = socket.endpoint();
-    Ok(Some((Box::new(socket), endpoint)))
+    let endpoint = socket.endpoint.clone();
+    Ok(Some((
+        Box::new(Gatherer::new(socket, layout, pace)),
+        endpoint,
+    )))
 }

@@ -17,7 +17,9 @@ use crate::graph::{Job, TableKey, TableKind};
 use crate::transport::Security;
 
 use super::timeline::{Event, Sorting, Timeline};
-use super::{InputError, InputSpec, MqttAccess, Order, Receipt, Shard, Speed, WallClock, options};
+use super::{
+    InputError, InputSpec, MqttAccess, Order, Pace, Receipt, Shard, Speed, WallClock, options,
+};
 
 use feed::{Feed, Verdict};
 use side_files::SideFiles;
@@ -41,6 +43,7 @@ pub struct IntakeOptions {
     pub mqtt: MqttAccess,
     /// The name under which brokers keep messages while this intake is closed.
     pub session: Option<String>,
+    pub pace: Pace,
 }
 
 impl Default for IntakeOptions {
@@ -57,6 +60,7 @@ impl Default for IntakeOptions {
             security: Security::default(),
             mqtt: MqttAccess::default(),
             session: None,
+            pace: Pace::default(),
         }
     }
 }
@@ -143,11 +147,16 @@ impl Intake {
     ) -> Result<Self, InputError> {
         let mut saved = resume.map(resume::decode).transpose()?.unwrap_or_default();
         let (mut feeds, mut tracks) = (Vec::new(), Vec::new());
-        for (table, locations) in options::by_table(job, TableKind::Stream, &options.inputs)? {
+        let tables = options::by_table(job, TableKind::Stream, &options.inputs)?;
+        let mut options = options.clone();
+        if tables.len() > 1 {
+            options.pace = options.pace.taking_turns();
+        }
+        for (table, locations) in tables {
             let (mut feed, track) = Feed::open(
                 table,
                 &locations,
-                options,
+                &options,
                 sorting,
                 saved.remove(&table.name),
             )?;

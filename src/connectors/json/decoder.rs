@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use fogline_operators::Column;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::path::Path;
@@ -14,6 +14,9 @@ use crate::connectors::values::RowsBuilder;
 
 /// The column that holds the topic of its row's message.
 const TOPIC_COLUMN: &str = "_topic";
+
+/// A member takes far more memory than the five bytes in which it can be written.
+const MAX_MEMBERS: usize = 100_000;
 
 /// An object's members. Values stay as text until a column's type says what they are, which keeps
 /// 64-bit integers and decimals exact.
@@ -58,29 +61,14 @@ enum Place {
 }
 
 impl Decoder {
-    /// Adds the row on one line, or rejects it. A blank line is neither.
-    pub fn push_line(&mut self, line: &[u8], origin: Origin, rows: &mut RowsBuilder) {
-        if line.trim_ascii().is_empty() {
+    /// Adds the row that one object holds, or rejects it. Blank text is neither.
+    pub fn push_text(&mut self, text: &[u8], origin: Origin, rows: &mut RowsBuilder) {
+        if text.trim_ascii().is_empty() {
             return;
         }
-        match Object::parse(line) {
+        match Object::parse(text) {
             Ok(object) => self.push(&object, origin, rows),
-            Err(error) => rows.reject(origin, format!("not a JSON object: {error}"), line),
-        }
-    }
-
-    /// Adds the rows of a message: one object, which may span lines, or several, one to a line.
-    pub fn push_message(
-        &mut self,
-        message: &[u8],
-        mut next_origin: impl FnMut() -> Origin,
-        rows: &mut RowsBuilder,
-    ) {
-        if let Ok(object) = Object::parse(message) {
-            return self.push(&object, next_origin(), rows);
-        }
-        for line in message.trim_ascii_end().split(|&byte| byte == b'\n') {
-            self.push_line(line, next_origin(), rows);
+            Err(error) => rows.reject(origin, format!("not a JSON object: {error}"), text),
         }
     }
 
@@ -155,6 +143,11 @@ impl<'de> Visitor<'de> for Members<'de> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(member) = map.next_entry()? {
+            if self.0.len() == MAX_MEMBERS {
+                return Err(A::Error::custom(format!(
+                    "it has more than {MAX_MEMBERS} keys"
+                )));
+            }
             self.0.push(member);
         }
         Ok(self)

@@ -1,5 +1,8 @@
 //! Column names such as `gps.lat` and `readings[0].value`, which reach into nested JSON.
 
+use std::fmt;
+
+use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::decoder::Object;
@@ -38,9 +41,29 @@ impl Path {
         self.0.iter().try_fold(start, |value, step| match step {
             Step::Key(key) => Object::parse(value.get().as_bytes()).ok()?.get(key),
             Step::Index(index) => {
-                let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
-                items.get(*index).copied()
+                let mut array = serde_json::Deserializer::from_str(value.get());
+                array.deserialize_seq(Nth(*index)).ok()?
             }
         })
+    }
+}
+
+/// Finds one item of an array without holding the others.
+struct Nth(usize);
+
+impl<'de> Visitor<'de> for Nth {
+    type Value = Option<&'de RawValue>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let (mut found, mut index) = (None, 0);
+        while let Some(item) = items.next_element()? {
+            found = found.or((index == self.0).then_some(item));
+            index += 1;
+        }
+        Ok(found)
     }
 }

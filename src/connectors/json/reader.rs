@@ -8,6 +8,7 @@ use crate::connectors::text_blocks::{Block, TextBlocks, too_long};
 use crate::connectors::values::RowsBuilder;
 
 use super::decoder::{Decoder, Object};
+use super::non_finite;
 
 pub struct JsonReader {
     name: String,
@@ -32,10 +33,9 @@ impl JsonReader {
 
     /// The keys in the first block of the file, in the order in which they appear.
     pub fn names(&self) -> Vec<String> {
-        let lines = self
-            .blocks
-            .unread()
-            .split(|&byte| byte == self.blocks.line_end());
+        let repaired = non_finite::quoted(self.blocks.unread());
+        let text = repaired.as_deref().unwrap_or(self.blocks.unread());
+        let lines = text.split(|&byte| byte == self.blocks.line_end());
         let mut names = Vec::new();
         for object in lines.filter_map(|line| Object::parse(line).ok()) {
             for key in object.keys() {
@@ -62,13 +62,14 @@ impl Source for JsonReader {
             .map_err(|error| InputError::reading(&self.name, error))?
         {
             Block::Lines { text, .. } => {
-                let mut start = 0;
+                let (bytes, repaired) = (text.len(), non_finite::quoted(text));
+                let (text, mut start) = (repaired.as_deref().unwrap_or(text), 0);
                 for end in memchr::memchr_iter(line_end, text) {
                     self.decoder
-                        .push_line(&text[start..end], next_origin(), &mut rows);
+                        .push_text(&text[start..end], next_origin(), &mut rows);
                     start = end + 1;
                 }
-                self.blocks.consume(start);
+                self.blocks.consume(bytes);
             }
             Block::TooLong(start) => rows.reject(next_origin(), too_long(), start),
             Block::End => return Ok(None),

@@ -10,4 +10,4 @@ mod subscription;
 
 pub use broker::MqttAccess;
 pub use publisher::Publisher;
-pub use source::{MqttSource, Receipt};
+pub use source::{MqttInbox, Receipt};

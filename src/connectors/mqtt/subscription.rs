@@ -13,6 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::broker::{Broker, Connection};
 use crate::connectors::InputError;
 use crate::connectors::background::Dismissal;
+use crate::connectors::gather::Message;
 use crate::transport::MAX_INPUT_BYTES;
 
 /// Once messages of this size are waiting, the socket is not read.
@@ -20,10 +21,8 @@ const WAITING_BYTES: usize = 2 * MAX_INPUT_BYTES;
 /// What a waiting message takes besides its topic and payload, roughly.
 const OVERHEAD_BYTES: usize = 256;
 
-pub struct Message {
-    pub topic: String,
-    /// `None` if it was too large.
-    pub payload: Option<Bytes>,
+/// What a message holds until all its rows have been read.
+pub struct Claim {
     /// `None` at QoS 0.
     pub ack: Option<Ack>,
     _room: OwnedSemaphorePermit,
@@ -52,13 +51,16 @@ enum Failure {
 
 pub struct Subscription {
     broker: Broker,
-    messages: mpsc::Sender<Result<Message, InputError>>,
+    messages: mpsc::Sender<Result<(Message, Claim), InputError>>,
     room: Arc<Semaphore>,
     has_subscribed: bool,
 }
 
 impl Subscription {
-    pub fn new(broker: Broker, messages: mpsc::Sender<Result<Message, InputError>>) -> Self {
+    pub fn new(
+        broker: Broker,
+        messages: mpsc::Sender<Result<(Message, Claim), InputError>>,
+    ) -> Self {
         Subscription {
             broker,
             messages,
@@ -132,8 +134,10 @@ impl Subscription {
         let bytes = OVERHEAD_BYTES + publish.topic.len() + payload.as_ref().map_or(0, Bytes::len);
         let room = self.room.clone().acquire_many_owned(bytes as u32).await;
         let message = Message {
-            topic: publish.topic,
+            topic: Some(publish.topic),
             payload,
+        };
+        let claim = Claim {
             ack: (publish.qos != QoS::AtMostOnce).then(|| Ack {
                 packet_id: publish.pkid,
                 connection: acks.clone(),
@@ -141,7 +145,7 @@ impl Subscription {
             _room: room.expect("the semaphore is never closed"),
         };
         // A source that has closed leaves the message with the broker.
-        self.messages.send(Ok(message)).ok();
+        self.messages.send(Ok((message, claim))).ok();
     }
 }
 

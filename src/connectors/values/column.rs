@@ -1,6 +1,5 @@
 //! Parses text straight into one column's buffer.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,13 +8,11 @@ use arrow_array::{
     ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, TimestampMicrosecondArray,
 };
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
-use fogline_operators::Type;
 use fogline_operators::expr::parse_boolean;
+use fogline_operators::{DAY, Type};
 
 use super::timestamp::{self, PlainTimestamps};
-use super::{Notation, Problem, number};
-
-const DAY: i64 = 86_400_000_000;
+use super::{Notation, Problem, number, numeral};
 
 /// What tools write for a missing value. In a text column these are just text.
 const MISSING: [&str; 9] = ["", "na", "nan", "n/a", "#n/a", "null", "none", "\\n", "-"];
@@ -173,10 +170,7 @@ impl ColumnBuilder {
     fn parse(&mut self, text: &[u8]) -> Result<(), Problem> {
         let notation = &self.notation;
         let trimmed = text.trim_ascii();
-        let numeral = || match notation.decimal_comma {
-            Some(true) => number::from_decimal_comma(trimmed).map(Cow::Owned),
-            _ => Ok(Cow::Borrowed(trimmed)),
-        };
+        let numeral = || numeral::plain(trimmed, notation);
         match &mut self.values {
             Values::Boolean(values) => values.push(boolean(trimmed)?),
             Values::Integer(values, bits) => values.push(number::integer(&numeral()?, *bits)?),

@@ -2,16 +2,19 @@
 
 mod cells;
 mod column;
+mod epoch;
 mod number;
+mod numeral;
 mod rows;
 mod timestamp;
 
 use chrono_tz::Tz;
 
-pub use crate::graph::options::DateOrder;
+pub use crate::graph::options::{DateOrder, EpochUnit};
 pub use cells::Cells;
 pub use column::ColumnBuilder;
-pub use number::{decimal_mark, fits};
+pub use number::fits;
+pub use numeral::{decimal_mark, thousands_evidence};
 pub use rows::RowsBuilder;
 pub use timestamp::{TIMESTAMPS, date_order_evidence, in_zone, is_calendar_time};
 
@@ -21,9 +24,10 @@ pub struct Notation {
     /// The zone that times with an offset are converted to.
     pub timezone: Tz,
     pub date_order: Option<DateOrder>,
-    /// The nanoseconds in one unit of a timestamp that is a plain number.
-    pub epoch_nanos: Option<i64>,
+    pub epoch_unit: Option<EpochUnit>,
     pub decimal_comma: Option<bool>,
+    /// The point or comma that sets off thousands in `1,234`.
+    pub thousands: Option<u8>,
 }
 
 /// Why some text is not a value. Each message completes a sentence that starts with the text.
@@ -34,9 +38,13 @@ pub enum Problem {
     #[error("is not a number; for decimal commas set decimal_separator = ','")]
     DecimalComma,
     #[error(
-        "may have a point between thousands, as the input has decimal commas; remove the point, or set decimal_separator = '.'"
+        "may have a point between thousands, as the input has decimal commas; set thousands_separator = '.' or decimal_separator = '.'"
     )]
     ThousandsPoint,
+    #[error(
+        "may have a comma between thousands; set thousands_separator = ',' or decimal_separator = ','"
+    )]
+    ThousandsComma,
     #[error("is not a whole number")]
     NotWhole,
     #[error("is out of range")]
@@ -51,7 +59,7 @@ pub enum Problem {
     DayOrMonth,
     #[error("has a year of two digits; if the year is last, set date_order = 'dmy' or 'mdy'")]
     ShortYear,
-    #[error("has no evident unit; set epoch_unit = 's', 'ms', 'us' or 'ns'")]
+    #[error("has no evident unit; set epoch_unit = 's', 'ms', 'us', 'ns' or 'spreadsheet'")]
     EpochUnit,
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use fogline_operators::expr::decimal;
 
 use super::Problem;
+use super::numeral::with_decimal_point;
 
 const ONES: u64 = 0x0101_0101_0101_0101;
 const HIGH_BITS: u64 = 0x80 * ONES;
@@ -107,37 +108,4 @@ fn not_a_number(text: &[u8]) -> Problem {
         Ok(_) if text.contains(&b',') => Problem::DecimalComma,
         _ => Problem::NotNumber,
     }
-}
-
-/// The last point or comma in `text`, if it is made of what numbers are made of.
-pub fn decimal_mark(text: &[u8]) -> Option<u8> {
-    let numeric = text.iter().all(|byte| b"0123456789+-.,eE ".contains(byte));
-    text.iter()
-        .copied()
-        .rfind(|byte| numeric && b".,".contains(byte))
-}
-
-/// A number from an input with decimal commas, where `1.234` may well be over a thousand.
-pub fn from_decimal_comma(text: &[u8]) -> Result<Vec<u8>, Problem> {
-    let mut groups = text.split(|&byte| byte == b'.');
-    let digits = |group: &[u8]| {
-        group
-            .iter()
-            .take_while(|byte| byte.is_ascii_digit())
-            .count()
-    };
-    if let (Some([b'+' | b'-', first @ ..] | first), Some(second)) = (groups.next(), groups.next())
-        && matches!(first, [b'1'..=b'9', ..])
-        && first.len() <= 3
-        && digits(second) == 3
-    {
-        return Err(Problem::ThousandsPoint);
-    }
-    Ok(with_decimal_point(text))
-}
-
-fn with_decimal_point(text: &[u8]) -> Vec<u8> {
-    text.iter()
-        .map(|&byte| if byte == b',' { b'.' } else { byte })
-        .collect()
 }

@@ -44,6 +44,46 @@ fn integers_are_exact_or_refused() {
 }
 
 #[test]
+fn thousands_and_other_minus_signs_are_read_where_they_leave_no_doubt() {
+    check(
+        Type::Double,
+        &[
+            ("1,234.5", Ok("1234.5")),
+            ("-1,234,567", Ok("-1234567.0")),
+            ("12\u{a0}000", Ok("12000.0")),
+            ("1'234.5", Ok("1234.5")),
+            ("1.234", Ok("1.234")),
+            ("\u{2212}2.5", Ok("-2.5")),
+            ("(1,234.50)", Ok("-1234.5")),
+            ("2.5-", Ok("-2.5")),
+            ("1,234", Err(Problem::ThousandsComma)),
+            ("1.234,5", Err(Problem::DecimalComma)),
+            ("1,23,456", Err(Problem::NotNumber)),
+            ("12 34", Err(Problem::NotNumber)),
+            ("10.1.1", Err(Problem::NotNumber)),
+            ("(-2)", Err(Problem::NotNumber)),
+        ],
+    );
+}
+
+#[test]
+fn a_spreadsheet_serial_needs_its_unit_and_keeps_its_time_of_day() {
+    check(Type::Timestamp, &[("45376.5", Err(Problem::EpochUnit))]);
+    let notation = Notation {
+        epoch_unit: Some(EpochUnit::Spreadsheet),
+        timezone: chrono_tz::America::New_York,
+        decimal_comma: Some(true),
+        ..Notation::default()
+    };
+    let read = |text| read_with(Type::Timestamp, notation, text);
+    assert_eq!(read("45376,4166666667").unwrap(), "2024-03-25 10:00:00");
+    assert_eq!(read("61").unwrap(), "1900-03-01 00:00:00");
+    for text in ["0,5", "1700000000", "1e30"] {
+        assert_eq!(read(text), Err(Problem::OutOfRange), "{text}");
+    }
+}
+
+#[test]
 fn decimals_round_half_away_from_zero() {
     check(
         Type::Decimal {

@@ -5,11 +5,9 @@ use std::ops::RangeInclusive;
 use chrono::{DateTime, Month, NaiveDate, NaiveTime};
 use chrono_tz::Tz;
 
-use crate::graph::options::DateOrder;
+use super::{DateOrder, Notation, Problem, epoch, number};
 
-use super::{Notation, Problem, number};
-
-const SECOND: i64 = 1_000_000;
+pub(super) const SECOND: i64 = 1_000_000;
 
 /// The years 1 to 9999, in microseconds since 1970.
 pub const TIMESTAMPS: RangeInclusive<i64> = -62_135_596_800 * SECOND..=253_402_300_800 * SECOND - 1;
@@ -58,7 +56,7 @@ impl PlainTimestamps {
 /// Reads any spelling of a time, as microseconds since 1970.
 pub fn timestamp(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
     let time = match calendar_time(text, notation) {
-        Err(Problem::NotTime) => epoch_number(text, notation),
+        Err(Problem::NotTime) => epoch::time(text, notation),
         other => other,
     }?;
     TIMESTAMPS
@@ -127,23 +125,6 @@ fn with_separators(text: &[u8]) -> Option<Vec<u8>> {
     let time = [&time[..2], &time[2..4], &time[4..]].join(&b':');
     let is_basic = text[..8].iter().chain(&text[9..15]).all(u8::is_ascii_digit);
     is_basic.then(|| [&date[..], b"T", &time, rest].concat())
-}
-
-fn epoch_number(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
-    let millionths = number::scaled(text, 6).map_err(|_| Problem::NotTime)?;
-    let micros = |unit_nanos: i64| {
-        i64::try_from(millionths.checked_mul(unit_nanos.into())? / 1_000_000_000).ok()
-    };
-    let utc = match notation.epoch_nanos {
-        Some(unit) => micros(unit).ok_or(Problem::OutOfRange)?,
-        // From 1973 to 2286, where a number makes sense in one unit only.
-        None => [1_000_000_000, 1_000_000, 1_000, 1]
-            .into_iter()
-            .filter_map(micros)
-            .find(|time| (100_000_000 * SECOND..10_000_000_000 * SECOND).contains(time))
-            .ok_or(Problem::EpochUnit)?,
-    };
-    Ok(in_zone(utc, notation.timezone))
 }
 
 fn midnight(date: NaiveDate) -> i64 {

@@ -130,7 +130,9 @@ impl Inlet {
 
     /// Syncs the spool, and only then lets senders discard their copies.
     pub fn sync(&mut self, station: &mut Station<FileDisk>) -> anyhow::Result<()> {
-        station.sync()?;
+        if station.has_unsynced() {
+            self.options.pace.while_syncing(|| station.sync())?;
+        }
         if !station.has_unsynced() {
             self.receipts.drain(..).for_each(Receipt::confirm);
         }

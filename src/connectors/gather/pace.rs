@@ -1,0 +1,63 @@
+//! How long a live source waits before it hands on what it has.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+/// The longest that a read waits for anything but the disk, so that its thread can be stopped.
+const BRIEF: Duration = Duration::from_millis(25);
+/// The wait for a first message where other inputs take turns on the same thread.
+const TURN: Duration = Duration::from_millis(1);
+
+/// Rows go on at once, unless they would only wait for the spool. Clones share one spool.
+#[derive(Clone, Debug)]
+pub struct Pace {
+    /// For the first message of a batch.
+    pub(super) patience: Duration,
+    /// For further messages, counted from the first.
+    pub(super) linger: Duration,
+    /// Counts the starts and ends of syncs, so it is odd during one.
+    syncs: Arc<AtomicU64>,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Pace::new(Duration::ZERO)
+    }
+}
+
+impl Pace {
+    /// For a spool that is synced at most once in `sync_interval`.
+    pub fn new(sync_interval: Duration) -> Self {
+        Pace {
+            patience: BRIEF,
+            linger: sync_interval.min(BRIEF),
+            syncs: Arc::default(),
+        }
+    }
+
+    /// For a source that must not keep others waiting while it is silent.
+    pub(in crate::connectors) fn taking_turns(&self) -> Self {
+        Pace {
+            patience: TURN,
+            ..self.clone()
+        }
+    }
+
+    pub(in crate::connectors) fn patience(&self) -> Duration {
+        self.patience
+    }
+
+    /// Lets batches grow for as long as `sync` runs.
+    pub fn while_syncing<T>(&self, sync: impl FnOnce() -> T) -> T {
+        self.syncs.fetch_add(1, Ordering::Relaxed);
+        let outcome = sync();
+        self.syncs.fetch_add(1, Ordering::Relaxed);
+        outcome
+    }
+
+    /// The number of the sync that is under way.
+    pub(super) fn current_sync(&self) -> Option<u64> {
+        Some(self.syncs.load(Ordering::Relaxed)).filter(|count| count % 2 == 1)
+    }
+}

@@ -1,0 +1,103 @@
+//! Takes a message apart one object at a time, so that a large one is never decoded all at once.
+
+use bytes::Bytes;
+use serde::de::IgnoredAny;
+
+use super::non_finite;
+
+/// The texts of a message's objects, which are not yet known to be valid.
+pub struct Objects {
+    rest: Bytes,
+    framing: Framing,
+}
+
+#[derive(Clone, Copy)]
+enum Framing {
+    /// One object, which may span lines.
+    Whole,
+    Lines,
+    /// `rest` starts with the `[` or the comma ahead of an item.
+    Array,
+}
+
+impl Objects {
+    pub fn of(message: Bytes) -> Self {
+        let message = non_finite::quoted(&message).map_or(message, Bytes::from);
+        let text = message.trim_ascii();
+        let is_one_value = || serde_json::from_slice::<IgnoredAny>(text).is_ok();
+        let framing = match text {
+            [b'[', ..] if is_one_value() => Framing::Array,
+            _ if text.contains(&b'\n') && !is_one_value() => Framing::Lines,
+            _ => Framing::Whole,
+        };
+        Objects {
+            rest: message.slice_ref(text),
+            framing,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        match self.framing {
+            Framing::Whole | Framing::Lines => self.rest.is_empty(),
+            Framing::Array => self
+                .rest
+                .get(1..)
+                .is_none_or(|rest| matches!(rest.trim_ascii_start(), [] | [b']'])),
+        }
+    }
+}
+
+impl Iterator for Objects {
+    type Item = Bytes;
+
+    fn next(&mut self) -> Option<Bytes> {
+        if self.is_finished() {
+            return None;
+        }
+        let rest = std::mem::take(&mut self.rest);
+        let (object, after) = match self.framing {
+            Framing::Whole => return Some(rest),
+            Framing::Lines => match memchr::memchr(b'\n', &rest) {
+                Some(end) => (&rest[..end], &rest[end + 1..]),
+                None => return Some(rest),
+            },
+            Framing::Array => {
+                let mut items =
+                    serde_json::Deserializer::from_slice(&rest[1..]).into_iter::<IgnoredAny>();
+                let Some(Ok(_)) = items.next() else {
+                    return Some(rest);
+                };
+                let (item, after) = rest[1..].split_at(items.byte_offset());
+                (item, after.trim_ascii_start())
+            }
+        };
+        self.rest = rest.slice_ref(after);
+        Some(rest.slice_ref(object))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_an_object_some_lines_or_an_array() {
+        let cases: [(&str, &[&str]); 8] = [
+            (" \n", &[]),
+            ("[ ]", &[]),
+            ("{\n \"a\": 1\n}\n", &["{\n \"a\": 1\n}"]),
+            ("{}\n\noops\n{}\n", &["{}", "", "oops", "{}"]),
+            ("[{\"a\": [1]} ,\n7,{} ]", &["{\"a\": [1]}", "\n7", "{}"]),
+            ("[{}, oops]", &["[{}, oops]"]),
+            ("[1]\n{}", &["[1]", "{}"]),
+            ("{\n\"a\": NaN}", &["{\n\"a\": \"NaN\"}"]),
+        ];
+        for (message, expected) in cases {
+            assert_eq!(
+                Objects::of(message.into()).collect::<Vec<_>>(),
+                expected,
+                "{message}"
+            );
+        }
+    }
+}
