@@ -12,9 +12,8 @@ use crate::cli::stop::Stop;
 use crate::cli::table::Table;
 use crate::node::broker::hardware;
 use crate::node::host::thread_cpu;
-use crate::node::lab::Lab;
 use crate::topics::experiment::{Instance, Score, means, methods, plots};
-use crate::topics::profile::{Measured, Planned};
+use crate::topics::profile::Planned;
 
 /// Place random topics with every heuristic, and measure each broker's set in turn. It can resume
 #[derive(clap::Args)]
@@ -26,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "10,20,30,40,50", value_parser = clap::value_parser!(u8).range(1..=80))]
     sizes: Vec<u8>,
     /// Random instances of each size
-    #[arg(long, value_name = "N", default_value_t = 5)]
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     instances: u8,
     /// From `fogline topics train` [default: the shipped one if it fits this machine]
     #[arg(long, value_name = "FILE.json")]
@@ -43,26 +42,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .with_context(|| format!("cannot create {}", args.out.display()))?;
     let mut journal = Journal::open(&args.out.join("runs.csv"))?;
     let (lab, stop, bar) = (
-        Lab::new(),
+        args.run.lab(),
         Stop::on_signals()?,
         progress_bar(args.sizes.len() * usize::from(args.instances))?,
     );
     let mut measure = |run: Planned| {
-        if let Some(done) = journal.runs.iter().find(|done| done.run.id == run.id) {
+        if let Some(done) = journal.find(&run)? {
             return Ok(done.outcomes.clone());
         }
         ensure!(!stop.is_requested(), "stopped");
         bar.set_message(run.id.clone());
-        let outcomes = lab.run(
-            &run.trial,
-            args.run.length,
-            crc32fast::hash(run.id.as_bytes()).into(),
-        )?;
-        journal.add(Measured {
-            run,
-            length: args.run.length,
-            outcomes: outcomes.clone(),
-        })?;
+        let measured = lab.measure(run, args.run.length)?;
+        let outcomes = measured.outcomes.clone();
+        journal.add(measured)?;
         Ok(outcomes)
     };
     let mut scores = Vec::new();

@@ -50,6 +50,9 @@ struct Unmet<'a> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (mut config, models) = super::load(&args.file, args.model.as_deref())?;
+    if config.topics.is_empty() {
+        return Err(Usage(format!("{} lists no [[topic]]", args.file.display())).into());
+    }
     let model = models.on(&hardware());
     if config.brokers.is_empty() {
         let standard = |number| BrokerSpec {

@@ -1,6 +1,5 @@
 //! `fogline topics profile`: measures real brokers on this machine.
 
-use std::collections::BTreeSet;
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -14,7 +13,7 @@ use crate::cli::stop::Stop;
 use crate::cli::table::Table;
 use crate::cli::{Usage, text_file};
 use crate::node::lab::Lab;
-use crate::topics::profile::{self, COLOCATION, HEADER, Measured, REPEAT, Scale};
+use crate::topics::profile::{self, COLOCATION, HEADER, Measured, Planned, REPEAT, Scale};
 
 const MAX_TABLE_BYTES: u64 = 64_000_000;
 
@@ -40,9 +39,17 @@ pub struct RunArgs {
     /// Divide the paper's processing times and target by this, and multiply its rates
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=100))]
     scale: u8,
+    /// On a virtual machine, start a run again if the host takes more than this of the broker's core
+    #[arg(long, value_name = "PERCENT", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=100))]
+    max_steal: u8,
 }
 
 impl RunArgs {
+    pub fn lab(&self) -> Lab {
+        // Without a limit at 100, since a run that drains its queue outlasts its length.
+        Lab::new(Some(f64::from(self.max_steal) / 100.0).filter(|&share| share < 1.0))
+    }
+
     pub fn scale(&self) -> Scale {
         Scale(self.scale.into())
     }
@@ -89,6 +96,22 @@ impl Journal {
         })
     }
 
+    /// A run of that name with another trial would be taken for it, so it is refused.
+    pub fn find(&self, planned: &Planned) -> Result<Option<&Measured>, Usage> {
+        let Some(done) = self.runs.iter().find(|done| done.run.id == planned.id) else {
+            return Ok(None);
+        };
+        let mut pairs = done.run.trial.topics.iter().zip(&planned.trial.topics);
+        // The table rounds to a microsecond.
+        if pairs.any(|(a, b)| (a.work - b.work).abs() > 1e-6 || a.rate != b.rate) {
+            return Err(Usage(format!(
+                "the table's run {} was made at another --scale; give that, or another --out",
+                planned.id
+            )));
+        }
+        Ok(Some(done))
+    }
+
     pub fn add(&mut self, run: Measured) -> anyhow::Result<()> {
         self.file
             .write_all(run.to_csv().as_bytes())
@@ -105,34 +128,24 @@ pub fn progress_bar(steps: usize) -> anyhow::Result<ProgressBar> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut journal = Journal::open(&args.out)?;
-    let done: BTreeSet<String> = journal
-        .runs
-        .iter()
-        .map(|measured| measured.run.id.clone())
-        .collect();
-    let plan = profile::plan(args.run.scale(), args.runs.into());
-    let left: Vec<_> = plan
-        .into_iter()
-        .zip(0..)
-        .filter(|(run, _)| !done.contains(&run.id))
-        .collect();
+    let mut left = Vec::new();
+    for run in profile::plan(args.run.scale(), args.runs.into()) {
+        left.extend(journal.find(&run)?.is_none().then_some(run));
+    }
     tracing::info!(
         "{} runs to measure; {} has {} already",
         left.len(),
         args.out.display(),
-        done.len()
+        journal.runs.len()
     );
-    let (lab, stop, bar) = (Lab::new(), Stop::on_signals()?, progress_bar(left.len())?);
-    for (run, seed) in left.into_iter().take_while(|_| !stop.is_requested()) {
+    let (lab, stop, bar) = (
+        args.run.lab(),
+        Stop::on_signals()?,
+        progress_bar(left.len())?,
+    );
+    for run in left.into_iter().take_while(|_| !stop.is_requested()) {
         bar.set_message(run.id.clone());
-        let outcomes = lab
-            .run(&run.trial, args.run.length, seed)
-            .with_context(|| format!("run {}", run.id))?;
-        journal.add(Measured {
-            run,
-            length: args.run.length,
-            outcomes,
-        })?;
+        journal.add(lab.measure(run, args.run.length)?)?;
         bar.inc(1);
     }
     bar.finish_and_clear();

@@ -12,6 +12,11 @@ use crate::cli::table::Table;
 use crate::node::broker::hardware;
 use crate::topics::model;
 
+const LEGEND: &str = "
+R2 ln again: `no overload` is of the runs planned under a full core; `as planned` goes by the planned
+rates, not those that came; `unfitted` is of the queueing estimate alone; `repeat` is of a repeated
+run against its twin. `noise` is the standard deviation of ln(p90) between repeats.";
+
 /// Fit the latency model to a profile, and report how it does on runs that it has not seen
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         ))
         .into());
     }
-    std::fs::write(&args.out, serde_json::to_string(&model)? + "\n")
+    std::fs::write(&args.out, model.to_json() + "\n")
         .with_context(|| format!("cannot write {}", args.out.display()))?;
     let mut table = Table::new([
         "k",
@@ -53,27 +58,35 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         "R2 ms",
         "feasible, missed",
         "infeasible, met",
-        "estimate's R2 ln",
-        "noise (sd of ln)",
+        "no overload",
+        "as planned",
+        "unfitted",
+        "repeat",
+        "noise",
     ]);
+    let figure = |value: Option<f64>| match value.filter(|value| value.is_finite()) {
+        Some(value) => format!("{value:.3}"),
+        None => "-".into(),
+    };
     for quality in qualities {
         table.push([
             quality.k.to_string(),
             quality.runs.to_string(),
             quality.rows.to_string(),
-            format!("{:.3}", quality.r2_log),
-            format!("{:.3}", quality.r2_linear),
+            figure(Some(quality.r2_log)),
+            figure(Some(quality.r2_linear)),
             format!("{:.1}%", quality.false_feasible * 100.0),
             format!("{:.1}%", quality.false_infeasible * 100.0),
-            format!("{:.3}", quality.r2_estimate),
-            quality
-                .noise
-                .map_or("-".into(), |noise| format!("{noise:.2}")),
+            figure(Some(quality.r2_within)),
+            figure(Some(quality.r2_planned)),
+            figure(Some(quality.r2_estimate)),
+            figure(quality.r2_repeat),
+            figure(quality.noise),
         ]);
     }
     tracing::info!(
         "wrote {}; the figures are for held-out runs",
         args.out.display()
     );
-    super::print(table.lines())
+    super::print(table.lines().into_iter().chain([LEGEND.to_owned()]))
 }

@@ -2,24 +2,29 @@
 //!
 //! Clients run in the same process on another core, so one clock times a message from end to end.
 
+mod steal;
+
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use core_affinity::CoreId;
 
+use self::steal::Steal;
 use super::broker::{ALONE, Authority, Handle, Options, SUBSCRIBER_QUEUE_BYTES, spin};
 use crate::topics::message::{Entry, Seat};
-use crate::topics::profile::{Outcome, Trial};
+use crate::topics::profile::{Measured, Outcome, Planned, Trial, WARM_UP};
 use crate::topics::{Block, Processing};
 use crate::transport::Security;
 use crate::transport::topic::{Publisher, Subscriber};
 
 const ANY_PORT: &str = "tcp://127.0.0.1:0";
 const MESSAGE_BYTES: usize = 4_000;
-/// The share of a run that is discarded while the queues fill.
-const WARM_UP: f64 = 0.2;
+/// For how long a run is started again, before the machine is taken to be always so disturbed.
+const PERSISTENCE: Duration = Duration::from_secs(120);
+const STEAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const BACKGROUND_SLICE: Duration = Duration::from_millis(10);
 /// Subscribers that take longer to connect, or to be sent their backlog, have failed.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -27,6 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Lab {
     broker_core: Option<CoreId>,
     client_core: Option<CoreId>,
+    most_stolen: Option<f64>,
 }
 
 /// When a message of which topic is due.
@@ -34,7 +40,8 @@ type Arrival = (Duration, usize);
 
 impl Lab {
     /// The broker takes the last core that this process may use, and the clients the first.
-    pub fn new() -> Self {
+    /// A run starts again if the hypervisor takes more than the share `most_stolen` of the broker's.
+    pub fn new(most_stolen: Option<f64>) -> Self {
         let cores = core_affinity::get_core_ids().unwrap_or_default();
         if cores.len() < 2 {
             tracing::warn!(
@@ -44,11 +51,53 @@ impl Lab {
         Lab {
             broker_core: cores.last().copied(),
             client_core: cores.first().copied(),
+            most_stolen,
         }
     }
 
-    /// One outcome for each of the trial's topics. The seed fixes the Poisson arrivals.
-    pub fn run(&self, trial: &Trial, length: Duration, seed: u64) -> anyhow::Result<Vec<Outcome>> {
+    /// The run's id fixes its Poisson arrivals, so starting again cannot pick easier ones.
+    pub fn measure(&self, run: Planned, length: Duration) -> anyhow::Result<Measured> {
+        let arrivals = arrivals(
+            &run.trial,
+            length,
+            crc32fast::hash(run.id.as_bytes()).into(),
+        );
+        let until = Instant::now() + PERSISTENCE + 4 * length;
+        while Instant::now() < until {
+            let (steal, start) = (Steal::on(self.broker_core), Instant::now());
+            let is_disturbed = || {
+                self.most_stolen
+                    .is_some_and(|most| steal.so_far() > length.mul_f64(most))
+            };
+            let outcomes = self.attempt(&run.trial, &arrivals, length, is_disturbed);
+            if let Some(outcomes) = outcomes.with_context(|| format!("run {}", run.id))? {
+                let stolen = steal.so_far().div_duration_f64(start.elapsed());
+                return Ok(Measured {
+                    run,
+                    length,
+                    stolen,
+                    outcomes,
+                });
+            }
+            tracing::info!(
+                "the hypervisor disturbed run {}, which starts again",
+                run.id
+            );
+        }
+        bail!(
+            "the hypervisor took too much of the broker's core for minutes on end; \
+             try later, or raise --max-steal"
+        )
+    }
+
+    /// One outcome for each of the trial's topics, unless it was disturbed.
+    fn attempt(
+        &self,
+        trial: &Trial,
+        arrivals: &[Arrival],
+        length: Duration,
+        is_disturbed: impl Fn() -> bool,
+    ) -> anyhow::Result<Option<Vec<Outcome>>> {
         let broker = self.start_broker(trial)?;
         let publish = broker
             .endpoints
@@ -60,7 +109,7 @@ impl Lab {
             .subscribe
             .clone()
             .context("the broker has no subscribe port")?;
-        let arrivals = arrivals(trial, length, seed);
+        let mut is_abandoned = false;
         let run = Run {
             trial,
             start: Instant::now(),
@@ -79,13 +128,16 @@ impl Lab {
                 })
                 .collect();
             scope.spawn(|| on_core(self.broker_core, || run.load_core()));
-            let published = scope
-                .spawn(|| {
-                    on_core(self.client_core, || {
-                        run.publish(&publish, &arrivals, length)
-                    })
-                })
-                .join();
+            let ((running, ended), publish) = (mpsc::channel::<()>(), &publish);
+            let publisher = scope.spawn(move || {
+                let _running = running;
+                on_core(self.client_core, || run.publish(publish, arrivals, length))
+            });
+            while !is_abandoned && ended.recv_timeout(STEAL_CHECK_INTERVAL) == Err(Timeout) {
+                is_abandoned = is_disturbed();
+            }
+            run.is_over.store(is_abandoned, Ordering::Relaxed);
+            let published = publisher.join();
             run.is_over
                 .fetch_or(!matches!(published, Ok(Ok(()))), Ordering::Relaxed);
             let heard: Vec<_> = listeners
@@ -108,9 +160,8 @@ impl Lab {
                 .map(|sample| sample.1)
                 .collect()
         };
-        Ok((0..trial.topics.len())
-            .map(|topic| Outcome::of(of_topic(topic)))
-            .collect())
+        let outcomes = (0..trial.topics.len()).map(|topic| Outcome::of(of_topic(topic)));
+        Ok((!is_abandoned).then(|| outcomes.collect()))
     }
 
     fn start_broker(&self, trial: &Trial) -> anyhow::Result<Handle> {
@@ -135,12 +186,6 @@ impl Lab {
             core: self.broker_core,
             security: Security::default(),
         })
-    }
-}
-
-impl Default for Lab {
-    fn default() -> Self {
-        Self::new()
     }
 }
 
@@ -182,7 +227,8 @@ impl Run<'_> {
             (0..self.trial.publishers).map(|_| Publisher::new(endpoint, &Security::default()));
         let mut publishers = publishers.collect::<Result<Vec<_>, _>>()?;
         publishers.iter_mut().for_each(Publisher::connect);
-        while self.listening.load(Ordering::Relaxed) < self.trial.subscribers {
+        let goes_on = || !self.is_over.load(Ordering::Relaxed);
+        while self.listening.load(Ordering::Relaxed) < self.trial.subscribers && goes_on() {
             ensure!(
                 self.start.elapsed() < PATIENCE,
                 "the subscribers did not connect"
@@ -190,7 +236,7 @@ impl Run<'_> {
             thread::sleep(Duration::from_millis(1));
         }
         let (begin, mut payload) = (self.start.elapsed(), [0; MESSAGE_BYTES]);
-        for (index, &(due, topic)) in arrivals.iter().enumerate() {
+        for (index, &(due, topic)) in arrivals.iter().enumerate().take_while(|_| goes_on()) {
             thread::sleep((begin + due).saturating_sub(self.start.elapsed()));
             let stamp = if due < length.mul_f64(WARM_UP) {
                 0.0
@@ -217,7 +263,7 @@ impl Run<'_> {
             endpoint,
             &Security::default(),
             "".into(),
-            Duration::from_millis(100),
+            Duration::from_millis(20),
         )?;
         let (mut latencies, mut is_listening) = (Vec::new(), false);
         while (expected > 0 || !is_listening) && !self.is_over.load(Ordering::Relaxed) {

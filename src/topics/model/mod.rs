@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use self::network::Network;
 use self::polynomial::Polynomial;
-pub use self::queueing::{Crowd, Load};
+use self::queueing::Estimate;
+pub use self::queueing::Load;
 pub use self::train::{Quality, train};
 
 const VERSION: u32 = 1;
@@ -23,18 +24,47 @@ const SHIPPED: &str = include_str!("../../../configs/topics/model.json");
 /// No fit may move the estimate by more than e to this power.
 const MAX_SHIFT: f64 = 2.0;
 
-const FEATURES: usize = 6;
+/// The run for which predictions are made: long enough to settle, unless a core is all but full.
+const LONG_RUN_SECONDS: f64 = 600.0;
+/// How much of each further core of a broker is counted on to take other topics away.
+const SPARE_CORE: f64 = 0.8;
+const MOST_STOLEN: f64 = 0.9;
+
+const FEATURES: usize = 9;
 type Features = [f64; FEATURES];
 
-fn features(own: Load, others: Crowd) -> Features {
-    [
-        own.work,
-        own.rate,
-        own.share(),
-        others.work,
-        others.rate,
-        others.share,
-    ]
+/// What the theory says of each topic of a broker, and the inputs with which a fit corrects that.
+fn examine(loads: &[Load], cores: f64, seconds: f64) -> Vec<(Estimate, Features)> {
+    // A broker with less than one core is a slower one.
+    let slow = |load: &Load| Load {
+        work: load.work / cores.min(1.0),
+        ..*load
+    };
+    let loads: Vec<Load> = loads.iter().map(slow).collect();
+    let cores = 1.0 + SPARE_CORE * (cores - 1.0).max(0.0);
+    let sum = |part: fn(&Load) -> f64| loads.iter().map(part).sum::<f64>();
+    let (work, rate, share) = (
+        sum(|load| load.work),
+        sum(|load| load.rate),
+        sum(Load::share),
+    );
+    let estimates = queueing::estimate(&loads, cores, seconds).zip(&loads);
+    let with_features = estimates.map(|(estimate, own)| {
+        // The paper's six, and then the theory's view.
+        let features = [
+            own.work,
+            own.rate,
+            own.share(),
+            work - own.work,
+            (rate - own.rate) / cores,
+            (share - own.share()) / cores,
+            estimate.pressure.min(2.0),
+            estimate.stretch,
+            estimate.p90.ln(),
+        ];
+        (estimate, features)
+    });
+    with_features.collect()
 }
 
 /// The default has no fits, and is the queueing estimate alone.
@@ -43,6 +73,8 @@ pub struct Model {
     version: u32,
     /// The processor that it was trained on.
     pub hardware: String,
+    /// The share of a core that the hypervisor kept from it there, on average.
+    stolen: f64,
     /// By the number of topics on the broker.
     fits: BTreeMap<usize, Fit>,
 }
@@ -82,7 +114,7 @@ impl Fit {
         }
         let inputs = normalise(&self.range, features);
         let shift = match &self.curve {
-            Curve::Polynomial(polynomial) => polynomial.at(inputs[0], inputs[1]),
+            Curve::Polynomial(polynomial) => polynomial.at(&inputs),
             Curve::Network(network) => network.at(&inputs),
         };
         if shift.is_nan() {
@@ -101,6 +133,9 @@ impl Model {
 
     pub fn parse(json: &str) -> Result<Self, String> {
         match serde_json::from_str::<Model>(json) {
+            Ok(model) if !(0.0..=MOST_STOLEN).contains(&model.stolen) => Err(format!(
+                "`stolen` is a share of a core, up to {MOST_STOLEN}"
+            )),
             Ok(model) if model.version == VERSION => Ok(model),
             Ok(model) => Err(format!(
                 "it has version {}, and this release reads version {VERSION}",
@@ -108,6 +143,10 @@ impl Model {
             )),
             Err(error) => Err(format!("it is not from `fogline topics train`: {error}")),
         }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("its keys are numbers, which JSON can quote")
     }
 
     pub fn describe(&self) -> String {
@@ -119,22 +158,37 @@ impl Model {
         }
     }
 
-    /// In seconds, and infinite for a topic whose queue would grow for ever.
-    pub fn p90(&self, own: Load, others: Crowd) -> f64 {
-        if queueing::pressure(own, others) >= 1.0 {
-            f64::INFINITY
-        } else {
-            self.early_p90(own, others)
-        }
+    /// What is left to a broker with so many cores.
+    pub fn usable(&self, cores: f64) -> f64 {
+        cores * (1.0 - self.stolen)
     }
 
-    /// As a short run sees it: finite, and rising with the overload.
-    pub fn early_p90(&self, own: Load, others: Crowd) -> f64 {
-        let fit = self.fits.get(&(others.count + 1));
-        queueing::p90(own, others)
-            * fit
-                .map_or(0.0, |fit| fit.shift(features(own, others)))
-                .exp()
+    /// For each topic of a broker, in seconds. It is infinite for one whose queue would grow for ever.
+    pub fn settled_p90s(&self, loads: &[Load], cores: f64) -> Vec<f64> {
+        let predictions = self.predict(loads, self.usable(cores), LONG_RUN_SECONDS);
+        let settled = |(p90, pressure)| if pressure < 1.0 { p90 } else { f64::INFINITY };
+        predictions.map(settled).collect()
+    }
+
+    /// The same, but finite, and rising with any overload.
+    pub fn p90s(&self, loads: &[Load], cores: f64) -> Vec<f64> {
+        let predictions = self.predict(loads, self.usable(cores), LONG_RUN_SECONDS);
+        predictions.map(|(p90, _)| p90).collect()
+    }
+
+    /// Each topic's p90 in a run of so many seconds, and its pressure.
+    fn predict(
+        &self,
+        loads: &[Load],
+        cores: f64,
+        seconds: f64,
+    ) -> impl Iterator<Item = (f64, f64)> {
+        let fit = self.fits.get(&loads.len());
+        let topics = examine(loads, cores, seconds).into_iter();
+        topics.map(move |(estimate, features)| {
+            let shift = fit.map_or(0.0, |fit| fit.shift(features));
+            (estimate.p90 * shift.exp(), estimate.pressure)
+        })
     }
 }
 
@@ -154,6 +208,10 @@ impl Models {
             trained: chosen.unwrap_or_else(Model::shipped),
             estimate: Model::default(),
         }
+    }
+
+    pub fn chosen(&self) -> Option<&Model> {
+        self.is_chosen.then_some(&self.trained)
     }
 
     pub fn on(&self, hardware: &str) -> &Model {
@@ -184,21 +242,16 @@ mod tests {
 
     #[test]
     fn an_unfamiliar_topic_gets_the_estimate_and_an_overload_is_unbounded() {
-        let (model, alone) = (Model::shipped(), Crowd::default());
-        let slow = Load {
-            work: 0.5,
-            rate: 1.0,
+        let (model, load) = (Model::shipped(), |work, rate| Load { work, rate });
+        let unfitted = Model {
+            fits: BTreeMap::new(),
+            ..model.clone()
         };
-        assert_eq!(model.p90(slow, alone), queueing::p90(slow, alone));
-        assert_eq!(
-            model.p90(
-                Load {
-                    work: 0.002,
-                    rate: 500.0
-                },
-                alone
-            ),
-            f64::INFINITY
-        );
+        let (slow, known) = ([load(0.5, 1.0)], [load(0.002, 100.0)]);
+        assert_eq!(model.p90s(&slow, 1.0), unfitted.p90s(&slow, 1.0));
+        assert_ne!(model.p90s(&known, 1.0), unfitted.p90s(&known, 1.0));
+
+        let p90s = model.settled_p90s(&[load(0.002, 450.0), load(0.002, 100.0)], 1.0);
+        assert!(p90s[0].is_infinite() && p90s[1] < 0.1, "{p90s:?}");
     }
 }

@@ -1,7 +1,8 @@
-//! A polynomial of degree four in two inputs, fitted by ridge regression.
+//! A polynomial of degree four in `p` and `p·r`, fitted by ridge regression.
 
 use serde::{Deserialize, Serialize};
 
+use super::Features;
 use super::train::Example;
 
 const DEGREE: i32 = 4;
@@ -12,13 +13,14 @@ const RIDGE: f64 = 0.3;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Polynomial([f64; TERMS]);
 
-fn terms(x: f64, y: f64) -> impl Iterator<Item = f64> {
+/// The load serves better than the rate, whose useful range differs with each `p`.
+fn terms(&[x, _, y, ..]: &Features) -> impl Iterator<Item = f64> {
     (0..=DEGREE).flat_map(move |i| (0..=DEGREE - i).map(move |j| x.powi(i) * y.powi(j)))
 }
 
 impl Polynomial {
-    pub fn at(&self, x: f64, y: f64) -> f64 {
-        terms(x, y)
+    pub fn at(&self, inputs: &Features) -> f64 {
+        terms(inputs)
             .zip(self.0)
             .map(|(term, weight)| term * weight)
             .sum()
@@ -31,7 +33,7 @@ impl Polynomial {
             row[index] = RIDGE;
         }
         for Example { inputs, shift } in examples {
-            let values: Vec<f64> = terms(inputs[0], inputs[1]).chain([*shift]).collect();
+            let values: Vec<f64> = terms(inputs).chain([*shift]).collect();
             for (row, term) in rows.iter_mut().zip(&values) {
                 row.iter_mut()
                     .zip(&values)

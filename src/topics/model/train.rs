@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Crowd, Curve, Features, Fit, Load, Model, Network, Polynomial, VERSION, features, normalise,
-    queueing,
+    Curve, Features, Fit, Load, MOST_STOLEN, Model, Network, Polynomial, VERSION, examine,
+    normalise,
 };
 use crate::topics::place::MARGIN;
-use crate::topics::profile::{COLOCATION, Measured, Outcome, REPEAT};
+use crate::topics::profile::{COLOCATION, Measured, Outcome, REPEAT, WARM_UP};
 
 /// Each run is held out once. A run's rows are correlated, so they stay together.
 const FOLDS: usize = 5;
@@ -28,7 +28,11 @@ pub struct Quality {
     pub rows: usize,
     pub r2_log: f64,
     pub r2_linear: f64,
-    /// Of the queueing estimate alone, on the log scale.
+    /// On the log scale again: of the runs that were planned to fit in the core,
+    pub r2_within: f64,
+    /// from the planned rates rather than what happened in each run,
+    pub r2_planned: f64,
+    /// and of the queueing estimate alone.
     pub r2_estimate: f64,
     /// Of the topics called feasible, the share that missed the target.
     pub false_feasible: f64,
@@ -36,71 +40,81 @@ pub struct Quality {
     pub false_infeasible: f64,
     /// The standard deviation of ln(p90) between repeats of one trial, if there were any.
     pub noise: Option<f64>,
-}
-
-struct Row {
-    own: Load,
-    others: Crowd,
-    p90: f64,
+    /// The R² of ln(p90) that this noise leaves to a repeat, as a prediction of its twin.
+    pub r2_repeat: Option<f64>,
 }
 
 fn is_usable(outcome: &Outcome) -> bool {
     outcome.samples >= MIN_SAMPLES && outcome.p90 > 0.0
 }
 
-fn rows(run: &Measured) -> impl Iterator<Item = Row> {
-    let all: Crowd = run.run.trial.topics.iter().copied().collect();
-    let usable = run
-        .run
-        .trial
-        .topics
-        .iter()
-        .zip(&run.outcomes)
-        .filter(|(_, outcome)| is_usable(outcome));
-    usable.map(move |(&own, outcome)| Row {
-        own,
-        others: all.without(own),
-        p90: outcome.p90,
-    })
+/// Pairs what is known of each topic of a run with its p90, for the topics that have one.
+fn rows<T>(run: &Measured, known: impl IntoIterator<Item = T>) -> impl Iterator<Item = (T, f64)> {
+    let all = known.into_iter().zip(&run.outcomes);
+    all.filter(|(_, outcome)| is_usable(outcome))
+        .map(|(known, outcome)| (known, outcome.p90))
+}
+
+/// The loads, the cores and the seconds that a run really had. In a short one, Poisson arrivals
+/// stray from their mean by enough to decide whether a broker keeps up.
+fn conditions(run: &Measured) -> (Vec<Load>, f64, f64) {
+    let (trial, seconds) = (&run.run.trial, run.length.as_secs_f64().max(1e-3));
+    let counted = (1.0 - WARM_UP) * seconds * trial.subscribers.max(1) as f64;
+    let arrived = |(load, outcome): (&Load, &Outcome)| Load {
+        rate: outcome.samples as f64 / counted,
+        ..*load
+    };
+    let loads = trial.topics.iter().zip(&run.outcomes).map(arrived);
+    (loads.collect(), 1.0 - run.stolen.min(MOST_STOLEN), seconds)
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    sum / f64::max(count, 1.0)
 }
 
 /// A k with too few runs to judge gets no fit. `target` decides the error rates.
 pub fn train(table: &[Measured], hardware: &str, target: f64) -> (Model, Vec<Quality>) {
     let mut by_k: BTreeMap<usize, Vec<&Measured>> = BTreeMap::new();
-    for run in table
-        .iter()
-        .filter(|run| run.run.study == COLOCATION && rows(run).next().is_some())
-    {
-        by_k.entry(run.outcomes.len()).or_default().push(run);
+    for run in table {
+        if run.run.study == COLOCATION && run.outcomes.iter().any(is_usable) {
+            by_k.entry(run.outcomes.len()).or_default().push(run);
+        }
     }
     by_k.retain(|_, runs| runs.len() >= FOLDS);
-    let fits = by_k.iter().map(|(&k, runs)| (k, fit(k, runs))).collect();
+    let model = Model {
+        version: VERSION,
+        hardware: hardware.to_owned(),
+        stolen: mean(table.iter().map(|run| run.stolen)).min(MOST_STOLEN),
+        fits: by_k.iter().map(|(&k, runs)| (k, fit(k, runs))).collect(),
+    };
     let qualities = by_k
         .iter()
-        .map(|(&k, runs)| judge(k, runs, target, noise(runs, table)));
-    (
-        Model {
-            version: VERSION,
-            hardware: hardware.to_owned(),
-            fits,
-        },
-        qualities.collect(),
-    )
+        .map(|(&k, runs)| judge(k, runs, model.stolen, target, noise(runs, table)))
+        .collect();
+    (model, qualities)
 }
 
 fn fit(k: usize, runs: &[&Measured]) -> Fit {
-    let rows: Vec<Row> = runs.iter().flat_map(|run| rows(run)).collect();
+    let examined = runs.iter().flat_map(|run| {
+        let (loads, cores, seconds) = conditions(run);
+        rows(run, examine(&loads, cores, seconds))
+    });
+    let mut examples: Vec<Example> = examined
+        .map(|((estimate, inputs), p90)| Example {
+            inputs,
+            shift: (p90 / estimate.p90).ln(),
+        })
+        .collect();
     let range = std::array::from_fn(|index| {
-        let values = rows.iter().map(|row| features(row.own, row.others)[index]);
+        let values = examples.iter().map(|example| example.inputs[index]);
         values.fold((f64::MAX, f64::MIN), |(least, most), value| {
             (value.min(least), value.max(most))
         })
     });
-    let example = |row: &Row| Example {
-        inputs: normalise(&range, features(row.own, row.others)),
-        shift: (row.p90 / queueing::p90(row.own, row.others)).ln(),
-    };
-    let examples: Vec<Example> = rows.iter().map(example).collect();
+    for example in &mut examples {
+        example.inputs = normalise(&range, example.inputs);
+    }
     let curve = match k {
         1 => Curve::Polynomial(Polynomial::fit(&examples)),
         _ => Curve::Network(Box::new(Network::fit(&examples))),
@@ -108,8 +122,8 @@ fn fit(k: usize, runs: &[&Measured]) -> Fit {
     Fit { range, curve }
 }
 
-fn judge(k: usize, runs: &[&Measured], target: f64, noise: Option<f64>) -> Quality {
-    let (mut predicted, mut estimated, mut calls) = (Vec::new(), Vec::new(), Vec::new());
+fn judge(k: usize, runs: &[&Measured], stolen: f64, target: f64, noise: Option<f64>) -> Quality {
+    let [mut all, mut within, mut planned, mut estimated, mut settled] = [const { Vec::new() }; 5];
     for fold in 0..FOLDS {
         let part = |held_out: bool| {
             runs.iter()
@@ -119,43 +133,62 @@ fn judge(k: usize, runs: &[&Measured], target: f64, noise: Option<f64>) -> Quali
         };
         let model = Model {
             fits: [(k, fit(k, &Vec::from_iter(part(false))))].into(),
+            stolen,
             ..Model::default()
         };
-        for Row { own, others, p90 } in part(true).flat_map(rows) {
-            predicted.push((model.early_p90(own, others), p90));
-            estimated.push((queueing::p90(own, others), p90));
-            calls.push((model.p90(own, others) <= MARGIN * target, p90 <= target));
+        for run in part(true) {
+            let ((loads, cores, seconds), plan) = (conditions(run), &run.run.trial.topics);
+            let pairs = |model: &Model, loads, cores| -> Vec<(f64, f64)> {
+                rows(
+                    run,
+                    model.predict(loads, cores, seconds).map(|(p90, _)| p90),
+                )
+                .collect()
+            };
+            all.extend(pairs(&model, &loads, cores));
+            if plan.iter().map(Load::share).sum::<f64>() < 1.0 {
+                within.extend(pairs(&model, &loads, cores));
+            }
+            planned.extend(pairs(&model, plan, model.usable(1.0)));
+            estimated.extend(pairs(&Model::default(), &loads, cores));
+            settled.extend(rows(run, model.settled_p90s(plan, 1.0)));
         }
     }
+    // As placement calls it, knowing only the plan.
     let wrong = |call: bool| {
-        let made = calls.iter().filter(|(called, _)| *called == call);
-        made.clone().filter(|(_, met)| *met != call).count() as f64 / made.count().max(1) as f64
+        let made = settled
+            .iter()
+            .filter(|(p90, _)| (*p90 <= MARGIN * target) == call);
+        mean(made.map(|(_, p90)| f64::from((*p90 <= target) != call)))
     };
     Quality {
         k,
         runs: runs.len(),
-        rows: calls.len(),
-        r2_log: r_squared(&predicted, f64::ln),
-        r2_linear: r_squared(&predicted, |seconds| seconds),
+        rows: all.len(),
+        r2_log: r_squared(&all, f64::ln),
+        r2_linear: r_squared(&all, |seconds| seconds),
+        r2_within: r_squared(&within, f64::ln),
+        r2_planned: r_squared(&planned, f64::ln),
         r2_estimate: r_squared(&estimated, f64::ln),
         false_feasible: wrong(true),
         false_infeasible: wrong(false),
         noise,
+        r2_repeat: noise.map(|noise| 1.0 - 2.0 * noise.powi(2) / variance(&all, f64::ln)),
     }
 }
 
 /// Of pairs of predicted and measured values.
 fn r_squared(pairs: &[(f64, f64)], scale: fn(f64) -> f64) -> f64 {
-    let mean = pairs.iter().map(|pair| scale(pair.1)).sum::<f64>() / pairs.len() as f64;
-    let unexplained: f64 = pairs
+    let errors = pairs
         .iter()
-        .map(|pair| (scale(pair.0) - scale(pair.1)).powi(2))
-        .sum();
-    1.0 - unexplained
-        / pairs
-            .iter()
-            .map(|pair| (scale(pair.1) - mean).powi(2))
-            .sum::<f64>()
+        .map(|pair| (scale(pair.0) - scale(pair.1)).powi(2));
+    1.0 - mean(errors) / variance(pairs, scale)
+}
+
+/// Of the measured ones.
+fn variance(pairs: &[(f64, f64)], scale: fn(f64) -> f64) -> f64 {
+    let centre = mean(pairs.iter().map(|pair| scale(pair.1)));
+    mean(pairs.iter().map(|pair| (scale(pair.1) - centre).powi(2)))
 }
 
 fn noise(runs: &[&Measured], table: &[Measured]) -> Option<f64> {
@@ -187,17 +220,20 @@ mod tests {
             .into_iter()
             .filter(|run| run.trial.topics.len() <= 2);
         let measured = runs.map(|run| {
-            let all: Crowd = run.trial.topics.iter().copied().collect();
-            let outcomes = run.trial.topics.iter().map(|&own| {
+            let samples = |load: &Load| (load.rate * 8.0) as usize;
+            let topics = &run.trial.topics;
+            let estimates = examine(topics, 0.9, 10.0).into_iter().zip(topics);
+            let outcomes = estimates.map(|((estimate, _), own)| {
                 let shift = own.work * 400.0 + noise * (rng.f64() - 0.5) * 12_f64.sqrt();
                 Outcome {
-                    samples: 100,
-                    p90: queueing::p90(own, all.without(own)) * shift.exp(),
+                    samples: samples(own),
+                    p90: estimate.p90 * shift.exp(),
                 }
             });
             Measured {
                 outcomes: outcomes.collect(),
-                length: Default::default(),
+                length: std::time::Duration::from_secs(10),
+                stolen: 0.1,
                 run,
             }
         });
@@ -216,22 +252,19 @@ mod tests {
         );
         for quality in qualities {
             assert!(
-                quality.r2_log > 0.99 && quality.r2_estimate < 0.8,
+                quality.r2_log.min(quality.r2_planned) > 0.99 && quality.r2_estimate < 0.9,
                 "{quality:?}"
             );
-            assert_eq!(quality.noise, Some(0.0));
+            assert_eq!((quality.noise, quality.r2_repeat), (Some(0.0), Some(1.0)));
         }
-        assert_eq!(
-            Model::parse(&serde_json::to_string(&model).unwrap()),
-            Ok(model)
-        );
+        assert_eq!(Model::parse(&model.to_json()), Ok(model));
     }
 
     #[test]
     fn noise_is_reported_and_lowers_the_held_out_score() {
         for quality in train(&table(1.0), "test", 0.1).1 {
             assert!(
-                quality.r2_log < 0.85 && quality.noise > Some(0.4),
+                quality.r2_log < 0.9 && quality.r2_repeat < Some(0.97) && quality.noise > Some(0.4),
                 "{quality:?}"
             );
         }

@@ -8,7 +8,7 @@ use crate::topics::model::Model;
 
 /// Near saturation a slight error in a rate or in the model is a large one in latency, so
 /// a broker is not filled beyond this share of its cores.
-const FULL: f64 = 0.9;
+const FULL: f64 = 0.85;
 /// What a move must gain in strain, and what it costs to use one more broker.
 const LEAST_GAIN: f64 = 0.1;
 const OPENING: f64 = 0.05;
@@ -56,7 +56,7 @@ impl Problem<'_> {
         let open = (0..sets.len())
             .filter(|&site| (1..self.k).contains(&sets[site].len()) && Some(site) != except);
         let room = |site: usize| {
-            FULL * self.sites[site].cores - self.busy(&sets[site]) - self.busy(&[topic])
+            FULL * self.sites[site].usable() - self.busy(&sets[site]) - self.busy(&[topic])
         };
         let mut roomy: Vec<(f64, usize)> = open
             .map(|site| (room(site), site))
@@ -87,7 +87,7 @@ impl Problem<'_> {
 
     /// How far each member is over its margin, on the log scale.
     fn excesses(&self, site: usize, set: &[usize]) -> impl Iterator<Item = f64> {
-        let predictions = self.predict_with(Model::early_p90, &self.sites[site], set);
+        let predictions = self.predict_with(Model::p90s, &self.sites[site], set);
         predictions
             .zip(set)
             .map(|(p90, &topic)| (p90 / (MARGIN * self.topics[topic].target)).ln().max(0.0))
@@ -95,7 +95,7 @@ impl Problem<'_> {
 
     /// Zero for a set that `fill` could have made, and finite for any.
     fn strain(&self, site: usize, set: &[usize]) -> f64 {
-        let overload = (self.busy(set) / self.sites[site].cores - FULL).max(0.0);
+        let overload = (self.busy(set) / self.sites[site].usable() - FULL).max(0.0);
         let overcrowding = set.len().saturating_sub(self.k) as f64;
         self.excesses(site, set).sum::<f64>() + 20.0 * overload + 2.0 * LEAST_GAIN * overcrowding
     }
@@ -106,7 +106,7 @@ impl Problem<'_> {
         let opening = if set.is_empty() { OPENING } else { 0.0 };
         self.strain(site, &after) - self.strain(site, set)
             + opening
-            + 0.01 * self.busy(&after) / self.sites[site].cores
+            + 0.01 * self.busy(&after) / self.sites[site].usable()
     }
 
     /// Where a topic that fits nowhere does least harm: a live topic must be somewhere.

@@ -10,13 +10,11 @@ use std::str::FromStr;
 
 pub use self::fit::Move;
 pub use self::paper::Search;
-use super::model::{Crowd, Load, Model};
+use super::model::{Load, Model};
 use crate::spelling;
 
 /// A set is feasible if each member's prediction is within this share of its target.
 pub const MARGIN: f64 = 0.9;
-/// How much of each further core of a broker is counted on to take other topics away.
-const SPARE_CORE: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Demand {
@@ -52,6 +50,11 @@ impl<'a> Site<'a> {
             delay: Delay::Uniform(0.0),
             correction: 1.0,
         }
+    }
+
+    /// The cores that it can count on.
+    fn usable(&self) -> f64 {
+        self.model.usable(self.cores)
     }
 
     pub fn delay(&self, topic: usize) -> f64 {
@@ -156,34 +159,26 @@ impl Problem<'_> {
 
     /// The p90 of each member of a set, in seconds. It is infinite for one that falls ever further behind.
     pub fn predict(&self, site: &Site, set: &[usize]) -> impl Iterator<Item = f64> {
-        self.predict_with(Model::p90, site, set)
+        self.predict_with(Model::settled_p90s, site, set)
     }
 
     fn predict_with(
         &self,
-        p90: fn(&Model, Load, Crowd) -> f64,
+        p90s: fn(&Model, &[Load], f64) -> Vec<f64>,
         site: &Site,
         set: &[usize],
     ) -> impl Iterator<Item = f64> {
-        // The model knows one whole core. A smaller broker is slower, and a larger one less crowded.
-        let load = |topic: usize| Load {
-            work: self.topics[topic].load.work / site.cores.min(1.0),
-            ..self.topics[topic].load
-        };
-        let all: Crowd = set.iter().map(|&topic| load(topic)).collect();
-        set.iter().map(move |&topic| {
-            let others = all
-                .without(load(topic))
-                .relieved(SPARE_CORE * (site.cores - 1.0).max(0.0));
-            p90(site.model, load(topic), others) * self.topics[topic].correction * site.correction
-                + site.delay(topic)
+        let loads: Vec<Load> = set.iter().map(|&topic| self.topics[topic].load).collect();
+        let predictions = p90s(site.model, &loads, site.cores).into_iter().zip(set);
+        predictions.map(move |(p90, &topic)| {
+            p90 * self.topics[topic].correction * site.correction + site.delay(topic)
         })
     }
 
     pub fn is_feasible(&self, site: &Site, set: &[usize]) -> bool {
         // A swamped broker has a member that falls behind, and this sum is far cheaper than the model.
         set.len() <= self.k
-            && self.busy(set) < site.cores
+            && self.busy(set) < site.usable()
             && self
                 .predict(site, set)
                 .zip(set)

@@ -23,17 +23,40 @@ fn a_profile_resumes_where_it_stopped() {
     let dir = tempfile::tempdir().unwrap();
     let table = || fs::read_to_string(dir.path().join("profile.csv")).unwrap();
     assert_eq!(
-        run(dir.path(), "topics profile --runs 0 --length 20ms").0,
+        run(
+            dir.path(),
+            "topics profile --runs 0 --length 20ms --max-steal 100"
+        )
+        .0,
         0
     );
     let first = table();
     assert_eq!(
-        run(dir.path(), "topics profile --runs 1 --length 20ms").0,
+        run(
+            dir.path(),
+            "topics profile --runs 1 --length 20ms --max-steal 100"
+        )
+        .0,
         0
     );
     let added = table().strip_prefix(&first).unwrap().lines().count();
     assert_eq!(added, 2 * (1..=6).sum::<usize>());
     assert_refused(dir.path(), "topics train", "too few");
+    assert_refused(dir.path(), "topics profile --scale 5", "another --scale");
+}
+
+#[test]
+fn an_experiment_writes_its_table_and_plots_and_measures_no_set_twice() {
+    let dir = tempfile::tempdir().unwrap();
+    let words = "topics experiment --out x --sizes 4 --instances 1 --length 20ms --max-steal 100";
+    let read = |name| fs::read_to_string(dir.path().join("x").join(name)).unwrap();
+    assert_eq!(run(dir.path(), words).0, 0);
+    let runs = read("runs.csv");
+    assert!(runs.lines().count() > 8, "{runs}");
+    assert_eq!(read("table.txt").matches(" of 4 ").count(), 5);
+    assert!(read("missed.svg").contains("feedback"));
+    assert_eq!(run(dir.path(), words).0, 0);
+    assert_eq!(read("runs.csv"), runs);
 }
 
 #[test]
@@ -93,6 +116,8 @@ fn place_names_what_cannot_be_met_and_takes_a_thousand_topics() {
         "topics place topics.toml --heuristic lfs",
         "--prune",
     );
+    fs::write(dir.path().join("topics.toml"), "").unwrap();
+    assert_refused(dir.path(), "topics place topics.toml", "lists no");
 }
 
 #[test]
