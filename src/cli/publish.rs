@@ -100,7 +100,7 @@ impl Sender {
                 self.flush();
             }
             line.clear();
-            let mut bounded = input.by_ref().take(MAX_MESSAGE_BYTES as u64 + 1);
+            let mut bounded = input.by_ref().take(MAX_MESSAGE_BYTES as u64 + 2);
             if bounded
                 .read_until(b'\n', &mut line)
                 .context("cannot read standard input")?
@@ -108,7 +108,8 @@ impl Sender {
             {
                 return Ok(());
             }
-            self.push(line.strip_suffix(b"\n").unwrap_or(&line))?;
+            let bare = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n"));
+            self.push(bare.unwrap_or(&line))?;
         }
     }
 

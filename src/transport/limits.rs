@@ -23,6 +23,13 @@ pub(super) const KEY_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 pub(super) const FIRST_RETRY: Duration = Duration::from_millis(50);
 pub(super) const LONGEST_RETRY: Duration = Duration::from_secs(1);
 
+/// Finds a peer that vanished without closing, on a connection that only listens.
+pub(super) const KEEP_ALIVE: KeepAlive = KeepAlive::Enabled {
+    idle: Duration::from_secs(60),
+    intvl: Duration::from_secs(15),
+    cnt: 4,
+};
+
 /// For the sockets between nodes.
 pub(super) fn link() -> Options {
     Options {
@@ -52,11 +59,7 @@ fn bounded(message_bytes: usize) -> Options {
             min: FIRST_RETRY,
             max: LONGEST_RETRY,
         },
-        tcp_keepalive: KeepAlive::Enabled {
-            idle: Duration::from_secs(60),
-            intvl: Duration::from_secs(15),
-            cnt: 4,
-        },
+        tcp_keepalive: KEEP_ALIVE,
         ..Options::default()
     }
 }

@@ -13,10 +13,11 @@ use super::format::{self, SUBSCRIBE};
 use super::zmtp::{self, Zmtp};
 use crate::topics::{Block, Delivery};
 use crate::transport::keys::PublicKey;
-use crate::transport::limits::HANDSHAKE_TIMEOUT;
+use crate::transport::limits::{HANDSHAKE_TIMEOUT, KEEP_ALIVE};
 use crate::transport::{Security, TransportError};
 
 const RETRY: Duration = Duration::from_millis(100);
+const MAX_LOGGED: usize = 8;
 
 struct Connection {
     stream: TcpStream,
@@ -42,7 +43,8 @@ struct Dial {
     kind: SocketType,
     endpoint: Endpoint,
     security: Security,
-    logged: String,
+    /// The reasons given since the last success. One mistake can fail in several ways by turns.
+    logged: Vec<String>,
 }
 
 impl Dial {
@@ -51,7 +53,7 @@ impl Dial {
             kind,
             endpoint: security.dial_endpoint(endpoint)?,
             security: security.clone(),
-            logged: String::new(),
+            logged: Vec::new(),
         })
     }
 
@@ -67,13 +69,13 @@ impl Dial {
                 Err(reason) => failure = reason,
             }
         }
-        if failure != self.logged {
+        if self.logged.len() < MAX_LOGGED && !self.logged.contains(&failure) {
             warn!(
                 "cannot connect to {} yet: {}",
                 self.endpoint,
                 failure.escape_debug()
             );
-            self.logged = failure;
+            self.logged.push(failure);
         }
         sleep(RETRY);
         None
@@ -89,6 +91,7 @@ impl Dial {
                 HANDSHAKE_TIMEOUT,
             )?;
             stream.set_nodelay(true)?;
+            KEEP_ALIVE.apply(&stream)?;
             stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
             io::Result::Ok(stream)
         };

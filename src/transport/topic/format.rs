@@ -40,3 +40,42 @@ pub fn parse_delivery(message: &Message) -> Option<Delivery> {
         block: Block::try_from(block).ok()?,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DELIVERY: [&[u8]; 3] = [
+        b"\0fl1:trips",
+        b"\x07\0\0\0\0\0\0\0\x01\x02\0\0\0\0\0\0",
+        b"\x02\0\0\0hi\0\0\0\0",
+    ];
+
+    fn parse(frames: &[&[u8]]) -> Option<Delivery> {
+        let frames = frames.iter().map(|frame| Bytes::copy_from_slice(frame));
+        parse_delivery(&Message::multipart(frames))
+    }
+
+    #[test]
+    fn the_documented_bytes_are_pinned() {
+        let delivery = parse(&DELIVERY).unwrap();
+        assert_eq!((delivery.stream, delivery.first), (7, 513));
+        assert_eq!(delivery.block, Block::from_iter(["hi", ""]));
+        assert_eq!([marked(&delivery.topic), header(&delivery)], DELIVERY[..2]);
+        assert_eq!(receipt(258), b"\x02\x02\x01\0\0\0\0\0\0");
+        assert_eq!(parse_receipt(&Message::single(receipt(258))), Some(258));
+    }
+
+    #[test]
+    fn a_delivery_with_a_part_missing_or_a_forged_length_is_none() {
+        let [topic, header, block] = DELIVERY;
+        for frames in [
+            &[topic, header][..],
+            &[b"trips", header, block],
+            &[topic, &header[..15], block],
+            &[topic, header, b"\xff\xff\xff\xffhi"],
+        ] {
+            assert_eq!(parse(frames), None);
+        }
+    }
+}

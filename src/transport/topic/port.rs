@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::zmtp::{self, Zmtp};
 use crate::transport::keys::PublicKey;
-use crate::transport::limits::{HANDSHAKE_TIMEOUT, KEY_CHECK_INTERVAL, MAX_PEERS};
+use crate::transport::limits::{HANDSHAKE_TIMEOUT, KEEP_ALIVE, KEY_CHECK_INTERVAL, MAX_PEERS};
 use crate::transport::task::Task;
 use crate::transport::{Security, TransportError};
 
@@ -41,6 +41,7 @@ impl Guest {
 
     async fn shake_hands(&mut self) -> io::Result<()> {
         self.stream.set_nodelay(true)?;
+        KEEP_ALIVE.apply(&self.stream)?;
         while !self.zmtp.is_ready() {
             self.flush().await?;
             self.read(1_024).await?;
@@ -89,8 +90,6 @@ async fn listen(address: &str) -> io::Result<TcpListener> {
         TcpSocket::new_v4()
     }?;
     socket.set_reuseaddr(true)?;
-    // Connections inherit it, so a client that vanished gives its place back in the end.
-    socket.set_keepalive(true)?;
     socket.bind(address)?;
     socket.listen(MAX_PEERS as u32)
 }

@@ -1,4 +1,8 @@
 //! One ZeroMQ connection, without its socket.
+//!
+//! The library parses everything that comes in, and does the handshake and CURVE. Only the headers
+//! of unencrypted outgoing frames are written here: the library frames a message for one connection
+//! at a time, and a delivery to hundreds of subscribers is framed once and shared.
 
 use std::io;
 
@@ -115,7 +119,7 @@ impl Zmtp {
     }
 }
 
-/// Without CURVE a message's bytes are the same for every connection, so they can be shared.
+/// As ZMTP 3 frames a message, which without CURVE is the same for every connection.
 pub fn write_unencrypted(frames: &[&[u8]], output: &mut Vec<u8>) {
     const MORE: u8 = 1;
     const LONG: u8 = 2;
@@ -142,4 +146,84 @@ pub fn address(endpoint: &Endpoint) -> String {
         .to_string()
         .trim_start_matches("tcp://")
         .replace('*', "0.0.0.0")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A client and a server that have shaken hands.
+    fn pair() -> (Zmtp, Zmtp) {
+        let security = Security::default();
+        let mut client = Zmtp::client(SocketType::XPub, &security, None);
+        let mut server = Zmtp::server(SocketType::XSub, &security);
+        while !(client.is_ready() && server.is_ready()) {
+            pass(&mut client, &mut server);
+            pass(&mut server, &mut client);
+        }
+        (client, server)
+    }
+
+    fn pass(from: &mut Zmtp, to: &mut Zmtp) {
+        if !from.output.is_empty() {
+            to.feed(std::mem::take(&mut from.output).into()).unwrap();
+        }
+    }
+
+    fn header(flags: u8, length: u64) -> Bytes {
+        [&[flags][..], &length.to_be_bytes()].concat().into()
+    }
+
+    #[test]
+    fn our_framing_is_the_librarys_at_every_change_of_header() {
+        let (mut client, mut server) = pair();
+        for length in [0, 1, 255, 256, 65_536, MAX_MESSAGE_BYTES] {
+            let payload = vec![7; length];
+            let frames: [&[u8]; 2] = [&payload[..length.min(256)], &payload];
+            let message = Message::multipart(frames.map(Bytes::copy_from_slice));
+            client.connection.send_message(&message).unwrap();
+            client.collect_output();
+            let theirs = std::mem::take(&mut client.output);
+            client.send(&frames).unwrap();
+            assert!(client.output == theirs, "{length}");
+            pass(&mut client, &mut server);
+            assert!(server.next_message().unwrap().part_slice(1) == Some(&payload[..]));
+        }
+    }
+
+    #[test]
+    fn a_forged_length_is_refused_by_its_header_alone() {
+        // A last frame, one with more to follow, and a command.
+        for flags in [2, 3, 6] {
+            for length in [MAX_BYTES as u64 + 1, 1 << 32, i64::MAX as u64, u64::MAX] {
+                assert!(
+                    pair().1.feed(header(flags, length)).is_err(),
+                    "{flags}: {length}"
+                );
+
+                let security = Security::default();
+                let mut stranger = Zmtp::client(SocketType::XPub, &security, None);
+                let mut server = Zmtp::server(SocketType::XSub, &security);
+                pass(&mut stranger, &mut server);
+                assert!(
+                    server.feed(header(flags, length)).is_err(),
+                    "{flags}: {length}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_message_that_never_ends_is_refused() {
+        for length in [0, 200] {
+            let frames = [&[1, length][..], &vec![0; length.into()]]
+                .concat()
+                .repeat(1_000);
+            let (_, mut server) = pair();
+            assert!(
+                (0..200).any(|_| server.feed(frames.clone().into()).is_err()),
+                "{length}"
+            );
+        }
+    }
 }
