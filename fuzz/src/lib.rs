@@ -2,6 +2,8 @@
 
 #[path = "../../tests/suite/support/golden_cloud.rs"]
 pub mod golden_cloud;
+#[path = "../../tests/suite/support/golden_topics.rs"]
+pub mod golden_topics;
 
 use std::sync::LazyLock;
 

@@ -26,14 +26,14 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
         security: options.security.clone(),
     };
     let mut listeners = vec![options.listen.clone()];
-    let (http, topics) = (options.http.address, options.topics.0.topics.len());
+    let http = options.http.address;
     access.security.check_keys()?;
     directory(&options.data_dir)?;
     directory(&options.out)?;
     if let Some(trace) = &options.record {
         new_file(trace, [&options.data_dir, &options.out])?;
     }
-    let job = cloud::rehearse(options)?;
+    let (job, topics) = cloud::rehearse(options)?;
     for query in job.queries() {
         if let Sink::Network(destination) = &query.sink {
             sinks::check(destination, &access)

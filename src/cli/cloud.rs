@@ -9,7 +9,6 @@ use super::{Usage, check};
 use crate::connectors::{InputSpec, MqttAccess};
 use crate::node::cloud;
 use crate::scheduler::{Policy, Settings, Weights};
-use crate::topics::model::Models;
 use crate::units::{ByteRate, ByteSize, parse_duration};
 
 /// What its key and its logs call it.
@@ -21,7 +20,7 @@ pub struct Args {
     /// The SQL job [default: the one in the checkpoint]
     #[arg(long, value_name = "JOB.sql")]
     job: Option<PathBuf>,
-    /// The topics to place, each with its latency target
+    /// The topics to place, each with its latency target [default: those last given]
     #[arg(long, value_name = "FILE.toml")]
     topics: Option<PathBuf>,
     /// Where fogs connect
@@ -131,10 +130,9 @@ fn options(args: Args) -> anyhow::Result<cloud::Options> {
             resets: args.reset,
         },
         mqtt: args.mqtt,
-        topics: match &args.topics {
-            Some(path) => super::topics::load(path, None)?,
-            None => (Default::default(), Models::new(None)),
-        },
+        topics: (args.topics.as_deref())
+            .map(|path| super::topics::load(path, None))
+            .transpose()?,
         listen: args.listen,
         record: args.scheduling.record,
         out: args.out.unwrap_or_else(|| args.data_dir.join("out")),

@@ -7,7 +7,7 @@ use tracing::info;
 
 use super::broker;
 use super::host::{self, Host};
-use super::process::{self, BURST, Clock, StopSignals, TICK};
+use super::process::{self, BURST, Clock, PACING_TICK, StopSignals, TICK};
 use super::upstream::Upstream;
 use crate::observe;
 use crate::protocol::fog::{Fog, FogConfig, FogEffects};
@@ -15,9 +15,6 @@ use crate::protocol::frame::Reason;
 use crate::protocol::half::Stopwatch;
 use crate::protocol::status::FogStatus;
 use crate::transport::{DialEvent, Event, Listener, Security};
-
-/// Well under the burst that the pacer allows.
-const PACING_TICK: Duration = Duration::from_millis(5);
 
 pub struct Options {
     pub name: String,
@@ -102,6 +99,8 @@ async fn serve(
         let now = driver.clock.now();
         driver.fog.tick(now, || host.capacity());
         driver.answer_scrape(broker);
+        let spent = broker.allowance.renew(driver.fog.broker_limit());
+        driver.fog.pay_for_broker(spent);
         let effects = driver.fog.take_effects(now);
         driver.apply(effects).await?;
         tokio::select! {

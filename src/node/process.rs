@@ -8,6 +8,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// The longest that a node sleeps, and so the precision of its timers.
 pub const TICK: Duration = Duration::from_millis(50);
+/// Well under the burst that a pacer allows.
+pub const PACING_TICK: Duration = Duration::from_millis(5);
 
 /// The most events handled between two looks at the timers, so that a flood cannot starve them.
 pub const BURST: usize = 256;

@@ -12,6 +12,8 @@ pub enum Document {
     Checkpoint,
     /// An edge's last job, with which it can spool before it has an uplink.
     Job,
+    /// The cloud's listed topics, where they live, and their pins.
+    Topics,
 }
 
 impl Document {
@@ -20,6 +22,7 @@ impl Document {
         let (name, magic) = match self {
             Document::Checkpoint => ("checkpoint", b"FOGLCKPT"),
             Document::Job => ("job", b"FOGLEJOB"),
+            Document::Topics => ("topics", b"FOGLTOPC"),
         };
         Format {
             name,

@@ -30,7 +30,7 @@ pub struct Config {
     pub brokers: Vec<BrokerSpec>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopicSpec {
     pub name: String,
     /// Messages a second, until it has been measured.
@@ -142,11 +142,20 @@ impl Config {
     }
 }
 
-/// Serde lists the keys that it knows, and this adds the nearest.
+/// Serde speaks of Rust's types, and this adds what to write instead.
 fn explain(error: &toml::de::Error) -> String {
-    let mut quoted = error.message().split('`').skip(1).step_by(2);
-    let hint = match quoted.next() {
-        Some(key) if error.message().starts_with("unknown field") => spelling::hint(key, quoted),
+    let message = error.message();
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let unknown = quoted
+        .next()
+        .filter(|_| message.starts_with("unknown field"));
+    let hint = match (unknown, message.rsplit(", expected ").next()) {
+        (Some("k" | "model"), _) => "; it belongs at the top of the file".into(),
+        (Some("target" | "latency"), _) => "; the target is `p90`".into(),
+        (Some(key), _) => spelling::hint(key, quoted),
+        (_, Some("a sequence")) => "; each entry begins with [[topic]] or [[broker]]".into(),
+        (_, Some("a string")) => "; write it in quotes, and a time with its unit: \"100ms\"".into(),
+        (_, Some("f64" | "usize")) => "; write a positive number, with no quotes or unit".into(),
         _ => String::new(),
     };
     format!("{}{hint}", error.to_string().trim_end())
@@ -258,6 +267,11 @@ mod tests {
     fn mistakes_are_named() {
         for (more, expected) in [
             ("rat = 1", "did you mean `rate`"),
+            ("rate = '1000/s'", "no quotes or unit"),
+            ("work = 20", "with its unit"),
+            ("k = 3", "at the top"),
+            ("target = '1s'", "the target is `p90`"),
+            ("[broker]\nname = 'b'", "[[broker]]"),
             ("rate = nan", "topic `a`: `rate`"),
             ("work = '20'", "topic `a`: `work`"),
             ("work = '1h'", "at most 5s"),

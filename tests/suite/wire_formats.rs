@@ -22,7 +22,10 @@ use serde::de::DeserializeOwned;
 use crate::formats::golden;
 use crate::support::golden_cloud;
 
-fn assert_golden<T: Serialize + DeserializeOwned + PartialEq + Debug>(name: &str, values: Vec<T>) {
+pub fn assert_golden<T: Serialize + DeserializeOwned + PartialEq + Debug>(
+    name: &str,
+    values: Vec<T>,
+) {
     assert_eq!(
         decode(&golden(&format!("wire/{name}"))),
         Ok(values),

@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
-use tokio::time::MissedTickBehavior;
+use tokio::time::{MissedTickBehavior, sleep};
 use tracing::{error, info};
 
 use super::links::{LinkEvent, Links};
 use super::workers::{Outcome, Workers};
-use super::{ALONE, Authority, Endpoints, Options, Requests};
+use super::{ALONE, Allowance, Authority, Endpoints, Options, Requests};
+use crate::node::process::PACING_TICK;
 use crate::topics::broker::{Broker, Effect, Path};
 use crate::topics::message::{Member, Table};
 use crate::topics::status::{BrokerStatus, ClientCounters};
@@ -25,6 +26,8 @@ pub struct Driver {
     broker: Broker,
     start: Instant,
     links: Links,
+    allowance: Allowance,
+    framing: fn(usize) -> u64,
     publishers: Option<PublishPort>,
     subscribers: Option<SubscribePort>,
     /// Published, and kept so that their publishers wait for a queue to shorten.
@@ -43,7 +46,7 @@ async fn if_on<T>(wait: Option<impl Future<Output = T>>) -> T {
 }
 
 impl Driver {
-    pub async fn open(options: Options) -> anyhow::Result<(Self, Endpoints)> {
+    pub async fn open(options: Options, allowance: Allowance) -> anyhow::Result<(Self, Endpoints)> {
         let security = &options.security;
         let (mut publishers, mut subscribers) = (None, None);
         if let Some(endpoint) = &options.publish_listen {
@@ -88,6 +91,8 @@ impl Driver {
             broker,
             start: Instant::now(),
             links: Links::new(cloud, listener, security.clone()),
+            allowance,
+            framing: security.framing(),
             publishers,
             subscribers,
             held: Vec::new(),
@@ -108,12 +113,14 @@ impl Driver {
                 return;
             }
             let is_ready = self.broker.is_ready();
+            let pace = self.broker.is_pacing().then(|| sleep(PACING_TICK));
             tokio::select! {
                 event = self.links.recv() => self.on_link(event),
                 Some(post) = if_on(self.publishers.as_mut().map(PublishPort::recv)), if is_ready => self.on_post(post),
                 Some(changes) = if_on(self.subscribers.as_mut().map(SubscribePort::recv)) => self.on_subscriptions(changes),
                 Some(outcome) = self.outcomes.recv() => self.on_outcome(outcome),
                 _ = ticks.tick() => self.broker.tick(self.start.elapsed()),
+                () = if_on(pace) => {}
                 request = requests.recv(), if deadline.is_none() => match request {
                     Some(reply) => drop(reply.send(self.status())),
                     None => {
@@ -173,9 +180,16 @@ impl Driver {
     }
 
     async fn apply_effects(&mut self) {
+        self.broker.set_pace(self.allowance.limit(), self.framing);
         for effect in self.broker.take_effects(self.start.elapsed()) {
             match effect {
-                Effect::Send(path, frame) => self.links.send(path, frame),
+                Effect::Send(path, frame) => {
+                    if path == Path::Cloud {
+                        self.allowance
+                            .spend(frame.len() as u64 + (self.framing)(frame.len()));
+                    }
+                    self.links.send(path, frame);
+                }
                 Effect::Dial(endpoints) => self.links.dial(endpoints).await,
                 Effect::Deliver(clients, delivery) => {
                     if let Some(port) = &mut self.subscribers {

@@ -1,5 +1,6 @@
 //! Runs a fog's broker on a thread, a runtime and sockets of its own.
 
+mod allowance;
 mod driver;
 mod links;
 mod query;
@@ -10,6 +11,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
 
+pub use self::allowance::Allowance;
 use self::driver::Driver;
 pub use self::query::Query;
 pub use self::workers::spin;
@@ -57,6 +59,7 @@ type Requests = mpsc::Receiver<oneshot::Sender<BrokerStatus>>;
 /// Dropping it asks the broker to hand its topics over and stop.
 pub struct Handle {
     pub endpoints: Endpoints,
+    pub allowance: Allowance,
     requests: mpsc::Sender<oneshot::Sender<BrokerStatus>>,
     thread: JoinHandle<()>,
 }
@@ -69,11 +72,13 @@ impl Handle {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
+        let allowance = Allowance::default();
+        let granted = allowance.clone();
         let thread = thread::Builder::new()
             .name("broker".into())
             .spawn(move || {
                 options.core.map(core_affinity::set_for_current);
-                match runtime.block_on(Driver::open(options)) {
+                match runtime.block_on(Driver::open(options, granted)) {
                     Ok((driver, endpoints)) => {
                         drop(started.send(Ok(endpoints)));
                         runtime.block_on(driver.run(asked));
@@ -86,6 +91,7 @@ impl Handle {
         let endpoints = outcome.recv().context("the broker failed to start")??;
         Ok(Handle {
             endpoints,
+            allowance,
             requests,
             thread,
         })

@@ -1,6 +1,7 @@
 //! Drives the cloud's state machine on real sockets and a real disk.
 
 pub mod archive;
+mod keeper;
 mod parts;
 mod recording;
 mod rehearsal;
@@ -17,6 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
 use self::archive::{Archive, Consignment};
+use self::keeper::Listing;
 use self::recording::Recording;
 pub use self::rehearsal::rehearse;
 use self::results::Results;
@@ -38,8 +40,6 @@ use crate::protocol::status::CommandError;
 use crate::scheduler::Settings;
 use crate::store::FileDisk;
 use crate::topics::channel::Packet;
-use crate::topics::hub::Hub;
-use crate::topics::model::Models;
 use crate::transport::{Event, Listener, Security};
 use crate::units::ByteSize;
 
@@ -54,7 +54,7 @@ const TOPIC_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Options {
     pub job: JobOptions,
-    pub topics: (crate::topics::Config, Models),
+    pub topics: Option<Listing>,
     pub listen: String,
     pub data_dir: PathBuf,
     pub out: PathBuf,
@@ -116,7 +116,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
     let disk = FileDisk::open(&options.data_dir)?;
     let fogs = Listener::bind(&options.listen, &options.security).await?;
-    let (mut archive, saved) = Archive::open(disk, FileDisk::unlocked(&options.out)?)?;
+    let (mut archive, saved) = Archive::open(disk.clone(), FileDisk::unlocked(&options.out)?)?;
     if saved.is_some() {
         info!("resuming from the checkpoint");
     }
@@ -134,8 +134,6 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let (asker, mut requests) = mpsc::channel(16);
     observe::serve_cloud(options.http, asker).await?;
     let writer = Writer::start(archive)?;
-    let (listed, models) = options.topics;
-    let hub = Hub::new(listed, models, options.link_timeout, process::random()?);
     let mut driver = Driver {
         cloud,
         clock: Clock::start(),
@@ -149,7 +147,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         last_tickets: Vec::new(),
         changers: Vec::new(),
         scrapers: Scrapers::default(),
-        topics: Topics::start(hub)?,
+        topics: Topics::start(disk, options.topics, options.link_timeout)?,
         framing: options.security.framing(),
     };
     loop {

@@ -9,9 +9,11 @@ use fogline_operators::{Batch, Schema};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
+use super::keeper::{Keeper, Listing};
 use crate::connectors::MessageWriter;
 use crate::node::process::{BURST, Clock};
 use crate::protocol::status::{CloudStatus, CommandError};
+use crate::store::FileDisk;
 use crate::topics::hub::Hub;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -56,11 +58,16 @@ pub struct Topics {
 }
 
 impl Topics {
-    pub fn start(hub: Hub) -> std::io::Result<Self> {
+    pub fn start(
+        disk: FileDisk,
+        listing: Option<Listing>,
+        link_timeout: Duration,
+    ) -> anyhow::Result<Self> {
+        let (hub, keeper) = Keeper::open(disk, listing, link_timeout)?;
         let ((inputs, inbox), (outbox, outputs)) = (mpsc::sync_channel(INBOX), unbounded_channel());
         std::thread::Builder::new()
             .name("topics".into())
-            .spawn(move || run(hub, &inbox, &outbox))?;
+            .spawn(move || run(hub, keeper, &inbox, &outbox))?;
         Ok(Topics { inputs, outputs })
     }
 
@@ -73,7 +80,12 @@ impl Topics {
     }
 }
 
-fn run(mut hub: Hub, inbox: &mpsc::Receiver<Input>, outbox: &UnboundedSender<Output>) {
+fn run(
+    mut hub: Hub,
+    mut keeper: Keeper,
+    inbox: &mpsc::Receiver<Input>,
+    outbox: &UnboundedSender<Output>,
+) {
     let (clock, mut next_tick, mut is_draining) = (Clock::start(), TICK, false);
     loop {
         let first = match inbox.recv_timeout(next_tick.saturating_sub(clock.now())) {
@@ -104,12 +116,11 @@ fn run(mut hub: Hub, inbox: &mpsc::Receiver<Input>, outbox: &UnboundedSender<Out
                     topics: hub.status(),
                     ..*status
                 })),
-                Input::Pin { topic, fog, reply } => drop(
-                    reply.send(
-                        hub.pin(clock.now(), &topic, fog)
-                            .map_err(CommandError::Unknown),
-                    ),
-                ),
+                Input::Pin { topic, fog, reply } => {
+                    let outcome = hub.pin(clock.now(), &topic, fog);
+                    keeper.keep(&hub);
+                    drop(reply.send(outcome.map_err(CommandError::Unknown)));
+                }
                 Input::Drain => is_draining = true,
             }
         }
@@ -118,12 +129,14 @@ fn run(mut hub: Hub, inbox: &mpsc::Receiver<Input>, outbox: &UnboundedSender<Out
         if now >= next_tick {
             next_tick = now + TICK;
             hub.tick(now);
+            keeper.retry();
             outputs.extend(
                 Some(hub.take_uplink_bytes())
                     .filter(|bytes| !bytes.is_empty())
                     .map(Output::UplinkBytes),
             );
         }
+        keeper.keep(&hub);
         outputs.extend(
             Some(hub.take_frames(now))
                 .filter(|frames| !frames.is_empty())

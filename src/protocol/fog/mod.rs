@@ -43,6 +43,8 @@ pub struct Fog {
     dialing: Dialing,
     /// Set from the cloud's welcome until the link ends.
     uplink: Option<Uplink>,
+    /// Its share of a hard cap. It outlasts the link, as the broker's connection may.
+    limit: Option<f64>,
     listening: Listening,
     guests: BTreeMap<PeerId, Guest>,
     last_trouble: Option<Reason>,
@@ -55,6 +57,7 @@ impl Fog {
         Fog {
             dialing: Dialing::new(1, config.link_timeout, config.process),
             uplink: None,
+            limit: None,
             listening: Listening::new(config.link_timeout),
             guests: BTreeMap::new(),
             last_trouble: None,
@@ -85,6 +88,20 @@ impl Fog {
         self.dialing
             .link()
             .is_some_and(|link| link.is_paced() && (link.queued_bytes() > 0 || link.has_urgent()))
+    }
+
+    /// The bytes a second that its broker may send: half of the share while rows wait too, and
+    /// never all of it, since reports need room.
+    pub fn broker_limit(&self) -> Option<f64> {
+        let part = if self.is_pacing() { 0.5 } else { 0.9 };
+        self.limit.map(|limit| part * limit)
+    }
+
+    /// The stream makes do with what the broker leaves.
+    pub fn pay_for_broker(&mut self, wire_bytes: u64) {
+        if let Some(link) = self.dialing.link_mut() {
+            link.charge(wire_bytes);
+        }
     }
 
     /// Hands over what the partials hold, and tells every peer that this process is stopping.

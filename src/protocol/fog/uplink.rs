@@ -123,6 +123,7 @@ impl Fog {
                 limit,
             } => {
                 uplink.period = Duration::from_micros(period_micros);
+                self.limit = limit;
                 if let Some(link) = self.dialing.link_mut() {
                     link.set_pace(limit, self.config.framing);
                 }

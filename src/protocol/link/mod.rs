@@ -19,8 +19,8 @@ use serde::Serialize;
 
 pub use dialing::{DialEffect, Dialing};
 pub use listening::{Arrival, Listening, PeerId, is_valid_name};
+pub use pacer::Pacer;
 
-use self::pacer::Pacer;
 use self::window::Window;
 use super::encoding;
 use super::frame::{Body, Frame, Reason};
@@ -111,6 +111,11 @@ impl Link {
     /// Limits this direction to `rate` bytes a second on the wire.
     pub fn set_pace(&mut self, rate: Option<f64>, framing: fn(usize) -> u64) {
         self.pacer.set(rate, framing);
+    }
+
+    /// Counts bytes that went on another connection against the pace.
+    pub fn charge(&mut self, wire_bytes: u64) {
+        self.pacer.charge(wire_bytes);
     }
 
     pub fn is_paced(&self) -> bool {

@@ -55,7 +55,11 @@ impl Pacer {
 
     pub fn spend(&mut self, frame_bytes: usize) {
         if let Some(pace) = &self.pace {
-            self.tokens -= (frame_bytes as u64 + (pace.framing)(frame_bytes)) as f64;
+            self.charge(frame_bytes as u64 + (pace.framing)(frame_bytes));
         }
+    }
+
+    pub fn charge(&mut self, wire_bytes: u64) {
+        self.tokens -= wire_bytes as f64;
     }
 }

@@ -33,7 +33,7 @@ impl Home {
         let (born, mut block) = self.queue.pop_front()?;
         self.queued -= block.count();
         self.queued_bytes -= block.weight();
-        if !matches!(processing, Processing::Work(_)) || block.count() == 1 {
+        if !matches!(processing, Processing::Work(_)) || block.count() <= 1 {
             return Some((born, block));
         }
         let first = block.take_first();

@@ -24,6 +24,7 @@ use super::message::{Across, Letter, Member, Seat, Session, Table, Tally};
 use super::prefixes::Prefixes;
 use super::status::{BrokerCounters, BrokerStatus};
 use super::{Block, Client, Delivery, Processing, Sequences, StreamId};
+use crate::protocol::link::Pacer;
 
 /// Publishers are held back while the queue that they feed is longer than this.
 const CONGESTED_BYTES: usize = 4_000_000;
@@ -77,6 +78,8 @@ pub struct Broker {
     member: Member,
     rng: fastrand::Rng,
     uplink: Uplink,
+    /// Holds what goes by way of the cloud to this broker's part of a hard cap.
+    pacer: Pacer,
     /// The cloud's last word, which stands while the cloud is away.
     known: Option<(Session, Table)>,
     peers: Peers,
@@ -102,6 +105,7 @@ impl Broker {
             member,
             rng: fastrand::Rng::with_seed(seed),
             uplink: Uplink::default(),
+            pacer: Pacer::default(),
             known: None,
             peers: Peers::default(),
             topics: BTreeMap::new(),
@@ -173,10 +177,28 @@ impl Broker {
         self.peers.probe(now, self.session(), &mut self.effects);
     }
 
+    /// Limits what it sends to the cloud to `rate` bytes a second on the wire.
+    pub fn set_pace(&mut self, rate: Option<f64>, framing: fn(usize) -> u64) {
+        self.pacer.set(rate, framing);
+    }
+
+    /// Whether frames may be waiting on the pace, and so on the clock alone.
+    pub fn is_pacing(&self) -> bool {
+        !self.pacer.is_open()
+    }
+
     pub fn take_effects(&mut self, now: Duration) -> Vec<Effect> {
         self.continue_handoffs(now);
         self.uplink.transmit(now, &mut self.effects);
-        self.peers.transmit(now, self.session(), &mut self.effects);
+        // Reports and probes are paid for but never held back, or the broker would be taken for lost.
+        self.pacer.refill(now);
+        for effect in &self.effects {
+            if let Effect::Send(Path::Cloud, frame) = effect {
+                self.pacer.spend(frame.len());
+            }
+        }
+        self.peers
+            .transmit(now, self.session(), &mut self.pacer, &mut self.effects);
         std::mem::take(&mut self.effects)
     }
 

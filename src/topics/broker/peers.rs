@@ -1,12 +1,13 @@
 //! The other brokers: a channel to each, the way to reach it, and what its subscribers want.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::Effect;
 use crate::protocol::encoding::DecodeError;
+use crate::protocol::link::Pacer;
 use crate::topics::channel::{Body, Channel, Packet};
 use crate::topics::message::{Across, Member, Session, moment};
 use crate::topics::prefixes::Prefixes;
@@ -38,6 +39,8 @@ struct Peer {
 pub(super) struct Peers {
     peers: BTreeMap<Session, Peer>,
     pub interest: Prefixes<Session>,
+    /// The peer that last had a frame relayed.
+    turn: Session,
 }
 
 impl Peers {
@@ -205,10 +208,33 @@ impl Peers {
         }
     }
 
-    pub fn transmit(&mut self, now: Duration, me: Session, effects: &mut Vec<Effect>) {
+    /// Peers behind the relay take turns, so that under a pace none starves another.
+    pub fn transmit(
+        &mut self,
+        now: Duration,
+        me: Session,
+        pacer: &mut Pacer,
+        effects: &mut Vec<Effect>,
+    ) {
+        let mut relayed = VecDeque::new();
         for (&to, peer) in &mut self.peers {
-            while let Some(frame) = peer.channel.next_frame(now, me, to) {
-                effects.push(Effect::Send(peer.path(), frame));
+            match peer.direct {
+                Some((path, _)) => {
+                    let frames = std::iter::from_fn(|| peer.channel.next_frame(now, me, to));
+                    effects.extend(frames.map(|frame| Effect::Send(path, frame)));
+                }
+                None => relayed.push_back((to, &mut peer.channel)),
+            }
+        }
+        relayed.rotate_left(relayed.partition_point(|(to, _)| *to <= self.turn));
+        while pacer.is_open()
+            && let Some((to, channel)) = relayed.pop_front()
+        {
+            if let Some(frame) = channel.next_piece(now, me, to, pacer.largest_piece()) {
+                pacer.spend(frame.len());
+                effects.push(Effect::Send(Path::Cloud, frame));
+                self.turn = to;
+                relayed.push_back((to, channel));
             }
         }
     }

@@ -119,8 +119,7 @@ impl Channel {
         Some(message)
     }
 
-    /// The next thing to put on the wire.
-    pub fn next_body(&mut self, now: Duration) -> Option<Body> {
+    fn next_body(&mut self, now: Duration, largest: usize) -> Option<Body> {
         let now = moment(now);
         if let Some(echo) = self.owed.take() {
             return Some(Body::Ack {
@@ -134,7 +133,7 @@ impl Channel {
         if self.in_flight == self.unacknowledged.len() && has_room && !self.unsent.is_empty() {
             let bytes = self
                 .unsent
-                .split_to(self.unsent.len().min(SEGMENT_BYTES))
+                .split_to(self.unsent.len().min(SEGMENT_BYTES).min(largest))
                 .freeze();
             self.unacknowledged.push_back(Segment {
                 offset,
@@ -158,8 +157,20 @@ impl Channel {
         Some(body)
     }
 
+    /// The next thing to put on the wire.
     pub fn next_frame(&mut self, now: Duration, from: u64, to: u64) -> Option<Bytes> {
-        let body = self.next_body(now)?;
+        self.next_piece(now, from, to, SEGMENT_BYTES)
+    }
+
+    /// The same, with at most `largest` new bytes in it.
+    pub fn next_piece(
+        &mut self,
+        now: Duration,
+        from: u64,
+        to: u64,
+        largest: usize,
+    ) -> Option<Bytes> {
+        let body = self.next_body(now, largest)?;
         Some(
             Packet {
                 from,

@@ -1,8 +1,10 @@
 //! The cloud's side of topics: it keeps the table, relays between brokers, and moves topics.
 //!
-//! None of this is durable. A restarted cloud takes the table back from the first broker to return.
+//! A restarted cloud recalls the table from its [`Memory`]. One that has none takes it back from
+//! the first broker to return.
 
 mod control;
+mod memory;
 mod roster;
 mod seats;
 mod summary;
@@ -13,6 +15,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+pub use self::memory::Memory;
 use self::roster::{Connection, Record};
 use self::seats::Listed;
 use super::channel::{CLOUD, Packet};
@@ -35,6 +38,8 @@ pub struct Hub {
     topics: Vec<Listed>,
     /// The table has changed since it was last sent.
     is_stale: bool,
+    /// Until a broker has said hello, none is given up for lost: its topics have nowhere to go.
+    is_greeted: bool,
     ticked: Duration,
     decided: Duration,
     /// When a topic last moved or missed its target.
@@ -62,7 +67,8 @@ impl Hub {
             connections: BTreeMap::new(),
             brokers: BTreeMap::new(),
             topics: config.topics.into_iter().map(Listed::new).collect(),
-            is_stale: false,
+            is_stale: true,
+            is_greeted: false,
             ticked: Duration::ZERO,
             decided: Duration::ZERO,
             disturbed: Duration::ZERO,

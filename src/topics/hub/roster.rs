@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Hub;
+use super::seats::Listed;
 use crate::topics::channel::Channel;
 use crate::topics::correction::Correction;
 use crate::topics::message::{Down, Member, Report, Session, Table};
@@ -78,45 +79,61 @@ impl Hub {
         known: Option<(Session, Table)>,
     ) {
         self.is_stale = true;
+        if !std::mem::replace(&mut self.is_greeted, true) {
+            // Recalled seats could not be confirmed any sooner.
+            let handoffs = self.topics.iter_mut().flat_map(|topic| &mut topic.handoff);
+            handoffs.for_each(|(_, since)| *since = now);
+        }
         // A connection speaks for one broker.
         self.brokers
             .values_mut()
             .for_each(|record| record.peer = record.peer.filter(|&its| its != peer));
         let (session, table) = known.unzip();
         if let Some(table) = table.filter(|_| self.brokers.is_empty()) {
-            self.brokers.extend(
-                table
-                    .members
-                    .into_iter()
-                    .map(|(session, member)| (session, Record::new(member, None))),
-            );
-            self.adopt_seats(now, table.topics);
+            self.adopt(now, table);
         }
         match session
             .and_then(|session| self.brokers.get_mut(&session))
             .filter(|record| record.member.name == member.name)
         {
             Some(record) => record.peer = Some(peer),
-            None => self.admit(peer, member),
+            None => self.admit(now, peer, member),
         }
     }
 
+    /// Carries on from the table of an earlier cloud, whose brokers have yet to connect.
+    pub(super) fn adopt(&mut self, now: Duration, table: Table) {
+        let members = table.members.into_iter();
+        self.brokers
+            .extend(members.map(|(session, member)| (session, Record::new(member, None))));
+        self.adopt_seats(now, table.topics);
+    }
+
+    pub(super) fn members(&self) -> BTreeMap<Session, Member> {
+        let records = self.brokers.iter();
+        records
+            .map(|(&session, record)| (session, record.member.clone()))
+            .collect()
+    }
+
     /// A namesake that is still connected is sent the table, and is expelled if it does not answer.
-    fn admit(&mut self, peer: u64, member: Member) {
-        if let Some(namesake) = self.session_named(&member.name) {
-            if self.brokers[&namesake]
-                .peer
-                .is_some_and(|other| other != peer)
-            {
-                self.connections.entry(peer).or_default().waiting = Some(member);
-                return;
-            }
-            self.brokers.remove(&namesake);
+    /// One that has gone leaves its topics to the newcomer, which is the same fog restarted.
+    fn admit(&mut self, now: Duration, peer: u64, member: Member) {
+        let namesake = self.session_named(&member.name);
+        let its_peer = namesake.and_then(|namesake| self.brokers[&namesake].peer);
+        if its_peer.is_some_and(|other| other != peer) {
+            self.connections.entry(peer).or_default().waiting = Some(member);
+            return;
         }
         self.is_stale = true;
         // Above any channel's id, so that a packet's address says which it is.
+        let session = self.rng.u64(1 << 32..);
         self.brokers
-            .insert(self.rng.u64(1 << 32..), Record::new(member, Some(peer)));
+            .insert(session, Record::new(member, Some(peer)));
+        if let Some(namesake) = namesake {
+            self.brokers.remove(&namesake);
+            self.bequeath(now, namesake, session);
+        }
     }
 
     pub fn close(&mut self, peer: u64) {
@@ -143,6 +160,9 @@ impl Hub {
 
     pub(super) fn check_roster(&mut self, now: Duration) {
         let elapsed = (now - std::mem::replace(&mut self.ticked, now)).min(LONGEST_TICK);
+        if !self.is_greeted {
+            return;
+        }
         self.brokers.retain(|_, record| {
             let connection = record.peer.and_then(|peer| self.connections.get_mut(&peer));
             if !self.topics.is_empty()
@@ -166,7 +186,7 @@ impl Hub {
             .collect();
         waiting
             .into_iter()
-            .for_each(|(peer, member)| self.admit(peer, member));
+            .for_each(|(peer, member)| self.admit(now, peer, member));
     }
 
     /// A broker is sent a table only once it has the last, so a slow one skips to the latest.
@@ -176,26 +196,22 @@ impl Hub {
                 .values_mut()
                 .for_each(|connection| connection.lacks_table = true);
         }
-        for (&you, record) in &self.brokers {
-            if let Some(connection) = record.peer.and_then(|peer| self.connections.get_mut(&peer))
-                && connection.channel.has_reached(connection.table_mark)
-                && std::mem::take(&mut connection.lacks_table)
-            {
-                let table = Table {
-                    members: self
-                        .brokers
-                        .iter()
-                        .map(|(&session, record)| (session, record.member.clone()))
-                        .collect(),
-                    topics: self
-                        .topics
-                        .iter()
-                        .filter_map(|topic| topic.entry())
-                        .collect(),
-                };
-                connection.channel.send(&Down::Table { you, table });
-                connection.table_mark = connection.channel.mark();
-            }
+        let is_due = |peer: &u64| {
+            self.connections.get(peer).is_some_and(|connection| {
+                connection.lacks_table && connection.channel.has_reached(connection.table_mark)
+            })
+        };
+        let due: Vec<(Session, u64)> = (self.brokers.iter())
+            .filter_map(|(&you, record)| Some((you, record.peer.filter(is_due)?)))
+            .collect();
+        for (you, peer) in due {
+            let table = Table {
+                members: self.members(),
+                topics: self.topics.iter().filter_map(Listed::entry).collect(),
+            };
+            let connection = self.connections.entry(peer).or_default();
+            connection.channel.send(&Down::Table { you, table });
+            (connection.table_mark, connection.lacks_table) = (connection.channel.mark(), false);
         }
     }
 

@@ -132,7 +132,7 @@ impl Hub {
                 spelling::hint(name, names)
             ));
         };
-        topic.pin = fog;
+        (topic.pin, self.is_stale) = (fog, true);
         self.seat_topics(now);
         Ok(())
     }
@@ -178,6 +178,17 @@ impl Hub {
                 Some(&home) if is_lost => self.start_afresh(now, topic, home),
                 Some(&home) => self.start_move(now, topic, home, "its broker is stopping".into()),
                 None => {}
+            }
+        }
+    }
+
+    pub(super) fn bequeath(&mut self, now: Duration, lost: Session, heir: Session) {
+        for index in 0..self.topics.len() {
+            if self.topics[index]
+                .seat
+                .is_some_and(|seat| seat.home == lost)
+            {
+                self.start_afresh(now, index, heir);
             }
         }
     }

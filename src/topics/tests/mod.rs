@@ -1,10 +1,12 @@
 //! Brokers and the cloud together, through moves, losses and crashes.
 
+mod fog;
 mod world;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use self::fog::Fog;
 use self::world::{STEP, World};
 
 fn topic(name: &str, rate: u32, more: &str) -> String {
@@ -17,7 +19,15 @@ fn assert_complete(world: &mut World, fog: usize, seed: u64) {
         .publishers
         .values_mut()
         .for_each(|(rate, _)| *rate = 0.0);
-    world.run(8.0);
+    // After many moves on a lossy network, the backlog takes a while.
+    let published: u64 = world.publishers.values().map(|(_, count)| count).sum();
+    for _ in 0..30 {
+        let received = world.fogs[fog].received.iter();
+        if received.map(|its| its.block.count()).sum::<u64>() < published {
+            world.run(1.0);
+        }
+    }
+    world.run(2.0);
     let (mut counts, mut numbers) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
     for delivery in &world.fogs[fog].received {
         let number = numbers.entry(delivery.stream).or_default();
@@ -103,6 +113,8 @@ fn direct_brokers_serve_while_the_cloud_is_down_and_it_resumes_their_table() {
         let before = world.fogs[2].received.len();
         world.run(20.0);
         assert!(world.fogs[2].received.len() > before + 800, "seed {seed}");
+        // With its data directory, and without.
+        world.memory.take_if(|_| seed % 2 == 0);
         world.start_cloud();
         world.run(3.0);
         assert_eq!(world.home(0), 0, "seed {seed}");
@@ -110,6 +122,85 @@ fn direct_brokers_serve_while_the_cloud_is_down_and_it_resumes_their_table() {
         world.run(1.0);
         assert_complete(&mut world, 2, seed);
     }
+}
+
+#[test]
+fn homes_and_pins_outlive_a_power_cut_whichever_fog_comes_back_first() {
+    let topics = ["a", "b", "c"].map(|name| topic(name, 1, "")).concat();
+    let mut world = World::new(1, &topics, &[false; 3]);
+    world.run(1.0);
+    for (name, fog) in [("a", 2), ("b", 1), ("c", 0)] {
+        world.pin(name, Some(fog));
+    }
+    world.run(1.0);
+    ["b", "c"]
+        .into_iter()
+        .for_each(|name| world.pin(name, None));
+    world.run(0.1);
+
+    world.fogs.iter_mut().for_each(|fog| fog.is_up = false);
+    world.start_cloud();
+    world.run(30.0);
+    for index in [1, 2, 0] {
+        world.fogs[index] = Fog::new(index, false, &mut world.rng);
+        world.run(1.0);
+    }
+    assert_eq!([0, 1, 2].map(|topic| world.home(topic)), [2, 1, 0]);
+    let pins: Vec<bool> = world.topics().iter().map(|topic| topic.pinned).collect();
+    assert_eq!((pins, world.moves()), (vec![true, false, false], 0));
+    world.subscribe(0, "");
+    world.run(1.0);
+    world.set_rate(1, "a", 50.0);
+    world.run(1.0);
+    assert_complete(&mut world, 0, 1);
+}
+
+#[test]
+fn a_topic_that_ran_on_keeps_its_numbers_although_a_new_fog_reaches_the_cloud_first() {
+    let mut world = World::new(1, &topic("a", 50, ""), &[false; 2]);
+    world.subscribe(0, "a");
+    world.run(1.0);
+    world.pin("a", Some(0));
+    world.set_rate(0, "a", 50.0);
+    world.run(1.0);
+
+    world.fogs.iter_mut().for_each(|fog| fog.is_up = false);
+    world.set_rate(0, "a", 0.0);
+    world.start_cloud();
+    world.run(70.0);
+    world.fogs[1] = Fog::new(1, false, &mut world.rng);
+    world.run(1.0);
+    world.fogs[0].is_up = true;
+    world.set_rate(0, "a", 50.0);
+    world.run(3.0);
+    let received = &world.fogs[0].received;
+    assert!(received.iter().all(|its| its.stream == received[0].stream));
+    assert_complete(&mut world, 0, 1);
+}
+
+#[test]
+fn a_pace_holds_relayed_traffic_back_evenly_and_loses_none() {
+    const PACE: u64 = 8_000;
+    let mut world = World::new(1, &topic("a", 400, ""), &[false; 3]);
+    (1..3).for_each(|fog| world.subscribe(fog, "a"));
+    world.run(1.0);
+    world.pin("a", Some(0));
+    world.run(1.0);
+    world.fogs[0].broker.set_pace(Some(PACE as f64), |_| 0);
+    world.set_rate(0, "a", 400.0);
+    for second in 0..6 {
+        world.hub.as_mut().unwrap().take_uplink_bytes();
+        world.run(1.0);
+        let sent = world.hub.as_mut().unwrap().take_uplink_bytes()["fog-0"];
+        assert!(sent.abs_diff(PACE) < PACE / 20, "second {second}: {sent}");
+    }
+    let [one, other] = [1, 2].map(|fog| world.fogs[fog].received.len());
+    assert!(
+        one < 1_200 && one.abs_diff(other) < one / 10,
+        "{one}, {other}"
+    );
+    world.fogs[0].broker.set_pace(None, |_| 0);
+    (1..3).for_each(|fog| assert_complete(&mut world, fog, 1));
 }
 
 #[test]

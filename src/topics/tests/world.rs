@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::topics::broker::{Broker, Effect, Path, Processed};
+use super::fog::Fog;
+use crate::topics::broker::Path;
 use crate::topics::channel::Packet;
-use crate::topics::hub::Hub;
-use crate::topics::message::{Member, Session};
+use crate::topics::hub::{Hub, Memory};
 use crate::topics::model::Models;
 use crate::topics::status::TopicSummary;
-use crate::topics::{Block, Client, Config, Delivery, Form, Processing, StreamId};
+use crate::topics::{Block, Client, Config, Form};
 
 pub const STEP: Duration = Duration::from_millis(2);
 const STEPS_IN_TICK: u32 = 125;
@@ -19,30 +19,11 @@ const STEPS_IN_TICK: u32 = 125;
 /// A frame, after the fogs that it goes from and to. The cloud is `None`.
 type Flight = (Option<usize>, Option<usize>, Bytes);
 
-#[derive(Default)]
-struct Processor {
-    work: Duration,
-    /// A block, and the CPU time that it still needs.
-    job: Option<(Block, Duration)>,
-    is_stopping: bool,
-}
-
-pub struct Fog {
-    pub broker: Broker,
-    pub is_up: bool,
-    /// The share of its core that it really gets, which it does not report.
-    pub speed: f64,
-    /// One way, to any other node.
-    pub delay: Duration,
-    pub received: Vec<Delivery>,
-    clock: Duration,
-    dials: BTreeMap<Session, usize>,
-    processors: BTreeMap<StreamId, Processor>,
-}
-
 pub struct World {
     pub now: Duration,
     pub hub: Option<Hub>,
+    /// The cloud's data directory.
+    pub memory: Option<Memory>,
     pub fogs: Vec<Fog>,
     pub rng: fastrand::Rng,
     /// Of a thousand packets.
@@ -61,28 +42,12 @@ impl World {
     /// `direct` says which fogs advertise an address.
     pub fn new(seed: u64, topics: &str, direct: &[bool]) -> World {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let fogs = direct.iter().enumerate().map(|(index, direct)| Fog {
-            broker: Broker::new(
-                Member {
-                    name: format!("fog-{index}"),
-                    advertise: direct.then(|| index.to_string()),
-                    cores: 1.0,
-                    hardware: "virtual".into(),
-                },
-                rng.u64(..),
-            ),
-            is_up: true,
-            speed: 1.0,
-            delay: STEP,
-            received: Vec::new(),
-            clock: Duration::from_secs(rng.u64(..100_000)),
-            dials: BTreeMap::new(),
-            processors: BTreeMap::new(),
-        });
+        let fogs = (0..direct.len()).map(|index| Fog::new(index, direct[index], &mut rng));
         let (fogs, config) = (fogs.collect(), Config::parse(topics).unwrap());
         let mut world = World {
             now: Duration::ZERO,
             hub: None,
+            memory: None,
             fogs,
             rng,
             loss: 0,
@@ -98,12 +63,16 @@ impl World {
     }
 
     pub fn start_cloud(&mut self) {
-        self.hub = Some(Hub::new(
-            self.config.clone(),
+        let (config, timeout) = (self.config.clone(), Duration::from_secs(5));
+        let hub = self.hub.insert(Hub::new(
+            config,
             Models::new(None),
-            Duration::from_secs(5),
+            timeout,
             self.rng.u64(..),
         ));
+        self.memory
+            .iter()
+            .for_each(|memory| hub.recall(memory.clone()));
         self.hub_start = self.now;
         self.wire
             .retain(|_, (from, to, _)| from.is_some() && to.is_some());
@@ -179,6 +148,7 @@ impl World {
         }
         if let Some(hub) = &mut self.hub {
             is_tick.then(|| hub.tick(self.now - self.hub_start));
+            self.memory = hub.memory().or(self.memory.take());
             for (peer, frame) in hub.take_frames(self.now - self.hub_start) {
                 self.send(None, Some(peer as usize), frame);
             }
@@ -232,81 +202,5 @@ impl World {
             }
             _ => {}
         }
-    }
-}
-
-impl Fog {
-    /// Returns what it sends, and to which fog.
-    fn step(&mut self, now: Duration, is_tick: bool) -> Vec<(Option<usize>, Bytes)> {
-        self.compute(now);
-        is_tick.then(|| self.broker.tick(now));
-        let mut frames = Vec::new();
-        for effect in self.broker.take_effects(now) {
-            match effect {
-                Effect::Send(Path::Cloud, frame) => frames.push((None, frame)),
-                Effect::Send(Path::Accepted(fog), frame) => {
-                    frames.push((Some(fog as usize), frame))
-                }
-                Effect::Send(Path::Dialed(session), frame) => {
-                    frames.extend(self.dials.get(&session).map(|&fog| (Some(fog), frame)))
-                }
-                Effect::Dial(dials) => {
-                    self.dials = dials
-                        .into_iter()
-                        .map(|(session, fog)| (session, fog.parse().unwrap()))
-                        .collect()
-                }
-                Effect::Deliver(_, delivery) => self.received.push(delivery),
-                Effect::Start {
-                    stream,
-                    processing: Processing::Work(work),
-                    ..
-                } => drop(self.processors.insert(
-                    stream,
-                    Processor {
-                        work,
-                        ..Processor::default()
-                    },
-                )),
-                Effect::Start { .. } => unreachable!("these topics only work"),
-                Effect::Process(stream, block) => {
-                    let processor = self.processors.get_mut(&stream).unwrap();
-                    assert!(processor.job.replace((block, processor.work)).is_none());
-                }
-                Effect::Stop(stream) => {
-                    self.processors.get_mut(&stream).unwrap().is_stopping = true
-                }
-            }
-        }
-        frames
-    }
-
-    /// Busy processors share the core equally.
-    fn compute(&mut self, now: Duration) {
-        let busy = self
-            .processors
-            .values()
-            .filter(|processor| processor.job.is_some())
-            .count();
-        let share = STEP.mul_f64(self.speed / busy.max(1) as f64);
-        self.processors.retain(|&stream, processor| {
-            if let Some((block, _)) = processor.job.take_if(|(_, left)| {
-                *left = left.saturating_sub(share);
-                left.is_zero()
-            }) {
-                self.broker.processed(
-                    now,
-                    stream,
-                    Processed {
-                        output: vec![block],
-                        rejected: 0,
-                        cpu: processor.work,
-                    },
-                );
-            }
-            let has_stopped = processor.is_stopping && processor.job.is_none();
-            has_stopped.then(|| self.broker.stopped(now, stream, Bytes::new()));
-            !has_stopped
-        });
     }
 }

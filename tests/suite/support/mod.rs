@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod command;
 pub mod examples;
 pub mod golden_cloud;
+pub mod golden_topics;
 pub mod mosquitto;
 pub mod prometheus;
 pub mod python;

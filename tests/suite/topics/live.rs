@@ -1,162 +1,20 @@
 //! A cloud and fogs with publishers and subscribers.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
-use std::process::{Child, Stdio};
+use std::time::Instant;
 
-use fogline::topics::status::HubStatus;
+use fogline::protocol::status::CloudStatus;
 use rustix::process::Signal;
 
-use crate::support::cluster::{Cluster, endpoint, free_port, wait_for};
+use super::site::{DIRECT, Site};
+use crate::support::cluster::{Cluster, wait_for};
 use crate::support::command::{assert_succeeds, fogline};
-use crate::support::{python, shared};
-
-const TOPICS: &str = "
-[[topic]]
-name = 'trips/queens'
-p90 = '10s'
-work = '100us'
-
-[[topic]]
-name = 'fares'
-p90 = '10s'
-sql = 'CREATE TABLE m (fare INT); INSERT INTO o SELECT fare * 2 AS doubled FROM m WHERE fare > 0'
-";
-const DIRECT: &str = "--advertise tcp://127.0.0.1:0";
-
-/// Publishers attach to `fog-1` and subscribers to `fog-2`. `fog-3` only brokers.
-struct Site {
-    cluster: Cluster,
-    publish: String,
-    subscribe: String,
-    clients: Vec<Child>,
-}
-
-impl Site {
-    /// In flags, `NAME` stands for each node's name.
-    fn start(mut cluster: Cluster, job: &str, flags: &str, fog_flags: [&str; 3]) -> Site {
-        let (publish, subscribe) = (endpoint(free_port()), endpoint(free_port()));
-        fs::write(cluster.path("topics.toml"), TOPICS).unwrap();
-        fs::write(cluster.path("job.sql"), job).unwrap();
-        cluster.cloud(
-            &cluster.path("job.sql"),
-            &format!("--topics topics.toml --link-timeout 60s {flags}").replace("NAME", "cloud"),
-        );
-        let ports = [
-            format!("--publish-listen {publish}"),
-            format!("--subscribe-listen {subscribe}"),
-            String::new(),
-        ];
-        for ((name, port), own) in ["fog-1", "fog-2", "fog-3"]
-            .into_iter()
-            .zip(ports)
-            .zip(fog_flags)
-        {
-            cluster.fog(name, &format!("{port} {own} {flags}").replace("NAME", name));
-        }
-        let site = Site {
-            cluster,
-            publish,
-            subscribe,
-            clients: Vec::new(),
-        };
-        site.wait_until("three brokers have joined", |status| {
-            status.brokers.len() == 3
-        });
-        site
-    }
-
-    fn wait_until(&self, what: &str, holds: impl Fn(&HubStatus) -> bool) -> HubStatus {
-        self.cluster
-            .wait_for_status(what, |status| holds(&status.topics))
-            .topics
-    }
-
-    fn move_to(&self, topic: &str, fog: &str) {
-        self.cluster.command(&format!("topics pin {topic} {fog}"));
-        self.wait_until("the topic has moved", |status| {
-            status
-                .topics
-                .iter()
-                .any(|its| its.name == topic && its.broker.as_deref() == Some(fog) && !its.moving)
-        });
-    }
-
-    fn client(&mut self, name: &str, words: &str) -> &mut Child {
-        let file = |ending| File::create(self.cluster.path(&format!("{name}.{ending}"))).unwrap();
-        let mut command = fogline(&self.cluster.path(""), words);
-        command
-            .stdin(Stdio::piped())
-            .stdout(file("out"))
-            .stderr(file("log"));
-        self.clients.push(command.spawn().unwrap());
-        self.clients.last_mut().unwrap()
-    }
-
-    fn publish(&mut self, words: &str) {
-        assert!(
-            self.client("pub", &format!("pub --to {} {words}", self.publish))
-                .wait()
-                .unwrap()
-                .success()
-        );
-    }
-
-    /// Runs `fogline sub`, and knocks on a topic under its prefix until that reaches it.
-    fn subscribe(&mut self, prefix: &str, knock: &str, flags: &str) {
-        self.client(
-            "sub",
-            &format!("sub {prefix} --from {} {flags}", self.subscribe),
-        );
-        wait_for("the subscription has spread", || {
-            self.publish(&format!("{knock} {flags}"));
-            (!self.output().is_empty()).then_some(())
-        });
-    }
-
-    fn output(&self) -> String {
-        fs::read_to_string(self.cluster.path("sub.out")).unwrap()
-    }
-
-    fn wait_for_lines(&self, count: usize, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
-        self.cluster.wait_for("the subscriber has them all", || {
-            let output = self.output();
-            let lines: Vec<String> = output
-                .lines()
-                .filter(|line| is_wanted(line))
-                .map(str::to_owned)
-                .collect();
-            (lines.len() >= count && output.ends_with('\n')).then_some(lines)
-        })
-    }
-
-    fn run_pyzmq(&self, flags: &str) -> Option<String> {
-        let mut command = python::with("zmq")?;
-        command.args([
-            concat!(env!("CARGO_MANIFEST_DIR"), "/examples/topics.py"),
-            &self.publish,
-            &self.subscribe,
-        ]);
-        let output = command
-            .args(flags.split_whitespace())
-            .current_dir(self.cluster.path(""))
-            .output()
-            .unwrap();
-        Some(String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-    }
-}
-
-impl Drop for Site {
-    fn drop(&mut self) {
-        for client in &mut self.clients {
-            client.kill().and_then(|()| client.wait()).ok();
-        }
-    }
-}
+use crate::support::shared;
 
 #[test]
 fn a_subscriber_sees_every_message_once_and_in_order_across_fifty_moves() {
-    let mut site = Site::start(Cluster::new(), "", "", [DIRECT, "", ""]);
+    let mut site = Site::start(Cluster::new(), "", "", ["", DIRECT, "", ""]);
     site.move_to("trips/queens", "fog-3");
     site.subscribe("trips/", "trips/queens knock", "");
     let words = format!("pub trips/queens --rate 2000 --to {}", site.publish);
@@ -197,7 +55,7 @@ fn a_subscriber_sees_every_message_once_and_in_order_across_fifty_moves() {
 
 #[test]
 fn a_topic_outlives_its_broker_stopping_the_cloud_dying_and_its_broker_dying() {
-    let mut site = Site::start(Cluster::new(), "", "", [DIRECT; 3]);
+    let mut site = Site::start(Cluster::new(), "", "", ["", DIRECT, DIRECT, DIRECT]);
     site.move_to("fares", "fog-3");
     site.subscribe("fares", r#"fares {"fare":1}"#, "");
     let pass = |site: &mut Site, fare: u32| {
@@ -242,7 +100,7 @@ fn a_topic_outlives_its_broker_stopping_the_cloud_dying_and_its_broker_dying() {
 
 #[test]
 fn three_hundred_pyzmq_subscribers_hear_a_publisher_on_another_fog() {
-    let site = Site::start(Cluster::new(), "", "", [DIRECT, "", ""]);
+    let site = Site::start(Cluster::new(), "", "", ["", DIRECT, "", ""]);
     site.move_to("trips/queens", "fog-3");
     if let Some(report) = site.run_pyzmq("--subscribers 300 --messages 5") {
         assert!(report.starts_with("1500 deliveries"), "{report}");
@@ -256,7 +114,12 @@ fn with_keys_only_their_holders_reach_topics() {
         &cluster.path(""),
         "init site --topics --fog fog-1,fog-2,fog-3",
     );
-    let mut site = Site::start(cluster, "", "--keys site/NAME/keys", [DIRECT; 3]);
+    let mut site = Site::start(
+        cluster,
+        "",
+        "--keys site/NAME/keys",
+        ["", DIRECT, DIRECT, DIRECT],
+    );
     site.wait_until("all are linked", |status| {
         status.brokers.iter().all(|broker| broker.direct.len() == 2)
     });
@@ -289,7 +152,7 @@ fn replayed_trips_feed_a_job_whose_results_go_to_a_topic() {
     let job = "CREATE TABLE trips (pickup_zone INT, total DOUBLE) WITH (preset = 'tlc');
         CREATE TABLE dear (pickup_zone INT, total DOUBLE) WITH (connector = 'topic', topic = 'alerts/dear');
         INSERT INTO dear SELECT pickup_zone, total FROM trips WHERE total > 100;";
-    let mut site = Site::start(Cluster::new(), job, "", [""; 3]);
+    let mut site = Site::start(Cluster::new(), job, "", [""; 4]);
     let input = format!("trips={}/zones/", site.subscribe.replace("tcp", "topic"));
     site.cluster.edge("edge-1", &["fog-3"], &[input], "");
     site.subscribe("alerts/", r#"zones/0 {"pickup_zone":0,"total":101}"#, "");
@@ -320,4 +183,55 @@ fn replayed_trips_feed_a_job_whose_results_go_to_a_topic() {
     lines.sort();
     assert!(expected.len() > 20 && lines == expected, "{lines:?}");
     assert!(!site.cluster.path("out/dear.csv").exists());
+}
+
+#[test]
+fn topics_and_pins_are_kept_in_the_data_directory() {
+    let mut site = Site::start(Cluster::new(), "", "", [""; 4]);
+    site.move_to("fares", "fog-3");
+    for node in ["cloud", "fog-1", "fog-2", "fog-3"] {
+        site.cluster.kill(node);
+    }
+    site.cluster.cloud(&site.cluster.path("job.sql"), "");
+    let status = site.wait_until("it answers", |_| true);
+    let fares = &status.topics[1];
+    assert_eq!(
+        (fares.broker.as_deref(), fares.pinned),
+        (Some("fog-3"), true)
+    );
+
+    site.cluster.kill("cloud");
+    site.cluster.write("none.toml", "");
+    site.cluster
+        .cloud(&site.cluster.path("job.sql"), "--topics none.toml");
+    assert!(site.wait_until("it answers", |_| true).topics.is_empty());
+}
+
+#[test]
+fn a_hard_cap_holds_relayed_messages_back() {
+    let cap = "--hard-cap --uplink-max 100KB/s";
+    let mut site = Site::start(Cluster::new(), "", "", [cap, "", "", ""]);
+    let is_paced = |status: &CloudStatus| {
+        status
+            .outlook
+            .fogs
+            .iter()
+            .filter(|fog| fog.pace.is_some())
+            .count()
+            == 3
+    };
+    site.cluster
+        .wait_for_status("every fog has its share", is_paced);
+    site.subscribe("bulk", "bulk knock", "");
+    let (start, line) = (Instant::now(), "x".repeat(1_000));
+    let words = format!("pub bulk --to {}", site.publish);
+    let mut input = site.client("pub", &words).stdin.take().unwrap();
+    // As Windows ends its lines.
+    input
+        .write_all(format!("{line}\r\n").repeat(150).as_bytes())
+        .unwrap();
+    site.wait_for_lines(150, |its| its == line);
+    // A slow machine only adds to this.
+    assert!(start.elapsed().as_secs_f64() > 1.4);
+    assert!(!site.output().contains('\r'));
 }

@@ -1,0 +1,146 @@
+//! A hub and a broker that hear whatever they are given, for the format tests and the fuzz target.
+
+use std::time::Duration;
+
+use fogline::protocol::encoding::decode;
+use fogline::topics::broker::{Broker, Effect, Path, Processed};
+use fogline::topics::channel::{CLOUD, Channel, Packet};
+use fogline::topics::hub::{Hub, Memory};
+use fogline::topics::message::{Across, Down, Entry, Member, Seat, Table, Up};
+use fogline::topics::model::Models;
+use fogline::topics::{Config, Processing};
+
+const TOPICS: &str = "[[topic]]\nname = 'trips'\np90 = '1s'\nwork = '1ms'";
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Stream 7 is on its way from broker 2 to broker 1.
+pub fn table() -> Table {
+    let member = |name: &str, advertise: Option<&str>| Member {
+        name: name.into(),
+        advertise: advertise.map(Into::into),
+        cores: 1.5,
+        hardware: "A76".into(),
+    };
+    Table {
+        members: [(1, member("a", None)), (2, member("b", Some("tcp://b:1")))].into(),
+        topics: vec![Entry {
+            name: "trips".into(),
+            processing: Processing::Work(Duration::from_millis(1)),
+            seat: Seat {
+                stream: 7,
+                epoch: 3,
+                home: 1,
+            },
+        }],
+    }
+}
+
+/// Takes the bytes as each kind of list that they decode to, and says how many kinds that was.
+pub fn hear(bytes: &[u8]) -> usize {
+    let heard = [
+        decode(bytes).map(|said: Vec<Up>| drop(run_hub(&said))),
+        decode(bytes).map(|said: Vec<Down>| drop(run_broker(&said, &[]))),
+        decode(bytes).map(|said: Vec<Across>| drop(run_broker(&[], &said))),
+        decode(bytes).map(|frames: Vec<Vec<u8>>| hear_frames(&frames)),
+        decode(bytes).map(|memory: Memory| drop(recall(memory))),
+    ];
+    heard.iter().filter(|heard| heard.is_ok()).count()
+}
+
+fn new_hub() -> Hub {
+    let config = Config::parse(TOPICS).unwrap();
+    Hub::new(config, Models::new(None), 5 * SECOND, 1)
+}
+
+fn new_broker() -> Broker {
+    let mut broker = Broker::new(table().members[&1].clone(), 1);
+    broker.follow(Duration::ZERO, 1, table());
+    broker
+}
+
+pub fn recall(memory: Memory) -> Option<Hub> {
+    let (config, models) = memory.listing().ok()?;
+    let mut hub = Hub::new(config, models, 5 * SECOND, 1);
+    hub.recall(memory);
+    hub.tick(SECOND);
+    hub.status();
+    Some(hub)
+}
+
+/// The messages come a second apart.
+pub fn run_hub(said: &[Up]) -> Hub {
+    let (mut hub, mut channel, mut now) = (new_hub(), Channel::default(), SECOND);
+    for message in said {
+        channel.send(message);
+        while let Some(frame) = channel.next_frame(now, 9, CLOUD) {
+            hub.receive(now, 1, None, frame, 0);
+        }
+        now += SECOND;
+        hub.tick(now);
+        hub.take_frames(now);
+        hub.status();
+    }
+    hub
+}
+
+/// As broker 1, which hears from the cloud and then from broker 2.
+pub fn run_broker(down: &[Down], across: &[Across]) -> Broker {
+    let (mut broker, mut channels) = (new_broker(), [Channel::default(), Channel::default()]);
+    let hello = broker
+        .take_effects(SECOND)
+        .into_iter()
+        .find_map(|effect| match effect {
+            Effect::Send(Path::Cloud, frame) => Packet::decode(&frame).ok(),
+            _ => None,
+        });
+    down.iter().for_each(|message| channels[0].send(message));
+    across.iter().for_each(|message| channels[1].send(message));
+    for (mut channel, (from, to)) in channels
+        .into_iter()
+        .zip([(CLOUD, hello.unwrap().from), (2, 1)])
+    {
+        while let Some(frame) = channel.next_frame(SECOND, from, to) {
+            broker.receive(SECOND, Path::Cloud, None, &frame);
+        }
+    }
+    settle(&mut broker);
+    broker
+}
+
+fn hear_frames(frames: &[Vec<u8>]) {
+    let (mut hub, mut broker) = (new_hub(), new_broker());
+    for frame in frames {
+        hub.receive(SECOND, 1, None, frame.clone().into(), 0);
+        broker.receive(SECOND, Path::Accepted(1), None, frame);
+    }
+    hub.take_frames(SECOND);
+    settle(&mut broker);
+}
+
+/// Acts as its processors until it has no more work, before and after it gives up waiting.
+fn settle(broker: &mut Broker) {
+    for now in [2 * SECOND, 20 * SECOND] {
+        broker.tick(now);
+        let mut rounds = 0..100_000;
+        while let effects @ [_, ..] = &broker.take_effects(now)[..] {
+            assert!(rounds.next().is_some(), "the broker never runs out of work");
+            for effect in effects {
+                match effect {
+                    Effect::Process(stream, block) => {
+                        let output = vec![block.clone()];
+                        broker.processed(
+                            now,
+                            *stream,
+                            Processed {
+                                output,
+                                ..Processed::default()
+                            },
+                        );
+                    }
+                    Effect::Stop(stream) => broker.stopped(now, *stream, Default::default()),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
