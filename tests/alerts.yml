@@ -142,3 +142,20 @@ tests:
             exp_annotations:
               summary: "edge-1 has shed rows, or could not read a batch"
               description: "Its log says which."
+
+  - name: one edge sheds while it cannot be scraped, and one had shed long before
+    interval: 1m
+    input_series:
+      - series: 'fogline_rows_total{job="fogline", instance="edge-1", outcome="shed"}'
+        values: 0x20 stale _x60 5000x30
+      - series: 'fogline_rows_total{job="fogline", instance="edge-2", outcome="shed"}'
+        values: 7x20 stale _x60 7x30
+    alert_rule_test:
+      - eval_time: 85m
+        alertname: FoglineRowsLost
+        exp_alerts:
+          - exp_labels: { severity: critical, job: fogline, instance: edge-1 }
+            exp_annotations:
+              summary: "edge-1 has shed rows, or could not read a batch"
+              description: "Its log says which."
+      - { eval_time: 100m, alertname: FoglineRowsLost, exp_alerts: [] }

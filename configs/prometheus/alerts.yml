@@ -60,10 +60,14 @@ groups:
           summary: The query {{ $labels.query }} has been stopped
           description: "`fogline status` says why."
 
+      # An edge sheds mostly while it is cut off and cannot be scraped, and increase() misses a rise
+      # across such a gap. So its counts are compared with the last that were seen.
       - alert: FoglineRowsLost
         expr: >-
-          sum by (job, instance) (increase(fogline_rows_total{outcome="shed"}[10m])) > 0
-          or sum by (job, instance) (increase(fogline_spool_damaged_batches_total[10m])) > 0
+          sum by (job, instance) (fogline_rows_total{outcome="shed"} > 0
+          unless fogline_rows_total == last_over_time(fogline_rows_total{outcome="shed"}[1d] offset 10m))
+          or sum by (job, instance) (fogline_spool_damaged_batches_total > 0
+          unless fogline_spool_damaged_batches_total == last_over_time(fogline_spool_damaged_batches_total[1d] offset 10m))
           or sum by (job, instance) (increase(fogline_unusable_batches_total[10m])) > 0
         labels: { severity: critical }
         annotations:
