@@ -21,6 +21,7 @@ export interface Status {
   counters: { checkpoints: number };
   state_bytes: number;
   done: boolean;
+  stalled_sink: string | null;
   topics: Hub;
 }
 

@@ -7,9 +7,10 @@ const TICK_SECONDS = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 2
 const PIXELS_PER_TICK = 90;
 /** The margin is for the names of the bounds. */
 const LEAST_WIDTH_FOR_MARGIN = 520;
-/** A budget or an input is let off the top before it flattens B by more than these factors. */
+/** A budget, an input or a peak is let off the top before it flattens B by more than these factors. */
 const BUDGET_REACH = 8;
 const INPUT_REACH = 2.5;
+const PEAK_REACH = 2;
 
 /** @typedef {ReturnType<typeof scalesFor>} Scales */
 
@@ -44,9 +45,10 @@ export function scalesFor({ past, spanSeconds, startedAt }, width, height) {
 
 /** @param {Snapshot["past"]["points"]} points */
 function rateRange(points) {
-  /** @param {"peak" | "input" | "max"} figure */
+  /** @param {"measured" | "peak" | "input" | "max"} figure */
   const highest = (figure) => Math.max(0, ...points.map((point) => point[figure]));
-  const [peak, input, budget] = [highest("peak"), highest("input"), highest("max")];
+  const [input, budget] = [highest("input"), highest("max")];
+  const peak = Math.min(highest("peak"), highest("measured") * PEAK_REACH);
   const traffic = Math.max(peak, input);
   const isBudgetShown = traffic === 0 || budget <= traffic * BUDGET_REACH;
   const needed = Math.max(peak, isBudgetShown ? budget : 0);

@@ -92,15 +92,17 @@ function outOf(part, all) {
  * Only lasting ones, because each moves the rest of the page.
  * @param {Status} status
  */
-function faults({ fogs, edges, queries }) {
+function faults({ fogs, edges, queries, stalled_sink }) {
   const down = fogs.filter((fog) => !fog.connected);
   const away = edges.filter((edge) => edge.state === "disconnected");
   const stopped = queries.filter((query) => query.stopped !== null);
+  const stalled = stalled_sink === null ? [] : [{ name: stalled_sink }];
   /** @type {[section: string, what: string, which: { name: string }[]][]} */
   const kinds = [
     ["topology", `${counted(down.length, "fog")} down`, down],
     ["watermarks", `${counted(away.length, "absent edge")} holding windows open`, away],
     ["watermarks", "Stopped", stopped],
+    ["results", "Every result file waits for a sink that takes no rows", stalled],
   ];
   return kinds
     .filter(([, , which]) => which.length > 0)
