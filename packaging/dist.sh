@@ -8,7 +8,6 @@ umask 022
 
 declare -A DEBIAN=([x86_64]=amd64 [aarch64]=arm64)
 ROLES=(cloud fog edge)
-MAX_BINARY_BYTES=25000000
 HOST=$(uname -m)
 BUILD=${CARGO_TARGET_DIR:-target}
 STAGE=$BUILD/packages
@@ -44,11 +43,9 @@ binary() {
 }
 
 build() {
-  local arch=$1 linker=() bytes
+  local arch=$1 linker=()
   [[ $arch == "$HOST" ]] || linker=("CARGO_TARGET_${arch^^}_UNKNOWN_LINUX_GNU_LINKER=$arch-linux-gnu-gcc")
   env "${linker[@]}" cargo build --locked --profile dist --target "$arch-unknown-linux-gnu"
-  bytes=$(stat -c %s "$(binary "$arch")")
-  ((bytes < MAX_BINARY_BYTES)) || fail "the $arch binary has grown to $bytes bytes"
 }
 
 # The licences of the crates in the binary ask that their texts go with it.
@@ -117,7 +114,6 @@ pack_deb() {
   for role in "${ROLES[@]}"; do
     install -D -m 644 -t "$root/etc/fogline/$role" "packaging/etc/$role.toml"
   done
-  install -D -m 644 packaging/deb/lintian-overrides "$root/usr/share/lintian/overrides/fogline"
 
   glibc=$(glibc_needed "$root/usr/bin/fogline")
   local fill=(sed -e "s/@VERSION@/$VERSION/; s/@ARCHITECTURE@/${DEBIAN[$arch]}/; s/@GLIBC@/$glibc/"

@@ -6,6 +6,7 @@ need lintian systemd-analyze strace zsh fish
 
 # In tenths, on systemd's scale from 0 to 10.
 MAX_EXPOSURE=15
+MAX_BINARY_BYTES=25000000
 
 # The system calls that the arguments stand for, where those that start with @ are systemd's groups.
 expand_calls() {
@@ -67,4 +68,9 @@ on pi "dpkg -i $SCRATCH/fogline.deb && grep -q '^keys' /etc/fogline/fog/fog.toml
   fail "an upgrade replaced the config"
 on pi "systemctl stop fogline-fog && dpkg --purge fogline && [[ ! -e /etc/fogline && -d /var/lib/fogline/fog ]]" ||
   fail "a purge must take the keys and leave the state"
+
+for package in "$DIST"/*.deb; do
+  bytes=$(dpkg-deb --contents "$package" | awk '$6 == "./usr/bin/fogline" { print $3 }')
+  ((bytes > 0 && bytes < MAX_BINARY_BYTES)) || fail "the binary in $package has $bytes bytes"
+done
 echo PASSED
