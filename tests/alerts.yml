@@ -111,6 +111,21 @@ tests:
               summary: "The watermark of revenue has not moved for 30m 0s"
               description: "Its windows stay open. `fogline status` names the edge that holds it."
 
+  - name: a sink stalls briefly, and then for good
+    interval: 1m
+    input_series:
+      - series: fogline_sink_stalled
+        values: 1 0 1x5
+    alert_rule_test:
+      - { eval_time: 3m, alertname: FoglineSinkStalled, exp_alerts: [] }
+      - eval_time: 5m
+        alertname: FoglineSinkStalled
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: "A network sink holds up every query's results"
+              description: "`fogline status` names it. Bring its receiver back, or cancel its query."
+
   - name: a query is stopped
     interval: 1m
     input_series:

@@ -53,6 +53,14 @@ groups:
           summary: The watermark of {{ $labels.query }} has not moved for {{ $value | humanizeDuration }}
           description: Its windows stay open. `fogline status` names the edge that holds it.
 
+      - alert: FoglineSinkStalled
+        expr: fogline_sink_stalled == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: A network sink holds up every query's results
+          description: "`fogline status` names it. Bring its receiver back, or cancel its query."
+
       - alert: FoglineQueryStopped
         expr: fogline_query_stopped == 1
         labels: { severity: critical }

@@ -111,6 +111,9 @@ fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
     });
     page.gauges("edges", "Edges in each state.", "state", edges)?;
 
+    let help = "Whether a network sink holds up every checkpoint.";
+    page.gauge("sink_stalled", help, status.stalled_sink.is_some().into())?;
+
     let counters = &status.counters;
     let help = "Batches that arrived again after some lane had them.";
     page.counter("replayed_batches_total", help, counters.replayed_batches)?;

@@ -33,7 +33,7 @@ pub struct Listening {
     outgoing: Vec<(PeerId, Bytes)>,
 }
 
-/// Names become metric labels, file names and log text.
+/// Names become metric labels, file names, parts of URLs and log text.
 pub fn is_valid_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
