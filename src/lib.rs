@@ -4,6 +4,7 @@ pub mod cli;
 pub mod connectors;
 pub mod engine;
 pub mod graph;
+pub mod histogram;
 pub mod node;
 pub mod observe;
 pub mod plot;

@@ -26,7 +26,7 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
         security: options.security.clone(),
     };
     let mut listeners = vec![options.listen.clone()];
-    let http = options.http.address;
+    let (http, out) = (options.http.address, options.out.clone());
     access.security.check_keys()?;
     directory(&options.data_dir)?;
     directory(&options.out)?;
@@ -35,6 +35,14 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
     }
     let (job, topics) = cloud::rehearse(options)?;
     for query in job.queries() {
+        if let Sink::File(format) = query.sink {
+            let path = out.join(sinks::file_name(&query.name, format));
+            ensure!(
+                !path.is_dir(),
+                "cannot write {}: it is a directory",
+                path.display()
+            );
+        }
         if let Sink::Network(destination) = &query.sink {
             sinks::check(destination, &access)
                 .with_context(|| format!("query `{}`", query.name))?;
@@ -136,7 +144,16 @@ fn clash(one: &str, other: &str) -> bool {
     };
     let is_any = |host| matches!(host, "*" | "0.0.0.0" | "[::]");
     let is_fixed = port.parse().is_ok_and(|port: u16| port > 0);
-    is_fixed && port == other_port && (host == other_host || is_any(host) || is_any(other_host))
+    let address = |host| {
+        if host == "localhost" {
+            "127.0.0.1"
+        } else {
+            host
+        }
+    };
+    is_fixed
+        && port == other_port
+        && (address(host) == address(other_host) || is_any(host) || is_any(other_host))
 }
 
 /// This user must be able to write in it, or to make it.

@@ -115,6 +115,7 @@ type Outcome = Result<Json<Value>, Refusal>;
 pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
     reports::<CloudStatus, _>()
         .route("/api/v1/fogs/{fog}/pin", post(pin))
+        .route("/api/v1/fogs/{fog}/forget", post(forget_fog))
         .route("/api/v1/edges/{edge}/forget", post(forget))
         .route("/api/v1/job", get(job))
         .route(
@@ -200,6 +201,10 @@ async fn pin(cloud: Cloud, Path(fog): Path<String>, body: Body<PinBody>) -> Outc
 
 async fn forget(cloud: Cloud, Path(edge): Path<String>) -> Outcome {
     order(cloud, Command::Forget { edge }).await
+}
+
+async fn forget_fog(cloud: Cloud, Path(fog): Path<String>) -> Outcome {
+    order(cloud, Command::ForgetFog { fog }).await
 }
 
 async fn budget(cloud: Cloud, body: Body<BudgetBody>) -> Outcome {

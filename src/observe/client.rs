@@ -49,7 +49,10 @@ impl Client {
     pub fn new(url: &str, token: Option<Token>) -> Result<Self, ClientError> {
         let rest = url.strip_prefix("http://").unwrap_or(url);
         let full = format!("http://{}", rest.trim_end_matches('/'));
-        if rest.contains("://") || full.parse::<http::Uri>().is_err() {
+        // The resolver would take a bare port for an address, and the token would go there.
+        let is_number = |host: &str| host.bytes().all(|byte| byte.is_ascii_digit());
+        let names_host = |uri: http::Uri| uri.host().is_some_and(|host| !is_number(host));
+        if rest.contains("://") || !full.parse().is_ok_and(names_host) {
             return Err(ClientError::Address(url.to_owned()));
         }
         let config = ureq::Agent::config_builder()
@@ -84,6 +87,7 @@ impl Client {
         match command {
             Command::Pin { fog, pin } => self.post(&format!("fogs/{fog}/pin"), PinBody { pin }),
             Command::Forget { edge } => self.post(&format!("edges/{edge}/forget"), json!({})),
+            Command::ForgetFog { fog } => self.post(&format!("fogs/{fog}/forget"), json!({})),
             Command::Budget { max, min } => {
                 let (max, min) = (exact(max), min.map(exact));
                 self.post("budget", BudgetBody { max, min })

@@ -133,6 +133,14 @@ async fn the_client_and_the_server_agree() {
     }
 }
 
+#[test]
+fn a_port_without_a_host_is_no_address() {
+    for wrong in ["7480", "http://7480/", ":7480", ""] {
+        assert!(Client::new(wrong, None).is_err(), "{wrong}");
+    }
+    assert!(Client::new("[::1]:7480", None).is_ok());
+}
+
 #[tokio::test]
 async fn only_the_health_check_and_the_dashboards_files_are_open_without_the_token() {
     let (address, mut accepted) = cloud(Some("secret")).await;

@@ -157,6 +157,9 @@ impl Edge {
             self.events.push(EdgeEvent::Refused(reason));
         } else if self.leaving_since.is_some() || self.last_trouble.as_ref() == Some(&reason) {
             debug!("no link to a fog: {reason}");
+        } else if reason == Reason::Reset {
+            info!("the link to the fog starts again");
+            self.last_trouble = Some(reason);
         } else {
             warn!("no link to a fog, so rows wait in the spool: {reason}");
             self.last_trouble = Some(reason);

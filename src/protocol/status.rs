@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::engine::OperatorTotals;
+use crate::histogram::Histogram;
 use crate::scheduler::{Direction, Outlook, Pin, Policy};
-use crate::topics::Histogram;
 use crate::topics::status::{BrokerStatus, HubStatus};
 use crate::units::ByteRate;
 
@@ -17,6 +17,9 @@ pub enum Command {
     },
     Forget {
         edge: String,
+    },
+    ForgetFog {
+        fog: String,
     },
     /// Without a minimum, it keeps its proportion to the maximum.
     Budget {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Delivery, Histogram, Processing, StreamId};
+use super::{Block, Delivery, Processing, StreamId};
+use crate::histogram::Histogram;
 
 /// One stay of one broker in the cloud's table. A broker that was given up for lost gets a new one.
 pub type Session = u64;

@@ -151,3 +151,22 @@ fn result_latency_runs_from_the_read_under_either_cut() {
         }
     }
 }
+
+#[test]
+fn a_fog_that_has_gone_can_be_forgotten_with_its_pin() {
+    let mut world = idle();
+    let forget = || Command::ForgetFog {
+        fog: "fog-1".into(),
+    };
+    world.pin(1, Pin::Cloud).unwrap();
+    assert!(world.command(forget()).is_err());
+    world.kill(Node::Fog(1));
+    world.run_for(Duration::from_secs(2));
+    world.command(forget()).unwrap();
+    world.run_for(Duration::from_secs(1));
+    assert_eq!(world.status().fogs.len(), 1);
+    world.cut_power(Node::Cloud);
+    world.boot(Node::Cloud);
+    assert!(world.status().fogs.is_empty());
+    world.finish();
+}

@@ -71,6 +71,10 @@ fn each_kind_of_mistake_is_named() {
     let dir = dir.path();
     for (name, text) in [
         ("t.csv", "n\n1\n"),
+        (
+            "plain.sql",
+            "CREATE TABLE t (n INT); INSERT INTO o SELECT n FROM t;",
+        ),
         ("fake.parquet", "PAR1 is all that it has"),
         (
             "topics.toml",
@@ -91,6 +95,7 @@ fn each_kind_of_mistake_is_named() {
     ] {
         fs::write(dir.join(name), text).unwrap();
     }
+    fs::create_dir_all(dir.join("taken/o.csv")).unwrap();
     for (role, flags, reason) in [
         (CLOUD, "--job typo.sql", "no column `m`"),
         (CLOUD, "--job join.sql", "`l`"),
@@ -104,6 +109,16 @@ fn each_kind_of_mistake_is_named() {
         (CLOUD, "--uplink-min 1MB/s", "uplink minimum"),
         (CLOUD, "--listen 7400", "is not an endpoint"),
         (CLOUD, "--http 127.0.0.1:7400", "its own port"),
+        (
+            CLOUD,
+            "--listen tcp://localhost:7400 --http 127.0.0.1:7400",
+            "its own port",
+        ),
+        (
+            CLOUD,
+            "--job plain.sql --out taken",
+            "o.csv: it is a directory",
+        ),
         (CLOUD, "--out t.csv/out", "is not a directory"),
         (CLOUD, "--record absent/trace", "does not exist"),
         (CLOUD, "--token-file absent", "absent"),

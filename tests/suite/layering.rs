@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 const PURE: &[&str] = &[
     "engine",
     "graph",
+    "histogram",
     "plot",
     "protocol",
     "scheduler",

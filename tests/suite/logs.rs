@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::Value;
 
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, endpoint, free_port};
 use crate::support::command::fogline;
 
 fn objects(log: &str) -> Vec<Value> {
@@ -69,4 +69,41 @@ fn early_warnings_and_the_last_error_keep_to_the_format() {
     );
     assert!(journal.contains("\n<3>error: cannot read"), "{journal}");
     assert!(log_of("text", false).contains("\nerror: cannot read"));
+}
+
+#[test]
+fn a_change_of_job_warns_of_nothing_but_a_crash_does() {
+    let mut cluster = Cluster::new();
+    let job =
+        "CREATE TABLE t (n INT); INSERT INTO a SELECT n FROM t; INSERT INTO b SELECT n FROM t;";
+    let flags = "--link-timeout 1m";
+    cluster.cloud(&cluster.write("job.sql", job), flags);
+    cluster.wait_for_status("the cloud is up", |_| true);
+    cluster.fog("depot", flags);
+    cluster.wait_for_status("the fog has joined", |status| !status.fogs.is_empty());
+    cluster.edge(
+        "cab",
+        &["depot"],
+        &[format!("t={}", endpoint(free_port()))],
+        flags,
+    );
+    let await_attachments = |cluster: &Cluster, count| {
+        let is_attached = || cluster.log("cab").matches("attached to the cloud").count() == count;
+        cluster.wait_for("the edge attaches", || is_attached().then_some(()));
+    };
+    await_attachments(&cluster, 1);
+    cluster.command("cancel b");
+    await_attachments(&cluster, 2);
+    for log in ["cloud", "depot", "cab"].map(|node| cluster.log(node)) {
+        assert!(!log.contains("WARN"), "{log}");
+    }
+
+    cluster.kill("cab");
+    let is_warned = || {
+        cluster
+            .log("cloud")
+            .lines()
+            .any(|line| line.contains("WARN") && line.contains("is away"))
+    };
+    cluster.wait_for("the cloud warns", || is_warned().then_some(()));
 }

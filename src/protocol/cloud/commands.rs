@@ -16,6 +16,7 @@ impl Cloud {
         match command {
             Command::Pin { fog, pin } => self.pin(&fog, pin)?,
             Command::Forget { edge } => self.forget(&edge)?,
+            Command::ForgetFog { fog } => self.forget_fog(&fog)?,
             Command::Policy(policy) => self.configure(Settings { policy, ..settings })?,
             Command::Budget { max, min } => {
                 let mut scaled = settings.uplink_min;
@@ -49,11 +50,26 @@ impl Cloud {
         Ok(())
     }
 
+    /// A fog holds nothing, so this only takes it off the lists, with its pin.
+    fn forget_fog(&mut self, fog: &str) -> Result<(), CommandError> {
+        if self.sessions.values().any(|session| session.name == fog) {
+            return Err(CommandError::Refused(format!(
+                "fog `{fog}` is connected; stop it first"
+            )));
+        }
+        self.pin(fog, Pin::Auto)?;
+        self.tallies.remove(fog);
+        Ok(())
+    }
+
     /// The edge's progress is kept, so that it repeats no row if it does come back.
     fn forget(&mut self, edge: &str) -> Result<(), CommandError> {
         let members = &mut self.ledger.roster.members;
         let Some(member) = members.get_mut(edge) else {
-            let hint = spelling::hint(edge, members.keys());
+            let hint = match self.tallies.contains_key(edge) {
+                true => "; to forget the fog of that name, add --fog".to_owned(),
+                false => spelling::hint(edge, members.keys()),
+            };
             return Err(CommandError::Unknown(format!(
                 "no edge named `{edge}` has joined{hint}"
             )));

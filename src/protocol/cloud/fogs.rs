@@ -168,7 +168,7 @@ impl Cloud {
         if let Some(member) = self.ledger.roster.members.get_mut(edge) {
             member.presence = Presence::Away { since: now };
             if !member.is_finished() {
-                info!(%edge, "edge {edge} is away");
+                warn!(%edge, "edge {edge} is away");
             }
         }
     }

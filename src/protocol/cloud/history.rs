@@ -93,7 +93,8 @@ impl History {
     }
 
     fn past(&self, now: Duration, span: Duration) -> Past {
-        let reaches = |step: &Duration| *step * POINTS >= span;
+        // A young cloud has all of its past at a finer step than the span would need.
+        let reaches = |step: &Duration| *step * POINTS >= span.min(now);
         let index = STEPS.iter().position(reaches).unwrap_or(STEPS.len() - 1);
         let start = now.saturating_sub(span).as_secs_f64();
         let points = self.0[index].points.iter().copied();
@@ -175,6 +176,12 @@ mod tests {
         }
         let moves = past.points.iter().map(|point| point.moves.total());
         assert_eq!(moves.sum::<u64>(), 60);
+    }
+
+    #[test]
+    fn a_long_span_shows_a_short_past_in_full() {
+        let (history, now) = after(100);
+        assert_eq!(history.past(now, 1_440 * MINUTE).points.len(), 100);
     }
 
     #[test]

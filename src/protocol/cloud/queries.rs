@@ -6,8 +6,8 @@ use fogline_operators::Batch;
 
 use super::Cloud;
 use crate::graph::Job;
+use crate::histogram::Histogram;
 use crate::protocol::message::Moment;
-use crate::topics::Histogram;
 
 #[derive(Clone)]
 pub struct QueryMeter {

@@ -54,6 +54,8 @@ impl Fog {
         self.close_edges_where(now, &Reason::Reset, |guest| guest.slot().is_some());
         if self.last_trouble.as_ref() == Some(&reason) {
             debug!("no link to the cloud: {reason}");
+        } else if reason == Reason::Reset {
+            info!("the link to the cloud starts again");
         } else {
             warn!("no link to the cloud: {reason}");
             self.last_trouble = Some(reason);

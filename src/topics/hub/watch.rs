@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::histogram::Histogram;
+use crate::topics::TopicSpec;
 use crate::topics::message::{Session, TopicReport};
 use crate::topics::model::Load;
-use crate::topics::{Histogram, TopicSpec};
 
 /// A p90 is taken once it has this many messages, or after this long with fewer.
 const FULL_WINDOW: u64 = 50;

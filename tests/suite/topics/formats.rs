@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use fogline::histogram::Histogram;
 use fogline::protocol::encoding::{decode, encode};
 use fogline::store::{Disk, Document, MemoryDisk};
 use fogline::topics::channel::{Body, Packet};
 use fogline::topics::message::{Across, Down, Handoff, Letter, Report, Tally, TopicReport, Up};
 use fogline::topics::model::{Load, Model};
-use fogline::topics::{Block, Delivery, Histogram, Processing};
+use fogline::topics::{Block, Delivery, Processing};
 
 use crate::formats::golden;
 use crate::support::golden_topics::{self, table};

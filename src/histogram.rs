@@ -61,9 +61,9 @@ impl Histogram {
         None
     }
 
-    /// Bounds in seconds that double from 64 µs to 34 s, each with the count at or under it.
+    /// Bounds in seconds that double from 64 µs to 36 minutes, each with the count at or under it.
     pub fn cumulative(&self) -> impl Iterator<Item = (f64, u64)> {
-        let buckets = (6..=25).map(|doublings| doublings * BUCKETS_PER_DOUBLING as u8);
+        let buckets = (6..=31).map(|doublings| doublings * BUCKETS_PER_DOUBLING as u8);
         buckets.map(|bucket| (upper_edge(bucket.into()), self.count_within(bucket)))
     }
 }
