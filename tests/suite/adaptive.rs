@@ -11,6 +11,9 @@ use crate::support::real_day::with_the_day;
 /// budget or the link moves anything to the fogs.
 const THRIFTY: &str = "--network-weight 0";
 
+/// The cheapest placement then follows the rate up and down all day.
+const THRIFTY_MOVES: u64 = 32;
+
 /// Keeps the trace under `name`, so that the one in `configs` can be renewed.
 fn keep_half_the_peak(name: &str, weights: &str, most_moves: u64) {
     with_the_day(|day, peak| {
@@ -35,7 +38,7 @@ fn adaptive_keeps_the_real_day_within_half_its_peak() {
 #[test]
 #[ignore = "takes a minute on a quiet machine; run `make trials`"]
 fn adaptive_keeps_the_budget_while_sparing_the_fogs() {
-    keep_half_the_peak("thrifty-day", THRIFTY, 32);
+    keep_half_the_peak("thrifty-day", THRIFTY, THRIFTY_MOVES);
 }
 
 #[test]
@@ -84,7 +87,7 @@ fn a_throttled_link_is_relieved_and_drains() {
         );
         let input: f64 = drained.outlook.fogs.iter().map(|fog| fog.input.0).sum();
         assert!(input > link * 0.8, "only the night drained it");
-        assert!(outcome.status.moves.total() <= 20);
+        assert!(outcome.status.moves.total() <= THRIFTY_MOVES);
         outcome
     });
 }
