@@ -44,7 +44,8 @@ fn write_notes(cluster: &Cluster, name: &str, rows: usize) -> [String; 1] {
 
 #[test]
 fn an_offline_edge_stays_flat_in_memory_and_drains_without_starving_others() {
-    const ROWS: usize = 21_000;
+    // The peak is highest when a slow disk lets the queue before the spool fill.
+    const ROWS: usize = 28_000;
     let (mut cluster, relay) = start("--policy cloud --expect-edges 2");
     cluster.fog("fog", "");
     cluster.edge("far", &["fog"], &socket(), "");
@@ -68,6 +69,8 @@ fn an_offline_edge_stays_flat_in_memory_and_drains_without_starving_others() {
         spooled > 10.0 * peak as f64,
         "{peak} bytes of memory for a spool of {spooled}"
     );
+
+    println!("{peak} bytes of memory for a spool of {spooled}");
 
     let resets = cluster.status().unwrap().counters.link_resets;
     relay.throttle(Some(500_000.0));

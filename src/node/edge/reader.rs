@@ -13,7 +13,7 @@ use crate::protocol::columns;
 use crate::protocol::message::{MAX_STEP_BYTES, Moment, Record, Stamp};
 
 /// Batches that may wait for the spool. When they are all taken, the source is pushed back.
-const QUEUE: usize = 4;
+const QUEUE: usize = 2;
 
 /// A batch that is ready for the spool.
 pub struct Parcel {
