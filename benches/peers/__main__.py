@@ -1,0 +1,52 @@
+"""`make bench` builds the binary, installs the peers and runs this."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from . import brokers, engines, footprint, growth, latency, moves, report, size, trips, uplink
+from .bench import Bench
+
+SECTIONS = {
+    "engines": [engines.measure],
+    "delays": [moves.measure, latency.measure],
+    "uplink": [uplink.measure],
+    "footprint": [footprint.measure, size.measure],
+    "brokers": [brokers.measure],
+    "growth": [growth.measure],
+}
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("--binary", type=Path, required=True)
+    parser.add_argument("--flink", type=Path, required=True, help="where its wheel is unpacked")
+    parser.add_argument("--shared", type=Path, default=os.getenv("FOGLINE_SHARED", "../shared"))
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--work", type=Path, help="keep the generated files here, for another run")
+    parser.add_argument("--page", type=Path, help="write each section's table into this page")
+    parser.add_argument("--scale", type=float, default=1, help="shorten the runs, and only print")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = arguments()
+    if not (args.shared / trips.DAY_FILE).is_file():
+        sys.exit(f"{args.shared / trips.DAY_FILE} is missing; set FOGLINE_SHARED")
+    # Beside the binary, since /tmp is often in memory, where a sync costs nothing.
+    with tempfile.TemporaryDirectory(dir=args.binary.parent) as scratch:
+        paths = (args.binary, args.shared, args.flink, args.work or Path(scratch))
+        binary, shared, flink, work = (path.resolve() for path in paths)
+        work.mkdir(parents=True, exist_ok=True)
+        bench = Bench(binary, shared, flink, work, args.scale)
+        for name in args.only:
+            rows = [row for measure in SECTIONS[name] for row in measure(bench)]
+            print(report.HEAD + report.lines(rows), flush=True)
+            if args.page and args.scale == 1:
+                report.replace_section(args.page, name, report.HEAD + report.lines(rows))
+                report.replace_section(args.page, "setting", report.setting(bench))
+
+
+main()

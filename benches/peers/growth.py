@@ -1,0 +1,72 @@
+"""What ten times the rows, keys or fogs cost."""
+
+import statistics
+from pathlib import Path
+
+from . import engines, trips
+from .bench import Bench, Row, at_most
+from .process import Process
+from .site import Site
+
+DAYS, FOGS, RUNS = 4, 20, 3
+
+# Each edge reads this many of the morning's trips, at about this many a second.
+EDGE_ROWS, EDGE_RATE = 100, 5
+
+
+def run(bench: Bench, source: Path) -> tuple[float, float]:
+    """The median CPU seconds and peak megabytes of `run`."""
+    figures = []
+    for _ in range(RUNS):
+        with Process(engines.run_command(bench, source), bench.work / "run.log") as process:
+            peak = process.watch_peak_megabytes()
+            figures.append((process.cpu_seconds(), peak))
+    trips.duckdb_revenue(source, bench.work / "answer.csv")
+    trips.check_same(bench.work / "answer.csv", bench.work / "out/revenue.csv")
+    seconds, peaks = zip(*figures, strict=True)
+    return statistics.median(seconds), statistics.median(peaks)
+
+
+def with_keys(bench: Bench, keys: int) -> Path:
+    """All in one window, so that every key is open at once."""
+    changes = f"hash(trips) % {keys} AS pickup_zone, TIMESTAMP '2015-12-01' AS dropoff_time"
+    source = trips.tiled(bench, bench.scaled(DAYS))
+    return trips.rewritten(source, f"{keys}-keys", f"SELECT * REPLACE ({changes}) FROM trips")
+
+
+def cloud_seconds(bench: Bench, fogs: int) -> float:
+    """From when the last fog has joined. Each has an edge, which reads the same few trips."""
+    paced = "TIMESTAMP '2015-12-01' + to_minutes(row_number() OVER ()) AS dropoff_time"
+    select = f"SELECT * REPLACE ({paced}) FROM trips LIMIT {EDGE_ROWS}"
+    source = trips.rewritten(trips.tiled(bench, 1), "few", select)
+    together = trips.rewritten(source, "together", f"SELECT trips.* FROM trips, range({fogs})")
+    trips.duckdb_revenue(together, bench.work / "answer.csv")
+    with Site(bench, fogs) as site:
+        cloud = site.cloud(trips.TABLE + trips.REVENUE, f"--expect-edges={fogs}")
+        for number in range(fogs):
+            site.fog(number)
+        before = cloud.cpu_seconds()
+        for number in range(fogs):
+            site.edge(number, source, f"--speed={60 * EDGE_RATE}")
+        site.wait_until_done()
+        seconds = cloud.cpu_seconds() - before
+        trips.check_same(bench.work / "answer.csv", site.out / "revenue.csv")
+        return seconds
+
+
+def measure(bench: Bench) -> list[Row]:
+    days, fogs = bench.scaled(DAYS), bench.scaled(FOGS)
+    few_rows, many_rows = (run(bench, trips.tiled(bench, n)) for n in (days, 10 * days))
+    few_keys, many_keys = (run(bench, with_keys(bench, keys)) for keys in (20_000, 200_000))
+    few_fogs, many_fogs = (cloud_seconds(bench, n) for n in (fogs, 10 * fogs))
+
+    def row(what: str, few: float, many: float, limit: float, unit: str) -> Row:
+        return at_most(what, many / few, limit, " times", f"From {few:.2g} to {many:.2g} {unit}")
+
+    memory = f"Memory goes from {few_keys[1]:.0f} to {many_keys[1]:.0f} MB"
+    return [
+        row("CPU for ten times the rows", few_rows[0], many_rows[0], 12, "s"),
+        row("Memory for ten times the rows", few_rows[1], many_rows[1], 1.2, "MB"),
+        row("CPU for ten times the keys", few_keys[0], many_keys[0], 12, f"s. {memory}"),
+        row(f"The cloud's CPU for {10 * fogs} fogs, over {fogs}", few_fogs, many_fogs, 12, "s"),
+    ]

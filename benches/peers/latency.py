@@ -1,0 +1,65 @@
+"""A filtered row's way through three tiers, beside what a disk sync and ZeroMQ alone take."""
+
+import os
+import statistics
+import sys
+import time
+
+import zmq
+
+from .bench import Bench, Row, at_most
+from .process import Process, endpoint, free_port
+from .stream import RATE, Stream, messages, through_fogline
+
+ROUNDS, SECONDS = 5, 3
+
+# libzmq's own loop, so that no Python runs between the two hops.
+PROXY = """
+import sys, zmq
+front, back = zmq.Context().socket(zmq.PULL), zmq.Context().socket(zmq.PUSH)
+for socket, address in zip((front, back), sys.argv[2:]):
+    socket.curve_server, socket.curve_secretkey = True, sys.argv[1].encode()
+    socket.bind(address)
+zmq.proxy(front, back)
+"""
+
+
+def p99(seconds: list[float]) -> float:
+    return 1000 * statistics.quantiles(seconds, n=100)[-1]
+
+
+def syncs(bench: Bench, seconds: float) -> list[float]:
+    """Appends of one row's size, at the stream's rate."""
+    times: list[float] = []
+    with (bench.work / "synced").open("wb", buffering=0) as file:
+        end = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < end:
+            file.write(bytes(200))
+            os.fdatasync(file.fileno())
+            times.append(time.perf_counter() - start)
+            time.sleep(max(0, 1 / RATE - times[-1]))
+    return times
+
+
+def measure(bench: Bench) -> list[Row]:
+    (public, secret), addresses = zmq.curve_keypair(), [endpoint(free_port()) for _ in range(2)]
+    command = [sys.executable, "-c", PROXY, secret.decode(), *addresses]
+    with through_fogline(bench) as (site, stream), Process(command, bench.work / "proxy.log"):
+        sockets = [site.enter_context(zmq.Context.instance().socket(zmq.PUSH))]
+        sockets.append(site.enter_context(zmq.Context.instance().socket(zmq.PULL)))
+        for socket, address in zip(sockets, addresses, strict=True):
+            socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
+            socket.curve_serverkey, socket.linger = public, 0
+            socket.connect(address)
+        direct = Stream(messages(bench), sockets[0], sockets[1])
+        direct.connect()
+        ours: list[float] = []
+        disk: list[float] = []
+        hops: list[float] = []
+        for _ in range(bench.scaled(ROUNDS)):
+            ours += stream.time(SECONDS).latencies
+            disk += syncs(bench, SECONDS)
+            hops += direct.time(SECONDS).latencies
+    beside = f"A sync: {p99(disk):.2g} ms. Two hops: {p99(hops):.2g} ms"
+    limit = 2 * (p99(disk) + p99(hops))
+    return [at_most("Latency of a filtered row, p99", p99(ours), limit, " ms", beside)]

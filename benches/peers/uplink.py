@@ -1,0 +1,106 @@
+"""Bytes on the uplink, with all of their framing, encryption, heartbeats and reports."""
+
+import itertools
+import shutil
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+import zmq
+import zstandard
+
+from . import trips
+from .bench import Bench, Row, at_most
+from .process import endpoint, free_port, wait_for
+from .site import Site
+
+MONTH = """
+SELECT lpep_pickup_datetime AS pickup_time, lpep_dropoff_datetime AS dropoff_time,
+       PULocationID AS pickup_zone, DOLocationID AS dropoff_zone,
+       passenger_count::INT AS passengers, trip_distance AS distance, fare_amount AS fare,
+       tip_amount AS tip, total_amount AS total
+FROM '{}/data/green_tripdata_2025-03.parquet' ORDER BY dropoff_time, pickup_time"""
+
+# Seconds, zones and hundredths, each in the `struct` type of its place.
+WHOLE = """epoch(pickup_time)::INT, epoch(dropoff_time)::INT, pickup_zone, dropoff_zone,
+    coalesce(passengers, 255), (100 * COLUMNS(['distance', 'fare', 'tip', 'total']))::INT"""
+TYPES = "iiHHBiiii"
+
+# The job's own grid, so that no cell is split between two fogs.
+EAST = "floor((pickup_longitude + 74.916578) / 0.005986)"
+SOUTH = "floor((41.477182778 - pickup_latitude) / 0.004491556)"
+
+
+def packed_size(batch: Sequence[Sequence[int]]) -> int:
+    """By rows or by columns, whichever zstd makes smaller."""
+    by_rows = b"".join(struct.pack(f"<{TYPES}", *row) for row in batch)
+    columns = zip(TYPES, zip(*batch, strict=True), strict=True)
+    by_columns = b"".join(struct.pack(f"<{len(batch)}{kind}", *values) for kind, values in columns)
+    return min(len(zstandard.compress(layout)) for layout in (by_rows, by_columns))
+
+
+def raw_trips(bench: Bench, batch_rows: int) -> Row:
+    month, expected = trips.connect().sql(MONTH.format(bench.shared)), bench.work / "month.csv"
+    month.to_csv(str(expected))
+    lines = [line for (line,) in month.query("trip", "SELECT to_json(trip) FROM trip").fetchall()]
+    whole = month.select(WHOLE).fetchall()
+    starts = range(0, len(lines), batch_rows)
+    with Site(bench) as site:
+        job = f"{trips.TABLE} INSERT INTO copied SELECT * FROM trips;"
+        site.cloud(job, "--policy=cloud")
+        site.fog(0)
+        site.edge(0, source := endpoint(free_port()))
+        site.wait_for_status("edges", "edge-0")
+        sender = site.connect(zmq.PUSH, "edge-0", source)
+        before = site.uplink_bytes()
+        for start in starts:
+            sender.send_string("\n".join(lines[start : start + batch_rows]))
+            # One at a time, or the edge would gather them into larger batches.
+            sent = min(start + batch_rows, len(lines))
+            while site.check() and site.call("status")["queries"][0]["rows"] < sent:
+                pass
+        ours = (site.uplink_bytes() - before) / len(lines)
+        copied = site.out / "copied.csv"
+        wait_for("all is written", lambda: trips.count(copied) == len(lines))
+        trips.check_same(expected, copied)
+    theirs = sum(packed_size(whole[start : start + batch_rows]) for start in starts) / len(lines)
+    beside = "Narrow integers under zstd, without framing"
+    return at_most(
+        f"Uplink bytes a raw trip, in batches of {batch_rows:,}", ours, theirs, "", beside
+    )
+
+
+def quarters(bench: Bench) -> list[Path]:
+    """The real day in four files, by where trips start."""
+    connection = trips.connect()
+    connection.execute(f"CREATE TABLE day AS FROM read_csv('{bench.shared / trips.DAY_FILE}')")
+    paths = []
+    for east, south in itertools.product(["<", ">="], repeat=2):
+        paths.append(bench.work / f"quarter-{len(paths)}.csv")
+        connection.execute(f"""
+            COPY (FROM day WHERE {EAST} {east} (SELECT median({EAST}) FROM day)
+                             AND {SOUTH} {south} (SELECT median({SOUTH}) FROM day))
+            TO '{paths[-1]}'""")
+    return paths
+
+
+def aggregate(bench: Bench) -> Row:
+    job = (bench.shared / "cases/cell_revenue.sql").read_text().split("INSERT INTO expensive")[0]
+    sources, totals = quarters(bench), {}
+    for policy in ("cloud", "fog"):
+        with Site(bench, len(sources)) as site:
+            site.cloud(job, f"--policy={policy}", f"--expect-edges={len(sources)}")
+            for number, source in enumerate(sources):
+                site.fog(number)
+                site.edge(number, source)
+            site.wait_until_done()
+            totals[policy] = site.uplink_bytes() / 1000
+            answer = shutil.copy(site.out / "revenue.csv", bench.work / "cells.csv")
+        trips.check_same(bench.shared / "cases/expected/cell_revenue.revenue.csv.gz", Path(answer))
+    beside = f"The empty cut: {totals['cloud']:,.0f} KB"
+    measure = "Uplink bytes for a day's revenue by cell, offloaded"
+    return at_most(measure, totals["fog"], totals["cloud"] / 10, " KB", beside)
+
+
+def measure(bench: Bench) -> list[Row]:
+    return [raw_trips(bench, 100), raw_trips(bench, 1000), aggregate(bench)]
