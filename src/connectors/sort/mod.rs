@@ -24,7 +24,7 @@ pub use presorted::Presorted;
 use spill::Spill;
 
 /// The memory for one run's rows.
-pub const RUN_BYTES: usize = 32 << 20;
+pub const RUN_BYTES: usize = 16 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Sorter {

@@ -12,10 +12,10 @@ use crate::protocol::columns;
 
 use super::in_memory::Sorted;
 
-/// A merge holds one block of every run, so blocks are small.
-const BLOCK_ROWS: usize = 2048;
+/// A merge holds two blocks for every run, so blocks are small.
+const BLOCK_ROWS: usize = 1024;
 /// Long rows make for blocks of fewer.
-const BLOCK_BYTES: usize = 512 << 10;
+const BLOCK_BYTES: usize = 128 << 10;
 
 pub struct Spill {
     file: File,
