@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv
 TOOLS := $(VENV)/.installed
 
-.PHONY: demo test lint lint-dashboard install bench-run
+.PHONY: demo test lint lint-dashboard install
 
 demo:
 	cargo run --locked -- demo $(ARGS)
@@ -51,9 +51,25 @@ $(TOOLS): tests/requirements.txt
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@
 
-bench-run: $(TOOLS)
-	cargo build --locked --release
-	$(VENV)/bin/python benches/run_vs_duckdb.py $(ARGS)
+# The jars of the `apache-flink` wheel, without the Python that it would bring.
+FLINK := target/flink
+$(FLINK): | $(TOOLS)
+	$(VENV)/bin/pip install --quiet --no-deps --target $@ apache-flink-libraries==2.3.0
+
+.PHONY: bench bench-parts test-scale-out
+
+# It needs a quiet machine, and rewrites the tables in docs/.
+bench: $(TOOLS) $(FLINK)
+	tests/install-tools.sh javac mosquitto nats-server
+	cargo build --locked --profile dist
+	$(VENV)/bin/python -m benches.peers --binary target/dist/fogline --flink $(FLINK) --docs docs $(ARGS)
+
+bench-parts:
+	cargo bench --locked --bench parts -- $(ARGS)
+
+test-scale-out: $(FLINK)
+	tests/install-tools.sh javac zookeeper
+	CI=true FOGLINE_FLINK=$(CURDIR)/$(FLINK) cargo test --locked --test suite scale_out -- --ignored --nocapture --test-threads 1
 
 .PHONY: bench-sort
 bench-sort: $(TOOLS)
@@ -74,7 +90,7 @@ sim:
 
 # These run by the clock, one at a time, and need a quiet machine.
 trials:
-	cargo test --locked --release --test suite -- --ignored --nocapture --test-threads 1 $(ONLY)
+	cargo test --locked --release --test suite -- --ignored --nocapture --test-threads 1 --skip scale_out $(ONLY)
 
 bench-scheduler: $(TOOLS)
 	FOGLINE_PYTHON="$(CURDIR)/$(VENV)/bin/python" cargo bench --locked --bench scheduler

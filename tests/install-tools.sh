@@ -6,7 +6,11 @@ PATH="$PATH:/usr/sbin"
 [ $# -gt 0 ] || set -- chromium mosquitto openssl prometheus
 missing=
 for tool in "$@"; do
-  command -v "$tool" >/dev/null || missing="$missing $tool"
+  case $tool in
+    javac) command -v javac >/dev/null || missing="$missing default-jdk-headless" ;;
+    zookeeper) [ -e /usr/share/java/zookeeper.jar ] || missing="$missing zookeeper" ;;
+    *) command -v "$tool" >/dev/null || missing="$missing $tool" ;;
+  esac
 done
 [ -n "$missing" ] || exit 0
 

@@ -6,16 +6,30 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import brokers, engines, footprint, growth, latency, moves, report, size, trips, uplink
+from . import (
+    brokers,
+    cloud,
+    engines,
+    footprint,
+    growth,
+    latency,
+    moves,
+    report,
+    size,
+    trips,
+    uplink,
+)
 from .bench import Bench
 
+# Each section's page in the docs, and what makes its table.
 SECTIONS = {
-    "engines": [engines.measure],
-    "delays": [moves.measure, latency.measure],
-    "uplink": [uplink.measure],
-    "footprint": [footprint.measure, size.measure],
-    "brokers": [brokers.measure],
-    "growth": [growth.measure],
+    "engines": ("performance", report.table(engines.measure)),
+    "delays": ("performance", report.table(moves.measure, latency.measure)),
+    "uplink": ("performance", report.table(uplink.measure)),
+    "footprint": ("performance", report.table(footprint.measure, size.measure)),
+    "brokers": ("performance", report.table(brokers.measure)),
+    "growth": ("performance", report.table(growth.measure)),
+    "cloud": ("scaling", cloud.table),
 }
 
 
@@ -26,7 +40,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--shared", type=Path, default=os.getenv("FOGLINE_SHARED", "../shared"))
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--work", type=Path, help="keep the generated files here, for another run")
-    parser.add_argument("--page", type=Path, help="write each section's table into this page")
+    parser.add_argument("--docs", type=Path, help="write each table into its page in this folder")
     parser.add_argument("--scale", type=float, default=1, help="shorten the runs, and only print")
     return parser.parse_args()
 
@@ -42,11 +56,14 @@ def main() -> None:
         work.mkdir(parents=True, exist_ok=True)
         bench = Bench(binary, shared, flink, work, args.scale)
         for name in args.only:
-            rows = [row for measure in SECTIONS[name] for row in measure(bench)]
-            print(report.HEAD + report.lines(rows), flush=True)
-            if args.page and args.scale == 1:
-                report.replace_section(args.page, name, report.HEAD + report.lines(rows))
-                report.replace_section(args.page, "setting", report.setting(bench))
+            page, measure = SECTIONS[name]
+            table = measure(bench)
+            print(table, flush=True)
+            if args.docs and args.scale == 1:
+                report.replace_section(args.docs / f"{page}.md", name, table)
+                report.replace_section(
+                    args.docs / "performance.md", "setting", report.setting(bench)
+                )
 
 
 main()

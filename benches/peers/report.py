@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
@@ -13,9 +14,13 @@ from .brokers import program
 HEAD = "| Measure | Fogline | Beside | Target | Met |\n|---|---|---|---|---|\n"
 
 
-def lines(rows: list[Row]) -> str:
-    cells = ((r.measure, r.ours, r.beside, r.target, "Yes" if r.met else "**No**") for r in rows)
-    return "".join(f"| {' | '.join(row)} |\n" for row in cells)
+def line(row: Row) -> str:
+    cells = (row.measure, row.ours, row.beside, row.target, "Yes" if row.met else "**No**")
+    return f"| {' | '.join(cells)} |\n"
+
+
+def table(*measures: Callable[[Bench], list[Row]]) -> Callable[[Bench], str]:
+    return lambda bench: HEAD + "".join(line(row) for take in measures for row in take(bench))
 
 
 def version(*command: str) -> str:

@@ -111,8 +111,12 @@ def check_same(expected: Path, actual: Path, header: bool = True) -> None:
             exact = f"a.{name} IS DISTINCT FROM b.{name}"
             return f"coalesce({far}, {exact})" if kind == "DOUBLE" else exact
 
-        wrong = connection.sql(f"""
+        wrong = (
+            connection.sql(f"""
             FROM {numbered(expected, True)} AS a POSITIONAL JOIN {numbered(actual, header)} AS b
-            WHERE {" OR ".join(differs(*column) for column in kinds.items())}""").fetchone()
+            WHERE {" OR ".join(differs(*column) for column in kinds.items())}""")
+            .limit(1)
+            .fetchall()
+        )
     if wrong or count(expected) == 0:
         raise AssertionError(f"{actual} differs from {expected}, first in {wrong}")

@@ -30,10 +30,11 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
     access.security.check_keys()?;
     directory(&options.data_dir)?;
     directory(&options.out)?;
+    options.lanes.as_deref().map(directory).transpose()?;
     if let Some(trace) = &options.record {
         new_file(trace, [&options.data_dir, &options.out])?;
     }
-    let (job, topics) = cloud::rehearse(options)?;
+    let (job, topics) = cloud::rehearse(&options)?;
     for query in job.queries() {
         if let Sink::File(format) = query.sink {
             let path = out.join(sinks::file_name(&query.name, format));
@@ -69,7 +70,9 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
 
 pub(super) fn fog(fog: &fog::Options, broker: &broker::Options) -> anyhow::Result<String> {
     fog.security.check_keys()?;
-    fog.security.check_dial(&fog.cloud)?;
+    fog.clouds
+        .iter()
+        .try_for_each(|cloud| fog.security.check_dial(cloud))?;
     if let Some(advertise) = &broker.advertise {
         // Port 0 stands for whichever the system will choose.
         let chosen = advertise.strip_suffix(":0").map(|host| format!("{host}:1"));
@@ -91,7 +94,9 @@ pub(super) fn fog(fog: &fog::Options, broker: &broker::Options) -> anyhow::Resul
     )?;
     Ok(format!(
         "fog {} would listen on {} and connect to {}",
-        fog.name, fog.listen, fog.cloud
+        fog.name,
+        fog.listen,
+        fog.clouds.join(" or ")
     ))
 }
 

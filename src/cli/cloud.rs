@@ -58,6 +58,8 @@ pub struct Args {
     #[command(flatten)]
     scheduling: Scheduling,
     #[command(flatten)]
+    scaling: Scaling,
+    #[command(flatten)]
     pub(super) role: RoleArgs,
 }
 
@@ -91,6 +93,20 @@ struct Scheduling {
     /// Write every round's figures to this file, for `fogline simulate`
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Beyond one process")]
+struct Scaling {
+    /// Take turns with the other clouds that share this data directory, by an election there
+    #[arg(long, value_name = "HOST:PORT[,HOST:PORT...][/PATH]")]
+    zookeeper: Option<cloud::Ensemble>,
+    /// How long the leader may be silent before a standby takes over
+    #[arg(long, value_name = "DURATION", default_value = "6s", value_parser = positive_duration)]
+    zookeeper_timeout: Duration,
+    /// Write the lanes here, for Flink to finish the job; see `explain --format flink`
+    #[arg(long, value_name = "DIR")]
+    lanes: Option<PathBuf>,
 }
 
 impl Scheduling {
@@ -134,6 +150,9 @@ fn options(args: Args) -> anyhow::Result<cloud::Options> {
             .map(|path| super::topics::load(path, None))
             .transpose()?,
         listen: args.listen,
+        zookeeper: args.scaling.zookeeper,
+        zookeeper_timeout: args.scaling.zookeeper_timeout,
+        lanes: args.scaling.lanes,
         record: args.scheduling.record,
         out: args.out.unwrap_or_else(|| args.data_dir.join("out")),
         data_dir: args.data_dir,

@@ -6,6 +6,8 @@ use std::process::ExitCode;
 
 use super::logging::Style;
 use crate::connectors::InputError;
+use crate::graph::flink;
+use crate::node::cloud::hand_off::HandOffError;
 use crate::observe::ClientError;
 use crate::protocol::status::CommandError;
 use crate::transport::TransportError;
@@ -44,6 +46,8 @@ pub(super) fn report(outcome: anyhow::Result<()>, style: &Style) -> ExitCode {
 fn is_usage(cause: &(dyn Error + 'static)) -> bool {
     cause.is::<Usage>()
         || cause.is::<CommandError>()
+        || cause.is::<flink::Refusal>()
+        || matches!(cause.downcast_ref(), Some(HandOffError::Occupied(_)))
         || cause.downcast_ref().is_some_and(InputError::is_usage)
         || cause.downcast_ref().is_some_and(TransportError::is_usage)
         || cause.downcast_ref().is_some_and(ClientError::is_usage)

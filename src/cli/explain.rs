@@ -1,12 +1,12 @@
 //! `fogline explain`: shows a job's graph, Grep, lanes and possible cuts.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{PathBuf, absolute};
 
 use clap::ValueEnum;
 
 use super::load_job;
-use crate::graph::Explanation;
+use crate::graph::{Explanation, flink};
 
 /// Show a job's graph, Grep and the possible cuts
 #[derive(clap::Args)]
@@ -17,6 +17,12 @@ pub struct Args {
     /// How to write it.
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
+    /// For Flink: the cloud's --lanes.
+    #[arg(long, value_name = "DIR", default_value = "lanes")]
+    lanes: PathBuf,
+    /// For Flink: where it makes a folder for each query's results.
+    #[arg(long, value_name = "DIR", default_value = "out")]
+    out: PathBuf,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -25,14 +31,18 @@ enum Format {
     /// For Graphviz.
     Dot,
     Json,
+    /// The Flink SQL that finishes the job after `fogline cloud --lanes`.
+    Flink,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let explanation = Explanation::of(&load_job(&args.job)?);
+    let job = load_job(&args.job)?;
+    let explanation = Explanation::of(&job);
     let text = match args.format {
         Format::Text => explanation.to_string(),
         Format::Dot => explanation.dot().to_string(),
         Format::Json => serde_json::to_string_pretty(&explanation)? + "\n",
+        Format::Flink => flink::script(&job, &absolute(args.lanes)?, &absolute(args.out)?)?,
     };
     Ok(io::stdout().write_all(text.as_bytes())?)
 }

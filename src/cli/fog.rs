@@ -1,5 +1,7 @@
 //! `fogline fog`: runs the operators below its cut, between its edges and the cloud.
 
+use anyhow::Context;
+
 use super::check;
 use super::role::{RoleArgs, node_name};
 use crate::node::broker::{self, Authority, SUBSCRIBER_QUEUE_BYTES};
@@ -13,9 +15,9 @@ pub struct Args {
     /// Unique among the fogs
     #[arg(long, value_parser = node_name)]
     pub(super) name: String,
-    /// The cloud's --listen
-    #[arg(long, value_name = "ENDPOINT")]
-    cloud: String,
+    /// The cloud's --listen. With standby clouds, give every one's
+    #[arg(long, value_name = "ENDPOINT", value_delimiter = ',', required = true)]
+    cloud: Vec<String>,
     /// Where edges connect
     #[arg(long, value_name = "ENDPOINT")]
     listen: String,
@@ -78,7 +80,7 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
         });
     let broker = broker::Options {
         name: args.name.clone(),
-        authority: Authority::Cloud(args.cloud.clone()),
+        authority: Authority::Cloud(args.cloud.first().cloned().context("--cloud is empty")?),
         publish_listen: topics.publish_listen,
         subscribe_listen: topics.subscribe_listen,
         advertise,
@@ -93,7 +95,7 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
         security,
         http: args.role.http()?,
         name: args.name,
-        cloud: args.cloud,
+        clouds: args.cloud,
         listen: args.listen,
         host: Host::new(args.cpu_budget, args.memory_budget),
         link_timeout: args.role.link_timeout,

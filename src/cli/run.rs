@@ -3,7 +3,8 @@
 mod results;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use anyhow::bail;
 
@@ -105,11 +106,10 @@ fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyh
     let mut results = Results::create(job, args.out.as_deref(), &args.input, &access, stop)?;
     let mut tally = Tally::default();
 
-    while !stop.is_requested() {
-        match intake.next()? {
+    read_ahead(&mut intake, stop, |next| {
+        match next {
             Next::Rows(rows) => {
-                let watermark = rows.watermark();
-                engine.push(rows.table, &rows.batch, watermark)?;
+                engine.push(rows.table, &rows.batch, rows.watermark())?;
                 tally.accepted += rows.batch.rows() as u64;
                 tally.late += rows.late;
                 tally.rejected += rows.rejected;
@@ -123,10 +123,10 @@ fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyh
             Next::Done => {
                 engine.finish()?;
                 results.write(engine.take_results())?;
-                break;
             }
         }
-    }
+        Ok(())
+    })?;
     results.finish()?;
     tally.failures = engine.take_failures();
     tally.report(args);
@@ -134,6 +134,31 @@ fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyh
         bail!("stopped before the end of the input; the results are incomplete");
     }
     Ok(())
+}
+
+/// Reads on another thread, since that is about half of the work. All that is read is taken, even
+/// after a stop.
+fn read_ahead(
+    intake: &mut Intake,
+    stop: &Stop,
+    mut take: impl FnMut(Next) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    const BATCHES: usize = 2;
+    thread::scope(|scope| {
+        let (sender, read) = mpsc::sync_channel(BATCHES);
+        thread::Builder::new()
+            .name("intake".into())
+            .spawn_scoped(scope, move || {
+                while !stop.is_requested() {
+                    let next = intake.next();
+                    let is_last = matches!(next, Err(_) | Ok(Next::Done));
+                    if sender.send(next).is_err() || is_last {
+                        break;
+                    }
+                }
+            })?;
+        read.into_iter().try_for_each(|next| take(next?))
+    })
 }
 
 impl Tally {

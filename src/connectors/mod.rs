@@ -33,12 +33,14 @@ mod tlc;
 mod values;
 mod wall_clock;
 
+pub use background::Background;
 pub use check::check_inputs;
 pub use encoding::as_utf8;
 pub use error::InputError;
 pub use files::column_names;
 pub use gather::Pace;
 pub use intake::{Accepted, Intake, IntakeOptions, Next};
+pub use json::Encoder as JsonEncoder;
 pub use lookups::{read_lookups, read_only_lookups};
 pub use messages::{MessageReader, MessageWriter, TopicPattern};
 pub use mqtt::{MqttAccess, Receipt};

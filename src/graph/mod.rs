@@ -3,9 +3,11 @@
 mod cuts;
 mod explain;
 mod fingerprint;
+pub mod flink;
 mod grep;
 mod job;
 mod lane;
+pub mod lane_layout;
 mod min_cut;
 mod mqtt_url;
 mod node;

@@ -7,7 +7,7 @@ use tracing::info;
 
 use super::broker;
 use super::host::{self, Host};
-use super::process::{self, BURST, Clock, PACING_TICK, StopSignals, TICK};
+use super::process::{self, BURST, Clock, Naps, PACING_TICK, StopSignals};
 use super::upstream::Upstream;
 use crate::observe;
 use crate::protocol::fog::{Fog, FogConfig, FogEffects};
@@ -18,7 +18,8 @@ use crate::transport::{DialEvent, Event, Listener, Security};
 
 pub struct Options {
     pub name: String,
-    pub cloud: String,
+    /// At least one. Only the leader among them listens.
+    pub clouds: Vec<String>,
     pub listen: String,
     pub host: Host,
     pub link_timeout: Duration,
@@ -62,7 +63,7 @@ struct Driver {
 async fn serve(
     Options {
         name,
-        cloud,
+        clouds,
         listen,
         mut host,
         link_timeout,
@@ -72,13 +73,15 @@ async fn serve(
     broker: &broker::Handle,
 ) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
-    let cloud = Upstream::new(vec![cloud], security.clone())?;
+    let mut cloud = Upstream::new(clouds.clone(), security.clone())?;
+    cloud.is_impatient = clouds.len() > 1;
     let edges = Listener::bind(&listen, &security).await?;
     info!("listening on {}", edges.endpoint());
     let (asker, mut requests) = mpsc::channel(16);
     observe::serve_node(http, asker).await?;
     let fog = Fog::new(FogConfig {
         name,
+        clouds: clouds.len(),
         link_timeout,
         process: process::random()?,
         stopwatch: Stopwatch {
@@ -94,21 +97,26 @@ async fn serve(
         edges,
         scraped: None,
     };
+    let mut naps = Naps::new(link_timeout);
     loop {
         driver.receive_waiting();
         let now = driver.clock.now();
         driver.fog.tick(now, || host.capacity());
+        if driver.fog.next_report().is_some() {
+            broker.follow(driver.cloud.endpoint());
+        }
         driver.answer_scrape(broker);
         let spent = broker.allowance.renew(driver.fog.broker_limit());
         driver.fog.pay_for_broker(spent);
         let effects = driver.fog.take_effects(now);
         driver.apply(effects).await?;
+        let due_in = driver.due_in(now);
         tokio::select! {
             () = stop.recv() => break,
             event = driver.cloud.recv() => driver.on_cloud(event),
             event = driver.edges.recv() => driver.on_edge(event),
             Some(reply) = requests.recv() => answer(reply, driver.status(), broker),
-            () = tokio::time::sleep(if driver.fog.is_pacing() { PACING_TICK } else { TICK }) => {}
+            () = naps.take(due_in) => {}
         }
     }
     let effects = driver.fog.leave(driver.clock.now());
@@ -118,6 +126,16 @@ async fn serve(
 }
 
 impl Driver {
+    fn due_in(&self, now: Duration) -> Duration {
+        match self.fog.next_report() {
+            _ if self.fog.is_pacing() => PACING_TICK,
+            Some(due) if self.scraped.is_none() && self.fog.broker_limit().is_none() => {
+                due.saturating_sub(now)
+            }
+            _ => Duration::ZERO,
+        }
+    }
+
     fn status(&self) -> FogStatus {
         let mut status = self.fog.status();
         status.counters.sent_bytes = self.cloud.sent_bytes;

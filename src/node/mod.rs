@@ -3,6 +3,7 @@
 pub mod broker;
 mod cgroup;
 pub mod cloud;
+mod cores;
 pub mod edge;
 pub mod fog;
 pub mod host;

@@ -7,6 +7,9 @@ pub struct Upstream {
     endpoints: Vec<String>,
     security: Security,
     dialer: Option<Dialer>,
+    dialled: usize,
+    /// Whether to give up at once on an endpoint where nothing listens, rather than at the link timeout.
+    pub is_impatient: bool,
     /// Framing included.
     pub sent_bytes: u64,
 }
@@ -21,16 +24,26 @@ impl Upstream {
             endpoints,
             security,
             dialer: None,
+            dialled: 0,
+            is_impatient: false,
             sent_bytes: 0,
         })
+    }
+
+    /// The one that was dialled last.
+    pub fn endpoint(&self) -> &str {
+        &self.endpoints[self.dialled]
     }
 
     pub async fn apply(&mut self, effects: Vec<DialEffect>) -> Result<(), TransportError> {
         for effect in effects {
             match (effect, &mut self.dialer) {
                 (DialEffect::Dial(index), _) => {
-                    self.dialer =
-                        Some(Dialer::connect(&self.endpoints[index], &self.security).await?);
+                    self.dialled = index;
+                    self.dialer = Some(match self.is_impatient {
+                        true => Dialer::probe(self.endpoint(), &self.security).await?,
+                        false => Dialer::connect(self.endpoint(), &self.security).await?,
+                    });
                 }
                 (DialEffect::Send(frame), Some(dialer)) => {
                     self.sent_bytes += frame.len() as u64 + self.security.framing()(frame.len());

@@ -28,7 +28,7 @@ use crate::protocol::status::{CloudStatus, Command, CommandError, Target};
 use crate::scheduler::{Pin, Policy};
 use crate::units::{ByteRate, UnitError};
 
-const HEALTH_PATH: &str = "/healthz";
+pub(super) const HEALTH_PATH: &str = "/healthz";
 const MAX_BODY_BYTES: usize = 64_000;
 /// Room for the largest job with its lookup tables, which base64 makes a third longer.
 const MAX_JOB_BODY_BYTES: usize = MAX_LOOKUP_BYTES * 3 / 2;

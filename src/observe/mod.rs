@@ -13,6 +13,7 @@ mod process;
 mod refusal;
 mod relay;
 mod server;
+mod standby;
 #[cfg(test)]
 mod tests;
 mod views;
@@ -23,6 +24,7 @@ pub use guard::Token;
 pub use latest::LatestResults;
 pub use relay::pack;
 pub use server::{CLOUD_ADDRESS, Options, ServeError, serve_cloud, serve_node};
+pub use standby::Standby;
 
 /// The `version` in every JSON answer. Adding a field does not change it.
 pub const API_VERSION: u32 = 1;

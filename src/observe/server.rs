@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::guard::Guard;
 use super::metrics::Report;
-use super::{Request, Token, api};
+use super::{Request, Standby, Token, api};
 
 /// Where the cloud serves, and where commands look for it, unless told otherwise.
 pub const CLOUD_ADDRESS: SocketAddr = loopback(7480);
@@ -48,13 +48,14 @@ pub struct ServeError {
 pub async fn serve_cloud(
     options: Options,
     requests: mpsc::Sender<Request>,
+    standby: Standby,
 ) -> Result<SocketAddr, ServeError> {
     let mut port = Port::bind(options.address.unwrap_or(CLOUD_ADDRESS)).await;
     if port.is_err() && options.address.is_none() {
         tracing::warn!("{CLOUD_ADDRESS} is taken, so commands will need --api to reach this cloud");
         port = Port::bind(ANY_PORT).await;
     }
-    Ok(port?.serve(api::cloud(requests), options.token))
+    Ok(port?.serve(standby.ahead_of(api::cloud(requests)), options.token))
 }
 
 /// Serves a fog or an edge, which answers each request with its status.

@@ -67,7 +67,9 @@ async fn cloud(token: Option<&str>) -> (SocketAddr, mpsc::UnboundedReceiver<Comm
         }
     });
     (
-        serve_cloud(options(token), requests).await.unwrap(),
+        serve_cloud(options(token), requests, Standby::default())
+            .await
+            .unwrap(),
         accepted,
     )
 }

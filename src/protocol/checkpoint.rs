@@ -8,8 +8,9 @@ use super::encoding::DecodeError;
 use super::message::JobText;
 use super::progress::Position;
 use crate::engine::{GlobalState, OperatorState};
-use crate::graph::LaneId;
-use crate::scheduler::Pin;
+use crate::graph::{LaneId, OpSet};
+use crate::scheduler::{Pin, Policy, Settings};
+use crate::units::ByteRate;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -19,6 +20,48 @@ pub struct Checkpoint {
     pub latest_watermark: i64,
     pub operators: Vec<SavedOperator>,
     pub pins: Vec<(String, Pin)>,
+    /// The cuts that are not empty, by fog.
+    pub cuts: Vec<(String, OpSet)>,
+    /// What the flags said, and what commands have made of that, if they have changed it.
+    pub steering: Option<(Steering, Steering)>,
+    /// Whether another engine has the global part, and so its state.
+    pub hands_off: bool,
+}
+
+/// The settings that commands can change. Rates are bytes a second.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Steering {
+    pub policy: Policy,
+    pub uplink_min: f64,
+    pub uplink_max: f64,
+}
+
+impl Steering {
+    pub fn of(settings: &Settings) -> Self {
+        Steering {
+            policy: settings.policy,
+            uplink_min: settings.uplink_min.0,
+            uplink_max: settings.uplink_max.0,
+        }
+    }
+}
+
+impl Checkpoint {
+    /// Commands outlast a restart, unless the flags for what they set have been edited since.
+    pub fn settings(&self, flags: Settings) -> Settings {
+        let steered = self
+            .steering
+            .filter(|(then, _)| *then == Steering::of(&flags));
+        let steered = steered.map(|(_, now)| Settings {
+            policy: now.policy,
+            uplink_min: ByteRate(now.uplink_min),
+            uplink_max: ByteRate(now.uplink_max),
+            ..flags
+        });
+        steered
+            .filter(|settings| settings.check().is_ok())
+            .unwrap_or(flags)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

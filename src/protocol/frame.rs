@@ -70,6 +70,8 @@ pub enum Reason {
     Version(u8),
     #[error("the protocol was broken: {}", .0.escape_debug())]
     Violation(String),
+    #[error("another cloud has taken over from this one")]
+    Deposed,
 }
 
 impl From<DecodeError> for Reason {

@@ -163,7 +163,7 @@ pub struct Step {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum CloudToFog {
-    /// Always first. The fingerprint shows that both sides planned the SQL alike.
+    /// First, but for a term. The fingerprint shows that both sides planned the SQL alike.
     Welcome {
         job: JobText,
         fingerprint: u64,
@@ -193,6 +193,8 @@ pub enum CloudToFog {
     Time(i64),
     /// Asks for the status of an edge, or without a slot of the fog itself.
     Scrape(Option<Slot>),
+    /// Comes just before the welcome, from a cloud that takes turns with others.
+    Term(u64),
 }
 
 /// A job as it is shipped and stored.

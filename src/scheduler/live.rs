@@ -62,6 +62,11 @@ impl Scheduler {
         self.meters.insert(fog.to_owned(), meters);
     }
 
+    /// Takes a fog that has just joined to be at the cut that it had before. That is no move.
+    pub fn resume(&mut self, fog: &str, cut: OpSet) {
+        self.planner.resume(fog, cut);
+    }
+
     pub fn leave(&mut self, fog: &str) {
         self.planner.leave(fog);
         self.meters.remove(fog);

@@ -55,6 +55,12 @@ impl Planner {
         self.sites.insert(fog.to_owned(), site);
     }
 
+    pub fn resume(&mut self, fog: &str, cut: OpSet) {
+        if let Some(site) = self.sites.get_mut(fog) {
+            site.cut = Arc::new(cut);
+        }
+    }
+
     pub fn leave(&mut self, fog: &str) {
         self.sites.remove(fog);
     }

@@ -1,6 +1,6 @@
 //! Files that are replaced whole: after any crash they hold the old contents or the new.
 
-use super::envelope::{Format, HEADER_BYTES};
+use super::envelope::Format;
 use super::{Disk, StoreError};
 
 /// Exists once a checkpoint has, so that a lost one is not taken for a first start.
@@ -17,6 +17,9 @@ pub enum Document {
 }
 
 impl Document {
+    /// All that a cloud keeps in its data directory.
+    pub(super) const CLOUD_FILES: [&str; 3] = ["checkpoint", WITNESS, "topics"];
+
     /// The format's name is also the file's.
     fn format(self) -> Format {
         let (name, magic) = match self {
@@ -56,9 +59,9 @@ impl Document {
     pub fn save(disk: &mut impl Disk, kind: Document, body: &[u8]) -> Result<(), StoreError> {
         let format = kind.format();
         let draft = format!("{}.new", format.name);
+        // In one write, so that a draft which the next leader deletes cannot come back in part.
         let written = (disk.truncate(&draft, 0))
-            .and_then(|()| disk.write(&draft, 0, &format.header(body)))
-            .and_then(|()| disk.write(&draft, HEADER_BYTES as u64, body))
+            .and_then(|()| disk.write(&draft, 0, &format.seal(body)))
             .and_then(|()| disk.sync(&draft));
         if written.is_err() {
             // Frees the space if it can. The first error is the one to report.
@@ -86,6 +89,7 @@ mod tests {
     use super::Document::Checkpoint;
     use super::*;
     use crate::store::MemoryDisk;
+    use crate::store::envelope::HEADER_BYTES;
 
     fn saved(body: &[u8]) -> MemoryDisk {
         let mut disk = MemoryDisk::new();

@@ -34,7 +34,7 @@ pub enum StoreError {
 const REMEDY: &str = "restore it, or remove the directory to give up its state and start afresh";
 
 impl StoreError {
-    pub(super) fn io(action: &'static str, path: PathBuf, cause: io::Error) -> Self {
+    pub(crate) fn io(action: &'static str, path: PathBuf, cause: io::Error) -> Self {
         StoreError::Io {
             action,
             path,

@@ -14,30 +14,94 @@ use super::{Disk, StoreError};
 pub struct FileDisk {
     path: PathBuf,
     directory: Arc<File>,
+    fence: Option<Fence>,
+}
+
+/// Stops a cloud from changing result files once its term is over.
+///
+/// A check can pass just before a pause, so what follows it must be harmless however late it comes.
+/// A write is, because the next leader puts the same bytes at the same offset, and replaces rather
+/// than empties a file that it starts afresh. A removal is, because it needs the bin.
+#[derive(Clone, Debug)]
+pub(super) struct Fence {
+    /// The next leader removes both folders.
+    pub term: PathBuf,
+    /// On the same file system as the results.
+    pub bin: PathBuf,
+}
+
+impl Fence {
+    /// By a change, which unlike a look cannot be answered from a network file system's cache.
+    fn check(&self) -> io::Result<()> {
+        let probed = File::create(self.term.join("probe")).map(drop);
+        if_found(probed)?.ok_or_else(|| io::Error::other("another cloud has taken over"))
+    }
+
+    fn discard(&self, path: &Path) -> io::Result<()> {
+        let binned = self.bin.join("discarded");
+        self.check()?;
+        if_found(fs::rename(path, &binned).and_then(|()| fs::remove_file(binned)))?;
+        self.check()
+    }
 }
 
 impl FileDisk {
     /// Creates the directory if need be, and locks it until the last clone or the process ends.
     pub fn open(path: impl AsRef<Path>) -> Result<FileDisk, StoreError> {
-        let disk = FileDisk::unlocked(path)?;
-        // The lock is on the directory itself, so there is no lock file to delete by mistake.
-        match disk.directory.try_lock() {
-            Ok(()) => Ok(disk),
-            Err(TryLockError::WouldBlock) => Err(StoreError::Locked(disk.path)),
-            Err(TryLockError::Error(cause)) => Err(StoreError::io("lock", disk.path, cause)),
+        FileDisk::unlocked(path)?.lock(File::try_lock)
+    }
+
+    /// As [`open`](Self::open), but others may share it in the same way.
+    pub(super) fn shared(path: &Path) -> Result<FileDisk, StoreError> {
+        FileDisk::unlocked(path)?.lock(File::try_lock_shared)
+    }
+
+    /// The lock is on the directory itself, so there is no lock file to delete by mistake.
+    fn lock(self, attempt: fn(&File) -> Result<(), TryLockError>) -> Result<FileDisk, StoreError> {
+        match attempt(&self.directory) {
+            Ok(()) => Ok(self),
+            Err(TryLockError::WouldBlock) => Err(StoreError::Locked(self.path)),
+            Err(TryLockError::Error(cause)) => Err(StoreError::io("lock", self.path, cause)),
         }
     }
 
     /// For a directory that others may use too.
     pub fn unlocked(path: impl AsRef<Path>) -> Result<FileDisk, StoreError> {
-        let path = path.as_ref().to_owned();
-        match create_durably(&path) {
-            Ok(directory) => Ok(FileDisk {
-                path,
-                directory: Arc::new(directory),
-            }),
-            Err(cause) => Err(StoreError::io("use the directory", path, cause)),
+        FileDisk::at(path.as_ref(), create_durably(path.as_ref()))
+    }
+
+    /// As [`unlocked`](Self::unlocked), but it creates nothing.
+    pub fn existing(path: &Path) -> Result<FileDisk, StoreError> {
+        FileDisk::at(path, File::open(path))
+    }
+
+    fn at(path: &Path, opened: io::Result<File>) -> Result<FileDisk, StoreError> {
+        let directory =
+            opened.map_err(|cause| StoreError::io("use the directory", path.into(), cause))?;
+        Ok(FileDisk {
+            path: path.into(),
+            directory: Arc::new(directory),
+            fence: None,
+        })
+    }
+
+    pub(super) fn fenced(self, fence: Fence) -> FileDisk {
+        FileDisk {
+            fence: Some(fence),
+            ..self
         }
+    }
+
+    fn writable(&self, path: &Path) -> io::Result<File> {
+        let check = || self.fence.as_ref().map_or(Ok(()), Fence::check);
+        check()?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
+        // So this is the file that the name stood for within the term.
+        check().map(|()| file)
     }
 
     fn with<T>(
@@ -67,15 +131,7 @@ fn create_durably(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
-fn writable(path: &Path) -> io::Result<File> {
-    File::options()
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path)
-}
-
-fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
@@ -113,12 +169,17 @@ impl Disk for FileDisk {
 
     fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> Result<(), StoreError> {
         self.with("write", name, |path| {
-            writable(path)?.write_all_at(bytes, offset)
+            self.writable(path)?.write_all_at(bytes, offset)
         })
     }
 
     fn truncate(&mut self, name: &str, length: u64) -> Result<(), StoreError> {
-        self.with("write", name, |path| writable(path)?.set_len(length))
+        self.with("write", name, |path| match &self.fence {
+            Some(fence) if length == 0 => fence
+                .discard(path)
+                .and_then(|()| self.writable(path).map(drop)),
+            _ => self.writable(path)?.set_len(length),
+        })
     }
 
     fn sync(&mut self, name: &str) -> Result<(), StoreError> {
@@ -131,8 +192,9 @@ impl Disk for FileDisk {
     }
 
     fn remove(&mut self, name: &str) -> Result<(), StoreError> {
-        self.with("remove", name, |path| {
-            if_found(fs::remove_file(path)).map(drop)
+        self.with("remove", name, |path| match &self.fence {
+            Some(fence) => fence.discard(path),
+            None => if_found(fs::remove_file(path)).map(drop),
         })
     }
 

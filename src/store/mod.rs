@@ -10,6 +10,7 @@ mod file_disk;
 mod memory_disk;
 mod outbox;
 mod spool;
+mod term;
 
 pub use disk::Disk;
 pub use document::Document;
@@ -18,3 +19,4 @@ pub use file_disk::FileDisk;
 pub use memory_disk::MemoryDisk;
 pub use outbox::{Outbox, OutboxState};
 pub use spool::{Damage, Recovery, Spool};
+pub use term::Term;

@@ -29,9 +29,23 @@ pub struct Dialer {
 impl Dialer {
     /// Returns at once: the other side need not be up yet, nor its name resolve.
     pub async fn connect(endpoint: &str, security: &Security) -> Result<Self, TransportError> {
-        let route = Route::new(SocketType::Dealer, limits::link(), endpoint, security)?;
+        Dialer::start(endpoint, security, false)
+    }
+
+    /// As [`connect`](Self::connect), but finding that nothing listens also gives [`DialEvent::Gone`].
+    pub async fn probe(endpoint: &str, security: &Security) -> Result<Self, TransportError> {
+        Dialer::start(endpoint, security, true)
+    }
+
+    fn start(
+        endpoint: &str,
+        security: &Security,
+        reports_refusals: bool,
+    ) -> Result<Self, TransportError> {
+        let mut route = Route::new(SocketType::Dealer, limits::link(), endpoint, security)?;
         let (outgoing, to_send) = mpsc::channel(OUTGOING_MESSAGES);
         let (received, incoming) = mpsc::channel(INCOMING_MESSAGES);
+        route.refusals = reports_refusals.then(|| received.clone());
         Ok(Self {
             outgoing,
             incoming,

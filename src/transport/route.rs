@@ -18,6 +18,8 @@ pub(super) struct Route {
     options: Options,
     endpoint: Endpoint,
     security: Security,
+    /// Told whenever nothing listens at the endpoint.
+    pub refusals: Option<Sender<DialEvent>>,
 }
 
 struct Connection {
@@ -38,6 +40,7 @@ impl Route {
             options,
             endpoint: security.dial_endpoint(endpoint)?,
             security: security.clone(),
+            refusals: None,
         })
     }
 
@@ -132,6 +135,13 @@ impl Route {
                     );
                 }
                 MonitorEvent::Connected { .. } => is_reached = true,
+                MonitorEvent::ConnectDelayed { .. } => {
+                    drop(
+                        self.refusals
+                            .as_ref()
+                            .map(|to| to.try_send(DialEvent::Gone)),
+                    );
+                }
                 _ => {}
             }
         }

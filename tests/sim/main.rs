@@ -8,5 +8,6 @@ mod monitoring;
 mod network;
 mod nodes;
 mod scenarios;
+mod takeover;
 mod workload;
 mod world;

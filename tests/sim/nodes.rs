@@ -148,6 +148,7 @@ impl FogHost {
     pub fn boot(&mut self, rng: &mut Rng) {
         self.fog = Some(Fog::new(FogConfig {
             name: self.name.clone(),
+            clouds: 1,
             link_timeout: LINK_TIMEOUT,
             process: rng.u64(..),
             stopwatch: STOPWATCH,

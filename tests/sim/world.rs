@@ -53,6 +53,9 @@ impl World {
             checkpoint_interval: Duration::from_millis(300),
             state_limit: fogline::units::ByteSize(u64::MAX),
             stopwatch: STOPWATCH,
+            hands_off: false,
+            term: None,
+            spread: fogline::protocol::cloud::one_by_one,
             framing: FRAMING,
         };
         let edge = |index: usize| EdgeHost {

@@ -16,6 +16,7 @@ use fogline::protocol::message::{
     Record, Stamp,
 };
 use fogline::protocol::progress::Position;
+use fogline::scheduler::Policy;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -130,6 +131,7 @@ fn messages() {
         "scrape-answer",
         vec![FogToCloud::Status(Some(slot), rows.clone())],
     );
+    assert_golden("term", vec![CloudToFog::Term(7)]);
     let job = JobText {
         sql,
         lookups: vec![("zones".into(), rows)],
@@ -188,6 +190,12 @@ fn an_uplink_and_its_checkpoint_still_mean_the_same() {
     let heard = golden_cloud::run(&golden_cloud::job(), None, &uplink).unwrap();
     let stored: Stored = decode(&golden("cloud/checkpoint-body")).unwrap();
     assert_eq!(stored.checkpoint.edges, heard.edges);
+    assert_eq!(
+        stored.checkpoint.cuts,
+        [("fog-1".into(), OpSet::from_iter([1]))]
+    );
+    let steered = stored.checkpoint.settings(Default::default());
+    assert_eq!((steered.policy, steered.uplink_max.0), (Policy::Rcs, 20.0));
     assert_eq!(open_windows(heard), expected);
     assert_eq!(open_windows(stored.checkpoint), expected);
 }

@@ -145,6 +145,14 @@ impl Expr {
         }
     }
 
+    /// The function's or operator's name, and its operands.
+    pub fn as_call(&self) -> Option<(&'static str, &[Expr])> {
+        match &self.kind {
+            Kind::Call(kernel, args) => Some((kernel.name.trim_end(), args)),
+            _ => None,
+        }
+    }
+
     pub fn is_constant(&self) -> bool {
         self.columns().is_empty()
     }

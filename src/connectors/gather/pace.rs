@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-/// The longest that a read waits for anything but the disk, so that its thread can be stopped.
+/// The longest that a read waits for a first message, so that its thread can be stopped.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// The longest that it waits for more, unless the disk is busy.
 const BRIEF: Duration = Duration::from_millis(25);
 /// The wait for a first message where other inputs take turns on the same thread.
 const TURN: Duration = Duration::from_millis(1);
@@ -30,7 +32,7 @@ impl Pace {
     /// For a spool that is synced at most once in `sync_interval`.
     pub fn new(sync_interval: Duration) -> Self {
         Pace {
-            patience: BRIEF,
+            patience: PATIENCE,
             linger: sync_interval.min(BRIEF),
             syncs: Arc::default(),
         }

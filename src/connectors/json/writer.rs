@@ -8,6 +8,7 @@ use crate::connectors::values::Cells;
 pub struct Encoder {
     schema: Schema,
     is_typed: bool,
+    is_for_java: bool,
     /// `"name":` for each column.
     keys: Vec<Vec<u8>>,
 }
@@ -18,6 +19,14 @@ impl Encoder {
         Encoder {
             is_typed: true,
             ..Encoder::new(schema)
+        }
+    }
+
+    /// As [`typed`](Self::typed), but doubles that JSON lacks are spelt as Java reads them.
+    pub fn for_java(schema: Schema) -> Self {
+        Encoder {
+            is_for_java: true,
+            ..Encoder::typed(schema)
         }
     }
 
@@ -37,6 +46,7 @@ impl Encoder {
                 .collect(),
             schema,
             is_typed: false,
+            is_for_java: false,
         }
     }
 
@@ -55,6 +65,9 @@ impl Encoder {
                         write_string(&String::from_utf8_lossy(text), &mut out)
                     }
                     Some(text) if column.ty == Type::Boolean => out.extend_from_slice(text),
+                    Some(b"nan") if self.is_for_java => write_string("NaN", &mut out),
+                    Some(b"inf") if self.is_for_java => write_string("Infinity", &mut out),
+                    Some(b"-inf") if self.is_for_java => write_string("-Infinity", &mut out),
                     Some(text) => write_value(text, &mut out),
                     None => out.extend_from_slice(b"null"),
                 }

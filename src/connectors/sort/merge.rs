@@ -25,7 +25,9 @@ impl Merge {
     pub fn new(spill: Spill, time_column: usize) -> Self {
         Merge {
             loaded: vec![VecDeque::new(); spill.runs()],
-            frontier: (0..spill.runs()).map(|run| Reverse((i64::MIN, run))).collect(),
+            frontier: (0..spill.runs())
+                .map(|run| Reverse((i64::MIN, run)))
+                .collect(),
             spill,
             time_column,
         }
@@ -36,7 +38,10 @@ impl Merge {
         let mut pieces = Vec::new();
         while pieces.is_empty() && !self.frontier.is_empty() {
             self.read_ahead()?;
-            let bound = self.frontier.peek().map_or((i64::MAX, usize::MAX), |least| least.0);
+            let bound = self
+                .frontier
+                .peek()
+                .map_or((i64::MAX, usize::MAX), |least| least.0);
             pieces = self.take_through(bound);
         }
         Ok(Sorted::new(pieces, self.time_column))

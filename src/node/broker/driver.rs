@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{MissedTickBehavior, sleep};
 use tracing::{error, info};
 
@@ -103,7 +103,7 @@ impl Driver {
         Ok((driver, endpoints))
     }
 
-    pub async fn run(mut self, mut requests: Requests) {
+    pub async fn run(mut self, mut requests: Requests, mut cloud: watch::Receiver<String>) {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut deadline = None;
@@ -121,6 +121,11 @@ impl Driver {
                 Some(outcome) = self.outcomes.recv() => self.on_outcome(outcome),
                 _ = ticks.tick() => self.broker.tick(self.start.elapsed()),
                 () = if_on(pace) => {}
+                Ok(()) = cloud.changed() => {
+                    let endpoint = cloud.borrow_and_update().clone();
+                    self.links.dial_cloud(&endpoint).await;
+                    self.broker.cloud_gone();
+                }
                 request = requests.recv(), if deadline.is_none() => match request {
                     Some(reply) => drop(reply.send(self.status())),
                     None => {

@@ -51,6 +51,11 @@ impl Links {
         }
     }
 
+    /// The fog's own link has reached `endpoint`, so it is known to be allowed.
+    pub async fn dial_cloud(&mut self, endpoint: &str) {
+        self.cloud = Dialer::connect(endpoint, &self.security).await.ok();
+    }
+
     pub fn send(&mut self, path: Path, frame: Bytes) {
         let dialer = match (path, &mut self.listener) {
             (Path::Accepted(peer), Some(listener)) => return listener.send(peer, frame),

@@ -9,7 +9,7 @@ mod workers;
 use std::thread::{self, JoinHandle};
 
 use anyhow::Context;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 pub use self::allowance::Allowance;
 use self::driver::Driver;
@@ -61,6 +61,7 @@ pub struct Handle {
     pub endpoints: Endpoints,
     pub allowance: Allowance,
     requests: mpsc::Sender<oneshot::Sender<BrokerStatus>>,
+    cloud: watch::Sender<String>,
     thread: JoinHandle<()>,
 }
 
@@ -68,6 +69,10 @@ impl Handle {
     /// Returns once every socket is bound.
     pub fn start(options: Options) -> anyhow::Result<Self> {
         let (requests, asked) = mpsc::channel(16);
+        let (cloud, followed) = watch::channel(match &options.authority {
+            Authority::Cloud(endpoint) => endpoint.clone(),
+            Authority::Fixed(_) => String::new(),
+        });
         let (started, outcome) = std::sync::mpsc::channel();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -81,7 +86,7 @@ impl Handle {
                 match runtime.block_on(Driver::open(options, granted)) {
                     Ok((driver, endpoints)) => {
                         drop(started.send(Ok(endpoints)));
-                        runtime.block_on(driver.run(asked));
+                        runtime.block_on(driver.run(asked, followed));
                     }
                     Err(error) => drop(started.send(Err(error))),
                 }
@@ -93,8 +98,16 @@ impl Handle {
             endpoints,
             allowance,
             requests,
+            cloud,
             thread,
         })
+    }
+
+    /// Turns to the cloud at `endpoint`, unless that is the one it has.
+    pub fn follow(&self, endpoint: &str) {
+        if *self.cloud.borrow() != endpoint {
+            self.cloud.send_replace(endpoint.into());
+        }
     }
 
     /// Asks at once, and answers `None` if the broker is too busy or has failed.

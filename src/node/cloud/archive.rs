@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fogline_operators::Batch;
 use serde::{Deserialize, Serialize};
 
+use super::hand_off::{HandOffError, LaneLog, LaneWriter, LanesState};
 use super::parts::{self, Parts};
 use super::results::Results;
 use crate::connectors::sinks::{self, Lines};
@@ -20,6 +21,7 @@ pub struct Stored {
     pub outbox: OutboxState,
     /// The text of `--job` when it was last applied, which tells whether it has been edited.
     pub job_file: Option<String>,
+    pub lanes: LanesState,
 }
 
 impl Stored {
@@ -44,6 +46,9 @@ pub struct Archive<D> {
     outbox: Outbox<D>,
     parts: Parts<D>,
     pub job_file: Option<String>,
+    /// The checkpoint's, until [`hand_off`](Self::hand_off) takes them.
+    saved_lanes: LanesState,
+    lanes: Option<LaneWriter>,
     /// Staged, but not yet saved and committed.
     unfinished: Option<Checkpoint>,
 }
@@ -53,9 +58,14 @@ impl<D: Disk + Clone> Archive<D> {
     pub fn open(mut disk: D, out: D) -> Result<(Self, Option<Checkpoint>), StoreError> {
         let body = Document::load(&mut disk, Document::Checkpoint)?;
         let stored = Stored::decode(&disk, body)?;
-        let (checkpoint, outbox, job_file) = match stored {
-            Some(stored) => (Some(stored.checkpoint), stored.outbox, stored.job_file),
-            None => (None, OutboxState::default(), None),
+        let (checkpoint, outbox, job_file, saved_lanes) = match stored {
+            Some(stored) => (
+                Some(stored.checkpoint),
+                stored.outbox,
+                stored.job_file,
+                stored.lanes,
+            ),
+            None => Default::default(),
         };
         Ok((
             Archive {
@@ -63,14 +73,31 @@ impl<D: Disk + Clone> Archive<D> {
                 parts: Parts::new(out.clone()),
                 outbox: Outbox::open(out, outbox)?,
                 job_file,
+                saved_lanes,
+                lanes: None,
                 unfinished: None,
             },
             checkpoint,
         ))
     }
 
+    /// From now on lanes are written to `log`, and no result files.
+    pub fn hand_off(&mut self, log: Box<dyn LaneLog>, job: &Job) -> Result<(), HandOffError> {
+        self.lanes = Some(LaneWriter::open(
+            log,
+            job,
+            std::mem::take(&mut self.saved_lanes),
+        )?);
+        Ok(())
+    }
+
     /// To be followed by [`finish`](Self::finish) until that succeeds.
     pub fn stage(&mut self, consignment: Consignment) -> Result<(), StoreError> {
+        if let Some(lanes) = &mut self.lanes {
+            lanes.stage(&consignment.job, &consignment.results.lanes);
+            self.unfinished = Some(consignment.checkpoint);
+            return Ok(());
+        }
         let Results { rows, fresh, .. } = &consignment.results;
         // A query that has been cancelled keeps its file until its last rows are in it.
         let with_rows = rows.values().map(|(query, _)| query);
@@ -113,6 +140,11 @@ impl<D: Disk + Clone> Archive<D> {
                 checkpoint: checkpoint.clone(),
                 outbox: self.outbox.state(),
                 job_file: self.job_file.clone(),
+                lanes: self
+                    .lanes
+                    .as_ref()
+                    .map(LaneWriter::state)
+                    .unwrap_or_default(),
             };
             Document::save(
                 &mut self.disk,
@@ -121,6 +153,7 @@ impl<D: Disk + Clone> Archive<D> {
             )?;
             self.unfinished = None;
         }
+        self.lanes.as_mut().map(LaneWriter::commit).transpose()?;
         self.outbox.commit()
     }
 }

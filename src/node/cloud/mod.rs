@@ -1,7 +1,11 @@
 //! Drives the cloud's state machine on real sockets and a real disk.
 
 pub mod archive;
+mod election;
+mod failover;
+pub mod hand_off;
 mod keeper;
+mod options;
 mod parts;
 mod recording;
 mod rehearsal;
@@ -11,14 +15,15 @@ mod start;
 mod topics;
 mod writer;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
 use self::archive::{Archive, Consignment};
-use self::keeper::Listing;
+pub use self::election::Ensemble;
+use self::hand_off::LaneFiles;
+pub use self::options::Options;
 use self::recording::Recording;
 pub use self::rehearsal::rehearse;
 use self::results::Results;
@@ -26,22 +31,17 @@ use self::scrapers::Scrapers;
 pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
 use self::writer::Writer;
-use super::host;
-use super::process::{self, BURST, Clock, StopSignals, TICK};
-use crate::connectors::MqttAccess;
+use super::process::{self, BURST, Clock, Naps, StopSignals};
 use crate::connectors::sinks::{NetworkSinks, SinkAccess, Ticket};
 use crate::graph::Sink;
-use crate::observe::{self, LatestResults, Request, TopicPin};
-use crate::protocol::cloud::{Cloud, CloudConfig};
+use crate::observe::{self, LatestResults, Request, Standby, TopicPin};
+use crate::protocol::cloud::Cloud;
 use crate::protocol::frame::Reason;
-use crate::protocol::half::Stopwatch;
 use crate::protocol::job_change::JobChange;
 use crate::protocol::status::CommandError;
-use crate::scheduler::Settings;
-use crate::store::FileDisk;
+use crate::store::{FileDisk, Term};
 use crate::topics::channel::Packet;
-use crate::transport::{Event, Listener, Security};
-use crate::units::ByteSize;
+use crate::transport::{Event, Listener};
 
 /// Fogs get no more credit while results of this size wait for a checkpoint.
 const MAX_WAITING_RESULT_BYTES: usize = 16_000_000;
@@ -51,43 +51,6 @@ const STOP_WAIT: Duration = Duration::from_secs(10);
 
 /// How long it then waits for brokers to take the results that go to topics.
 const TOPIC_WAIT: Duration = Duration::from_secs(2);
-
-pub struct Options {
-    pub job: JobOptions,
-    pub topics: Option<Listing>,
-    pub listen: String,
-    pub data_dir: PathBuf,
-    pub out: PathBuf,
-    pub settings: Settings,
-    pub record: Option<PathBuf>,
-    pub expected_edges: usize,
-    pub max_wait: Option<Duration>,
-    pub exit_when_done: bool,
-    pub checkpoint_interval: Duration,
-    pub state_limit: ByteSize,
-    pub link_timeout: Duration,
-    pub security: Security,
-    pub mqtt: MqttAccess,
-    pub http: observe::Options,
-}
-
-impl Options {
-    fn config(&self) -> CloudConfig {
-        CloudConfig {
-            settings: self.settings,
-            expected_edges: self.expected_edges,
-            max_wait: self.max_wait,
-            link_timeout: self.link_timeout,
-            checkpoint_interval: self.checkpoint_interval,
-            state_limit: self.state_limit,
-            stopwatch: Stopwatch {
-                cpu_time: host::thread_cpu,
-                speed: host::speed(),
-            },
-            framing: self.security.framing(),
-        }
-    }
-}
 
 pub fn run(options: Options) -> anyhow::Result<()> {
     process::block_on(serve(options))
@@ -109,67 +72,101 @@ struct Driver {
     changers: Vec<oneshot::Sender<Result<(), CommandError>>>,
     scrapers: Scrapers,
     topics: Topics,
+    hands_off: bool,
     framing: fn(usize) -> u64,
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
-    let disk = FileDisk::open(&options.data_dir)?;
-    let fogs = Listener::bind(&options.listen, &options.security).await?;
-    let (mut archive, saved) = Archive::open(disk.clone(), FileDisk::unlocked(&options.out)?)?;
-    if saved.is_some() {
-        info!("resuming from the checkpoint");
+    if let Some(ensemble) = &options.zookeeper {
+        return failover::take_turns(&options, ensemble, &mut stop).await;
     }
-    let config = options.config();
-    let revision = start::choose_job(options.job, saved.as_ref(), &mut archive.job_file)?;
-    let mut results = Results::default();
-    results.start_afresh(revision.fresh);
-    let sink_access = SinkAccess {
-        mqtt: options.mqtt,
-        security: options.security.clone(),
-    };
-    let sinks = NetworkSinks::default().for_job(&revision.loaded.job, &sink_access)?;
-    let cloud = Cloud::new(Duration::ZERO, config, revision.loaded, saved)?;
-    info!("listening on {}", fogs.endpoint());
+    let mut data = FileDisk::open(&options.data_dir)?;
+    Term::end_all(&mut data)?;
+    let driver = Driver::start(&options, data, FileDisk::unlocked(&options.out)?, None).await?;
     let (asker, mut requests) = mpsc::channel(16);
-    observe::serve_cloud(options.http, asker).await?;
-    let writer = Writer::start(archive)?;
-    let mut driver = Driver {
-        cloud,
-        clock: Clock::start(),
-        fogs,
-        writer,
-        recording: options.record.map(Recording::create).transpose()?,
-        results,
-        latest: LatestResults::default(),
-        sinks,
-        sink_access,
-        last_tickets: Vec::new(),
-        changers: Vec::new(),
-        scrapers: Scrapers::default(),
-        topics: Topics::start(disk, options.topics, options.link_timeout)?,
-        framing: options.security.framing(),
-    };
-    loop {
-        driver.receive_waiting();
-        driver.step();
-        if options.exit_when_done && driver.cloud.may_exit(driver.clock.now()) {
-            info!("every edge has finished and every window is written");
-            break;
-        }
-        tokio::select! {
-            () = stop.recv() => break,
-            event = driver.fogs.recv() => driver.on_fog(event),
-            saved = driver.writer.saved() => saved.map(|()| driver.cloud.checkpoint_saved())?,
-            Some(output) = driver.topics.outputs.recv() => driver.on_topics(output),
-            Some(request) = requests.recv() => driver.answer(request),
-            () = tokio::time::sleep(TICK) => {}
-        }
-    }
-    driver.leave().await
+    observe::serve_cloud(options.http.clone(), asker, Standby::default()).await?;
+    driver.run(&options, &mut stop, &mut requests, None).await
 }
 
 impl Driver {
+    async fn start(
+        options: &Options,
+        data: FileDisk,
+        out: FileDisk,
+        term: Option<u64>,
+    ) -> anyhow::Result<Self> {
+        let fogs = Listener::bind(&options.listen, &options.security).await?;
+        let (mut archive, saved) = Archive::open(data.clone(), out)?;
+        if saved.is_some() {
+            info!("resuming from the checkpoint");
+        }
+        let revision = start::choose_job(options, saved.as_ref(), &mut archive.job_file)?;
+        if let Some(lanes) = &options.lanes {
+            archive.hand_off(Box::new(LaneFiles(lanes.clone())), &revision.loaded.job)?;
+        }
+        let mut results = Results::default();
+        results.start_afresh(revision.fresh);
+        let sink_access = SinkAccess {
+            mqtt: options.mqtt.clone(),
+            security: options.security.clone(),
+        };
+        let sinks = NetworkSinks::default().for_job(&revision.loaded.job, &sink_access)?;
+        let cloud = Cloud::new(Duration::ZERO, options.config(term), revision.loaded, saved)?;
+        info!("listening on {}", fogs.endpoint());
+        Ok(Driver {
+            cloud,
+            clock: Clock::start(),
+            fogs,
+            writer: Writer::start(archive)?,
+            recording: options.record.clone().map(Recording::create).transpose()?,
+            results,
+            latest: LatestResults::default(),
+            sinks,
+            sink_access,
+            last_tickets: Vec::new(),
+            changers: Vec::new(),
+            scrapers: Scrapers::default(),
+            topics: Topics::start(data, options.topics.clone(), options.link_timeout)?,
+            hands_off: options.lanes.is_some(),
+            framing: options.security.framing(),
+        })
+    }
+
+    /// Until it is stopped or done. It fails when its `term` is over.
+    async fn run(
+        mut self,
+        options: &Options,
+        stop: &mut StopSignals,
+        requests: &mut mpsc::Receiver<Request>,
+        term: Option<&Term>,
+    ) -> anyhow::Result<()> {
+        let mut naps = Naps::new(options.link_timeout);
+        loop {
+            self.receive_waiting();
+            anyhow::ensure!(term.is_none_or(Term::is_current), Reason::Deposed);
+            self.step();
+            if options.exit_when_done && self.cloud.may_exit(self.clock.now()) {
+                info!("every edge has finished and every window is written");
+                break;
+            }
+            let due_in = self.cloud.next_due().saturating_sub(self.clock.now());
+            tokio::select! {
+                () = stop.recv() => break,
+                event = self.fogs.recv() => self.on_fog(event),
+                saved = self.writer.saved() => saved.map(|()| self.cloud.checkpoint_saved())?,
+                Some(output) = self.topics.outputs.recv() => self.on_topics(output),
+                Some(request) = requests.recv() => self.answer(request),
+                () = naps.take(due_in) => {}
+            }
+        }
+        // It was asked to stop, and has nothing left to save.
+        if term.is_some_and(|term| !term.is_current()) {
+            return Ok(());
+        }
+        self.leave().await
+    }
+
     fn receive_waiting(&mut self) {
         for _ in 0..BURST {
             if let Ok(output) = self.topics.outputs.try_recv() {
@@ -277,12 +274,18 @@ impl Driver {
             self.sinks.send(query, &batch);
             self.results.add(query, batch);
         }
+        if let Some((batches, watermarks)) = self.cloud.take_lane_rows() {
+            self.results.add_lane_rows(batches, watermarks);
+        }
     }
 
     /// Everything that can fail comes before anything is changed.
     fn change_job(&mut self, now: Duration, change: &JobChange) -> Result<(), CommandError> {
         let refused = |error: anyhow::Error| CommandError::Refused(format!("{error:#}"));
         let revision = change.revise(self.cloud.loaded_job())?;
+        if self.hands_off {
+            start::keep_job(&self.cloud.loaded_job().job, &revision.loaded.job)?;
+        }
         let sinks = self.sinks.for_job(&revision.loaded.job, &self.sink_access);
         let sinks = sinks.map_err(|error| refused(error.into()))?;
         self.collect_results(now);

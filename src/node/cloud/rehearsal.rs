@@ -8,32 +8,31 @@ use super::archive::Stored;
 use super::{Options, keeper, start};
 use crate::graph::Job;
 use crate::protocol::cloud::Cloud;
-use crate::store::{Document, FileDisk, StoreError};
+use crate::store::{Document, FileDisk, StoreError, Term};
 use crate::topics::hub::Memory;
 
 /// Gives the job that it would run, and how many topics it would list. It takes no lock, so it
 /// works beside a running cloud.
-pub fn rehearse(options: Options) -> anyhow::Result<(Arc<Job>, usize)> {
+pub fn rehearse(options: &Options) -> anyhow::Result<(Arc<Job>, usize)> {
     // That cloud may replace the checkpoint in the middle of a reading, which looks like damage.
     let (stored, memory) = peek(&options.data_dir).or_else(|_| peek(&options.data_dir))?;
     let (saved, mut job_file) = match stored {
         Some(stored) => (Some(stored.checkpoint), stored.job_file),
         None => (None, None),
     };
-    let config = options.config();
-    let revision = start::choose_job(options.job, saved.as_ref(), &mut job_file)?;
+    let config = options.config(None);
+    let revision = start::choose_job(options, saved.as_ref(), &mut job_file)?;
     let job = revision.loaded.job.clone();
     Cloud::new(Duration::ZERO, config, revision.loaded, saved)?;
-    let (listed, _) = keeper::choose_listing(options.topics, memory.as_ref())?;
+    let (listed, _) = keeper::choose_listing(options.topics.clone(), memory.as_ref())?;
     Ok((job, listed.topics.len()))
 }
 
 fn peek(data_dir: &Path) -> Result<(Option<Stored>, Option<Memory>), StoreError> {
-    // Opening it would create it.
     if !data_dir.exists() {
         return Ok((None, None));
     }
-    let mut disk = FileDisk::unlocked(data_dir)?;
+    let mut disk = FileDisk::existing(&Term::latest_folder(data_dir)?)?;
     let body = Document::peek(&mut disk, Document::Checkpoint)?;
     let topics = Document::peek(&mut disk, Document::Topics)?;
     Ok((Stored::decode(&disk, body)?, keeper::decode(&disk, topics)?))

@@ -6,13 +6,17 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use tracing::warn;
 
+use super::Options;
 use crate::connectors::{InputSpec, read_only_lookups};
 use crate::engine::Lookups;
+use crate::graph::{Job, flink};
 use crate::protocol::checkpoint::Checkpoint;
 use crate::protocol::job_change::{self, Revision};
 use crate::protocol::loaded_job::LoadedJob;
+use crate::protocol::status::CommandError;
 use crate::sql;
 
+#[derive(Clone)]
 pub struct JobOptions {
     /// The name of `--job`, and its text.
     pub file: Option<(String, String)>,
@@ -23,10 +27,11 @@ pub struct JobOptions {
 
 /// `job_file` is the text of `--job` when it was last applied, and is brought up to date.
 pub fn choose_job(
-    options: JobOptions,
+    all: &Options,
     saved: Option<&Checkpoint>,
     job_file: &mut Option<String>,
 ) -> anyhow::Result<Revision> {
+    let options = &all.job;
     let running = match saved {
         Some(saved) => LoadedJob::from_text(&saved.job)
             .map_err(|why| anyhow!("cannot run the checkpoint's job: {why}"))?,
@@ -38,6 +43,7 @@ pub fn choose_job(
     // An unedited file must not undo what has been submitted or cancelled since.
     let edited = options
         .file
+        .clone()
         .filter(|(_, text)| job_file.as_ref() != Some(text));
     let job = match edited {
         Some((name, text)) => {
@@ -47,9 +53,41 @@ pub fn choose_job(
         }
         None => sql::compile(running.job.sql())?,
     };
+    check_mode(all.lanes.is_some(), saved, &running.job, &job)?;
     if job.queries().is_empty() {
         warn!("there is no query to run until one is submitted");
     }
     let given = read_only_lookups(&job, &options.lookups)?;
     Ok(Revision::new(&running, job, given, &options.resets)?)
+}
+
+/// The open windows are either in the checkpoint or in Flink, and cannot pass between them.
+fn check_mode(
+    hands_off: bool,
+    saved: Option<&Checkpoint>,
+    running: &Job,
+    job: &Job,
+) -> Result<(), CommandError> {
+    let refusal = match (hands_off, saved.map(|saved| saved.hands_off)) {
+        (false, Some(true)) => "this data directory hands its job off, so it needs --lanes",
+        (true, Some(false)) => {
+            "this data directory holds the job's windows; --lanes needs a new one"
+        }
+        (true, None) if job.queries().is_empty() => "--lanes needs a --job with a query",
+        (true, None) => {
+            return flink::check(job).map_err(|why| CommandError::Refused(why.to_string()));
+        }
+        (true, Some(true)) => return keep_job(running, job),
+        (false, _) => return Ok(()),
+    };
+    Err(CommandError::Refused(refusal.into()))
+}
+
+/// For a hand-off, where Flink's job would have to change at the same point.
+pub fn keep_job(running: &Job, job: &Job) -> Result<(), CommandError> {
+    if running.fingerprint() == job.fingerprint() {
+        return Ok(());
+    }
+    let why = "the job cannot change under --lanes; start the new one with its own --data-dir and --lanes";
+    Err(CommandError::Refused(why.into()))
 }

@@ -14,7 +14,7 @@ use tracing::info;
 use self::inlet::Inlet;
 pub use self::inlet::WhenFull;
 use self::station::Station;
-use super::process::{self, BURST, Clock, StopSignals, TICK};
+use super::process::{self, BURST, Clock, Naps, StopSignals};
 use super::upstream::Upstream;
 use crate::connectors::IntakeOptions;
 use crate::observe;
@@ -77,6 +77,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
 
     let mut next_sync = Duration::ZERO;
     let mut stop_by = None;
+    let mut naps = Naps::new(options.link_timeout);
     let outcome = loop {
         let now = driver.clock.now();
         match driver.step(now, now >= next_sync).await {
@@ -93,6 +94,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         if stop_by.is_some_and(|deadline| now >= deadline || !driver.inlet.is_reading()) {
             break Ok(());
         }
+        let is_at_rest = stop_by.is_none() && driver.station.is_at_rest();
         tokio::select! {
             () = stop.recv() => {
                 stop_by.get_or_insert(now + STOP_WAIT);
@@ -101,7 +103,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
             event = driver.fog.recv() => driver.on_fog(event),
             reading = driver.inlet.recv() => driver.inlet.take(&mut driver.station, reading)?,
             Some(reply) = requests.recv() => drop(reply.send(driver.status())),
-            () = tokio::time::sleep(TICK) => {}
+            () = naps.take(if is_at_rest { Duration::MAX } else { Duration::ZERO }) => {}
         }
     };
     outcome.and(driver.leave().await)

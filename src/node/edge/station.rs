@@ -98,6 +98,11 @@ impl<D: Disk + Clone> Station<D> {
         self.unsynced
     }
 
+    /// Whether it waits only for rows and messages, and for no timer but the heartbeat's.
+    pub fn is_at_rest(&self) -> bool {
+        self.edge.is_attached() && !self.unsynced && !self.disk_full
+    }
+
     /// Spools a batch, or returns false if there is no room for it yet.
     pub fn append(&mut self, record: &Record, resume: &[u8]) -> Result<bool, StoreError> {
         if self.spool.is_full() {

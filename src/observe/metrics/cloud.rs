@@ -9,6 +9,7 @@ impl Report for CloudStatus {
     const ROLE: &'static str = "cloud";
 
     fn export(&self, page: &Page) -> Result<()> {
+        page.leader(true)?;
         placement(self, page)?;
         fogs(&self.fogs, page)?;
         progress(self, page)?;

@@ -87,6 +87,14 @@ impl Page {
         self.0.register(Box::new(family))
     }
 
+    pub(super) fn leader(&self, leads: bool) -> Result<()> {
+        self.gauge(
+            "leader",
+            "Whether this cloud leads, rather than stands by.",
+            leads.into(),
+        )
+    }
+
     /// What every role counts of its links.
     fn link_resets(&self, resets: u64) -> Result<()> {
         self.counter("link_resets_total", "Links that were reset.", resets)

@@ -35,6 +35,7 @@ impl Cloud {
     fn configure(&mut self, settings: Settings) -> Result<(), CommandError> {
         settings.check().map_err(CommandError::Refused)?;
         self.placement.scheduler.set_settings(settings);
+        self.ledger.dirty = true;
         Ok(())
     }
 

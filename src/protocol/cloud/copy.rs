@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::ledger::Ledger;
 use crate::engine::EngineError;
-use crate::graph::{OpId, OpSet};
+use crate::graph::{Job, OpId, OpSet};
 use crate::protocol::columns;
 use crate::protocol::frame::Reason;
 use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Outputs, Stopwatch, partial_lane};
@@ -27,6 +27,9 @@ pub struct Feed {
     pub seen: Progress,
 }
 
+/// Each with the index of its lane.
+pub type LaneBatches = Vec<(usize, Batch)>;
+
 pub struct FogCopy {
     half: Half,
     /// The cut of the steps that are arriving, which trails the scheduler's choice.
@@ -37,6 +40,8 @@ pub struct FogCopy {
     pub feeds: BTreeMap<Slot, Feed>,
     /// When the last step's batch was read. If a flush follows, that batch made it due.
     last_read: Option<Moment>,
+    /// Each with what it puts on the lanes, once it has been worked on.
+    waiting: Vec<(Step, Result<LaneBatches, String>)>,
 }
 
 impl FogCopy {
@@ -53,6 +58,7 @@ impl FogCopy {
             rest: grep.full_cut(),
             feeds: BTreeMap::new(),
             last_read: None,
+            waiting: Vec::new(),
         })
     }
 
@@ -71,7 +77,8 @@ impl FogCopy {
         Ok(())
     }
 
-    pub fn step(&mut self, step: &Step, ledger: &mut Ledger) -> Result<(), Reason> {
+    /// Keeps a step for [`work`](Self::work). Nothing else may change until it has been settled.
+    pub fn accept(&mut self, step: Step) -> Result<(), Reason> {
         if !step
             .outputs
             .iter()
@@ -81,57 +88,66 @@ impl FogCopy {
                 "data on an arc that does not cross the cut",
             ));
         }
-        let job = ledger.job.clone();
-        let feed = self.feeds.get_mut(&step.slot);
-        let feed =
-            feed.ok_or_else(|| Reason::violation("a step of an edge that is not attached"))?;
+        if !self.feeds.contains_key(&step.slot) {
+            return Err(Reason::violation("a step of an edge that is not attached"));
+        }
+        self.waiting.push((step, Ok(Vec::new())));
+        Ok(())
+    }
 
-        let mut outputs: Outputs = vec![None; job.grep().ops().len()];
-        let mut run = || -> Result<(), Box<dyn std::error::Error>> {
-            let mut decoded = 0;
-            for (op, bytes) in &step.outputs {
-                let batch = columns::decode(bytes, job.schema(*op))?;
-                decoded += columns::decoded_size(&batch);
-                if decoded > MAX_STEP_BYTES {
-                    return Err(format!("it unpacks to over {MAX_STEP_BYTES} bytes").into());
+    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &Step> {
+        self.waiting.iter().map(|(step, _)| step)
+    }
+
+    /// Runs this half on the waiting steps. It touches nothing shared, so copies can work side by side.
+    pub fn work(&mut self, job: &Job) {
+        for (step, outcome) in &mut self.waiting {
+            let Some(feed) = self.feeds.get_mut(&step.slot) else {
+                continue;
+            };
+            let mut run = || -> Result<LaneBatches, Box<dyn std::error::Error>> {
+                let mut outputs = decode(job, step)?;
+                self.half.run(
+                    &self.rest,
+                    &OpSet::new(),
+                    (&feed.seen, step.seq),
+                    &mut outputs,
+                )?;
+                let lanes = plain_lanes(job).filter(|&lane| feed.seen.lacks(lane, step.seq));
+                Ok(lanes
+                    .filter_map(|lane| Some((lane, outputs[job.lanes()[lane].from].clone()?)))
+                    .collect())
+            };
+            *outcome = run().map_err(|error| error.to_string());
+            feed.seen.advance(job, step.seq, &step.watermarks);
+        }
+    }
+
+    /// Enters what the work gave in the ledger, with the progress that it stands for.
+    pub fn settle(&mut self, ledger: &mut Ledger) {
+        let job = ledger.job.clone();
+        for (step, outcome) in self.waiting.drain(..) {
+            let Some(feed) = self.feeds.get(&step.slot) else {
+                continue;
+            };
+            match outcome {
+                Ok(batches) => batches
+                    .iter()
+                    .for_each(|(lane, batch)| ledger.push(*lane, batch)),
+                // The fog may have forwarded an edge's bytes unread, so a reset would only bring them back.
+                Err(error) => {
+                    warn!("a batch from edge {} is skipped: {error}", feed.name);
+                    ledger.counters.unusable_batches += 1;
                 }
-                outputs[*op] = Some(batch);
             }
-            self.half.run(
-                &self.rest,
-                &OpSet::new(),
-                (&feed.seen, step.seq),
-                &mut outputs,
-            )?;
-            Ok(())
-        };
-        // The fog may have forwarded an edge's bytes unread, so a reset would only bring them back.
-        if let Err(error) = run() {
-            warn!(edge = %feed.name, "a batch from edge {} is skipped: {error}", feed.name);
-            ledger.counters.unusable_batches += 1;
-            outputs.fill(None);
+            ledger.hear(&feed.name, &step);
+            self.last_read = step.stamp.read_at;
+            for lane in plain_lanes(&job) {
+                ledger.apply(feed, lane);
+                ledger.note_cause(lane, self.last_read);
+            }
         }
         ledger.counters.expression_failures += self.half.take_failures();
-
-        let plain = || {
-            job.lanes()
-                .iter()
-                .enumerate()
-                .filter(|(_, lane)| lane.pane.is_none())
-        };
-        for (index, lane) in plain().filter(|&(index, _)| feed.seen.lacks(index, step.seq)) {
-            if let Some(batch) = &outputs[lane.from] {
-                ledger.push(index, batch);
-            }
-        }
-        feed.seen.advance(&job, step.seq, &step.watermarks);
-        ledger.hear(&feed.name, step);
-        let read_at = step.stamp.read_at;
-        for (index, _) in plain() {
-            ledger.apply(feed, index);
-            ledger.note_cause(index, read_at);
-        }
-        self.last_read = read_at;
 
         // The fog's copy of a partial that runs here is empty, so this half may flush alone.
         for (index, lane) in job.lanes().iter().enumerate() {
@@ -140,7 +156,6 @@ impl FogCopy {
                 self.merge(index, None, ledger);
             }
         }
-        Ok(())
     }
 
     pub fn flush(
@@ -175,4 +190,22 @@ impl FogCopy {
     pub fn take_sample(&mut self, now: Duration) -> HalfSample {
         self.half.take_sample(now, &self.rest)
     }
+}
+
+/// The indexes of the lanes that carry rows rather than states.
+fn plain_lanes(job: &Job) -> impl Iterator<Item = usize> {
+    (0..job.lanes().len()).filter(|&lane| job.lanes()[lane].pane.is_none())
+}
+
+fn decode(job: &Job, step: &Step) -> Result<Outputs, Box<dyn std::error::Error>> {
+    let (mut outputs, mut decoded) = (vec![None; job.grep().ops().len()], 0);
+    for (op, bytes) in &step.outputs {
+        let batch = columns::decode(bytes, job.schema(*op))?;
+        decoded += columns::decoded_size(&batch);
+        if decoded > MAX_STEP_BYTES {
+            return Err(format!("it unpacks to over {MAX_STEP_BYTES} bytes").into());
+        }
+        outputs[*op] = Some(batch);
+    }
+    Ok(outputs)
 }

@@ -8,6 +8,7 @@ use super::Cloud;
 use super::copy::{Feed, FogCopy};
 use super::roster::Presence;
 use super::scrapes::Answers;
+use super::working::MAX_WAITING_STEPS;
 use crate::protocol::encoding;
 use crate::protocol::frame::Reason;
 use crate::protocol::link::{Arrival, PeerId, is_valid_name};
@@ -111,6 +112,9 @@ impl Cloud {
         let copy = FogCopy::new(now, &self.loaded, self.config.stopwatch);
         let copy = copy.map_err(|error| Reason::Violation(error.to_string()))?;
         info!(fog = %hello.name, "fog {} joined", hello.name);
+        if let Some(term) = self.config.term {
+            self.listening.send(peer, &CloudToFog::Term(term));
+        }
         let fingerprint = self.loaded.job.fingerprint();
         self.listening.send(
             peer,
@@ -124,6 +128,10 @@ impl Cloud {
         }
         self.tallies.entry(hello.name.clone()).or_default();
         self.placement.scheduler.join(&hello.name);
+        if let Some(cut) = self.placement.carried.remove(&hello.name) {
+            self.listening.send(peer, &CloudToFog::Cut(cut.clone()));
+            self.placement.scheduler.resume(&hello.name, cut);
+        }
         let uplink = UplinkSample::default();
         self.sessions.insert(
             peer,
@@ -174,18 +182,26 @@ impl Cloud {
     }
 
     fn handle(&mut self, now: Duration, peer: PeerId, bytes: &[u8]) -> Result<(), Reason> {
+        let message = encoding::decode(bytes)?;
+        let has_room = |session: &Session| session.copy.waiting().len() < MAX_WAITING_STEPS;
+        if !matches!(message, FogToCloud::Step(_))
+            || !self.sessions.get(&peer).is_some_and(has_room)
+        {
+            self.settle_steps();
+        }
         let Some(session) = self.sessions.get_mut(&peer) else {
             return Ok(());
         };
         let ledger = &mut self.ledger;
-        match encoding::decode(bytes)? {
+        match message {
             FogToCloud::Step(step) => {
                 session.uplink.payload_bytes += step
                     .outputs
                     .iter()
                     .map(|(_, bytes)| bytes.len() as u64)
                     .sum::<u64>();
-                session.copy.step(&step, ledger)?;
+                session.copy.accept(step)?;
+                self.has_waiting_steps = true;
             }
             FogToCloud::Flush { partial, state } => {
                 session.uplink.payload_bytes +=

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fogline_operators::Batch;
 use tracing::error;
 
-use super::copy::Feed;
+use super::copy::{Feed, LaneBatches};
 use super::roster::Roster;
 use crate::engine::Global;
 use crate::graph::Job;
@@ -17,6 +17,8 @@ use crate::protocol::status::CloudCounters;
 pub struct Ledger {
     pub job: Arc<Job>,
     pub global: Global,
+    /// Set in a hand-off, where it takes the rows and the global part stays empty.
+    pub handed: Option<LaneBatches>,
     pub roster: Roster,
     pub latest_watermark: i64,
     /// What the global part was last told, by lane.
@@ -31,7 +33,9 @@ pub struct Ledger {
 impl Ledger {
     pub fn push(&mut self, lane: usize, batch: &Batch) {
         self.dirty = true;
-        if let Err(error) = self.global.push(lane, batch) {
+        if let Some(handed) = &mut self.handed {
+            handed.push((lane, batch.clone()));
+        } else if let Err(error) = self.global.push(lane, batch) {
             error!("{} rows are skipped: {error}", batch.rows());
             self.counters.unusable_batches += 1;
         }

@@ -13,6 +13,7 @@ mod roster;
 mod saving;
 mod scrapes;
 mod summary;
+mod working;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use fogline_operators::Batch;
 
+pub use self::copy::LaneBatches;
 use self::fogs::{Session, Tally};
 use self::history::History;
 pub use self::history::Past;
@@ -29,6 +31,7 @@ use self::queries::QueryMeter;
 use self::roster::Roster;
 use self::saving::Covered;
 pub use self::scrapes::{ScrapeError, Scraped};
+pub use self::working::{Spread, Task, one_by_one};
 use super::checkpoint::{self, Checkpoint};
 use super::encoding::DecodeError;
 use super::frame::Reason;
@@ -61,7 +64,12 @@ pub struct CloudConfig {
     pub checkpoint_interval: Duration,
     /// For the global part.
     pub state_limit: ByteSize,
+    /// Whether the lanes go to another engine, in place of the global part.
+    pub hands_off: bool,
+    /// Set if clouds take turns.
+    pub term: Option<u64>,
     pub stopwatch: Stopwatch,
+    pub spread: Spread,
     /// The bytes that the transport puts around a frame of a given length.
     pub framing: fn(usize) -> u64,
 }
@@ -84,6 +92,7 @@ pub struct Cloud {
     placement: Placement,
     listening: Listening,
     sessions: BTreeMap<PeerId, Session>,
+    has_waiting_steps: bool,
     tallies: BTreeMap<String, Tally>,
     queries: Vec<QueryMeter>,
     /// Of the halves that run here.
@@ -113,7 +122,13 @@ impl Cloud {
         if lookup_bytes > MAX_LOOKUP_BYTES {
             return Err(StartError::LookupsTooLarge(lookup_bytes));
         }
-        let mut scheduler = Scheduler::new(job.grep().clone(), config.settings);
+        let settings = saved
+            .as_ref()
+            .map_or(config.settings, |saved| saved.settings(config.settings));
+        let mut scheduler = Scheduler::new(job.grep().clone(), settings);
+        let of_this_job = saved.iter().filter(|saved| saved.job.sql == job_text.sql);
+        let cuts = of_this_job.flat_map(|saved| saved.cuts.iter().cloned());
+        let carried = cuts.filter(|(_, cut)| job.grep().is_cut(cut)).collect();
         let mut tallies = BTreeMap::new();
         let (mut global, edges, latest_watermark) = match saved {
             None => (
@@ -146,12 +161,14 @@ impl Cloud {
                 latest_watermark,
                 watermarks: vec![i64::MIN; job.lanes().len()],
                 causes: vec![None; job.lanes().len()],
+                handed: config.hands_off.then(Vec::new),
                 dirty: true,
                 counters: CloudCounters::default(),
                 job: job.clone(),
             },
             placement: Placement {
                 scheduler,
+                carried,
                 moves: Moves::default(),
                 decisions: VecDeque::new(),
                 history: History::default(),
@@ -159,6 +176,7 @@ impl Cloud {
             },
             listening: Listening::new(config.link_timeout),
             sessions: BTreeMap::new(),
+            has_waiting_steps: false,
             tallies,
             queries: vec![QueryMeter::new(now); job.queries().len()],
             grep_meters,
@@ -181,6 +199,7 @@ impl Cloud {
 
     /// `wall` is the time of day in microseconds since 1970. No timer depends on it.
     pub fn tick(&mut self, now: Duration, wall: i64) {
+        self.settle_steps();
         let has_jumped = self
             .wall_time(now)
             .is_none_or(|told| told.abs_diff(wall) > CLOCK_STEP_MICROS);
@@ -197,6 +216,17 @@ impl Cloud {
         self.schedule(now);
     }
 
+    /// When [`tick`](Self::tick) next has a round or a checkpoint to see to.
+    pub fn next_due(&self) -> Duration {
+        let may_save = self.ledger.dirty && self.saving.is_none();
+        let checkpoint = if may_save {
+            self.next_checkpoint
+        } else {
+            Duration::MAX
+        };
+        self.next_round().min(checkpoint)
+    }
+
     fn wall_time(&self, now: Duration) -> Option<i64> {
         self.clock_offset
             .map(|offset| offset.saturating_add(now.as_micros() as i64))
@@ -204,6 +234,7 @@ impl Cloud {
 
     /// Rows that have become final, each with the index of its query.
     pub fn take_results(&mut self, now: Duration) -> Vec<(usize, Batch)> {
+        self.settle_steps();
         self.ledger.advance(now);
         let results = self.ledger.global.take_results();
         self.meter_queries(now, &results);
@@ -215,6 +246,13 @@ impl Cloud {
             self.checkpoint_asked |= finished;
         }
         results
+    }
+
+    /// In a hand-off, what has come down the lanes, and their watermarks after it. To be called just
+    /// after [`take_results`](Self::take_results), which then gives nothing.
+    pub fn take_lane_rows(&mut self) -> Option<(LaneBatches, &[i64])> {
+        let batches = std::mem::take(self.ledger.handed.as_mut()?);
+        Some((batches, &self.ledger.watermarks))
     }
 
     /// While not `accepting`, fogs get no new credit, which pushes back as far as the sources.

@@ -7,6 +7,7 @@ use tracing::info;
 
 use super::Cloud;
 use super::history::History;
+use crate::graph::OpSet;
 use crate::protocol::link::PeerId;
 use crate::protocol::message::CloudToFog;
 use crate::protocol::status::{DecisionSummary, Moves};
@@ -17,6 +18,8 @@ const REMEMBERED: usize = 200;
 
 pub struct Placement {
     pub scheduler: Scheduler,
+    /// The checkpoint's cuts, for the fogs that have yet to come back.
+    pub carried: BTreeMap<String, OpSet>,
     pub moves: Moves,
     pub decisions: VecDeque<DecisionSummary>,
     pub history: History,
@@ -64,6 +67,7 @@ impl Cloud {
 
     fn announce(&mut self, now: Duration, decisions: Vec<Decision>) {
         self.add_to_history(now, &decisions);
+        self.ledger.dirty |= !decisions.is_empty();
         let peers: BTreeMap<&str, PeerId> = (self.sessions.iter())
             .map(|(&peer, session)| (session.name.as_str(), peer))
             .collect();

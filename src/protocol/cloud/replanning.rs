@@ -50,6 +50,7 @@ impl Cloud {
         self.checkpoint_asked = true;
         self.done_since = None;
         self.placement.scheduler = next.placement.scheduler;
+        self.placement.carried = next.placement.carried;
         self.ledger = next.ledger;
         self.queries = next.queries;
         self.grep_meters = next.grep_meters;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Cloud;
 use super::roster::Presence;
-use crate::protocol::checkpoint::{self, Checkpoint};
+use crate::protocol::checkpoint::{self, Checkpoint, Steering};
 use crate::protocol::message::CloudToFog;
 
 /// What the checkpoint that is being saved covers: each edge, its incarnation and a seq.
@@ -43,13 +43,31 @@ impl Cloud {
     }
 
     pub(super) fn snapshot(&self) -> Checkpoint {
-        let pins = self.placement.scheduler.pins();
+        let scheduler = &self.placement.scheduler;
+        let present = self
+            .sessions
+            .values()
+            .filter_map(|session| Some((&session.name, scheduler.cut(&session.name)?)));
+        let cuts = present
+            .chain(&self.placement.carried)
+            .filter(|(_, cut)| !cut.is_empty());
+        let (flags, now) = (
+            Steering::of(&self.config.settings),
+            Steering::of(scheduler.settings()),
+        );
         Checkpoint {
+            cuts: cuts.map(|(fog, cut)| (fog.clone(), cut.clone())).collect(),
+            steering: (flags != now).then_some((flags, now)),
+            hands_off: self.config.hands_off,
             job: self.job_text.clone(),
             edges: self.ledger.roster.save(&self.ledger.job),
             latest_watermark: self.ledger.latest_watermark,
             operators: checkpoint::save_operators(self.ledger.global.snapshot()),
-            pins: pins.iter().map(|(fog, &pin)| (fog.clone(), pin)).collect(),
+            pins: scheduler
+                .pins()
+                .iter()
+                .map(|(fog, &pin)| (fog.clone(), pin))
+                .collect(),
         }
     }
 

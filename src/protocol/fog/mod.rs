@@ -25,6 +25,8 @@ const MAX_QUEUED_BYTES: u64 = 256_000;
 
 pub struct FogConfig {
     pub name: String,
+    /// How many clouds it may dial.
+    pub clouds: usize,
     pub link_timeout: Duration,
     /// Random for each process.
     pub process: u64,
@@ -45,6 +47,8 @@ pub struct Fog {
     uplink: Option<Uplink>,
     /// Its share of a hard cap. It outlasts the link, as the broker's connection may.
     limit: Option<f64>,
+    /// The latest term of any cloud, and when its link was last up.
+    term: (u64, Duration),
     listening: Listening,
     guests: BTreeMap<PeerId, Guest>,
     last_trouble: Option<Reason>,
@@ -55,8 +59,9 @@ pub struct Fog {
 impl Fog {
     pub fn new(config: FogConfig) -> Self {
         Fog {
-            dialing: Dialing::new(1, config.link_timeout, config.process),
+            dialing: Dialing::new(config.clouds, config.link_timeout, config.process),
             uplink: None,
+            term: (0, Duration::ZERO),
             limit: None,
             listening: Listening::new(config.link_timeout),
             guests: BTreeMap::new(),

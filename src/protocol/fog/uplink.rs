@@ -16,6 +16,10 @@ use crate::protocol::progress::Progress;
 use crate::protocol::status::FogCounters;
 use crate::scheduler::{Capacity, FogSample};
 
+/// For so many link timeouts a fog refuses an earlier term. Not for ever, because terms start again
+/// with a new data directory.
+const TERM_TIMEOUTS: u32 = 10;
+
 /// The state that lasts as long as one link to the cloud.
 pub struct Uplink {
     pub pipeline: Pipeline,
@@ -50,7 +54,10 @@ impl Fog {
             return;
         }
         self.dialing.close(now, &reason);
-        self.counters.link_resets += u64::from(self.uplink.take().is_some());
+        if self.uplink.take().is_some() {
+            self.counters.link_resets += 1;
+            self.term.1 = now;
+        }
         self.close_edges_where(now, &Reason::Reset, |guest| guest.slot().is_some());
         if self.last_trouble.as_ref() == Some(&reason) {
             debug!("no link to the cloud: {reason}");
@@ -66,11 +73,14 @@ impl Fog {
         let Some(uplink) = &mut self.uplink else {
             return match message {
                 CloudToFog::Welcome { job, fingerprint } => self.welcome(now, &job, fingerprint),
+                CloudToFog::Term(term) => self.hear_term(now, term),
                 _ => Err(Reason::violation("the cloud spoke before its welcome")),
             };
         };
         match message {
-            CloudToFog::Welcome { .. } => return Err(Reason::violation("a second welcome")),
+            CloudToFog::Welcome { .. } | CloudToFog::Term(_) => {
+                return Err(Reason::violation("a second welcome"));
+            }
             CloudToFog::Attached {
                 slot,
                 lanes,
@@ -141,6 +151,15 @@ impl Fog {
         Ok(())
     }
 
+    fn hear_term(&mut self, now: Duration, term: u64) -> Result<(), Reason> {
+        let (latest, heard) = self.term;
+        if term < latest && now.saturating_sub(heard) < self.config.link_timeout * TERM_TIMEOUTS {
+            return Err(Reason::Deposed);
+        }
+        self.term = (term, now);
+        Ok(())
+    }
+
     fn welcome(&mut self, now: Duration, text: &JobText, fingerprint: u64) -> Result<(), Reason> {
         let unusable =
             |why: String| Reason::Violation(format!("the fog cannot run the job: {why}"));
@@ -172,6 +191,11 @@ impl Fog {
         if let Some(peer) = self.attached_peer(slot) {
             self.listening.send(peer, message);
         }
+    }
+
+    /// `None` without an uplink.
+    pub fn next_report(&self) -> Option<Duration> {
+        self.uplink.as_ref().map(|uplink| uplink.next_report)
     }
 
     /// A report overtakes queued data, since a backlog is when the scheduler needs it most.

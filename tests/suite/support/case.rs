@@ -69,6 +69,12 @@ impl Case {
         );
     }
 
+    /// DuckDB's answer.
+    pub fn expected(&self, query: &str) -> PathBuf {
+        self.shared
+            .join(format!("cases/expected/{}.{query}.csv.gz", self.name))
+    }
+
     /// Compares every result file in `out` with DuckDB's.
     pub fn assert_answer(&self, out: &Path) {
         let mut compared = 0;

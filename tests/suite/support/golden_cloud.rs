@@ -36,6 +36,9 @@ pub fn run(
             cpu_time: Duration::default,
             speed: 1.0,
         },
+        hands_off: false,
+        term: None,
+        spread: fogline::protocol::cloud::one_by_one,
         framing: |_| 0,
     };
     let mut now = Duration::ZERO;

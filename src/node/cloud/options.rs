@@ -1,0 +1,61 @@
+//! What a cloud is started with.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::keeper::Listing;
+use super::{Ensemble, JobOptions};
+use crate::connectors::MqttAccess;
+use crate::node::{cores, host};
+use crate::observe;
+use crate::protocol::cloud::CloudConfig;
+use crate::protocol::half::Stopwatch;
+use crate::scheduler::Settings;
+use crate::transport::Security;
+use crate::units::ByteSize;
+
+#[derive(Clone)]
+pub struct Options {
+    pub job: JobOptions,
+    pub topics: Option<Listing>,
+    pub listen: String,
+    pub data_dir: PathBuf,
+    pub out: PathBuf,
+    /// Where the lanes are handed off, if they are.
+    pub lanes: Option<PathBuf>,
+    /// Set if clouds take turns.
+    pub zookeeper: Option<Ensemble>,
+    pub zookeeper_timeout: Duration,
+    pub settings: Settings,
+    pub record: Option<PathBuf>,
+    pub expected_edges: usize,
+    pub max_wait: Option<Duration>,
+    pub exit_when_done: bool,
+    pub checkpoint_interval: Duration,
+    pub state_limit: ByteSize,
+    pub link_timeout: Duration,
+    pub security: Security,
+    pub mqtt: MqttAccess,
+    pub http: observe::Options,
+}
+
+impl Options {
+    pub(super) fn config(&self, term: Option<u64>) -> CloudConfig {
+        CloudConfig {
+            settings: self.settings,
+            expected_edges: self.expected_edges,
+            max_wait: self.max_wait,
+            link_timeout: self.link_timeout,
+            checkpoint_interval: self.checkpoint_interval,
+            state_limit: self.state_limit,
+            hands_off: self.lanes.is_some(),
+            term,
+            stopwatch: Stopwatch {
+                cpu_time: host::thread_cpu,
+                speed: host::speed(),
+            },
+            spread: cores::spread,
+            framing: self.security.framing(),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What the next cloud finds, and what becomes of the last.
+
+use std::time::Duration;
+
+use fogline::protocol::status::Command;
+use fogline::scheduler::Policy;
+use fogline::units::ByteRate;
+
+use crate::network::Node;
+use crate::nodes::LINK_TIMEOUT;
+use crate::world::World;
+
+fn restart(world: &mut World, time: Duration) {
+    world.cut_power(Node::Cloud);
+    world.heal();
+    world.run_for(time);
+}
+
+fn under_way() -> World {
+    let mut world = World::new(1, 2, 2, 20);
+    world.edges.iter_mut().for_each(|edge| edge.until = 10);
+    world.heal();
+    world.run_for(Duration::from_secs(1));
+    world
+}
+
+#[test]
+fn cuts_and_commands_outlast_a_restart_unless_the_flags_are_edited() {
+    let (mut world, second) = (under_way(), Duration::from_secs(1));
+    // Between these bounds `rcs` neither makes a cut nor withdraws one.
+    let (max, min) = (ByteRate(1e9), Some(ByteRate(0.0)));
+    world.command(Command::Budget { max, min }).unwrap();
+    world.command(Command::Policy(Policy::Rcs)).unwrap();
+    world.run_for(second);
+    let before = world.status();
+    restart(&mut world, 2 * second);
+    let after = world.status();
+    assert_eq!(
+        (after.policy, after.uplink_max, after.moves.total()),
+        (Policy::Rcs, max.0, 0)
+    );
+    for (before, after) in before.fogs.iter().zip(&after.fogs) {
+        assert!(!after.cut.is_empty() && after.cut == before.cut);
+    }
+
+    world.cloud.config.settings.policy = Policy::Cloud;
+    restart(&mut world, 2 * second);
+    assert!(
+        world
+            .status()
+            .fogs
+            .iter()
+            .all(|fog| fog.connected && fog.cut.is_empty())
+    );
+    world.finish();
+}
+
+#[test]
+fn fogs_turn_an_earlier_term_away_for_a_while() {
+    let mut world = under_way();
+    let attached = |world: &World| {
+        world
+            .fogs
+            .iter()
+            .filter(|host| host.fog.as_ref().unwrap().status().connected)
+            .count()
+    };
+    for (term, fogs) in [(5, 2), (4, 0)] {
+        world.cloud.config.term = Some(term);
+        restart(&mut world, 5 * LINK_TIMEOUT);
+        assert_eq!(attached(&world), fogs, "term {term}");
+    }
+    world.finish();
+}

@@ -1,0 +1,5 @@
+//! Real ZooKeeper and real Flink on loopback. `make test-scale-out` installs them and runs these.
+
+mod failover;
+mod flink;
+mod java;
