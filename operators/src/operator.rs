@@ -33,6 +33,11 @@ pub trait Operator: Send {
     /// Tells a new operator that it has missed rows with times up to `seen`.
     fn start_after(&mut self, _seen: i64) {}
 
+    /// A second instance, from an operator whose memory never changes and so can serve both.
+    fn share(&self) -> Option<Box<dyn Operator>> {
+        None
+    }
+
     /// The rows that came after their window had closed.
     fn late_rows(&self) -> u64 {
         0

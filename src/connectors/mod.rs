@@ -5,6 +5,7 @@
 //! [`Intake`] decides which of them count.
 
 mod background;
+mod beside;
 mod check;
 pub mod csv;
 mod encoding;

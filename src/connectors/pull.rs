@@ -9,7 +9,7 @@ use crate::transport::topic::Subscriber;
 use crate::transport::{Pull, Security, Sub, TransportError};
 
 use super::InputError;
-use super::gather::{Inbox, Message};
+use super::gather::{Inbox, Message, PATIENCE};
 
 /// Waits about as long as it is told for a message.
 type Receive = Box<dyn FnMut(Duration) -> Option<Bytes> + Send>;
@@ -44,16 +44,11 @@ impl SocketInbox {
         })
     }
 
-    /// Whenever it waits at all, it does so for `patience`.
-    pub fn topic(
-        address: &str,
-        prefix: &str,
-        security: &Security,
-        patience: Duration,
-    ) -> Result<Self, InputError> {
+    /// Whenever it waits at all, it does so for [`PATIENCE`].
+    pub fn topic(address: &str, prefix: &str, security: &Security) -> Result<Self, InputError> {
         let endpoint = format!("tcp://{address}");
         let mut subscriber =
-            Subscriber::new(&endpoint, security, prefix.to_owned().into(), patience)?;
+            Subscriber::new(&endpoint, security, prefix.to_owned().into(), PATIENCE)?;
         let (mut sequences, mut block) = (Sequences::default(), Block::default());
         let receive = move |patience: Duration| {
             if block.is_empty() {

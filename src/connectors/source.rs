@@ -26,6 +26,12 @@ pub struct Chunk {
     pub rejected: Vec<Rejected>,
 }
 
+impl Chunk {
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty() && self.rejected.is_empty()
+    }
+}
+
 impl From<Rows> for Chunk {
     fn from(rows: Rows) -> Self {
         Chunk {

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::beside::Bell;
 use super::files::Files;
+use super::gather::PATIENCE;
 use super::layout::Layout;
 use super::pacer::Pacer;
 use super::rows::Rows;
@@ -105,25 +107,62 @@ pub struct Timeline {
     start: Instant,
     /// Live tracks and stored ones take turns, so that none starves another.
     turn: usize,
+    /// Set if a live track has company. A lone one waits on its own socket.
+    bell: Option<Bell>,
+    /// Whether any track has given something in this round of turns.
+    is_busy: bool,
 }
 
 impl Timeline {
-    pub fn new(tracks: Vec<Track>, speed: Speed) -> Self {
+    pub fn new(mut tracks: Vec<Track>, speed: Speed) -> Result<Self, InputError> {
+        let bell = (tracks.len() > 1 && tracks.iter().any(|track| track.live)).then(Bell::default);
+        if let Some(bell) = &bell {
+            for track in tracks.iter_mut().filter(|track| track.live) {
+                track.source = track
+                    .source
+                    .take()
+                    .map(|source| bell.watch(source))
+                    .transpose()?;
+            }
+        }
         let pacer = match speed {
             Speed::Max => None,
             Speed::Times(speed) => Some(Pacer::new(speed)),
         };
-        Timeline {
+        Ok(Timeline {
             tracks,
             pacer,
             start: Instant::now(),
             turn: 0,
-        }
+            bell,
+            is_busy: true,
+        })
     }
 
     /// Does one brief piece of work.
     pub fn step(&mut self) -> Result<Event, InputError> {
         self.turn = (self.turn + 1) % self.tracks.len().max(1);
+        if self.turn == 0 && !std::mem::take(&mut self.is_busy) {
+            self.rest();
+        }
+        let event = self.take_turn()?;
+        self.is_busy |= match &event {
+            Event::Chunk(index, chunk) => !self.tracks[*index].live || !chunk.is_empty(),
+            Event::Ended(_) => true,
+            Event::Waiting | Event::Done => false,
+        };
+        Ok(event)
+    }
+
+    /// Until a live track has something, or a stored row may be due.
+    fn rest(&self) {
+        let is_pacing = self.tracks.iter().any(|track| !track.waiting.is_empty());
+        if let Some(bell) = &self.bell {
+            bell.wait(if is_pacing { TICK } else { PATIENCE });
+        }
+    }
+
+    fn take_turn(&mut self) -> Result<Event, InputError> {
         if self.tracks.get(self.turn).is_some_and(|track| track.live) {
             let mut chunk = Chunk::default();
             if self.tracks[self.turn].needs_reading() {
@@ -195,7 +234,7 @@ impl Timeline {
         if count > 0 {
             return Event::Chunk(index, track.waiting.take_front(count).into());
         }
-        // A live track does the waiting otherwise, and must not be kept from its socket.
+        // Otherwise the wait is for the bell.
         if !any_live {
             thread::sleep(TICK - into_tick);
         }

@@ -27,6 +27,17 @@ impl Replica {
         })
     }
 
+    /// As a new one, but it shares this one's lookup tables.
+    pub fn twin(&self) -> Result<Replica, EngineError> {
+        let stages = self.stages.iter().enumerate();
+        let stages = stages.map(|(op, stage)| stage.twin(&self.job, op));
+        Ok(Replica {
+            job: self.job.clone(),
+            stages: stages.collect::<Result<_, _>>()?,
+            failures: 0,
+        })
+    }
+
     /// Runs `op` on its inputs' entries in `outputs`, which is indexed by operator.
     ///
     /// Gives `None` if no rows come out, as from a partial. A source gives its own entry.
@@ -94,6 +105,10 @@ impl Replica {
     /// How often an expression has failed and given NULL since the last call.
     pub fn take_failures(&mut self) -> u64 {
         std::mem::take(&mut self.failures)
+    }
+
+    pub fn add_failures(&mut self, count: u64) {
+        self.failures += count;
     }
 
     fn partial(&self, op: OpId) -> Option<&Partial> {

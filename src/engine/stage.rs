@@ -22,6 +22,18 @@ pub(super) enum Stage {
     Stopped,
 }
 
+impl Stage {
+    /// Another instance of `op`, without this one's state.
+    pub(super) fn twin(&self, job: &Job, op: OpId) -> Result<Stage, EngineError> {
+        if let Stage::Operator(operator) = self
+            && let Some(shared) = operator.share()
+        {
+            return Ok(Stage::Operator(shared));
+        }
+        stage(job, op, &Lookups::new())
+    }
+}
+
 /// New instances of the operators `ops`.
 pub(super) fn instantiate(
     job: &Job,

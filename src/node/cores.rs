@@ -3,7 +3,7 @@
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 
-use crate::protocol::cloud::Task;
+use crate::protocol::cores::{Cores, Task};
 
 /// As much as the main thread has, on which the limit on an expression's depth relies.
 const STACK_BYTES: usize = 8 << 20;
@@ -11,9 +11,14 @@ const STACK_BYTES: usize = 8 << 20;
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
-/// The threads last only as long as the call, so an idle node has none.
-pub fn spread(tasks: Vec<Task>) {
-    spread_over(*CORES, tasks);
+/// The threads last only as long as their tasks, so an idle node has none.
+pub fn all() -> Cores {
+    Cores {
+        count: *CORES,
+        // About a millisecond of work, or ten times what a thread takes to start.
+        least_bytes: 100_000,
+        run: |tasks| spread_over(*CORES, tasks),
+    }
 }
 
 fn spread_over(cores: usize, tasks: Vec<Task>) {

@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tracing::info;
 
-use super::broker;
 use super::host::{self, Host};
 use super::process::{self, BURST, Clock, Naps, PACING_TICK, StopSignals};
 use super::upstream::Upstream;
+use super::{broker, cores};
 use crate::observe;
 use crate::protocol::fog::{Fog, FogConfig, FogEffects};
 use crate::protocol::frame::Reason;
@@ -88,6 +88,7 @@ async fn serve(
             cpu_time: host::thread_cpu,
             speed: host::speed(),
         },
+        cores: cores::all(),
         framing: security.framing(),
     });
     let mut driver = Driver {

@@ -9,6 +9,7 @@ use rustix::time::{ClockId, clock_gettime};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 use super::cgroup::Cgroup;
+use crate::observe::ProcessStatus;
 use crate::scheduler::Capacity;
 use crate::units::ByteSize;
 
@@ -103,22 +104,7 @@ fn free_memory(system: &System, cgroup: &Cgroup) -> u64 {
     let in_cgroup = cgroup.free_memory().unwrap_or(u64::MAX);
     let free = system.available_memory().min(in_cgroup);
     // State that operators already hold must not count against them twice.
-    free.saturating_add(resident_bytes())
-}
-
-fn resident_bytes() -> u64 {
-    let Ok(pid) = sysinfo::get_current_pid() else {
-        return 0;
-    };
-    let mut system = System::new();
-    system.refresh_processes_specifics(
-        sysinfo::ProcessesToUpdate::Some(&[pid]),
-        false,
-        sysinfo::ProcessRefreshKind::nothing()
-            .without_tasks()
-            .with_memory(),
-    );
-    system.process(pid).map_or(0, sysinfo::Process::memory)
+    free.saturating_add(ProcessStatus::resident_bytes())
 }
 
 /// CPU time that the calling thread has used.

@@ -22,6 +22,7 @@ pub use api::{Request, TopicPin};
 pub use client::{Client, ClientError};
 pub use guard::Token;
 pub use latest::LatestResults;
+pub use process::ProcessStatus;
 pub use relay::pack;
 pub use server::{CLOUD_ADDRESS, Options, ServeError, serve_cloud, serve_node};
 pub use standby::Standby;

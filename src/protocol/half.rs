@@ -69,17 +69,43 @@ impl Half {
         })
     }
 
-    /// Runs `ops` on batch `seq`, whose outputs so far are in `outputs`, and encodes those that are
-    /// in `sent`. A partial skips the batch if `progress` shows that its lane has it.
+    /// One that can run this half's stateless operators on another thread, for [`absorb`](Self::absorb).
+    pub fn helper(&self) -> Result<Self, EngineError> {
+        Ok(Half {
+            job: self.job.clone(),
+            replica: self.replica.twin()?,
+            meters: vec![Meter::unprobing(); self.meters.len()],
+            ..*self
+        })
+    }
+
+    /// Takes over what a helper has measured.
+    pub fn absorb(&mut self, helper: &mut Half) {
+        self.replica.add_failures(helper.take_failures());
+        for (own, other) in self.meters.iter_mut().zip(&mut helper.meters) {
+            let other = std::mem::replace(other, Meter::unprobing());
+            own.sample.rows_in += other.sample.rows_in;
+            own.sample.rows_out += other.sample.rows_out;
+            own.cpu += other.cpu;
+            own.probed_rows += other.probed_rows;
+            own.probed_bytes += other.probed_bytes;
+        }
+    }
+
+    /// Runs `ops` on a batch, whose outputs so far are in `outputs`, and encodes those that are in
+    /// `sent`. A partial skips it if `place`, its edge's progress and its seq, shows that the lane has it.
     pub fn run(
         &mut self,
         ops: &OpSet,
         sent: &OpSet,
-        (progress, seq): (&Progress, u64),
+        place: Option<(&Progress, u64)>,
         outputs: &mut Outputs,
     ) -> Result<Encoded, EngineError> {
         let job = self.job.clone();
-        let repeats = |op| partial_lane(&job, op).is_some_and(|lane| !progress.lacks(lane, seq));
+        let repeats = |op| {
+            let lane = partial_lane(&job, op).zip(place);
+            lane.is_some_and(|(lane, (progress, seq))| !progress.lacks(lane, seq))
+        };
         let mut encoded = Vec::new();
         let mut started = (self.stopwatch.cpu_time)();
         for op in ops.iter().filter(|&op| !repeats(op)) {
@@ -181,6 +207,13 @@ impl Half {
 }
 
 impl Meter {
+    fn unprobing() -> Self {
+        Meter {
+            probes: PROBES,
+            ..Meter::default()
+        }
+    }
+
     fn encode(&mut self, batch: &Batch) -> Bytes {
         let bytes = columns::encode(batch);
         self.probes += 1;

@@ -5,6 +5,7 @@
 pub mod checkpoint;
 pub mod cloud;
 pub mod columns;
+pub mod cores;
 pub mod edge;
 pub mod encoding;
 pub mod fog;

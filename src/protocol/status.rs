@@ -224,7 +224,7 @@ pub struct FogStatus {
     pub broker: BrokerStatus,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FogCounters {
     pub input_rows: u64,

@@ -8,6 +8,7 @@ use fogline::node::cloud::results::Results;
 use fogline::node::edge::station::{Station, StationError};
 use fogline::protocol::checkpoint::Checkpoint;
 use fogline::protocol::cloud::{Cloud, CloudConfig};
+use fogline::protocol::cores::Cores;
 use fogline::protocol::edge::EdgeConfig;
 use fogline::protocol::fog::{Fog, FogConfig};
 use fogline::protocol::frame::Reason;
@@ -25,6 +26,12 @@ pub const LINK_TIMEOUT: Duration = Duration::from_millis(600);
 pub const STOPWATCH: Stopwatch = Stopwatch {
     cpu_time: || Duration::ZERO,
     speed: 1.0,
+};
+/// The tasks of several cores may end in any order.
+pub const CORES: Cores = Cores {
+    count: 3,
+    least_bytes: 0,
+    run: |tasks| tasks.into_iter().rev().for_each(|task| task()),
 };
 pub const FRAMING: fn(usize) -> u64 = |_| 2;
 
@@ -152,6 +159,7 @@ impl FogHost {
             link_timeout: LINK_TIMEOUT,
             process: rng.u64(..),
             stopwatch: STOPWATCH,
+            cores: CORES,
             framing: FRAMING,
         }));
     }

@@ -55,7 +55,7 @@ impl World {
             stopwatch: STOPWATCH,
             hands_off: false,
             term: None,
-            spread: fogline::protocol::cloud::one_by_one,
+            cores: crate::nodes::CORES,
             framing: FRAMING,
         };
         let edge = |index: usize| EdgeHost {

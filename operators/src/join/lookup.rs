@@ -1,5 +1,7 @@
 //! Joins each row with a small static table, which needs no other row of the stream.
 
+use std::sync::Arc;
+
 use super::Condition;
 use super::index::Index;
 use crate::{Batch, Filter, Operator, OperatorError, Output, Project};
@@ -21,9 +23,10 @@ pub enum ViewStep {
     Project(Project),
 }
 
+#[derive(Clone)]
 pub struct LookupJoin {
     plan: Lookup,
-    index: Index,
+    index: Arc<Index>,
 }
 
 impl LookupJoin {
@@ -35,7 +38,7 @@ impl LookupJoin {
                 ViewStep::Project(project) => project.apply(&table, &mut 0)?,
             };
         }
-        let index = Index::new(table, &plan.condition, &mut 0)?;
+        let index = Index::new(table, &plan.condition, &mut 0)?.into();
         Ok(LookupJoin { plan, index })
     }
 }
@@ -44,6 +47,10 @@ impl Operator for LookupJoin {
     fn push(&mut self, _: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
         self.index
             .join(batch, &self.plan.condition, &self.plan.keep, out)
+    }
+
+    fn share(&self) -> Option<Box<dyn Operator>> {
+        Some(Box::new(self.clone()))
     }
 
     fn state_bytes(&self) -> usize {

@@ -17,7 +17,7 @@ use super::values::RowsBuilder;
 use super::{InputError, Receipt};
 use crate::transport::MAX_INPUT_BYTES;
 
-pub use pace::Pace;
+pub use pace::{PATIENCE, Pace};
 
 /// How often the inbox and the spool are looked at during a sync. A wait on a socket would not
 /// end when the sync does.
@@ -64,7 +64,7 @@ struct Waiting<'a> {
 impl Waiting<'_> {
     fn next(&mut self, inbox: &mut impl Inbox) -> Result<Option<Message>, InputError> {
         let Some(since) = self.first_message else {
-            let message = inbox.receive(self.pace.patience)?;
+            let message = inbox.receive(PATIENCE)?;
             self.first_message = Some(Instant::now());
             return Ok(message);
         };

@@ -5,18 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 /// The longest that a read waits for a first message, so that its thread can be stopped.
-const PATIENCE: Duration = Duration::from_millis(250);
+pub const PATIENCE: Duration = Duration::from_millis(250);
 /// The longest that it waits for more, unless the disk is busy.
 const BRIEF: Duration = Duration::from_millis(25);
-/// The wait for a first message where other inputs take turns on the same thread.
-const TURN: Duration = Duration::from_millis(1);
 
 /// Rows go on at once, unless they would only wait for the spool. Clones share one spool.
 #[derive(Clone, Debug)]
 pub struct Pace {
-    /// For the first message of a batch.
-    pub(super) patience: Duration,
-    /// For further messages, counted from the first.
+    /// How long a batch waits for further messages, counted from its first.
     pub(super) linger: Duration,
     /// Counts the starts and ends of syncs, so it is odd during one.
     syncs: Arc<AtomicU64>,
@@ -32,22 +28,9 @@ impl Pace {
     /// For a spool that is synced at most once in `sync_interval`.
     pub fn new(sync_interval: Duration) -> Self {
         Pace {
-            patience: PATIENCE,
             linger: sync_interval.min(BRIEF),
             syncs: Arc::default(),
         }
-    }
-
-    /// For a source that must not keep others waiting while it is silent.
-    pub(in crate::connectors) fn taking_turns(&self) -> Self {
-        Pace {
-            patience: TURN,
-            ..self.clone()
-        }
-    }
-
-    pub(in crate::connectors) fn patience(&self) -> Duration {
-        self.patience
     }
 
     /// Lets batches grow for as long as `sync` runs.

@@ -24,9 +24,7 @@ pub fn open(
     let socket = match locations {
         [Location::Endpoint(endpoint)] => SocketInbox::pull(endpoint, security)?,
         [Location::Sub { address, prefix }] => SocketInbox::sub(address, prefix, security)?,
-        [Location::Topic { address, prefix }] => {
-            SocketInbox::topic(address, prefix, security, pace.patience())?
-        }
+        [Location::Topic { address, prefix }] => SocketInbox::topic(address, prefix, security)?,
         [Location::Mqtt(url)] => {
             let session = (options.session.as_ref()).map(|node| format!("{node}-{}", table.name));
             let inbox = MqttInbox::subscribe(url, &options.mqtt, session.as_deref())?;

@@ -148,15 +148,11 @@ impl Intake {
         let mut saved = resume.map(resume::decode).transpose()?.unwrap_or_default();
         let (mut feeds, mut tracks) = (Vec::new(), Vec::new());
         let tables = options::by_table(job, TableKind::Stream, &options.inputs)?;
-        let mut options = options.clone();
-        if tables.len() > 1 {
-            options.pace = options.pace.taking_turns();
-        }
         for (table, locations) in tables {
             let (mut feed, track) = Feed::open(
                 table,
                 &locations,
-                &options,
+                options,
                 sorting,
                 saved.remove(&table.name),
             )?;
@@ -165,7 +161,7 @@ impl Intake {
             tracks.push(track);
         }
         Ok(Intake {
-            timeline: Timeline::new(tracks, options.speed),
+            timeline: Timeline::new(tracks, options.speed)?,
             feeds,
             side_files: SideFiles::open(
                 options.side_dir.as_deref(),

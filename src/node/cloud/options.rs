@@ -54,7 +54,7 @@ impl Options {
                 cpu_time: host::thread_cpu,
                 speed: host::speed(),
             },
-            spread: cores::spread,
+            cores: cores::all(),
             framing: self.security.framing(),
         }
     }

@@ -53,7 +53,7 @@ impl Cloud {
 
     /// A fog holds nothing, so this only takes it off the lists, with its pin.
     fn forget_fog(&mut self, fog: &str) -> Result<(), CommandError> {
-        if self.sessions.values().any(|session| session.name == fog) {
+        if self.session_of(fog).is_some() {
             return Err(CommandError::Refused(format!(
                 "fog `{fog}` is connected; stop it first"
             )));

@@ -110,7 +110,7 @@ impl FogCopy {
                 self.half.run(
                     &self.rest,
                     &OpSet::new(),
-                    (&feed.seen, step.seq),
+                    Some((&feed.seen, step.seq)),
                     &mut outputs,
                 )?;
                 let lanes = plain_lanes(job).filter(|&lane| feed.seen.lacks(lane, step.seq));

@@ -8,7 +8,7 @@ use super::Cloud;
 use super::copy::{Feed, FogCopy};
 use super::roster::Presence;
 use super::scrapes::Answers;
-use super::working::MAX_WAITING_STEPS;
+use crate::protocol::cores::MAX_WAITING_BATCHES;
 use crate::protocol::encoding;
 use crate::protocol::frame::Reason;
 use crate::protocol::link::{Arrival, PeerId, is_valid_name};
@@ -64,13 +64,15 @@ impl Cloud {
         }
     }
 
+    pub(super) fn session_of(&self, fog: &str) -> Option<(PeerId, &Session)> {
+        let mut sessions = self.sessions.iter().map(|(&peer, session)| (peer, session));
+        sessions.find(|(_, session)| session.name == fog)
+    }
+
     /// Counts bytes that a fog sent on another connection towards B.
     pub fn count_uplink(&mut self, fog: &str, bytes: u64) {
-        if let Some(session) = self
-            .sessions
-            .values_mut()
-            .find(|session| session.name == fog)
-        {
+        let peer = self.session_of(fog).map(|(peer, _)| peer);
+        if let Some(session) = peer.and_then(|peer| self.sessions.get_mut(&peer)) {
             session.uplink.bytes += bytes;
         }
         if let Some(tally) = self.tallies.get_mut(fog) {
@@ -96,11 +98,7 @@ impl Cloud {
                 "an edge dialled the cloud; --fog must name a fog",
             ));
         };
-        if let Some((&old, session)) = self
-            .sessions
-            .iter()
-            .find(|(_, session)| session.name == hello.name)
-        {
+        if let Some((old, session)) = self.session_of(&hello.name) {
             if session.process != hello.process {
                 return Err(Reason::NameInUse);
             }
@@ -183,7 +181,7 @@ impl Cloud {
 
     fn handle(&mut self, now: Duration, peer: PeerId, bytes: &[u8]) -> Result<(), Reason> {
         let message = encoding::decode(bytes)?;
-        let has_room = |session: &Session| session.copy.waiting().len() < MAX_WAITING_STEPS;
+        let has_room = |session: &Session| session.copy.waiting().len() < MAX_WAITING_BATCHES;
         if !matches!(message, FogToCloud::Step(_))
             || !self.sessions.get(&peer).is_some_and(has_room)
         {

@@ -31,8 +31,8 @@ use self::queries::QueryMeter;
 use self::roster::Roster;
 use self::saving::Covered;
 pub use self::scrapes::{ScrapeError, Scraped};
-pub use self::working::{Spread, Task, one_by_one};
 use super::checkpoint::{self, Checkpoint};
+use super::cores::Cores;
 use super::encoding::DecodeError;
 use super::frame::Reason;
 use super::half::Stopwatch;
@@ -69,7 +69,7 @@ pub struct CloudConfig {
     /// Set if clouds take turns.
     pub term: Option<u64>,
     pub stopwatch: Stopwatch,
-    pub spread: Spread,
+    pub cores: Cores,
     /// The bytes that the transport puts around a frame of a given length.
     pub framing: fn(usize) -> u64,
 }

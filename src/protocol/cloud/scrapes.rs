@@ -118,13 +118,7 @@ impl Cloud {
             Target::Fog(name) if !self.tallies.contains_key(name) => {
                 return Err(unknown(spelling::hint(name, self.tallies.keys())));
             }
-            Target::Fog(name) => {
-                let session = self
-                    .sessions
-                    .iter()
-                    .find(|(_, session)| session.name == *name);
-                session.map(|(&peer, _)| (peer, None))
-            }
+            Target::Fog(name) => self.session_of(name).map(|(peer, _)| (peer, None)),
             Target::Edge(name) => {
                 let members = &self.ledger.roster.members;
                 let member = members.get(name);

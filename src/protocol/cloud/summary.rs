@@ -54,7 +54,7 @@ impl Cloud {
     }
 
     fn fog_summary(&self, name: &str, tally: &Tally) -> FogSummary {
-        let session = self.sessions.values().find(|session| session.name == name);
+        let session = self.session_of(name).map(|(_, session)| session);
         FogSummary {
             name: name.to_owned(),
             connected: session.is_some(),
@@ -107,7 +107,7 @@ impl Cloud {
         let meter = &self.queries[query];
         let waits = for_windows(meter.watermark) != i64::MAX && !job.state_ids(query).is_empty();
         let panes = lanes_of(job, query).filter_map(|lane| job.lanes()[lane].pane);
-        let watermark = as_time(lowest(&|lane| self.ledger.watermarks[lane]));
+        let watermark = as_time(meter.watermark);
         let edges = self.ledger.roster.awaited(now);
         let slowest = edges
             .map(|(name, member)| (lowest(&|lane| member.applied.0[lane].watermark), name))

@@ -4,21 +4,7 @@
 //! fogs', and entered in the ledger on this thread.
 
 use super::Cloud;
-
-/// Each step may unpack to megabytes, all of which are held until they are settled.
-pub const MAX_WAITING_STEPS: usize = 8;
-
-/// Less than this takes about as long to work through as a thread takes to start.
-const LEAST_BYTES_TO_SPREAD: usize = 32_000;
-
-pub type Task<'a> = Box<dyn FnOnce() + Send + 'a>;
-
-/// Runs every task before it returns, on any threads. It is passed in because this module has none.
-pub type Spread = fn(Vec<Task>);
-
-pub fn one_by_one(tasks: Vec<Task>) {
-    tasks.into_iter().for_each(|task| task());
-}
+use crate::protocol::cores::Task;
 
 impl Cloud {
     pub(super) fn settle_steps(&mut self) {
@@ -31,12 +17,12 @@ impl Cloud {
             .iter()
             .flat_map(|copy| copy.waiting())
             .flat_map(|step| &step.outputs);
-        let spread = match outputs.map(|(_, bytes)| bytes.len()).sum() {
-            ..LEAST_BYTES_TO_SPREAD => one_by_one,
-            _ => self.config.spread,
-        };
+        let cores = self
+            .config
+            .cores
+            .worth(outputs.map(|(_, bytes)| bytes.len()).sum());
         let job = &*self.ledger.job;
-        spread(
+        (cores.run)(
             copies
                 .iter_mut()
                 .map(|copy| Box::new(move || copy.work(job)) as Task)

@@ -131,7 +131,10 @@ impl Fog {
                 uplink.pipeline.flush_all(&mut self.counters);
                 uplink.pipeline.send(FogToCloud::Checkpoint);
             }
-            EdgeToFog::Goodbye => uplink.pipeline.send(FogToCloud::Goodbye(*slot)),
+            EdgeToFog::Goodbye => {
+                uplink.pipeline.settle(&mut self.counters);
+                uplink.pipeline.send(FogToCloud::Goodbye(*slot));
+            }
             EdgeToFog::Status(status) => {
                 let slot = *slot;
                 return self.pass_status_on(slot, status);

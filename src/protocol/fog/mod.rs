@@ -12,6 +12,7 @@ use bytes::Bytes;
 
 use self::edges::Guest;
 use self::uplink::Uplink;
+use super::cores::Cores;
 use super::frame::Reason;
 use super::half::Stopwatch;
 use super::link::{DialEffect, Dialing, Link, Listening, PeerId};
@@ -31,6 +32,7 @@ pub struct FogConfig {
     /// Random for each process.
     pub process: u64,
     pub stopwatch: Stopwatch,
+    pub cores: Cores,
     /// The bytes that the transport puts around a frame of a given length.
     pub framing: fn(usize) -> u64,
 }
@@ -72,8 +74,11 @@ impl Fog {
         }
     }
 
-    /// `capacity` is asked only when a report is due.
+    /// Runs the batches that have come. `capacity` is asked only when a report is due.
     pub fn tick(&mut self, now: Duration, capacity: impl FnOnce() -> Capacity) {
+        if let Some(uplink) = &mut self.uplink {
+            uplink.pipeline.settle(&mut self.counters);
+        }
         let FogConfig { name, process, .. } = &self.config;
         let hello = || {
             Hello::Fog(FogHello {

@@ -169,7 +169,7 @@ impl Fog {
                 "it plans it differently; run one release on every node".into(),
             ));
         }
-        let pipeline = Pipeline::new(now, &loaded, self.config.stopwatch);
+        let pipeline = Pipeline::new(now, &loaded, self.config.stopwatch, self.config.cores);
         self.uplink = Some(Uplink {
             pipeline: pipeline.map_err(|error| unusable(error.to_string()))?,
             next_slot: 0,

@@ -38,7 +38,7 @@ pub fn run(
         },
         hands_off: false,
         term: None,
-        spread: fogline::protocol::cloud::one_by_one,
+        cores: fogline::protocol::cores::Cores::ONE,
         framing: |_| 0,
     };
     let mut now = Duration::ZERO;

@@ -1,49 +1,105 @@
-use arrow_array::StringArray;
+use arrow_array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
 use fogline_operators::Batch;
 
 use super::*;
+use crate::engine::Lookups;
+use crate::protocol::columns;
+use crate::protocol::message::MAX_STEP_BYTES;
 use crate::protocol::progress::Position;
 
-#[test]
-fn a_batch_that_grows_past_the_message_limit_is_forwarded_raw() {
-    let sql = "CREATE TABLE t (s VARCHAR); INSERT INTO wide SELECT s AS a, s AS b, s AS c FROM t;";
+/// With one edge, and every operator in its cut.
+fn offloaded(sql: &str, lookups: Lookups, cores: Cores) -> Pipeline {
     let job = Arc::new(crate::sql::compile(sql).unwrap());
-    let loaded = LoadedJob {
-        job: job.clone(),
-        lookups: Default::default(),
-    };
     let stopwatch = Stopwatch {
         cpu_time: || Duration::ZERO,
         speed: 1.0,
     };
-    let mut pipeline = Pipeline::new(Duration::ZERO, &loaded, stopwatch).unwrap();
-    let (cut, counters) = (job.grep().full_cut(), &mut FogCounters::default());
-    pipeline.attach(0, Progress(vec![Position::START]));
-    pipeline.set_cut(cut.clone(), counters);
+    let (cut, lanes) = (job.grep().full_cut(), job.lanes().len());
+    let loaded = LoadedJob { job, lookups };
+    let mut pipeline = Pipeline::new(Duration::ZERO, &loaded, stopwatch, cores).unwrap();
+    pipeline.attach(0, Progress(vec![Position::START; lanes]));
+    pipeline.set_cut(cut, &mut FogCounters::default());
     pipeline.take_messages();
+    pipeline
+}
 
-    let text = StringArray::from(vec!["x".repeat(MAX_STEP_BYTES / 20); 10]);
-    let columns = bytes::Bytes::from(columns::encode(&Batch::new(vec![Arc::new(text)], 10)));
-    let record = Record {
-        table: job.tables()[0].key,
-        rows: 10,
-        columns: columns.clone(),
-        watermarks: Vec::new(),
+fn record(pipeline: &Pipeline, columns: Vec<ArrayRef>, watermark: i64) -> Record {
+    let (table, rows) = (pipeline.job().tables()[0].key, columns[0].len());
+    Record {
+        table,
+        rows: rows as u32,
+        columns: columns::encode(&Batch::new(columns, rows)).into(),
+        watermarks: vec![(table, watermark)],
         stamp: Default::default(),
-    };
-    pipeline.push(0, 1, record, counters);
+    }
+}
 
+#[test]
+fn a_batch_that_grows_past_the_message_limit_is_forwarded_raw() {
+    let sql = "CREATE TABLE t (s VARCHAR); INSERT INTO wide SELECT s AS a, s AS b, s AS c FROM t;";
+    let mut pipeline = offloaded(sql, Lookups::new(), Cores::ONE);
+    let text = StringArray::from(vec!["x".repeat(MAX_STEP_BYTES / 20); 10]);
+    let record = record(&pipeline, vec![Arc::new(text)], 0);
     let raw = Step {
         slot: 0,
         seq: 1,
-        watermarks: Vec::new(),
+        watermarks: record.watermarks.clone(),
         stamp: Default::default(),
-        outputs: vec![(0, columns)],
+        outputs: vec![(0, record.columns.clone())],
     };
+    let counters = &mut FogCounters::default();
+    pipeline.push(0, 1, record, counters);
+    pipeline.settle(counters);
+
     let expected = [
         FogToCloud::Cut(OpSet::new()),
         FogToCloud::Step(raw),
-        FogToCloud::Cut(cut),
+        FogToCloud::Cut(pipeline.job().grep().full_cut()),
     ];
     assert_eq!(pipeline.take_messages(), expected);
+}
+
+#[test]
+fn several_cores_send_and_count_what_one_does() {
+    const JOB: &str = "
+        CREATE TABLE t (ts TIMESTAMP, n BIGINT) WITH (event_time = 'ts');
+        CREATE TABLE odd (n BIGINT) WITH (kind = 'lookup');
+        INSERT INTO small SELECT CAST(n AS TINYINT) AS n FROM t WHERE n % 3 = 0;
+        INSERT INTO sums SELECT window_start, sum(t.n) AS n
+        FROM TUMBLE(t, ts, INTERVAL '1' SECOND) AS t JOIN odd ON t.n = odd.n GROUP BY window_start;";
+    let run = |cores| {
+        let odd = Int64Array::from_iter_values((1..200).step_by(2));
+        let lookups = [("odd".into(), Batch::new(vec![Arc::new(odd)], 100))].into();
+        let mut pipeline = offloaded(JOB, lookups, cores);
+        let (mut counters, mut rng) = (FogCounters::default(), fastrand::Rng::with_seed(1));
+        for seq in 1..=45 {
+            let time = seq as i64 * 300_000;
+            let columns: Vec<ArrayRef> = vec![
+                Arc::new(TimestampMicrosecondArray::from(vec![time; 50])),
+                Arc::new(Int64Array::from_iter_values(
+                    (0..50).map(|_| rng.i64(0..300)),
+                )),
+            ];
+            pipeline.push(0, seq, record(&pipeline, columns, time), &mut counters);
+        }
+        pipeline.flush_all(&mut counters);
+        let sample = pipeline.take_sample(Duration::from_secs(1), u64::MAX);
+        let rows: Vec<_> = sample
+            .ops
+            .iter()
+            .map(|op| (op.rows_in, op.rows_out))
+            .collect();
+        (pipeline.take_messages(), counters, rows)
+    };
+    let alone = run(Cores::ONE);
+    assert!(alone.1.flushes > 10 && alone.1.expression_failures > 0);
+    let three = Cores {
+        count: 3,
+        least_bytes: 0,
+        run: |tasks| {
+            assert_eq!(tasks.len(), 3);
+            std::thread::scope(|scope| tasks.into_iter().for_each(|task| drop(scope.spawn(task))));
+        },
+    };
+    assert_eq!(run(three), alone);
 }

@@ -2,19 +2,23 @@
 //!
 //! All of this is soft state. It lives as long as one uplink.
 
+mod crew;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::warn;
 
+use self::crew::{Crew, Outcome, Plan, Prepared};
 use crate::engine::EngineError;
-use crate::graph::{GrepRole, Job, OpId, OpSet};
-use crate::protocol::columns;
-use crate::protocol::half::{Encoded, Half, MAX_PARTIAL_BYTES, Stopwatch};
+use crate::graph::{Job, OpId, OpSet};
+use crate::protocol::cores::{Cores, MAX_WAITING_BATCHES};
+use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Stopwatch};
 use crate::protocol::loaded_job::LoadedJob;
-use crate::protocol::message::{FogToCloud, MAX_STEP_BYTES, Record, Slot, Step};
+use crate::protocol::message::{FogToCloud, Record, Slot, Step};
 use crate::protocol::progress::Progress;
 use crate::protocol::status::FogCounters;
 use crate::scheduler::HalfSample;
@@ -32,8 +36,9 @@ struct Feed {
 pub struct Pipeline {
     job: Arc<Job>,
     half: Half,
-    cut: OpSet,
-    crossing: OpSet,
+    plan: Plan,
+    crew: Crew,
+    waiting: Vec<(Slot, u64, Record)>,
     feeds: BTreeMap<Slot, Feed>,
     /// The edge whose batch came last.
     last_slot: Slot,
@@ -47,12 +52,14 @@ impl Pipeline {
         now: Duration,
         loaded: &LoadedJob,
         stopwatch: Stopwatch,
+        cores: Cores,
     ) -> Result<Self, EngineError> {
         Ok(Pipeline {
             job: loaded.job.clone(),
             half: Half::new(now, &loaded.job, &loaded.lookups, stopwatch)?,
-            cut: OpSet::new(),
-            crossing: loaded.job.grep().crossing(&OpSet::new()),
+            plan: Plan::new(&loaded.job, OpSet::new()),
+            crew: Crew::new(cores),
+            waiting: Vec::new(),
             feeds: BTreeMap::new(),
             last_slot: 0,
             partial_budget: MAX_PARTIAL_BYTES,
@@ -65,11 +72,15 @@ impl Pipeline {
     }
 
     pub fn cut(&self) -> &OpSet {
-        &self.cut
+        &self.plan.cut
     }
 
     pub fn state_bytes(&self) -> usize {
-        self.cut.iter().map(|op| self.half.state_bytes(op)).sum()
+        self.plan
+            .cut
+            .iter()
+            .map(|op| self.half.state_bytes(op))
+            .sum()
     }
 
     /// Queues a message behind the steps so far.
@@ -103,29 +114,64 @@ impl Pipeline {
 
     /// The whole of a move: no state is shipped down and nothing waits for the cloud.
     pub fn set_cut(&mut self, cut: OpSet, counters: &mut FogCounters) {
-        let given_up = self.cut.without(&cut);
+        self.settle(counters);
+        let given_up = self.plan.cut.without(&cut);
         self.flush_where(counters, |_, _, partial| given_up.contains(partial));
-        self.crossing = self.job.grep().crossing(&cut);
         self.send(FogToCloud::Cut(cut.clone()));
-        self.cut = cut;
+        self.plan = Plan::new(&self.job, cut);
     }
 
+    /// The batch may wait for others until [`settle`](Self::settle).
     pub fn push(&mut self, slot: Slot, seq: u64, record: Record, counters: &mut FogCounters) {
-        let outputs = match self.run(slot, seq, &record) {
-            Ok(Some(outputs)) => outputs,
+        self.waiting.push((slot, seq, record));
+        if self.waiting.len() >= MAX_WAITING_BATCHES {
+            self.settle(counters);
+        }
+    }
+
+    /// Gives the same messages as if each batch had been run when it came.
+    pub fn settle(&mut self, counters: &mut FogCounters) {
+        if self.waiting.is_empty() {
+            return;
+        }
+        let waiting = std::mem::take(&mut self.waiting);
+        let records: Vec<_> = waiting.iter().map(|(.., record)| record).collect();
+        let outcomes = self
+            .crew
+            .prepare(&self.job, &self.plan, &mut self.half, &records);
+        for ((slot, seq, record), outcome) in waiting.into_iter().zip(outcomes) {
+            self.finish(slot, seq, record, outcome, counters);
+        }
+    }
+
+    fn finish(
+        &mut self,
+        slot: Slot,
+        seq: u64,
+        record: Record,
+        outcome: Outcome,
+        counters: &mut FogCounters,
+    ) {
+        let Some(outcome) = outcome.transpose() else {
             // What the operators made of it is too large for one message, so it goes as it came.
-            Ok(None) => {
-                let cut = self.cut.clone();
-                self.set_cut(OpSet::new(), counters);
-                self.push(slot, seq, record, counters);
-                return self.set_cut(cut, counters);
-            }
-            Err(error) => {
-                warn!("a batch of {} rows is skipped: {error}", record.rows);
-                counters.unusable_batches += 1;
-                Vec::new()
-            }
+            let cut = self.plan.cut.clone();
+            self.set_cut(OpSet::new(), counters);
+            self.push(slot, seq, record, counters);
+            return self.set_cut(cut, counters);
         };
+        let place = self.feeds.get(&slot).map(|feed| (&feed.seen, seq));
+        let outcome = outcome.and_then(|Prepared { sent, mut outputs }| {
+            if !outputs.is_empty() {
+                self.half
+                    .run(&self.plan.partials, &OpSet::new(), place, &mut outputs)?;
+            }
+            Ok(sent)
+        });
+        let outputs = outcome.unwrap_or_else(|error| {
+            warn!("a batch of {} rows is skipped: {error}", record.rows);
+            counters.unusable_batches += 1;
+            Vec::new()
+        });
         counters.expression_failures += self.half.take_failures();
         let Some(feed) = self.feeds.get_mut(&slot) else {
             return;
@@ -147,67 +193,9 @@ impl Pipeline {
         }
         self.flush_where(counters, |this, lane, partial| {
             this.has_crossed_pane(lane)
-                || this.cut.contains(partial)
+                || this.plan.cut.contains(partial)
                     && this.half.state_bytes(partial) > this.partial_budget
         });
-    }
-
-    /// What a batch puts on the cut's arcs. `None` if that is too much, and then no partial has it.
-    fn run(
-        &mut self,
-        slot: Slot,
-        seq: u64,
-        record: &Record,
-    ) -> Result<Option<Encoded>, Box<dyn Error>> {
-        let grep = self.job.grep();
-        let mut sent = Vec::new();
-        let Some(feed) = self.feeds.get(&slot).filter(|_| record.rows > 0) else {
-            return Ok(Some(sent));
-        };
-        let Some(source) = self.job.source(record.table) else {
-            let declared = self
-                .job
-                .tables()
-                .iter()
-                .any(|table| table.key == record.table);
-            return if declared {
-                Ok(Some(sent))
-            } else {
-                Err("the job no longer has its table".into())
-            };
-        };
-        if self.crossing.contains(source) {
-            sent.push((source, record.columns.clone()));
-        }
-        if grep
-            .consumers(source)
-            .iter()
-            .any(|&op| self.cut.contains(op))
-        {
-            let mut outputs = vec![None; grep.ops().len()];
-            outputs[source] = Some(columns::decode(&record.columns, self.job.schema(source))?);
-            let partials: OpSet = self
-                .cut
-                .iter()
-                .filter(|&op| grep.ops()[op].role == GrepRole::Partial)
-                .collect();
-            let batch = (&feed.seen, seq);
-            sent.extend(self.half.run(
-                &self.cut.without(&partials),
-                &self.crossing,
-                batch,
-                &mut outputs,
-            )?);
-            let crossing = self.crossing.iter().flat_map(|op| &outputs[op]);
-            if crossing.map(columns::decoded_size).sum::<usize>() > MAX_STEP_BYTES {
-                return Ok(None);
-            }
-            self.half
-                .run(&partials, &self.crossing, batch, &mut outputs)?;
-        }
-        self.half
-            .count_input(source, record.rows, record.columns.len());
-        Ok(Some(sent))
     }
 
     /// Whether a flush of this lane's partial could let the cloud close a window.
@@ -221,6 +209,7 @@ impl Pipeline {
     }
 
     pub fn flush_all(&mut self, counters: &mut FogCounters) {
+        self.settle(counters);
         self.tell_progress();
         self.flush_where(counters, |_, _, _| true);
     }
@@ -265,9 +254,6 @@ impl Pipeline {
             self.tell_progress();
         }
         self.partial_budget = memory_bytes.min(MAX_PARTIAL_BYTES as u64) as usize;
-        self.half.take_sample(now, &self.cut)
+        self.half.take_sample(now, &self.plan.cut)
     }
 }
-
-#[cfg(test)]
-mod tests;
