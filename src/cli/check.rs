@@ -22,6 +22,7 @@ pub(super) fn report(outcome: anyhow::Result<String>) -> anyhow::Result<()> {
 
 pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
     let access = SinkAccess {
+        licence: None,
         mqtt: options.mqtt.clone(),
         security: options.security.clone(),
     };

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use super::logging::Style;
 use crate::connectors::InputError;
 use crate::graph::flink;
+use crate::node::cloud::Stranger;
 use crate::node::cloud::hand_off::HandOffError;
 use crate::observe::ClientError;
 use crate::protocol::status::CommandError;
@@ -47,7 +48,11 @@ fn is_usage(cause: &(dyn Error + 'static)) -> bool {
     cause.is::<Usage>()
         || cause.is::<CommandError>()
         || cause.is::<flink::Refusal>()
-        || matches!(cause.downcast_ref(), Some(HandOffError::Occupied(_)))
+        || matches!(
+            cause.downcast_ref(),
+            Some(HandOffError::Occupied(_) | HandOffError::Missing(_))
+        )
+        || cause.is::<Stranger>()
         || cause.downcast_ref().is_some_and(InputError::is_usage)
         || cause.downcast_ref().is_some_and(TransportError::is_usage)
         || cause.downcast_ref().is_some_and(ClientError::is_usage)

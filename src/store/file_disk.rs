@@ -1,8 +1,8 @@
 //! A real directory.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -83,6 +83,26 @@ impl FileDisk {
             directory: Arc::new(directory),
             fence: None,
         })
+    }
+
+    /// Makes a file appear durably and whole, unless it exists. Several processes may try at once.
+    pub fn create_whole(&mut self, name: &str, bytes: &[u8]) -> Result<(), StoreError> {
+        self.with("write", name, |path| {
+            // Readers of a folder skip a name that starts with a dot, and may be another user.
+            let mut draft = tempfile::Builder::new()
+                .prefix(".draft-")
+                .permissions(fs::Permissions::from_mode(0o666))
+                .tempfile_in(&self.path)?;
+            draft.write_all(bytes)?;
+            draft.as_file().sync_data()?;
+            match draft.persist_noclobber(path) {
+                Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => {
+                    Err(failure.error)
+                }
+                _ => Ok(()),
+            }
+        })?;
+        self.sync_directory()
     }
 
     pub(super) fn fenced(self, fence: Fence) -> FileDisk {

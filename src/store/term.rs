@@ -12,8 +12,10 @@ use super::file_disk::{Fence, if_found};
 use super::{Disk, Document, FileDisk, StoreError};
 
 const PREFIX: &str = ".term-";
+const ID_FILE: &str = ".id";
 
 /// One leader's hold on the data directory and on the folder of results.
+#[derive(Clone)]
 pub struct Term {
     pub number: u64,
     pub data: FileDisk,
@@ -79,6 +81,14 @@ impl Term {
     pub fn is_current(&self) -> bool {
         let own = self.data.path("");
         !matches!(Term::latest_folder(&self.lock.path("")), Ok(latest) if latest != own)
+    }
+
+    /// A mark that is the same for all who reach this directory, under any path. `fresh` becomes
+    /// it if there is none.
+    pub fn directory_id(data_dir: &Path, fresh: u64) -> Result<String, StoreError> {
+        let path = data_dir.join(ID_FILE);
+        FileDisk::unlocked(data_dir)?.create_whole(ID_FILE, format!("{fresh:016x}").as_bytes())?;
+        fs::read_to_string(&path).map_err(|cause| StoreError::io("read", path, cause))
     }
 
     /// Where the cloud's files are now.

@@ -77,8 +77,10 @@ fn a_lane_has_each_row_once_and_keeps_its_watermarks_through_moves_and_crashes()
 #[test]
 fn a_hand_off_keeps_to_its_job_its_mode_and_its_own_segments() {
     let mut cluster = Cluster::new();
-    start(&mut cluster, "");
-    cluster.wait_for_status("the lane is written", |status| status.done);
+    start(&mut cluster, "--speed 600");
+    cluster.wait_for("segments come", || {
+        (segments(&cluster).len() > 1).then_some(())
+    });
     let refusal = cluster.try_command("cancel sums").stderr;
     assert!(String::from_utf8(refusal).unwrap().contains("--lanes"));
     cluster.kill("cloud");
@@ -91,6 +93,12 @@ fn a_hand_off_keeps_to_its_job_its_mode_and_its_own_segments() {
         &format!("{cloud} --data-dir new --lanes lanes"),
         "an empty folder",
     );
+    for (flags, why) in [
+        ("--data-dir new --lanes lanes --check", "an empty folder"),
+        ("--data-dir cloud --lanes other", "the same --lanes"),
+    ] {
+        assert_refused(&dir, &format!("{cloud} {flags}"), why);
+    }
     cluster.write(
         "job.sql",
         &format!("{TABLE} INSERT INTO more SELECT n FROM t;"),
@@ -111,6 +119,10 @@ fn what_flink_cannot_finish_is_refused_by_name() {
             "quantile_cont[0.5](x)`, whose state Flink cannot merge",
         ),
         (
+            "SELECT count(DISTINCT x) AS m FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) WHERE n > 0 GROUP BY window_start".into(),
+            "count_distinct(x)`, whose state",
+        ),
+        (
             format!("SELECT CAST(sum(x) AS INT) AS m {MINUTES}"),
             "AS INT)`, which Flink would compute differently",
         ),
@@ -128,4 +140,15 @@ fn what_flink_cannot_finish_is_refused_by_name() {
             assert_refused(&cluster.path("."), words, culprit);
         }
     }
+}
+
+#[test]
+fn every_example_job_is_handed_off_or_refused() {
+    let jobs = glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/configs/jobs/*.sql")).unwrap();
+    let is_taken = |path| {
+        let job = fogline::sql::compile(&fs::read_to_string(path).unwrap()).unwrap();
+        fogline::graph::flink::check(&job).is_ok()
+    };
+    let outcomes: Vec<bool> = jobs.map(Result::unwrap).map(is_taken).collect();
+    assert!(outcomes.contains(&true) && outcomes.contains(&false));
 }

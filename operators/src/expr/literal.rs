@@ -79,7 +79,7 @@ impl Expr {
         }
     }
 
-    pub(crate) fn as_integer(&self) -> Option<i64> {
+    pub fn as_integer(&self) -> Option<i64> {
         let value = self.value().filter(|value| value.is_valid(0))?;
         matches!(self.ty, Type::Integer { .. }).then(|| i64::values(value)[0])
     }

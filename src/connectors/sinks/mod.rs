@@ -6,7 +6,7 @@ mod outlet;
 mod parquet;
 
 pub use lines::Lines;
-pub use network::{NetworkSinks, SinkAccess, SinkError, Ticket};
+pub use network::{Licence, NetworkSinks, SinkAccess, SinkError, Ticket};
 pub use outlet::check;
 pub use parquet::ParquetWriter;
 

@@ -6,6 +6,7 @@
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use fogline_operators::Batch;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -19,10 +20,17 @@ use crate::transport::{Security, TransportError};
 /// How long a sink that no query uses any more has to deliver its last rows.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// The most rows that are sent between two looks at the [`Licence`].
+const ROWS_PER_LOOK: usize = 256;
+
+/// Whether this process may still send.
+pub type Licence = Arc<dyn Fn() -> bool + Send + Sync>;
+
 #[derive(Clone, Default)]
 pub struct SinkAccess {
     pub mqtt: MqttAccess,
     pub security: Security,
+    pub licence: Option<Licence>,
 }
 
 /// Why a sink cannot be opened. A receiver that is away is no error.
@@ -156,7 +164,9 @@ impl Courier {
             };
             drop(report);
             tokio::select! {
-                Err(error) = carry(&mut outlet, work) => tracing::error!("{to}: {error}"),
+                outcome = carry(&mut outlet, work, access.licence) => {
+                    outcome.unwrap_or_else(|error| tracing::error!("{to}: {error}"));
+                }
                 _ = dismissal => {}
             }
             outlet.close().await;
@@ -178,15 +188,23 @@ impl Courier {
     }
 }
 
+/// Ends early once the licence has lapsed.
 async fn carry(
     outlet: &mut Outlet,
     mut queue: UnboundedReceiver<Work>,
+    licence: Option<Licence>,
 ) -> Result<(), TransportError> {
     while let Some(work) = queue.recv().await {
         match work {
             Work::Rows(query, batch) => {
-                let rows = Encoder::typed(query.schema).encode(&batch);
-                outlet.send(query.name.into(), rows).await?;
+                let (encoder, name) = (Encoder::typed(query.schema), Bytes::from(query.name));
+                for start in (0..batch.rows()).step_by(ROWS_PER_LOOK) {
+                    if licence.as_ref().is_some_and(|is_valid| !is_valid()) {
+                        return Ok(());
+                    }
+                    let rows = batch.slice(start, ROWS_PER_LOOK.min(batch.rows() - start));
+                    outlet.send(name.clone(), encoder.encode(&rows)).await?;
+                }
             }
             Work::Mark(taken) => {
                 outlet.flush().await?;

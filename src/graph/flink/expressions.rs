@@ -6,6 +6,9 @@ use fogline_operators::expr::Expr;
 /// Flink rounds a product of wide decimals to this many places.
 const MAX_PRODUCT_SCALE: u8 = 6;
 
+/// The most for which the odd part of a power of ten fits in half of a double's digits.
+const MAX_PLACES: i64 = 11;
+
 pub fn type_name(ty: Type) -> String {
     match ty {
         Type::Text => "STRING".into(),
@@ -30,7 +33,14 @@ pub fn translate(expr: &Expr, columns: &[String]) -> Result<String, String> {
     };
     let args = operands.iter().map(|operand| translate(operand, columns));
     let args: Vec<String> = args.collect::<Result<_, _>>()?;
-    call(name, &args, operands[0].ty(), expr.ty()).ok_or_else(refusal)
+    let translated = match (name, operands) {
+        ("round", [_, places]) if expr.ty() == Type::Double => places
+            .as_integer()
+            .and_then(|places| round(&args[0], places)),
+        (_, [first, ..]) => call(name, &args, first.ty(), expr.ty()),
+        (_, []) => None,
+    };
+    translated.ok_or_else(refusal)
 }
 
 /// `shown` is Fogline's spelling.
@@ -71,13 +81,27 @@ fn call(name: &str, args: &[String], from: Type, to: Type) -> Option<String> {
         ("+" | "-" | "*", [a, b]) if is_exact_in_flink(to) => typed(format!("{a} {name} {b}")),
         ("abs", [a]) => format!("ABS({a})"),
         ("floor" | "ceil", [a]) if is_double => format!("{}({a})", name.to_uppercase()),
-        // Flink's own rounds the shortest decimal spelling, which differs near a half.
-        ("round", [a, places]) if is_double => {
-            let scale = format!("POWER(10, {places})");
-            format!("(SIGN({a}) * FLOOR(ABS({a}) * {scale} + 5E-1) / {scale})")
-        }
         _ => return None,
     })
+}
+
+/// Flink's own rounds the shortest decimal spelling, which differs near a half.
+fn round(value: &str, places: i64) -> Option<String> {
+    if !(0..=MAX_PLACES).contains(&places) {
+        return None;
+    }
+    let (size, power) = (format!("ABS({value})"), format!("1E{places}"));
+    let product = format!("({size} * {power})");
+    // Dekker's split into two halves, whose products with the power are exact. It tells whether a
+    // product that lands on a half was rounded up to it.
+    let high = format!("({size} * 134217729E0 - ({size} * 134217729E0 - {size}))");
+    let error = format!("({high} * {power} - {product} + ({size} - {high}) * {power})");
+    let fraction = format!("({product} - FLOOR({product}))");
+    let goes_up = format!("{fraction} > 5E-1 OR {fraction} = 5E-1 AND {error} >= 0");
+    let whole = format!("(FLOOR({product}) + CASE WHEN {goes_up} THEN 1 ELSE 0 END)");
+    Some(format!(
+        "CASE WHEN {product} < 1E16 THEN SIGN({value}) * {whole} / {power} ELSE {value} END"
+    ))
 }
 
 fn is_exact_in_flink(ty: Type) -> bool {

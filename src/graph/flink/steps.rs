@@ -49,8 +49,13 @@ pub fn select(job: &Job, op: OpId) -> Result<String, String> {
             });
             branches.collect::<Vec<_>>().join("\nUNION ALL\n")
         }
-        Step::Merge(aggregation) => {
-            let rows = job.schema(job.node(node.inputs[0]).inputs[0]);
+        Step::Merge(_) => {
+            // Only the partial's calls are numbered by the columns that reach it.
+            let partial = job.node(node.inputs[0]);
+            let Step::Partial(aggregation) = &partial.step else {
+                return Err(format!("`{}`", job.describe(op)));
+            };
+            let rows = job.schema(partial.inputs[0]);
             let columns = names(&input);
             let (keys, mut states) = columns[1..].split_at(aggregation.keys.len());
             let groups = [&["window_start".into(), "window_end".into()], keys].concat();

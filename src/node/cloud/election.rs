@@ -4,11 +4,12 @@
 //! leader, so a leader that loses ZooKeeper goes on until some other cloud does that.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use tokio::sync::watch;
 use tracing::{info, warn};
-use zookeeper_client::{Acls, Client, CreateMode, Error, LockOptions, LockPrefix};
+use zookeeper_client::{Acls, Client, CreateMode, CreateOptions, Error, LockOptions, LockPrefix};
 
 use crate::connectors::Background;
 
@@ -31,6 +32,7 @@ impl std::str::FromStr for Ensemble {
         let (servers, path) = text
             .find('/')
             .map_or((text, DEFAULT_PATH), |at| text.split_at(at));
+        let path = if path == "/" { DEFAULT_PATH } else { path };
         let has_port = |server: &str| {
             let parts = server.rsplit_once(':');
             parts.is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
@@ -49,21 +51,42 @@ impl std::str::FromStr for Ensemble {
     }
 }
 
+/// A cloud that would take over with none of the leader's state.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "the cloud at {0} has the same --zookeeper but another data directory; give both one --data-dir, or each fleet its own path, as in HOST:PORT/east"
+)]
+pub struct Stranger(String);
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub ensemble: Ensemble,
+    pub timeout: Duration,
+    /// For people who look into ZooKeeper.
+    pub label: String,
+    /// The same for all clouds that share a data directory.
+    pub directory_id: String,
+}
+
+/// `None` while it waits.
+type Verdict = Option<Result<(), Stranger>>;
+
 /// Dropping it withdraws.
 pub struct Candidacy {
-    is_elected: watch::Receiver<bool>,
+    verdict: watch::Receiver<Verdict>,
     /// Its own thread, so that a busy leader does not miss its heartbeats.
     _session: Background,
 }
 
 impl Candidacy {
-    /// `label` is for people who look into ZooKeeper.
-    pub fn declare(ensemble: Ensemble, timeout: Duration, label: String) -> std::io::Result<Self> {
-        let (verdict, is_elected) = watch::channel(false);
+    pub fn declare(candidate: Candidate) -> std::io::Result<Self> {
+        let (news, verdict) = watch::channel(None);
         let session = Background::spawn("zookeeper", async move |dismissal| {
             let mut client = None;
             tokio::select! {
-                _ = keep_standing(&ensemble, timeout, &label, &verdict, &mut client) => {}
+                stranger = candidate.keep_standing(&news, &mut client) => {
+                    news.send_replace(Some(Err(stranger)));
+                }
                 _ = dismissal => {}
             }
             // The session closes with its last client.
@@ -73,73 +96,117 @@ impl Candidacy {
             }
         })?;
         Ok(Candidacy {
-            is_elected,
+            verdict,
             _session: session,
         })
     }
 
     /// Cancelling the wait loses nothing.
     pub async fn win(&mut self) -> anyhow::Result<()> {
-        let won = self.is_elected.wait_for(|&is_elected| is_elected).await;
-        won.map(drop)
-            .map_err(|_| anyhow::anyhow!("the ZooKeeper thread crashed"))
+        let verdict = self.verdict.wait_for(Option::is_some).await.ok();
+        let verdict = verdict.and_then(|verdict| verdict.clone());
+        Ok(verdict.context("the ZooKeeper thread crashed")??)
     }
 }
 
-async fn keep_standing(
-    ensemble: &Ensemble,
-    timeout: Duration,
-    label: &str,
-    verdict: &watch::Sender<bool>,
-    session: &mut Option<Client>,
-) -> Infallible {
-    let mut logged = None;
-    loop {
-        let stand = async {
-            let connector = Client::connector().with_session_timeout(timeout);
-            let client = session.insert(connector.connect(&ensemble.servers).await?);
-            info!(timeout = ?client.session_timeout(), "connected to ZooKeeper");
-            logged = None;
-            hold_lock(client, &ensemble.path, label, verdict).await
-        };
-        let Err(error) = stand.await;
-        verdict.send_replace(false);
-        *session = None;
-        if logged.replace(error.clone()) != Some(error.clone()) {
-            warn!(
-                "no standby can take over until ZooKeeper at {} is back: {error}",
-                ensemble.servers
-            );
+impl Candidate {
+    async fn keep_standing(
+        &self,
+        verdict: &watch::Sender<Verdict>,
+        session: &mut Option<Client>,
+    ) -> Stranger {
+        let (servers, mut logged) = (&self.ensemble.servers, None);
+        loop {
+            let stand = async {
+                let connector = Client::connector().with_session_timeout(self.timeout);
+                let client = session.insert(connector.connect(servers).await?);
+                if let Some(stranger) = self.join(client).await? {
+                    return Ok(stranger);
+                }
+                info!(timeout = ?client.session_timeout(), "connected to ZooKeeper");
+                logged = None;
+                match self.hold_lock(client, verdict).await? {}
+            };
+            let error: Error = match stand.await {
+                Ok(stranger) => return stranger,
+                Err(error) => error,
+            };
+            verdict.send_replace(None);
+            *session = None;
+            if logged.replace(error.clone()) != Some(error.clone()) {
+                warn!("no standby can take over until ZooKeeper at {servers} is back: {error}");
+            }
+            tokio::time::sleep(RETRY_AFTER).await;
         }
-        tokio::time::sleep(RETRY_AFTER).await;
+    }
+
+    /// Enters the list of clouds, unless one that is there already has another data directory.
+    async fn join(&self, client: &Client) -> Result<Option<Stranger>, Error> {
+        let list = format!("{}/clouds", self.ensemble.path);
+        client.mkdir(&list, &open(CreateMode::Persistent)).await?;
+        let entry = format!("{} {}", self.directory_id, self.label);
+        let (prefix, mode) = (format!("{list}/"), open(CreateMode::EphemeralSequential));
+        let (_, own) = client.create(&prefix, entry.as_bytes(), &mode).await?;
+        // A cloud that has been killed stays in the list until its session expires.
+        let deadline = Instant::now() + 2 * client.session_timeout();
+        loop {
+            let stranger = self.find_stranger(client, &list, own.into_i64()).await?;
+            if stranger.is_none() || Instant::now() > deadline {
+                return Ok(stranger);
+            }
+            tokio::time::sleep(RETRY_AFTER).await;
+        }
+    }
+
+    async fn find_stranger(
+        &self,
+        client: &Client,
+        list: &str,
+        own: i64,
+    ) -> Result<Option<Stranger>, Error> {
+        let names = client.list_children(list).await?;
+        for name in names
+            .iter()
+            .filter(|name| name.parse().is_ok_and(|number: i64| number < own))
+        {
+            let entry = match client.get_data(&format!("{list}/{name}")).await {
+                Err(Error::NoNode) => continue,
+                found => found?.0,
+            };
+            if let Some((id, label)) = String::from_utf8_lossy(&entry).split_once(' ')
+                && id != self.directory_id
+            {
+                return Ok(Some(Stranger(label.escape_debug().to_string())));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn hold_lock(
+        &self,
+        client: &Client,
+        verdict: &watch::Sender<Verdict>,
+    ) -> Result<Infallible, Error> {
+        let folder = format!("{}/election", self.ensemble.path);
+        let prefix = LockPrefix::new_curator(&folder, "cloud-")?;
+        let options = LockOptions::new(Acls::anyone_all());
+        let options = options.with_ancestor_options(open(CreateMode::Persistent))?;
+        let lock = client.lock(prefix, self.label.as_bytes(), options).await?;
+        verdict.send_replace(Some(Ok(())));
+        // The watch also fires when the session ends, and then the next check fails.
+        loop {
+            match client.check_and_watch_stat(lock.lock_path()).await {
+                Ok((Some(_), watcher)) => drop(watcher.changed().await),
+                Ok((None, _)) => return Err(Error::NoNode),
+                Err(Error::ConnectionLoss) => {}
+                Err(error) => return Err(error),
+            }
+        }
     }
 }
 
-async fn hold_lock(
-    client: &Client,
-    path: &str,
-    label: &str,
-    verdict: &watch::Sender<bool>,
-) -> Result<Infallible, Error> {
-    let parents = CreateMode::Persistent.with_acls(Acls::anyone_all());
-    let options = LockOptions::new(Acls::anyone_all()).with_ancestor_options(parents)?;
-    let lock = client
-        .lock(
-            LockPrefix::new_curator(path, "cloud-")?,
-            label.as_bytes(),
-            options,
-        )
-        .await?;
-    verdict.send_replace(true);
-    // The watch also fires when the session ends, and then the next check fails.
-    loop {
-        match client.check_and_watch_stat(lock.lock_path()).await {
-            Ok((Some(_), watcher)) => drop(watcher.changed().await),
-            Ok((None, _)) => return Err(Error::NoNode),
-            Err(Error::ConnectionLoss) => {}
-            Err(error) => return Err(error),
-        }
-    }
+fn open(mode: CreateMode) -> CreateOptions<'static> {
+    mode.with_acls(Acls::anyone_all())
 }
 
 #[cfg(test)]

@@ -15,13 +15,14 @@ mod start;
 mod topics;
 mod writer;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
 use self::archive::{Archive, Consignment};
-pub use self::election::Ensemble;
+pub use self::election::{Ensemble, Stranger};
 use self::hand_off::LaneFiles;
 pub use self::options::Options;
 use self::recording::Recording;
@@ -32,7 +33,7 @@ pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
 use self::writer::Writer;
 use super::process::{self, BURST, Clock, Naps, StopSignals};
-use crate::connectors::sinks::{NetworkSinks, SinkAccess, Ticket};
+use crate::connectors::sinks::{Licence, NetworkSinks, SinkAccess, Ticket};
 use crate::graph::Sink;
 use crate::observe::{self, LatestResults, Request, Standby, TopicPin};
 use crate::protocol::cloud::Cloud;
@@ -94,7 +95,7 @@ impl Driver {
         options: &Options,
         data: FileDisk,
         out: FileDisk,
-        term: Option<u64>,
+        term: Option<&Term>,
     ) -> anyhow::Result<Self> {
         let fogs = Listener::bind(&options.listen, &options.security).await?;
         let (mut archive, saved) = Archive::open(data.clone(), out)?;
@@ -110,9 +111,13 @@ impl Driver {
         let sink_access = SinkAccess {
             mqtt: options.mqtt.clone(),
             security: options.security.clone(),
+            licence: term
+                .cloned()
+                .map(|term| Arc::new(move || term.is_current()) as Licence),
         };
         let sinks = NetworkSinks::default().for_job(&revision.loaded.job, &sink_access)?;
-        let cloud = Cloud::new(Duration::ZERO, options.config(term), revision.loaded, saved)?;
+        let config = options.config(term.map(|term| term.number));
+        let cloud = Cloud::new(Duration::ZERO, config, revision.loaded, saved)?;
         info!("listening on {}", fogs.endpoint());
         Ok(Driver {
             cloud,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::archive::Stored;
+use super::hand_off::LaneFiles;
 use super::{Options, keeper, start};
 use crate::graph::Job;
 use crate::protocol::cloud::Cloud;
@@ -14,15 +15,22 @@ use crate::topics::hub::Memory;
 /// Gives the job that it would run, and how many topics it would list. It takes no lock, so it
 /// works beside a running cloud.
 pub fn rehearse(options: &Options) -> anyhow::Result<(Arc<Job>, usize)> {
-    // That cloud may replace the checkpoint in the middle of a reading, which looks like damage.
-    let (stored, memory) = peek(&options.data_dir).or_else(|_| peek(&options.data_dir))?;
-    let (saved, mut job_file) = match stored {
-        Some(stored) => (Some(stored.checkpoint), stored.job_file),
-        None => (None, None),
+    // That cloud may save in the middle of a reading, which looks like damage or a stranger's lanes.
+    try_once(options).or_else(|_| try_once(options))
+}
+
+fn try_once(options: &Options) -> anyhow::Result<(Arc<Job>, usize)> {
+    let (stored, memory) = peek(&options.data_dir)?;
+    let (saved, mut job_file, lanes) = match stored {
+        Some(stored) => (Some(stored.checkpoint), stored.job_file, stored.lanes),
+        None => Default::default(),
     };
     let config = options.config(None);
     let revision = start::choose_job(options, saved.as_ref(), &mut job_file)?;
     let job = revision.loaded.job.clone();
+    if let Some(folder) = &options.lanes {
+        lanes.check(&LaneFiles(folder.clone()), &job)?;
+    }
     Cloud::new(Duration::ZERO, config, revision.loaded, saved)?;
     let (listed, _) = keeper::choose_listing(options.topics.clone(), memory.as_ref())?;
     Ok((job, listed.topics.len()))

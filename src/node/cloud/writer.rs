@@ -34,7 +34,9 @@ impl Writer {
             .name("checkpoints".into())
             .spawn(move || {
                 for (consignment, tickets) in consignments {
-                    let outcome = save(&mut archive, consignment, tickets, &awaiting);
+                    // The sinks go first: once the checkpoint is saved, nothing would make their rows again.
+                    let outcome = deliver(tickets, &awaiting, || report.is_closed())
+                        .and_then(|()| save(&mut archive, consignment));
                     if report.send(outcome).is_err() {
                         break;
                     }
@@ -65,18 +67,21 @@ impl Writer {
     }
 }
 
-/// The sinks go first: once the checkpoint is saved, nothing would make their rows again.
-fn save(
-    archive: &mut Archive<FileDisk>,
-    consignment: Consignment,
+/// A ticket keeps its sink open, so it is given up with the [`Writer`].
+fn deliver(
     tickets: Vec<Ticket>,
     awaiting: &watch::Sender<Awaited>,
+    is_abandoned: impl Fn() -> bool,
 ) -> anyhow::Result<()> {
     for ticket in tickets {
         awaiting.send_replace(Some((ticket.destination().to_string(), Instant::now())));
-        ticket.wait(|| false)?;
+        ticket.wait(&is_abandoned)?;
     }
     awaiting.send_replace(None);
+    Ok(())
+}
+
+fn save(archive: &mut Archive<FileDisk>, consignment: Consignment) -> anyhow::Result<()> {
     archive.stage(consignment)?;
     Ok(finish(archive)?)
 }

@@ -119,7 +119,8 @@ fn flink_catches_up_with_a_month_that_was_written_before_it_started() {
 #[ignore = "needs Flink"]
 fn every_operator_that_is_handed_off_agrees_with_run() {
     const JOB: &str = "
-        CREATE TABLE t (ts TIMESTAMP, name VARCHAR, n INT, x DOUBLE, price DECIMAL(8, 2), day DATE)
+        CREATE TABLE t (ts TIMESTAMP, name VARCHAR, n INT, x DOUBLE, price DECIMAL(8, 2), day DATE,
+                        y DOUBLE)
         WITH (event_time = 'ts');
         INSERT INTO hops
         SELECT window_end, name, day, min(name) AS least, max(ts) AS latest, sum(price) * 2 - 1 AS dear,
@@ -128,6 +129,9 @@ fn every_operator_that_is_handed_off_agrees_with_run() {
                bool_or(n > 5) AS any_large
         FROM HOP(t, ts, INTERVAL '1500' MILLISECOND, INTERVAL '3' SECOND) GROUP BY ALL
         HAVING NOT count(*) BETWEEN 7 AND 8 OR name IS NULL;
+        INSERT INTO rounded
+        SELECT window_start, round(max(y)) AS whole, round(max(y), 1) AS tenths
+        FROM TUMBLE(t, ts, INTERVAL '100' MILLISECOND) GROUP BY ALL;
         INSERT INTO mixed
         SELECT window_start AS ts, count(*) AS n FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) GROUP BY ALL
         UNION ALL SELECT ts, n FROM t WHERE n = 3;";
@@ -140,8 +144,17 @@ fn every_operator_that_is_handed_off_agrees_with_run() {
             pick(&["", "0.25", "-7.15", "1e9"]),
         );
         let (n, price) = (pick(&["", "3", "9"]), pick(&["", "0.10", "999999.99"]));
+        let y = pick(&[
+            "",
+            "32.15",
+            "-0.35",
+            "0.25",
+            "2.5",
+            "0.49999999999999994",
+            "1e307",
+        ]);
         format!(
-            "2025-01-01 00:{:02}:{:02}.{}00001,{name},{n},{x},{price},2025-01-02\n",
+            "2025-01-01 00:{:02}:{:02}.{}00001,{name},{n},{x},{price},2025-01-02,{y}\n",
             index / 600,
             index / 10 % 60,
             index % 10
@@ -149,7 +162,7 @@ fn every_operator_that_is_handed_off_agrees_with_run() {
     };
     cluster.write(
         "t.csv",
-        &("ts,name,n,x,price,day\n".to_owned() + &(0..1500).map(row).collect::<String>()),
+        &("ts,name,n,x,price,day,y\n".to_owned() + &(0..1500).map(row).collect::<String>()),
     );
     let job = cluster.write("job.sql", JOB);
     assert_succeeds(&cluster.path("."), "run job.sql --input t=t.csv --out run");
@@ -158,7 +171,7 @@ fn every_operator_that_is_handed_off_agrees_with_run() {
     cluster.edge("edge-1", &["fog-1"], &["t=t.csv".into()], "");
     cluster.wait_for_success("cloud");
     let mut flink = flink.run(&cluster, &script(&cluster, &job));
-    for query in ["hops", "mixed"] {
+    for query in ["hops", "rounded", "mixed"] {
         assert_answer(
             &cluster,
             &mut flink,

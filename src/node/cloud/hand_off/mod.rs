@@ -22,8 +22,11 @@ use crate::store::StoreError;
 const TIMES: std::ops::RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_000_000;
 
 pub trait LaneLog: Send {
-    /// Makes sure that readers can open the lane, and tells whether it has any segment.
-    fn prepare(&mut self, lane: &str) -> Result<bool, StoreError>;
+    /// Whether the lane has ever had a segment.
+    fn has_begun(&self, lane: &str) -> Result<bool, StoreError>;
+
+    /// Makes sure that readers can open the lane.
+    fn prepare(&mut self, lane: &str) -> Result<(), StoreError>;
 
     /// Durably, whole or not at all, and only if the lane has no segment with this number.
     fn publish(&mut self, lane: &str, number: u64, records: &[u8]) -> Result<(), StoreError>;
@@ -63,8 +66,28 @@ pub enum HandOffError {
         "lane `{0}` has segments that this data directory did not write; give --lanes an empty folder"
     )]
     Occupied(String),
+    #[error(
+        "lane `{0}` lacks the segments that this data directory wrote; give the same --lanes as before"
+    )]
+    Missing(String),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+impl LanesState {
+    /// Whether `log` is the one that this state was written with. It changes nothing.
+    pub fn check(&self, log: &dyn LaneLog, job: &Job) -> Result<(), HandOffError> {
+        for name in job.lanes().iter().map(|lane| lane_layout::name(job, lane)) {
+            match (self.0.get(&name), log.has_begun(&name)?) {
+                (None, true) => return Err(HandOffError::Occupied(name)),
+                (Some(tail), false) if tail.number > 1 || tail.records.is_none() => {
+                    return Err(HandOffError::Missing(name));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
 }
 
 impl LaneWriter {
@@ -74,11 +97,9 @@ impl LaneWriter {
         job: &Job,
         state: LanesState,
     ) -> Result<Self, HandOffError> {
+        state.check(&*log, job)?;
         for lane in job.lanes() {
-            let name = lane_layout::name(job, lane);
-            if log.prepare(&name)? && !state.0.contains_key(&name) {
-                return Err(HandOffError::Occupied(name));
-            }
+            log.prepare(&lane_layout::name(job, lane))?;
         }
         let mut writer = LaneWriter { log, state };
         writer.commit()?;
