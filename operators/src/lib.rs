@@ -24,6 +24,7 @@ mod union;
 mod value;
 mod whole;
 mod window;
+mod zone;
 
 pub use batch::Batch;
 pub use clock::Clock;
@@ -39,3 +40,4 @@ use sessions::Sessions;
 pub use union::Union;
 pub use whole::WholeAggregate;
 pub use window::{DAY, Window};
+pub use zone::Zone;

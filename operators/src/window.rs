@@ -1,7 +1,8 @@
 //! Spans of event time.
 
-use chrono::{DateTime, NaiveDate, TimeDelta, TimeZone};
-use chrono_tz::Tz;
+use chrono::{DateTime, NaiveDate};
+
+use crate::Zone;
 
 /// In microseconds, as all times are.
 pub const DAY: i64 = 86_400_000_000;
@@ -17,7 +18,7 @@ pub enum Window {
     /// A window starts at every multiple of `slide`, which is at most `size`.
     Fixed { slide: i64, size: i64 },
     /// From midnight to midnight in a zone, for times in UTC.
-    Days(Tz),
+    Days(Zone),
     /// From a row to `gap` after the last row of its key that follows within `gap`.
     Session { gap: i64 },
 }
@@ -99,24 +100,16 @@ impl Window {
 }
 
 /// `None` at the far ends of time, where the calendar gives out.
-pub(crate) fn local(zone: Tz, time: i64) -> Option<chrono::NaiveDateTime> {
-    let utc = DateTime::from_timestamp_micros(time)?.naive_utc();
-    utc.checked_add_offset(chrono::Offset::fix(&zone.offset_from_utc_datetime(&utc)))
+pub(crate) fn local(zone: Zone, time: i64) -> Option<chrono::NaiveDateTime> {
+    Some(DateTime::from_timestamp_micros(zone.local(time)?)?.naive_utc())
 }
 
-fn date(zone: Tz, time: i64) -> Option<NaiveDate> {
+fn date(zone: Zone, time: i64) -> Option<NaiveDate> {
     local(zone, time).map(|local| local.date())
 }
 
 /// The first instant of `date`. Some zones skip midnight itself, and Samoa once skipped a day.
-fn midnight(zone: Tz, date: NaiveDate) -> Option<i64> {
-    let start = date.and_hms_opt(0, 0, 0)?;
-    (0..=96).find_map(|quarters| {
-        let local = start.checked_add_signed(TimeDelta::microseconds(quarters * QUARTER_HOUR))?;
-        Some(
-            zone.from_local_datetime(&local)
-                .earliest()?
-                .timestamp_micros(),
-        )
-    })
+fn midnight(zone: Zone, date: NaiveDate) -> Option<i64> {
+    let start = date.and_hms_opt(0, 0, 0)?.and_utc().timestamp_micros();
+    (0..=96).find_map(|quarters| zone.earliest_utc(start + quarters * QUARTER_HOUR))
 }

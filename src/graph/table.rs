@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use chrono_tz::Tz;
-use fogline_operators::Schema;
+use fogline_operators::{Schema, Zone};
 
 use super::Sink;
 
@@ -38,7 +37,7 @@ pub struct Table {
     pub max_delay: Duration,
     pub idle_timeout: Option<Duration>,
     /// Timestamps that carry an offset are converted to this zone.
-    pub timezone: Tz,
+    pub timezone: Zone,
     pub preset: Option<Preset>,
     pub kind: TableKind,
     /// The `WITH` keys that only connectors read, in lower case.

@@ -1,7 +1,6 @@
 //! `CREATE TABLE`, for an input or for the target of an `INSERT`.
 
-use chrono_tz::{TZ_VARIANTS, Tz};
-use fogline_operators::{Column, Schema, Type};
+use fogline_operators::{Column, Schema, Type, Zone};
 use sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
 use sqlparser::ast::{self, ColumnDef, CreateTable};
 use sqlparser::tokenizer::Location;
@@ -56,7 +55,7 @@ pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
             .get("timezone")
             .map(timezone)
             .transpose()?
-            .unwrap_or(Tz::UTC),
+            .unwrap_or_default(),
         preset: options.is("preset", "tlc").then_some(Preset::Tlc),
         kind,
         options: options.texts(options::INPUT)?,
@@ -189,17 +188,13 @@ fn event_time(value: &ast::Expr, table: &str, schema: &Schema) -> Result<usize> 
     }
 }
 
-fn timezone(value: &ast::Expr) -> Result<Tz> {
+fn timezone(value: &ast::Expr) -> Result<Zone> {
     let name = options::text(value)?;
-    TZ_VARIANTS
-        .iter()
-        .copied()
-        .find(|zone| same(zone.name(), &name))
-        .ok_or_else(|| {
-            let help = match nearest(&name, TZ_VARIANTS.iter().map(|zone| zone.name())) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "use a name from the IANA database, such as `America/New_York`".to_owned(),
-            };
-            SqlError::new(format!("there is no time zone `{name}`"), start(value)).help(help)
-        })
+    Zone::named(&name).ok_or_else(|| {
+        let help = match nearest(&name, Zone::names()) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "use a name from the IANA database, such as `America/New_York`".to_owned(),
+        };
+        SqlError::new(format!("there is no time zone `{name}`"), start(value)).help(help)
+    })
 }

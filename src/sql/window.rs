@@ -1,8 +1,7 @@
 //! `TUMBLE`, `HOP` and `SESSION` in `FROM`.
 
-use chrono_tz::{TZ_VARIANTS, Tz};
 use fogline_operators::expr::{Expr, WindowBound};
-use fogline_operators::{DAY, Window};
+use fogline_operators::{DAY, Window, Zone};
 use sqlparser::ast::{self, Ident, TableFunctionArgs};
 use sqlparser::tokenizer::Location;
 
@@ -96,11 +95,11 @@ impl Planner {
                 at,
             )
         })?;
-        let zone = name.parse().map_err(|_| {
+        let zone = Zone::named(name).ok_or_else(|| {
             SqlError::new(format!("there is no time zone `{name}`"), at).suggest(
                 name,
                 "zones",
-                TZ_VARIANTS.iter().map(|zone| zone.name()),
+                Zone::names(),
             )
         })?;
         if length(size)? != DAY {
@@ -112,7 +111,7 @@ impl Planner {
         match self
             .tables
             .iter()
-            .find(|table| table.timezone != Tz::UTC && self.plan.reads(rows.op, table.key))
+            .find(|table| table.timezone != Zone::default() && self.plan.reads(rows.op, table.key))
         {
             None => Ok(Window::Days(zone)),
             Some(table) => Err(SqlError::new(

@@ -38,9 +38,9 @@ impl Pull {
             Ok(message) => message,
             Err(_) if timeout.is_zero() => return None,
             Err(_) => {
-                let socket = self.bound.socket.clone();
-                let wait = async move { tokio::time::timeout(timeout, socket.recv()).await };
-                self.context.block_on(wait).ok()?.ok()?
+                // On this thread, which spares the I/O thread a waking for each wait.
+                let wait = async { tokio::time::timeout(timeout, self.bound.socket.recv()).await };
+                self.context.handle().block_on(wait).ok()?.ok()?
             }
         };
         Some(message.into_bytes().unwrap_or_else(|message| {

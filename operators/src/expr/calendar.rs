@@ -1,14 +1,13 @@
 //! The parts of a timestamp: `extract`, `date_trunc`, `date_diff`, and the time in another zone.
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Timelike};
-use chrono_tz::Tz;
 
 use super::epoch::epoch;
 use super::evaluate::{Call, Kernel};
 use super::{Expr, TypeError};
 use crate::arrays::{map, map_pairs};
 use crate::window::local;
-use crate::{DAY, Type};
+use crate::{DAY, Type, Zone};
 
 pub(super) const SECOND: i64 = 1_000_000;
 /// The first Monday after the epoch.
@@ -238,7 +237,7 @@ pub(super) fn local_time(args: &[Expr]) -> Result<Expr, TypeError> {
 }
 
 impl Expr {
-    pub(super) fn as_zone(&self) -> Option<Tz> {
-        self.as_text()?.parse().ok()
+    pub(super) fn as_zone(&self) -> Option<Zone> {
+        Zone::named(self.as_text()?)
     }
 }

@@ -4,7 +4,6 @@ mod pace;
 #[cfg(test)]
 mod tests;
 
-use std::thread;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -19,9 +18,8 @@ use crate::transport::MAX_INPUT_BYTES;
 
 pub use pace::{PATIENCE, Pace};
 
-/// How often the inbox and the spool are looked at during a sync. A wait on a socket would not
-/// end when the sync does.
-const POLL: Duration = Duration::from_micros(200);
+/// How often the inbox is emptied during a sync. A wait on a socket would not end when the sync does.
+const POLL: Duration = Duration::from_millis(1);
 
 pub struct Message {
     /// `None` if it was too large.
@@ -75,7 +73,9 @@ impl Waiting<'_> {
                 return Ok(Some(message));
             }
             match self.pace.current_sync() {
-                Some(sync) if *self.sync.get_or_insert(sync) == sync => thread::sleep(POLL),
+                Some(sync) if *self.sync.get_or_insert(sync) == sync => {
+                    self.pace.wait_out(sync, POLL)
+                }
                 _ => return Ok(None),
             }
         }

@@ -6,8 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{ArrayRef, ArrowPrimitiveType, new_null_array};
 use arrow_schema::{DataType, TimeUnit};
-use chrono_tz::Tz;
-use fogline_operators::{DAY, Type};
+use fogline_operators::{DAY, Type, Zone};
 
 use crate::connectors::values::{TIMESTAMPS, fits, in_zone};
 
@@ -28,7 +27,7 @@ pub fn is_supported(ty: &DataType) -> bool {
 }
 
 /// The same values in an array of some [`Type`]. The array's own type must be supported.
-pub fn widen(array: &ArrayRef, zone: Tz) -> ArrayRef {
+pub fn widen(array: &ArrayRef, zone: Zone) -> ArrayRef {
     type Micros = TimestampMicrosecondType;
     match array.data_type() {
         DataType::Null => new_null_array(&DataType::Int64, array.len()),

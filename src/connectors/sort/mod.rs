@@ -6,13 +6,14 @@
 mod in_memory;
 mod merge;
 mod presorted;
+mod progress;
 mod spill;
+mod survey;
 #[cfg(test)]
 mod tests;
 
 use std::mem;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use super::InputError;
 use super::rows::Rows;
@@ -21,11 +22,12 @@ use super::source::{BATCH_ROWS, Chunk, Source};
 use in_memory::Sorted;
 use merge::Merge;
 pub use presorted::Presorted;
+use progress::Progress;
 use spill::Spill;
+pub use survey::Survey;
 
 /// The memory for one run's rows.
-pub const RUN_BYTES: usize = 16 << 20;
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+pub const RUN_BYTES: usize = 12 << 20;
 
 pub struct Sorter {
     /// Until it has ended.
@@ -37,8 +39,7 @@ pub struct Sorter {
     spill: Option<Spill>,
     merge: Option<Merge>,
     output: Sorted,
-    rows_read: usize,
-    last_report: Instant,
+    progress: Progress,
 }
 
 impl Sorter {
@@ -57,17 +58,12 @@ impl Sorter {
             spill: None,
             merge: None,
             output: Sorted::default(),
-            rows_read: 0,
-            last_report: Instant::now(),
+            progress: Progress::new("sorting by event time"),
         }
     }
 
     fn absorb(&mut self, rows: Rows) -> Result<(), InputError> {
-        self.rows_read += rows.len();
-        if self.last_report.elapsed() >= PROGRESS_INTERVAL {
-            self.last_report = Instant::now();
-            tracing::info!("sorting by event time: {} rows read", self.rows_read);
-        }
+        self.progress.add(rows.len());
         if !rows.is_empty() {
             self.run.push(rows);
         }

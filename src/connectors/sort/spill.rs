@@ -54,7 +54,7 @@ impl Spill {
                 .map_or(end, |run| run.start);
             self.last_time = times[times.len() - 1];
 
-            let encoded = columns::encode(block.with_origins());
+            let encoded = columns::encode_quickly(block.with_origins());
             let framed = [&(encoded.len() as u64).to_le_bytes()[..], &encoded].concat();
             self.file
                 .write_all_at(&framed, end)

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use arrow_array::TimestampMicrosecondArray;
 
 use crate::connectors::rows::Origin;
+use crate::connectors::source::Rejected;
 
 use super::*;
 
@@ -73,5 +74,47 @@ fn presumed_order_is_checked_within_and_between_chunks() {
             drain(&mut Presorted::new(listed(&times), 0)),
             Err(InputError::Unsorted)
         ));
+    }
+}
+
+/// Rejects every thousandth line, as well as giving it.
+struct Picky(Box<dyn Source>);
+
+impl Source for Picky {
+    fn read(&mut self) -> Result<Option<Chunk>, InputError> {
+        Ok(self.0.read()?.map(|Chunk { rows, .. }| {
+            let bad = rows.origins().filter(|origin| origin.line() % 1000 == 0);
+            let rejected = bad.map(|origin| Rejected::new(origin, String::new(), b""));
+            let rejected = rejected.collect();
+            Chunk { rows, rejected }
+        }))
+    }
+}
+
+#[test]
+fn a_survey_gives_what_a_sort_does_and_sorts_only_what_needs_it() {
+    let events = |source: &mut dyn Source| {
+        let mut all = Vec::new();
+        while let Some(Chunk { rows, rejected }) = source.read().unwrap() {
+            all.extend(rejected.iter().map(|row| Err(row.origin)));
+            all.extend(rows.origins().map(Ok));
+        }
+        all
+    };
+    for stray in [None, Some(1), Some(2500), Some(7999)] {
+        let times: Vec<i64> = (0..8000)
+            .map(|row| if Some(row) == stray { -1 } else { row })
+            .collect();
+        let open = move || -> Box<dyn Source> { Box::new(Picky(listed(&times))) };
+        let sort = |source| Box::new(Sorter::new(source, 0, Path::new(""), RUN_BYTES));
+        let (expected, first) = (events(&mut *sort(open())), open());
+        let reopen = move |is_in_order| {
+            assert_eq!(is_in_order, stray.is_none());
+            Ok(if is_in_order { open() } else { sort(open()) })
+        };
+        assert!(
+            events(&mut Survey::new(first, 0, Box::new(reopen))) == expected,
+            "{stray:?}"
+        );
     }
 }

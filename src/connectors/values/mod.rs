@@ -8,7 +8,7 @@ mod numeral;
 mod rows;
 mod timestamp;
 
-use chrono_tz::Tz;
+use fogline_operators::Zone;
 
 pub use crate::graph::options::{DateOrder, EpochUnit};
 pub use cells::Cells;
@@ -22,7 +22,7 @@ pub use timestamp::{TIMESTAMPS, date_order_evidence, in_zone, is_calendar_time};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Notation {
     /// The zone that times with an offset are converted to.
-    pub timezone: Tz,
+    pub timezone: Zone,
     pub date_order: Option<DateOrder>,
     pub epoch_unit: Option<EpochUnit>,
     pub decimal_comma: Option<bool>,

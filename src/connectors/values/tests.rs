@@ -71,7 +71,7 @@ fn a_spreadsheet_serial_needs_its_unit_and_keeps_its_time_of_day() {
     check(Type::Timestamp, &[("45376.5", Err(Problem::EpochUnit))]);
     let notation = Notation {
         epoch_unit: Some(EpochUnit::Spreadsheet),
-        timezone: chrono_tz::America::New_York,
+        timezone: fogline_operators::Zone::named("America/New_York").unwrap(),
         decimal_comma: Some(true),
         ..Notation::default()
     };
@@ -149,7 +149,7 @@ fn timestamps_have_many_spellings() {
 #[test]
 fn only_a_time_with_an_offset_moves_to_the_zone() {
     let notation = Notation {
-        timezone: chrono_tz::America::New_York,
+        timezone: fogline_operators::Zone::named("America/New_York").unwrap(),
         ..Notation::default()
     };
     let read = |text| read_with(Type::Timestamp, notation, text).unwrap();

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use chrono::{DateTime, Month, NaiveDate, NaiveTime};
-use chrono_tz::Tz;
+use chrono::{Month, NaiveDate, NaiveTime};
+use fogline_operators::Zone;
 
 use super::{DateOrder, Notation, Problem, epoch, number};
 
@@ -86,15 +86,9 @@ pub fn date_order_evidence(text: &[u8]) -> Result<Option<DateOrder>, Problem> {
 }
 
 /// What clocks in `zone` show at the instant `utc`.
-pub fn in_zone(utc: i64, zone: Tz) -> i64 {
-    match DateTime::from_timestamp_micros(utc) {
-        Some(instant) if TIMESTAMPS.contains(&utc) => instant
-            .with_timezone(&zone)
-            .naive_local()
-            .and_utc()
-            .timestamp_micros(),
-        _ => utc,
-    }
+pub fn in_zone(utc: i64, zone: Zone) -> i64 {
+    let local = zone.local(utc).filter(|_| TIMESTAMPS.contains(&utc));
+    local.unwrap_or(utc)
 }
 
 fn calendar_time(text: &[u8], notation: &Notation) -> Result<i64, Problem> {

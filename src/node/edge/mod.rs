@@ -129,7 +129,12 @@ impl Driver {
         if self.station.edge.is_scraped() {
             self.station.edge.send_status(observe::pack(&self.status()));
         }
-        self.fog.apply(self.station.edge.take_effects(now)).await?;
+        let effects = self.station.edge.take_effects(now);
+        if !effects.is_empty() {
+            self.fog.apply(effects).await?;
+            // The socket runs on this thread too. Its frames must leave before the next sync blocks it.
+            tokio::task::yield_now().await;
+        }
         // The step may have brought a job, or made room.
         self.inlet.pump(&mut self.station, 0)?;
         Ok(done)

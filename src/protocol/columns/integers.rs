@@ -29,12 +29,28 @@ const HISTORY_BITS: u32 = 3;
 /// The integers of the last few numeric columns, latest first. A column may be stored as its
 /// difference from one: a dropoff from its pickup, a total from its fare.
 #[derive(Default)]
-pub struct History(VecDeque<ScalarBuffer<i64>>);
+pub struct History {
+    columns: VecDeque<ScalarBuffer<i64>>,
+    is_hasty: bool,
+}
 
 impl History {
+    /// One that writes each column as it is, without nesting any method.
+    pub fn hasty() -> Self {
+        History {
+            is_hasty: true,
+            ..History::default()
+        }
+    }
+
     /// Writes a column's integers, and remembers them.
     pub fn write(&mut self, out: &mut Writer, values: ScalarBuffer<i64>) {
-        write_nested(out, &values, self, MAX_DEPTH);
+        write_nested(
+            out,
+            &values,
+            self,
+            if self.is_hasty { 0 } else { MAX_DEPTH },
+        );
         self.push(values);
     }
 
@@ -49,8 +65,8 @@ impl History {
     }
 
     fn push(&mut self, values: ScalarBuffer<i64>) {
-        self.0.truncate((1 << HISTORY_BITS) - 1);
-        self.0.push_front(values);
+        self.columns.truncate((1 << HISTORY_BITS) - 1);
+        self.columns.push_front(values);
     }
 }
 
@@ -94,7 +110,7 @@ fn write_nested(out: &mut Writer, values: &[i64], history: &History, depth: u32)
         Some(Predictor::Column(age)) => {
             out.bits(DIFFERENCE, METHOD_BITS);
             out.bits(age as u64, HISTORY_BITS);
-            operand(out, &subtract(values, &history.0[age]));
+            operand(out, &subtract(values, &history.columns[age]));
         }
         None => {
             sample.sort_unstable();
@@ -139,7 +155,7 @@ fn predict(values: &[i64], sample: &[i64], history: &History) -> Option<Predicto
     if values.len() > 3 {
         consider(Predictor::Previous, &values[1..], values);
     }
-    for (age, earlier) in history.0.iter().enumerate() {
+    for (age, earlier) in history.columns.iter().enumerate() {
         if earlier.len() == values.len() {
             consider(Predictor::Column(age), values, earlier);
         }
@@ -207,7 +223,7 @@ fn read_nested(
             Ok(values)
         }
         DIFFERENCE => {
-            let earlier = (history.0.get(input.bits(HISTORY_BITS) as usize))
+            let earlier = (history.columns.get(input.bits(HISTORY_BITS) as usize))
                 .filter(|earlier| earlier.len() == count)
                 .ok_or_else(|| DecodeError::malformed("a difference from no such column"))?;
             let mut values = operand(input, count)?;

@@ -27,10 +27,18 @@ use super::encoding::DecodeError;
 
 /// Takes a batch of any size. [`split`] one that may be over its reader's limit.
 pub fn encode(batch: &Batch) -> Vec<u8> {
+    encode_after(batch, History::default())
+}
+
+/// As [`encode`], but it looks for no pattern in numbers. For bytes that stay on this machine.
+pub fn encode_quickly(batch: &Batch) -> Vec<u8> {
+    encode_after(batch, History::hasty())
+}
+
+fn encode_after(batch: &Batch, mut history: History) -> Vec<u8> {
     let mut out = Writer::default();
     out.number(batch.rows() as u64);
     out.number(batch.columns().len() as u64);
-    let mut history = History::default();
     for column in batch.columns() {
         array::write(&mut out, column, &mut history);
     }

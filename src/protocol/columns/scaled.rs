@@ -60,6 +60,8 @@ impl Scaled {
         }
     }
 
+    /// Inlined into its caller, the loop would find no free registers.
+    #[inline(never)]
     pub fn write(&self, out: &mut Writer, values: &[i64]) {
         let (kind, parameter, centre) = match self.code {
             Code::Fixed { width } => (0, width - 1, 0),
@@ -85,6 +87,7 @@ impl Scaled {
     }
 }
 
+#[inline(never)]
 pub fn read(input: &mut Reader, count: usize) -> Result<Vec<i64>, DecodeError> {
     let (kind, parameter) = (input.bits(2), input.bits(6) as u32);
     let base = input.signed()?;
