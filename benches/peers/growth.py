@@ -1,5 +1,6 @@
 """What ten times the rows, keys or fogs cost."""
 
+import os
 import statistics
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from .site import Site
 DAYS, FOGS, RUNS = 4, 20, 3
 
 # Each edge reads this many of the morning's trips, at about this many a second.
-EDGE_ROWS, EDGE_RATE = 100, 5
+EDGE_ROWS, EDGE_RATE = 40, 2
 
 
 def run(bench: Bench, source: Path) -> tuple[float, float]:
@@ -34,6 +35,12 @@ def with_keys(bench: Bench, keys: int) -> Path:
     return trips.rewritten(source, f"{keys}-keys", f"SELECT * REPLACE ({changes}) FROM trips")
 
 
+def give_way(node: Process) -> None:
+    """It stands for another machine, and hundreds of them must not starve the cloud."""
+    for thread in Path(f"/proc/{node.child.pid}/task").iterdir():
+        os.setpriority(os.PRIO_PROCESS, int(thread.name), 19)
+
+
 def cloud_seconds(bench: Bench, fogs: int) -> float:
     """From when the last fog has joined. Each has an edge, which reads the same few trips."""
     paced = "TIMESTAMP '2015-12-01' + to_minutes(row_number() OVER ()) AS dropoff_time"
@@ -44,10 +51,10 @@ def cloud_seconds(bench: Bench, fogs: int) -> float:
     with Site(bench, fogs) as site:
         cloud = site.cloud(trips.TABLE + trips.REVENUE, f"--expect-edges={fogs}")
         for number in range(fogs):
-            site.fog(number)
+            give_way(site.fog(number))
         before = cloud.cpu_seconds()
         for number in range(fogs):
-            site.edge(number, source, f"--speed={60 * EDGE_RATE}")
+            give_way(site.edge(number, source, f"--speed={60 * EDGE_RATE}"))
         site.wait_until_done()
         seconds = cloud.cpu_seconds() - before
         trips.check_same(bench.work / "answer.csv", site.out / "revenue.csv")

@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 Found = TypeVar("Found")
 
 # Only bounds a run that has gone wrong.
-PATIENCE_SECONDS = 900
+PATIENCE_SECONDS = 600
 
 
 def free_port() -> int:

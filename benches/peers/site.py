@@ -56,6 +56,10 @@ class Site(ExitStack):
     def edge(self, number: int, source: str | Path, *flags: str) -> Process:
         """`source` feeds the table `trips`."""
         name = f"edge-{number}"
+        # It would try the key of each fog in turn.
+        for key in (self.folder / name / "keys/upstream").iterdir():
+            if key.stem != f"fog-{number}":
+                key.unlink()
         places = [f"--fog={self._fogs[number]}", f"--data-dir={name}/data"]
         return self.start(
             name, "edge", f"--name={name}", f"--input=trips={source}", *places, *flags

@@ -13,6 +13,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use omq_tokio::{CurveKeypair, CurvePublicKey, CurveSecretKey};
 
@@ -76,6 +77,26 @@ struct Listing {
     names: BTreeMap<PublicKey, Arc<str>>,
     /// Kept so that each is logged once.
     complaints: Vec<String>,
+    /// When the directory had last changed, unless that was too recent to tell from a later change.
+    changed: Option<SystemTime>,
+    /// How many refreshes have found it unchanged, and so read nothing.
+    skipped: usize,
+}
+
+/// A file that is overwritten leaves its directory unchanged. So all are read now and then: on
+/// average, about this many for each refresh.
+const KEYS_PER_REFRESH: usize = 8;
+
+/// The coarsest tick of a file system's clock.
+const TIME_GRAIN: Duration = Duration::from_secs(2);
+
+impl Listing {
+    fn may_skip(&mut self, changed: Option<SystemTime>) -> bool {
+        self.skipped += 1;
+        changed.is_some()
+            && changed == self.changed
+            && self.skipped * KEYS_PER_REFRESH < self.names.len()
+    }
 }
 
 impl KeyRing {
@@ -106,6 +127,11 @@ impl KeyRing {
     }
 
     pub fn refresh(&self) {
+        let changed = fs::metadata(&self.dir).and_then(|dir| dir.modified()).ok();
+        if self.listing().may_skip(changed) {
+            return;
+        }
+        let changed = changed.filter(|time| time.elapsed().is_ok_and(|age| age > TIME_GRAIN));
         let fresh = match list(&self.dir) {
             Ok(listing) => listing,
             // A flood of connections can use up the descriptors, and must not evict good peers.
@@ -122,7 +148,7 @@ impl KeyRing {
                 tracing::warn!("{complaint}");
             }
         }
-        *listing = fresh;
+        *listing = Listing { changed, ..fresh };
     }
 
     fn listing(&self) -> MutexGuard<'_, Listing> {
@@ -159,7 +185,11 @@ fn list(dir: &Path) -> io::Result<Listing> {
             ));
         }
     }
-    Ok(Listing { names, complaints })
+    Ok(Listing {
+        names,
+        complaints,
+        ..Listing::default()
+    })
 }
 
 fn is_out_of_descriptors(error: &io::Error) -> bool {
@@ -168,4 +198,29 @@ fn is_out_of_descriptors(error: &io::Error) -> bool {
         Errno::from_io_error(error),
         Some(Errno::MFILE | Errno::NFILE)
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_ring_sees_a_removal_at_once_and_an_overwritten_file_in_the_end() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = |number: usize| dir.path().join(format!("{number}.pub"));
+        for number in 0..3 * KEYS_PER_REFRESH {
+            fs::write(file(number), CurvePublicKey([number as u8; 32]).to_z85()).unwrap();
+        }
+        let long_ago = SystemTime::UNIX_EPOCH;
+        File::open(&dir).unwrap().set_modified(long_ago).unwrap();
+        let ring = KeyRing::open(dir.path().into());
+        let knows = |number| {
+            ring.refresh();
+            ring.name_of(&[number; 32]).is_some()
+        };
+        fs::write(file(0), CurvePublicKey([99; 32]).to_z85()).unwrap();
+        assert_eq!([99; 3].map(knows), [false, false, true]);
+        fs::remove_file(file(1)).unwrap();
+        assert!(!knows(1));
+    }
 }

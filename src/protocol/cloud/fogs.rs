@@ -33,6 +33,8 @@ pub struct Session {
 /// What is counted for a fog's name across its links.
 #[derive(Default)]
 pub struct Tally {
+    /// Of its latest link, which may have ended.
+    peer: PeerId,
     pub uplink_bytes: u64,
     pub input_bytes: u64,
     pub input_rows: u64,
@@ -65,8 +67,9 @@ impl Cloud {
     }
 
     pub(super) fn session_of(&self, fog: &str) -> Option<(PeerId, &Session)> {
-        let mut sessions = self.sessions.iter().map(|(&peer, session)| (peer, session));
-        sessions.find(|(_, session)| session.name == fog)
+        let peer = self.tallies.get(fog)?.peer;
+        let session = self.sessions.get(&peer)?;
+        (session.name == fog).then_some((peer, session))
     }
 
     /// Counts bytes that a fog sent on another connection towards B.
@@ -124,7 +127,7 @@ impl Cloud {
         if let Some(time) = self.wall_time(now) {
             self.listening.send(peer, &CloudToFog::Time(time));
         }
-        self.tallies.entry(hello.name.clone()).or_default();
+        self.tallies.entry(hello.name.clone()).or_default().peer = peer;
         self.placement.scheduler.join(&hello.name);
         if let Some(cut) = self.placement.carried.remove(&hello.name) {
             self.listening.send(peer, &CloudToFog::Cut(cut.clone()));

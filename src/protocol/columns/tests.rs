@@ -113,6 +113,11 @@ fn every_batch_survives_within_exactly_its_size() {
             Ok(&batch),
             "seed {seed}"
         );
+        assert_eq!(
+            decode_any(&encode_quickly(&batch)).as_ref(),
+            Ok(&batch),
+            "seed {seed}"
+        );
         assert_eq!(rows(&bytes), Ok(batch.rows() as u64), "seed {seed}");
         if size > 0 {
             let refused = decode_within(&bytes, size - 1);

@@ -1,6 +1,6 @@
 //! The side of a hop that listens: one link for each connected peer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,6 +17,11 @@ pub type PeerId = u64;
 /// A peer that lets this much pile up has stopped reading.
 const MAX_QUEUED_BYTES: u64 = 2 * super::MAX_MESSAGE_BYTES as u64;
 
+/// Every link's timers are looked at in one sweep. Each link makes sweeps this much rarer, so that
+/// the cost of an event does not grow with their number.
+const SWEEP_SPACING: Duration = Duration::from_micros(250);
+const LONGEST_SWEEP_SPACING: Duration = Duration::from_millis(40);
+
 pub enum Arrival {
     /// The peer has a new link, in place of any that it had. Its name matches its key.
     Opened(Hello),
@@ -31,6 +36,9 @@ pub struct Listening {
     timeout: Duration,
     links: BTreeMap<PeerId, Link>,
     outgoing: Vec<(PeerId, Bytes)>,
+    /// The links that have been heard from or written to since frames were last taken.
+    stirred: BTreeSet<PeerId>,
+    next_sweep: Duration,
 }
 
 /// Names become metric labels, file names, parts of URLs and log text.
@@ -48,6 +56,8 @@ impl Listening {
             timeout,
             links: BTreeMap::new(),
             outgoing: Vec::new(),
+            stirred: BTreeSet::new(),
+            next_sweep: Duration::ZERO,
         }
     }
 
@@ -63,6 +73,7 @@ impl Listening {
             Ok(frame) => frame,
             Err(reason) => return Some(self.refuse(peer, 0, reason)),
         };
+        self.stirred.insert(peer);
         match (self.links.get_mut(&peer), &frame.body) {
             (Some(link), _) if link.id == frame.link => match link.receive(now, frame) {
                 Ok(message) => message.map(Arrival::Message),
@@ -101,6 +112,7 @@ impl Listening {
     pub fn send(&mut self, peer: PeerId, message: &impl Serialize) {
         if let Some(link) = self.links.get_mut(&peer) {
             link.send(message);
+            self.stirred.insert(peer);
         }
     }
 
@@ -112,8 +124,12 @@ impl Listening {
         }
     }
 
-    /// The peers that have stopped sending or stopped reading.
+    /// The peers that have stopped sending or stopped reading. To be asked just before
+    /// [`take_frames`](Self::take_frames), with the same time.
     pub fn stalled(&self, now: Duration) -> Vec<PeerId> {
+        if now < self.next_sweep {
+            return Vec::new();
+        }
         let stalled = |link: &Link| link.is_silent(now) || link.queued_bytes() > MAX_QUEUED_BYTES;
         self.links
             .iter()
@@ -124,8 +140,15 @@ impl Listening {
 
     /// While not `accepting`, peers get heartbeats but no new credit.
     pub fn take_frames(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
-        for (&peer, link) in &mut self.links {
-            link.transmit(now, accepting, |frame| self.outgoing.push((peer, frame)));
+        if now >= self.next_sweep {
+            let spacing = SWEEP_SPACING * self.links.len() as u32;
+            self.next_sweep = now + spacing.min(LONGEST_SWEEP_SPACING);
+            self.stirred.extend(self.links.keys());
+        }
+        while let Some(peer) = self.stirred.pop_first() {
+            if let Some(link) = self.links.get_mut(&peer) {
+                link.transmit(now, accepting, |frame| self.outgoing.push((peer, frame)));
+            }
         }
         std::mem::take(&mut self.outgoing)
     }
