@@ -58,11 +58,14 @@ $(FLINK): | $(TOOLS)
 
 .PHONY: bench bench-parts test-scale-out
 
+DIST := $(or $(CARGO_TARGET_DIR),target)/dist/fogline
+
 # It needs a quiet machine, and rewrites the tables in docs/.
 bench: $(TOOLS) $(FLINK)
+	@test -d "$${FOGLINE_SHARED:-../shared}/data" || { echo "set FOGLINE_SHARED to the folder of real trips" >&2; false; }
 	tests/install-tools.sh javac mosquitto nats-server
 	cargo build --locked --profile dist
-	$(VENV)/bin/python -m benches.peers --binary target/dist/fogline --flink $(FLINK) --docs docs $(ARGS)
+	$(VENV)/bin/python -m benches.peers --binary $(DIST) --flink $(FLINK) --docs docs $(ARGS)
 
 bench-parts:
 	cargo bench --locked --bench parts -- $(ARGS)
@@ -73,8 +76,8 @@ test-scale-out: $(FLINK)
 
 .PHONY: bench-sort
 bench-sort: $(TOOLS)
-	cargo build --locked --release
-	$(VENV)/bin/python benches/sort_scaling.py $(ARGS)
+	cargo build --locked --profile dist
+	$(VENV)/bin/python benches/sort_scaling.py --binary $(DIST) $(ARGS)
 
 # `make test` runs the first 12 of these seeds.
 .PHONY: sql-seeds

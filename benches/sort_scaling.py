@@ -47,7 +47,7 @@ def measure(binary: Path, rows: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=Path("target/release/fogline"))
+    parser.add_argument("--binary", type=Path, required=True)
     parser.add_argument("--rows", type=int, nargs="+", default=[3_000_000, 30_000_000])
     args = parser.parse_args()
     print("| Rows | Peak memory | CPU time |\n|---|---|---|")

@@ -14,8 +14,10 @@ for tool in "$@"; do
 done
 [ -n "$missing" ] || exit 0
 
-command -v apt-get >/dev/null
-[ "$(id -u)" = 0 ]
+if ! command -v apt-get >/dev/null || [ "$(id -u)" != 0 ]; then
+  echo "these are missing; on Debian, run: sudo apt-get install$missing" >&2
+  exit 1
+fi
 apt-get update -qq
 # shellcheck disable=SC2086
 DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing

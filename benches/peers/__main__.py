@@ -61,9 +61,8 @@ def main() -> None:
             print(table, flush=True)
             if args.docs and args.scale == 1:
                 report.replace_section(args.docs / f"{page}.md", name, table)
-                report.replace_section(
-                    args.docs / "performance.md", "setting", report.setting(bench)
-                )
+        if args.docs and args.scale == 1 and set(args.only) == set(SECTIONS):
+            report.replace_section(args.docs / "performance.md", "setting", report.setting(bench))
 
 
 main()

@@ -24,18 +24,19 @@ class Row:
     ours: str
     beside: str
     target: str
-    met: bool
+    # `None` if there is no target.
+    met: bool | None
 
 
-def at_least(measure: str, ours: float, peer: str, theirs: float, times: float) -> Row:
+def at_least(measure: str, ours: float, peer: str, theirs: float, times: float | None) -> Row:
     """For rates, of which more is better."""
     ratio = ours / theirs
     return Row(
         measure,
         rounded(ours),
         f"{peer}: {rounded(theirs)}",
-        f"{ratio:.3g} times; {times:g} wanted",
-        ratio >= times,
+        f"{ratio:.3g} times; " + (f"{times:g} wanted" if times else "no target"),
+        ratio >= times if times else None,
     )
 
 

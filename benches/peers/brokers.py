@@ -76,6 +76,8 @@ def deliveries_per_cpu_second(broker: Broker, dialect: Dialect, subscribers: int
                 tails[reader] = (tails[reader] + text[-7:])[-7:]
             if slowest < sent and not events:
                 raise AssertionError(f"{process.log.stem} lost {sent - slowest} messages")
+        if max(counts.values()) > sent:
+            raise AssertionError(f"{process.log.stem} repeated messages")
         return sum(counts.values()) / (process.cpu_seconds() - before)
 
 
@@ -112,7 +114,8 @@ def measure(bench: Bench) -> list[Row]:
         fog, mosquitto, nats = start_brokers(site)
         for clients, own, peer, broker, dialect, times in [
             ("plain ZeroMQ", dialects.PLAIN, "Mosquitto", mosquitto, dialects.MQTT, 10),
-            ("numbered", dialects.NUMBERED, "NATS", nats, dialects.NATS, 1),
+            ("our format", dialects.NUMBERED, "NATS", nats, dialects.NATS, 1),
+            ("ours, one to a block", dialects.NUMBERED_SINGLY, "NATS", nats, dialects.NATS, None),
         ]:
             for subscribers in (1, 10, 100):
                 ours = deliveries_per_cpu_second(fog, own, subscribers)

@@ -70,4 +70,8 @@ NATS = Dialect(
     b"PUB %b %d\r\n%b\r\n" % (TOPIC, len(PAYLOAD), PAYLOAD) * MESSAGES,
 )
 PLAIN = zeromq(TOPIC, [PAYLOAD] * MESSAGES)
-NUMBERED = zeromq(b"\0fl1:" + TOPIC, [(struct.pack("<I", len(PAYLOAD)) + PAYLOAD) * MESSAGES])
+
+# Fogline's own clients put the messages that are waiting for one topic into a block.
+NUMBERED_TOPIC, ENTRY = b"\0fl1:" + TOPIC, struct.pack("<I", len(PAYLOAD)) + PAYLOAD
+NUMBERED = zeromq(NUMBERED_TOPIC, [ENTRY * MESSAGES])
+NUMBERED_SINGLY = zeromq(NUMBERED_TOPIC, [ENTRY] * MESSAGES)

@@ -9,7 +9,7 @@ from .bench import Bench, Row, at_least
 from .process import cpu_seconds_of
 from .site import Site
 
-SHORT_DAYS, LONG_DAYS = 13, 51
+SHORT_DAYS, MORE_DAYS = 13, 38
 RUNS = 3
 
 FLINK_JOB = f"""
@@ -50,18 +50,20 @@ def flink_seconds(bench: Bench, days: int) -> float:
     out, job = bench.work / "flink-out", bench.work / "flink.sql"
     shutil.rmtree(out, ignore_errors=True)
     job.write_text(FLINK_JOB.format(source=trips.tiled(bench, days, header=False), out=out))
-    return cpu_seconds_of(flink.command(bench, "RunSql", job, "1"), bench.work / "flink.log")
+    seconds = cpu_seconds_of(flink.command(bench, "RunSql", job, "1"), bench.work / "flink.log")
+    trips.duckdb_revenue(trips.tiled(bench, days), answer := bench.work / "flink-answer.csv")
+    trips.check_same(answer, out / "part-*", header=False)
+    return seconds
 
 
 def measure(bench: Bench) -> list[Row]:
-    short_days, long_days = bench.scaled(SHORT_DAYS), bench.scaled(LONG_DAYS)
+    short_days = bench.scaled(SHORT_DAYS)
+    long_days = short_days + bench.scaled(MORE_DAYS)
     source, answer = trips.tiled(bench, short_days), bench.work / "answer.csv"
     rows = trips.count(source)
 
     # Start-up and compilation cost both runs the same, so the difference is Flink at its warmest.
     short = flink_seconds(bench, short_days)
-    trips.duckdb_revenue(source, answer)
-    trips.check_same(answer, bench.work / "flink-out/part-*", header=False)
     warm = rows * (long_days / short_days - 1) / (flink_seconds(bench, long_days) - short)
 
     # They take turns, so that a busy spell on the machine hits all alike.
@@ -75,8 +77,15 @@ def measure(bench: Bench) -> list[Row]:
     ]
     trips.check_same(answer, bench.work / "out/revenue.csv")
     duck, run, tiers = (rows / statistics.median(times) for times in zip(*rounds, strict=True))
+    mixed = trips.shuffled(source)
+    duck_mixed = rows / trips.duckdb_revenue(mixed, answer)
+    run_mixed = rows / cpu_seconds_of(run_command(bench, mixed), bench.work / "run.log")
+    trips.check_same(answer, bench.work / "out/revenue.csv")
     return [
         at_least("`run`, rows per CPU-second", run, "DuckDB", duck, 1.5),
         at_least("`run`, rows per CPU-second", run, "Flink", warm, 8),
         at_least("Three tiers, rows per CPU-second", tiers, "Flink", warm, 3),
+        at_least(
+            "`run` on the rows shuffled, which it sorts", run_mixed, "DuckDB", duck_mixed, None
+        ),
     ]

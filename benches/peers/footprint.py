@@ -3,11 +3,12 @@
 import time
 
 from . import trips
-from .bench import Bench, Row, at_most
+from .bench import Bench, Row, at_most, rounded
 from .process import endpoint, free_port, wait_for
 from .site import CLIENT, Site
 
-RATE = 10_000
+# A little over 10,000, since the replay takes a moment to start.
+RATE = 10_500
 IDLE_SECONDS = 10
 SORTED_DAYS = 13
 
@@ -22,26 +23,28 @@ def streaming(bench: Bench) -> list[Row]:
         edge = site.edge(0, port := endpoint(free_port()))
         site.wait_for_status("edges", "edge-0")
         speed = round(RATE * 86_400 / trips.count(day))
+        rows, start = trips.count(source), time.monotonic()
         site.start(CLIENT, "replay", source, f"--to={port}", f"--speed={speed}").wait()
-        rows = trips.count(source)
+        rate = f"{rounded(rows / (time.monotonic() - start))} rows a second on average"
         wait_for("all rows arrive", lambda: site.call("status")["fogs"][0]["input_rows"] == rows)
 
         nodes = [site.nodes["cloud"], fog, edge]
         before = [node.cpu_seconds() for node in nodes]
         time.sleep(IDLE_SECONDS)
         idle = max(node.cpu_seconds() - then for node, then in zip(nodes, before, strict=True))
-        return [
-            at_most(
-                "Peak memory of a fog, at 10,000 rows a second", fog.peak_megabytes(), 20, " MB"
-            ),
-            at_most("Peak memory of an edge, likewise", edge.peak_megabytes(), 20, " MB"),
+        measured = [
+            at_most("Peak memory of a fog", fog.peak_megabytes(), 20, " MB", rate),
+            at_most("Peak memory of an edge", edge.peak_megabytes(), 20, " MB", rate),
             at_most("CPU of the busiest idle node", 100 * idle / IDLE_SECONDS, 0.5, "%"),
         ]
+        site.stop_cloud()
+        trips.check_closed_windows(source, site.out / "revenue.csv")
+        return measured
 
 
 def sorting(bench: Bench) -> Row:
     ordered, answer = trips.tiled(bench, bench.scaled(SORTED_DAYS)), bench.work / "answer.csv"
-    shuffled = trips.rewritten(ordered, "shuffled", "FROM trips ORDER BY hash(trips)")
+    shuffled = trips.shuffled(ordered)
     trips.duckdb_revenue(ordered, answer)
     with Site(bench) as site:
         site.cloud(trips.TABLE + trips.REVENUE)

@@ -64,7 +64,7 @@ def cloud_seconds(bench: Bench, fogs: int) -> float:
 def measure(bench: Bench) -> list[Row]:
     days, fogs = bench.scaled(DAYS), bench.scaled(FOGS)
     few_rows, many_rows = (run(bench, trips.tiled(bench, n)) for n in (days, 10 * days))
-    few_keys, many_keys = (run(bench, with_keys(bench, keys)) for keys in (20_000, 200_000))
+    few_keys, many_keys = (run(bench, with_keys(bench, keys)) for keys in (100_000, 1_000_000))
     few_fogs, many_fogs = (cloud_seconds(bench, n) for n in (fogs, 10 * fogs))
 
     def row(what: str, few: float, many: float, limit: float, unit: str) -> Row:

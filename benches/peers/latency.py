@@ -45,13 +45,15 @@ def measure(bench: Bench) -> list[Row]:
     (public, secret), addresses = zmq.curve_keypair(), [endpoint(free_port()) for _ in range(2)]
     command = [sys.executable, "-c", PROXY, secret.decode(), *addresses]
     with through_fogline(bench) as (site, stream), Process(command, bench.work / "proxy.log"):
-        sockets = [site.enter_context(zmq.Context.instance().socket(zmq.PUSH))]
-        sockets.append(site.enter_context(zmq.Context.instance().socket(zmq.PULL)))
+        sockets: list[zmq.Socket[bytes]] = [
+            site.enter_context(zmq.Context.instance().socket(kind)) for kind in (zmq.PUSH, zmq.PULL)
+        ]
         for socket, address in zip(sockets, addresses, strict=True):
             socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
             socket.curve_serverkey, socket.linger = public, 0
             socket.connect(address)
-        direct = Stream(messages(bench), sockets[0], sockets[1])
+        unfiltered = ((number, text, True) for number, text, _ in messages(bench))
+        direct = Stream(unfiltered, sockets[0], sockets[1])
         direct.connect()
         ours: list[float] = []
         disk: list[float] = []

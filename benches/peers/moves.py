@@ -1,6 +1,5 @@
 """How long output stops for a move, beside Flink's savepoint and restore."""
 
-import statistics
 import subprocess
 import threading
 
@@ -10,27 +9,29 @@ from .process import PATIENCE_SECONDS
 from .stream import through_fogline
 
 MOVES, RESTORES = 20, 8
-SECONDS = 0.5
+SECONDS = 0.2
 
 
-def fogline_gap(bench: Bench) -> float:
-    """The median, over the moves, of what each adds to the longest gap of half a second."""
-    still: list[float] = []
-    moving: list[float] = []
+def fogline_gaps(bench: Bench) -> tuple[float, float]:
+    """The longest gap in output around any move, and around as many pins that move nothing."""
     with through_fogline(bench) as (site, stream):
-        site.call("fogs/fog-0/pin", {"pin": "cloud"})
+
+        def longest_gap_around(pin: str) -> float:
+            call = threading.Timer(SECONDS / 4, site.call, ["fogs/fog-0/pin", {"pin": pin}])
+            call.start()
+            timing = stream.time(SECONDS)
+            call.join()
+            return timing.longest_gap()
+
+        longest_gap_around("cloud")
         before = sum(site.call("status")["moves"].values())
         pins = ["fog", "cloud"] * bench.scaled(MOVES // 2)
-        for pin in pins:
-            still.append(stream.time(SECONDS).longest_gap())
-            move = threading.Timer(SECONDS / 3, site.call, ["fogs/fog-0/pin", {"pin": pin}])
-            move.start()
-            moving.append(stream.time(SECONDS).longest_gap())
-            move.join()
+        pairs = [(longest_gap_around(pin), longest_gap_around(pin)) for pin in pins]
         made = sum(site.call("status")["moves"].values()) - before
     if made != len(pins):
         raise AssertionError(f"{made} moves were made, not {len(pins)}")
-    return max(0.0, statistics.median(moving) - statistics.median(still))
+    moving, still = zip(*pairs, strict=True)
+    return max(moving), max(still)
 
 
 def flink_gap(bench: Bench) -> float:
@@ -43,6 +44,8 @@ def flink_gap(bench: Bench) -> float:
 
 
 def measure(bench: Bench) -> list[Row]:
-    ours, theirs = 1000 * fogline_gap(bench), 1000 * flink_gap(bench)
-    beside = f"Flink's best savepoint and restore: {theirs:.0f} ms"
-    return [at_most("Gap in output that a move adds", ours, theirs / 50, " ms", beside)]
+    moving, still = (1000 * gap for gap in fogline_gaps(bench))
+    theirs = 1000 * flink_gap(bench)
+    beside = f"{moving:.2g} ms with, {still:.2g} without. Flink's best restore: {theirs:.0f} ms"
+    added = max(0.0, moving - still)
+    return [at_most("What moves add to the longest gap", added, theirs / 50, " ms", beside)]

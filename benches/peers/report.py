@@ -12,10 +12,11 @@ from .bench import Bench, Row
 from .brokers import program
 
 HEAD = "| Measure | Fogline | Beside | Target | Met |\n|---|---|---|---|---|\n"
+VERDICTS = {True: "Yes", False: "**No**", None: ""}
 
 
 def line(row: Row) -> str:
-    cells = (row.measure, row.ours, row.beside, row.target, "Yes" if row.met else "**No**")
+    cells = (row.measure, row.ours, row.beside, row.target, VERDICTS[row.met])
     return f"| {' | '.join(cells)} |\n"
 
 

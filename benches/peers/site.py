@@ -90,6 +90,11 @@ class Site(ExitStack):
         wait_for("the edges end", lambda: self.check() and all(e.has_ended() for e in edges))
         wait_for("all is written", lambda: self.call("status")["done"])
 
+    def stop_cloud(self) -> None:
+        """It writes every result that is final."""
+        self.nodes["cloud"].child.terminate()
+        self.nodes["cloud"].wait()
+
     def check(self) -> bool:
         """Raises if a node has failed."""
         for node in self.nodes.values():

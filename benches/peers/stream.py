@@ -61,7 +61,7 @@ class Stream:
             self.receiver.recv_multipart()
 
     def time(self, seconds: float) -> Timing:
-        """Fails unless every row that the filter keeps comes back."""
+        """Fails unless just the rows that the filter keeps come back, once each."""
         timing, start = Timing(), time.perf_counter()
         on_the_way: dict[int, float] = {}
         for index, (number, text, is_kept) in enumerate(self.messages):
@@ -86,9 +86,11 @@ class Stream:
             return False
         payload, now = self.receiver.recv_multipart()[-1], time.perf_counter()
         for line in payload.splitlines():
-            if sent := on_the_way.pop(json.loads(line)["id"], None):
-                timing.latencies.append(now - sent)
-                timing.arrivals.append(now)
+            number = json.loads(line)["id"]
+            if number not in on_the_way:
+                raise AssertionError(f"trip {number} came twice, or passed the filter wrongly")
+            timing.latencies.append(now - on_the_way.pop(number))
+            timing.arrivals.append(now)
         return True
 
 
@@ -104,3 +106,5 @@ def through_fogline(bench: Bench) -> Iterator[tuple[Site, Stream]]:
         stream = Stream(messages(bench), site.connect(zmq.PUSH, "edge-0", source), receiver)
         stream.connect()
         yield site, stream
+        site.stop_cloud()
+        trips.check_closed_windows(trips.tiled(bench, 1), site.out / "revenue.csv")

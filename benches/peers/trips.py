@@ -78,6 +78,10 @@ def rewritten(trips: Path, name: str, select: str) -> Path:
     return path
 
 
+def shuffled(trips: Path) -> Path:
+    return rewritten(trips, "shuffled", "FROM trips ORDER BY hash(trips)")
+
+
 def count(path: Path) -> int:
     with path.open("rb") as file:
         return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b"")) - 1
@@ -120,3 +124,12 @@ def check_same(expected: Path, actual: Path, header: bool = True) -> None:
         )
     if wrong or count(expected) == 0:
         raise AssertionError(f"{actual} differs from {expected}, first in {wrong}")
+
+
+def check_closed_windows(trips: Path, actual: Path) -> None:
+    """For a stream that has stopped part of the way through `trips`."""
+    whole, closed = actual.with_name("whole.csv"), actual.with_name("closed.csv")
+    duckdb_revenue(trips, whole)
+    last = f"SELECT max(window_start) FROM read_csv('{actual}')"
+    connect().execute(f"COPY (FROM '{whole}' WHERE window_start <= ({last})) TO '{closed}'")
+    check_same(closed, actual)

@@ -4,6 +4,7 @@ import itertools
 import shutil
 import struct
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import zmq
@@ -39,10 +40,14 @@ def packed_size(batch: Sequence[Sequence[int]]) -> int:
     return min(len(zstandard.compress(layout)) for layout in (by_rows, by_columns))
 
 
+def has_rows(site: Site, count: int) -> bool:
+    return site.check() and site.call("status")["queries"][0]["rows"] >= count
+
+
 def raw_trips(bench: Bench, batch_rows: int) -> Row:
     month, expected = trips.connect().sql(MONTH.format(bench.shared)), bench.work / "month.csv"
     month.to_csv(str(expected))
-    lines = [line for (line,) in month.query("trip", "SELECT to_json(trip) FROM trip").fetchall()]
+    lines = [line for (line,) in month.set_alias("trip").select("to_json(trip)").fetchall()]
     whole = month.select(WHOLE).fetchall()
     starts = range(0, len(lines), batch_rows)
     with Site(bench) as site:
@@ -57,8 +62,7 @@ def raw_trips(bench: Bench, batch_rows: int) -> Row:
             sender.send_string("\n".join(lines[start : start + batch_rows]))
             # One at a time, or the edge would gather them into larger batches.
             sent = min(start + batch_rows, len(lines))
-            while site.check() and site.call("status")["queries"][0]["rows"] < sent:
-                pass
+            wait_for("the batch arrives", partial(has_rows, site, sent), pause=0)
         ours = (site.uplink_bytes() - before) / len(lines)
         copied = site.out / "copied.csv"
         wait_for("all is written", lambda: trips.count(copied) == len(lines))
@@ -74,7 +78,7 @@ def quarters(bench: Bench) -> list[Path]:
     """The real day in four files, by where trips start."""
     connection = trips.connect()
     connection.execute(f"CREATE TABLE day AS FROM read_csv('{bench.shared / trips.DAY_FILE}')")
-    paths = []
+    paths: list[Path] = []
     for east, south in itertools.product(["<", ">="], repeat=2):
         paths.append(bench.work / f"quarter-{len(paths)}.csv")
         connection.execute(f"""

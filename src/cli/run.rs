@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 
 use crate::connectors::sinks::SinkAccess;
 use crate::connectors::{
@@ -96,7 +96,7 @@ fn check_inputs(job: &Job, inputs: &[InputSpec]) -> anyhow::Result<()> {
     }
 }
 
-fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyhow::Result<()> {
+fn execute(job: &Arc<Job>, args: &Args, intake: Intake, stop: &Stop) -> anyhow::Result<()> {
     let live = args.input.iter().any(InputSpec::is_live);
     let mut engine = Local::new(job.clone(), &read_lookups(job, &args.input)?)?;
     let access = SinkAccess {
@@ -106,7 +106,7 @@ fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyh
     let mut results = Results::create(job, args.out.as_deref(), &args.input, &access, stop)?;
     let mut tally = Tally::default();
 
-    read_ahead(&mut intake, stop, |next| {
+    read_ahead(intake, stop.clone(), |next| {
         match next {
             Next::Rows(rows) => {
                 engine.push(rows.table, &rows.batch, rows.watermark())?;
@@ -139,26 +139,29 @@ fn execute(job: &Arc<Job>, args: &Args, mut intake: Intake, stop: &Stop) -> anyh
 /// Reads on another thread, since that is about half of the work. All that is read is taken, even
 /// after a stop.
 fn read_ahead(
-    intake: &mut Intake,
-    stop: &Stop,
-    mut take: impl FnMut(Next) -> anyhow::Result<()>,
+    mut intake: Intake,
+    stop: Stop,
+    take: impl FnMut(Next) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     const BATCHES: usize = 2;
-    thread::scope(|scope| {
-        let (sender, read) = mpsc::sync_channel(BATCHES);
-        thread::Builder::new()
-            .name("intake".into())
-            .spawn_scoped(scope, move || {
-                while !stop.is_requested() {
-                    let next = intake.next();
-                    let is_last = matches!(next, Err(_) | Ok(Next::Done));
-                    if sender.send(next).is_err() || is_last {
-                        break;
-                    }
+    let (sender, read) = mpsc::sync_channel(BATCHES);
+    let reader = thread::Builder::new()
+        .name("intake".into())
+        .spawn(move || {
+            while !stop.is_requested() || intake.wind_down() {
+                let next = intake.next()?;
+                let is_last = matches!(next, Next::Done);
+                if sender.send(next).is_err() || is_last {
+                    break;
                 }
-            })?;
-        read.into_iter().try_for_each(|next| take(next?))
-    })
+            }
+            Ok::<(), InputError>(())
+        })?;
+    // An error must not wait for the reader, which may be stuck on a pipe.
+    read.into_iter().try_for_each(take)?;
+    Ok(reader
+        .join()
+        .map_err(|_| anyhow!("the input thread crashed"))??)
 }
 
 impl Tally {

@@ -7,6 +7,7 @@ use std::{io, process, thread};
 use crate::node::StopSignals;
 
 /// A flag for the main loop to poll.
+#[derive(Clone)]
 pub struct Stop(Arc<AtomicBool>);
 
 impl Stop {

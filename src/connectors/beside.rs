@@ -15,12 +15,17 @@ type Read = Result<(Chunk, Receipt), InputError>;
 pub struct Bell {
     cord: SyncSender<()>,
     rung: Receiver<()>,
+    stop: Arc<AtomicBool>,
 }
 
 impl Default for Bell {
     fn default() -> Self {
         let (cord, rung) = mpsc::sync_channel(1);
-        Bell { cord, rung }
+        Bell {
+            cord,
+            rung,
+            stop: Arc::default(),
+        }
     }
 }
 
@@ -28,8 +33,7 @@ impl Bell {
     /// The same rows, from a source whose `read` never waits.
     pub fn watch(&self, mut source: Box<dyn Source>) -> Result<Box<dyn Source>, InputError> {
         let (sender, chunks) = mpsc::sync_channel(1);
-        let (cord, stop) = (self.cord.clone(), Arc::new(AtomicBool::new(false)));
-        let stopped = stop.clone();
+        let (cord, stopped) = (self.cord.clone(), self.stop.clone());
         let work = move || {
             while !stopped.load(Ordering::Relaxed) {
                 let read = source.read().map(Option::unwrap_or_default);
@@ -43,14 +47,21 @@ impl Bell {
                 // If it is full, it has been rung already.
                 cord.try_send(()).ok();
             }
+            drop(sender);
+            cord.try_send(()).ok();
         };
         let thread = thread::Builder::new().name("input".into()).spawn(work);
         let thread = thread.map_err(|cause| InputError::reading("a live input", cause))?;
         Ok(Box::new(Watched {
             chunks,
             receipt: Receipt::default(),
-            _reader: Reader(stop, Some(thread)),
+            reader: Reader(self.stop.clone(), Some(thread)),
         }))
+    }
+
+    /// Each source ends once it has given what it has read.
+    pub fn dismiss(&self) {
+        self.stop.store(true, Ordering::Relaxed);
     }
 
     /// Returns at once if it has rung since the last wait.
@@ -63,7 +74,7 @@ struct Watched {
     /// Dropped first, which frees a reader that waits for room.
     chunks: Receiver<Read>,
     receipt: Receipt,
-    _reader: Reader,
+    reader: Reader,
 }
 
 impl Source for Watched {
@@ -75,6 +86,7 @@ impl Source for Watched {
                 Ok(Some(chunk))
             }
             Err(TryRecvError::Empty) => Ok(Some(Chunk::default())),
+            Err(TryRecvError::Disconnected) if self.reader.0.load(Ordering::Relaxed) => Ok(None),
             Err(TryRecvError::Disconnected) => {
                 Err(InputError::Failed("an input's thread crashed".into()))
             }
@@ -126,6 +138,12 @@ mod tests {
             bell.wait(Duration::from_secs(600));
             assert_eq!([rows(&mut silent), rows(&mut busy)], [0, count]);
         }
+
+        tell.send(7).unwrap();
+        bell.wait(Duration::from_secs(600));
+        bell.dismiss();
         drop((quiet, tell));
+        let rest = std::iter::from_fn(|| busy.read().unwrap());
+        assert_eq!(rest.map(|chunk| chunk.rows.len()).sum::<usize>(), 7);
     }
 }

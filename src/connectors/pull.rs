@@ -44,7 +44,6 @@ impl SocketInbox {
         })
     }
 
-    /// Whenever it waits at all, it does so for [`PATIENCE`].
     pub fn topic(address: &str, prefix: &str, security: &Security) -> Result<Self, InputError> {
         let endpoint = format!("tcp://{address}");
         let mut subscriber =
@@ -55,7 +54,7 @@ impl SocketInbox {
                 let delivery = if patience.is_zero() {
                     subscriber.try_recv()
                 } else {
-                    subscriber.recv()
+                    subscriber.recv_within(patience)
                 };
                 let delivery = delivery.filter(|delivery| !delivery.block.is_empty())?;
                 if let Continuity::Gap(count) = sequences.follow(&delivery) {

@@ -211,6 +211,14 @@ impl Timeline {
         }
     }
 
+    /// Stops the live tracks' threads, and tells whether any may still have rows.
+    pub fn wind_down(&mut self) -> bool {
+        self.bell.iter().for_each(Bell::dismiss);
+        let has_thread = |track: &Track| self.bell.is_some() && track.source.is_some();
+        let mut live = self.tracks.iter().filter(|track| track.live);
+        live.any(|track| has_thread(track) || !track.waiting.is_empty())
+    }
+
     /// For the rows that a track has released. It comes with the last rows of each read.
     pub fn take_receipt(&mut self, index: usize) -> Receipt {
         let track = &mut self.tracks[index];

@@ -1,7 +1,8 @@
 //! Result files in every format, and the examples of the connector reference.
 
 use std::fs;
-use std::process::Command;
+use std::io::Write;
+use std::process::{Command, Stdio};
 
 use crate::support::cluster::Cluster;
 use crate::support::command::assert_refused;
@@ -91,4 +92,30 @@ fn results_never_replace_an_input_that_a_pattern_matches() {
         assert_refused(workspace.0.path(), &line, expected);
     }
     assert_eq!(workspace.rows("copy.csv"), [["1"]]);
+}
+
+#[test]
+fn run_reports_a_full_disk_without_waiting_for_a_quiet_pipe() {
+    let cluster = Cluster::new();
+    cluster.write(
+        "job.sql",
+        "CREATE TABLE t (n INT); INSERT INTO q SELECT n FROM t;",
+    );
+    // Room for the header, but not for the rows.
+    let line = "trap '' XFSZ; ulimit -f 1; exec $0 run job.sql --input t=/dev/stdin --out out";
+    let mut command = Command::new("sh");
+    command.args(["-c", line, env!("CARGO_BIN_EXE_fogline")]);
+    command.current_dir(cluster.path("."));
+    let mut run = command
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // Enough for one chunk, after which the reader waits for more.
+    let rows = format!("n\n{}", "123456789\n".repeat(45_000));
+    // It may have ended already.
+    run.stdin.as_mut().unwrap().write_all(rows.as_bytes()).ok();
+    cluster.wait_for("it ends", || run.try_wait().unwrap());
+    let log = String::from_utf8(run.wait_with_output().unwrap().stderr).unwrap();
+    assert!(log.contains("cannot write"), "{log}");
 }

@@ -173,6 +173,11 @@ impl Intake {
         })
     }
 
+    /// Stops reading live inputs, and tells whether [`next`](Self::next) may have more of what they gave.
+    pub fn wind_down(&mut self) -> bool {
+        self.timeline.wind_down()
+    }
+
     /// Blocks, but only briefly, so that its thread can be asked to stop.
     #[expect(
         clippy::should_implement_trait,

@@ -54,7 +54,7 @@ impl Reader {
             .spawn(move || {
                 let read = || {
                     let mut intake = Intake::open(&job, &options, resume.as_deref(), wall.clone())?;
-                    while !stopped.load(Ordering::Relaxed) {
+                    while !stopped.load(Ordering::Relaxed) || intake.wind_down() {
                         let parcel = match intake.next()? {
                             Next::Rows(accepted) => pack(&job, accepted, wall.now())?,
                             Next::Idle => continue,

@@ -39,6 +39,7 @@ pub struct Listening {
     /// The links that have been heard from or written to since frames were last taken.
     stirred: BTreeSet<PeerId>,
     next_sweep: Duration,
+    was_accepting: bool,
 }
 
 /// Names become metric labels, file names, parts of URLs and log text.
@@ -58,6 +59,7 @@ impl Listening {
             outgoing: Vec::new(),
             stirred: BTreeSet::new(),
             next_sweep: Duration::ZERO,
+            was_accepting: true,
         }
     }
 
@@ -140,6 +142,9 @@ impl Listening {
 
     /// While not `accepting`, peers get heartbeats but no new credit.
     pub fn take_frames(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
+        if !std::mem::replace(&mut self.was_accepting, accepting) && accepting {
+            self.stirred.extend(self.links.keys());
+        }
         if now >= self.next_sweep {
             let spacing = SWEEP_SPACING * self.links.len() as u32;
             self.next_sweep = now + spacing.min(LONGEST_SWEEP_SPACING);

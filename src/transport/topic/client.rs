@@ -238,6 +238,17 @@ impl Subscriber {
         }
     }
 
+    /// As [`recv`](Self::recv), and from now on with this `patience`.
+    pub fn recv_within(&mut self, patience: Duration) -> Option<Delivery> {
+        if std::mem::replace(&mut self.patience, patience) != patience {
+            // A connection on which this fails is made again.
+            let is_broken =
+                |open: &mut Connection| open.stream.set_read_timeout(Some(patience)).is_err();
+            self.connection.take_if(is_broken);
+        }
+        self.recv()
+    }
+
     /// A delivery that has already been read from the socket.
     pub fn try_recv(&mut self) -> Option<Delivery> {
         let zmtp = &mut self.connection.as_mut()?.zmtp;
