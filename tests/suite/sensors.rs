@@ -194,3 +194,34 @@ fn disk_writes_at_ten_rows_a_second() {
         assert_eq!(rows(&cluster, "accepted"), Some(f64::from(SECONDS * 10)));
     }
 }
+
+#[test]
+fn sockets_and_a_file_share_an_edge_and_a_silent_one_holds_up_none() {
+    let mut cluster = Cluster::new();
+    let tables = ["busy", "silent", "stored"];
+    let copy = |table| {
+        format!("CREATE TABLE {table} (n INT); INSERT INTO of_{table} SELECT n FROM {table};")
+    };
+    cluster.cloud(&cluster.write("job.sql", &tables.map(copy).concat()), "");
+    cluster.fog("fog", "");
+    cluster.write("stored.csv", "n\n0\n");
+    let [busy, silent] = [(); 2].map(|()| endpoint(free_port()));
+    let inputs = [
+        format!("busy={busy}"),
+        format!("silent={silent}"),
+        "stored=stored.csv".into(),
+    ];
+    cluster.edge("edge", &["fog"], &inputs, "");
+    let [busy, silent] = [busy, silent].map(|to| Push::connect(&to, &Security::default()).unwrap());
+    let mut expected = "n\n".to_owned();
+    for n in 0..1000 {
+        busy.send(format!("{{\"n\": {n}}}").into()).unwrap();
+        expected += &format!("{n}\n");
+    }
+    cluster.wait_for_text("out/of_busy.csv", &expected);
+    cluster.wait_for_text("out/of_stored.csv", "n\n0\n");
+    silent.send(r#"{"n": 7}"#.into()).unwrap();
+    cluster.wait_for_text("out/of_silent.csv", "n\n7\n");
+    cluster.signal("edge", rustix::process::Signal::TERM);
+    cluster.wait_for_success("edge");
+}
