@@ -2,17 +2,19 @@
 
 import os
 import statistics
+import time
 from pathlib import Path
 
 from . import engines, trips
 from .bench import Bench, Row, at_most
-from .process import Process
+from .process import Process, wait_for
 from .site import Site
 
 DAYS, FOGS, RUNS = 4, 20, 3
 
 # Each edge reads this many of the morning's trips, at about this many a second.
-EDGE_ROWS, EDGE_RATE = 40, 2
+EDGE_ROWS, EDGE_RATE = 90, 2
+STEADY_SECONDS = 15
 
 
 def run(bench: Bench, source: Path) -> tuple[float, float]:
@@ -42,7 +44,7 @@ def give_way(node: Process) -> None:
 
 
 def cloud_seconds(bench: Bench, fogs: int) -> float:
-    """From when the last fog has joined. Each has an edge, which reads the same few trips."""
+    """Over a fixed time in which each fog has an edge at work. All read the same few trips."""
     paced = "TIMESTAMP '2015-12-01' + to_minutes(row_number() OVER ()) AS dropoff_time"
     select = f"SELECT * REPLACE ({paced}) FROM trips LIMIT {EDGE_ROWS}"
     source = trips.rewritten(trips.tiled(bench, 1), "few", select)
@@ -52,11 +54,15 @@ def cloud_seconds(bench: Bench, fogs: int) -> float:
         cloud = site.cloud(trips.TABLE + trips.REVENUE, f"--expect-edges={fogs}")
         for number in range(fogs):
             give_way(site.fog(number))
-        before = cloud.cpu_seconds()
         for number in range(fogs):
             give_way(site.edge(number, source, f"--speed={60 * EDGE_RATE}"))
-        site.wait_until_done()
+        wait_for("all have joined", lambda: len(site.call("status")["edges"]) == fogs, pause=0.5)
+        before = cloud.cpu_seconds()
+        time.sleep(STEADY_SECONDS)
         seconds = cloud.cpu_seconds() - before
+        if any(node.has_ended() for node in site.nodes.values()):
+            raise AssertionError("the first edges ended before the measure did")
+        site.wait_until_done()
         trips.check_same(bench.work / "answer.csv", site.out / "revenue.csv")
         return seconds
 

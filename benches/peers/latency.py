@@ -44,6 +44,8 @@ def syncs(bench: Bench, seconds: float) -> list[float]:
 def measure(bench: Bench) -> list[Row]:
     (public, secret), addresses = zmq.curve_keypair(), [endpoint(free_port()) for _ in range(2)]
     command = [sys.executable, "-c", PROXY, secret.decode(), *addresses]
+    # Or the kernel may write back the files of other measures in the middle of this one.
+    os.sync()
     with through_fogline(bench) as (site, stream), Process(command, bench.work / "proxy.log"):
         sockets: list[zmq.Socket[bytes]] = [
             site.enter_context(zmq.Context.instance().socket(kind)) for kind in (zmq.PUSH, zmq.PULL)

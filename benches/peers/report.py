@@ -43,7 +43,7 @@ def setting(bench: Bench) -> str:
 def replace_section(page: Path, name: str, text: str) -> None:
     """Between the comments `<!-- NAME -->` and `<!-- end -->`."""
     pattern = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    changed, count = pattern.subn(lambda _: f"\n{text}\n", page.read_text())
+    changed, count = pattern.subn(lambda _: f"\n{text}\n", page.read_text(), count=1)
     if count != 1:
         raise ValueError(f"{page} has no section called {name}")
     page.write_text(changed)
