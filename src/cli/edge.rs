@@ -70,6 +70,7 @@ fn options(args: Args) -> anyhow::Result<edge::Options> {
     args.input.iter().try_for_each(InputSpec::check_exists)?;
     Ok(edge::Options {
         intake: IntakeOptions {
+            is_job_fixed: false,
             inputs: args.input,
             order: args.order,
             speed: args.speed,

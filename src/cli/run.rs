@@ -54,6 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         order: args.order,
         side_dir: args.out.clone(),
         mqtt: args.mqtt.clone(),
+        is_job_fixed: true,
         ..IntakeOptions::default()
     };
     let stop = Stop::on_signals()?;

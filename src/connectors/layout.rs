@@ -19,6 +19,8 @@ pub struct Layout {
     pub delimiter: Option<u8>,
     /// The fields of a CSV file are the table's columns, in order.
     pub headerless: bool,
+    /// Columns that must be valid, but whose values may then be dropped.
+    pub unread: Vec<usize>,
 }
 
 impl Layout {
@@ -39,6 +41,7 @@ impl Layout {
             },
             delimiter: DELIMITER.read(options),
             headerless: HEADER.read(options) == Some(false),
+            unread: Vec::new(),
         })
     }
 

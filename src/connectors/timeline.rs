@@ -1,6 +1,5 @@
 //! Interleaves several sources by event time, and holds stored rows back until they are due.
 
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,7 +10,7 @@ use super::gather::PATIENCE;
 use super::layout::Layout;
 use super::pacer::Pacer;
 use super::rows::Rows;
-use super::sort::{Presorted, RUN_BYTES, Sorter, Survey};
+use super::sort::{Presorted, in_order};
 use super::source::{Chunk, Source};
 use super::{InputError, Order, Receipt, Speed};
 
@@ -50,7 +49,7 @@ impl Track {
         let files = Box::new(Files::open(paths, layout)?);
         let source: Box<dyn Source> = match (layout.event_time, sorting) {
             (Some(time), Sorting::Presumed) => Box::new(Presorted::new(files, time)),
-            (Some(time), Sorting::In(dir)) => sorted(files, paths, layout, time, dir),
+            (Some(time), Sorting::In(dir)) => in_order(files, paths, layout, time, dir),
             _ => files,
         };
         Ok(Track {
@@ -91,31 +90,6 @@ impl Track {
     fn needs_reading(&self) -> bool {
         self.source.is_some() && self.waiting.is_empty()
     }
-}
-
-fn sorted(
-    files: Box<dyn Source>,
-    paths: &[PathBuf],
-    layout: &Layout,
-    time_column: usize,
-    scratch_dir: &Path,
-) -> Box<dyn Source> {
-    let scratch_dir = scratch_dir.to_owned();
-    let sort = move |files| -> Box<dyn Source> {
-        Box::new(Sorter::new(files, time_column, &scratch_dir, RUN_BYTES))
-    };
-    let size = |path: &PathBuf| Some(path.metadata().ok().filter(Metadata::is_file)?.len());
-    // A pipe cannot be read twice, and a small input sorts in memory.
-    let bytes: Option<u64> = paths.iter().map(size).sum();
-    if bytes.is_none_or(|bytes| bytes < RUN_BYTES as u64 / 8) {
-        return sort(files);
-    }
-    let (paths, layout) = (paths.to_vec(), layout.clone());
-    let reopen = move |is_in_order| {
-        let files: Box<dyn Source> = Box::new(Files::open(&paths, &layout)?);
-        Ok(if is_in_order { files } else { sort(files) })
-    };
-    Box::new(Survey::new(files, time_column, Box::new(reopen)))
 }
 
 pub enum Event {

@@ -91,6 +91,26 @@ impl Job {
             .position(|node| matches!(node.step, Step::Source { table, .. } if table == key))
     }
 
+    /// The declared columns of a stream that no operator looks at.
+    pub fn unread_columns(&self, key: TableKey) -> Vec<usize> {
+        let Some(source) = self.source(key) else {
+            return Vec::new();
+        };
+        let mut unread: Vec<usize> = (0..self.schema(source).columns.len()).collect();
+        for reader in self.nodes().filter(|node| node.inputs.contains(&source)) {
+            let Step::Project(project) = &reader.step else {
+                return Vec::new();
+            };
+            let read: Vec<_> = project
+                .columns
+                .iter()
+                .flat_map(|expr| expr.columns())
+                .collect();
+            unread.retain(|column| !read.contains(column));
+        }
+        unread
+    }
+
     /// Of the operator's output. A partial's is the pane, the keys and the state columns.
     pub fn schema(&self, op: OpId) -> &Schema {
         &self.node(op).schema

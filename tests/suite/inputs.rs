@@ -6,6 +6,8 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Stdio;
 
+use crate::support::cluster::Cluster;
+use crate::support::command::assert_succeeds;
 use crate::support::shared;
 use crate::support::workspace::Workspace;
 
@@ -287,4 +289,19 @@ fn shards_replayed_over_a_socket_add_up_to_the_file() {
     received.sort();
     expected.sort();
     assert_eq!(received, expected);
+}
+
+#[test]
+fn a_sort_that_drops_unread_columns_still_rejects_their_bad_values() {
+    let cluster = Cluster::new();
+    let job =
+        "CREATE TABLE t (unread INT, ts TIMESTAMP, note VARCHAR, n INT) WITH (event_time = 'ts');
+               INSERT INTO q SELECT n FROM t;";
+    cluster.write("job.sql", job);
+    cluster.write(
+        "t.csv",
+        "unread,ts,note,n\n1,2025-01-03,c,3\nx,2025-01-02,b,2\n1,2025-01-01,a,1\n",
+    );
+    assert_succeeds(&cluster.path("."), "run job.sql --input t=t.csv --out out");
+    cluster.wait_for_text("out/q.csv", "n\n1\n3\n");
 }

@@ -41,12 +41,12 @@ pub struct Verdict {
 impl Feed {
     pub fn open(
         table: &Table,
+        mut layout: Layout,
         locations: &[&Location],
         options: &IntakeOptions,
         sorting: Sorting,
         saved: Option<Progress>,
     ) -> Result<(Feed, Track), InputError> {
-        let mut layout = Layout::of(table)?;
         let saved = saved.unwrap_or_default();
         if let Some((source, endpoint)) = live::open(table, locations, options, &layout)? {
             tracing::info!("table `{}` takes JSON at {endpoint}", table.name);

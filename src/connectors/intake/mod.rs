@@ -16,6 +16,7 @@ use crate::engine::{Now, for_windows};
 use crate::graph::{Job, TableKey, TableKind};
 use crate::transport::Security;
 
+use super::layout::Layout;
 use super::timeline::{Event, Sorting, Timeline};
 use super::{
     InputError, InputSpec, MqttAccess, Order, Pace, Receipt, Shard, Speed, WallClock, options,
@@ -44,6 +45,8 @@ pub struct IntakeOptions {
     /// The name under which brokers keep messages while this intake is closed.
     pub session: Option<String>,
     pub pace: Pace,
+    /// Whether the job can never change, so that a column which it does not read may come as NULLs.
+    pub is_job_fixed: bool,
 }
 
 impl Default for IntakeOptions {
@@ -61,6 +64,7 @@ impl Default for IntakeOptions {
             mqtt: MqttAccess::default(),
             session: None,
             pace: Pace::default(),
+            is_job_fixed: false,
         }
     }
 }
@@ -149,13 +153,12 @@ impl Intake {
         let (mut feeds, mut tracks) = (Vec::new(), Vec::new());
         let tables = options::by_table(job, TableKind::Stream, &options.inputs)?;
         for (table, locations) in tables {
-            let (mut feed, track) = Feed::open(
-                table,
-                &locations,
-                options,
-                sorting,
-                saved.remove(&table.name),
-            )?;
+            let mut layout = Layout::of(table)?;
+            if options.is_job_fixed {
+                layout.unread = job.unread_columns(table.key);
+            }
+            let saved = saved.remove(&table.name);
+            let (mut feed, track) = Feed::open(table, layout, &locations, options, sorting, saved)?;
             feed.pane = job.watermark_step(table.key);
             feeds.push(feed);
             tracks.push(track);

@@ -5,6 +5,8 @@
 
 mod in_memory;
 mod merge;
+mod narrow;
+mod plan;
 mod presorted;
 mod progress;
 mod spill;
@@ -21,13 +23,13 @@ use super::source::{BATCH_ROWS, Chunk, Source};
 
 use in_memory::Sorted;
 use merge::Merge;
+pub use plan::in_order;
 pub use presorted::Presorted;
 use progress::Progress;
 use spill::Spill;
-pub use survey::Survey;
 
 /// The memory for one run's rows.
-pub const RUN_BYTES: usize = 12 << 20;
+const RUN_BYTES: usize = 12 << 20;
 
 pub struct Sorter {
     /// Until it has ended.

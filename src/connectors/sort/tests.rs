@@ -5,6 +5,7 @@ use arrow_array::TimestampMicrosecondArray;
 use crate::connectors::rows::Origin;
 use crate::connectors::source::Rejected;
 
+use super::survey::Survey;
 use super::*;
 
 struct Listed(Rows);

@@ -35,7 +35,7 @@ pub struct History {
 }
 
 impl History {
-    /// One that writes each column as it is, without nesting any method.
+    /// One that writes each column in codes of one width.
     pub fn hasty() -> Self {
         History {
             is_hasty: true,
@@ -45,12 +45,7 @@ impl History {
 
     /// Writes a column's integers, and remembers them.
     pub fn write(&mut self, out: &mut Writer, values: ScalarBuffer<i64>) {
-        write_nested(
-            out,
-            &values,
-            self,
-            if self.is_hasty { 0 } else { MAX_DEPTH },
-        );
+        write_nested(out, &values, self, MAX_DEPTH);
         self.push(values);
     }
 
@@ -84,6 +79,10 @@ fn write_nested(out: &mut Writer, values: &[i64], history: &History, depth: u32)
     if values.iter().all(|&value| value == first) {
         out.bits(CONSTANT, METHOD_BITS);
         return out.signed(first);
+    }
+    if history.is_hasty {
+        out.bits(SCALED, METHOD_BITS);
+        return Scaled::fixed(values).write(out, values);
     }
     let mut sample: Vec<i64> = positions(values.len()).map(|row| values[row]).collect();
     let operand = |out: &mut Writer, values: &[i64]| {

@@ -23,22 +23,38 @@ pub struct Scaled {
 }
 
 impl Scaled {
-    /// `values` are not all equal, and `sample` is some of them, sorted.
-    pub fn plan(values: &[i64], sample: &[i64]) -> Scaled {
+    /// With codes of one width, which are the quickest. `values` are not all equal.
+    pub fn fixed(values: &[i64]) -> Scaled {
         let (least, greatest) = (values.iter())
             .fold((i64::MAX, i64::MIN), |(low, high), &value| {
                 (low.min(value), high.max(value))
             });
         let step = Divisor::common(values.iter().map(|value| value.abs_diff(least)));
-        let steps = |value: &i64| step.divide(value.abs_diff(least));
+        let width = bit_length(step.divide(greatest.abs_diff(least)));
+        Scaled {
+            least,
+            step,
+            code: Code::Fixed { width },
+            bits: u64::from(width) * values.len() as u64,
+        }
+    }
 
-        let width = bit_length(steps(&greatest));
+    /// With the shortest codes for `sample`, which is some of the `values`, sorted.
+    pub fn plan(values: &[i64], sample: &[i64]) -> Scaled {
+        let Scaled {
+            least,
+            step,
+            code,
+            bits,
+        } = Scaled::fixed(values);
+        let steps = |value: &i64| step.divide(value.abs_diff(least));
+        let width = (bits / values.len() as u64) as u32;
         let rising: Vec<u64> = sample.iter().map(steps).collect();
         let centre = rising[rising.len() / 2];
         let centred: Vec<u64> = rising.iter().map(|&code| around(centre, code)).collect();
         let (rising, centred) = (best_order(&rising), best_order(&centred));
         let choices = [
-            (Code::Fixed { width }, width * sample.len() as u32),
+            (code, width * sample.len() as u32),
             (Code::Rising { order: rising.0 }, rising.1),
             (
                 Code::Centred {

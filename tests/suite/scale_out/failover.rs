@@ -1,5 +1,6 @@
 //! Two clouds share a data directory, and the leader is lost during the real day.
 
+use std::process::Stdio;
 use std::time::Instant;
 
 use fogline::protocol::status::{CloudStatus, EdgeState};
@@ -9,6 +10,7 @@ use rustix::process::Signal;
 use super::java::{Java, ZooKeeper};
 use crate::support::case::{Case, EDGES};
 use crate::support::cluster::{Cluster, endpoint, free_port};
+use crate::support::command::{assert_succeeds, fogline};
 
 struct Pair {
     case: Case,
@@ -98,13 +100,13 @@ impl Pair {
 
     fn assert_a_message_passes(&mut self) {
         let [publish, subscribe] = self.ports.clone();
-        let mut command = crate::support::command::fogline(
+        let mut command = fogline(
             &self.cluster.path("."),
             &format!("sub news --count 1 --from {subscribe}"),
         );
-        let mut subscriber = command.stdout(std::process::Stdio::null()).spawn().unwrap();
+        let mut subscriber = command.stdout(Stdio::null()).spawn().unwrap();
         let status = self.cluster.wait_for("a message passes", || {
-            crate::support::command::assert_succeeds(
+            assert_succeeds(
                 &self.cluster.path("."),
                 &format!("pub news hello --to {publish}"),
             );

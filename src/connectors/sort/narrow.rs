@@ -1,0 +1,48 @@
+//! Keeps the columns that no query reads out of a sort. They come back as NULLs.
+
+use arrow_array::new_null_array;
+use fogline_operators::{Batch, Schema};
+
+use crate::connectors::InputError;
+use crate::connectors::rows::Rows;
+use crate::connectors::source::{Chunk, Source};
+
+/// `kept` is in rising order.
+pub fn narrow(source: Box<dyn Source>, kept: Vec<usize>) -> Box<dyn Source> {
+    let change = move |batch: &Batch| {
+        let origins = batch.columns().len() - 1;
+        let columns = kept.iter().chain([&origins]);
+        let columns = columns.map(|&index| batch.columns()[index].clone());
+        Batch::new(columns.collect(), batch.rows())
+    };
+    Box::new(Changed { source, change })
+}
+
+/// Undoes [`narrow`].
+pub fn widen(source: Box<dyn Source>, kept: Vec<usize>, schema: Schema) -> Box<dyn Source> {
+    let change = move |batch: &Batch| {
+        let declared = schema.columns.iter().enumerate();
+        let columns = declared.map(|(index, column)| match kept.binary_search(&index) {
+            Ok(place) => batch.columns()[place].clone(),
+            Err(_) => new_null_array(&column.ty.arrow(), batch.rows()),
+        });
+        let origins = batch.columns().last().cloned();
+        Batch::new(columns.chain(origins).collect(), batch.rows())
+    };
+    Box::new(Changed { source, change })
+}
+
+struct Changed<F> {
+    source: Box<dyn Source>,
+    change: F,
+}
+
+impl<F: Fn(&Batch) -> Batch + Send> Source for Changed<F> {
+    fn read(&mut self) -> Result<Option<Chunk>, InputError> {
+        let mut chunk = self.source.read()?;
+        if let Some(chunk) = chunk.as_mut().filter(|chunk| !chunk.rows.is_empty()) {
+            chunk.rows = Rows::from_batch((self.change)(chunk.rows.with_origins()));
+        }
+        Ok(chunk)
+    }
+}
