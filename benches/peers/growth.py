@@ -18,16 +18,25 @@ STEADY_SECONDS = 15
 
 
 def run(bench: Bench, source: Path) -> tuple[float, float]:
-    """The median CPU seconds and peak megabytes of `run`."""
-    figures = []
-    for _ in range(RUNS):
-        with Process(engines.run_command(bench, source), bench.work / "run.log") as process:
-            peak = process.watch_peak_megabytes()
-            figures.append((process.cpu_seconds(), peak))
-    trips.duckdb_revenue(source, bench.work / "answer.csv")
-    trips.check_same(bench.work / "answer.csv", bench.work / "out/revenue.csv")
-    seconds, peaks = zip(*figures, strict=True)
-    return statistics.median(seconds), statistics.median(peaks)
+    """The CPU seconds and peak megabytes of `run`."""
+    # Into the page cache, which a large file may have left.
+    trips.count(source)
+    with Process(engines.run_command(bench, source), bench.work / "run.log") as process:
+        peak = process.watch_peak_megabytes()
+        return process.cpu_seconds(), peak
+
+
+def compare(bench: Bench, *sources: Path) -> list[tuple[float, float]]:
+    """The medians for each. They take turns, so that a busy spell on the machine hits all alike."""
+    figures: dict[Path, list[tuple[float, float]]] = {source: [] for source in sources}
+    for turn in range(RUNS):
+        for source in sources:
+            figures[source].append(run(bench, source))
+            if turn == 0:
+                trips.duckdb_revenue(source, bench.work / "answer.csv")
+                trips.check_same(bench.work / "answer.csv", bench.work / "out/revenue.csv")
+    columns = (zip(*runs, strict=True) for runs in figures.values())
+    return [(statistics.median(seconds), statistics.median(peaks)) for seconds, peaks in columns]
 
 
 def with_keys(bench: Bench, keys: int) -> Path:
@@ -69,8 +78,8 @@ def cloud_seconds(bench: Bench, fogs: int) -> float:
 
 def measure(bench: Bench) -> list[Row]:
     days, fogs = bench.scaled(DAYS), bench.scaled(FOGS)
-    few_rows, many_rows = (run(bench, trips.tiled(bench, n)) for n in (days, 10 * days))
-    few_keys, many_keys = (run(bench, with_keys(bench, keys)) for keys in (100_000, 1_000_000))
+    few_rows, many_rows = compare(bench, *(trips.tiled(bench, n) for n in (days, 10 * days)))
+    few_keys, many_keys = compare(bench, *(with_keys(bench, n) for n in (100_000, 1_000_000)))
     few_fogs, many_fogs = (cloud_seconds(bench, n) for n in (fogs, 10 * fogs))
 
     def row(what: str, few: float, many: float, limit: float, unit: str) -> Row:
