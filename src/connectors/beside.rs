@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::source::{Chunk, Source};
-use super::{InputError, Receipt};
+use crate::connectors::format::chunk::{Chunk, ChunkReader};
+use crate::connectors::{InputError, Receipt};
 
 type Read = Result<(Chunk, Receipt), InputError>;
 
@@ -31,7 +31,10 @@ impl Default for Bell {
 
 impl Bell {
     /// The same rows, from a source whose `read` never waits.
-    pub fn watch(&self, mut source: Box<dyn Source>) -> Result<Box<dyn Source>, InputError> {
+    pub fn watch(
+        &self,
+        mut source: Box<dyn ChunkReader>,
+    ) -> Result<Box<dyn ChunkReader>, InputError> {
         let (sender, chunks) = mpsc::sync_channel(1);
         let (cord, stopped) = (self.cord.clone(), self.stop.clone());
         let work = move || {
@@ -77,7 +80,7 @@ struct Watched {
     reader: Reader,
 }
 
-impl Source for Watched {
+impl ChunkReader for Watched {
     fn read(&mut self) -> Result<Option<Chunk>, InputError> {
         match self.chunks.try_recv() {
             Ok(read) => {
@@ -112,12 +115,12 @@ impl Drop for Reader {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::connectors::rows::{Origin, Rows};
+    use crate::connectors::format::rows::{Origin, Rows};
 
     /// Gives as many rows as it is told, and waits to be told.
     struct Told(Receiver<usize>);
 
-    impl Source for Told {
+    impl ChunkReader for Told {
         fn read(&mut self) -> Result<Option<Chunk>, InputError> {
             let count = self.0.recv().unwrap_or(0);
             let origins = vec![Origin::default(); count];
@@ -132,7 +135,7 @@ mod tests {
             let (tell, told) = mpsc::channel();
             (tell, bell.watch(Box::new(Told(told))).unwrap())
         });
-        let rows = |source: &mut Box<dyn Source>| source.read().unwrap().unwrap().rows.len();
+        let rows = |source: &mut Box<dyn ChunkReader>| source.read().unwrap().unwrap().rows.len();
         for count in [3, 5] {
             tell.send(count).unwrap();
             bell.wait(Duration::from_secs(600));

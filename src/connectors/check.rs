@@ -2,9 +2,9 @@
 
 use crate::graph::{Job, TableKind};
 
-use super::files::{self, Files};
-use super::layout::Layout;
-use super::{InputError, IntakeOptions, Location, options};
+use crate::connectors::files::{self, Files};
+use crate::connectors::format::layout::Layout;
+use crate::connectors::{InputError, IntakeOptions, Location, options};
 
 /// With a job, the inputs must also name its tables, and files must have their columns.
 pub fn check_inputs(intake: &IntakeOptions, job: Option<&Job>) -> Result<(), InputError> {

@@ -11,7 +11,7 @@ pub enum InputError {
     Usage(String),
     #[error("{0}")]
     Failed(String),
-    /// Only from [`Intake::open_presorted`](super::Intake::open_presorted).
+    /// Only from [`Intake::open_presorted`](crate::connectors::Intake::open_presorted).
     #[error("the input is not in event-time order")]
     Unsorted,
 }

@@ -9,11 +9,11 @@ use fogline_operators::{Batch, Schema};
 use crate::graph::Table;
 use crate::topics::{Block, MAX_MESSAGE_BYTES, Packer};
 
-use super::InputError;
-use super::json::{Decoder, Encoder, Objects};
-use super::layout::Layout;
-use super::rows::Origin;
-use super::values::RowsBuilder;
+use crate::connectors::InputError;
+use crate::connectors::format::json::{Decoder, Encoder, Objects};
+use crate::connectors::format::layout::Layout;
+use crate::connectors::format::rows::Origin;
+use crate::connectors::format::values::RowsBuilder;
 
 pub struct MessageReader {
     layout: Layout,

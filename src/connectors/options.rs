@@ -7,7 +7,7 @@ use std::str::FromStr;
 use crate::graph::{Job, MqttUrl, Table, TableKind};
 use crate::spelling;
 
-use super::{InputError, files};
+use crate::connectors::{InputError, files};
 
 /// `TABLE=FILE` or `TABLE=ENDPOINT`.
 #[derive(Clone, Debug, PartialEq, Eq)]

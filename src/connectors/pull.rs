@@ -8,8 +8,8 @@ use crate::topics::{Block, Continuity, Sequences};
 use crate::transport::topic::Subscriber;
 use crate::transport::{Pull, Security, Sub, TransportError};
 
-use super::InputError;
-use super::gather::{Inbox, Message, PATIENCE};
+use crate::connectors::InputError;
+use crate::connectors::gather::{Inbox, Message, PATIENCE};
 
 /// Waits about as long as it is told for a message.
 type Receive = Box<dyn FnMut(Duration) -> Option<Bytes> + Send>;

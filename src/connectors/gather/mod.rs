@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::json::{Decoder, Objects};
-use super::layout::Layout;
-use super::rows::Origin;
-use super::source::{BATCH_BYTES, BATCH_ROWS, Chunk, Source};
-use super::values::RowsBuilder;
-use super::{InputError, Receipt};
+use crate::connectors::format::chunk::{BATCH_BYTES, BATCH_ROWS, Chunk, ChunkReader};
+use crate::connectors::format::json::{Decoder, Objects};
+use crate::connectors::format::layout::Layout;
+use crate::connectors::format::rows::Origin;
+use crate::connectors::format::values::RowsBuilder;
+use crate::connectors::{InputError, Receipt};
 use crate::transport::MAX_INPUT_BYTES;
 
 pub use pace::{PATIENCE, Pace};
@@ -95,7 +95,7 @@ impl<I: Inbox> Gatherer<I> {
     }
 }
 
-impl<I: Inbox> Source for Gatherer<I> {
+impl<I: Inbox> ChunkReader for Gatherer<I> {
     fn read(&mut self) -> Result<Option<Chunk>, InputError> {
         let mut rows = RowsBuilder::new(&self.layout, 0);
         let mut next_origin = || {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use fogline_operators::Batch;
 
-use crate::connectors::layout::Layout;
-use crate::connectors::rows::Rows;
-use crate::connectors::source::Chunk;
-use crate::connectors::timeline::{Sorting, Track};
+use crate::connectors::files::timeline::{Sorting, Track};
+use crate::connectors::format::chunk::Chunk;
+use crate::connectors::format::layout::Layout;
+use crate::connectors::format::rows::Rows;
 use crate::connectors::{InputError, Location, Shard, files};
 use crate::engine::{EventClock, NEVER_HEARD, Now};
 use crate::graph::Table;

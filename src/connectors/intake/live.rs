@@ -1,17 +1,17 @@
 //! Opens the inputs that never end.
 
+use crate::connectors::format::chunk::ChunkReader;
+use crate::connectors::format::layout::Layout;
 use crate::connectors::gather::Gatherer;
-use crate::connectors::layout::Layout;
 use crate::connectors::mqtt::MqttInbox;
 use crate::connectors::pull::SocketInbox;
-use crate::connectors::source::Source;
 use crate::connectors::{InputError, Location};
 use crate::graph::Table;
 
 use super::IntakeOptions;
 
 /// A source, and what to call it.
-type Named = (Box<dyn Source>, String);
+type Named = (Box<dyn ChunkReader>, String);
 
 /// `None` unless `locations` is a single live one.
 pub fn open(

@@ -16,9 +16,9 @@ use crate::engine::{Now, for_windows};
 use crate::graph::{Job, TableKey, TableKind};
 use crate::transport::Security;
 
-use super::layout::Layout;
-use super::timeline::{Event, Sorting, Timeline};
-use super::{
+use crate::connectors::files::timeline::{Event, Sorting, Timeline};
+use crate::connectors::format::layout::Layout;
+use crate::connectors::{
     InputError, InputSpec, MqttAccess, Order, Pace, Receipt, Shard, Speed, WallClock, options,
 };
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::connectors::rows::{Origin, Rows};
-use crate::connectors::source::{Chunk, Source};
+use crate::connectors::format::chunk::{Chunk, ChunkReader};
+use crate::connectors::format::rows::{Origin, Rows};
 use crate::connectors::{InputError, Order};
 use crate::engine::ClockState;
 use crate::graph::Table;
@@ -127,7 +127,11 @@ impl Bookmark {
     }
 
     /// `source` from this place on.
-    pub fn skip(&self, source: Box<dyn Source>, time_column: Option<usize>) -> Box<dyn Source> {
+    pub fn skip(
+        &self,
+        source: Box<dyn ChunkReader>,
+        time_column: Option<usize>,
+    ) -> Box<dyn ChunkReader> {
         Box::new(Skipping {
             source,
             bookmark: self.clone(),
@@ -170,12 +174,12 @@ impl Opening {
 }
 
 struct Skipping {
-    source: Box<dyn Source>,
+    source: Box<dyn ChunkReader>,
     bookmark: Bookmark,
     time_column: Option<usize>,
 }
 
-impl Source for Skipping {
+impl ChunkReader for Skipping {
     fn read(&mut self) -> Result<Option<Chunk>, InputError> {
         let Some(mut chunk) = self.source.read()? else {
             return Ok(None);

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::connectors::rows::{Origin, Rows};
-use crate::connectors::source::Rejected;
-use crate::connectors::values::Cells;
-use crate::connectors::{InputError, csv};
+use crate::connectors::format::chunk::Rejected;
+use crate::connectors::format::rows::{Origin, Rows};
+use crate::connectors::format::values::Cells;
+use crate::connectors::{InputError, format::csv};
 use crate::graph::Table;
 
 const HEADER: &[u8] = b"source,line,reason,table,row\n";

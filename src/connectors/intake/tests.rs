@@ -3,7 +3,7 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use crate::connectors::csv;
+use crate::connectors::format::csv;
 use crate::sql;
 
 use super::*;

@@ -1,14 +1,12 @@
 //! Where results go: the formats of files, and the senders to other systems.
 
-mod lines;
 mod network;
 mod outlet;
-mod parquet;
 
-pub use lines::Lines;
+pub use super::format::lines::Lines;
+pub use super::format::parquet::ParquetWriter;
 pub use network::{Licence, NetworkSinks, SinkAccess, SinkError, Ticket};
 pub use outlet::check;
-pub use parquet::ParquetWriter;
 
 use crate::graph::FileFormat;
 

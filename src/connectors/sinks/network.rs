@@ -12,7 +12,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::outlet::Outlet;
 use crate::connectors::background::Background;
-use crate::connectors::json::Encoder;
+use crate::connectors::format::json::Encoder;
 use crate::connectors::{InputError, MqttAccess};
 use crate::graph::{Destination, Job, Query, Sink};
 use crate::transport::{Security, TransportError};

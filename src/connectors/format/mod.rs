@@ -1,0 +1,13 @@
+//! Formats: bytes to typed rows and back, whatever file or socket carries them.
+
+pub mod chunk;
+pub mod csv;
+pub mod encoding;
+pub mod json;
+pub mod layout;
+pub mod lines;
+pub mod parquet;
+pub mod rows;
+pub mod text_blocks;
+pub mod tlc;
+pub mod values;
