@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::support::cluster::Cluster;
-use crate::support::command::assert_refused;
+use crate::support::command::{assert_refused, fogline};
 
 const TABLE: &str = "CREATE TABLE t (ts TIMESTAMP, n INT, x DOUBLE) WITH (event_time = 'ts');";
 const MINUTES: &str = "FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) GROUP BY window_start";
@@ -140,6 +140,18 @@ fn what_flink_cannot_finish_is_refused_by_name() {
             assert_refused(&cluster.path("."), words, culprit);
         }
     }
+}
+
+#[test]
+fn the_script_keeps_flinks_checkpoints_in_files_beside_the_results() {
+    let cluster = Cluster::new();
+    let job = format!("{TABLE} INSERT INTO q SELECT sum(n) AS n {MINUTES};");
+    cluster.write("job.sql", &job);
+    let words = "explain job.sql --format flink --out /srv/o'hare";
+    let output = fogline(&cluster.path("."), words).output().unwrap();
+    let script = String::from_utf8(output.stdout).unwrap();
+    let setting = "SET 'execution.checkpointing.dir' = 'file:///srv/o''hare/.checkpoints';\n";
+    assert!(script.contains(setting), "{script}");
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub struct Refusal {
 
 /// Flink reads `lanes`, and writes each query to a folder in `out`. A blank line follows each statement.
 pub fn script(job: &Job, lanes: &Path, out: &Path) -> Result<String, Refusal> {
-    let mut statements = vec![PREAMBLE.to_owned()];
+    let mut statements = vec![PREAMBLE.to_owned(), checkpoint_storage(out)];
     let mut inserts = Vec::new();
     for op in job.grep().ops().len()..job.nodes().len() {
         let refusal = |what| {
@@ -72,6 +72,16 @@ pub fn script(job: &Job, lanes: &Path, out: &Path) -> Result<String, Refusal> {
         ));
     }
     Ok(statements.join("\n\n") + "\n")
+}
+
+/// The folder is hidden, so that it is not taken for a query's results.
+fn checkpoint_storage(out: &Path) -> String {
+    format!(
+        "-- Without a directory, checkpoints go to the JobManager's memory, and fail at 5 MB.
+SET 'execution.checkpointing.storage' = 'filesystem';
+SET 'execution.checkpointing.dir' = 'file://{}';",
+        escaped(&out.join(".checkpoints"))
+    )
 }
 
 /// Whether [`script`] would take the job.
@@ -127,8 +137,14 @@ fn declarations(schema: &Schema) -> Vec<String> {
 }
 
 fn folder(path: &Path) -> String {
-    let path = path.display().to_string().replace('\'', "''");
-    format!("'connector' = 'filesystem',\n  'path' = '{path}'")
+    format!(
+        "'connector' = 'filesystem',\n  'path' = '{}'",
+        escaped(path)
+    )
+}
+
+fn escaped(path: &Path) -> String {
+    path.display().to_string().replace('\'', "''")
 }
 
 fn quoted(name: &str) -> String {

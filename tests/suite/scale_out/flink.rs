@@ -72,6 +72,17 @@ fn finish(cluster: &mut Cluster) {
     cluster.wait_for_status("the lanes are written", |status| status.done);
 }
 
+/// Gives `t.csv` to `run`, for the answers, and then to a cloud whose lanes Flink reads.
+fn hand_off(cluster: &mut Cluster, flink: &Flink, job: &str) -> Java {
+    let job = cluster.write("job.sql", job);
+    assert_succeeds(&cluster.path("."), "run job.sql --input t=t.csv --out run");
+    cluster.cloud(&job, "--lanes lanes --exit-when-done");
+    cluster.fog("fog-1", "");
+    cluster.edge("edge-1", &["fog-1"], &["t=t.csv".into()], "");
+    cluster.wait_for_success("cloud");
+    flink.run(cluster, &script(cluster, &job))
+}
+
 #[test]
 #[ignore = "needs Flink"]
 fn flink_follows_the_real_day_live_through_moves_and_a_crash() {
@@ -164,13 +175,7 @@ fn every_operator_that_is_handed_off_agrees_with_run() {
         "t.csv",
         &("ts,name,n,x,price,day,y\n".to_owned() + &(0..1500).map(row).collect::<String>()),
     );
-    let job = cluster.write("job.sql", JOB);
-    assert_succeeds(&cluster.path("."), "run job.sql --input t=t.csv --out run");
-    cluster.cloud(&job, "--lanes lanes --exit-when-done");
-    cluster.fog("fog-1", "");
-    cluster.edge("edge-1", &["fog-1"], &["t=t.csv".into()], "");
-    cluster.wait_for_success("cloud");
-    let mut flink = flink.run(&cluster, &script(&cluster, &job));
+    let mut flink = hand_off(&mut cluster, &flink, JOB);
     for query in ["hops", "rounded", "mixed"] {
         assert_answer(
             &cluster,
@@ -179,4 +184,23 @@ fn every_operator_that_is_handed_off_agrees_with_run() {
             &cluster.path(&format!("run/{query}.csv")),
         );
     }
+}
+
+/// Their state is over the 5 MB that Flink can checkpoint without a directory.
+#[test]
+#[ignore = "needs Flink"]
+fn flink_checkpoints_a_quarter_of_a_million_open_groups() {
+    const JOB: &str = "
+        CREATE TABLE t (ts TIMESTAMP, id BIGINT, x DOUBLE) WITH (event_time = 'ts');
+        INSERT INTO groups SELECT window_start, id, count(*) AS n, sum(x) AS total, max(x) AS most
+        FROM TUMBLE(t, ts, INTERVAL '1' HOUR) GROUP BY ALL;";
+    let Some(flink) = Flink::find() else { return };
+    let mut cluster = Cluster::new();
+    let rows: String = (0..250_000)
+        .map(|id| format!("2025-01-01 00:00:00,{id},{}.5\n", id % 100))
+        .collect();
+    cluster.write("t.csv", &format!("ts,id,x\n{rows}"));
+    let mut flink = hand_off(&mut cluster, &flink, JOB);
+    let expected = cluster.path("run/groups.csv");
+    assert_answer(&cluster, &mut flink, "groups", &expected);
 }
