@@ -18,6 +18,7 @@ mod live_changes;
 mod logs;
 mod monitoring;
 mod mqtt;
+mod parquet_files;
 mod pitfalls;
 mod saved_files;
 mod scale_out;

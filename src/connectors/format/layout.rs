@@ -92,7 +92,7 @@ impl Layout {
         self.schema.columns.iter().map(find).collect()
     }
 
-    fn lacks(&self, column: &Column, names: &[String], source: &str) -> InputError {
+    pub fn lacks(&self, column: &Column, names: &[String], source: &str) -> InputError {
         let wanted = &column.name;
         let added: Vec<_> = tlc::added_names(names).collect();
         let mut known: Vec<_> = names.iter().map(String::as_str).collect();

@@ -7,6 +7,7 @@ pub mod json;
 pub mod layout;
 pub mod lines;
 pub mod parquet;
+pub mod path;
 pub mod rows;
 pub mod text_blocks;
 pub mod tlc;

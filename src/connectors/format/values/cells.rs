@@ -34,7 +34,7 @@ impl Cells {
         Cells::new(array, ty)
     }
 
-    fn new(array: &ArrayRef, ty: Type) -> Self {
+    pub fn new(array: &ArrayRef, ty: Type) -> Self {
         let texts = to_text(array, ty);
         match texts.as_string_opt::<i32>() {
             Some(texts) => Cells(texts.clone().into()),

@@ -106,6 +106,17 @@ impl ColumnBuilder {
         outcome
     }
 
+    /// As [`ColumnBuilder::push`], where a point is a decimal point whatever the notation says.
+    pub fn push_typed(&mut self, text: &[u8]) -> Result<(), Problem> {
+        let marks = (
+            self.notation.decimal_comma.take(),
+            self.notation.thousands.take(),
+        );
+        let outcome = self.push(text);
+        (self.notation.decimal_comma, self.notation.thousands) = marks;
+        outcome
+    }
+
     pub fn push_null(&mut self) {
         fn pad<T: Default>(values: &mut Vec<T>) -> usize {
             values.push(T::default());

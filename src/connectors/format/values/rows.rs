@@ -9,7 +9,7 @@ use crate::connectors::format::chunk::{Chunk, Rejected, excerpt};
 use crate::connectors::format::layout::Layout;
 use crate::connectors::format::rows::{Origin, Rows};
 
-use super::ColumnBuilder;
+use super::{ColumnBuilder, Problem};
 
 /// Filled row by row or column by column, as suits the format.
 pub struct RowsBuilder<'a> {
@@ -74,9 +74,45 @@ impl<'a> RowsBuilder<'a> {
         value: Option<&[u8]>,
         whole: impl FnOnce() -> T,
     ) {
+        self.push_by(ColumnBuilder::push, row, index, value, whole);
+    }
+
+    /// As [`RowsBuilder::push`], for a value that its format did not hold as text, such as a JSON
+    /// number. The table's separators do not apply to it.
+    pub fn push_typed<T: AsRef<[u8]>>(
+        &mut self,
+        row: usize,
+        index: usize,
+        value: Option<&[u8]>,
+        whole: impl FnOnce() -> T,
+    ) {
+        self.push_by(ColumnBuilder::push_typed, row, index, value, whole);
+    }
+
+    /// Stands in for a value that is known to be bad.
+    pub fn push_bad<T: AsRef<[u8]>>(
+        &mut self,
+        row: usize,
+        index: usize,
+        why: &str,
+        whole: impl FnOnce() -> T,
+    ) {
+        self.columns[index].push_null();
+        let Column { name, ty } = &self.layout.schema.columns[index];
+        self.spoil(row, format!("{name} ({ty}): {why}"), whole);
+    }
+
+    fn push_by<T: AsRef<[u8]>>(
+        &mut self,
+        parse: impl FnOnce(&mut ColumnBuilder, &[u8]) -> Result<(), Problem>,
+        row: usize,
+        index: usize,
+        value: Option<&[u8]>,
+        whole: impl FnOnce() -> T,
+    ) {
         let column = &mut self.columns[index];
         let outcome = match value {
-            Some(text) => column.push(text),
+            Some(text) => parse(column, text),
             None => {
                 column.push_null();
                 Ok(())
@@ -93,6 +129,10 @@ impl<'a> RowsBuilder<'a> {
             }
             Ok(()) => return,
         };
+        self.spoil(row, reason, whole);
+    }
+
+    fn spoil<T: AsRef<[u8]>>(&mut self, row: usize, reason: String, whole: impl FnOnce() -> T) {
         let rejected = || Rejected::new(self.origins[row], reason, whole().as_ref());
         self.spoiled.entry(row).or_insert_with(rejected);
     }
