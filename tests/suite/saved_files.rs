@@ -140,3 +140,28 @@ fn utf16_is_read_and_another_encoding_is_a_usage_error() {
     workspace.write("job.sql", b"-- Readings\n-- in \xb0C\n");
     assert_refused(workspace.0.path(), RUN, "line 2 is not UTF-8 text; save");
 }
+
+#[test]
+fn a_nul_does_not_make_a_file_binary() {
+    let job = |options| {
+        format!("CREATE TABLE t (id INT, note VARCHAR) {options}; INSERT INTO q SELECT * FROM t;")
+    };
+    let cases: [(_, &[u8]); 4] = [
+        ("", include_bytes!("../inputs/nul.csv")),
+        ("", b"id\0\0,note\0\n1,padded\0\n2,ok\n"),
+        ("", b"\0\0\0\0\nid,note\n1,padded\0\n2,ok\n"),
+        ("WITH (header = 'false')", b"1,padded\0\n2,ok\n"),
+    ];
+    for (options, data) in cases {
+        let workspace = Workspace::new(&job(options));
+        workspace.write("t.csv", data);
+        assert_eq!(
+            workspace.printed("t=t.csv", &[]),
+            "id,note\n1,padded\0\n2,ok\n"
+        );
+        for binary in [&b"PK\x03\x04\x14\0\0\0\nid"[..], b"i\0d\0,\0n\0\n\0"] {
+            workspace.write("t.csv", binary);
+            assert_refused(workspace.0.path(), RUN, "is not CSV");
+        }
+    }
+}

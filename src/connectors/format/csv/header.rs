@@ -246,7 +246,11 @@ impl<'a> Sample<'a> {
                 .unwrap_or_default()
         });
         values
-            .map(|value| String::from_utf8_lossy(&value).trim().to_owned())
+            .map(|value| {
+                String::from_utf8_lossy(&value)
+                    .trim_matches(is_padding)
+                    .to_owned()
+            })
             .collect()
     }
 
@@ -272,4 +276,30 @@ impl<'a> Sample<'a> {
         let fills_last = |row| !self.split.is_blank(self.text, row, header_fields as usize);
         unique.len() * 2 > self.rows().len() && longer.clone().any(fills_last)
     }
+}
+
+/// Whether `text` starts as a CSV file with the columns of `layout` does. Without any, it cannot tell.
+pub fn has_columns(text: &[u8], line_end: u8, layout: &Layout) -> bool {
+    let columns = &layout.schema.columns;
+    Sample::sniff(text, line_end, layout).is_some_and(|mut sample| {
+        let names = sample.header(layout).names;
+        !columns.is_empty() && (columns.iter()).all(|column| layout.find(column, &names).is_some())
+    })
+}
+
+/// A NUL alone does not tell: C programs pad their fields with it, and a power cut leaves it too.
+pub fn is_binary(text: &[u8], line_end: u8, layout: &Layout) -> bool {
+    let first_line = text.split(|&byte| byte == line_end).next();
+    let mut fields = (first_line.unwrap_or_default()).split(|byte| DELIMITERS.contains(byte));
+    let is_text = |field| {
+        let field = str::from_utf8(field).map(|field| field.trim_end_matches(is_padding));
+        field.is_ok_and(|field| !field.contains(char::is_control))
+    };
+    text.iter().take(64).any(|&byte| byte == 0)
+        && (text.starts_with(b"\0") || !fields.all(is_text))
+        && (layout.headerless || !has_columns(text, line_end, layout))
+}
+
+fn is_padding(c: char) -> bool {
+    c.is_whitespace() || c == '\0'
 }

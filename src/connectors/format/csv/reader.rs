@@ -7,7 +7,7 @@ use crate::connectors::format::rows::Origin;
 use crate::connectors::format::text_blocks::{Block, TextBlocks, too_long};
 use crate::connectors::format::values::RowsBuilder;
 
-use super::header::{Header, Sample};
+use super::header::{Header, Sample, is_binary};
 use super::split::{Record, Split};
 
 /// Keeps a call brief, and a chunk small, when rows are long or blank.
@@ -44,7 +44,7 @@ impl CsvReader {
             .read()
             .map_err(|error| InputError::reading(name, error))?
         {
-            Block::Lines { text, .. } if !text.iter().take(64).any(|&byte| byte == 0) => {
+            Block::Lines { text, .. } if !is_binary(text, line_end, layout) => {
                 Sample::sniff(text, line_end, layout)
             }
             Block::End => None,
