@@ -15,7 +15,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::connectors::format::chunk::{Chunk, ChunkReader};
 use crate::connectors::format::csv::CsvReader;
-use crate::connectors::format::json::JsonReader;
+use crate::connectors::format::json::{self, JsonReader, Shape};
 use crate::connectors::format::layout::Layout;
 use crate::connectors::format::parquet::ParquetReader;
 use crate::connectors::format::text_blocks::TextBlocks;
@@ -191,17 +191,12 @@ impl Reader {
             _ => Box::new(bytes),
         };
         let blocks = TextBlocks::open(text).map_err(failed)?;
-        let start = blocks.unread().trim_ascii_start();
-        let opens_object = |text: &[u8]| text.trim_ascii_start().starts_with(b"{");
-        if start.strip_prefix(b"[").is_some_and(opens_object) {
-            return Err(InputError::Usage(format!(
+        match json::sniff(blocks.unread(), blocks.line_end(), layout) {
+            Some(Shape::Objects) => Ok(Reader::Json(JsonReader::new(blocks, name, input, layout))),
+            Some(Shape::Array) => Err(InputError::Usage(format!(
                 "{name} is a JSON array; write one object to a line, as `jq -c '.[]'` does"
-            )));
-        }
-        if opens_object(start) {
-            Ok(Reader::Json(JsonReader::new(blocks, name, input, layout)))
-        } else {
-            CsvReader::open(blocks, name, input, layout).map(Reader::Csv)
+            ))),
+            None => CsvReader::open(blocks, name, input, layout).map(Reader::Csv),
         }
     }
 

@@ -6,11 +6,14 @@ use crate::graph::options::{DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HE
 use crate::graph::{Preset, Table};
 use crate::spelling;
 
+use super::json::SharedKeyLog;
 use super::values::{DateOrder, Notation};
 use crate::connectors::{InputError, format::tlc};
 
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
+    /// Empty without a job.
+    pub table: String,
     pub schema: Schema,
     pub event_time: Option<usize>,
     pub tlc: bool,
@@ -21,6 +24,8 @@ pub struct Layout {
     pub headerless: bool,
     /// Columns that must be valid, but whose values may then be dropped.
     pub unread: Vec<usize>,
+    /// Lets the files that are read with this layout and its clones count as one input.
+    pub key_log: SharedKeyLog,
 }
 
 impl Layout {
@@ -29,6 +34,7 @@ impl Layout {
         let options = &table.options;
         let thousands = THOUSANDS.read(options);
         Ok(Layout {
+            table: table.name.clone(),
             schema: table.schema.clone(),
             event_time: table.event_time,
             tlc,
@@ -41,7 +47,7 @@ impl Layout {
             },
             delimiter: DELIMITER.read(options),
             headerless: HEADER.read(options) == Some(false),
-            unread: Vec::new(),
+            ..Layout::default()
         })
     }
 
@@ -92,6 +98,7 @@ impl Layout {
         self.schema.columns.iter().map(find).collect()
     }
 
+    /// The error for a `column` that is not among them.
     pub fn lacks(&self, column: &Column, names: &[String], source: &str) -> InputError {
         let wanted = &column.name;
         let added: Vec<_> = tlc::added_names(names).collect();

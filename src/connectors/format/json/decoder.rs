@@ -7,8 +7,10 @@ use fogline_operators::Column;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::path::Path;
+use super::missing_keys::KeyWatch;
+use super::path;
 use crate::connectors::format::layout::{self, Layout};
+use crate::connectors::format::path::Path;
 use crate::connectors::format::rows::Origin;
 use crate::connectors::format::values::RowsBuilder;
 
@@ -38,6 +40,10 @@ impl<'a> Object<'a> {
         self.members.iter().map(|(key, _)| &*key.0)
     }
 
+    pub fn members(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
+        self.members.iter().map(|(key, value)| (&*key.0, *value))
+    }
+
     pub fn get(&self, key: &str) -> Option<&'a RawValue> {
         let member = layout::position(key, &self.keys().collect::<Vec<_>>())?;
         Some(self.members[member].1)
@@ -49,6 +55,7 @@ impl<'a> Object<'a> {
 pub struct Decoder {
     keys: Vec<String>,
     places: Vec<Place>,
+    watch: KeyWatch,
     /// Of the messages from now on.
     pub topic: Option<String>,
 }
@@ -61,6 +68,18 @@ enum Place {
 }
 
 impl Decoder {
+    /// For an input with an end, until which it does not call any key missing.
+    pub(super) fn for_file(layout: &Layout) -> Self {
+        Decoder {
+            watch: KeyWatch::for_file(layout),
+            ..Decoder::default()
+        }
+    }
+
+    pub(super) fn end_file(&mut self) {
+        self.watch.end_file();
+    }
+
     /// Adds the row that one object holds, or rejects it. Blank text is neither.
     pub fn push_text(&mut self, text: &[u8], origin: Origin, rows: &mut RowsBuilder) {
         if text.trim_ascii().is_empty() {
@@ -68,35 +87,61 @@ impl Decoder {
         }
         match Object::parse(text) {
             Ok(object) => self.push(&object, origin, rows),
-            Err(error) => rows.reject(origin, format!("not a JSON object: {error}"), text),
+            Err(error) => {
+                // The parser counts lines from the start of the object, not of the file.
+                let frame = if error.line() > 1 {
+                    " of the object"
+                } else {
+                    ""
+                };
+                rows.reject(origin, format!("not a JSON object: {error}{frame}"), text);
+            }
         }
     }
 
     fn push(&mut self, object: &Object, origin: Origin, rows: &mut RowsBuilder) {
-        self.locate(object, rows.layout());
+        let has_new_keys = self.locate(object, rows.layout());
+        self.watch.begin_object(rows.layout());
         let row = rows.add_row(origin);
         for (column, place) in self.places.iter().enumerate() {
-            let value = match place {
-                Place::Member(member, path) => {
-                    let json = path.follow(object.members[*member].1).map(RawValue::get);
-                    json.filter(|&json| json != "null").map(unquoted)
+            let found = match place {
+                Place::Member(member, path) => path::follow(path, object.members[*member].1)
+                    .map(RawValue::get)
+                    .map_err(Some),
+                Place::Topic => {
+                    let topic = self.topic.as_deref().map(str::as_bytes);
+                    self.watch.found(column);
+                    rows.push(row, column, topic, || object.text);
+                    continue;
                 }
-                Place::Topic => self.topic.as_deref().map(Cow::Borrowed),
-                Place::Nowhere => None,
+                Place::Nowhere => Err(None),
             };
-            rows.push(row, column, value.as_deref().map(str::as_bytes), || {
-                object.text
-            });
+            match found {
+                Ok(_) => self.watch.found(column),
+                // A null on the way does not tell what it would have held.
+                Err(Some(obstacle)) if obstacle.get() == "null" => {}
+                Err(_) => self.watch.lacked(column),
+            }
+            match found.ok().filter(|&json| json != "null") {
+                Some(json) if json.starts_with('"') => {
+                    rows.push(row, column, Some(unquoted(json).as_bytes()), || object.text)
+                }
+                json => rows.push_typed(row, column, json.map(str::as_bytes), || object.text),
+            }
         }
+        self.watch.end_object(object, has_new_keys);
     }
 
-    fn locate(&mut self, object: &Object, layout: &Layout) {
+    /// Tells whether the keys differ from the last object's.
+    fn locate(&mut self, object: &Object, layout: &Layout) -> bool {
         let columns = &layout.schema.columns;
-        if self.places.len() != columns.len() || !object.keys().eq(&self.keys) {
+        let has_new_keys = self.places.len() != columns.len() || !object.keys().eq(&self.keys);
+        if has_new_keys {
             self.keys = object.keys().map(String::from).collect();
             let place = |column| Place::of(column, layout, &self.keys);
             self.places = columns.iter().map(place).collect();
         }
+        has_new_keys
     }
 }
 
@@ -116,14 +161,9 @@ impl Place {
     }
 }
 
-/// A string's contents, and any other value as it was written.
+/// A string's contents, or the string as it was written if it has half a surrogate pair.
 fn unquoted(json: &str) -> Cow<'_, str> {
-    let contents = json
-        .starts_with('"')
-        .then(|| serde_json::from_str::<Text>(json).ok());
-    contents
-        .flatten()
-        .map_or(Cow::Borrowed(json), |text| text.0)
+    serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0)
 }
 
 struct Members<'a>(Vec<(Text<'a>, &'a RawValue)>);

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
+use super::framer::Framer;
 use super::non_finite;
 
 /// The texts of a message's objects, which are not yet known to be valid.
@@ -11,11 +12,11 @@ pub struct Objects {
     framing: Framing,
 }
 
-#[derive(Clone, Copy)]
 enum Framing {
     /// One object, which may span lines.
     Whole,
-    Lines,
+    /// Objects that each start a line.
+    Lines(Framer),
     /// `rest` starts with the `[` or the comma ahead of an item.
     Array,
 }
@@ -27,7 +28,7 @@ impl Objects {
         let is_one_value = || serde_json::from_slice::<IgnoredAny>(text).is_ok();
         let framing = match text {
             [b'[', ..] if is_one_value() => Framing::Array,
-            _ if text.contains(&b'\n') && !is_one_value() => Framing::Lines,
+            _ if text.contains(&b'\n') && !is_one_value() => Framing::Lines(Framer::new(b'\n')),
             _ => Framing::Whole,
         };
         Objects {
@@ -38,7 +39,7 @@ impl Objects {
 
     pub fn is_finished(&self) -> bool {
         match self.framing {
-            Framing::Whole | Framing::Lines => self.rest.is_empty(),
+            Framing::Whole | Framing::Lines(_) => self.rest.is_empty(),
             Framing::Array => self
                 .rest
                 .get(1..)
@@ -55,12 +56,12 @@ impl Iterator for Objects {
             return None;
         }
         let rest = std::mem::take(&mut self.rest);
-        let (object, after) = match self.framing {
+        let (object, after) = match &mut self.framing {
             Framing::Whole => return Some(rest),
-            Framing::Lines => match memchr::memchr(b'\n', &rest) {
-                Some(end) => (&rest[..end], &rest[end + 1..]),
-                None => return Some(rest),
-            },
+            Framing::Lines(framer) => {
+                let (object, after) = rest.split_at(framer.measure(&rest).bytes);
+                (object.strip_suffix(b"\n").unwrap_or(object), after)
+            }
             Framing::Array => {
                 let mut items =
                     serde_json::Deserializer::from_slice(&rest[1..]).into_iter::<IgnoredAny>();
@@ -82,13 +83,15 @@ mod tests {
 
     #[test]
     fn a_message_is_an_object_some_lines_or_an_array() {
-        let cases: [(&str, &[&str]); 8] = [
+        let cases: [(&str, &[&str]); 10] = [
             (" \n", &[]),
             ("[ ]", &[]),
             ("{\n \"a\": 1\n}\n", &["{\n \"a\": 1\n}"]),
             ("{}\n\noops\n{}\n", &["{}", "", "oops", "{}"]),
             ("[{\"a\": [1]} ,\n7,{} ]", &["{\"a\": [1]}", "\n7", "{}"]),
             ("[{}, oops]", &["[{}, oops]"]),
+            ("{\n \"a\": 1\n}\n{\n}", &["{\n \"a\": 1\n}", "{\n}"]),
+            ("{\n a: [\n  {}\n ]\n}", &["{\n a: [\n  {}\n ]\n}"]),
             ("[1]\n{}", &["[1]", "{}"]),
             ("{\n\"a\": NaN}", &["{\n\"a\": \"NaN\"}"]),
         ];

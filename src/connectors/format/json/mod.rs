@@ -1,13 +1,18 @@
-//! JSON objects as rows, one to a line.
+//! JSON objects as rows.
 
 mod decoder;
+mod framer;
 mod message;
+mod missing_keys;
 mod non_finite;
 mod path;
 mod reader;
+mod sniff;
 mod writer;
 
 pub use decoder::Decoder;
 pub use message::Objects;
+pub use missing_keys::SharedKeyLog;
 pub use reader::JsonReader;
+pub use sniff::{Shape, sniff};
 pub use writer::Encoder;

@@ -1,33 +1,50 @@
-//! Reads a file of JSON Lines.
+//! Reads a file of JSON objects, each on one line or several.
+
+use std::collections::HashSet;
+use std::mem;
 
 use crate::connectors::InputError;
 use crate::connectors::format::chunk::{Chunk, ChunkReader};
 use crate::connectors::format::layout::Layout;
 use crate::connectors::format::rows::Origin;
-use crate::connectors::format::text_blocks::{Block, TextBlocks, too_long};
+use crate::connectors::format::text_blocks::{Block, MAX_ROW_BYTES, TextBlocks, too_long};
 use crate::connectors::format::values::RowsBuilder;
 
 use super::decoder::{Decoder, Object};
+use super::framer::{self, Framer};
 use super::non_finite;
 
 pub struct JsonReader {
     name: String,
     layout: Layout,
     blocks: TextBlocks,
+    parser: Parser,
+}
+
+struct Parser {
+    framer: Framer,
     decoder: Decoder,
+    /// The start of an object that the next block may continue.
+    unfinished: Vec<u8>,
     input: usize,
-    lines_read: u64,
+    /// The line on which the next object starts.
+    line: u64,
 }
 
 impl JsonReader {
     pub fn new(blocks: TextBlocks, name: &str, input: usize, layout: &Layout) -> Self {
+        let parser = Parser {
+            framer: Framer::new(blocks.line_end()),
+            decoder: Decoder::for_file(layout),
+            unfinished: Vec::new(),
+            input,
+            line: 1,
+        };
         JsonReader {
             name: name.into(),
             layout: layout.clone(),
             blocks,
-            decoder: Decoder::default(),
-            input,
-            lines_read: 0,
+            parser,
         }
     }
 
@@ -35,14 +52,11 @@ impl JsonReader {
     pub fn names(&self) -> Vec<String> {
         let repaired = non_finite::quoted(self.blocks.unread());
         let text = repaired.as_deref().unwrap_or(self.blocks.unread());
-        let lines = text.split(|&byte| byte == self.blocks.line_end());
-        let mut names = Vec::new();
-        for object in lines.filter_map(|line| Object::parse(line).ok()) {
-            for key in object.keys() {
-                if !names.iter().any(|name| name == key) {
-                    names.push(key.to_owned());
-                }
-            }
+        let records = framer::records(text, self.blocks.line_end());
+        let (mut names, mut known) = (Vec::new(), HashSet::new());
+        for object in records.filter_map(|record| Object::parse(record).ok()) {
+            let keys = object.keys().map(String::from);
+            names.extend(keys.filter(|key| known.insert(key.clone())));
         }
         names
     }
@@ -51,11 +65,7 @@ impl JsonReader {
 impl ChunkReader for JsonReader {
     fn read(&mut self) -> Result<Option<Chunk>, InputError> {
         let mut rows = RowsBuilder::new(&self.layout, 0);
-        let mut next_origin = || {
-            self.lines_read += 1;
-            Origin::new(self.input, self.lines_read)
-        };
-        let line_end = self.blocks.line_end();
+        let parser = &mut self.parser;
         match self
             .blocks
             .read()
@@ -63,17 +73,57 @@ impl ChunkReader for JsonReader {
         {
             Block::Lines { text, .. } => {
                 let (bytes, repaired) = (text.len(), non_finite::quoted(text));
-                let (text, mut start) = (repaired.as_deref().unwrap_or(text), 0);
-                for end in memchr::memchr_iter(line_end, text) {
-                    self.decoder
-                        .push_text(&text[start..end], next_origin(), &mut rows);
-                    start = end + 1;
-                }
+                parser.parse(repaired.as_deref().unwrap_or(text), true, &mut rows);
                 self.blocks.consume(bytes);
             }
-            Block::TooLong(start) => rows.reject(next_origin(), too_long(), start),
-            Block::End => return Ok(None),
+            Block::TooLong(start) => {
+                parser.parse(&[], false, &mut rows);
+                if parser.framer.skip_rest(start).bytes == 0 {
+                    rows.reject(Origin::new(parser.input, parser.line), too_long(), start);
+                }
+                parser.line += 1;
+            }
+            Block::End if parser.unfinished.is_empty() => {
+                parser.decoder.end_file();
+                return Ok(None);
+            }
+            Block::End => parser.parse(&[], false, &mut rows),
         }
         Ok(Some(rows.finish()))
+    }
+}
+
+impl Parser {
+    fn parse(&mut self, block: &[u8], may_continue: bool, rows: &mut RowsBuilder) {
+        let mut joined = mem::take(&mut self.unfinished);
+        let mut text = block;
+        if !joined.is_empty() {
+            joined.extend(block);
+            text = &joined;
+        }
+        let skipped = self.framer.skip_rest(text);
+        self.line += skipped.lines;
+        text = &text[skipped.bytes..];
+        while !text.is_empty() {
+            let extent = if may_continue && text.len() <= MAX_ROW_BYTES {
+                self.framer.measure_if_whole(text)
+            } else {
+                Some(self.framer.measure(text))
+            };
+            let Some(extent) = extent else {
+                self.unfinished = text.to_vec();
+                return;
+            };
+            let record;
+            (record, text) = text.split_at(extent.bytes);
+            let (record, origin) = (record.trim_ascii_end(), Origin::new(self.input, self.line));
+            if record.len() > MAX_ROW_BYTES {
+                let reason = format!("the object is longer than {MAX_ROW_BYTES} bytes");
+                rows.reject(origin, reason, record);
+            } else {
+                self.decoder.push_text(record, origin, rows);
+            }
+            self.line += extent.lines;
+        }
     }
 }
