@@ -17,6 +17,7 @@ mod mqtt;
 mod options;
 mod pull;
 pub mod sinks;
+mod tls;
 mod wall_clock;
 
 pub use background::Background;

@@ -6,12 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rumqttc::{AsyncClient, EventLoop, MqttOptions, Transport};
-use rustls::crypto::ring;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 
 use crate::connectors::InputError;
+use crate::connectors::tls::{self, TlsFiles};
 use crate::graph::MqttUrl;
 
 pub const KEEP_ALIVE: Duration = Duration::from_secs(30);
@@ -79,13 +76,13 @@ impl Broker {
             options.set_credentials(user, password);
         }
         if url.tls {
-            #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-            let config = ClientConfig::builder_with_provider(ring::default_provider().into())
-                .with_safe_default_protocol_versions()
-                .expect("ring supports the default versions")
-                .with_root_certificates(trusted(access.mqtt_ca_file.as_deref())?)
-                .with_no_client_auth();
-            options.set_transport(Transport::tls_with_config(config.into()));
+            let files = TlsFiles {
+                ca_file: access.mqtt_ca_file.clone(),
+                ..TlsFiles::default()
+            };
+            let config = tls::client_config(&files).map_err(InputError::Usage)?;
+            let config = rumqttc::TlsConfiguration::Rustls(config);
+            options.set_transport(Transport::tls_with_config(config));
         }
         Ok(Broker {
             url: url.clone(),
@@ -142,26 +139,4 @@ fn read_password(path: &Path) -> Result<String, InputError> {
             path.display()
         ))),
     }
-}
-
-fn trusted(ca_file: Option<&Path>) -> Result<RootCertStore, InputError> {
-    let (certificates, place) = match ca_file {
-        Some(path) => {
-            let pem = fs::read(path).map_err(|cause| InputError::opening(path, cause))?;
-            let certificates = CertificateDer::pem_slice_iter(&pem).flatten().collect();
-            (certificates, path.display().to_string())
-        }
-        None => (
-            rustls_native_certs::load_native_certs().certs,
-            "this system".to_owned(),
-        ),
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    if roots.is_empty() {
-        return Err(InputError::Usage(format!(
-            "{place} has no certificate to trust; give --mqtt-ca-file a PEM file"
-        )));
-    }
-    Ok(roots)
 }
