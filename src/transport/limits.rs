@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use omq_tokio::{KeepAlive, Options, ReconnectPolicy};
+use omq_tokio::{KeepAlive, Options, ReconnectPolicy, SocketType};
+
+use super::zmtp::Profile;
+use crate::topics::MAX_MESSAGE_BYTES;
 
 /// The largest message between nodes. The protocol sends anything larger in pieces.
 pub const MAX_FRAME_BYTES: usize = 64_000;
@@ -11,7 +14,11 @@ pub const MAX_INPUT_BYTES: usize = 8_000_000;
 /// Connections to one socket. With the pending handshakes, they fit the usual 1,024 descriptors.
 pub const MAX_PEERS: usize = 512;
 
-const MAX_PENDING_HANDSHAKES: usize = 128;
+pub(super) const MAX_PENDING_HANDSHAKES: usize = 128;
+/// As the library has it for its own sockets.
+pub(super) const MAX_PENDING_FROM_HOST: usize = 16;
+/// From one subscriber.
+pub(super) const MAX_SUBSCRIPTIONS: usize = 10_000;
 pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The library counts its own bookkeeping for each frame towards a message's size.
 const BOOKKEEPING_BYTES: usize = 256;
@@ -48,6 +55,19 @@ pub(super) fn input() -> Options {
         recv_hwm: 32,
         ..bounded(MAX_INPUT_BYTES)
     }
+}
+
+/// For a broker and its clients.
+pub(super) fn topic(kind: SocketType) -> Profile {
+    // The largest message, at the end of a full block.
+    let max_bytes = MAX_MESSAGE_BYTES + 100_000;
+    Profile { kind, max_bytes }
+}
+
+/// For a socket that sends results, and hears only heartbeats and subscriptions.
+pub(super) fn outlet(kind: SocketType) -> Profile {
+    let max_bytes = MAX_FRAME_BYTES;
+    Profile { kind, max_bytes }
 }
 
 fn bounded(message_bytes: usize) -> Options {

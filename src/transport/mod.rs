@@ -4,19 +4,25 @@
 //! Numbering, replay, liveness and credit belong to `protocol`.
 
 mod blocking;
+mod connection;
+mod dial;
 mod dialer;
 mod error;
 mod gate;
+mod handshakes;
 pub mod keys;
 mod limits;
 mod listener;
 mod outlets;
+mod port;
 mod route;
 mod security;
+mod send_queue;
 mod task;
 #[cfg(test)]
 mod tests;
 pub mod topic;
+mod zmtp;
 
 pub use blocking::{Pull, Push, Sub};
 pub use dialer::{DialEvent, Dialer};

@@ -8,8 +8,9 @@ use omq_tokio::{Endpoint, Message, MonitorEvent, MonitorStream, Options, Socket,
 use tokio::sync::mpsc::{Receiver, Sender};
 use tokio::time::sleep;
 
+use super::dial::{self, NO_KEY_LEFT, ServerKey};
 use super::keys::PublicKey;
-use super::limits::{FIRST_RETRY, KEY_CHECK_INTERVAL, LONGEST_RETRY};
+use super::limits::FIRST_RETRY;
 use super::{DialEvent, Security, TransportError};
 
 #[derive(Clone)]
@@ -25,7 +26,7 @@ pub(super) struct Route {
 struct Connection {
     socket: Socket,
     monitor: MonitorStream,
-    server_key: Option<PublicKey>,
+    server_key: ServerKey,
 }
 
 impl Route {
@@ -92,27 +93,20 @@ impl Route {
         }
     }
 
-    /// An endpoint does not say whose it is, so each trusted key is tried in turn.
     async fn connect(&self) -> Connection {
-        let endpoint = self.endpoint.to_string();
-        let mut pause = FIRST_RETRY;
-        let mut logged = String::new();
-        loop {
-            let mut failure = "no upstream key is left".to_owned();
-            for server_key in self.security.keys_to_try(&endpoint) {
-                match self.shake_hands(server_key).await {
-                    Ok(connection) => return connection,
-                    Err(reason) => failure = reason,
-                }
+        dial::retry(&self.endpoint, || self.try_each_key()).await
+    }
+
+    /// An endpoint does not say whose it is.
+    async fn try_each_key(&self) -> Result<Connection, String> {
+        let mut failure = NO_KEY_LEFT.to_owned();
+        for server_key in self.security.keys_to_try(&self.endpoint.to_string()) {
+            match self.shake_hands(server_key).await {
+                Ok(connection) => return Ok(connection),
+                Err(reason) => failure = reason.escape_debug().to_string(),
             }
-            if failure != logged {
-                let reason = failure.escape_debug();
-                tracing::warn!("cannot connect to {endpoint} yet: {reason}");
-                logged = failure;
-            }
-            sleep(pause).await;
-            pause = LONGEST_RETRY.min(pause * 2);
         }
+        Err(failure)
     }
 
     /// Waits for as long as nothing listens at the endpoint.
@@ -148,7 +142,7 @@ impl Route {
         Ok(Connection {
             socket,
             monitor,
-            server_key,
+            server_key: ServerKey::new(&self.security, server_key),
         })
     }
 
@@ -157,7 +151,7 @@ impl Route {
         let mut ended = std::pin::pin!(async {
             tokio::select! {
                 () = disconnected(&mut connection.monitor) => {}
-                () = self.revoked(connection.server_key) => {}
+                () = connection.server_key.revoked() => {}
             }
         });
         let Some(to) = to else {
@@ -181,12 +175,6 @@ impl Route {
             if let Ok(bytes) = message.into_bytes() {
                 let _ = to.send(DialEvent::Message(bytes)).await;
             }
-        }
-    }
-
-    async fn revoked(&self, server_key: Option<PublicKey>) {
-        while self.security.server_keys().contains(&server_key) {
-            sleep(KEY_CHECK_INTERVAL).await;
         }
     }
 }

@@ -6,24 +6,24 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use omq_tokio::{MonitorEvent, Options, Socket, SocketType};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
 
-const ANY_PORT: &str = "tcp://127.0.0.1:0";
+pub const ANY_PORT: &str = "tcp://127.0.0.1:0";
 /// Turns a hang into a failure. Nothing is expected to come near it.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
-async fn soon<T>(work: impl Future<Output = T>) -> T {
+pub async fn soon<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, work).await.expect("hung")
 }
 
 /// Keys directories for a `server` that accepts `good`, and a `stranger` that it does not.
-struct Site(tempfile::TempDir);
+pub struct Site(tempfile::TempDir);
 
 impl Site {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let site = Self(tempfile::tempdir().unwrap());
         for name in ["server", "good", "stranger"] {
             let key = keys::generate();
@@ -36,18 +36,18 @@ impl Site {
         site
     }
 
-    fn path(&self, relative: &str) -> PathBuf {
+    pub fn path(&self, relative: &str) -> PathBuf {
         let path = self.0.path().join(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }
 
-    fn file(&self, name: &str, dir: &str) {
+    pub fn file(&self, name: &str, dir: &str) {
         let to = self.path(&format!("{dir}/{name}.pub"));
         fs::copy(self.path(&format!("{name}.pub")), to).unwrap();
     }
 
-    fn security(&self, name: &str) -> Security {
+    pub fn security(&self, name: &str) -> Security {
         Security::load(Some(&self.path(name)), name, false).unwrap()
     }
 
@@ -98,9 +98,56 @@ fn greeting(mechanism: &str) -> Vec<u8> {
     bytes
 }
 
+/// All that a socket of this kind sends to be let in without keys.
+pub fn handshake_of(kind: &str) -> Vec<u8> {
+    let length = kind.len() as u8;
+    let ready = [
+        &[4, 22 + length][..],
+        b"\x05READY\x0bSocket-Type\0\0\0",
+        &[length],
+    ];
+    [greeting("NULL"), ready.concat(), kind.into()].concat()
+}
+
 fn plain_handshake() -> Vec<u8> {
-    let ready = b"\x04\x1c\x05READY\x0bSocket-Type\0\0\0\x06DEALER";
-    [greeting("NULL").as_slice(), ready].concat()
+    handshake_of("DEALER")
+}
+
+pub const PING: &[u8] = b"\x04\x07\x04PING\0\0";
+
+/// Accepts one connection as a socket of this kind, and reads the whole of the peer's handshake.
+pub async fn accept_as(listener: &TcpListener, kind: &str) -> TcpStream {
+    let (stream, _) = soon(listener.accept()).await.unwrap();
+    shake_hands_as(stream, kind).await
+}
+
+pub async fn shake_hands_as(mut stream: TcpStream, kind: &str) -> TcpStream {
+    stream.write_all(&handshake_of(kind)).await.unwrap();
+    soon(stream.read_exact(&mut [0; 64])).await.unwrap();
+    read_frame(&mut stream).await.unwrap();
+    stream
+}
+
+/// The body of a frame, or of a command. `None` at an orderly end.
+pub async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {
+    let read = async {
+        let length = match stream.read_u8().await? & 2 {
+            0 => stream.read_u8().await?.into(),
+            _ => stream.read_u64().await?,
+        };
+        let mut body = vec![0; length as usize];
+        stream.read_exact(&mut body).await.map(|_| body)
+    };
+    match soon(read).await {
+        Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => None,
+        body => Some(body.unwrap()),
+    }
+}
+
+pub async fn raw_listener() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let endpoint = format!("tcp://{}", listener.local_addr().unwrap());
+    (listener, endpoint)
 }
 
 #[tokio::test]

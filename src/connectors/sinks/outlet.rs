@@ -29,7 +29,7 @@ impl Outlet {
         let security = &access.security;
         Ok(match destination {
             Destination::Mqtt(url) => Outlet::Mqtt(Publisher::new(url, &access.mqtt)?.into()),
-            Destination::Pub(at) => Outlet::Pub(PubOutlet::bind(at, security).await?.into()),
+            Destination::Pub(at) => Outlet::Pub(PubOutlet::bind(at, security)?.into()),
             Destination::Push(to) => Outlet::Push(PushOutlet::new(to, security)?.into()),
         })
     }
@@ -37,14 +37,10 @@ impl Outlet {
     pub async fn send(&mut self, query: Bytes, rows: Vec<Vec<u8>>) -> Result<(), TransportError> {
         match self {
             Outlet::Mqtt(publisher) => publisher.publish(&rows).await,
-            Outlet::Pub(socket) => {
-                for row in rows {
-                    socket.send(query.clone(), row.into()).await?;
-                }
-            }
+            Outlet::Pub(socket) => socket.send(&String::from_utf8_lossy(&query), &rows).await,
             Outlet::Push(socket) => {
-                for row in rows {
-                    socket.send(row.into()).await?;
+                while socket.send(&rows).await.is_err() {
+                    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
                 }
             }
         }
@@ -53,17 +49,14 @@ impl Outlet {
 
     /// Waits until what has been sent no longer depends on this process, as far as can be known.
     pub async fn flush(&mut self) -> Result<(), TransportError> {
-        match self {
-            Outlet::Push(socket) => socket.flush().await,
-            Outlet::Mqtt(_) | Outlet::Pub(_) => Ok(()),
-        }
+        Ok(())
     }
 
     pub async fn close(self) {
         match self {
             Outlet::Mqtt(publisher) => publisher.close().await,
-            Outlet::Pub(socket) => socket.close().await,
-            Outlet::Push(_) => {}
+            Outlet::Pub(_) => {}
+            Outlet::Push(socket) => socket.close().await,
         }
     }
 }

@@ -9,12 +9,13 @@ use bytes::Bytes;
 use omq_tokio::{Endpoint, SocketType};
 use tracing::warn;
 
-use super::format::{self, SUBSCRIBE};
-use super::zmtp::{self, Zmtp};
+use super::format;
 use crate::topics::{Block, Delivery};
+use crate::transport::dial::NO_KEY_LEFT;
 use crate::transport::keys::PublicKey;
 use crate::transport::limits::{HANDSHAKE_TIMEOUT, KEEP_ALIVE};
-use crate::transport::{Security, TransportError};
+use crate::transport::zmtp::{self, SUBSCRIBE, Zmtp};
+use crate::transport::{Security, TransportError, limits};
 
 const RETRY: Duration = Duration::from_millis(100);
 const MAX_LOGGED: usize = 8;
@@ -59,7 +60,7 @@ impl Dial {
 
     /// An endpoint does not say whose it is, so each trusted key is tried in turn.
     fn attempt(&mut self) -> Option<Connection> {
-        let mut failure = "no upstream key is left".to_owned();
+        let mut failure = NO_KEY_LEFT.to_owned();
         for key in self.security.server_keys() {
             match self.shake_hands(key) {
                 Ok(connection) => {
@@ -98,7 +99,7 @@ impl Dial {
         let stream = reach().map_err(|error| error.to_string())?;
         let mut connection = Connection {
             stream,
-            zmtp: Zmtp::client(self.kind, &self.security, key),
+            zmtp: Zmtp::client(limits::topic(self.kind), &self.security, key),
             input: vec![0; 128_000],
         };
         let flag = if self.kind == SocketType::Sub {
@@ -269,7 +270,11 @@ impl Subscriber {
         }
         loop {
             match (self.try_recv(), &mut self.connection) {
-                (None, Some(connection)) => connection.read()?,
+                (None, Some(connection)) => {
+                    // Nothing is sent after the subscription, so answers to heartbeats would pile up.
+                    connection.zmtp.output.clear();
+                    connection.read()?;
+                }
                 (delivery, _) => return Ok(delivery),
             }
         }

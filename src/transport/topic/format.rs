@@ -8,9 +8,7 @@ use crate::topics::{Block, Delivery};
 /// Before a topic or a prefix, it asks for blocks. Its digit is the protocol's version.
 pub const MARK: &[u8] = b"\0fl1:";
 
-/// The first byte of a message that goes against the flow. The first two are ZeroMQ's own.
-pub const CANCEL: u8 = 0;
-pub const SUBSCRIBE: u8 = 1;
+/// The first byte of a message that goes against the flow, after ZeroMQ's own two.
 pub const RECEIPT: u8 = 2;
 
 pub fn marked(topic: &[u8]) -> Vec<u8> {

@@ -6,12 +6,10 @@
 
 mod client;
 mod format;
-mod port;
 mod publishers;
 mod subscribers;
 #[cfg(test)]
 mod tests;
-mod zmtp;
 
 pub use client::{Publisher, Subscriber};
 pub use publishers::{Post, PublishPort};

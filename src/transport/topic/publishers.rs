@@ -6,10 +6,12 @@ use bytes::Bytes;
 use omq_tokio::{Message, SocketType};
 use tokio::sync::{mpsc, oneshot};
 
-use super::format::{self, MARK, SUBSCRIBE};
-use super::port::{Guest, Port};
+use super::format::{self, MARK};
 use crate::topics::{Block, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Packer};
-use crate::transport::{Security, TransportError};
+use crate::transport::connection::Connection;
+use crate::transport::port::Port;
+use crate::transport::zmtp::SUBSCRIBE;
+use crate::transport::{Security, TransportError, limits};
 
 const READ_BYTES: usize = 64_000;
 
@@ -29,9 +31,12 @@ pub struct PublishPort {
 impl PublishPort {
     pub async fn bind(endpoint: &str, security: &Security) -> Result<Self, TransportError> {
         let (sender, posts) = mpsc::unbounded_channel();
-        let port = Port::bind(endpoint, SocketType::XSub, security, move |guest| {
-            serve(guest, sender.clone())
-        })
+        let port = Port::bind(
+            endpoint,
+            limits::topic(SocketType::XSub),
+            security,
+            move |guest| serve(guest.connection, sender.clone()),
+        )
         .await?;
         Ok(PublishPort { port, posts })
     }
@@ -46,11 +51,11 @@ impl PublishPort {
     }
 }
 
-async fn serve(mut guest: Guest, posts: mpsc::UnboundedSender<Post>) -> io::Result<()> {
-    guest.zmtp.send(&[&[SUBSCRIBE]])?;
+async fn serve(mut connection: Connection, posts: mpsc::UnboundedSender<Post>) -> io::Result<()> {
+    connection.zmtp.send(&[&[SUBSCRIBE]])?;
     let (mut sorter, mut taken) = (Sorter::default(), 0);
     loop {
-        while let Some(message) = guest.zmtp.next_message() {
+        while let Some(message) = connection.zmtp.next_message() {
             sorter.malformed += u64::from(sorter.add(&message).is_none());
         }
         sorter.close_block();
@@ -73,10 +78,10 @@ async fn serve(mut guest: Guest, posts: mpsc::UnboundedSender<Post>) -> io::Resu
             let _ = released.await;
         }
         if std::mem::take(&mut sorter.wants_receipt) {
-            guest.zmtp.send(&[&format::receipt(taken)])?;
+            connection.zmtp.send(&[&format::receipt(taken)])?;
         }
-        guest.flush().await?;
-        guest.read(READ_BYTES).await?;
+        connection.flush().await?;
+        connection.read(READ_BYTES).await?;
     }
 }
 

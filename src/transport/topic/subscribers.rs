@@ -1,25 +1,20 @@
 //! The port that SUB sockets connect to.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, IoSlice};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::io;
 
 use bytes::Bytes;
 use omq_tokio::{Message, SocketType};
-use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
-use super::format::{self, CANCEL, MARK, SUBSCRIBE};
-use super::port::{Guest, Port};
-use super::zmtp;
+use super::format::{self, MARK};
 use crate::topics::status::ClientCounters;
 use crate::topics::{Block, Client, Delivery, Form, MAX_NAME_BYTES};
-use crate::transport::{Security, TransportError};
-
-const MAX_SUBSCRIPTIONS: usize = 10_000;
-/// The most parcels in one write.
-const BURST: usize = 512;
+use crate::transport::limits::MAX_SUBSCRIPTIONS;
+use crate::transport::port::{Guest, Port};
+use crate::transport::send_queue::{Messages, Parcel, SendQueue};
+use crate::transport::zmtp::{CANCEL, SUBSCRIBE};
+use crate::transport::{Security, TransportError, limits};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Subscription {
@@ -27,23 +22,13 @@ pub enum Subscription {
     Ended(Client, Bytes),
 }
 
-/// A delivery in one form, shared by all who want it so.
-struct Parcel {
+/// A delivery in one form.
+struct Formed {
     delivery: Delivery,
     form: Form,
-    unencrypted: OnceLock<Vec<u8>>,
 }
 
-impl Parcel {
-    fn new(delivery: Delivery, form: Form) -> Arc<Self> {
-        Arc::new(Parcel {
-            delivery,
-            form,
-            unencrypted: OnceLock::new(),
-        })
-    }
-
-    /// The memory that it holds, once it has been framed.
+impl Messages for Formed {
     fn weight(&self) -> usize {
         let Delivery { topic, block, .. } = &self.delivery;
         block.weight()
@@ -54,7 +39,7 @@ impl Parcel {
             }
     }
 
-    fn each_message<E>(&self, mut send: impl FnMut(&[&[u8]]) -> Result<(), E>) -> Result<(), E> {
+    fn each<E>(&self, mut send: impl FnMut(&[&[u8]]) -> Result<(), E>) -> Result<(), E> {
         let Delivery { topic, block, .. } = &self.delivery;
         match self.form {
             Form::Plain => block
@@ -67,22 +52,10 @@ impl Parcel {
             ]),
         }
     }
-
-    fn unencrypted(&self) -> &[u8] {
-        self.unencrypted.get_or_init(|| {
-            let mut bytes = Vec::with_capacity(self.weight());
-            let Ok(()) = self.each_message(|frames| {
-                zmtp::write_unencrypted(frames, &mut bytes);
-                Ok::<_, std::convert::Infallible>(())
-            });
-            bytes
-        })
-    }
 }
 
 struct Queue {
-    parcels: mpsc::UnboundedSender<Arc<Parcel>>,
-    bytes: Arc<AtomicUsize>,
+    parcels: SendQueue<Formed>,
     prefixes: BTreeSet<(Form, Bytes)>,
 }
 
@@ -111,7 +84,7 @@ impl SubscribePort {
         let (depart, departures) = mpsc::unbounded_channel();
         let serve =
             move |guest: Guest| serve(Departure(guest.id, depart.clone()), guest, notify.clone());
-        let port = Port::bind(endpoint, SocketType::XPub, security, serve).await?;
+        let port = Port::bind(endpoint, limits::topic(SocketType::XPub), security, serve).await?;
         Ok(SubscribePort {
             port,
             notices,
@@ -134,9 +107,7 @@ impl SubscribePort {
     }
 
     pub fn is_drained(&self) -> bool {
-        self.queues
-            .values()
-            .all(|queue| queue.bytes.load(Ordering::Relaxed) == 0)
+        self.queues.values().all(|queue| queue.parcels.bytes() == 0)
     }
 
     /// The next changes, which may be none. Cancelling the wait loses nothing.
@@ -196,14 +167,17 @@ impl SubscribePort {
             let Some(queue) = self.queues.get(&client.connection) else {
                 continue;
             };
-            if queue.bytes.load(Ordering::Relaxed) >= self.queue_bytes {
+            if queue.parcels.bytes() >= self.queue_bytes {
                 self.counters.dropped_slow += delivery.block.count();
                 continue;
             }
-            let parcel = parcels[client.form as usize]
-                .get_or_insert_with(|| Parcel::new(delivery.clone(), client.form));
-            queue.bytes.fetch_add(parcel.weight(), Ordering::Relaxed);
-            if queue.parcels.send(parcel.clone()).is_ok() {
+            let parcel = parcels[client.form as usize].get_or_insert_with(|| {
+                Parcel::new(Formed {
+                    delivery: delivery.clone(),
+                    form: client.form,
+                })
+            });
+            if queue.parcels.push(parcel) {
                 self.counters.deliveries += delivery.block.count();
             }
         }
@@ -224,48 +198,14 @@ async fn serve(
     mut guest: Guest,
     notices: mpsc::Sender<Notice>,
 ) -> io::Result<()> {
-    let (sender, mut parcels) = mpsc::unbounded_channel();
-    let bytes = Arc::new(AtomicUsize::new(0));
-    let queue = Queue {
-        parcels: sender,
-        bytes: bytes.clone(),
-        prefixes: BTreeSet::new(),
-    };
-    drop(notices.send(Notice::Joined(guest.id, queue)).await);
-    let mut burst = Vec::new();
+    let (parcels, mut writer) = SendQueue::new();
+    let prefixes = BTreeSet::new();
+    let joined = Notice::Joined(guest.id, Queue { parcels, prefixes });
+    drop(notices.send(joined).await);
     loop {
-        while let Some(message) = guest.zmtp.next_message() {
+        while let Some(message) = guest.connection.zmtp.next_message() {
             drop(notices.send(Notice::Said(guest.id, message)).await);
         }
-        guest.flush().await?;
-        tokio::select! {
-            read = guest.read(1_024) => read?,
-            1.. = parcels.recv_many(&mut burst, BURST) => {
-                write(&mut guest, &burst).await?;
-                bytes.fetch_sub(burst.drain(..).map(|parcel| parcel.weight()).sum(), Ordering::Relaxed);
-            }
-        }
+        writer.step(&mut guest.connection).await?;
     }
-}
-
-async fn write(guest: &mut Guest, parcels: &[Arc<Parcel>]) -> io::Result<()> {
-    if guest.zmtp.is_encrypted() {
-        for parcel in parcels {
-            parcel.each_message(|frames| guest.zmtp.send(frames))?;
-            if guest.zmtp.output.len() > 64_000 {
-                guest.flush().await?;
-            }
-        }
-        return guest.flush().await;
-    }
-    let mut slices: Vec<IoSlice> = parcels
-        .iter()
-        .map(|parcel| IoSlice::new(parcel.unencrypted()))
-        .collect();
-    let mut rest = &mut slices[..];
-    while !rest.is_empty() {
-        let written = guest.stream.write_vectored(rest).await?;
-        IoSlice::advance_slices(&mut rest, written);
-    }
-    Ok(())
 }

@@ -1,53 +1,27 @@
 //! Accepts clients, within limits, and serves each on a task of its own.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
-use omq_tokio::SocketType;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::zmtp::{self, Zmtp};
-use crate::transport::keys::PublicKey;
-use crate::transport::limits::{HANDSHAKE_TIMEOUT, KEEP_ALIVE, KEY_CHECK_INTERVAL, MAX_PEERS};
-use crate::transport::task::Task;
-use crate::transport::{Security, TransportError};
+use super::connection::Connection;
+use super::handshakes::Handshakes;
+use super::keys::PublicKey;
+use super::limits::{FIRST_RETRY, HANDSHAKE_TIMEOUT, KEY_CHECK_INTERVAL, MAX_PEERS};
+use super::task::Task;
+use super::zmtp::{self, Profile, Zmtp};
+use super::{Security, TransportError};
 
 /// A client that has finished its handshake.
 pub struct Guest {
     pub id: u64,
-    pub stream: TcpStream,
-    pub zmtp: Zmtp,
-    input: BytesMut,
-}
-
-impl Guest {
-    /// Cancelling the wait loses nothing.
-    pub async fn read(&mut self, room: usize) -> io::Result<()> {
-        self.input.reserve(room);
-        self.stream.read_buf(&mut self.input).await?;
-        self.zmtp.feed(self.input.split().freeze())
-    }
-
-    pub async fn flush(&mut self) -> io::Result<()> {
-        self.stream.write_all(&self.zmtp.output).await?;
-        self.zmtp.output.clear();
-        Ok(())
-    }
-
-    async fn shake_hands(&mut self) -> io::Result<()> {
-        self.stream.set_nodelay(true)?;
-        KEEP_ALIVE.apply(&self.stream)?;
-        while !self.zmtp.is_ready() {
-            self.flush().await?;
-            self.read(1_024).await?;
-        }
-        self.flush().await
-    }
+    pub address: SocketAddr,
+    pub connection: Connection,
 }
 
 /// Dropping it closes every connection.
@@ -60,7 +34,7 @@ pub struct Port {
 impl Port {
     pub async fn bind<F>(
         endpoint: &str,
-        kind: SocketType,
+        profile: Profile,
         security: &Security,
         serve: impl Fn(Guest) -> F + Clone + Send + 'static,
     ) -> Result<Self, TransportError>
@@ -71,7 +45,7 @@ impl Port {
         let failed = |error: io::Error| TransportError::bind(endpoint, error.into());
         let listener = listen(&address).await.map_err(failed)?;
         let endpoint = format!("tcp://{}", listener.local_addr().map_err(failed)?);
-        let acceptor = tokio::spawn(accept(listener, kind, security.clone(), serve));
+        let acceptor = tokio::spawn(accept(listener, profile, security.clone(), serve));
         Ok(Port {
             endpoint,
             _acceptor: Task(acceptor),
@@ -96,7 +70,7 @@ async fn listen(address: &str) -> io::Result<TcpListener> {
 
 async fn accept<F>(
     listener: TcpListener,
-    kind: SocketType,
+    profile: Profile,
     security: Security,
     serve: impl Fn(Guest) -> F + Clone + Send + 'static,
 ) where
@@ -104,9 +78,13 @@ async fn accept<F>(
 {
     let (mut guests, log) = (JoinSet::new(), Arc::new(RefusalLog::default()));
     let mut key_checks = tokio::time::interval(KEY_CHECK_INTERVAL);
+    let mut handshakes = Handshakes::default();
     for id in 0.. {
+        let is_full = handshakes.is_full();
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+            accepted = listener.accept(), if !is_full => accepted,
+            // Newcomers wait in the kernel's backlog meanwhile.
+            () = sleep(FIRST_RETRY), if is_full => continue,
             Some(_) = guests.join_next() => continue,
             _ = key_checks.tick(), if security.has_keys() => {
                 security.refresh_accepted();
@@ -124,20 +102,23 @@ async fn accept<F>(
             ));
             continue;
         }
-        let mut guest = Guest {
-            id,
-            stream,
-            zmtp: Zmtp::server(kind, &security),
-            input: BytesMut::new(),
+        let Some(permit) = handshakes.begin(address.ip()) else {
+            log.note(format_args!(
+                "{address}: its host has too many unfinished handshakes"
+            ));
+            continue;
         };
         let (security, serve, log) = (security.clone(), serve.clone(), log.clone());
         guests.spawn(async move {
-            let outcome = match timeout(HANDSHAKE_TIMEOUT, guest.shake_hands()).await {
-                Ok(Ok(())) => tokio::select! {
-                    error = revoked(&security, guest.zmtp.peer_key) => Err(error),
-                    outcome = serve(guest) => outcome,
+            let open = Connection::open(stream, Zmtp::server(profile, &security));
+            let opened = timeout(HANDSHAKE_TIMEOUT, open).await;
+            drop(permit);
+            let outcome = match opened {
+                Ok(Ok(connection)) => tokio::select! {
+                    error = revoked(&security, connection.zmtp.peer_key) => Err(error),
+                    outcome = serve(Guest { id, address, connection }) => outcome,
                 },
-                Ok(refusal) => refusal,
+                Ok(Err(refusal)) => Err(refusal),
                 Err(_) => Err(zmtp::invalid("its handshake took too long")),
             };
             if let Err(error) = outcome

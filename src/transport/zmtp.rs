@@ -11,13 +11,19 @@ use omq_tokio::proto::command::Command;
 use omq_tokio::proto::connection::{Connection, ConnectionConfig, Event, Role};
 use omq_tokio::{Endpoint, Message, Options, PeerPublicKey, SocketType};
 
-use super::format::{CANCEL, SUBSCRIBE};
-use crate::topics::MAX_MESSAGE_BYTES;
-use crate::transport::Security;
-use crate::transport::keys::PublicKey;
+use super::Security;
+use super::keys::PublicKey;
 
-/// The largest message, at the end of a full block.
-const MAX_BYTES: usize = MAX_MESSAGE_BYTES + 100_000;
+/// The first byte of a message from a subscriber.
+pub const CANCEL: u8 = 0;
+pub const SUBSCRIBE: u8 = 1;
+
+/// What one end of a connection is, and the largest message that it takes.
+#[derive(Clone, Copy)]
+pub struct Profile {
+    pub kind: SocketType,
+    pub max_bytes: usize,
+}
 
 pub struct Zmtp {
     connection: Connection,
@@ -28,22 +34,22 @@ pub struct Zmtp {
 }
 
 impl Zmtp {
-    pub fn server(kind: SocketType, security: &Security) -> Self {
-        Self::new(Role::Server, kind, security.server(Options::default()))
+    pub fn server(profile: Profile, security: &Security) -> Self {
+        Self::new(Role::Server, profile, security.server(Options::default()))
     }
 
-    pub fn client(kind: SocketType, security: &Security, server_key: Option<PublicKey>) -> Self {
+    pub fn client(profile: Profile, security: &Security, server_key: Option<PublicKey>) -> Self {
         Self::new(
             Role::Client,
-            kind,
+            profile,
             security.client(Options::default(), server_key),
         )
     }
 
-    fn new(role: Role, kind: SocketType, options: Options) -> Self {
-        let config = ConnectionConfig::new(role, kind)
+    fn new(role: Role, profile: Profile, options: Options) -> Self {
+        let config = ConnectionConfig::new(role, profile.kind)
             .mechanism(options.mechanism)
-            .max_message_size(MAX_BYTES);
+            .max_message_size(profile.max_bytes);
         let mut zmtp = Zmtp {
             connection: Connection::new(config),
             peer_key: None,
@@ -70,8 +76,10 @@ impl Zmtp {
         }
         let was_ready = self.is_ready();
         self.connection.handle_input(bytes).map_err(invalid)?;
-        if !self.connection.accepts_input() {
-            return Err(invalid("it sends more heartbeats than can be answered"));
+        // The library pauses when many heartbeats want answers, as they do after a long stall.
+        while self.connection.has_pending_input() {
+            self.collect_output();
+            self.connection.resume_input().map_err(invalid)?;
         }
         if !was_ready
             && let Some(Event::HandshakeSucceeded {
@@ -151,12 +159,14 @@ pub fn address(endpoint: &Endpoint) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::topics::MAX_MESSAGE_BYTES;
+    use crate::transport::limits;
 
     /// A client and a server that have shaken hands.
     fn pair() -> (Zmtp, Zmtp) {
         let security = Security::default();
-        let mut client = Zmtp::client(SocketType::XPub, &security, None);
-        let mut server = Zmtp::server(SocketType::XSub, &security);
+        let mut client = Zmtp::client(limits::topic(SocketType::XPub), &security, None);
+        let mut server = Zmtp::server(limits::topic(SocketType::XSub), &security);
         while !(client.is_ready() && server.is_ready()) {
             pass(&mut client, &mut server);
             pass(&mut server, &mut client);
@@ -195,15 +205,20 @@ mod tests {
     fn a_forged_length_is_refused_by_its_header_alone() {
         // A last frame, one with more to follow, and a command.
         for flags in [2, 3, 6] {
-            for length in [MAX_BYTES as u64 + 1, 1 << 32, i64::MAX as u64, u64::MAX] {
+            for length in [
+                limits::topic(SocketType::XSub).max_bytes as u64 + 1,
+                1 << 32,
+                i64::MAX as u64,
+                u64::MAX,
+            ] {
                 assert!(
                     pair().1.feed(header(flags, length)).is_err(),
                     "{flags}: {length}"
                 );
 
                 let security = Security::default();
-                let mut stranger = Zmtp::client(SocketType::XPub, &security, None);
-                let mut server = Zmtp::server(SocketType::XSub, &security);
+                let mut stranger = Zmtp::client(limits::topic(SocketType::XPub), &security, None);
+                let mut server = Zmtp::server(limits::topic(SocketType::XSub), &security);
                 pass(&mut stranger, &mut server);
                 assert!(
                     server.feed(header(flags, length)).is_err(),
@@ -211,6 +226,17 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn heartbeats_that_have_piled_up_are_all_answered() {
+        let (_, mut server) = pair();
+        let pings = crate::transport::tests::PING.repeat(20_000);
+        server
+            .feed([&pings[..], b"\0\x02hi"].concat().into())
+            .unwrap();
+        assert!(server.output == b"\x04\x05\x04PONG".repeat(20_000));
+        assert_eq!(server.next_message().unwrap().part_slice(0).unwrap(), b"hi");
     }
 
     #[test]
