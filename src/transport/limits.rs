@@ -64,6 +64,12 @@ pub(super) fn topic(kind: SocketType) -> Profile {
     Profile { kind, max_bytes }
 }
 
+/// For a socket that takes rows from publishers.
+pub(super) fn inlet(kind: SocketType) -> Profile {
+    let max_bytes = MAX_INPUT_BYTES + BOOKKEEPING_BYTES;
+    Profile { kind, max_bytes }
+}
+
 /// For a socket that sends results, and hears only heartbeats and subscriptions.
 pub(super) fn outlet(kind: SocketType) -> Profile {
     let max_bytes = MAX_FRAME_BYTES;

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::net::{TcpListener, TcpSocket};
@@ -13,6 +13,7 @@ use super::connection::Connection;
 use super::handshakes::Handshakes;
 use super::keys::PublicKey;
 use super::limits::{FIRST_RETRY, HANDSHAKE_TIMEOUT, KEY_CHECK_INTERVAL, MAX_PEERS};
+use super::lock::lock;
 use super::task::Task;
 use super::zmtp::{self, Profile, Zmtp};
 use super::{Security, TransportError};
@@ -149,7 +150,7 @@ struct RefusalLog(Mutex<Option<Instant>>);
 
 impl RefusalLog {
     fn note(&self, what: std::fmt::Arguments) {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.0);
         if last.is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
             *last = Some(Instant::now());
             tracing::warn!("turned away {what}");

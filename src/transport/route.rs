@@ -69,30 +69,6 @@ impl Route {
         }
     }
 
-    /// Passes on the last frame of each message that starts with `prefix`, for ever.
-    pub async fn subscribe(self, prefix: Bytes, to: Sender<Bytes>) {
-        loop {
-            let connection = self.connect().await;
-            let socket = connection.socket.clone();
-            let receive = async {
-                socket.subscribe(prefix.clone()).await.ok()?;
-                while let Ok(message) = socket.recv().await {
-                    to.send(message.iter().last().unwrap_or_default())
-                        .await
-                        .ok()?;
-                }
-                Some(())
-            };
-            tokio::select! {
-                biased;
-                _ = receive => {}
-                () = self.receive_until_end(connection, None) => {}
-            }
-            tracing::warn!("lost {}; reconnecting", self.endpoint);
-            sleep(FIRST_RETRY).await;
-        }
-    }
-
     async fn connect(&self) -> Connection {
         dial::retry(&self.endpoint, || self.try_each_key()).await
     }

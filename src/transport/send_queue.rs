@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
@@ -11,6 +11,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{COMMAND_BYTES, Connection};
+use super::lock::lock;
 use super::zmtp;
 
 /// The most parcels in one write, and the bytes after which it takes no more.
@@ -60,12 +61,6 @@ struct Backlog {
     shrunk: Notify,
 }
 
-impl Backlog {
-    fn progress(&self) -> MutexGuard<'_, Instant> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 /// It has no bound of its own: its owner decides what to do about one that is too long.
 pub struct SendQueue<M> {
     parcels: mpsc::UnboundedSender<Arc<Parcel<M>>>,
@@ -101,7 +96,7 @@ impl<M: Messages> SendQueue<M> {
     /// Returns whether the writer is still there.
     pub fn push(&self, parcel: &Arc<Parcel<M>>) -> bool {
         if self.bytes() == 0 {
-            *self.backlog.progress() = Instant::now();
+            *lock(&self.backlog.progress) = Instant::now();
         }
         let weight = parcel.messages.weight();
         self.backlog.bytes.fetch_add(weight, Ordering::Relaxed);
@@ -116,7 +111,7 @@ impl<M: Messages> SendQueue<M> {
             if self.bytes() <= bytes || self.parcels.is_closed() {
                 return true;
             }
-            let deadline = *self.backlog.progress() + grace;
+            let deadline = *lock(&self.backlog.progress) + grace;
             if deadline <= Instant::now() {
                 return false;
             }
@@ -169,7 +164,7 @@ impl<M: Messages> QueueWriter<M> {
         while !rest.is_empty() {
             let written = to.write_vectored(rest).await?;
             IoSlice::advance_slices(&mut rest, written);
-            *self.backlog.progress() = Instant::now();
+            *lock(&self.backlog.progress) = Instant::now();
         }
         Ok(())
     }

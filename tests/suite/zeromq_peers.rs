@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use fogline::transport::{PubOutlet, PushOutlet, Security, keys};
+use fogline::transport::{PubOutlet, Pull, PushOutlet, Security, Sub, keys};
 use tokio::time::timeout;
 use zeromq::{PubSocket, PullSocket, Socket, SocketRecv, SocketSend, SubSocket, ZmqMessage};
 
@@ -223,5 +223,30 @@ print(all(int(next(rows)) == n for n in range(200_000)))";
         });
         assert_eq!(healthy.line().await, "True");
         send.await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn every_message_arrives_from_a_libzmq_publisher_that_closes() {
+    const SEND: &str = "\
+for n in range(500): s.send(b'%d' % n)
+context.destroy()
+print('closed')";
+    let expect = |receive: &mut dyn FnMut() -> Option<bytes::Bytes>| {
+        (0..500).for_each(|n| assert_eq!(receive(), Some(n.to_string().into())));
+    };
+    for keys in without_and_with_keys() {
+        let script = format!("s.recv()\n{SEND}");
+        let Some(mut publisher) = Libzmq::start("XPUB", None, &keys, &script) else {
+            return;
+        };
+        let mut sub = Sub::connect(&publisher.line().await, "", &keys.ours).unwrap();
+        assert_eq!(publisher.line().await, "closed");
+        expect(&mut || sub.recv_timeout(PATIENCE));
+
+        let pull = Pull::bind(ANY_PORT, &keys.ours).unwrap();
+        let mut publisher = Libzmq::start("PUSH", Some(&pull.endpoint()), &keys, SEND).unwrap();
+        assert_eq!(publisher.line().await, "closed");
+        expect(&mut || pull.recv_timeout(PATIENCE));
     }
 }

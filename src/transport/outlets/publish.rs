@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use omq_tokio::{Context, Message, SocketType};
@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use crate::topics::{Block, MAX_NAME_BYTES, Packer};
 use crate::transport::connection::Connection;
 use crate::transport::limits::MAX_SUBSCRIPTIONS;
+use crate::transport::lock::lock;
 use crate::transport::port::{Guest, Port};
 use crate::transport::send_queue::{Messages, Parcel, QueueWriter, SendQueue};
 use crate::transport::zmtp::{CANCEL, SUBSCRIBE};
@@ -229,8 +230,4 @@ async fn serve(
         connection.close().await;
     }
     Ok(())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

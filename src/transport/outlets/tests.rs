@@ -86,9 +86,10 @@ async fn push_fails_if_the_connection_breaks_midway() {
 async fn a_cancelled_push_leaves_whole_messages_and_connects_anew() {
     let (mut outlet, listener, mut receiver) = push().await;
     let too_much = numbered(0..64, 1_000_000);
+    let mut first_byte = [0];
     tokio::select! {
         _ = outlet.send(&too_much) => panic!("it did not wait for the receiver"),
-        _ = receiver.readable() => {}
+        _ = receiver.peek(&mut first_byte) => {}
     }
     connect(&mut outlet, &listener).await;
     let mut expected = too_much.iter();
@@ -132,9 +133,7 @@ async fn push_finds_its_receivers_key_and_stops_once_that_is_removed() {
 
     let mut good = outlet("good");
     good.send(&messages).await.unwrap();
-    let receive = || pull.recv_timeout(PATIENCE).unwrap();
-    let received = std::thread::scope(|scope| scope.spawn(receive).join().unwrap());
-    assert_eq!(received, messages[0]);
+    assert_eq!(pull.recv_timeout(PATIENCE).unwrap(), messages[0]);
     fs::remove_file(site.path("good/upstream/server.pub")).unwrap();
     soon(async {
         while good.send(&[]).await.is_ok() {

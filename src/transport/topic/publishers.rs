@@ -80,7 +80,7 @@ async fn serve(mut connection: Connection, posts: mpsc::UnboundedSender<Post>) -
         if std::mem::take(&mut sorter.wants_receipt) {
             connection.zmtp.send(&[&format::receipt(taken)])?;
         }
-        connection.flush().await?;
+        connection.reply().await;
         connection.read(READ_BYTES).await?;
     }
 }

@@ -1,5 +1,6 @@
 //! The two ports on loopback, with the `zeromq` crate as a plain client.
 
+use std::io::Write;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,6 +9,8 @@ use zeromq::{PubSocket, Socket, SocketRecv, SocketSend, SubSocket, ZmqMessage};
 use super::*;
 use crate::topics::{Block, Client, Delivery};
 use crate::transport::Security;
+use crate::transport::tests::{PATIENCE, handshake_of, soon};
+use crate::transport::zmtp::write_unencrypted;
 
 const ANY_PORT: &str = "tcp://127.0.0.1:0";
 
@@ -111,4 +114,53 @@ async fn a_publisher_learns_of_messages_that_the_fog_did_not_take() {
         drop(tokio::time::timeout(Duration::from_millis(20), port.recv()).await);
     }
     assert_eq!(in_doubt.join().unwrap(), 2);
+}
+
+#[tokio::test]
+async fn the_last_messages_of_a_publisher_that_has_gone_are_taken() {
+    let mut port = PublishPort::bind(ANY_PORT, &Security::default())
+        .await
+        .unwrap();
+    let mut bytes = handshake_of("PUB");
+    (0..2_000).for_each(|_| write_unencrypted(&[b"t", b"row"], &mut bytes));
+    // Without a wait, so it has gone before the port can answer.
+    let publisher = std::net::TcpStream::connect(port.endpoint().replace("tcp://", ""));
+    publisher.unwrap().write_all(&bytes).unwrap();
+    let mut taken = 0;
+    while taken < 2_000 {
+        let blocks = soon(port.recv()).await.unwrap().blocks;
+        taken += blocks.iter().map(|(_, block)| block.count()).sum::<u64>();
+    }
+    assert_eq!(taken, 2_000);
+}
+
+#[tokio::test]
+async fn a_subscriber_that_is_behind_gets_all_that_a_closed_port_had_sent() {
+    let security = Security::default();
+    let mut port = SubscribePort::bind(ANY_PORT, &security, usize::MAX)
+        .await
+        .unwrap();
+    let mut subscriber = Subscriber::new(port.endpoint(), &security, "t".into(), PATIENCE).unwrap();
+    let subscribed = tokio::task::spawn_blocking(|| subscriber.recv().map(|_| subscriber));
+    let client = loop {
+        if let [Subscription::Begun(client, _)] = &port.recv().await.unwrap()[..] {
+            break *client;
+        }
+    };
+    let mut subscriber = subscribed.await.unwrap().unwrap();
+    let delivery = |first| Delivery {
+        topic: "t".into(),
+        stream: 1,
+        first,
+        block: Block::from_iter([[7; 200]]),
+    };
+    (0..1_000).for_each(|first| port.deliver(&[client], &delivery(first)));
+    while !port.is_drained() {
+        tokio::task::yield_now().await;
+    }
+    drop(port);
+    let rest = tokio::task::spawn_blocking(move || {
+        Vec::from_iter(std::iter::from_fn(|| subscriber.recv()))
+    });
+    assert!(rest.await.unwrap().into_iter().eq((0..1_000).map(delivery)));
 }
