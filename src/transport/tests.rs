@@ -296,14 +296,17 @@ async fn the_largest_message_passes_and_a_larger_one_ends_the_connection() {
     assert_eq!(soon(listener.recv()).await, Event::Gone { peer });
 }
 
-#[tokio::test]
-async fn one_peer_too_many_is_turned_away() {
-    // Both ends of every connection are in this process.
+/// Both ends of every connection are in this process.
+pub fn allow_many_descriptors() {
     use rustix::process::{Resource, getrlimit, setrlimit};
     let mut descriptors = getrlimit(Resource::Nofile);
     descriptors.current = descriptors.current.map(|current| current.max(4_096));
     setrlimit(Resource::Nofile, descriptors).unwrap();
+}
 
+#[tokio::test]
+async fn one_peer_too_many_is_turned_away() {
+    allow_many_descriptors();
     let (mut listener, mut first) = plain_link().await;
     exchange(&mut listener, &mut first).await;
     let mut crowd = Vec::new();

@@ -12,9 +12,10 @@ use tokio::time::timeout;
 
 use super::*;
 use crate::transport::tests::{
-    ANY_PORT, PATIENCE, PING, Site, accept_as, raw_listener, read_frame, shake_hands_as, soon,
+    ANY_PORT, PATIENCE, PING, Site, accept_as, allow_many_descriptors, raw_listener, read_frame,
+    shake_hands_as, soon,
 };
-use crate::transport::{Pull, Security, keys};
+use crate::transport::{MAX_PEERS, Pull, Security, keys};
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -268,4 +269,20 @@ async fn pub_encrypts_and_drops_a_subscriber_whose_key_is_removed() {
     fs::remove_file(site.path("server/accept/good.pub")).unwrap();
     use omq_tokio::MonitorEvent::Disconnected;
     while !matches!(soon(monitor.recv()).await.unwrap(), Disconnected { .. }) {}
+}
+
+#[tokio::test]
+async fn one_subscriber_too_many_is_turned_away() {
+    allow_many_descriptors();
+    let (outlet, mut crowd) = (publisher(), Vec::new());
+    for _ in 0..MAX_PEERS {
+        crowd.push(subscribe(&outlet, "").await);
+    }
+    let late = TcpStream::connect(outlet.endpoint().replace("tcp://", "")).await;
+    assert_eq!(read_frame(&mut late.unwrap()).await, None);
+    let messages = numbered(0..1, 10);
+    outlet.send("news", &messages).await;
+    for subscriber in &mut crowd {
+        expect(subscriber, "news", &messages).await;
+    }
 }
