@@ -1,15 +1,18 @@
 //! A checkpoint whose checksum is right and whose body is anything is refused, or runs.
 #![no_main]
 
-use fogline::node::cloud::archive::Stored;
+use fogline::node::cloud::stored::Stored;
 use fogline::protocol::encoding::decode;
 use fogline::protocol::message::FogToCloud;
+use fogline::store::Contents;
 use fogline_fuzz::{JOB, golden_cloud, is_large};
 
 const UPLINK: &[u8] = include_bytes!("../../tests/golden/cloud/uplink");
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(Stored { checkpoint, .. }) = decode(bytes) else {
+    let body = bytes.to_vec();
+    let stored = decode(bytes).or_else(|_| Stored::migrate(&Contents { version: 1, body }));
+    let Ok(Stored { checkpoint, .. }) = stored else {
         return;
     };
     let mut batches = checkpoint

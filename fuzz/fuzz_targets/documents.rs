@@ -10,13 +10,15 @@ const ENVELOPE_BYTES: usize = 22;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut disk = MemoryDisk::new();
     disk.write("checkpoint", 0, bytes).unwrap();
-    if let Ok(body) = Document::load(&mut disk, Document::Checkpoint) {
-        let sealed = seal(b"FOGLCKPT", &body.unwrap());
+    if let Ok(Some(file)) = Document::load(&mut disk, Document::Checkpoint)
+        && file.version == 1
+    {
+        let sealed = seal(b"FOGLCKPT", &file.body);
         assert!(bytes.starts_with(&sealed));
     }
 
     if let Some(Ok(state)) = bytes.get(ENVELOPE_BYTES..).map(decode) {
         disk.write("fares.csv", 0, b"zone,fare\nHarb").unwrap();
-        assert_eq!(Outbox::open(disk, state).unwrap().staged_bytes(), 0);
+        assert_eq!(Outbox::open(disk, MemoryDisk::new(), state).unwrap().staged_bytes(), 0);
     }
 });

@@ -3,11 +3,14 @@
 use std::fmt;
 
 use arrow_schema::{DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
 
 use crate::Batch;
 
 /// The SQL type of a column. Several types share one kind of array, which keeps kernels few.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+///
+/// Stored queues number the variants, so a new one goes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Type {
     Boolean,
     /// A signed integer of 8, 16, 32 or 64 bits, always held in 64.
@@ -93,7 +96,7 @@ impl fmt::Display for Type {
 }
 
 /// A named column. Any column may hold NULL.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub ty: Type,
@@ -109,7 +112,7 @@ impl Column {
 }
 
 /// The columns of a table or of an operator's output.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Schema {
     pub columns: Vec<Column>,
 }

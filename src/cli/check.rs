@@ -8,9 +8,8 @@ use anyhow::{Context, bail, ensure};
 use rustix::fs::Access;
 
 use super::Usage;
-use crate::connectors::sinks::{self, SinkAccess};
-use crate::connectors::{self, Location};
-use crate::graph::{Destination, Job, Sink};
+use crate::connectors::{check_inputs, check_sink, file_name};
+use crate::graph::{Job, Target};
 use crate::node::{broker, cloud, edge, fog};
 use crate::transport::Security;
 
@@ -21,11 +20,7 @@ pub(super) fn report(outcome: anyhow::Result<String>) -> anyhow::Result<()> {
 }
 
 pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
-    let access = SinkAccess {
-        licence: None,
-        mqtt: options.mqtt.clone(),
-        security: options.security.clone(),
-    };
+    let access = &options.access;
     let mut listeners = vec![options.listen.clone()];
     let (http, out) = (options.http.address, options.out.clone());
     access.security.check_keys()?;
@@ -37,24 +32,18 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
     }
     let (job, topics) = cloud::rehearse(&options)?;
     for query in job.queries() {
-        if let Sink::File(format) = query.sink {
-            let path = out.join(sinks::file_name(&query.name, format));
+        if let Target::File(format) = query.target {
+            let path = out.join(file_name(&query.name, format));
             ensure!(
                 !path.is_dir(),
                 "cannot write {}: it is a directory",
                 path.display()
             );
         }
-        if let Sink::Network(destination) = &query.sink {
-            sinks::check(destination, &access)
-                .with_context(|| format!("query `{}`", query.name))?;
-        }
+        let bound = check_sink(query, access).with_context(|| format!("query `{}`", query.name))?;
         // Queries may share a socket.
-        if let Sink::Network(Destination::Pub(at)) = &query.sink
-            && !listeners[1..].contains(at)
-        {
-            listeners.push(at.clone());
-        }
+        let bound = bound.filter(|endpoint| !listeners[1..].contains(endpoint));
+        listeners.extend(bound);
     }
     listening(&access.security, &listeners, http)?;
     let queries: Vec<_> = job.queries().iter().map(|query| &*query.name).collect();
@@ -102,18 +91,14 @@ pub(super) fn fog(fog: &fog::Options, broker: &broker::Options) -> anyhow::Resul
 }
 
 pub(super) fn edge(edge: &edge::Options, job: Option<&Job>) -> anyhow::Result<String> {
-    let (security, inputs) = (&edge.intake.security, &edge.intake.inputs);
+    let (security, inputs) = (&edge.access.security, &edge.intake.inputs);
     security.check_keys()?;
     edge.fogs
         .iter()
         .try_for_each(|fog| security.check_dial(fog))?;
     directory(&edge.data_dir)?;
-    let listeners = inputs.iter().filter_map(|input| match &input.location {
-        Location::Endpoint(endpoint) => Some(endpoint),
-        _ => None,
-    });
-    listening(security, listeners, edge.http.address)?;
-    connectors::check_inputs(&edge.intake, job)?;
+    let listeners = check_inputs(&edge.intake, &edge.access, job)?;
+    listening(security, &listeners, edge.http.address)?;
     let inputs = match job {
         _ if inputs.is_empty() => "it has no --input",
         Some(_) => "its inputs fit the job",

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::job::read_job;
 use super::role::{RoleArgs, positive_duration};
+use super::secrets::SecretArgs;
 use super::{Usage, check};
-use crate::connectors::{InputSpec, MqttAccess};
+use crate::connectors::InputSpec;
 use crate::node::cloud;
 use crate::scheduler::{Policy, Settings, Weights};
 use crate::units::{ByteRate, ByteSize, parse_duration};
@@ -53,8 +54,11 @@ pub struct Args {
     /// Allow an edited --job to discard this query's state
     #[arg(long, value_name = "QUERY")]
     reset: Vec<String>,
+    /// The most that may wait on disk for each network sink; a full queue holds back the whole job
+    #[arg(long, value_name = "SIZE", default_value = "1GB")]
+    sink_queue: ByteSize,
     #[command(flatten)]
-    mqtt: MqttAccess,
+    secrets: SecretArgs,
     #[command(flatten)]
     scheduling: Scheduling,
     #[command(flatten)]
@@ -136,16 +140,23 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn options(args: Args) -> anyhow::Result<cloud::Options> {
+    let file = args.job.as_deref().map(read_job).transpose()?;
+    // A file that leans on the running job's tables names no host by itself.
+    let job = file
+        .as_ref()
+        .and_then(|(_, text)| crate::sql::compile(text).ok());
     Ok(cloud::Options {
         settings: args.scheduling.settings()?,
-        security: args.role.security(NAME)?,
+        access: args
+            .secrets
+            .access(args.role.security(NAME)?, &[], job.as_ref())?,
         http: args.role.http()?,
         job: cloud::JobOptions {
-            file: args.job.as_deref().map(read_job).transpose()?,
+            file,
             lookups: args.input,
             resets: args.reset,
         },
-        mqtt: args.mqtt,
+        sink_queue: args.sink_queue,
         topics: (args.topics.as_deref())
             .map(|path| super::topics::load(path, None))
             .transpose()?,

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::role::{RoleArgs, node_name};
-use super::{check, load_job};
-use crate::connectors::{InputSpec, IntakeOptions, MqttAccess, Order, Pace, Shard, Speed};
+use super::secrets::SecretArgs;
+use super::{check, input_help, load_job};
+use crate::connectors::{InputSpec, IntakeOptions, Order, Pace, Shard, Speed};
 use crate::node::edge::{self, WhenFull};
 use crate::units::{ByteSize, parse_duration};
 
@@ -30,8 +31,7 @@ pub struct Args {
     /// Sync the spool at most this often, which spares an SD card but delays rows
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
     sync_interval: Duration,
-    /// Where a table's rows come from: files, a tcp:// endpoint to bind, sub:// or mqtt://
-    #[arg(long, value_name = "TABLE=FILE|ENDPOINT", num_args = 1..)]
+    #[arg(long, help = input_help(), value_name = "TABLE=FILE|ENDPOINT", num_args = 1..)]
     input: Vec<InputSpec>,
     /// The order in which files are replayed
     #[arg(long, value_name = "event-time|file", default_value_t)]
@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "JOB.sql", requires = "check")]
     against: Option<PathBuf>,
     #[command(flatten)]
-    mqtt: MqttAccess,
+    secrets: SecretArgs,
     #[command(flatten)]
     pub(super) role: RoleArgs,
 }
@@ -69,6 +69,9 @@ fn options(args: Args) -> anyhow::Result<edge::Options> {
     // Inputs are opened only when the job is known, which may be long from now.
     args.input.iter().try_for_each(InputSpec::check_exists)?;
     Ok(edge::Options {
+        access: args
+            .secrets
+            .access(args.role.security(&args.name)?, &args.input, None)?,
         intake: IntakeOptions {
             is_job_fixed: false,
             inputs: args.input,
@@ -80,10 +83,7 @@ fn options(args: Args) -> anyhow::Result<edge::Options> {
             side_cap: Some(SIDE_FILE_BYTES),
             // The system's temporary directory is often held in memory.
             scratch_dir: args.data_dir.clone(),
-            mqtt: args.mqtt,
-            session: Some(args.name.clone()),
             pace: Pace::new(args.sync_interval),
-            security: args.role.security(&args.name)?,
         },
         http: args.role.http()?,
         name: args.name,

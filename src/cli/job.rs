@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Usage, text_file};
+use crate::connectors::target_rules;
 use crate::graph::Job;
 use crate::sql;
 
@@ -14,5 +15,6 @@ pub(super) fn read_job(path: &Path) -> anyhow::Result<(String, String)> {
 
 pub(super) fn load_job(path: &Path) -> anyhow::Result<Job> {
     let (name, text) = read_job(path)?;
-    Ok(sql::compile(&text).map_err(|error| Usage(error.render(&name, &text)))?)
+    Ok(sql::compile_checked(&text, &target_rules())
+        .map_err(|error| Usage(error.render(&name, &text)))?)
 }

@@ -25,6 +25,7 @@ mod publish;
 mod replay;
 mod role;
 mod run;
+mod secrets;
 mod simulate;
 mod status;
 mod stop;
@@ -136,4 +137,11 @@ fn parse() -> anyhow::Result<(Command, Vec<String>)> {
     let warnings = config::misspelt_variables(&fogline, &args, &variables);
     let command = Command::from_arg_matches(&fogline.try_get_matches_from(args)?)?;
     Ok((command, warnings))
+}
+
+fn input_help() -> String {
+    format!(
+        "Where a table's rows come from: {}",
+        crate::connectors::places()
+    )
 }

@@ -2,21 +2,24 @@
 
 mod results;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
 use anyhow::{anyhow, bail};
 
-use crate::connectors::sinks::SinkAccess;
 use crate::connectors::{
-    InputError, InputSpec, Intake, IntakeOptions, MqttAccess, Next, Order, WallClock, read_lookups,
+    Accepted, Access, End, InputError, InputSpec, Intake, IntakeOptions, LiveInput, Order,
+    WallClock, read_lookups,
 };
 use crate::engine::Local;
-use crate::graph::{Job, Query, Sink};
+use crate::graph::{Job, Query, TableKey, Target};
+use crate::transport::Security;
 
+use super::secrets::SecretArgs;
 use super::stop::Stop;
-use super::{Usage, load_job};
+use super::{Usage, input_help, load_job};
 use results::Results;
 
 /// Run a job in this process, on files or a socket
@@ -25,8 +28,7 @@ pub struct Args {
     /// The SQL file
     #[arg(value_name = "JOB.sql")]
     job: PathBuf,
-    /// Where a table's rows come from: files, a tcp:// endpoint to bind, sub:// or mqtt://
-    #[arg(long, value_name = "TABLE=FILE", num_args = 1..)]
+    #[arg(long, help = input_help(), value_name = "TABLE=FILE", num_args = 1..)]
     input: Vec<InputSpec>,
     /// Read files in `event-time` or `file` order
     #[arg(long, default_value_t)]
@@ -35,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    mqtt: MqttAccess,
+    secrets: SecretArgs,
 }
 
 #[derive(Default)]
@@ -43,6 +45,8 @@ struct Tally {
     accepted: u64,
     late: u64,
     rejected: u64,
+    /// For each table that has had rows, whether any could be read.
+    is_readable: BTreeMap<TableKey, bool>,
     failures: u64,
 }
 
@@ -53,21 +57,23 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         inputs: args.input.clone(),
         order: args.order,
         side_dir: args.out.clone(),
-        mqtt: args.mqtt.clone(),
         is_job_fixed: true,
         ..IntakeOptions::default()
     };
+    let access = args
+        .secrets
+        .access(Security::default(), &args.input, Some(&job))?;
     let stop = Stop::on_signals()?;
 
     // Sorted files are common and need no sort. Others mostly give themselves away in their first
     // rows, and starting again costs nothing but the time spent, unless rows have been sent.
-    let sends = |query: &Query| matches!(query.sink, Sink::Network(_));
+    let sends = |query: &Query| matches!(query.target, Target::Connector(_));
     if args.order == Order::EventTime
         && args.input.iter().all(InputSpec::can_be_read_twice)
         && !job.queries().iter().any(sends)
     {
         let intake = Intake::open_presorted(&job, &options, WallClock::local())?;
-        match execute(&job, &args, intake, &stop) {
+        match execute(&job, &args, &access, intake, &stop) {
             Err(error) if matches!(error.downcast_ref(), Some(InputError::Unsorted)) => {}
             outcome => return outcome,
         }
@@ -75,6 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     execute(
         &job,
         &args,
+        &access,
         Intake::open(&job, &options, None, WallClock::local())?,
         &stop,
     )
@@ -97,81 +104,95 @@ fn check_inputs(job: &Job, inputs: &[InputSpec]) -> anyhow::Result<()> {
     }
 }
 
-fn execute(job: &Arc<Job>, args: &Args, intake: Intake, stop: &Stop) -> anyhow::Result<()> {
-    let live = args.input.iter().any(InputSpec::is_live);
+fn execute(
+    job: &Arc<Job>,
+    args: &Args,
+    access: &Access,
+    intake: Intake,
+    stop: &Stop,
+) -> anyhow::Result<()> {
     let mut engine = Local::new(job.clone(), &read_lookups(job, &args.input)?)?;
-    let access = SinkAccess {
-        mqtt: args.mqtt.clone(),
-        ..SinkAccess::default()
-    };
-    let mut results = Results::create(job, args.out.as_deref(), &args.input, &access, stop)?;
+    let live = LiveInput::open_all(&args.input, access, None)?;
+    let is_live = !live.is_empty();
+    let mut results = Results::create(job, args.out.as_deref(), &args.input, access, stop)?;
     let mut tally = Tally::default();
 
-    read_ahead(intake, stop.clone(), |next| {
-        match next {
-            Next::Rows(rows) => {
-                engine.push(rows.table, &rows.batch, rows.watermark())?;
-                tally.accepted += rows.batch.rows() as u64;
-                tally.late += rows.late;
-                tally.rejected += rows.rejected;
-                results.write(engine.take_results())?;
-                if live {
-                    results.publish()?;
-                }
-                rows.receipt.confirm();
-            }
-            Next::Idle => {}
-            Next::Done => {
-                engine.finish()?;
-                results.write(engine.take_results())?;
-            }
+    let end = read_ahead(intake, live, stop.clone(), |rows| {
+        engine.push(rows.table, &rows.batch, rows.watermark())?;
+        tally.count(&rows);
+        results.write(engine.take_results())?;
+        if is_live {
+            results.publish()?;
         }
+        rows.receipt
+            .into_iter()
+            .for_each(|(_, receipt)| receipt.confirm());
         Ok(())
     })?;
-    results.finish()?;
+    if end == End::Finished {
+        engine.finish()?;
+        results.write(engine.take_results())?;
+    }
+    let finished = results.finish();
     tally.failures = engine.take_failures();
     tally.report(args);
-    if stop.is_requested() && !live {
+    finished?;
+    if end == End::Stopped && !is_live {
         bail!("stopped before the end of the input; the results are incomplete");
     }
-    Ok(())
+    let mut tables = job.tables().iter();
+    match tables.find(|table| tally.is_readable.get(&table.key) == Some(&false)) {
+        Some(table) => bail!("every row of table `{}` was rejected", table.name),
+        None => Ok(()),
+    }
 }
 
 /// Reads on another thread, since that is about half of the work. All that is read is taken, even
 /// after a stop.
 fn read_ahead(
-    mut intake: Intake,
+    intake: Intake,
+    mut live: Vec<LiveInput>,
     stop: Stop,
-    take: impl FnMut(Next) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+    take: impl FnMut(Accepted) -> anyhow::Result<()>,
+) -> anyhow::Result<End> {
     const BATCHES: usize = 2;
     let (sender, read) = mpsc::sync_channel(BATCHES);
     let reader = thread::Builder::new()
         .name("intake".into())
         .spawn(move || {
-            while !stop.is_requested() || intake.wind_down() {
-                let next = intake.next()?;
-                let is_last = matches!(next, Next::Done);
-                if sender.send(next).is_err() || is_last {
-                    break;
-                }
-            }
-            Ok::<(), InputError>(())
+            let deliver = move |rows| Ok(sender.send(rows).is_ok());
+            // The live inputs stay open until their last rows have been acknowledged.
+            (
+                intake.read_all(&mut live, || stop.is_requested(), deliver),
+                live,
+            )
         })?;
     // An error must not wait for the reader, which may be stuck on a pipe.
     read.into_iter().try_for_each(take)?;
-    Ok(reader
+    let (end, _live) = reader
         .join()
-        .map_err(|_| anyhow!("the input thread crashed"))??)
+        .map_err(|_| anyhow!("the input thread crashed"))?;
+    Ok(end?)
 }
 
 impl Tally {
+    fn count(&mut self, rows: &Accepted) {
+        let read = rows.batch.rows() as u64 + rows.late;
+        if read + rows.rejected > 0 {
+            *self.is_readable.entry(rows.table).or_default() |= read > 0;
+        }
+        self.accepted += rows.batch.rows() as u64;
+        self.late += rows.late;
+        self.rejected += rows.rejected;
+    }
+
     fn report(&self, args: &Args) {
         let Tally {
             accepted,
             late,
             rejected,
             failures,
+            ..
         } = self;
         tracing::info!("{accepted} rows accepted, {late} late, {rejected} rejected");
         for (_, file) in [(late, "_late.csv"), (rejected, "_rejected.csv")]

@@ -80,10 +80,29 @@ fn warnings(status: &CloudStatus) -> Vec<String> {
             ));
         }
     }
-    if let Some(sink) = &status.stalled_sink {
-        lines.push(format!(
-            "{sink} takes no rows, which holds up every checkpoint and result file; bring it back, or `fogline cancel` its query."
-        ));
+    for sink in &status.sinks {
+        let (query, target) = (&sink.query, &sink.target);
+        let (queued, limit) = (ByteSize(sink.queued_bytes), ByteSize(sink.limit_bytes));
+        if let Some(why) = &sink.stalled {
+            lines.push(format!(
+                "{target} takes no rows of {query} ({why}); {queued} wait in its queue."
+            ));
+        }
+        if sink.queued_bytes >= sink.limit_bytes {
+            lines.push(format!(
+                "The queue of {query} is full, which holds back every query; bring {target} back, or `fogline cancel {query}`."
+            ));
+        } else if sink.is_filling() {
+            lines.push(format!(
+                "The queue of {query} holds {queued}; at {limit} it holds back every query."
+            ));
+        }
+        if sink.dead_letters > 0 {
+            let count = sink.dead_letters;
+            lines.push(format!(
+                "{count} rows of {query} could not go to {target}; they are in _{query}.dead.csv."
+            ));
+        }
     }
     if let Some(capacity) = status.outlook.link_capacity {
         lines.push(format!(

@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use super::api::ApiArgs;
 use super::job::read_job;
-use crate::connectors::{InputSpec, read_only_lookups};
+use crate::connectors::{InputSpec, read_only_lookups, target_rules};
 use crate::protocol::job_change::{self, JobChange, Submission};
 use crate::protocol::loaded_job::encode_lookups;
 use crate::sql;
@@ -33,7 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.api.client()?;
     // Lookup files are here, and their tables may be declared only there.
     let running = sql::compile(&client.job()?).context("cannot read the running job")?;
-    let job = job_change::merge(&running, &file_name, &text)?;
+    let job = job_change::merge(&running, &file_name, &text, &target_rules())?;
     let mut lookups = Vec::new();
     if !args.input.is_empty() {
         lookups = encode_lookups(&read_only_lookups(&job, &args.input)?);

@@ -4,6 +4,9 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+use crate::store::StoreError;
+use crate::transport::TransportError;
+
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {
     /// The call or the job does not fit the input.
@@ -11,6 +14,8 @@ pub enum InputError {
     Usage(String),
     #[error("{0}")]
     Failed(String),
+    #[error("{0}")]
+    Socket(TransportError),
     /// Only from [`Intake::open_presorted`](crate::connectors::Intake::open_presorted).
     #[error("the input is not in event-time order")]
     Unsorted,
@@ -32,5 +37,21 @@ impl InputError {
 
     pub(super) fn writing(path: &Path, cause: impl Display) -> Self {
         InputError::Failed(format!("cannot write to {}: {cause}", path.display()))
+    }
+}
+
+impl From<TransportError> for InputError {
+    fn from(error: TransportError) -> Self {
+        if error.is_usage() {
+            InputError::Usage(error.to_string())
+        } else {
+            InputError::Socket(error)
+        }
+    }
+}
+
+impl From<StoreError> for InputError {
+    fn from(error: StoreError) -> Self {
+        InputError::Failed(error.to_string())
     }
 }

@@ -66,21 +66,27 @@ impl MessageWriter {
     }
 
     pub fn write(&self, batch: &Batch) -> Vec<Block> {
-        let (mut blocks, mut packer) = (Vec::new(), Packer::default());
-        for row in self.0.encode(batch) {
-            if row.len() > MAX_MESSAGE_BYTES {
-                tracing::warn!(
-                    "a row of {} bytes is too large for a topic, and is left out",
-                    row.len()
-                );
-                continue;
+        let mut rows = self.0.encode(batch);
+        rows.retain(|row| {
+            let bytes = row.len();
+            if bytes > MAX_MESSAGE_BYTES {
+                tracing::warn!("a row of {bytes} bytes is too large for a topic, and is left out");
             }
-            packer.push(&row);
-            blocks.extend(packer.is_full().then(|| packer.take()));
-        }
-        blocks.extend((!packer.is_empty()).then(|| packer.take()));
-        blocks
+            bytes <= MAX_MESSAGE_BYTES
+        });
+        pack(&rows)
     }
+}
+
+/// None of the `messages` may be over [`MAX_MESSAGE_BYTES`].
+pub(super) fn pack(messages: &[Vec<u8>]) -> Vec<Block> {
+    let (mut blocks, mut packer) = (Vec::new(), Packer::default());
+    for message in messages {
+        packer.push(message);
+        blocks.extend(packer.is_full().then(|| packer.take()));
+    }
+    blocks.extend((!packer.is_empty()).then(|| packer.take()));
+    blocks
 }
 
 /// A topic's name with columns in braces, such as `trips/{pickup_zone}`.

@@ -1,27 +1,34 @@
 //! Where rows come from and where results go.
 //!
-//! Every format is a `Source` of typed rows that remember their line. Sources wrap one another
-//! (several files, then a sort), a `Timeline` releases their rows at the right pace, and
-//! [`Intake`] decides which of them count.
+//! A connector is a transport: a [`Source`] of messages, a [`Sink`] of rows, or both. Only the
+//! `registry` knows which there are. `format` turns bytes into rows and back. Rows from `files` and
+//! from `live` inputs meet in the [`Intake`], which decides which of them count, and `delivery` keeps
+//! a queue ahead of each sink.
 
 mod background;
-mod beside;
 mod check;
+mod connector;
+mod delivery;
 mod error;
 mod files;
 mod format;
-mod gather;
 mod intake;
+mod live;
 mod messages;
-mod mqtt;
 mod options;
-mod pull;
-pub mod sinks;
+mod registry;
+mod secrets;
+mod sink;
+mod source;
 mod tls;
 mod wall_clock;
 
 pub use background::Background;
 pub use check::check_inputs;
+pub use connector::{Access, PublishToBrokers, SecretFlag, URL};
+pub use delivery::{
+    Deliveries, DeliveryOptions, FlushBarrier, LeaderCheck, OpenedSinks, check_sink,
+};
 pub use error::InputError;
 pub use files::column_names;
 pub use files::lookups::{read_lookups, read_only_lookups};
@@ -30,10 +37,15 @@ pub use files::shard::Shard;
 pub use format::csv;
 pub use format::encoding::as_utf8;
 pub use format::json::Encoder as JsonEncoder;
+pub use format::lines::{Lines, file_name};
+pub use format::parquet::ParquetWriter;
 pub use format::values::{Cells, DateOrder};
-pub use gather::Pace;
-pub use intake::{Accepted, Intake, IntakeOptions, Next};
+pub use intake::{Accepted, End, Intake, IntakeOptions, Next, live_positions};
+pub use live::{Durability, LiveInput, Pace};
 pub use messages::{MessageReader, MessageWriter, TopicPattern};
-pub use mqtt::{MqttAccess, Receipt};
-pub use options::{InputSpec, Location, Order, Speed};
+pub use options::{InputSpec, Location, Order, Speed, places};
+pub use registry::{secret_flags, target_rules};
+pub use secrets::Secrets;
+pub use sink::{Outgoing, Sink};
+pub use source::{Message, Receipt, Source};
 pub use wall_clock::WallClock;

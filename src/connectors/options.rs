@@ -4,10 +4,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::graph::{Job, MqttUrl, Table, TableKind};
+use crate::graph::{Job, Table, TableKind};
 use crate::spelling;
 
-use crate::connectors::{InputError, files};
+use super::connector::SourceAddress;
+use super::{InputError, files, registry};
 
 /// `TABLE=FILE` or `TABLE=ENDPOINT`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,24 +21,37 @@ pub struct InputSpec {
 pub enum Location {
     /// A file, a folder of files, or a pattern such as `2023-*.csv`.
     Path(PathBuf),
-    /// Where to bind a ZeroMQ PULL socket.
-    Endpoint(String),
-    /// A ZeroMQ PUB socket as `HOST:PORT`, and the prefix to subscribe to.
-    Sub {
-        address: String,
-        prefix: String,
-    },
-    Mqtt(MqttUrl),
-    /// A fog's `--subscribe-listen` as `HOST:PORT`, and the prefix to subscribe to.
-    Topic {
-        address: String,
-        prefix: String,
-    },
+    Live(LivePlace),
+}
+
+/// A URL that a connector reads.
+#[derive(Clone, PartialEq, Eq)]
+pub struct LivePlace {
+    /// It may hold a password, so neither `Display` nor `Debug` shows it.
+    url: String,
+    pub(super) address: SourceAddress,
+}
+
+impl LivePlace {
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub(super) fn scheme(&self) -> &str {
+        self.url.split_once("://").map_or("", |(scheme, _)| scheme)
+    }
 }
 
 impl InputSpec {
     pub fn is_live(&self) -> bool {
         !matches!(self.location, Location::Path(_))
+    }
+
+    pub fn url(&self) -> Option<&str> {
+        match &self.location {
+            Location::Live(place) => Some(place.url()),
+            Location::Path(_) => None,
+        }
     }
 
     /// None for a live input.
@@ -110,26 +124,14 @@ impl FromStr for InputSpec {
             .ok_or("expected TABLE=FILE or TABLE=ENDPOINT, such as trips=trips.csv")?;
         let location = match place.split_once("://") {
             None => Location::Path(place.into()),
-            Some(("tcp" | "ipc", _)) => Location::Endpoint(place.into()),
-            Some(("mqtt" | "mqtts", _)) => Location::Mqtt(place.parse()?),
-            Some(("sub", rest)) => {
-                let (address, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-                Location::Sub {
-                    address: address.into(),
-                    prefix: prefix.into(),
-                }
-            }
-            Some(("topic", rest)) => {
-                let (address, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-                Location::Topic {
-                    address: address.into(),
-                    prefix: prefix.into(),
-                }
-            }
             Some((scheme, _)) => {
-                return Err(format!(
-                    "`{scheme}://` inputs are not supported; give files, tcp://, sub://, topic://, mqtt:// or mqtts://"
-                ));
+                let unknown =
+                    || format!("`{scheme}://` inputs are not supported; give {}", places());
+                let kind = registry::source(scheme).ok_or_else(unknown)?;
+                Location::Live(LivePlace {
+                    address: (kind.parse)(place)?,
+                    url: place.into(),
+                })
             }
         };
         Ok(InputSpec {
@@ -149,12 +151,29 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Location::Path(path) => path.display().fmt(f),
-            Location::Endpoint(endpoint) => endpoint.fmt(f),
-            Location::Sub { address, prefix } => write!(f, "sub://{address}/{prefix}"),
-            Location::Mqtt(url) => url.fmt(f),
-            Location::Topic { address, prefix } => write!(f, "topic://{address}/{prefix}"),
+            Location::Live(place) => place.fmt(f),
         }
     }
+}
+
+impl fmt::Display for LivePlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.address.shown)
+    }
+}
+
+impl fmt::Debug for LivePlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// All that an input can be, for messages.
+pub fn places() -> String {
+    let schemes: Vec<_> = registry::schemes()
+        .map(|scheme| format!("{scheme}://"))
+        .collect();
+    format!("files, or one of {}", schemes.join(", "))
 }
 
 /// The order in which a file's rows are replayed.

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use super::Escape;
+
 pub struct Choice<T: 'static> {
     pub key: &'static str,
     pub words: &'static [&'static str],
@@ -61,15 +63,6 @@ pub enum EpochUnit {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Connector {
-    File,
-    Mqtt,
-    ZeromqPub,
-    ZeromqPush,
-    Topic,
-}
-
-#[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Csv,
     Json,
@@ -97,26 +90,15 @@ pub const EPOCH_UNIT: Choice<EpochUnit> = Choice::new(
     ],
 );
 pub const THOUSANDS: Choice<u8> = Choice::new("thousands_separator", &[",", "."], b",.");
-pub const HEADER: Choice<bool> = switch("header");
+pub const HEADER: Choice<bool> = Choice::new("header", &["true", "false"], &[true, false]);
 
-pub const CONNECTOR: Choice<Connector> = Choice::new(
-    "connector",
-    &["file", "mqtt", "zeromq_pub", "zeromq_push", "topic"],
-    &[
-        Connector::File,
-        Connector::Mqtt,
-        Connector::ZeromqPub,
-        Connector::ZeromqPush,
-        Connector::Topic,
-    ],
-);
 pub const FORMAT: Choice<Format> = Choice::new(
     "format",
     &["csv", "json", "jsonl", "parquet"],
     &[Format::Csv, Format::Json, Format::Json, Format::Parquet],
 );
-pub const SPREADSHEET_SAFE: Choice<bool> = switch("spreadsheet_safe");
-
-const fn switch(key: &'static str) -> Choice<bool> {
-    Choice::new(key, &["true", "false"], &[true, false])
-}
+pub const SPREADSHEET_SAFE: Choice<Escape> = Choice::new(
+    "spreadsheet_safe",
+    &["true", "false"],
+    &[Escape::AllSigns, Escape::Nothing],
+);

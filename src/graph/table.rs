@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fogline_operators::{Schema, Zone};
 
-use super::Sink;
+use super::{Target, TargetOptions};
 
 /// Names a table on the wire and in the spool.
 ///
@@ -50,8 +50,6 @@ pub struct Query {
     /// Safe to use as a file name.
     pub name: String,
     pub schema: Schema,
-    /// The `WITH` keys of a declared target, in lower case.
-    pub options: BTreeMap<String, String>,
-    /// What those options mean.
-    pub sink: Sink,
+    pub options: TargetOptions,
+    pub target: Target,
 }

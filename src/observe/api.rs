@@ -248,8 +248,8 @@ async fn cancel(cloud: Cloud, body: Body<CancelBody>) -> Outcome {
 }
 
 async fn change(cloud: Cloud, change: JobChange) -> Outcome {
-    let unsaved = "the change is not saved yet, and takes effect when it is; the cloud's log \
-                   tells whether a sink or the disk holds it up";
+    let unsaved = "the change is not saved yet, because the cloud's disk is slow or full; the running \
+                   job goes on, and the cloud's log tells when the change takes effect or is refused";
     let answer = ask(&cloud, |reply| Request::Change(change, reply)).await;
     verdict(answer.map_err(|silence| Refusal::new(silence.status, unsaved))?)
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::loaded_job::{self, LoadedJob};
 use super::status::CommandError;
 use crate::engine::Lookups;
-use crate::graph::{Job, TableKind};
+use crate::graph::{Job, TableKind, TargetRules};
 use crate::{spelling, sql};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,21 +35,40 @@ pub struct Revision {
 }
 
 impl JobChange {
-    pub fn revise(&self, running: &LoadedJob) -> Result<Revision, CommandError> {
+    pub fn revise(
+        &self,
+        running: &LoadedJob,
+        connectors: &[TargetRules],
+    ) -> Result<Revision, CommandError> {
         match self {
-            JobChange::Submit(submission) => submit(running, submission),
+            JobChange::Submit(submission) => submit(running, submission, connectors),
             JobChange::Cancel { query } => cancel(running, query),
         }
     }
 }
 
 /// [`sql::merge`], with its error rendered.
-pub fn merge(running: &Job, file_name: &str, text: &str) -> Result<Job, CommandError> {
-    sql::merge(running, text).map_err(|error| CommandError::Refused(error.render(file_name, text)))
+pub fn merge(
+    running: &Job,
+    file_name: &str,
+    text: &str,
+    connectors: &[TargetRules],
+) -> Result<Job, CommandError> {
+    sql::merge(running, text, connectors)
+        .map_err(|error| CommandError::Refused(error.render(file_name, text)))
 }
 
-fn submit(running: &LoadedJob, submission: &Submission) -> Result<Revision, CommandError> {
-    let job = merge(&running.job, &submission.file_name, &submission.sql)?;
+fn submit(
+    running: &LoadedJob,
+    submission: &Submission,
+    connectors: &[TargetRules],
+) -> Result<Revision, CommandError> {
+    let job = merge(
+        &running.job,
+        &submission.file_name,
+        &submission.sql,
+        connectors,
+    )?;
     if sql::is_blank(&submission.sql) {
         return Err(CommandError::Refused(format!(
             "{} has no statements",

@@ -79,7 +79,10 @@ pub struct CloudStatus {
     pub state_bytes: u64,
     /// Every expected edge has finished and every window is written.
     pub done: bool,
-    /// The network sink that holds up every checkpoint. Filled in by the node.
+    /// Filled in by the node, as is the next.
+    #[serde(default)]
+    pub sinks: Vec<SinkSummary>,
+    /// The target of the first sink that is stalled.
     pub stalled_sink: Option<String>,
     /// Filled in by the node, which runs topics apart from the job.
     pub topics: HubStatus,
@@ -167,6 +170,27 @@ pub struct QuerySummary {
     pub held_by: Option<String>,
     /// Why the query has been stopped, if it has.
     pub stopped: Option<String>,
+}
+
+/// A query's queue of results for another system.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SinkSummary {
+    pub query: String,
+    pub target: String,
+    /// What waits on disk.
+    pub queued_bytes: u64,
+    pub limit_bytes: u64,
+    /// Why its receiver has taken no rows for some seconds, though rows are waiting.
+    pub stalled: Option<String>,
+    /// Rows that have gone to its dead-letter file since the cloud started.
+    pub dead_letters: u64,
+}
+
+impl SinkSummary {
+    /// Whether it is time to warn that the queue will fill.
+    pub fn is_filling(&self) -> bool {
+        self.queued_bytes > self.limit_bytes / 2
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

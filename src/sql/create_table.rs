@@ -1,4 +1,4 @@
-//! `CREATE TABLE`, for an input or for the target of an `INSERT`.
+//! `CREATE TABLE` for an input, and the columns of any table.
 
 use fogline_operators::{Column, Schema, Type, Zone};
 use sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
@@ -12,7 +12,7 @@ use super::options::{self, Options};
 use super::types::column_type;
 use super::{Result, SqlError, limits};
 use crate::graph::options::{DECIMAL_COMMA, THOUSANDS};
-use crate::graph::{Preset, Query, Sink, Table, TableKind, table_key};
+use crate::graph::{Preset, Table, TableKind, table_key};
 use crate::spelling::nearest;
 
 pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
@@ -62,20 +62,7 @@ pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
     })
 }
 
-pub(super) fn target(create: &CreateTable, at: Location) -> Result<Query> {
-    let name = simple(&create.name)?.value.clone();
-    let schema = schema(create, at)?;
-    let options =
-        Options::read(&create.table_options, options::TARGET, at)?.texts(options::TARGET)?;
-    Ok(Query {
-        sink: Sink::of(&name, &options).map_err(|mistake| SqlError::new(mistake, at))?,
-        name,
-        schema,
-        options,
-    })
-}
-
-fn schema(create: &CreateTable, at: Location) -> Result<Schema> {
+pub(super) fn schema(create: &CreateTable, at: Location) -> Result<Schema> {
     refuse_clauses(create, at)?;
     limits::check(create.columns.len(), limits::MAX_COLUMNS, "columns", at)?;
     if create.columns.is_empty() {

@@ -6,8 +6,8 @@ use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use super::names::{same, simple};
 use super::planner::{insert_target, refuse_statement};
-use super::{Result, SqlError, compile, limits, parse, without_bom};
-use crate::graph::Job;
+use super::{Result, SqlError, compile, compile_checked, limits, parse, without_bom};
+use crate::graph::{Job, TargetRules};
 
 /// In the order in which they can depend on each other.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,11 +43,11 @@ pub fn is_blank(text: &str) -> bool {
 
 /// `running`, with each statement of `submitted` added or put in place of its namesake. An error's
 /// place is in `submitted`.
-pub fn merge(running: &Job, submitted: &str) -> Result<Job> {
+pub fn merge(running: &Job, submitted: &str, connectors: &[TargetRules]) -> Result<Job> {
     limits::with_stack(&[running.sql(), submitted], || {
         let mut pieces = split(running.sql(), false)?;
         if pieces.is_empty() {
-            return compile(submitted);
+            return compile_checked(submitted, connectors);
         }
         let mut first_change = None;
         // Going backwards lets a new view land ahead of a replaced one that reads it.
@@ -73,7 +73,8 @@ pub fn merge(running: &Job, submitted: &str) -> Result<Job> {
             return compile(running.sql());
         };
         pieces.sort_by_key(|piece| piece.kind);
-        compile(&join(&pieces)).map_err(|error| trace(error, &pieces, first_change))
+        compile_checked(&join(&pieces), connectors)
+            .map_err(|error| trace(error, &pieces, first_change))
     })
 }
 
@@ -194,7 +195,7 @@ mod tests {
         INSERT INTO q SELECT a FROM v -- no semicolon";
 
     fn merged(submitted: &str) -> Result<Job> {
-        merge(&compile(RUNNING).unwrap(), submitted)
+        merge(&compile(RUNNING).unwrap(), submitted, &[])
     }
 
     fn names(job: &Job) -> Vec<&str> {
@@ -247,7 +248,7 @@ mod tests {
     fn a_removed_query_takes_only_its_target_along() {
         let job = remove_query(&compile(RUNNING).unwrap(), "Q").unwrap();
         assert_eq!((job.queries().len(), job.tables().len()), (0, 1));
-        let job = merge(&job, "INSERT INTO q SELECT a FROM v").unwrap();
+        let job = merge(&job, "INSERT INTO q SELECT a FROM v", &[]).unwrap();
         assert!(job.queries()[0].options.is_empty());
     }
 }

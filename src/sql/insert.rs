@@ -11,7 +11,7 @@ use super::names::{first_repeat, same, simple};
 use super::planner::{Declared, Planner};
 use super::select::Outputs;
 use super::{Result, SqlError};
-use crate::graph::{Query, Sink};
+use crate::graph::{Query, Target};
 
 const MAX_NAME_BYTES: usize = 100;
 
@@ -89,7 +89,7 @@ fn undeclared(name: &Ident, outputs: &Outputs) -> Result<Query> {
         name: name.value.clone(),
         schema: Schema::new(columns.collect()),
         options: BTreeMap::new(),
-        sink: Sink::default(),
+        target: Target::default(),
     })
 }
 

@@ -21,6 +21,7 @@ mod query;
 mod relation;
 mod select;
 mod tail;
+mod target;
 mod types;
 mod window;
 
@@ -28,12 +29,25 @@ pub use edit::{is_blank, merge, remove_query};
 pub use error::SqlError;
 pub use limits::MAX_JOB_BYTES;
 
-use crate::graph::Job;
+use crate::graph::{Job, TargetRules};
 
 type Result<T> = std::result::Result<T, SqlError>;
 
+/// For a job that has been accepted before. Its targets may name any connector and any option, so a
+/// fog or an edge needs none of the connectors that its cloud uses.
 pub fn compile(text: &str) -> Result<Job> {
-    limits::with_stack(&[text], || planner::plan(text, parse::statements(text)?))
+    plan(text, None)
+}
+
+/// For a job as a user has written it, whose targets must keep to the rules of these connectors.
+pub fn compile_checked(text: &str, connectors: &[TargetRules]) -> Result<Job> {
+    plan(text, Some(connectors))
+}
+
+fn plan(text: &str, connectors: Option<&[TargetRules]>) -> Result<Job> {
+    limits::with_stack(&[text], || {
+        planner::plan(text, parse::statements(text)?, connectors)
+    })
 }
 
 /// `text` without the byte order mark that some editors write.

@@ -10,12 +10,11 @@ use super::interval::constant_text;
 use super::names::{same, simple, start};
 use super::{Result, SqlError};
 use crate::graph::options::{
-    CONNECTOR, Choice, DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, FORMAT, HEADER,
-    SPREADSHEET_SAFE, THOUSANDS,
+    Choice, DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, THOUSANDS,
 };
 
 /// A key and the values that it may have. An empty list allows any text.
-type Known = (&'static str, &'static [&'static str]);
+pub(super) type Known<'a> = (&'a str, &'a [&'a str]);
 
 /// The keys of an input that the planner reads itself.
 pub(super) const TABLE: &[Known] = &[
@@ -37,22 +36,13 @@ pub(super) const INPUT: &[Known] = &[
     known(THOUSANDS),
 ];
 
-/// The keys of an `INSERT` target.
-pub(super) const TARGET: &[Known] = &[
-    known(CONNECTOR),
-    known(FORMAT),
-    known(SPREADSHEET_SAFE),
-    ("topic", &[]),
-    ("url", &[]),
-];
-
-const fn known<T>(choice: Choice<T>) -> Known {
+pub(super) const fn known<T>(choice: Choice<T>) -> Known<'static> {
     (choice.key, choice.words)
 }
 
 /// A table's options, all of them known and none repeated.
 pub(super) struct Options<'a> {
-    values: BTreeMap<&'static str, &'a ast::Expr>,
+    values: BTreeMap<String, &'a ast::Expr>,
 }
 
 impl<'a> Options<'a> {
@@ -88,7 +78,7 @@ impl<'a> Options<'a> {
                 ));
             };
             check_choice(name, value, allowed)?;
-            if values.insert(name, value).is_some() {
+            if values.insert(name.to_owned(), value).is_some() {
                 return Err(SqlError::new(
                     format!("the option `{name}` is given twice"),
                     key.span.start,

@@ -6,8 +6,8 @@ use sqlparser::tokenizer::Location;
 use super::error::{quoted, refuse};
 use super::names::{same, simple};
 use super::relation::Relation;
-use super::{Result, SqlError, create_table, limits};
-use crate::graph::{Job, Plan, Query, Table};
+use super::{Result, SqlError, create_table, limits, target};
+use crate::graph::{Job, Plan, Query, Table, TargetRules};
 
 pub(super) enum Declared {
     /// With its index in `Planner::tables`.
@@ -28,7 +28,11 @@ pub(super) struct Planner {
     pub terms: usize,
 }
 
-pub(super) fn plan(text: &str, statements: Vec<(Location, Statement)>) -> Result<Job> {
+pub(super) fn plan(
+    text: &str,
+    statements: Vec<(Location, Statement)>,
+    connectors: Option<&[TargetRules]>,
+) -> Result<Job> {
     let targets: Vec<_> = statements
         .iter()
         .filter_map(|(_, statement)| insert_target(statement))
@@ -36,7 +40,9 @@ pub(super) fn plan(text: &str, statements: Vec<(Location, Statement)>) -> Result
     let mut planner = Planner::default();
     for &(at, ref statement) in &statements {
         match statement {
-            Statement::CreateTable(create) => planner.create_table(create, &targets, at)?,
+            Statement::CreateTable(create) => {
+                planner.create_table(create, &targets, connectors, at)?
+            }
             Statement::CreateView(create) => planner.create_view(create, at)?,
             Statement::Insert(insert) => planner.insert(insert, at)?,
             other => return Err(refuse_statement(other, at)),
@@ -113,6 +119,7 @@ impl Planner {
         &mut self,
         create: &CreateTable,
         targets: &[&Ident],
+        connectors: Option<&[TargetRules]>,
         at: Location,
     ) -> Result<()> {
         let name = simple(&create.name)?;
@@ -129,7 +136,10 @@ impl Planner {
                 )
                 .help("give the results a name of their own"));
             }
-            return self.declare(name, Declared::Target(create_table::target(create, at)?));
+            return self.declare(
+                name,
+                Declared::Target(target::declare(create, connectors, at)?),
+            );
         }
         let table = create_table::input(create, at)?;
         self.declare(name, Declared::Input(self.tables.len()))?;

@@ -1,6 +1,7 @@
 //! Files that are replaced whole: after any crash they hold the old contents or the new.
 
-use super::envelope::Format;
+use super::envelope::{Contents, Format};
+use super::outbox::COMMITTED;
 use super::{Disk, StoreError};
 
 /// Exists once a checkpoint has, so that a lost one is not taken for a first start.
@@ -12,30 +13,33 @@ pub enum Document {
     Checkpoint,
     /// An edge's last job, with which it can spool before it has an uplink.
     Job,
+    /// The name under which other systems keep an edge's messages while it is away.
+    Session,
     /// The cloud's listed topics, where they live, and their pins.
     Topics,
 }
 
 impl Document {
-    /// All that a cloud keeps in its data directory.
-    pub(super) const CLOUD_FILES: [&str; 3] = ["checkpoint", WITNESS, "topics"];
+    /// All the files that a cloud keeps in its data directory.
+    pub(super) const CLOUD_FILES: [&str; 4] = ["checkpoint", WITNESS, COMMITTED, "topics"];
 
     /// The format's name is also the file's.
     fn format(self) -> Format {
-        let (name, magic) = match self {
-            Document::Checkpoint => ("checkpoint", b"FOGLCKPT"),
-            Document::Job => ("job", b"FOGLEJOB"),
-            Document::Topics => ("topics", b"FOGLTOPC"),
+        let (name, magic, version) = match self {
+            Document::Checkpoint => ("checkpoint", b"FOGLCKPT", 2),
+            Document::Job => ("job", b"FOGLEJOB", 1),
+            Document::Session => ("session", b"FOGLSESS", 1),
+            Document::Topics => ("topics", b"FOGLTOPC", 1),
         };
         Format {
             name,
             magic,
-            version: 1,
+            version,
         }
     }
 
     /// `None` if it has never been saved.
-    pub fn load(disk: &mut impl Disk, kind: Document) -> Result<Option<Vec<u8>>, StoreError> {
+    pub fn load(disk: &mut impl Disk, kind: Document) -> Result<Option<Contents>, StoreError> {
         let body = Document::peek(disk, kind)?;
         if body.is_some() {
             // A process may have been killed halfway through `save`, and we are about to act on this.
@@ -45,7 +49,7 @@ impl Document {
     }
 
     /// Like [`load`](Self::load), but it writes nothing, so what it gives may not be durable yet.
-    pub fn peek(disk: &mut impl Disk, kind: Document) -> Result<Option<Vec<u8>>, StoreError> {
+    pub fn peek(disk: &mut impl Disk, kind: Document) -> Result<Option<Contents>, StoreError> {
         let format = kind.format();
         if disk.size(format.name)?.is_none() {
             if kind == Document::Checkpoint && disk.size(WITNESS)?.is_some() {
@@ -115,7 +119,7 @@ mod tests {
             lost += disk.cut_power(&mut Rng::with_seed(seed));
 
             let body = Document::load(&mut disk, Checkpoint).unwrap();
-            let found = body.map_or(0, |body| body[0] as usize);
+            let found = body.map_or(0, |file| file.body[0] as usize);
             assert!(
                 found == done || found == done + 1,
                 "seed {seed}, {steps} steps"
@@ -148,11 +152,11 @@ mod tests {
     fn a_newer_version_is_refused_by_name() {
         let mut disk = MemoryDisk::new();
         let newer = Format {
-            version: 2,
+            version: 3,
             ..Checkpoint.format()
         };
         disk.write("checkpoint", 0, &newer.seal(b"state")).unwrap();
-        assert!(complaint(disk).contains("checkpoint format version 2"));
+        assert!(complaint(disk).contains("checkpoint format version 3"));
     }
 
     #[test]
@@ -167,7 +171,7 @@ mod tests {
         );
         assert_eq!(disk.used(), used);
         assert_eq!(
-            Document::load(&mut disk, Checkpoint).unwrap().unwrap(),
+            Document::load(&mut disk, Checkpoint).unwrap().unwrap().body,
             b"old"
         );
     }

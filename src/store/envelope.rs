@@ -15,6 +15,13 @@ pub struct Format {
     pub version: u16,
 }
 
+#[derive(Debug, PartialEq)]
+pub struct Contents {
+    /// Of the format that `body` was written in, which may be an earlier one.
+    pub version: u16,
+    pub body: Vec<u8>,
+}
+
 impl Format {
     /// What goes before `body`.
     pub fn header(&self, body: &[u8]) -> Vec<u8> {
@@ -30,7 +37,7 @@ impl Format {
     }
 
     /// The body at the start of a file. Other bytes may follow it.
-    pub fn read(&self, disk: &mut impl Disk, name: &str) -> Result<Vec<u8>, StoreError> {
+    pub fn read(&self, disk: &mut impl Disk, name: &str) -> Result<Contents, StoreError> {
         let path = disk.path(name);
         let damaged = |reason: &str| StoreError::Damaged {
             path: path.clone(),
@@ -50,7 +57,10 @@ impl Format {
         let (format, known) = (self.name, self.version);
         match (intact, found > known) {
             _ if (body.len() as u64) < length => Err(damaged("it is cut short")),
-            (true, false) => Ok(body),
+            (true, false) => Ok(Contents {
+                version: found,
+                body,
+            }),
             (true, true) => Err(StoreError::Newer {
                 path,
                 format,

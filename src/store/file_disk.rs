@@ -15,6 +15,8 @@ pub struct FileDisk {
     path: PathBuf,
     directory: Arc<File>,
     fence: Option<Fence>,
+    /// Whether users may remove the directory, or a file in it, at any moment.
+    is_public: bool,
 }
 
 /// Stops a cloud from changing result files once its term is over.
@@ -39,6 +41,8 @@ impl Fence {
 
     fn discard(&self, path: &Path) -> io::Result<()> {
         let binned = self.bin.join("discarded");
+        // Ahead of the check, so that the next leader removes it again.
+        fs::create_dir_all(&self.bin)?;
         self.check()?;
         if_found(fs::rename(path, &binned).and_then(|()| fs::remove_file(binned)))?;
         self.check()
@@ -70,6 +74,33 @@ impl FileDisk {
         FileDisk::at(path.as_ref(), create_durably(path.as_ref()))
     }
 
+    /// For the folder of results, which is made again if somebody removes it.
+    pub fn public(path: &Path) -> Result<FileDisk, StoreError> {
+        Ok(FileDisk {
+            is_public: true,
+            ..FileDisk::unlocked(path)?
+        })
+    }
+
+    /// A directory in this one, which is made if need be. This one is not: it may be a past term's.
+    pub fn subdirectory(&self, name: &str) -> Result<FileDisk, StoreError> {
+        self.with("create", name, |path| match fs::create_dir(path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            made => made.and_then(|()| self.directory.sync_all()),
+        })?;
+        FileDisk::existing(&self.path(name))
+    }
+
+    /// With all that it holds, if it exists.
+    pub fn remove_subdirectory(&self, name: &str) -> Result<(), StoreError> {
+        // A crash must not leave a part of it under its name.
+        let doomed = self.path(&format!(".{name}.removed"));
+        self.with("remove", name, |path| {
+            if_found(fs::remove_dir_all(&doomed))?;
+            if_found(fs::rename(path, &doomed).and_then(|()| fs::remove_dir_all(&doomed))).map(drop)
+        })
+    }
+
     /// As [`unlocked`](Self::unlocked), but it creates nothing.
     pub fn existing(path: &Path) -> Result<FileDisk, StoreError> {
         FileDisk::at(path, File::open(path))
@@ -82,6 +113,7 @@ impl FileDisk {
             path: path.into(),
             directory: Arc::new(directory),
             fence: None,
+            is_public: false,
         })
     }
 
@@ -115,13 +147,29 @@ impl FileDisk {
     fn writable(&self, path: &Path) -> io::Result<File> {
         let check = || self.fence.as_ref().map_or(Ok(()), Fence::check);
         check()?;
-        let file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(path)?;
+        let open = || {
+            File::options()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(path)
+        };
+        let file = match open() {
+            Err(error) if self.is_public && error.kind() == ErrorKind::NotFound => {
+                create_durably(&self.path).and_then(|_| open())
+            }
+            opened => opened,
+        }?;
         // So this is the file that the name stood for within the term.
         check().map(|()| file)
+    }
+
+    /// What somebody has removed from a public directory needs nothing more.
+    fn unless_removed<T: Default>(&self, outcome: io::Result<T>) -> io::Result<T> {
+        match self.is_public {
+            true => if_found(outcome).map(Option::unwrap_or_default),
+            false => outcome,
+        }
     }
 
     fn with<T>(
@@ -165,8 +213,9 @@ impl Disk for FileDisk {
 
     fn list(&mut self) -> Result<Vec<String>, StoreError> {
         let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-        fs::read_dir(&self.path)
-            .and_then(|entries| entries.map(|entry| entry.map(name)).collect())
+        let names = fs::read_dir(&self.path)
+            .and_then(|entries| entries.map(|entry| entry.map(name)).collect());
+        self.unless_removed(names)
             .map_err(|cause| StoreError::io("list", self.path.clone(), cause))
     }
 
@@ -203,12 +252,22 @@ impl Disk for FileDisk {
     }
 
     fn sync(&mut self, name: &str) -> Result<(), StoreError> {
-        self.with("sync", name, |path| File::open(path)?.sync_data())
+        self.with("sync", name, |path| {
+            self.unless_removed(File::open(path).and_then(|file| file.sync_data()))
+        })
     }
 
     fn rename(&mut self, from: &str, to: &str) -> Result<(), StoreError> {
         let from = self.with("rename", from, |path| Ok(path.to_owned()))?;
-        self.with("replace", to, |to| fs::rename(from, to))
+        self.with("replace", to, |to| {
+            self.unless_removed(match &self.fence {
+                // Unlike a renaming, a link that comes too late cannot replace the next leader's file.
+                Some(fence) => (fence.check())
+                    .and_then(|()| fs::hard_link(&from, to))
+                    .and_then(|()| fence.discard(&from)),
+                None => fs::rename(&from, to),
+            })
+        })
     }
 
     fn remove(&mut self, name: &str) -> Result<(), StoreError> {
@@ -219,7 +278,11 @@ impl Disk for FileDisk {
     }
 
     fn sync_directory(&mut self) -> Result<(), StoreError> {
-        (self.directory.sync_all())
+        let synced = match self.is_public {
+            true => File::open(&self.path).and_then(|directory| directory.sync_all()),
+            false => self.directory.sync_all(),
+        };
+        self.unless_removed(synced)
             .map_err(|cause| StoreError::io("sync", self.path.clone(), cause))
     }
 }

@@ -1,4 +1,4 @@
-//! Everything that must outlive a power cut: the spool, checkpoints and result files.
+//! Everything that must outlive a power cut: spools, checkpoints and result files.
 //!
 //! All of it goes through [`Disk`], so the simulator runs this code on a disk that tears writes.
 
@@ -14,9 +14,10 @@ mod term;
 
 pub use disk::Disk;
 pub use document::Document;
+pub use envelope::Contents;
 pub use error::StoreError;
 pub use file_disk::FileDisk;
 pub use memory_disk::MemoryDisk;
-pub use outbox::{Outbox, OutboxState};
+pub use outbox::{Outbox, OutboxState, OutboxStateV1};
 pub use spool::{Damage, Recovery, Spool};
-pub use term::Term;
+pub use term::{QUEUES, Term};

@@ -12,6 +12,8 @@ use super::file_disk::{Fence, if_found};
 use super::{Disk, Document, FileDisk, StoreError};
 
 const PREFIX: &str = ".term-";
+/// The folder of the sinks' queues. It passes on whole, so that an earlier leader can add to none.
+pub const QUEUES: &str = "sinks";
 const ID_FILE: &str = ".id";
 
 /// One leader's hold on the data directory and on the folder of results.
@@ -49,7 +51,7 @@ impl Term {
             data.clone().sync_directory()?;
             shared_lock.clone().sync_directory()?;
 
-            let out = FileDisk::unlocked(out_dir)?;
+            let out = FileDisk::public(out_dir)?;
             let bin = create(&out_dir.join(".terms"), rank)?;
             for (_, earlier) in folders(&out_dir.join(".terms"))?
                 .iter()
@@ -132,9 +134,17 @@ fn create(parent: &Path, (number, random): Rank) -> Result<PathBuf, StoreError> 
     FileDisk::unlocked(&path).map(|_| path)
 }
 
+fn carried() -> impl Iterator<Item = &'static str> {
+    [QUEUES].into_iter().chain(Document::CLOUD_FILES)
+}
+
 fn carry(from: &Path, to: &Path) -> Result<(), StoreError> {
-    for name in Document::CLOUD_FILES {
+    for name in carried() {
         let moved = match fs::rename(from.join(name), to.join(name)) {
+            // A leader that had been overtaken has made this one anew, and has saved nothing since.
+            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => {
+                if_found(fs::remove_dir_all(from.join(name))).map(drop)
+            }
             Err(error) if error.kind() == ErrorKind::NotFound => File::open(to).map(drop),
             moved => moved,
         };
@@ -148,10 +158,7 @@ fn drain(earlier: &Path, to: &Path) -> Result<(), StoreError> {
     let remove_rest = || -> io::Result<()> {
         for entry in fs::read_dir(earlier)? {
             let entry = entry?;
-            if !Document::CLOUD_FILES
-                .iter()
-                .any(|name| entry.file_name() == *name)
-            {
+            if !carried().any(|name| entry.file_name() == name) {
                 if_found(fs::remove_file(entry.path()))?;
             }
         }
@@ -189,7 +196,7 @@ mod tests {
 
     fn load(disk: &mut FileDisk) -> u64 {
         let body = Document::load(disk, Document::Checkpoint).unwrap().unwrap();
-        u64::from_le_bytes(body.try_into().unwrap())
+        u64::from_le_bytes(body.body.try_into().unwrap())
     }
 
     #[test]
@@ -240,11 +247,13 @@ mod tests {
     fn a_leader_that_wakes_between_its_checkpoint_and_its_results_changes_no_file() {
         let root = tempfile::tempdir().unwrap();
         let mut frozen = begin(root.path());
-        let mut stale = Outbox::open(frozen.out.clone(), Default::default()).unwrap();
-        stale.begin("a.csv", b"n\n");
+        let mut stale =
+            Outbox::open(frozen.out.clone(), frozen.data.clone(), Default::default()).unwrap();
+        stale.begin("a.csv", b"n\n").unwrap();
         stale.stage("a.csv", b"1\n");
 
-        let mut next = Outbox::open(begin(root.path()).out, stale.state()).unwrap();
+        let Term { out, data, .. } = begin(root.path());
+        let mut next = Outbox::open(out, data, stale.state()).unwrap();
         next.stage("a.csv", b"2\n");
         next.state();
         next.commit().unwrap();

@@ -48,8 +48,6 @@ pub struct HubStatus {
     /// Topics that were started afresh because their broker was lost.
     pub restarts: u64,
     pub relayed_bytes: u64,
-    /// Results of the job that no broker could take.
-    pub dropped_results: u64,
     /// The latest moves, oldest first.
     pub decisions: Vec<MoveSummary>,
 }

@@ -107,7 +107,7 @@ fn strike(world: &mut World, happened: &mut Happened) {
             happened.count("clock step", 1);
             world.cloud.clock = world.rng.i64(0..2_000_000_000_000_000);
         }
-        11 => world.cloud.sink_stalled = true,
+        11 => world.cloud.disk_stalled = true,
         12 => world.fogs[fog].memory_bytes = [0, 300, 3_000, 1 << 30][world.rng.usize(..4)],
         13..=16 if cloud_is_up => {
             // Refused if the fog has not joined since the cloud started.

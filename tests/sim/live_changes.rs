@@ -7,6 +7,7 @@ use fogline::scheduler::Pin;
 use fogline::store::Disk;
 
 use crate::network::Node;
+use crate::nodes::LINK_TIMEOUT;
 use crate::workload::sorted_lines;
 use crate::world::World;
 
@@ -28,7 +29,14 @@ fn cancel() -> JobChange {
     }
 }
 
+fn settle(world: &mut World) {
+    world.run_until("the cloud is not saving", |world| {
+        world.cloud.running.as_ref().unwrap().cloud.can_change_job()
+    });
+}
+
 fn change(world: &mut World, change: &JobChange) {
+    settle(world);
     let running = world.cloud.running.as_mut().unwrap();
     running.change_job(world.now, change);
 }
@@ -63,6 +71,7 @@ fn a_query_that_comes_and_goes_writes_only_whole_windows() {
             }
             let pause = Duration::from_millis(world.rng.u64(..1500));
             world.run_for(pause);
+            settle(&mut world);
         }
         if !has_twin(&world) {
             change(&mut world, &submit());
@@ -83,6 +92,7 @@ fn a_change_keeps_pins_and_counters_and_a_repeated_one_resets_no_link() {
     world.pin(0, Pin::Cloud).unwrap();
     let before = world.status();
     change(&mut world, &submit());
+    settle(&mut world);
     world.run_until("the fogs are back", |world| {
         world.status().fogs.iter().all(|fog| fog.connected)
     });
@@ -92,5 +102,22 @@ fn a_change_keeps_pins_and_counters_and_a_repeated_one_resets_no_link() {
     assert_eq!(after.fogs[0].pin, Pin::Cloud);
     assert!(after.fogs[0].uplink_bytes > before.fogs[0].uplink_bytes);
     assert!(after.queries[0].rows >= before.queries[0].rows);
+    world.finish();
+}
+
+#[test]
+fn a_change_that_the_disk_holds_up_cuts_no_link_and_takes_effect_once_it_is_saved() {
+    let mut world = under_way(2);
+    let resets = world.status().counters.link_resets;
+    change(&mut world, &submit());
+    world.cloud.disk_stalled = true;
+    world.run_for(LINK_TIMEOUT * 10);
+    let status = world.status();
+    assert!(status.fogs.iter().all(|fog| fog.connected) && !has_twin(&world));
+    assert_eq!(status.counters.link_resets, resets);
+
+    world.cloud.disk_stalled = false;
+    settle(&mut world);
+    assert!(has_twin(&world));
     world.finish();
 }

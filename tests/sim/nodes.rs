@@ -5,11 +5,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use fogline::node::cloud::archive::{Archive, Consignment};
 use fogline::node::cloud::results::Results;
-use fogline::node::edge::station::{Station, StationError};
+use fogline::node::edge::store::{EdgeError, EdgeStore};
 use fogline::protocol::checkpoint::Checkpoint;
 use fogline::protocol::cloud::{Cloud, CloudConfig};
 use fogline::protocol::cores::Cores;
-use fogline::protocol::edge::EdgeConfig;
+use fogline::protocol::edge::{Edge, EdgeConfig};
 use fogline::protocol::fog::{Fog, FogConfig};
 use fogline::protocol::frame::Reason;
 use fogline::protocol::half::Stopwatch;
@@ -69,7 +69,7 @@ pub struct EdgeHost {
     /// Where a blank disk starts in the script, and where the source pauses.
     pub from: usize,
     pub until: usize,
-    pub station: Option<Station<MemoryDisk>>,
+    pub running: Option<(Edge, EdgeStore<MemoryDisk>)>,
     pub exited: bool,
     pub refused: Option<Reason>,
     pub pushed_back: u64,
@@ -79,7 +79,7 @@ pub struct EdgeHost {
 impl EdgeHost {
     /// How many of the script's batches the spool has taken.
     pub fn position(&self) -> usize {
-        let resume = self.station.as_ref().and_then(Station::resume);
+        let resume = self.running.as_ref().and_then(|(_, store)| store.resume());
         resume.map_or(self.from, |bytes| {
             usize::from_le_bytes(bytes.try_into().unwrap())
         })
@@ -92,53 +92,50 @@ impl EdgeHost {
             link_timeout: LINK_TIMEOUT,
             process: rng.u64(..),
         };
-        self.station = Some(Station::open(
-            self.disk.clone(),
-            self.spool_limit,
-            rng.u64(..),
-            config,
-        )?);
+        let store = EdgeStore::open(self.disk.clone(), self.spool_limit, rng.u64(..))?;
+        self.running = Some((Edge::new(config, store.spool().id()), store));
         Ok(())
     }
 
     pub fn turn(&mut self, me: Node, mut turn: Turn) -> Result<(), StoreError> {
         let position = self.position();
-        let Some(station) = &mut self.station else {
+        let Some((edge, store)) = &mut self.running else {
             return Ok(());
         };
         for packet in turn.network.receive(turn.now, me) {
             match packet {
-                Some(frame) => station.edge.receive(turn.now, &frame),
-                None => station.edge.close(turn.now, Reason::Disconnected),
+                Some(frame) => edge.receive(turn.now, &frame),
+                None => edge.close(turn.now, Reason::Disconnected),
             }
         }
-        station.set_input_ended(position == self.script.0.len());
+        store.set_input_ended(position == self.script.0.len());
         let next = self
             .script
             .0
             .get(position)
-            .filter(|_| position < self.until && station.job().is_some());
+            .filter(|_| position < self.until && store.job().is_some());
         if let Some(record) = next.filter(|_| turn.rng.u8(..3) == 0) {
-            self.pushed_back += u64::from(!station.append(record, &(position + 1).to_le_bytes())?);
+            self.pushed_back += u64::from(!store.append(record, &(position + 1).to_le_bytes())?);
         }
         if turn.rng.u8(..3) == 0 {
-            station.sync()?;
+            store.sync()?;
         }
-        match station.step(turn.now) {
+        if turn.rng.bool() {
+            store.write_changes()?;
+        }
+        match store.step(edge, turn.now) {
             Ok(done) => self.exited = done,
-            Err(StationError::Refused(reason)) => {
-                (self.exited, self.refused) = (true, Some(reason))
-            }
-            Err(StationError::Store(error)) => return Err(error),
+            Err(EdgeError::Refused(reason)) => (self.exited, self.refused) = (true, Some(reason)),
+            Err(EdgeError::Store(error)) => return Err(error),
         }
-        self.cloud_time = station.take_cloud_time().or(self.cloud_time);
-        if station.edge.is_scraped() {
-            station.edge.send_status(status_of(&self.name));
+        self.cloud_time = store.take_cloud_time().or(self.cloud_time);
+        if edge.is_scraped() {
+            edge.send_status(status_of(&self.name));
         }
         if self.exited {
-            station.edge.leave(turn.now);
+            edge.leave(turn.now);
         }
-        turn.dial(me, station.edge.take_effects(turn.now), |index| {
+        turn.dial(me, edge.take_effects(turn.now), |index| {
             Node::Fog(self.fogs[index])
         });
         Ok(())
@@ -205,10 +202,19 @@ pub struct RunningCloud {
 
 impl RunningCloud {
     pub fn change_job(&mut self, now: Duration, change: &JobChange) {
-        let revision = change.revise(self.cloud.loaded_job()).unwrap();
+        let revision = change.revise(self.cloud.loaded_job(), &[]).unwrap();
         collect(&mut self.cloud, &mut self.results, now);
-        self.cloud.change_job(now, revision.loaded).unwrap();
+        let Some(checkpoint) = self.cloud.change_job(now, &revision).unwrap() else {
+            return;
+        };
         self.results.start_afresh(revision.fresh);
+        let consignment = Consignment {
+            job: revision.loaded.job,
+            checkpoint,
+            results: std::mem::take(&mut self.results),
+        };
+        self.archive.stage(consignment).unwrap();
+        self.saving = true;
     }
 }
 
@@ -225,7 +231,7 @@ pub struct CloudHost {
     pub running: Option<RunningCloud>,
     /// The wall clock minus virtual time, in microseconds.
     pub clock: i64,
-    pub sink_stalled: bool,
+    pub disk_stalled: bool,
 }
 
 impl CloudHost {
@@ -263,7 +269,7 @@ impl CloudHost {
             }
         }
         // Saving takes time, in which the cloud goes on.
-        if *saving && !self.sink_stalled && turn.rng.bool() {
+        if *saving && !self.disk_stalled && turn.rng.bool() {
             archive.finish()?;
             cloud.checkpoint_saved();
             *saving = false;
@@ -278,7 +284,7 @@ impl CloudHost {
             })?;
             *saving = true;
         }
-        for (peer, frame) in cloud.take_frames(now, !self.sink_stalled) {
+        for (peer, frame) in cloud.take_frames(now, !self.disk_stalled) {
             turn.network.send(now, peer, Node::Cloud, Some(frame));
         }
         Ok(())

@@ -102,7 +102,7 @@ fn a_full_spool_pushes_back_and_resumes_after_reconnecting() {
     world.run_for(A_WHILE);
     let held_at = world.edges[0].position();
     world.run_for(A_WHILE);
-    assert!(world.edges[0].station.as_ref().unwrap().spool().is_full());
+    assert!(world.edges[0].running.as_ref().unwrap().1.spool().is_full());
     assert_eq!(world.edges[0].position(), held_at);
     world.finish();
 }
@@ -281,9 +281,9 @@ fn a_filter_on_the_fog_that_rejects_everything_still_lets_windows_close() {
 }
 
 #[test]
-fn a_stalled_sink_drops_no_link_and_loses_nothing() {
+fn a_stalled_disk_drops_no_link_and_loses_nothing() {
     let mut world = under_way(World::new(16, 1, 2, 1500));
-    world.cloud.sink_stalled = true;
+    world.cloud.disk_stalled = true;
     world.run_until("the fog has a backlog", |world| {
         world.fogs[0].fog.as_ref().unwrap().status().backlog_bytes > 1_000
     });
@@ -326,10 +326,7 @@ fn a_clock_that_jumps_from_1970_and_back_an_hour_drops_no_link() {
             |world: &World| world.edges[0].cloud_time.unwrap().abs_diff(clock) < 60_000_000;
         world.run_until("the edge hears the time", has_heard);
     }
-    assert_eq!(
-        world.edges[0].station.as_ref().unwrap().edge.link_resets(),
-        0
-    );
+    assert_eq!(world.edges[0].running.as_ref().unwrap().0.link_resets(), 0);
     world.finish();
     assert_eq!(world.status().counters.link_resets, 0);
 }

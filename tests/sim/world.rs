@@ -66,7 +66,7 @@ impl World {
             script: Script::random(&mut rng, &[0, 1], batches, 0..100),
             from: 0,
             until: usize::MAX,
-            station: None,
+            running: None,
             exited: false,
             refused: None,
             pushed_back: 0,
@@ -88,7 +88,7 @@ impl World {
                 out: MemoryDisk::new(),
                 running: None,
                 clock: 0,
-                sink_stalled: false,
+                disk_stalled: false,
             },
             network: Network::new(rng.fork()),
             rng,
@@ -152,7 +152,7 @@ impl World {
         match node {
             Node::Cloud => self.cloud.running = None,
             Node::Fog(fog) => self.fogs[fog].fog = None,
-            Node::Edge(edge) => self.edges[edge].station = None,
+            Node::Edge(edge) => self.edges[edge].running = None,
         }
         self.network.remove(self.now, node, closes);
         self.down.insert(node);
@@ -168,10 +168,10 @@ impl World {
 
     /// Whether the cloud has checkpointed some batches of this edge, and all that it has taken.
     pub fn is_drained(&self, edge: usize) -> bool {
-        let drained = |station: &fogline::node::edge::station::Station<_>| {
-            station.resume().is_some() && !station.has_unsynced() && station.spool().bytes() == 0
+        let drained = |(_, store): &(_, fogline::node::edge::store::EdgeStore<_>)| {
+            store.resume().is_some() && !store.has_unsynced() && store.spool().bytes() == 0
         };
-        self.edges[edge].station.as_ref().is_some_and(drained)
+        self.edges[edge].running.as_ref().is_some_and(drained)
     }
 
     fn settle(&mut self, node: Node, outcome: Result<(), fogline::store::StoreError>) {
@@ -235,7 +235,7 @@ impl World {
         self.network.loss = 0.0;
         self.network.partitioned.clear();
         self.frozen.clear();
-        self.cloud.sink_stalled = false;
+        self.cloud.disk_stalled = false;
         for node in self.nodes() {
             if self.failing.remove(&node) {
                 self.disks(node).iter().for_each(MemoryDisk::heal);

@@ -1,4 +1,4 @@
-//! The files in `tests/golden/` were written by version 1 of each format, and are never rewritten.
+//! The files in `tests/golden/` were written by each version of each format, and are never rewritten.
 //! If one of these tests fails, the change needs a new format version.
 
 use std::fs;
@@ -10,7 +10,7 @@ use arrow_array::{
     TimestampMicrosecondArray,
 };
 use fogline::protocol::{columns, encoding};
-use fogline::store::{Disk, Document, MemoryDisk, Outbox, OutboxState, Spool};
+use fogline::store::{Disk, Document, MemoryDisk, Outbox, OutboxState, OutboxStateV1, Spool};
 use fogline_operators::Batch;
 
 pub fn golden(name: &str) -> Vec<u8> {
@@ -130,21 +130,50 @@ fn spool() {
     assert_golden(disk, "spool", 3);
 }
 
+fn golden_disk(directory: &str, names: &[&str]) -> MemoryDisk {
+    let mut disk = MemoryDisk::new();
+    for name in names {
+        disk.write(name, 0, &golden(&format!("{directory}/{name}")))
+            .unwrap();
+    }
+    disk
+}
+
+#[test]
+fn documents_and_the_outbox_of_version_1() {
+    let mut disk = golden_disk("documents", &["checkpoint", "checkpoint.expected", "job"]);
+    let job = Document::load(&mut disk, Document::Job).unwrap().unwrap();
+    assert_eq!(job.body, b"SELECT fare FROM trips");
+    let file = Document::load(&mut disk, Document::Checkpoint)
+        .unwrap()
+        .unwrap();
+    let state: OutboxStateV1 = encoding::decode(&file.body).unwrap();
+
+    let mut out = MemoryDisk::new();
+    out.write("fares.csv", 0, b"zone,fare\n").unwrap();
+    Outbox::open(out.clone(), disk, state.into()).unwrap();
+    assert_eq!(file.version, 1);
+    assert_eq!(
+        out.read("fares.csv", 0, 99).unwrap(),
+        b"zone,fare\nHarbour,12.5\n"
+    );
+    assert_eq!(out.read("tips.csv", 0, 99).unwrap(), b"tip\n");
+}
+
 #[test]
 fn documents_and_the_outbox() {
-    let mut outbox = Outbox::open(MemoryDisk::new(), OutboxState::default()).unwrap();
-    outbox.begin("fares.csv", b"zone,fare\n");
+    let (mut out, mut disk) = (MemoryDisk::new(), MemoryDisk::new());
+    let mut outbox = Outbox::open(out.clone(), disk.clone(), OutboxState::default()).unwrap();
+    outbox.begin("fares.csv", b"zone,fare\n").unwrap();
+    outbox.state();
     outbox.commit().unwrap();
     outbox.stage("fares.csv", b"Harbour,12.5\n");
-    outbox.begin("tips.csv", b"tip\n");
+    out.write("tips.csv", 0, b"earlier\n").unwrap();
+    outbox.begin("tips.csv", b"tip\n").unwrap();
 
-    let mut disk = MemoryDisk::new();
-    Document::save(
-        &mut disk,
-        Document::Checkpoint,
-        &encoding::encode(&outbox.state()),
-    )
-    .unwrap();
+    let state = encoding::encode(&outbox.state());
+    Document::save(&mut disk, Document::Checkpoint, &state).unwrap();
     Document::save(&mut disk, Document::Job, b"SELECT fare FROM trips").unwrap();
-    assert_golden(disk, "documents", 3);
+    Document::save(&mut disk, Document::Session, b"-0123abcd").unwrap();
+    assert_golden(disk, "documents-2", 5);
 }

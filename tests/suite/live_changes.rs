@@ -131,24 +131,3 @@ fn a_bad_or_destructive_job_changes_nothing() {
     live.send(3, 3);
     cluster.wait_for_text("out/sums.csv", "total\n20\n");
 }
-
-#[test]
-fn cancelling_a_query_frees_the_others_from_its_dead_receiver() {
-    let live = Live::start();
-    let nobody = endpoint(free_port());
-    let job = format!(
-        "CREATE TABLE stuck (value INT) WITH (connector = 'zeromq_push', url = '{nobody}');
-         INSERT INTO stuck SELECT value FROM readings;"
-    );
-    live.send(0, 1);
-    live.cluster.write("stuck.sql", &job);
-    live.cluster.command("submit stuck.sql");
-    live.send(1, 2);
-    let status = (live.cluster).wait_for_status("the sink holds up a checkpoint", |status| {
-        status.stalled_sink.is_some()
-    });
-    assert!(status.stalled_sink.unwrap().contains(&nobody));
-    live.cluster.command("cancel stuck");
-    live.cluster.wait_for_text("out/sums.csv", "total\n20\n");
-    (live.cluster).wait_for_status("nothing is held up", |status| status.stalled_sink.is_none());
-}

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use fogline::connectors::csv;
 use fogline::engine::Global;
 use fogline::graph::OpSet;
-use fogline::node::cloud::archive::Stored;
+use fogline::node::cloud::stored::Stored;
 use fogline::protocol::checkpoint::{Checkpoint, load_operators};
 use fogline::protocol::encoding::{decode, encode};
 use fogline::protocol::frame::{Body, Frame, Reason};
@@ -17,6 +17,7 @@ use fogline::protocol::message::{
 };
 use fogline::protocol::progress::Position;
 use fogline::scheduler::Policy;
+use fogline::store::Contents;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -188,7 +189,8 @@ fn an_uplink_and_its_checkpoint_still_mean_the_same() {
     // The checkpoint is from before the goodbye, which ends the edge's input.
     uplink.retain(|message| !matches!(message, FogToCloud::Goodbye(_)));
     let heard = golden_cloud::run(&golden_cloud::job(), None, &uplink).unwrap();
-    let stored: Stored = decode(&golden("cloud/checkpoint-body")).unwrap();
+    let body = golden("cloud/checkpoint-body");
+    let stored = Stored::migrate(&Contents { version: 1, body }).unwrap();
     assert_eq!(stored.checkpoint.edges, heard.edges);
     assert_eq!(
         stored.checkpoint.cuts,

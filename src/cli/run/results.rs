@@ -5,21 +5,23 @@ use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use fogline_operators::Batch;
 
 use crate::cli::Usage;
 use crate::cli::stop::Stop;
-use crate::connectors::InputSpec;
-use crate::connectors::sinks::{self, Lines, NetworkSinks, ParquetWriter, SinkAccess};
-use crate::graph::{FileFormat, Job, Query, Sink};
+use crate::connectors::{
+    Access, Deliveries, DeliveryOptions, InputSpec, Lines, ParquetWriter, file_name,
+};
+use crate::graph::{FileFormat, Job, Query, Target};
 
-/// After this many rows, reading waits until the network sinks have caught up.
+/// Reading waits while the network sinks are this many rows behind.
 const MAX_UNTAKEN_ROWS: usize = 100_000;
 /// How long a stopped run still waits for them.
 const STOP_WAIT: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(5);
 
-enum Target {
+enum Output {
     Lines(Lines, File),
     Parquet(Box<ParquetWriter<File>>),
     Network,
@@ -29,12 +31,11 @@ enum Target {
 /// run that starts again has printed nothing.
 pub struct Results<'a> {
     queries: &'a [Query],
-    targets: Vec<Target>,
+    targets: Vec<Output>,
     out: Option<&'a Path>,
     /// The query whose header is the last one on the screen.
     printing: Option<usize>,
-    network: NetworkSinks,
-    untaken_rows: usize,
+    network: Deliveries,
     stop: &'a Stop,
 }
 
@@ -43,18 +44,28 @@ impl<'a> Results<'a> {
         job: &'a Job,
         out: Option<&'a Path>,
         inputs: &[InputSpec],
-        access: &SinkAccess,
+        access: &Access,
         stop: &'a Stop,
     ) -> anyhow::Result<Self> {
-        let network = NetworkSinks::default().for_job(job, access)?;
-        let targets = job.queries().iter().map(|query| target(query, out, inputs));
+        let delivery = DeliveryOptions {
+            access: access.clone(),
+            dead_letter_dir: out.map(Path::to_owned),
+            ..DeliveryOptions::default()
+        };
+        let network = Deliveries::start(job, delivery)?;
+        let targets = job
+            .queries()
+            .iter()
+            .map(|query| match network.serves(query) {
+                true => Ok(Output::Network),
+                false => file(query, out, inputs),
+            });
         Ok(Results {
             queries: job.queries(),
             targets: targets.collect::<Result<_, _>>()?,
             out,
             printing: None,
             network,
-            untaken_rows: 0,
             stop,
         })
     }
@@ -63,28 +74,36 @@ impl<'a> Results<'a> {
         for (index, batch) in results {
             let query = &self.queries[index];
             let written = match &mut self.targets[index] {
-                Target::Lines(lines, file) => file.write_all(&lines.rows(&batch)),
-                Target::Parquet(writer) => writer.write(&batch),
-                Target::Network => {
+                Output::Lines(lines, file) => file.write_all(&lines.rows(&batch)),
+                Output::Parquet(writer) => writer.write(&batch),
+                Output::Network => {
                     self.network.send(query, &batch);
-                    self.untaken_rows += batch.rows();
                     Ok(())
                 }
             };
             written.with_context(|| unwritable(query))?;
-            if self.untaken_rows >= MAX_UNTAKEN_ROWS {
-                self.wait_for_network()?;
-            }
+            self.wait_for_network(MAX_UNTAKEN_ROWS)?;
         }
         Ok(())
     }
 
-    fn wait_for_network(&mut self) -> anyhow::Result<()> {
-        self.untaken_rows = 0;
+    /// Until at most `rows` are waiting.
+    fn wait_for_network(&self, rows: usize) -> anyhow::Result<()> {
         let start = Instant::now();
-        let give_up = || self.stop.is_requested() && start.elapsed() > STOP_WAIT;
-        let mut tickets = self.network.tickets().into_iter();
-        tickets.try_for_each(|ticket| ticket.wait(give_up))
+        while self.network.rows_in_memory() > rows {
+            if self.stop.is_requested() && start.elapsed() > STOP_WAIT {
+                let mut sinks = self.network.status().into_iter();
+                let stalled = sinks
+                    .find(|sink| sink.stalled.is_some())
+                    .map(|sink| sink.target);
+                bail!(
+                    "some results have not reached {}",
+                    stalled.as_deref().unwrap_or("their receiver")
+                );
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(())
     }
 
     /// Prints the rows that are waiting, if any are meant for the screen. The first call shows
@@ -96,7 +115,7 @@ impl<'a> Results<'a> {
         let mut stdout = io::stdout().lock();
         let is_first = self.printing.is_none();
         for (index, (query, target)) in self.queries.iter().zip(&mut self.targets).enumerate() {
-            let Target::Lines(lines, file) = target else {
+            let Output::Lines(lines, file) = target else {
                 continue;
             };
             if file.stream_position()? == 0 && !is_first {
@@ -121,20 +140,37 @@ impl<'a> Results<'a> {
     pub fn finish(mut self) -> anyhow::Result<()> {
         self.publish()?;
         for (query, target) in self.queries.iter().zip(self.targets.drain(..)) {
-            if let Target::Parquet(writer) = target {
+            if let Output::Parquet(writer) = target {
                 writer.finish().with_context(|| unwritable(query))?;
             }
         }
-        self.wait_for_network()
+        self.wait_for_network(0)?;
+        let Some(sink) = self
+            .network
+            .status()
+            .into_iter()
+            .find(|sink| sink.dead_letters > 0)
+        else {
+            return Ok(());
+        };
+        let place = match self.network.dead_letter_file(&sink.query) {
+            Some(path) => format!("they are in {}", path.display()),
+            None => "with --out DIR they are kept in a file".into(),
+        };
+        bail!(
+            "{} rows of `{}` could not go to {}; {place}",
+            sink.dead_letters,
+            sink.query,
+            sink.target
+        )
     }
 }
 
-fn target(query: &Query, out: Option<&Path>, inputs: &[InputSpec]) -> anyhow::Result<Target> {
-    let format = match query.sink {
-        Sink::File(format) => format,
-        // There are no brokers here.
-        Sink::Topic(_) => FileFormat::default(),
-        Sink::Network(_) => return Ok(Target::Network),
+fn file(query: &Query, out: Option<&Path>, inputs: &[InputSpec]) -> anyhow::Result<Output> {
+    let format = match query.target {
+        Target::File(format) => format,
+        // Only a cloud can reach it.
+        Target::Connector(_) => FileFormat::default(),
     };
     let lines = Lines::new(format, &query.schema);
     let Some(dir) = out else {
@@ -145,13 +181,13 @@ fn target(query: &Query, out: Option<&Path>, inputs: &[InputSpec]) -> anyhow::Re
             ))
         };
         let file = tempfile::tempfile().context("cannot create a temporary file for the results");
-        return Ok(Target::Lines(lines.ok_or_else(needs_out)?, file?));
+        return Ok(Output::Lines(lines.ok_or_else(needs_out)?, file?));
     };
-    let path = dir.join(sinks::file_name(&query.name, format));
+    let path = dir.join(file_name(&query.name, format));
     refuse_input(&path, inputs)?;
     let start = |mut file: File| match lines {
-        Some(lines) => (file.write_all(&lines.header())).map(|()| Target::Lines(lines, file)),
-        None => ParquetWriter::new(file, &query.schema).map(|file| Target::Parquet(file.into())),
+        Some(lines) => (file.write_all(&lines.header())).map(|()| Output::Lines(lines, file)),
+        None => ParquetWriter::new(file, &query.schema).map(|file| Output::Parquet(file.into())),
     };
     let created = File::create(&path).and_then(start);
     created.with_context(|| format!("cannot write to {}", path.display()))

@@ -74,7 +74,7 @@ pub fn list(table: &str, locations: &[&Location]) -> Result<Vec<PathBuf>, InputE
             Location::Path(path) => files.extend(expand(path)?),
             endpoint => {
                 return Err(InputError::Usage(format!(
-                    "table `{table}` cannot read {endpoint}: an endpoint must be the only input of a stream table"
+                    "table `{table}` cannot read {endpoint}: a lookup table takes only files"
                 )));
             }
         }

@@ -61,7 +61,7 @@ impl Replay {
         let scratch_dir = std::env::temp_dir();
         let track = Track::files(&paths, &layout, Sorting::new(options.order, &scratch_dir))?;
         Ok(Replay {
-            timeline: Timeline::new(vec![track], options.speed)?,
+            timeline: Timeline::new(vec![track], options.speed),
             encoder: Encoder::new(layout.schema),
             paths,
             shard: options.shard,

@@ -1,22 +1,18 @@
-//! What every kind of input has in common.
+//! Rows as they are read: a chunk at a time, with those that could not be.
 
 use super::rows::{Origin, Rows};
-use crate::connectors::{InputError, Receipt};
+use crate::connectors::InputError;
 
 /// The most rows that are handed on at once.
 pub const BATCH_ROWS: usize = 8192;
 /// The most that those take in memory, unless one row is larger.
 pub const BATCH_BYTES: usize = 4_000_000;
 
+/// A file, or files, or a sort of them.
 pub trait ChunkReader: Send {
-    /// The next chunk, or `None` at the end. A call is always brief: a source that is waiting, or
+    /// The next chunk, or `None` at the end. A call is always brief: a reader that
     /// has more work to do before its next row, gives an empty chunk.
     fn read(&mut self) -> Result<Option<Chunk>, InputError>;
-
-    /// For all that has been read since the last call, if its sender waits for one.
-    fn take_receipt(&mut self) -> Receipt {
-        Receipt::default()
-    }
 }
 
 #[derive(Debug, Default)]

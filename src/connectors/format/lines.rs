@@ -1,20 +1,29 @@
 //! The formats to which rows can be appended.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, StringArray};
 use fogline_operators::{Batch, Schema};
 
-use crate::connectors::format::csv;
-use crate::connectors::format::json::Encoder;
-use crate::graph::FileFormat;
+use super::csv::{self, escaped};
+use super::json::Encoder;
+use crate::graph::{Escape, FileFormat};
 
 pub enum Lines {
-    Csv(Schema),
-    /// CSV in which no text reads as a formula.
-    SpreadsheetCsv(Schema),
+    Csv(Schema, Escape),
     Json(Box<Encoder>),
+}
+
+/// The name of the file for the results of `query`.
+pub fn file_name(query: &str, format: FileFormat) -> String {
+    let extension = match format {
+        FileFormat::Csv(_) => "csv",
+        FileFormat::JsonLines => "jsonl",
+        FileFormat::Parquet => "parquet",
+    };
+    format!("{query}.{extension}")
 }
 
 impl Lines {
@@ -22,13 +31,12 @@ impl Lines {
     pub fn new(format: FileFormat, schema: &Schema) -> Option<Self> {
         let mut schema = schema.clone();
         Some(match format {
-            FileFormat::Csv { spreadsheet_safe } if spreadsheet_safe => {
+            FileFormat::Csv(escape) => {
                 for column in &mut schema.columns {
-                    column.name = defused(&column.name);
+                    column.name = escaped(&column.name, escape).into_owned();
                 }
-                Lines::SpreadsheetCsv(schema)
+                Lines::Csv(schema, escape)
             }
-            FileFormat::Csv { .. } => Lines::Csv(schema),
             FileFormat::JsonLines => Lines::Json(Box::new(Encoder::typed(schema))),
             FileFormat::Parquet => return None,
         })
@@ -36,7 +44,7 @@ impl Lines {
 
     pub fn header(&self) -> Vec<u8> {
         let mut text = Vec::new();
-        if let Lines::Csv(schema) | Lines::SpreadsheetCsv(schema) = self {
+        if let Lines::Csv(schema, _) = self {
             csv::write_header(schema, &mut text);
         }
         text
@@ -45,9 +53,11 @@ impl Lines {
     pub fn rows(&self, batch: &Batch) -> Vec<u8> {
         let mut text = Vec::new();
         match self {
-            Lines::Csv(schema) => csv::write_rows(schema, batch, &mut text),
-            Lines::SpreadsheetCsv(schema) => {
-                let columns = batch.columns().iter().map(defused_column).collect();
+            Lines::Csv(schema, escape) => {
+                let columns = batch.columns().iter();
+                let columns = columns
+                    .map(|array| escaped_column(array, *escape))
+                    .collect();
                 csv::write_rows(schema, &Batch::new(columns, batch.rows()), &mut text);
             }
             Lines::Json(encoder) => {
@@ -62,18 +72,12 @@ impl Lines {
 }
 
 /// Numbers keep their minus signs.
-fn defused_column(array: &ArrayRef) -> ArrayRef {
+fn escaped_column(array: &ArrayRef, escape: Escape) -> ArrayRef {
+    let changes = |text| matches!(escaped(text, escape), Cow::Owned(_));
     match array.as_string_opt::<i32>() {
-        Some(texts) => Arc::new(StringArray::from_iter(
-            texts.iter().map(|text| text.map(defused)),
+        Some(texts) if texts.iter().flatten().any(changes) => Arc::new(StringArray::from_iter(
+            texts.iter().map(|text| Some(escaped(text?, escape))),
         )),
-        None => array.clone(),
+        _ => array.clone(),
     }
-}
-
-/// A spreadsheet takes a cell that starts with an apostrophe as text.
-fn defused(text: &str) -> String {
-    let is_formula =
-        text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    format!("{}{text}", if is_formula { "'" } else { "" })
 }

@@ -12,9 +12,9 @@ use crate::connectors::{InputError, Location, Shard, files};
 use crate::engine::{EventClock, NEVER_HEARD, Now};
 use crate::graph::Table;
 
+use super::IntakeOptions;
 use super::resume::{Bookmark, Progress};
 use super::side_files::{Place, SideFiles};
-use super::{IntakeOptions, live};
 
 pub struct Feed {
     table: Table,
@@ -39,37 +39,40 @@ pub struct Verdict {
 }
 
 impl Feed {
-    pub fn open(
+    pub fn live(table: &Table, saved: Progress) -> Feed {
+        Feed {
+            table: table.clone(),
+            sources: Vec::new(),
+            clock: EventClock::live(
+                table.max_delay,
+                table.idle_timeout,
+                saved.clock,
+                Duration::ZERO,
+            ),
+            bookmark: None,
+            // A message reaches one reader only, so there is nothing to divide.
+            shard: None,
+            shard_column: None,
+            never_heard: false,
+            told: None,
+            pane: None,
+        }
+    }
+
+    /// Gives its place among the table's inputs.
+    pub fn add_source(&mut self, name: String) -> usize {
+        self.sources.push(name);
+        self.sources.len() - 1
+    }
+
+    pub fn of_files(
         table: &Table,
         mut layout: Layout,
         locations: &[&Location],
         options: &IntakeOptions,
         sorting: Sorting,
-        saved: Option<Progress>,
+        saved: Progress,
     ) -> Result<(Feed, Track), InputError> {
-        let saved = saved.unwrap_or_default();
-        if let Some((source, endpoint)) = live::open(table, locations, options, &layout)? {
-            tracing::info!("table `{}` takes JSON at {endpoint}", table.name);
-            let feed = Feed {
-                table: table.clone(),
-                sources: vec![endpoint],
-                clock: EventClock::live(
-                    table.max_delay,
-                    table.idle_timeout,
-                    saved.clock,
-                    Duration::ZERO,
-                ),
-                bookmark: None,
-                // A message reaches one reader only, so there is nothing to divide.
-                shard: None,
-                shard_column: None,
-                never_heard: false,
-                told: None,
-                pane: None,
-            };
-            return Ok((feed, Track::live(source)));
-        }
-
         let paths = files::list(&table.name, locations)?;
         let shard_column = options.shard_by.as_deref().map(|name| layout.include(name));
         let (bookmark, clock) = saved.continue_in(table, &paths, options)?;

@@ -1,28 +1,31 @@
 //! Everything between a job's inputs and its accepted rows.
 
 mod feed;
-mod live;
+mod judge;
+mod reader;
 mod resume;
 mod side_files;
 #[cfg(test)]
 mod tests;
 
 use std::path::PathBuf;
-use std::time::Instant;
 
 use fogline_operators::Batch;
 
-use crate::engine::{Now, for_windows};
+use crate::engine::for_windows;
 use crate::graph::{Job, TableKey, TableKind};
-use crate::transport::Security;
 
-use crate::connectors::files::timeline::{Event, Sorting, Timeline};
-use crate::connectors::format::layout::Layout;
-use crate::connectors::{
-    InputError, InputSpec, MqttAccess, Order, Pace, Receipt, Shard, Speed, WallClock, options,
+use super::files::timeline::{Sorting, Timeline};
+use super::format::layout::Layout;
+use super::live::Positions;
+use super::{
+    InputError, InputSpec, Location, Order, Pace, Receipt, Shard, Speed, WallClock, options,
 };
 
-use feed::{Feed, Verdict};
+use feed::Feed;
+use judge::Judge;
+pub use reader::End;
+use resume::Saved;
 use side_files::SideFiles;
 
 #[derive(Clone)]
@@ -40,10 +43,6 @@ pub struct IntakeOptions {
     pub side_cap: Option<u64>,
     /// Where a large sort keeps its runs.
     pub scratch_dir: PathBuf,
-    pub security: Security,
-    pub mqtt: MqttAccess,
-    /// The name under which brokers keep messages while this intake is closed.
-    pub session: Option<String>,
     pub pace: Pace,
     /// Whether the job can never change, so that a column which it does not read may come as NULLs.
     pub is_job_fixed: bool,
@@ -60,9 +59,6 @@ impl Default for IntakeOptions {
             side_dir: None,
             side_cap: None,
             scratch_dir: std::env::temp_dir(),
-            security: Security::default(),
-            mqtt: MqttAccess::default(),
-            session: None,
             pace: Pace::default(),
             is_job_fixed: false,
         }
@@ -74,7 +70,7 @@ pub enum Next {
     Rows(Accepted),
     /// Nothing yet; ask again.
     Idle,
-    /// All inputs were files, and their last watermarks have been handed out.
+    /// All files have been read, and their last watermarks have been handed out.
     Done,
 }
 
@@ -90,8 +86,9 @@ pub struct Accepted {
     /// The rows set aside since the last batch.
     pub late: u64,
     pub rejected: u64,
-    /// To be confirmed once this batch and all before it are safe.
-    pub receipt: Receipt,
+    /// To be confirmed once this batch and all before it are safe. It comes with the index of its
+    /// live input, whose earlier receipts it makes needless.
+    pub receipt: Option<(usize, Receipt)>,
 }
 
 impl Accepted {
@@ -108,15 +105,21 @@ impl Accepted {
 /// Reads, sorts, paces and shards a job's inputs, and sets late and bad rows aside.
 pub struct Intake {
     timeline: Timeline,
-    /// One for each of the timeline's tracks.
-    feeds: Vec<Feed>,
-    side_files: SideFiles,
-    wall: WallClock,
-    start: Instant,
+    /// The index of each track's feed.
+    tracks: Vec<usize>,
+    /// One for each feed.
+    layouts: Vec<Layout>,
+    pace: Pace,
+    judge: Judge,
+}
+
+/// Where each live input had got to, given an [`Accepted::resume`].
+pub fn live_positions(resume: Option<&[u8]>) -> Result<Positions, InputError> {
+    Saved::decode(resume).map(|saved| saved.live)
 }
 
 impl Intake {
-    /// Opens every input. Without `resume`, side files start afresh.
+    /// Opens every file. Without `resume`, side files start afresh.
     pub fn open(
         job: &Job,
         options: &IntakeOptions,
@@ -149,86 +152,48 @@ impl Intake {
         resume: Option<&[u8]>,
         wall: WallClock,
     ) -> Result<Self, InputError> {
-        let mut saved = resume.map(resume::decode).transpose()?.unwrap_or_default();
-        let (mut feeds, mut tracks) = (Vec::new(), Vec::new());
-        let tables = options::by_table(job, TableKind::Stream, &options.inputs)?;
-        for (table, locations) in tables {
+        let mut saved = Saved::decode(resume)?;
+        let (mut feeds, mut layouts, mut tracks) = (Vec::new(), Vec::new(), Vec::new());
+        for (table, locations) in options::by_table(job, TableKind::Stream, &options.inputs)? {
             let mut layout = Layout::of(table)?;
             if options.is_job_fixed {
                 layout.unread = job.unread_columns(table.key);
             }
-            let saved = saved.remove(&table.name);
-            let (mut feed, track) = Feed::open(table, layout, &locations, options, sorting, saved)?;
+            let saved = saved.tables.remove(&table.name).unwrap_or_default();
+            let mut feed = match locations[0] {
+                Location::Live(_) => Feed::live(table, saved),
+                Location::Path(_) => {
+                    let (feed, track) =
+                        Feed::of_files(table, layout.clone(), &locations, options, sorting, saved)?;
+                    tracks.push((feeds.len(), track));
+                    feed
+                }
+            };
             feed.pane = job.watermark_step(table.key);
             feeds.push(feed);
-            tracks.push(track);
+            layouts.push(layout);
         }
+        let (indexes, tracks) = tracks.into_iter().unzip();
+        let side_files = SideFiles::open(
+            options.side_dir.as_deref(),
+            options.side_cap,
+            resume.is_some(),
+        )?;
         Ok(Intake {
-            timeline: Timeline::new(tracks, options.speed)?,
-            feeds,
-            side_files: SideFiles::open(
-                options.side_dir.as_deref(),
-                options.side_cap,
-                resume.is_some(),
-            )?,
-            wall,
-            start: Instant::now(),
+            timeline: Timeline::new(tracks, options.speed),
+            tracks: indexes,
+            layouts,
+            pace: options.pace.clone(),
+            judge: Judge::new(feeds, saved.live, side_files, wall),
         })
     }
 
-    /// Stops reading live inputs, and tells whether [`next`](Self::next) may have more of what they gave.
-    pub fn wind_down(&mut self) -> bool {
-        self.timeline.wind_down()
-    }
-
-    /// Blocks, but only briefly, so that its thread can be asked to stop.
+    /// Reads the files alone. It blocks, but only briefly, so that its thread can be asked to stop.
     #[expect(
         clippy::should_implement_trait,
         reason = "it is fallible and may have nothing yet"
     )]
     pub fn next(&mut self) -> Result<Next, InputError> {
-        let event = self.timeline.step()?;
-        let now = Now {
-            monotonic: self.start.elapsed(),
-            wall: self.wall.now(),
-        };
-        let (index, verdict) = match event {
-            Event::Chunk(index, chunk) => (
-                index,
-                self.feeds[index].judge(chunk, now, &mut self.side_files)?,
-            ),
-            Event::Ended(index) => (index, Some(self.feeds[index].end())),
-            Event::Waiting => return Ok(Next::Idle),
-            Event::Done => return Ok(Next::Done),
-        };
-        let receipt = self.timeline.take_receipt(index);
-        // A message without rows must be acknowledged too, and in its turn.
-        let nothing = || (!receipt.is_empty()).then(|| self.feeds[index].nothing());
-        let Some(Verdict {
-            batch,
-            late,
-            rejected,
-        }) = verdict.or_else(nothing)
-        else {
-            return Ok(Next::Idle);
-        };
-        Ok(Next::Rows(Accepted {
-            table: self.feeds[index].table().key,
-            batch,
-            watermarks: self
-                .feeds
-                .iter()
-                .map(|feed| (feed.table().key, feed.watermark()))
-                .collect(),
-            resume: resume::encode(
-                self.feeds
-                    .iter()
-                    .map(|feed| (feed.table().name.clone(), feed.progress()))
-                    .collect(),
-            ),
-            late,
-            rejected,
-            receipt,
-        }))
+        self.judge.take_event(self.timeline.step()?, &self.tracks)
     }
 }

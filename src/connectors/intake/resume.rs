@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::connectors::format::chunk::{Chunk, ChunkReader};
 use crate::connectors::format::rows::{Origin, Rows};
+use crate::connectors::live::Positions;
 use crate::connectors::{InputError, Order};
 use crate::engine::ClockState;
 use crate::graph::Table;
@@ -16,27 +17,37 @@ use crate::protocol::encoding;
 
 use super::IntakeOptions;
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// How much of a file goes into its identity.
 const OPENING_BYTES: u64 = 64 << 10;
 
-/// By table name, which outlasts an edit of the table's columns.
-pub type Saved = BTreeMap<String, Progress>;
-
-pub fn encode(saved: Saved) -> Vec<u8> {
-    [vec![VERSION], encoding::encode(&saved)].concat()
+#[derive(Default, Serialize, Deserialize)]
+pub struct Saved {
+    /// By table name, which outlasts an edit of the table's columns.
+    pub tables: BTreeMap<String, Progress>,
+    pub live: Positions,
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Saved, InputError> {
-    let what = "the saved position of the inputs";
-    match bytes {
-        [VERSION, saved @ ..] => {
-            encoding::decode(saved).map_err(|error| InputError::reading(what, error))
-        }
-        _ => Err(InputError::reading(
-            what,
-            "it was written by another version of Fogline",
-        )),
+impl Saved {
+    pub fn encode(&self) -> Vec<u8> {
+        [vec![VERSION], encoding::encode(self)].concat()
+    }
+
+    pub fn decode(bytes: Option<&[u8]>) -> Result<Saved, InputError> {
+        let what = "the saved position of the inputs";
+        let saved = match bytes {
+            None => Ok(Saved::default()),
+            Some([VERSION, saved @ ..]) => encoding::decode(saved),
+            Some([1, tables @ ..]) => encoding::decode(tables).map(|tables| Saved {
+                tables,
+                live: Positions::new(),
+            }),
+            Some(_) => {
+                let why = "it was written by a newer version of Fogline";
+                return Err(InputError::reading(what, why));
+            }
+        };
+        saved.map_err(|error| InputError::reading(what, error))
     }
 }
 

@@ -1,8 +1,8 @@
 //! `_late.csv` and `_rejected.csv`: the rows that were set aside, and why.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::connectors::format::chunk::Rejected;
 use crate::connectors::format::rows::{Origin, Rows};
@@ -30,14 +30,14 @@ impl Place<'_> {
     fn entry(self, origin: Origin, reason: &str, row: &str) -> Vec<u8> {
         let line = origin.line().to_string();
         let fields = [
-            &self.sources[origin.input()],
+            self.sources[origin.input()].as_str(),
             &line,
             reason,
             &self.table.name,
             row,
         ];
         let mut entry = Vec::new();
-        csv::write_line(fields.map(|field| Some(field.as_bytes())), &mut entry);
+        csv::write_texts(fields, &mut entry);
         entry
     }
 }
@@ -73,8 +73,11 @@ impl SideFiles {
                     .map(|row| place.entry(row.origin, &row.reason, &row.text)),
             )?;
         }
-        if let Some(file) = self.late.as_mut().filter(|_| !late.is_empty()) {
-            let columns = Cells::of_batch(&place.table.schema, late.with_origins());
+        if let Some(file) = &mut self.late {
+            let columns = match late.is_empty() {
+                true => Vec::new(),
+                false => Cells::of_batch(&place.table.schema, late.with_origins()),
+            };
             file.append(late.origins().enumerate().map(|(row, origin)| {
                 let text = csv::row_text(&columns, row);
                 place.entry(origin, LATE, &String::from_utf8_lossy(&text))
@@ -88,8 +91,13 @@ impl SideFiles {
 struct SideFile {
     path: PathBuf,
     older: PathBuf,
-    limit: u64,
+    /// Only an edge has one, and an edge goes on when the file cannot be written.
+    limit: Option<u64>,
     length: u64,
+    /// Entries that are not in the file yet, and their size.
+    waiting: VecDeque<Vec<u8>>,
+    waiting_bytes: u64,
+    is_failing: bool,
 }
 
 impl SideFile {
@@ -105,45 +113,67 @@ impl SideFile {
         {
             fs::remove_file(stale).map_err(|cause| InputError::writing(stale, cause))?;
         }
-        let length = path.metadata().map_or(0, |file| file.len());
         Ok(SideFile {
+            length: path.metadata().map_or(0, |file| file.len()),
             path,
             older,
-            limit: cap.map_or(u64::MAX, |cap| cap / 2),
-            length,
+            limit: cap.map(|cap| cap / 2),
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+            is_failing: false,
         })
     }
 
     fn append(&mut self, entries: impl Iterator<Item = Vec<u8>>) -> Result<(), InputError> {
-        self.try_append(entries)
-            .map_err(|cause| InputError::writing(&self.path, cause))
+        for entry in entries {
+            self.waiting_bytes += entry.len() as u64;
+            self.waiting.push_back(entry);
+        }
+        let outcome = self.write_waiting();
+        let was_failing = std::mem::replace(&mut self.is_failing, outcome.is_err());
+        match (outcome, self.limit) {
+            (Ok(()), _) => {}
+            (Err(cause), None) => return Err(InputError::writing(&self.path, cause)),
+            (Err(cause), Some(limit)) => {
+                if !was_failing {
+                    tracing::warn!("rows wait to be listed in {}: {cause}", self.path.display());
+                }
+                while self.waiting_bytes > limit {
+                    self.remove_waiting(1);
+                }
+            }
+        }
+        Ok(())
     }
 
-    fn try_append(&mut self, entries: impl Iterator<Item = Vec<u8>>) -> io::Result<()> {
-        let mut pending = Vec::new();
-        for entry in entries {
-            if self.length > 0 && self.length + entry.len() as u64 > self.limit {
-                self.flush(&std::mem::take(&mut pending))?;
+    fn write_waiting(&mut self) -> io::Result<()> {
+        while !self.waiting.is_empty() {
+            let (is_new, limit) = (self.length == 0, self.limit.unwrap_or(u64::MAX));
+            let (mut lines, mut count) = (Vec::new(), 0);
+            let start = self.length.max(HEADER.len() as u64);
+            for entry in &self.waiting {
+                if start + (lines.len() + entry.len()) as u64 > limit && (count > 0 || !is_new) {
+                    break;
+                }
+                lines.extend(entry);
+                count += 1;
+            }
+            if count > 0 {
+                self.length = csv::append(&self.path, HEADER, &lines)?.metadata()?.len();
+                self.remove_waiting(count);
+            } else {
                 // Someone may have tidied the file away.
                 if self.path.exists() {
                     fs::rename(&self.path, &self.older)?;
                 }
                 self.length = 0;
             }
-            self.length += (entry.len() + if self.length == 0 { HEADER.len() } else { 0 }) as u64;
-            pending.extend(entry);
         }
-        self.flush(&pending)
+        Ok(())
     }
 
-    fn flush(&self, entries: &[u8]) -> io::Result<()> {
-        if entries.is_empty() {
-            return Ok(());
-        }
-        let mut file = File::options().create(true).append(true).open(&self.path)?;
-        if file.metadata()?.len() == 0 {
-            file.write_all(HEADER)?;
-        }
-        file.write_all(entries)
+    fn remove_waiting(&mut self, count: usize) {
+        let removed = self.waiting.drain(..count).map(|entry| entry.len() as u64);
+        self.waiting_bytes -= removed.sum::<u64>();
     }
 }

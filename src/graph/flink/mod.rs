@@ -8,7 +8,7 @@ use std::path::Path;
 
 use fogline_operators::Schema;
 
-use super::{FileFormat, Job, OpId, Query, Sink, Step, lane_layout};
+use super::{Escape, FileFormat, Job, OpId, Query, Step, Target, lane_layout};
 
 const PREAMBLE: &str = "\
 -- Finishes a job from the lanes that `fogline cloud --lanes` writes. Run it as one script.
@@ -90,11 +90,11 @@ pub fn check(job: &Job) -> Result<(), Refusal> {
 }
 
 fn target(query: &Query, out: &Path) -> Result<String, String> {
-    let format = match query.sink {
-        Sink::File(FileFormat::Csv {
-            spreadsheet_safe: false,
-        }) => "'csv',\n  'csv.write-bigdecimal-in-scientific-notation' = 'false'",
-        Sink::File(FileFormat::JsonLines) => {
+    let format = match query.target {
+        Target::File(FileFormat::Csv(Escape::Nothing | Escape::Formulas)) => {
+            "'csv',\n  'csv.write-bigdecimal-in-scientific-notation' = 'false'"
+        }
+        Target::File(FileFormat::JsonLines) => {
             "'json',\n  'json.encode.decimal-as-plain-number' = 'true'"
         }
         _ => return Err("its target: only plain CSV and JSON Lines files are written".into()),

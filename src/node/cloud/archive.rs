@@ -1,38 +1,19 @@
 //! The cloud's disk: checkpoints, and the result files that follow them exactly once.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fogline_operators::Batch;
-use serde::{Deserialize, Serialize};
 
 use super::hand_off::{HandOffError, LaneLog, LaneWriter, LanesState};
 use super::parts::{self, Parts};
 use super::results::Results;
-use crate::connectors::sinks::{self, Lines};
-use crate::graph::{FileFormat, Job, Query, Sink};
+use super::stored::Stored;
+use crate::connectors::{Lines, file_name};
+use crate::graph::{FileFormat, Job, Query, Target};
 use crate::protocol::checkpoint::Checkpoint;
 use crate::protocol::encoding;
-use crate::store::{Disk, Document, Outbox, OutboxState, StoreError};
-
-/// The body of the checkpoint file.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stored {
-    pub checkpoint: Checkpoint,
-    pub outbox: OutboxState,
-    /// The text of `--job` when it was last applied, which tells whether it has been edited.
-    pub job_file: Option<String>,
-    pub lanes: LanesState,
-}
-
-impl Stored {
-    pub fn decode(disk: &impl Disk, body: Option<Vec<u8>>) -> Result<Option<Self>, StoreError> {
-        let stored = body.map(|body| encoding::decode(&body)).transpose();
-        stored.map_err(|error| StoreError::Damaged {
-            path: disk.path("checkpoint"),
-            reason: error.to_string(),
-        })
-    }
-}
+use crate::store::{Disk, Document, Outbox, StoreError};
 
 /// A checkpoint, and the results that came about since the one before.
 pub struct Consignment {
@@ -58,10 +39,11 @@ impl<D: Disk + Clone> Archive<D> {
     pub fn open(mut disk: D, out: D) -> Result<(Self, Option<Checkpoint>), StoreError> {
         let body = Document::load(&mut disk, Document::Checkpoint)?;
         let stored = Stored::decode(&disk, body)?;
-        let (checkpoint, outbox, job_file, saved_lanes) = match stored {
+        let (checkpoint, outbox, last_parts, job_file, saved_lanes) = match stored {
             Some(stored) => (
                 Some(stored.checkpoint),
                 stored.outbox,
+                stored.last_parts,
                 stored.job_file,
                 stored.lanes,
             ),
@@ -69,9 +51,9 @@ impl<D: Disk + Clone> Archive<D> {
         };
         Ok((
             Archive {
+                parts: Parts::new(out.clone(), last_parts),
+                outbox: Outbox::open(out, disk.clone(), outbox)?,
                 disk,
-                parts: Parts::new(out.clone()),
-                outbox: Outbox::open(out, outbox)?,
                 job_file,
                 saved_lanes,
                 lanes: None,
@@ -100,33 +82,40 @@ impl<D: Disk + Clone> Archive<D> {
         }
         let Results { rows, fresh, .. } = &consignment.results;
         // A query that has been cancelled keeps its file until its last rows are in it.
-        let with_rows = rows.values().map(|(query, _)| query);
-        let queries: Vec<_> = consignment.job.queries().iter().chain(with_rows).collect();
+        let queries = consignment.job.queries();
         let going_on = queries.iter().filter(|query| !fresh.contains(&query.name));
-        let kept: Vec<_> = going_on.filter_map(|query| lasting_file(query)).collect();
+        let with_rows = rows.values().map(|(query, _)| query);
+        let kept: BTreeSet<_> = going_on.chain(with_rows).filter_map(lasting_file).collect();
         let known: Vec<_> = self.outbox.files().map(str::to_owned).collect();
-        for file in known.iter().filter(|file| !kept.contains(file)) {
+        for file in known.iter().filter(|file| !kept.contains(*file)) {
             self.outbox.forget(file);
-        }
-        for query in queries {
-            self.stage_rows(query, &[])?;
         }
         for (query, batches) in rows.values() {
             self.stage_rows(query, batches)?;
+            match query.target {
+                _ if !fresh.contains(&query.name) => {}
+                Target::File(FileFormat::Parquet) => {
+                    self.parts.set_aside(&mut self.outbox, query)?
+                }
+                _ => self.outbox.set_aside(lasting_file(query).as_slice())?,
+            }
+        }
+        for query in queries {
+            self.stage_rows(query, &[])?;
         }
         self.unfinished = Some(consignment.checkpoint);
         Ok(())
     }
 
     fn stage_rows(&mut self, query: &Query, batches: &[Batch]) -> Result<(), StoreError> {
-        let Sink::File(format) = query.sink else {
+        let Target::File(format) = query.target else {
             return Ok(());
         };
         let Some(lines) = Lines::new(format, &query.schema) else {
             return self.parts.stage(&mut self.outbox, query, batches);
         };
-        let file = sinks::file_name(&query.name, format);
-        self.outbox.begin(&file, &lines.header());
+        let file = file_name(&query.name, format);
+        self.outbox.begin(&file, &lines.header())?;
         for batch in batches {
             self.outbox.stage(&file, &lines.rows(batch));
         }
@@ -139,6 +128,7 @@ impl<D: Disk + Clone> Archive<D> {
             let stored = Stored {
                 checkpoint: checkpoint.clone(),
                 outbox: self.outbox.state(),
+                last_parts: self.parts.last.clone(),
                 job_file: self.job_file.clone(),
                 lanes: self
                     .lanes
@@ -160,9 +150,9 @@ impl<D: Disk + Clone> Archive<D> {
 
 /// The file by which the outbox knows `query` from one checkpoint to the next.
 fn lasting_file(query: &Query) -> Option<String> {
-    match query.sink {
-        Sink::File(FileFormat::Parquet) => Some(parts::first(&query.name)),
-        Sink::File(format) => Some(sinks::file_name(&query.name, format)),
-        Sink::Network(_) | Sink::Topic(_) => None,
+    match query.target {
+        Target::File(FileFormat::Parquet) => Some(parts::first(&query.name)),
+        Target::File(format) => Some(file_name(&query.name, format)),
+        Target::Connector(_) => None,
     }
 }

@@ -7,6 +7,7 @@ use tracing::{info, warn};
 
 use super::election::{Candidacy, Candidate, Ensemble};
 use super::{Driver, Options, rehearse};
+use crate::connectors::InputError;
 use crate::node::process::{self, StopSignals};
 use crate::observe::{self, Standby};
 use crate::protocol::frame::Reason;
@@ -23,7 +24,7 @@ pub async fn take_turns(
 ) -> anyhow::Result<()> {
     // A standby that could not lead must say so now, not when it is needed.
     rehearse(options)?;
-    let listener = Listener::bind(&options.listen, &options.security).await?;
+    let listener = Listener::bind(&options.listen, &options.access.security).await?;
     listener.close().await;
 
     let ((asker, mut requests), standby) = (mpsc::channel(16), Standby::default());
@@ -68,5 +69,11 @@ pub async fn take_turns(
 
 fn is_port_taken(error: &anyhow::Error) -> bool {
     let mut causes = error.chain();
-    causes.any(|cause| matches!(cause.downcast_ref(), Some(TransportError::Bind { .. })))
+    causes.any(|cause| {
+        matches!(cause.downcast_ref(), Some(TransportError::Bind { .. }))
+            || matches!(
+                cause.downcast_ref(),
+                Some(InputError::Socket(TransportError::Bind { .. }))
+            )
+    })
 }

@@ -7,7 +7,7 @@ use tracing::{info, warn};
 
 use crate::node::process;
 use crate::protocol::encoding;
-use crate::store::{Disk, Document, FileDisk, StoreError};
+use crate::store::{Contents, Disk, Document, FileDisk, StoreError};
 use crate::topics::Config;
 use crate::topics::hub::{Hub, Memory};
 use crate::topics::model::Models;
@@ -22,8 +22,8 @@ pub struct Keeper {
     is_unsaved: bool,
 }
 
-pub fn decode(disk: &impl Disk, body: Option<Vec<u8>>) -> Result<Option<Memory>, StoreError> {
-    let memory = body.map(|body| encoding::decode(&body)).transpose();
+pub fn decode(disk: &impl Disk, file: Option<Contents>) -> Result<Option<Memory>, StoreError> {
+    let memory = file.map(|file| encoding::decode(&file.body)).transpose();
     memory.map_err(|error| StoreError::Damaged {
         path: disk.path("topics"),
         reason: error.to_string(),

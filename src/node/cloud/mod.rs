@@ -12,9 +12,11 @@ mod rehearsal;
 pub mod results;
 mod scrapers;
 mod start;
+pub mod stored;
 mod topics;
 mod writer;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,15 +34,18 @@ use self::scrapers::Scrapers;
 pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
 use self::writer::Writer;
-use super::process::{self, BURST, Clock, Naps, StopSignals};
-use crate::connectors::sinks::{Licence, NetworkSinks, SinkAccess, Ticket};
-use crate::graph::Sink;
+use super::process::{self, BURST, Clock, Naps, StopSignals, TICK};
+use crate::connectors::{
+    Access, Deliveries, DeliveryOptions, LeaderCheck, OpenedSinks, target_rules,
+};
+use crate::graph::Job;
 use crate::observe::{self, LatestResults, Request, Standby, TopicPin};
+use crate::protocol::checkpoint::Checkpoint;
 use crate::protocol::cloud::Cloud;
 use crate::protocol::frame::Reason;
-use crate::protocol::job_change::JobChange;
+use crate::protocol::job_change::{JobChange, Revision};
 use crate::protocol::status::CommandError;
-use crate::store::{FileDisk, Term};
+use crate::store::{FileDisk, QUEUES, Term};
 use crate::topics::channel::Packet;
 use crate::transport::{Event, Listener};
 
@@ -50,8 +55,14 @@ const MAX_WAITING_RESULT_BYTES: usize = 16_000_000;
 /// How long a stopping cloud waits for its last checkpoint.
 const STOP_WAIT: Duration = Duration::from_secs(10);
 
-/// How long it then waits for brokers to take the results that go to topics.
-const TOPIC_WAIT: Duration = Duration::from_secs(2);
+/// How long it then waits for receivers. What they have not taken stays in the queues.
+const SINK_WAIT: Duration = Duration::from_secs(2);
+
+/// How many changes of job may wait for the disk.
+const MAX_WAITING_CHANGES: usize = 16;
+
+type PreparedChange = (Revision, OpenedSinks, Checkpoint);
+type Reply = oneshot::Sender<Result<(), CommandError>>;
 
 pub fn run(options: Options) -> anyhow::Result<()> {
     process::block_on(serve(options))
@@ -65,12 +76,11 @@ struct Driver {
     recording: Option<Recording>,
     results: Results,
     latest: LatestResults,
-    sinks: NetworkSinks,
-    sink_access: SinkAccess,
-    /// Of the sinks that a change of job has closed since the last checkpoint.
-    last_tickets: Vec<Ticket>,
-    /// Those who wait to hear that their change of job is saved.
-    changers: Vec<oneshot::Sender<Result<(), CommandError>>>,
+    sinks: Deliveries,
+    /// These wait until no checkpoint is being saved.
+    changes: VecDeque<(JobChange, Reply)>,
+    /// Waits to hear that its change has taken effect.
+    changer: Option<Reply>,
     scrapers: Scrapers,
     topics: Topics,
     hands_off: bool,
@@ -84,7 +94,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     }
     let mut data = FileDisk::open(&options.data_dir)?;
     Term::end_all(&mut data)?;
-    let driver = Driver::start(&options, data, FileDisk::unlocked(&options.out)?, None).await?;
+    let driver = Driver::start(&options, data, FileDisk::public(&options.out)?, None).await?;
     let (asker, mut requests) = mpsc::channel(16);
     observe::serve_cloud(options.http.clone(), asker, Standby::default()).await?;
     driver.run(&options, &mut stop, &mut requests, None).await
@@ -97,7 +107,7 @@ impl Driver {
         out: FileDisk,
         term: Option<&Term>,
     ) -> anyhow::Result<Self> {
-        let fogs = Listener::bind(&options.listen, &options.security).await?;
+        let fogs = Listener::bind(&options.listen, &options.access.security).await?;
         let (mut archive, saved) = Archive::open(data.clone(), out)?;
         if saved.is_some() {
             info!("resuming from the checkpoint");
@@ -108,16 +118,23 @@ impl Driver {
         }
         let mut results = Results::default();
         results.start_afresh(revision.fresh);
-        let sink_access = SinkAccess {
-            mqtt: options.mqtt.clone(),
-            security: options.security.clone(),
-            licence: term
+        let topics = Topics::start(data.clone(), options.topics.clone(), options.link_timeout)?;
+        let delivery = DeliveryOptions {
+            access: Access {
+                brokers: Some(topics.publisher()),
+                ..options.access.clone()
+            },
+            queues: Some(data.subdirectory(QUEUES)?),
+            queue_limit: options.sink_queue.0,
+            dead_letter_dir: Some(options.out.clone()),
+            is_leader: term
                 .cloned()
-                .map(|term| Arc::new(move || term.is_current()) as Licence),
+                .map(|term| Arc::new(move || term.is_current()) as LeaderCheck),
         };
-        let sinks = NetworkSinks::default().for_job(&revision.loaded.job, &sink_access)?;
+        let job = revision.loaded.job.clone();
         let config = options.config(term.map(|term| term.number));
         let cloud = Cloud::new(Duration::ZERO, config, revision.loaded, saved)?;
+        let sinks = Deliveries::start(&job, delivery)?;
         info!("listening on {}", fogs.endpoint());
         Ok(Driver {
             cloud,
@@ -128,13 +145,12 @@ impl Driver {
             results,
             latest: LatestResults::default(),
             sinks,
-            sink_access,
-            last_tickets: Vec::new(),
-            changers: Vec::new(),
+            changes: VecDeque::new(),
+            changer: None,
             scrapers: Scrapers::default(),
-            topics: Topics::start(data, options.topics.clone(), options.link_timeout)?,
+            topics,
             hands_off: options.lanes.is_some(),
-            framing: options.security.framing(),
+            framing: options.access.security.framing(),
         })
     }
 
@@ -150,8 +166,11 @@ impl Driver {
         loop {
             self.receive_waiting();
             anyhow::ensure!(term.is_none_or(Term::is_current), Reason::Deposed);
-            self.step();
-            if options.exit_when_done && self.cloud.may_exit(self.clock.now()) {
+            self.step()?;
+            if options.exit_when_done
+                && self.cloud.may_exit(self.clock.now())
+                && self.sinks.is_drained()
+            {
                 info!("every edge has finished and every window is written");
                 break;
             }
@@ -214,68 +233,47 @@ impl Driver {
             Output::UplinkBytes(counts) => counts
                 .iter()
                 .for_each(|(fog, &bytes)| self.cloud.count_uplink(fog, bytes)),
-            Output::Drained => {}
         }
     }
 
-    async fn drain_topics(&mut self) {
-        self.topics.tell(Input::Drain);
-        loop {
+    /// The brokers are among the receivers, so their frames must still flow.
+    async fn drain_sinks(&mut self) {
+        while !self.sinks.is_drained() {
             tokio::select! {
                 event = self.fogs.recv() => self.on_fog(event),
-                output = self.topics.outputs.recv() => match output {
-                    None | Some(Output::Drained) => return,
-                    Some(output) => self.on_topics(output),
-                },
+                Some(output) = self.topics.outputs.recv() => self.on_topics(output),
+                () = tokio::time::sleep(TICK) => {}
             }
         }
     }
 
-    fn step(&mut self) {
+    fn step(&mut self) -> anyhow::Result<()> {
         let now = self.clock.now();
         self.cloud.tick(now, process::wall_time());
         self.recording
             .take_if(|recording| !recording.keep_up(now, &self.cloud));
         self.collect_results(now);
         self.latest.tick(now);
+        self.sinks.tick(now);
         if self.results.bytes() >= MAX_WAITING_RESULT_BYTES / 2 {
             self.cloud.ask_for_checkpoint();
         }
+        self.follow_changes(now)?;
         if let Some(checkpoint) = self.cloud.take_checkpoint(now) {
-            let consignment = Consignment {
-                job: self.cloud.loaded_job().job.clone(),
-                checkpoint,
-                results: std::mem::take(&mut self.results),
-            };
-            let mut tickets = self.sinks.tickets();
-            tickets.append(&mut self.last_tickets);
-            self.writer.save(consignment, tickets);
-        }
-        if self.cloud.is_job_saved() {
-            for changer in self.changers.drain(..) {
-                changer.send(Ok(())).ok();
-            }
+            self.save(self.cloud.loaded_job().job.clone(), checkpoint);
         }
         self.scrapers.serve(now, &mut self.cloud);
-        let accepting = self.results.bytes() < MAX_WAITING_RESULT_BYTES;
+        let accepting = self.results.bytes() < MAX_WAITING_RESULT_BYTES && !self.sinks.is_full();
         for (peer, frame) in self.cloud.take_frames(now, accepting) {
             self.fogs.send(peer, frame);
         }
+        Ok(())
     }
 
     fn collect_results(&mut self, now: Duration) {
         for (query, batch) in self.cloud.take_results(now) {
             let query = &self.cloud.loaded_job().job.queries()[query];
             self.latest.add(query, &batch);
-            if let Sink::Topic(topic) = &query.sink {
-                let (topic, schema) = (topic.clone(), query.schema.clone());
-                self.topics.tell(Input::Results {
-                    topic,
-                    schema,
-                    batch,
-                });
-                continue;
-            }
             self.sinks.send(query, &batch);
             self.results.add(query, batch);
         }
@@ -284,25 +282,72 @@ impl Driver {
         }
     }
 
-    /// Everything that can fail comes before anything is changed.
-    fn change_job(&mut self, now: Duration, change: &JobChange) -> Result<(), CommandError> {
+    fn save(&mut self, job: Arc<Job>, checkpoint: Checkpoint) {
+        let results = std::mem::take(&mut self.results);
+        self.writer.save(
+            Consignment {
+                job,
+                checkpoint,
+                results,
+            },
+            self.sinks.barrier(),
+        );
+    }
+
+    fn follow_changes(&mut self, now: Duration) -> std::io::Result<()> {
+        loop {
+            if let Some(changer) = self.changer.take_if(|_| !self.cloud.is_changing_job()) {
+                changer.send(Ok(())).ok();
+            }
+            let Some((change, reply)) = self.changes.pop_front_if(|_| self.cloud.can_change_job())
+            else {
+                return Ok(());
+            };
+            match self.prepare_change(now, &change) {
+                Ok(prepared) => {
+                    prepared
+                        .map(|prepared| self.begin_change(prepared))
+                        .transpose()?;
+                    self.changer = Some(reply);
+                }
+                Err(refusal) => {
+                    if let Err(Err(refusal)) = reply.send(Err(refusal)) {
+                        warn!("a change of job that has waited for the disk is refused: {refusal}");
+                    }
+                }
+            }
+        }
+    }
+
+    /// All of a change that can be refused. `None` if it changes nothing.
+    fn prepare_change(
+        &mut self,
+        now: Duration,
+        change: &JobChange,
+    ) -> Result<Option<PreparedChange>, CommandError> {
         let refused = |error: anyhow::Error| CommandError::Refused(format!("{error:#}"));
-        let revision = change.revise(self.cloud.loaded_job())?;
+        let revision = change.revise(self.cloud.loaded_job(), &target_rules())?;
         if self.hands_off {
             start::keep_job(&self.cloud.loaded_job().job, &revision.loaded.job)?;
         }
-        let sinks = self.sinks.for_job(&revision.loaded.job, &self.sink_access);
-        let sinks = sinks.map_err(|error| refused(error.into()))?;
-        self.collect_results(now);
-        let changed = self.cloud.change_job(now, revision.loaded);
-        changed.map_err(|error| refused(error.into()))?;
-        if !self.cloud.is_job_saved() && self.recording.take().is_some() {
+        let sinks = self.sinks.open(&revision.loaded.job).map_err(refused)?;
+        let checkpoint = self.cloud.change_job(now, &revision);
+        let checkpoint = checkpoint.map_err(|error| refused(error.into()))?;
+        Ok(checkpoint.map(|checkpoint| (revision, sinks, checkpoint)))
+    }
+
+    fn begin_change(
+        &mut self,
+        (revision, sinks, checkpoint): PreparedChange,
+    ) -> std::io::Result<()> {
+        if self.recording.take().is_some() {
             warn!("the recording ends here, because a trace holds one job");
         }
-        self.latest
-            .change_job(&self.cloud.loaded_job().job, &revision.fresh);
+        let job = revision.loaded.job;
+        self.latest.change_job(&job, &revision.fresh);
         self.results.start_afresh(revision.fresh);
-        self.last_tickets.extend(self.sinks.replace(sinks));
+        self.sinks.change_job(&job, sinks)?;
+        self.save(job, checkpoint);
         Ok(())
     }
 
@@ -311,13 +356,18 @@ impl Driver {
         // The client may have gone, which is its own affair.
         match request {
             Request::Job(reply) => drop(reply.send(self.cloud.loaded_job().job.sql().to_owned())),
-            Request::Change(change, reply) => match self.change_job(now, &change) {
-                Ok(()) => self.changers.push(reply),
-                refusal => drop(reply.send(refusal)),
-            },
+            Request::Change(_, reply) if self.changes.len() >= MAX_WAITING_CHANGES => {
+                let why = format!(
+                    "{MAX_WAITING_CHANGES} changes are waiting for the cloud's disk already"
+                );
+                drop(reply.send(Err(CommandError::Refused(why))));
+            }
+            Request::Change(change, reply) => self.changes.push_back((change, reply)),
             Request::Status(reply) => {
                 let mut status = self.cloud.status(now);
-                status.stalled_sink = self.writer.stalled_sink();
+                status.sinks = self.sinks.status();
+                let stalled = status.sinks.iter().find(|sink| sink.stalled.is_some());
+                status.stalled_sink = stalled.map(|sink| sink.target.clone());
                 self.topics.tell(Input::Status(Box::new(status), reply));
             }
             Request::PinTopic(TopicPin { topic, fog }, reply) => {
@@ -332,9 +382,10 @@ impl Driver {
     /// Writes the results that are final, so that a clean stop leaves nothing for a restart to add.
     async fn leave(mut self) -> anyhow::Result<()> {
         self.cloud.leave(self.clock.now());
+        self.changes.clear();
         loop {
             self.cloud.ask_for_checkpoint();
-            self.step();
+            self.step()?;
             if self.cloud.is_saved() {
                 break;
             }
@@ -344,7 +395,7 @@ impl Driver {
             };
             saved.map(|()| self.cloud.checkpoint_saved())?;
         }
-        drop(tokio::time::timeout(TOPIC_WAIT, self.drain_topics()).await);
+        drop(tokio::time::timeout(SINK_WAIT, self.drain_sinks()).await);
         self.fogs.close().await;
         Ok(())
     }

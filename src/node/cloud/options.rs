@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use super::keeper::Listing;
 use super::{Ensemble, JobOptions};
-use crate::connectors::MqttAccess;
+use crate::connectors::Access;
 use crate::node::{cores, host};
 use crate::observe;
 use crate::protocol::cloud::CloudConfig;
 use crate::protocol::half::Stopwatch;
 use crate::scheduler::Settings;
-use crate::transport::Security;
 use crate::units::ByteSize;
 
 #[derive(Clone)]
@@ -34,8 +33,9 @@ pub struct Options {
     pub checkpoint_interval: Duration,
     pub state_limit: ByteSize,
     pub link_timeout: Duration,
-    pub security: Security,
-    pub mqtt: MqttAccess,
+    /// For each network sink, on disk.
+    pub sink_queue: ByteSize,
+    pub access: Access,
     pub http: observe::Options,
 }
 
@@ -55,7 +55,7 @@ impl Options {
                 speed: host::speed(),
             },
             cores: cores::all(),
-            framing: self.security.framing(),
+            framing: self.access.security.framing(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fogline_operators::Batch;
 
-use crate::connectors::sinks::{self, ParquetWriter};
+use crate::connectors::{ParquetWriter, file_name};
 use crate::graph::{FileFormat, Query};
 use crate::store::{Disk, Outbox, StoreError};
 
@@ -15,36 +15,40 @@ pub fn first(query: &str) -> String {
 }
 
 fn name(query: &str, part: u64) -> String {
-    sinks::file_name(&format!("{query}.{part:08}"), FileFormat::Parquet)
+    file_name(&format!("{query}.{part:08}"), FileFormat::Parquet)
 }
 
 pub struct Parts<D> {
     out: D,
-    /// The number of each query's last part, once the folder has been looked through.
-    last: BTreeMap<String, u64>,
+    /// The number of each query's last part. The folder cannot tell, since parts get moved away.
+    pub last: BTreeMap<String, u64>,
 }
 
 impl<D: Disk> Parts<D> {
-    pub fn new(out: D) -> Self {
-        Parts {
-            out,
-            last: BTreeMap::new(),
-        }
+    pub fn new(out: D, last: BTreeMap<String, u64>) -> Self {
+        Parts { out, last }
     }
 
-    /// Unless `outbox` knows the query, deletes the parts of any namesake before it.
+    /// Unless `outbox` knows the query, moves aside the parts of any namesake before it.
     fn begin(&mut self, outbox: &mut Outbox<D>, query: &Query) -> Result<(), StoreError> {
         let first = first(&query.name);
         if outbox.files().any(|file| file == first) {
             return Ok(());
         }
-        for part in self.list(&query.name)? {
-            self.out.remove(&name(&query.name, part))?;
-        }
-        self.out.sync_directory()?;
-        self.last.insert(query.name.clone(), 0);
-        outbox.begin(&first, &encode(query, &[]));
-        Ok(())
+        self.set_aside(outbox, query)?;
+        outbox.begin(&first, &encode(query, &[]))
+    }
+
+    /// Moves aside every part so far, and numbers the next ones afresh.
+    pub fn set_aside(&mut self, outbox: &mut Outbox<D>, query: &Query) -> Result<(), StoreError> {
+        let mut parts = self.list(&query.name)?;
+        // These two may be staged, and not in the folder yet.
+        parts.extend(
+            [0].into_iter()
+                .chain(self.last.insert(query.name.clone(), 0)),
+        );
+        let files: Vec<_> = parts.iter().map(|&part| name(&query.name, part)).collect();
+        outbox.set_aside(&files)
     }
 
     pub fn stage(
@@ -64,8 +68,7 @@ impl<D: Disk> Parts<D> {
         let part = last.saturating_add(1);
         self.last.insert(query.name.clone(), part);
         let file = name(&query.name, part);
-        outbox.begin(&file, &encode(query, batches));
-        Ok(())
+        outbox.begin(&file, &encode(query, batches))
     }
 
     fn list(&mut self, query: &str) -> Result<Vec<u64>, StoreError> {

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::archive::Stored;
 use super::hand_off::LaneFiles;
+use super::stored::Stored;
 use super::{Options, keeper, start};
 use crate::graph::Job;
 use crate::protocol::cloud::Cloud;

@@ -12,7 +12,7 @@ use crate::protocol::cloud::LaneBatches;
 #[derive(Default)]
 pub struct Results {
     pub(super) rows: BTreeMap<String, (Query, Vec<Batch>)>,
-    /// The queries whose files start afresh, ahead of those rows.
+    /// The queries whose files start afresh, after those rows.
     pub(super) fresh: Vec<String>,
     /// In a hand-off, these take the place of rows.
     pub(super) lanes: LaneRows,
@@ -42,7 +42,6 @@ impl Results {
     }
 
     pub fn start_afresh(&mut self, queries: Vec<String>) {
-        self.rows.retain(|name, _| !queries.contains(name));
         self.fresh.extend(queries);
     }
 

@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use tracing::warn;
 
 use super::Options;
-use crate::connectors::{InputSpec, read_only_lookups};
+use crate::connectors::{InputSpec, read_only_lookups, target_rules};
 use crate::engine::Lookups;
 use crate::graph::{Job, flink};
 use crate::protocol::checkpoint::Checkpoint;
@@ -47,7 +47,7 @@ pub fn choose_job(
         .filter(|(_, text)| job_file.as_ref() != Some(text));
     let job = match edited {
         Some((name, text)) => {
-            let job = job_change::merge(&running.job, &name, &text)?;
+            let job = job_change::merge(&running.job, &name, &text, &target_rules())?;
             *job_file = Some(text);
             job
         }

@@ -5,16 +5,16 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use fogline_operators::{Batch, Schema};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
 use super::keeper::{Keeper, Listing};
-use crate::connectors::MessageWriter;
+use crate::connectors::PublishToBrokers;
 use crate::node::process::{BURST, Clock};
 use crate::protocol::status::{CloudStatus, CommandError};
 use crate::store::FileDisk;
-use crate::topics::hub::Hub;
+use crate::topics::Block;
+use crate::topics::hub::{Hub, Publication};
 
 const TICK: Duration = Duration::from_millis(250);
 /// Far more than the brokers' windows let them have on its way.
@@ -30,9 +30,10 @@ pub enum Input {
     },
     Gone(u64),
     Results {
-        topic: String,
-        schema: Schema,
-        batch: Batch,
+        topic: Bytes,
+        blocks: Vec<Block>,
+        /// Whether a broker has them.
+        reply: oneshot::Sender<bool>,
     },
     /// The rest of the status, to be completed and sent.
     Status(Box<CloudStatus>, oneshot::Sender<CloudStatus>),
@@ -41,15 +42,12 @@ pub enum Input {
         fog: Option<String>,
         reply: oneshot::Sender<Result<(), CommandError>>,
     },
-    /// Asks for [`Output::Drained`].
-    Drain,
 }
 
 pub enum Output {
     Frames(Vec<(u64, Bytes)>),
     /// By fog, since the last.
     UplinkBytes(BTreeMap<String, u64>),
-    Drained,
 }
 
 pub struct Topics {
@@ -71,6 +69,22 @@ impl Topics {
         Ok(Topics { inputs, outputs })
     }
 
+    /// For sinks, on their own threads.
+    pub fn publisher(&self) -> PublishToBrokers {
+        let inputs = self.inputs.clone();
+        std::sync::Arc::new(move |topic, blocks| {
+            let ((reply, answer), topic) = (oneshot::channel(), topic.to_owned().into());
+            inputs
+                .send(Input::Results {
+                    topic,
+                    blocks,
+                    reply,
+                })
+                .ok();
+            answer
+        })
+    }
+
     /// A frame that finds the thread behind is dropped, and its channel sends it again.
     pub fn tell(&self, input: Input) {
         match input {
@@ -86,7 +100,8 @@ fn run(
     inbox: &mpsc::Receiver<Input>,
     outbox: &UnboundedSender<Output>,
 ) {
-    let (clock, mut next_tick, mut is_draining) = (Clock::start(), TICK, false);
+    let (clock, mut next_tick) = (Clock::start(), TICK);
+    let mut on_their_way: Vec<(Publication, oneshot::Sender<bool>)> = Vec::new();
     loop {
         let first = match inbox.recv_timeout(next_tick.saturating_sub(clock.now())) {
             Err(RecvTimeoutError::Disconnected) => return,
@@ -103,14 +118,11 @@ fn run(
                 Input::Gone(peer) => hub.close(peer),
                 Input::Results {
                     topic,
-                    schema,
-                    batch,
+                    blocks,
+                    reply,
                 } => {
-                    let topic = Bytes::from(topic);
-                    MessageWriter::new(&schema)
-                        .write(&batch)
-                        .into_iter()
-                        .for_each(|block| hub.publish(topic.clone(), block));
+                    let publication = hub.publish(&topic, blocks);
+                    on_their_way.extend(publication.map(|publication| (publication, reply)));
                 }
                 Input::Status(status, reply) => drop(reply.send(CloudStatus {
                     topics: hub.status(),
@@ -121,8 +133,12 @@ fn run(
                     keeper.keep(&hub);
                     drop(reply.send(outcome.map_err(CommandError::Unknown)));
                 }
-                Input::Drain => is_draining = true,
             }
+        }
+        let is_settled =
+            |(publication, _): &mut (_, _)| hub.has_arrived(publication) != Some(false);
+        for (publication, reply) in on_their_way.extract_if(.., is_settled) {
+            reply.send(hub.has_arrived(&publication).is_some()).ok();
         }
         let now = clock.now();
         let mut outputs = Vec::new();
@@ -142,7 +158,6 @@ fn run(
                 .filter(|frames| !frames.is_empty())
                 .map(Output::Frames),
         );
-        outputs.extend((is_draining && hub.is_drained()).then_some(Output::Drained));
         outputs
             .into_iter()
             .for_each(|output| drop(outbox.send(output)));

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use tracing::warn;
 
 use super::reader::{Parcel, Reader, Reading};
-use super::station::Station;
-use crate::connectors::{IntakeOptions, Receipt, WallClock};
+use super::store::EdgeStore;
+use crate::connectors::{End, InputError, IntakeOptions, LiveInput, Receipt, WallClock};
 use crate::graph::{Job, Table};
 use crate::protocol::status::TableRows;
 use crate::sql;
@@ -25,130 +26,188 @@ pub enum WhenFull {
 }
 
 enum Stage {
-    /// The job's inputs have yet to be opened.
+    /// No reader is at work.
     Closed,
+    /// Without a job that fits the inputs, live messages are kept as they come.
+    Keeping(Reader),
+    /// Those can be kept no longer.
+    AwaitingJob,
     Reading(Reader),
-    /// The stored job does not fit the inputs, but the cloud may have a newer one.
-    AwaitingCloud,
     Ended,
 }
 
 pub struct Inlet {
     options: IntakeOptions,
     when_full: WhenFull,
+    sync_interval: Duration,
     pub wall: WallClock,
     job: Option<Arc<Job>>,
+    /// The stored job does not fit the inputs, but the cloud may have a newer one.
+    is_job_unfit: bool,
     stage: Stage,
+    /// While no reader has them.
+    live: Vec<LiveInput>,
     closing: bool,
-    /// Waiting for room in the spool.
-    held: Option<Parcel>,
+    /// Not yet dealt with, or waiting for room in the spool.
+    held: Option<Reading>,
     /// A watermark without rows, kept out of the spool while there is no link to send it on.
     unsent: Option<Parcel>,
-    /// For batches that have been spooled, but not yet synced.
-    receipts: Vec<Receipt>,
+    pub is_attached: bool,
+    /// For each live input's batches that have been spooled, but not yet synced.
+    receipts: BTreeMap<usize, Receipt>,
     pub rows: BTreeMap<String, TableRows>,
 }
 
 impl Inlet {
-    pub fn new(options: IntakeOptions, when_full: WhenFull) -> Self {
+    pub fn new(
+        options: IntakeOptions,
+        live: Vec<LiveInput>,
+        when_full: WhenFull,
+        sync_interval: Duration,
+    ) -> Self {
         Inlet {
             options,
             when_full,
+            sync_interval,
             wall: WallClock::default(),
             job: None,
+            is_job_unfit: false,
             stage: Stage::Closed,
+            live,
             closing: false,
             held: None,
             unsent: None,
-            receipts: Vec::new(),
+            is_attached: false,
+            receipts: BTreeMap::new(),
             rows: BTreeMap::new(),
         }
     }
 
-    /// Never finishes while there is nothing to read, or no room for it.
-    pub async fn recv(&mut self) -> Reading {
+    fn reader(&mut self) -> Option<&mut Reader> {
         match &mut self.stage {
-            Stage::Reading(reader) if self.held.is_none() => reader.recv().await,
-            _ => std::future::pending().await,
+            Stage::Keeping(reader) | Stage::Reading(reader) => Some(reader),
+            _ => None,
+        }
+    }
+
+    /// Until there is something new to [`pump`](Self::pump). Cancelling the wait loses nothing.
+    pub async fn wait(&mut self) {
+        let has_room = self.held.is_none();
+        match self.reader().filter(|_| has_room) {
+            Some(reader) => self.held = Some(reader.recv().await),
+            None => std::future::pending().await,
         }
     }
 
     /// Stops the source. What it has read is still spooled.
     pub fn close(&mut self) {
         self.closing = true;
-        if let Stage::Reading(reader) = &self.stage {
-            reader.ask_to_stop();
-        }
+        self.reader()
+            .into_iter()
+            .for_each(|reader| reader.ask_to_stop());
     }
 
-    pub fn is_reading(&self) -> bool {
-        matches!(self.stage, Stage::Reading(_))
+    pub fn is_reading(&mut self) -> bool {
+        self.reader().is_some()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.held.is_some() || (self.unsent.is_some() && self.is_attached)
+    }
+
+    /// When a sender will be waiting for the next sync.
+    pub fn sync_due(&self) -> Option<Instant> {
+        self.receipts
+            .values()
+            .filter_map(|receipt| receipt.due)
+            .min()
     }
 
     /// Spools what is waiting, up to `limit` batches.
-    pub fn pump(&mut self, station: &mut Station<FileDisk>, limit: usize) -> anyhow::Result<()> {
-        self.follow_job(station)?;
-        if let Some(parcel) = self.held.take() {
-            self.spool(station, parcel)?;
-        }
-        if let Some(parcel) = self.unsent.take() {
-            self.spool(station, parcel)?;
+    pub fn pump(&mut self, store: &mut EdgeStore<FileDisk>, limit: usize) -> anyhow::Result<()> {
+        if let Some(parcel) = self
+            .unsent
+            .take()
+            .filter(|_| !matches!(self.held, Some(Reading::Parcel(_))))
+        {
+            self.spool(store, parcel)?;
         }
         for _ in 0..limit {
-            let (Stage::Reading(reader), None) = (&mut self.stage, &self.held) else {
+            match self.held.take().or_else(|| self.reader()?.try_recv()) {
+                Some(Reading::Parcel(parcel)) => self.spool(store, parcel)?,
+                Some(Reading::Over(end, live)) => self.end_reading(store, end, live)?,
+                None => break,
+            }
+            if self.held.is_some() {
                 break;
-            };
-            let Some(reading) = reader.try_recv() else {
-                break;
-            };
-            self.take(station, reading)?;
+            }
         }
-        station.set_input_ended(matches!(self.stage, Stage::Ended));
+        store.set_input_ended(matches!(self.stage, Stage::Ended));
         Ok(())
     }
 
-    pub fn take(
+    fn end_reading(
         &mut self,
-        station: &mut Station<FileDisk>,
-        reading: Reading,
+        store: &mut EdgeStore<FileDisk>,
+        end: Result<End, InputError>,
+        live: Vec<LiveInput>,
     ) -> anyhow::Result<()> {
-        match reading {
-            Reading::Parcel(parcel) => self.spool(station, parcel)?,
-            Reading::Ended => self.stage = Stage::Ended,
-            Reading::Stopped => self.stage = Stage::Closed,
-            Reading::Failed(error) if error.is_usage() && !station.has_heard_job() => {
+        self.live = live;
+        self.stage = match (end, &self.stage) {
+            (Ok(End::Finished), _) => Stage::Ended,
+            (Ok(End::Stopped), Stage::Keeping(_)) => Stage::AwaitingJob,
+            (Ok(End::Stopped), _) => Stage::Closed,
+            (Err(error), Stage::Reading(_)) if error.is_usage() && !store.has_heard_job() => {
                 warn!("waiting for the cloud's job, because with the stored one: {error}");
-                self.stage = Stage::AwaitingCloud;
+                self.is_job_unfit = true;
+                Stage::Closed
             }
-            Reading::Failed(error) => {
-                self.sync(station)?;
+            (Err(error), _) => {
+                self.stage = Stage::Closed;
+                self.sync(store)?;
                 return Err(error.into());
             }
-        }
+        };
         Ok(())
     }
 
     /// Syncs the spool, and only then lets senders discard their copies.
-    pub fn sync(&mut self, station: &mut Station<FileDisk>) -> anyhow::Result<()> {
-        if station.has_unsynced() {
-            self.options.pace.while_syncing(|| station.sync())?;
+    pub fn sync(&mut self, store: &mut EdgeStore<FileDisk>) -> anyhow::Result<()> {
+        if store.has_unsynced() {
+            self.options.pace.while_syncing(|| store.sync())?;
         }
-        if !station.has_unsynced() {
-            self.receipts.drain(..).for_each(Receipt::confirm);
+        match store.has_unsynced() {
+            true => self
+                .receipts
+                .values_mut()
+                .for_each(|receipt| receipt.due = None),
+            false => std::mem::take(&mut self.receipts)
+                .into_values()
+                .for_each(Receipt::confirm),
         }
         Ok(())
     }
 
-    fn spool(&mut self, station: &mut Station<FileDisk>, parcel: Parcel) -> anyhow::Result<()> {
+    /// Makes all that has been received durable, as the edge stops.
+    pub fn finish(&mut self, store: &mut EdgeStore<FileDisk>) -> anyhow::Result<()> {
+        self.sync(store)?;
+        Ok(self.live.iter_mut().try_for_each(LiveInput::store_unread)?)
+    }
+
+    pub fn awaits_sync(&self) -> bool {
+        !self.receipts.is_empty()
+    }
+
+    fn spool(&mut self, store: &mut EdgeStore<FileDisk>, parcel: Parcel) -> anyhow::Result<()> {
         let is_end =
             |&(table, watermark): &(_, i64)| table == parcel.record.table && watermark == i64::MAX;
         let ends = parcel.record.watermarks.iter().any(is_end);
         let is_bare = parcel.record.rows == 0
             && parcel.late + parcel.rejected == 0
-            && parcel.receipt.is_empty()
+            && parcel.receipt.is_none()
             && !ends;
-        let may_wait = is_bare && !station.edge.is_attached();
-        let spooled = !may_wait && station.append(&parcel.record, &parcel.resume)?;
+        let may_wait = is_bare && !self.is_attached;
+        let spooled = !may_wait && store.append(&parcel.record, &parcel.resume)?;
         // Any later parcel has later watermarks.
         self.unsent = None;
         if !spooled && is_bare {
@@ -157,7 +216,7 @@ impl Inlet {
         }
         // The end of a table's input is never shed: windows wait for it.
         if !spooled && (self.when_full == WhenFull::Block || ends) {
-            self.held = Some(parcel);
+            self.held = Some(Reading::Parcel(parcel));
             return Ok(());
         }
         let rows = self.rows_of(&parcel.table);
@@ -168,9 +227,7 @@ impl Inlet {
         }) += u64::from(parcel.record.rows);
         rows.late += parcel.late;
         rows.rejected += parcel.rejected;
-        if !parcel.receipt.is_empty() {
-            self.receipts.push(parcel.receipt);
-        }
+        self.receipts.extend(parcel.receipt);
         Ok(())
     }
 
@@ -182,11 +239,15 @@ impl Inlet {
         self.rows.entry(table.to_owned()).or_insert_with(new)
     }
 
-    fn follow_job(&mut self, station: &Station<FileDisk>) -> anyhow::Result<()> {
-        let Some(text) = station.job().filter(|_| !self.closing) else {
+    /// Starts or stops the reader, as the job requires.
+    pub fn follow_job(&mut self, store: &EdgeStore<FileDisk>) -> anyhow::Result<()> {
+        if self.closing {
             return Ok(());
-        };
-        if self.job.as_ref().is_none_or(|job| job.sql() != text) {
+        }
+        if let Some(text) = store
+            .job()
+            .filter(|text| self.job.as_ref().is_none_or(|job| job.sql() != *text))
+        {
             let job = sql::compile(text).context("this edge cannot read the cloud's job")?;
             let changed = self
                 .job
@@ -204,20 +265,24 @@ impl Inlet {
             }
             self.job = Some(Arc::new(job));
         }
-        let may_open = match self.stage {
-            // A broker would send a new connection all that the old one has yet to confirm.
-            Stage::Closed => self.receipts.is_empty(),
-            Stage::AwaitingCloud => station.has_heard_job(),
-            Stage::Reading(_) | Stage::Ended => false,
-        };
-        if let Some(job) = self.job.clone().filter(|_| may_open) {
-            let resume = station.resume().map(<[u8]>::to_vec);
-            self.stage = Stage::Reading(Reader::start(
-                job,
-                self.options.clone(),
-                resume,
-                self.wall.clone(),
-            )?);
+        self.is_job_unfit &= !store.has_heard_job();
+        let job = self.job.clone().filter(|_| !self.is_job_unfit);
+        match (&self.stage, job) {
+            (Stage::Closed | Stage::AwaitingJob, Some(job)) => {
+                let (live, resume) = (
+                    std::mem::take(&mut self.live),
+                    store.resume().map(<[u8]>::to_vec),
+                );
+                let reader =
+                    Reader::start(job, self.options.clone(), live, resume, self.wall.clone());
+                self.stage = Stage::Reading(reader?);
+            }
+            (Stage::Closed, None) => {
+                let live = std::mem::take(&mut self.live);
+                self.stage = Stage::Keeping(Reader::keep_unread(live, self.sync_interval)?);
+            }
+            (Stage::Keeping(reader), Some(_)) => reader.ask_to_stop(),
+            _ => {}
         }
         Ok(())
     }

@@ -3,29 +3,33 @@
 mod inlet;
 mod newest;
 mod reader;
-pub mod station;
+mod session;
+pub mod store;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tracing::info;
 
 use self::inlet::Inlet;
 pub use self::inlet::WhenFull;
-use self::station::Station;
-use super::process::{self, BURST, Clock, Naps, StopSignals};
+use self::store::EdgeStore;
+use super::process::{self, BURST, Clock, Naps, StopSignals, TICK};
 use super::upstream::Upstream;
-use crate::connectors::IntakeOptions;
+use crate::connectors::{Access, Durability, IntakeOptions, LiveInput, live_positions};
 use crate::observe;
-use crate::protocol::edge::EdgeConfig;
+use crate::protocol::edge::{Edge, EdgeConfig};
 use crate::protocol::frame::Reason;
 use crate::protocol::status::EdgeStatus;
 use crate::store::FileDisk;
 use crate::transport::DialEvent;
 
 /// How long a stopping edge waits for its source to hand over what it has read.
-const STOP_WAIT: Duration = Duration::from_secs(1);
+const STOP_WAIT: Duration = Duration::from_secs(2);
+
+/// Keeps a huge `--sync-interval` within what a clock can count.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(1 << 30);
 
 pub struct Options {
     pub name: String,
@@ -36,6 +40,7 @@ pub struct Options {
     /// The least time between two syncs of the spool.
     pub sync_interval: Duration,
     pub intake: IntakeOptions,
+    pub access: Access,
     pub link_timeout: Duration,
     pub http: observe::Options,
 }
@@ -44,43 +49,66 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     process::block_on(serve(options))
 }
 
-struct Driver {
-    station: Station<FileDisk>,
+/// All that can wait for the disk. It is lent to another thread for that.
+struct Storage {
+    store: EdgeStore<FileDisk>,
     inlet: Inlet,
-    fog: Upstream,
-    clock: Clock,
-    spool_limit_bytes: u64,
 }
 
-async fn serve(options: Options) -> anyhow::Result<()> {
+/// All that must not.
+struct Driver {
+    edge: Edge,
+    fog: Upstream,
+    clock: Clock,
+    requests: mpsc::Receiver<oneshot::Sender<EdgeStatus>>,
+    /// These two are as of when the storage was last at hand.
+    status: EdgeStatus,
+    next_seq: u64,
+}
+
+async fn serve(mut options: Options) -> anyhow::Result<()> {
+    options.sync_interval = options.sync_interval.min(LONGEST_INTERVAL);
     let mut stop = StopSignals::listen()?;
+    let fog = Upstream::new(options.fogs.clone(), options.access.security.clone())?;
+    let mut storage = Storage::open(&options)?;
     let config = EdgeConfig {
         name: options.name,
         fogs: options.fogs.len(),
         link_timeout: options.link_timeout,
         process: process::random()?,
     };
-    let mut driver = Driver {
-        fog: Upstream::new(options.fogs, options.intake.security.clone())?,
-        station: Station::open(
-            FileDisk::open(&options.data_dir)?,
-            options.spool_limit,
-            process::random()?,
-            config,
-        )?,
-        inlet: Inlet::new(options.intake, options.when_full),
-        clock: Clock::start(),
-        spool_limit_bytes: options.spool_limit,
-    };
-    let (asker, mut requests) = mpsc::channel(16);
+    let (asker, requests) = mpsc::channel(16);
     observe::serve_node(options.http, asker).await?;
+    let mut driver = Driver {
+        edge: Edge::new(config, storage.store.spool().id()),
+        fog,
+        clock: Clock::start(),
+        requests,
+        status: EdgeStatus {
+            spool_limit_bytes: options.spool_limit,
+            ..EdgeStatus::default()
+        },
+        next_seq: 0,
+    };
 
-    let mut next_sync = Duration::ZERO;
+    let mut next_sync = Instant::now() + options.sync_interval;
     let mut stop_by = None;
     let mut naps = Naps::new(options.link_timeout);
     let outcome = loop {
-        let now = driver.clock.now();
-        match driver.step(now, now >= next_sync).await {
+        let may_sync = Instant::now() >= storage.sync_due(next_sync);
+        if storage.has_work(may_sync) {
+            let written;
+            (storage, written) = driver
+                .lend(storage, move |storage| storage.write(may_sync))
+                .await?;
+            match written {
+                Ok(true) => next_sync = Instant::now() + options.sync_interval,
+                Ok(false) => {}
+                Err(error) => break Err(error),
+            }
+        }
+        match driver.step(&mut storage).await {
+            Ok(false) if storage.store.has_changes() => continue,
             Ok(false) => {}
             Ok(true) => {
                 info!("the cloud has checkpointed all input");
@@ -88,86 +116,172 @@ async fn serve(options: Options) -> anyhow::Result<()> {
             }
             Err(error) => break Err(error),
         }
-        if now >= next_sync {
-            next_sync = now.saturating_add(options.sync_interval);
-        }
-        if stop_by.is_some_and(|deadline| now >= deadline || !driver.inlet.is_reading()) {
+        let now = Instant::now();
+        if stop_by.is_some_and(|deadline| now >= deadline || !storage.inlet.is_reading()) {
             break Ok(());
         }
-        let is_at_rest = stop_by.is_none() && driver.station.is_at_rest();
+        let is_at_rest =
+            stop_by.is_none() && driver.edge.is_attached() && storage.store.is_at_rest();
+        let due_in = match storage.inlet.sync_due() {
+            Some(due) => due
+                .saturating_duration_since(now)
+                .clamp(Duration::from_micros(1), TICK),
+            None if is_at_rest => Duration::MAX,
+            None => Duration::ZERO,
+        };
         tokio::select! {
             () = stop.recv() => {
                 stop_by.get_or_insert(now + STOP_WAIT);
-                driver.inlet.close();
+                storage.inlet.close();
             }
-            event = driver.fog.recv() => driver.on_fog(event),
-            reading = driver.inlet.recv() => driver.inlet.take(&mut driver.station, reading)?,
-            Some(reply) = requests.recv() => drop(reply.send(driver.status())),
-            () = naps.take(if is_at_rest { Duration::MAX } else { Duration::ZERO }) => {}
+            () = driver.wait() => {}
+            () = storage.inlet.wait() => {}
+            () = naps.take(due_in) => {}
         }
     };
-    outcome.and(driver.leave().await)
+    outcome.and(driver.leave(storage).await)
+}
+
+impl Storage {
+    fn open(options: &Options) -> anyhow::Result<Self> {
+        let mut disk = FileDisk::open(&options.data_dir)?;
+        let session = session::name(&mut disk, options)?;
+        let store = EdgeStore::open(disk, options.spool_limit, process::random()?)?;
+        let durability = Durability {
+            session: &session,
+            positions: &live_positions(store.resume())?,
+            backlog_dir: &options.data_dir,
+            backlog_limit: options.spool_limit,
+        };
+        let live = LiveInput::open_all(&options.intake.inputs, &options.access, Some(durability))?;
+        let inlet = Inlet::new(
+            options.intake.clone(),
+            live,
+            options.when_full,
+            options.sync_interval,
+        );
+        Ok(Storage { store, inlet })
+    }
+
+    /// The interval never holds up a sender.
+    fn sync_due(&self, by_interval: Instant) -> Instant {
+        self.inlet
+            .sync_due()
+            .map_or(by_interval, |due| due.min(by_interval))
+    }
+
+    fn awaits_sync(&self) -> bool {
+        self.store.has_unsynced() || self.inlet.awaits_sync()
+    }
+
+    fn has_work(&self, may_sync: bool) -> bool {
+        self.inlet.has_work() || self.store.has_changes() || (may_sync && self.awaits_sync())
+    }
+
+    /// Tells whether it has synced.
+    fn write(&mut self, may_sync: bool) -> anyhow::Result<bool> {
+        self.store.write_changes()?;
+        self.inlet.pump(&mut self.store, BURST)?;
+        let is_asked = self
+            .inlet
+            .sync_due()
+            .is_some_and(|due| due <= Instant::now());
+        let syncs = self.awaits_sync() && (may_sync || is_asked || self.store.must_sync());
+        if syncs {
+            self.inlet.sync(&mut self.store)?;
+        }
+        Ok(syncs)
+    }
 }
 
 impl Driver {
+    /// Keeps the link alive and the status served while another thread does `work`.
+    async fn lend<T: Send + 'static>(
+        &mut self,
+        mut storage: Storage,
+        work: impl FnOnce(&mut Storage) -> T + Send + 'static,
+    ) -> anyhow::Result<(Storage, T)> {
+        let mut lent = tokio::task::spawn_blocking(move || {
+            let outcome = work(&mut storage);
+            (storage, outcome)
+        });
+        loop {
+            tokio::select! {
+                biased;
+                returned = &mut lent => return Ok(returned?),
+                () = self.wait() => {}
+                () = tokio::time::sleep(TICK) => {}
+            }
+            self.edge.tick(self.clock.now(), self.next_seq);
+            self.transmit().await?;
+        }
+    }
+
     /// Returns true when the edge's work is done.
-    async fn step(&mut self, now: Duration, may_sync: bool) -> anyhow::Result<bool> {
+    async fn step(&mut self, Storage { store, inlet }: &mut Storage) -> anyhow::Result<bool> {
         for _ in 0..BURST {
             let Some(event) = self.fog.try_recv() else {
                 break;
             };
             self.on_fog(event);
         }
-        self.inlet.pump(&mut self.station, BURST)?;
-        if may_sync || self.station.must_sync() {
-            self.inlet.sync(&mut self.station)?;
+        let done = store.step(&mut self.edge, self.clock.now())?;
+        if let Some(time) = store.take_cloud_time() {
+            inlet.wall.set(time);
         }
-        let done = self.station.step(now)?;
-        if let Some(time) = self.station.take_cloud_time() {
-            self.inlet.wall.set(time);
-        }
-        if self.station.edge.is_scraped() {
-            self.station.edge.send_status(observe::pack(&self.status()));
-        }
-        let effects = self.station.edge.take_effects(now);
-        if !effects.is_empty() {
-            self.fog.apply(effects).await?;
-            // The socket runs on this thread too. Its frames must leave before the next sync blocks it.
-            tokio::task::yield_now().await;
-        }
-        // The step may have brought a job, or made room.
-        self.inlet.pump(&mut self.station, 0)?;
+        inlet.is_attached = self.edge.is_attached();
+        inlet.follow_job(store)?;
+        self.next_seq = store.spool().next_seq();
+        self.status.tables = inlet.rows.values().cloned().collect();
+        self.status.spool_bytes = store.spool().bytes();
+        self.status.damaged_batches = store.damaged_batches();
+        self.transmit().await?;
         Ok(done)
+    }
+
+    async fn transmit(&mut self) -> anyhow::Result<()> {
+        if self.edge.is_scraped() {
+            self.edge.send_status(observe::pack(&self.status()));
+        }
+        Ok(self
+            .fog
+            .apply(self.edge.take_effects(self.clock.now()))
+            .await?)
+    }
+
+    /// Deals with one message or request. Cancelling the wait loses nothing.
+    async fn wait(&mut self) {
+        tokio::select! {
+            event = self.fog.recv() => self.on_fog(event),
+            Some(reply) = self.requests.recv() => drop(reply.send(self.status())),
+        }
     }
 
     fn on_fog(&mut self, event: DialEvent) {
         match event {
-            DialEvent::Message(frame) => self.station.edge.receive(self.clock.now(), &frame),
-            DialEvent::Gone => self
-                .station
-                .edge
-                .close(self.clock.now(), Reason::Disconnected),
+            DialEvent::Message(frame) => self.edge.receive(self.clock.now(), &frame),
+            DialEvent::Gone => self.edge.close(self.clock.now(), Reason::Disconnected),
         }
     }
 
     fn status(&self) -> EdgeStatus {
         EdgeStatus {
-            connected: self.station.edge.is_attached(),
-            tables: self.inlet.rows.values().cloned().collect(),
-            spool_bytes: self.station.spool().bytes(),
-            spool_limit_bytes: self.spool_limit_bytes,
-            damaged_batches: self.station.damaged_batches(),
+            connected: self.edge.is_attached(),
             sent_bytes: self.fog.sent_bytes,
-            link_resets: self.station.edge.link_resets(),
+            link_resets: self.edge.link_resets(),
+            ..self.status.clone()
         }
     }
 
-    async fn leave(mut self) -> anyhow::Result<()> {
-        self.inlet.sync(&mut self.station)?;
-        let now = self.clock.now();
-        self.station.edge.leave(now);
-        self.fog.apply(self.station.edge.take_effects(now)).await?;
+    async fn leave(mut self, storage: Storage) -> anyhow::Result<()> {
+        let (storage, synced) = self
+            .lend(storage, |last| last.inlet.finish(&mut last.store))
+            .await?;
+        self.edge.leave(self.clock.now());
+        self.transmit().await?;
         self.fog.close().await;
-        Ok(())
+        // This closes the live inputs, after their last acknowledgements.
+        drop(storage);
+        synced
     }
 }

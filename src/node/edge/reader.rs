@@ -1,13 +1,16 @@
-//! Reads an edge's inputs on a thread of their own, so that a slow file never delays a heartbeat.
+//! Reads an edge's inputs on threads of their own, so that a slow one never delays a heartbeat.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
 use super::newest;
-use crate::connectors::{Accepted, InputError, Intake, IntakeOptions, Next, Receipt, WallClock};
+use crate::connectors::{
+    Accepted, End, InputError, Intake, IntakeOptions, LiveInput, Receipt, WallClock,
+};
 use crate::graph::Job;
 use crate::protocol::columns;
 use crate::protocol::message::{MAX_STEP_BYTES, Moment, Record, Stamp};
@@ -22,16 +25,14 @@ pub struct Parcel {
     pub resume: Vec<u8>,
     pub late: u64,
     pub rejected: u64,
-    pub receipt: Receipt,
+    /// With the index of its live input.
+    pub receipt: Option<(usize, Receipt)>,
 }
 
 pub enum Reading {
     Parcel(Parcel),
-    /// Every input was a file, and has been read.
-    Ended,
-    Failed(InputError),
-    /// The thread has gone, and its inputs are closed.
-    Stopped,
+    /// The threads have gone. The live inputs are still open.
+    Over(Result<End, InputError>, Vec<LiveInput>),
 }
 
 pub struct Reader {
@@ -39,12 +40,41 @@ pub struct Reader {
     stop: Arc<AtomicBool>,
 }
 
+type IsStopped<'a> = &'a (dyn Fn() -> bool + Sync);
+
 impl Reader {
     pub fn start(
         job: Arc<Job>,
         options: IntakeOptions,
+        live: Vec<LiveInput>,
         resume: Option<Vec<u8>>,
         wall: WallClock,
+    ) -> std::io::Result<Self> {
+        Reader::spawn(live, move |live, is_stopped, sender| {
+            let intake = Intake::open(&job, &options, resume.as_deref(), wall.clone())?;
+            intake.read_all(live, is_stopped, |accepted| {
+                let parcel = pack(&job, accepted, wall.now())?;
+                Ok(sender.blocking_send(Reading::Parcel(parcel)).is_ok())
+            })
+        })
+    }
+
+    /// For an edge that has no job to read them by.
+    pub fn keep_unread(live: Vec<LiveInput>, sync_interval: Duration) -> std::io::Result<Self> {
+        Reader::spawn(live, move |live, is_stopped, _| {
+            LiveInput::keep_all_unread(live, sync_interval, is_stopped).map(|()| End::Stopped)
+        })
+    }
+
+    fn spawn(
+        mut live: Vec<LiveInput>,
+        read: impl FnOnce(
+            &mut [LiveInput],
+            IsStopped,
+            &mpsc::Sender<Reading>,
+        ) -> Result<End, InputError>
+        + Send
+        + 'static,
     ) -> std::io::Result<Self> {
         let (sender, readings) = mpsc::channel(QUEUE);
         let stop = Arc::new(AtomicBool::new(false));
@@ -52,36 +82,21 @@ impl Reader {
         std::thread::Builder::new()
             .name("intake".into())
             .spawn(move || {
-                let read = || {
-                    let mut intake = Intake::open(&job, &options, resume.as_deref(), wall.clone())?;
-                    while !stopped.load(Ordering::Relaxed) || intake.wind_down() {
-                        let parcel = match intake.next()? {
-                            Next::Rows(accepted) => pack(&job, accepted, wall.now())?,
-                            Next::Idle => continue,
-                            Next::Done => return Ok(Reading::Ended),
-                        };
-                        if sender.blocking_send(Reading::Parcel(parcel)).is_err() {
-                            break;
-                        }
-                    }
-                    Ok(Reading::Stopped)
-                };
+                let end = read(&mut live, &|| stopped.load(Ordering::Relaxed), &sender);
                 // Nobody is listening only if the node is exiting.
-                sender
-                    .blocking_send(read().unwrap_or_else(Reading::Failed))
-                    .ok();
+                sender.blocking_send(Reading::Over(end, live)).ok();
             })?;
         Ok(Reader { readings, stop })
     }
 
-    /// What has been read still arrives, and then [`Reading::Stopped`].
+    /// What has been read still arrives, and then [`Reading::Over`].
     pub fn ask_to_stop(&self) {
         self.stop.store(true, Ordering::Relaxed);
     }
 
     pub async fn recv(&mut self) -> Reading {
-        let crashed = || Reading::Failed(InputError::Failed("the input thread crashed".into()));
-        self.readings.recv().await.unwrap_or_else(crashed)
+        let crashed = || Err(InputError::Failed("the input thread crashed".into()));
+        (self.readings.recv().await).unwrap_or_else(|| Reading::Over(crashed(), Vec::new()))
     }
 
     pub fn try_recv(&mut self) -> Option<Reading> {

@@ -3,7 +3,7 @@
 use prometheus::Result;
 
 use super::{Page, Report};
-use crate::protocol::status::{CloudStatus, EdgeState, FogSummary, QuerySummary};
+use crate::protocol::status::{CloudStatus, EdgeState, FogSummary, QuerySummary, SinkSummary};
 
 impl Report for CloudStatus {
     const ROLE: &'static str = "cloud";
@@ -112,8 +112,7 @@ fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
     });
     page.gauges("edges", "Edges in each state.", "state", edges)?;
 
-    let help = "Whether a network sink holds up every checkpoint.";
-    page.gauge("sink_stalled", help, status.stalled_sink.is_some().into())?;
+    sinks(status, page)?;
 
     let counters = &status.counters;
     let help = "Batches that arrived again after some lane had them.";
@@ -122,6 +121,38 @@ fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
         "checkpoints_total",
         "Checkpoints saved.",
         counters.checkpoints,
+    )
+}
+
+fn sinks(status: &CloudStatus, page: &Page) -> Result<()> {
+    let help = "Whether any network sink has rows that its receiver does not take.";
+    page.gauge("sink_stalled", help, status.stalled_sink.is_some().into())?;
+    let gauge = |name, help, value: fn(&SinkSummary) -> u64| {
+        let series = status
+            .sinks
+            .iter()
+            .map(|sink| (&sink.query, value(sink) as f64));
+        page.gauges(name, help, "query", series)
+    };
+    gauge(
+        "sink_queue_bytes",
+        "Results that wait on disk for a receiver.",
+        |sink| sink.queued_bytes,
+    )?;
+    gauge(
+        "sink_queue_limit_bytes",
+        "The size at which a sink's queue pushes back.",
+        |sink| sink.limit_bytes,
+    )?;
+    let dead = status
+        .sinks
+        .iter()
+        .map(|sink| ([&sink.query], sink.dead_letters));
+    page.counters(
+        "sink_dead_letters_total",
+        "Rows that a receiver will never take.",
+        ["query"],
+        dead,
     )
 }
 

@@ -106,10 +106,5 @@ pub(super) fn hub(page: &Page, status: &HubStatus) -> Result<()> {
         "topic_relayed_bytes_total",
         "Bytes relayed between brokers.",
         status.relayed_bytes,
-    )?;
-    page.counter(
-        "topic_dropped_results_total",
-        "Result rows that no broker could take.",
-        status.dropped_results,
     )
 }

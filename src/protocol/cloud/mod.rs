@@ -28,6 +28,7 @@ pub use self::history::Past;
 use self::ledger::Ledger;
 use self::placement::Placement;
 use self::queries::QueryMeter;
+use self::replanning::NextJob;
 use self::roster::Roster;
 use self::saving::Covered;
 pub use self::scrapes::{ScrapeError, Scraped};
@@ -103,8 +104,7 @@ pub struct Cloud {
     checkpoint_asked: bool,
     next_checkpoint: Duration,
     saving: Option<Covered>,
-    /// The count of checkpoints from which on they hold the running job.
-    job_saved_after: u64,
+    next_job: Option<NextJob>,
     done_since: Option<Duration>,
 }
 
@@ -185,7 +185,7 @@ impl Cloud {
             checkpoint_asked: false,
             next_checkpoint: now,
             saving: None,
-            job_saved_after: 0,
+            next_job: None,
             done_since: None,
             job_text,
             loaded,
@@ -236,8 +236,9 @@ impl Cloud {
     pub fn take_results(&mut self, now: Duration) -> Vec<(usize, Batch)> {
         self.settle_steps();
         self.ledger.advance(now);
-        let results = self.ledger.global.take_results();
+        let mut results = self.ledger.global.take_results();
         self.meter_queries(now, &results);
+        self.follow_next_job(now, &mut results);
         let finished = self.ledger.roster.all_finished();
         if finished && self.is_saved() {
             self.done_since.get_or_insert(now);
@@ -257,9 +258,6 @@ impl Cloud {
 
     /// While not `accepting`, fogs get no new credit, which pushes back as far as the sources.
     pub fn take_frames(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
-        if !self.is_job_saved() {
-            return Vec::new();
-        }
         self.listening.take_frames(now, accepting)
     }
 

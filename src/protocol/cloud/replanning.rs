@@ -2,29 +2,83 @@
 //!
 //! This is a restart from a checkpoint without leaving the process, so it needs no rules of its
 //! own: what the fogs had not flushed is dropped, and their edges replay it.
+//!
+//! The new job is saved first, while the old one runs on. So no edge spools rows for a table that a
+//! crash then makes unknown, and a disk that cannot save cuts no link.
 
 use std::time::Duration;
 
+use fogline_operators::Batch;
 use tracing::info;
 
-use super::{Cloud, CloudConfig, StartError};
+use super::{Cloud, StartError};
+use crate::protocol::checkpoint::Checkpoint;
 use crate::protocol::frame::Reason;
+use crate::protocol::job_change::Revision;
 use crate::protocol::loaded_job::LoadedJob;
 
+/// A job that is in the latest checkpoint, but does not run yet.
+pub(super) struct NextJob {
+    loaded: LoadedJob,
+    /// For each running query that goes on, its index in this job.
+    successors: Vec<Option<usize>>,
+}
+
 impl Cloud {
-    /// Results must have been taken just before. After an error nothing has changed.
-    ///
-    /// No frame leaves until the job is in a saved checkpoint. Otherwise an edge could spool rows
-    /// for a table that a crash then makes unknown.
-    pub fn change_job(&mut self, now: Duration, loaded: LoadedJob) -> Result<(), StartError> {
+    /// False while a checkpoint is being saved or an earlier change has yet to take effect.
+    pub fn can_change_job(&self) -> bool {
+        self.saving.is_none() && self.next_job.is_none()
+    }
+
+    pub fn is_changing_job(&self) -> bool {
+        self.next_job.is_some()
+    }
+
+    /// Gives a checkpoint that holds the new job, unless that is the running one. The job takes
+    /// effect once that has been saved. Results must have been taken just before, and after an
+    /// error nothing has changed.
+    pub fn change_job(
+        &mut self,
+        now: Duration,
+        revision: &Revision,
+    ) -> Result<Option<Checkpoint>, StartError> {
+        assert!(self.can_change_job());
+        let loaded = revision.loaded.clone();
         if loaded.to_text() == self.job_text {
-            return Ok(());
+            return Ok(None);
         }
-        let config = CloudConfig {
-            settings: *self.placement.scheduler.settings(),
-            ..self.config.clone()
-        };
-        let mut next = Cloud::new(now, config, loaded, Some(self.snapshot()))?;
+        let checkpoint = self.successor(now, loaded.clone())?.snapshot();
+        let successors = self.loaded.job.queries().iter().map(|old| {
+            let mut queries = loaded.job.queries().iter();
+            queries.position(|new| new == old && !revision.fresh.contains(&new.name))
+        });
+        self.next_job = Some(NextJob {
+            successors: successors.collect(),
+            loaded,
+        });
+        self.begin_saving(now);
+        Ok(Some(checkpoint))
+    }
+
+    /// Drops the results of queries that a pending change has ended, and switches jobs once it is saved.
+    pub(super) fn follow_next_job(&mut self, now: Duration, results: &mut Vec<(usize, Batch)>) {
+        let Some(next) = &self.next_job else { return };
+        results.retain(|(query, _)| next.successors[*query].is_some());
+        if let Some(next) = self.next_job.take_if(|_| self.saving.is_none()) {
+            for (query, _) in results {
+                *query = next.successors[*query].unwrap_or_default();
+            }
+            self.switch_to(now, next.loaded);
+        }
+    }
+
+    /// A cloud that has restarted from this one's state with another job.
+    fn successor(&self, now: Duration, loaded: LoadedJob) -> Result<Cloud, StartError> {
+        Cloud::new(now, self.config.clone(), loaded, Some(self.snapshot()))
+    }
+
+    fn switch_to(&mut self, now: Duration, loaded: LoadedJob) {
+        let mut next = (self.successor(now, loaded)).expect("it was tried when the change began");
         info!("the job has changed, so every link starts again");
         for peer in std::mem::take(&mut self.sessions).into_keys() {
             self.listening.close(now, peer, Reason::Reset);
@@ -44,9 +98,6 @@ impl Cloud {
         next.ledger.roster.keep_waits_of(&self.ledger.roster);
         next.ledger.counters = self.ledger.counters;
 
-        // A checkpoint that is being saved still holds the old job.
-        let ahead = u64::from(self.saving.is_some());
-        self.job_saved_after = self.ledger.counters.checkpoints + ahead + 1;
         self.checkpoint_asked = true;
         self.done_since = None;
         self.placement.scheduler = next.placement.scheduler;
@@ -56,11 +107,5 @@ impl Cloud {
         self.grep_meters = next.grep_meters;
         self.job_text = next.job_text;
         self.loaded = next.loaded;
-        Ok(())
-    }
-
-    /// Whether the last change of job would outlive a crash.
-    pub fn is_job_saved(&self) -> bool {
-        self.ledger.counters.checkpoints >= self.job_saved_after
     }
 }

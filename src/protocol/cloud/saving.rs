@@ -15,13 +15,19 @@ impl Cloud {
     /// is given until [`checkpoint_saved`](Self::checkpoint_saved).
     pub fn take_checkpoint(&mut self, now: Duration) -> Option<Checkpoint> {
         let due = self.checkpoint_asked || now >= self.next_checkpoint;
-        if !due || self.saving.is_some() {
+        if !due || !self.can_change_job() {
             return None;
         }
         self.checkpoint_asked = false;
-        if !std::mem::take(&mut self.ledger.dirty) {
+        if !self.ledger.dirty {
             return None;
         }
+        self.begin_saving(now);
+        Some(self.snapshot())
+    }
+
+    pub(super) fn begin_saving(&mut self, now: Duration) {
+        self.ledger.dirty = false;
         self.next_checkpoint = now.saturating_add(self.config.checkpoint_interval);
         let members = self.ledger.roster.members.iter();
         self.saving = Some(
@@ -29,7 +35,6 @@ impl Cloud {
                 .map(|(name, edge)| (name.clone(), edge.incarnation, edge.complete()))
                 .collect(),
         );
-        Some(self.snapshot())
     }
 
     /// Makes the next checkpoint due at once.
@@ -39,7 +44,7 @@ impl Cloud {
 
     /// Whether all that the cloud has applied is in a saved checkpoint.
     pub fn is_saved(&self) -> bool {
-        self.saving.is_none() && !self.ledger.dirty
+        self.can_change_job() && !self.ledger.dirty
     }
 
     pub(super) fn snapshot(&self) -> Checkpoint {

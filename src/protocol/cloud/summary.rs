@@ -49,6 +49,7 @@ impl Cloud {
             counters: self.ledger.counters,
             state_bytes: self.ledger.global.state_bytes() as u64,
             done: self.done_since.is_some(),
+            sinks: Vec::new(),
             stalled_sink: None,
         }
     }

@@ -51,7 +51,7 @@ const ADVICE: &[(&[&str], &str)] = &[
         "declare a column that is named by its path, such as `\"gps.lat\" DOUBLE`",
     ),
     (
-        &["meta", "mqtt"],
+        &["meta"],
         "declare a column `_topic VARCHAR` for a message's topic",
     ),
     (

@@ -3,20 +3,41 @@
 //! New rows go into a checkpoint, with the offset at which they belong, before they go into their
 //! file. Writing them again after a crash is then harmless.
 
+mod committed;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::committed::COMMITTED;
 use super::{Disk, StoreError};
 
 /// The outbox's part of a checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutboxState {
     files: BTreeMap<String, Append>,
+    /// Files that are moved aside first, each with its new name.
+    moves: BTreeMap<String, String>,
+    /// Counts the states from 1.
+    number: u64,
+}
+
+/// As version 1 of the checkpoint has it.
+#[derive(Deserialize)]
+pub struct OutboxStateV1 {
+    files: BTreeMap<String, Append>,
+}
+
+impl From<OutboxStateV1> for OutboxState {
+    fn from(OutboxStateV1 { files }: OutboxStateV1) -> Self {
+        OutboxState {
+            files,
+            ..OutboxState::default()
+        }
+    }
 }
 
 /// Rows, and where they belong.
@@ -39,37 +60,87 @@ struct ResultFile {
 
 pub struct Outbox<D> {
     disk: D,
+    /// Where it records which state has been committed.
+    data: D,
     files: BTreeMap<String, ResultFile>,
+    moves: BTreeMap<String, String>,
+    number: u64,
+    /// Whether that record is behind the files.
+    is_unrecorded: bool,
 }
 
 impl<D: Disk> Outbox<D> {
-    /// Finishes the commit of the checkpoint that `state` is from.
-    pub fn open(disk: D, state: OutboxState) -> Result<Self, StoreError> {
+    /// Finishes the commit of the checkpoint that `state` is from. `disk` holds the result files.
+    pub fn open(disk: D, mut data: D, mut state: OutboxState) -> Result<Self, StoreError> {
+        // The files cannot tell: they may have been moved away since, with those rows in them.
+        if committed::read(&mut data)? == Some(state.number) {
+            state.moves.clear();
+            state.files.values_mut().for_each(Append::finish);
+        }
         let files = state.files.into_iter().map(|(name, sealed)| {
+            let interrupted = sealed.is_pending();
+            let staged = Vec::new();
             (
                 name,
                 ResultFile {
                     sealed,
-                    staged: Vec::new(),
-                    interrupted: true,
+                    staged,
+                    interrupted,
                 },
             )
         });
         let mut outbox = Outbox {
             disk,
+            data,
             files: files.collect(),
+            moves: state.moves,
+            number: state.number,
+            is_unrecorded: false,
         };
         outbox.commit()?;
         Ok(outbox)
     }
 
-    /// Unless `file` is known already, the next commit replaces it with `header`.
-    pub fn begin(&mut self, file: &str, header: &[u8]) {
-        self.files.entry(file.to_owned()).or_insert_with(|| {
-            let mut file = ResultFile::default();
-            file.sealed.header = Bytes::copy_from_slice(header);
-            file
-        });
+    /// Unless `file` is known already, the next commit starts it with `header`, and moves aside
+    /// whatever else has that name.
+    pub fn begin(&mut self, file: &str, header: &[u8]) -> Result<(), StoreError> {
+        if self.files.contains_key(file) {
+            return Ok(());
+        }
+        let found = self.disk.read(file, 0, header.len() + 1)?;
+        if !found.is_empty() && found != header {
+            self.set_aside(&[file.to_owned()])?;
+        }
+        let mut begun = ResultFile::default();
+        begun.sealed.header = Bytes::copy_from_slice(header);
+        self.files.insert(file.to_owned(), begun);
+        Ok(())
+    }
+
+    /// The next commit renames these files `NAME.1`, or with the next number that none has had. Rows
+    /// that are staged for them follow.
+    pub fn set_aside(&mut self, files: &[String]) -> Result<(), StoreError> {
+        let present: BTreeSet<String> = self.disk.list()?.into_iter().collect();
+        let names: BTreeSet<&str> = files.iter().map(String::as_str).collect();
+        let taken = present
+            .iter()
+            .chain(self.moves.values())
+            .filter_map(|other| {
+                let (name, number) = other.rsplit_once('.')?;
+                number.parse::<u32>().ok().filter(|_| names.contains(name))
+            });
+        let number = taken.max().map_or(1, |last| u64::from(last) + 1);
+        for name in names {
+            let aside = format!("{name}.{number}");
+            if present.contains(name) && !self.moves.contains_key(name) {
+                self.moves.insert(name.to_owned(), aside.clone());
+            }
+            let has_work = |file: &ResultFile| file.sealed.is_pending() || !file.staged.is_empty();
+            if let Some(file) = self.files.remove(name).filter(has_work) {
+                self.files.insert(aside, file);
+            }
+        }
+        Ok(())
     }
 
     /// Leaves `file` as it is, and drops any rows that are not yet in it.
@@ -101,28 +172,79 @@ impl<D: Disk> Outbox<D> {
         let files = self.files.iter_mut().map(|(name, file)| {
             if !file.staged.is_empty() {
                 // Done now so that the checkpoint has the true offset. `commit` meets any error again.
-                file.follow_edits(&mut self.disk, name).ok();
+                if !self.moves.values().any(|aside| aside == name) {
+                    file.follow_edits(&mut self.disk, name).ok();
+                }
                 let mut rows = std::mem::take(&mut file.staged);
                 rows.splice(..0, file.sealed.rows.iter().copied());
                 file.sealed.rows = rows.into();
             }
             (name.clone(), file.sealed.clone())
         });
+        self.number = self.number.wrapping_add(1);
         OutboxState {
             files: files.collect(),
+            moves: self.moves.clone(),
+            number: self.number,
         }
     }
 
     /// Appends and syncs the rows of the last [`state`](Self::state), which must have been saved.
     /// After an error it may be called again. One file's error does not hold back the others.
     pub fn commit(&mut self) -> Result<(), StoreError> {
+        self.move_aside()?;
         let mut outcome = Ok(());
         for (name, file) in &mut self.files {
-            if file.interrupted || file.sealed.offset.is_none() || !file.sealed.rows.is_empty() {
+            if file.sealed.is_pending() {
+                self.is_unrecorded = true;
                 outcome = outcome.and(file.commit(&mut self.disk, name));
             }
         }
-        outcome
+        outcome?;
+        if self.is_unrecorded {
+            committed::write(&mut self.data, self.number)?;
+            self.is_unrecorded = false;
+        }
+        Ok(())
+    }
+
+    fn move_aside(&mut self) -> Result<(), StoreError> {
+        if self.moves.is_empty() {
+            return Ok(());
+        }
+        for (name, aside) in &self.moves {
+            if self.disk.size(aside)?.is_none() && self.disk.size(name)?.is_some() {
+                self.disk.rename(name, aside)?;
+            } else {
+                // After a crash it may be a second link to the old file. A new one is written again.
+                self.disk.remove(name)?;
+            }
+        }
+        self.disk.sync_directory()?;
+        if let Some(aside) = std::mem::take(&mut self.moves).values().next() {
+            tracing::info!(
+                "earlier results are kept as {}",
+                self.disk.path(aside).display()
+            );
+        }
+        self.is_unrecorded = true;
+        Ok(())
+    }
+}
+
+impl Append {
+    fn is_pending(&self) -> bool {
+        self.offset.is_none() || !self.rows.is_empty()
+    }
+
+    /// Where the rows go.
+    fn start(&self) -> u64 {
+        self.offset.unwrap_or(self.header.len() as u64)
+    }
+
+    fn finish(&mut self) {
+        self.offset = Some(self.start().saturating_add(self.rows.len() as u64));
+        self.rows = Bytes::new();
     }
 }
 
@@ -139,14 +261,12 @@ impl ResultFile {
             disk.truncate(name, 0)?;
             disk.write(name, 0, header)?;
         }
-        let start = offset.unwrap_or(header.len() as u64);
-        disk.write(name, start, rows)?;
+        disk.write(name, self.sealed.start(), rows)?;
         disk.sync(name)?;
         if offset.is_none_or(|offset| offset == 0) {
             disk.sync_directory()?;
         }
-        self.sealed.offset = Some(start + rows.len() as u64);
-        self.sealed.rows = Bytes::new();
+        self.sealed.finish();
         self.interrupted = false;
         Ok(())
     }

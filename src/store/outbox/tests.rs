@@ -14,9 +14,9 @@ fn text(disk: &MemoryDisk) -> String {
 fn run(disk: &mut MemoryDisk) -> Result<(), StoreError> {
     let saved = Document::load(disk, Document::Checkpoint)?;
     let (next, state): (u8, OutboxState) =
-        saved.map_or_else(Default::default, |bytes| decode(&bytes).unwrap());
-    let mut outbox = Outbox::open(disk.clone(), state)?;
-    outbox.begin(FILE, b"n\n");
+        saved.map_or_else(Default::default, |file| decode(&file.body).unwrap());
+    let mut outbox = Outbox::open(disk.clone(), disk.clone(), state)?;
+    outbox.begin(FILE, b"n\n")?;
     for row in next..6 {
         outbox.stage(FILE, format!("{row}\n").as_bytes());
         Document::save(
@@ -32,8 +32,8 @@ fn run(disk: &mut MemoryDisk) -> Result<(), StoreError> {
 /// An outbox that has committed two rows, and the state that it saved for the second.
 fn started() -> (MemoryDisk, Outbox<MemoryDisk>, OutboxState) {
     let disk = MemoryDisk::new();
-    let mut outbox = Outbox::open(disk.clone(), OutboxState::default()).unwrap();
-    outbox.begin(FILE, b"n\n");
+    let mut outbox = Outbox::open(disk.clone(), disk.clone(), OutboxState::default()).unwrap();
+    outbox.begin(FILE, b"n\n").unwrap();
     append(&mut outbox, "1000\n");
     let state = append(&mut outbox, "2\n");
     (disk, outbox, state)
@@ -53,6 +53,7 @@ fn each_row_appears_once_through_crashes_at_any_step() {
         let (mut disk, mut rng) = (MemoryDisk::new(), Rng::with_seed(seed * 100 + first));
         disk.write(FILE, 0, b"a longer file from an earlier run\n")
             .unwrap();
+        disk.sync(FILE).and(disk.sync_directory()).unwrap();
         disk.fail_after(first);
         while run(&mut disk).is_err() {
             if rng.bool() {
@@ -66,6 +67,9 @@ fn each_row_appears_once_through_crashes_at_any_step() {
             "n\n0\n1\n2\n3\n4\n5\n",
             "seed {seed}, {first} steps"
         );
+        let aside = disk.read("fares.csv.1", 0, usize::MAX).unwrap();
+        assert_eq!(aside, b"a longer file from an earlier run\n");
+        assert_eq!(disk.size("fares.csv.2").unwrap(), None);
     }
     assert!(lost > 0);
 }
@@ -90,46 +94,59 @@ fn a_commit_that_filled_the_disk_is_retried_without_later_rows() {
 #[test]
 fn rows_follow_whatever_a_user_has_left() {
     type Edit = fn(&mut MemoryDisk) -> Result<(), StoreError>;
-    let cases: [(Edit, &str, &str); 4] = [
-        (|disk| disk.remove(FILE), "n\n3\n", "n\n2\n"),
-        (|disk| disk.truncate(FILE, 0), "n\n3\n", "n\n2\n"),
-        (|disk| disk.truncate(FILE, 3), "n\n1\n3\n", "n\n1\n2\n"),
+    let cases: [(Edit, &str); 4] = [
+        (|disk| disk.remove(FILE), "n\n3\n"),
+        (|disk| disk.truncate(FILE, 0), "n\n3\n"),
+        (|disk| disk.truncate(FILE, 3), "n\n1\n3\n"),
         (
             |disk| disk.write(FILE, 9, b"note\n"),
             "n\n1000\n2\nnote\n3\n",
-            "n\n1000\n2\nnote\n",
         ),
     ];
-    for (edit, while_running, while_stopped) in cases {
-        let (mut disk, mut outbox, _) = started();
+    for ((edit, expected), restarts) in cases.into_iter().flat_map(|case| [(case, 0), (case, 2)]) {
+        let (mut disk, mut outbox, state) = started();
         edit(&mut disk).unwrap();
-        let state = append(&mut outbox, "3\n");
-        assert_eq!(text(&disk), while_running);
-        Outbox::open(disk.clone(), state).unwrap();
-        assert_eq!(text(&disk), while_running);
-
-        let (mut disk, _, state) = started();
-        edit(&mut disk).unwrap();
-        for _restart in 0..2 {
-            Outbox::open(disk.clone(), state.clone()).unwrap();
-            assert_eq!(text(&disk), while_stopped);
+        for _ in 0..restarts {
+            outbox = Outbox::open(disk.clone(), disk.clone(), state.clone()).unwrap();
         }
+        let state = append(&mut outbox, "3\n");
+        assert_eq!(text(&disk), expected);
+        Outbox::open(disk.clone(), disk.clone(), state).unwrap();
+        assert_eq!(text(&disk), expected);
     }
 }
 
 #[test]
-fn a_forgotten_file_stays_until_it_is_begun_again() {
-    let (disk, mut outbox, _) = started();
+fn a_forgotten_file_stays_until_it_is_begun_again_and_is_then_moved_aside() {
+    let (mut disk, mut outbox, _) = started();
     let changes = disk.changes();
-    outbox.begin(FILE, b"m\n");
+    outbox.begin(FILE, b"m\n").unwrap();
     append(&mut outbox, "");
     outbox.forget(FILE);
-    assert_eq!(
-        (outbox.state(), disk.changes()),
-        (OutboxState::default(), changes)
-    );
+    assert_eq!((outbox.files().count(), disk.changes()), (0, changes));
 
-    outbox.begin(FILE, b"m\n");
+    outbox.begin(FILE, b"m\n").unwrap();
     append(&mut outbox, "");
     assert_eq!(text(&disk), "m\n");
+    assert_eq!(disk.read("fares.csv.1", 0, 99).unwrap(), b"n\n1000\n2\n");
+}
+
+#[test]
+fn a_file_that_is_set_aside_gets_its_last_rows_through_a_power_cut_at_any_step() {
+    let mut interrupted = 0;
+    for steps in 0..20 {
+        let (mut disk, mut outbox, _) = started();
+        outbox.stage(FILE, b"3\n");
+        outbox.set_aside(&[FILE.into()]).unwrap();
+        outbox.begin(FILE, b"m\n").unwrap();
+        let state = outbox.state();
+        disk.fail_after(steps);
+        interrupted += u32::from(outbox.commit().is_err());
+        disk.cut_power(&mut Rng::with_seed(steps));
+        disk.fail_after(u64::MAX);
+        Outbox::open(disk.clone(), disk.clone(), state).unwrap();
+        assert_eq!(text(&disk), "m\n", "{steps} steps");
+        assert_eq!(disk.read("fares.csv.1", 0, 99).unwrap(), b"n\n1000\n2\n3\n");
+    }
+    assert!((5..20).contains(&interrupted));
 }

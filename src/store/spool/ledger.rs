@@ -97,7 +97,7 @@ fn read(disk: &mut impl Disk, name: &str) -> Result<Option<Ledger>, StoreError> 
     if disk.size(name)?.is_none() {
         return Ok(None);
     }
-    let ledger = encoding::decode(&FORMAT.read(disk, name)?);
+    let ledger = encoding::decode(&FORMAT.read(disk, name)?.body);
     ledger.map(Some).map_err(|error| StoreError::Damaged {
         path: disk.path(name),
         reason: error.to_string(),

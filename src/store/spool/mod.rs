@@ -1,4 +1,4 @@
-//! An edge's durable queue of batches, each kept until the cloud has checkpointed it.
+//! A durable queue of batches, each kept until its receiver has it for good.
 //!
 //! A seq is `boot << 32 | n`. Each opening counts a new boot, so a seq that may have been sent is
 //! never given to another batch, whatever has become of the tail.
@@ -41,6 +41,8 @@ pub struct Spool<D> {
     unsynced: Vec<u8>,
     sync_failed: bool,
     disk_full: bool,
+    /// Whether the last segment takes no more records.
+    is_sealed: bool,
     /// At the first record that is not trimmed.
     head: Cursor,
     reader: Cursor,
@@ -50,6 +52,11 @@ pub struct Spool<D> {
 }
 
 impl<D: Disk> Spool<D> {
+    /// Whether a spool has ever been opened in this directory.
+    pub fn exists(disk: &mut D) -> Result<bool, StoreError> {
+        Ok(disk.size(ledger::COPIES[0])?.is_some() || disk.size(ledger::COPIES[1])?.is_some())
+    }
+
     /// `fresh_id` is used only if the directory has no spool yet.
     pub fn open(mut disk: D, limit: u64, fresh_id: u64) -> Result<(Self, Recovery), StoreError> {
         let mut segments = Segment::list(&mut disk)?;
@@ -68,6 +75,7 @@ impl<D: Disk> Spool<D> {
             unsynced: Vec::new(),
             sync_failed: false,
             disk_full: false,
+            is_sealed: false,
             known_damage: recovery.damage.clone(),
             new_damage: Vec::new(),
         };
@@ -77,6 +85,11 @@ impl<D: Disk> Spool<D> {
             .seek(&mut spool.disk, &spool.segments, spool.ledger.trimmed)?;
         spool.release()?;
         Ok((spool, recovery))
+    }
+
+    /// Puts further records in a new segment, where no write of an earlier owner can land.
+    pub fn seal(&mut self) {
+        self.is_sealed = true;
     }
 
     /// Made once for a directory: a new id is a new incarnation of the edge.
@@ -252,7 +265,7 @@ impl<D: Disk> Spool<D> {
 
     fn needs_segment(&self) -> bool {
         let enough = (self.limit / SEGMENTS_IN_LIMIT).clamp(MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES);
-        self.segments.last().is_none_or(|last| last.size >= enough)
+        self.is_sealed || self.segments.last().is_none_or(|last| last.size >= enough)
     }
 
     fn write_record(&mut self, payload: &[u8], resume: &[u8]) -> Result<u64, StoreError> {
@@ -292,7 +305,7 @@ impl<D: Disk> Spool<D> {
         segment.size += bytes.len() as u64;
         self.segments.pop_if(|last| last.first == segment.first);
         self.segments.push(segment);
-        (self.last, self.next_seq) = (seq, seq + 1);
+        (self.last, self.next_seq, self.is_sealed) = (seq, seq + 1, false);
         Ok(seq)
     }
 

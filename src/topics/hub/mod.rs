@@ -24,9 +24,14 @@ use super::model::Models;
 use super::status::MoveSummary;
 use super::{Block, Config};
 
-/// Results for a broker with this much waiting are dropped.
-const RESULT_QUEUE_BYTES: usize = 64_000_000;
 const PERIOD: Duration = Duration::from_secs(1);
+
+/// Results on their way to a broker.
+pub struct Publication {
+    peer: u64,
+    connection: u64,
+    mark: u64,
+}
 
 pub struct Hub {
     k: usize,
@@ -53,7 +58,6 @@ pub struct Hub {
     moves: u64,
     restarts: u64,
     relayed_bytes: u64,
-    dropped_results: u64,
 }
 
 impl Hub {
@@ -79,7 +83,6 @@ impl Hub {
             moves: 0,
             restarts: 0,
             relayed_bytes: 0,
-            dropped_results: 0,
         }
     }
 
@@ -157,8 +160,8 @@ impl Hub {
         }
     }
 
-    /// Has a broker publish results of the job.
-    pub fn publish(&mut self, topic: Bytes, block: Block) {
+    /// Has a broker publish results of the job. `None` if there is no broker.
+    pub fn publish(&mut self, topic: &Bytes, blocks: Vec<Block>) -> Option<Publication> {
         let is_usable = |record: &Record| record.peer.is_some() && !record.is_leaving;
         if !self
             .outlet
@@ -171,22 +174,24 @@ impl Hub {
                 .find(|(_, record)| is_usable(record))
                 .map(|(&session, _)| session);
         }
-        let peer = self
-            .outlet
-            .and_then(|session| self.brokers.get(&session)?.peer);
-        match peer.and_then(|peer| self.connections.get_mut(&peer)) {
-            Some(outlet) if outlet.channel.backlog() < RESULT_QUEUE_BYTES => {
-                outlet.channel.send(&Down::Publish { topic, block })
-            }
-            _ => self.dropped_results += block.count(),
+        let peer = self.brokers.get(&self.outlet?)?.peer?;
+        let outlet = self.connections.get_mut(&peer)?;
+        for block in blocks {
+            let topic = topic.clone();
+            outlet.channel.send(&Down::Publish { topic, block });
         }
+        Some(Publication {
+            peer,
+            connection: outlet.id,
+            mark: outlet.channel.mark(),
+        })
     }
 
-    /// Whether the brokers have everything that was sent to them.
-    pub fn is_drained(&self) -> bool {
-        self.connections
-            .values()
-            .all(|connection| connection.channel.backlog() == 0)
+    /// Whether the broker has those results. `None` if its connection has closed, so that it never will.
+    pub fn has_arrived(&self, publication: &Publication) -> Option<bool> {
+        let outlet = self.connections.get(&publication.peer);
+        let outlet = outlet.filter(|outlet| outlet.id == publication.connection)?;
+        Some(outlet.channel.has_reached(publication.mark))
     }
 
     /// Frames to send, each with its connection.

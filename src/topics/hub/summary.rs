@@ -54,7 +54,6 @@ impl Hub {
             moves: self.moves,
             restarts: self.restarts,
             relayed_bytes: self.relayed_bytes,
-            dropped_results: self.dropped_results,
             decisions: self.decisions.iter().cloned().collect(),
         }
     }

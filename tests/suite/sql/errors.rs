@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use fogline::sql::compile;
+use fogline::connectors::target_rules;
+use fogline::sql::{compile, compile_checked};
 
 use super::data_dir;
 
@@ -15,7 +16,7 @@ fn each_mistake_gets_its_error() {
     let mut differences = Vec::new();
     for line in text.lines().filter(|line| !line.starts_with("--")) {
         let (job, expected) = line.split_once(" => ").unwrap();
-        let error = compile(&format!("{TABLES}\n{job}"))
+        let error = compile_checked(&format!("{TABLES}\n{job}"), &target_rules())
             .expect_err(job)
             .to_string();
         if error.strip_prefix("line 2, ") != Some(expected) {

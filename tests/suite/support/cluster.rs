@@ -269,14 +269,24 @@ impl Cluster {
     /// Waits until a file has exactly this text.
     pub fn wait_for_text(&self, name: &str, expected: &str) {
         self.wait_for(&format!("{name} is {expected:?}"), || {
-            let text = fs::read_to_string(self.path(name)).unwrap_or_default();
+            let text = self.read(name);
             assert!(text.len() <= expected.len(), "{name} is {text:?}");
             (text == expected).then_some(())
         });
     }
 
+    pub fn wait_for_log(&self, name: &str, text: &str, count: usize) {
+        self.wait_for(&format!("{name} logs `{text}` {count} times"), || {
+            (self.log(name).matches(text).count() >= count).then_some(())
+        });
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
     pub fn log(&self, name: &str) -> String {
-        fs::read_to_string(self.path(&format!("{name}.log"))).unwrap_or_default()
+        self.read(&format!("{name}.log"))
     }
 
     pub fn url(&self, name: &str) -> String {

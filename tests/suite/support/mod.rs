@@ -8,6 +8,7 @@ pub mod examples;
 pub mod golden_cloud;
 pub mod golden_topics;
 pub mod mosquitto;
+pub mod numbers;
 pub mod prometheus;
 pub mod python;
 pub mod real_day;

@@ -1,6 +1,9 @@
 //! A real MQTT broker on loopback, with a plain port and one that wants TLS and a password.
+//!
+//! `FOGLINE_MOSQUITTO` names another build than the one on the path.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -12,6 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::cluster::{free_port, wait_for};
+use super::relay::Relay;
 
 pub const USER: &str = "edge";
 pub const PASSWORD: &str = "open-sesame";
@@ -21,6 +25,8 @@ pub struct Mosquitto {
     child: Option<Child>,
     pub port: u16,
     pub tls_port: u16,
+    /// It wants a client certificate.
+    pub certificate_port: u16,
 }
 
 /// Debian puts the broker where only root looks.
@@ -33,6 +39,11 @@ fn tool(name: &str) -> Command {
 impl Mosquitto {
     /// `None` if the test must be skipped.
     pub fn start() -> Option<Self> {
+        Mosquitto::with("max_queued_messages 100000", "")
+    }
+
+    /// With these `settings` for the plain port, and if there is an `acl`, those access rules.
+    pub fn with(settings: &str, acl: &str) -> Option<Self> {
         for name in ["mosquitto", "openssl"] {
             if tool(name).arg("-h").output().is_err() {
                 super::skip(&format!("{name} is not installed"));
@@ -44,33 +55,48 @@ impl Mosquitto {
             child: None,
             port: free_port(),
             tls_port: free_port(),
+            certificate_port: free_port(),
         };
-        broker.configure();
+        broker.configure(settings, acl);
         broker.resume();
         Some(broker)
     }
 
-    fn configure(&self) {
-        let certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes \
-            -keyout key.pem -out certificate.pem -days 2 -subj /CN=localhost \
-            -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE";
-        let passwords = format!("-b -c passwords {USER} {PASSWORD}");
-        for (name, args) in [("openssl", certificate), ("mosquitto_passwd", &passwords)] {
+    /// The certificates are made as the broker's own manual says: with the host only in the Common Name.
+    fn configure(&self, settings: &str, acl: &str) {
+        let key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
+        let mut commands = vec![format!(
+            "openssl req -x509 {key} -keyout ca.key -out ca.pem -days 2 -subj /CN=authority"
+        )];
+        for (file, name) in [("server", "localhost"), ("client", USER)] {
+            commands.extend([
+                format!("openssl req {key} -keyout {file}.key -out {file}.csr -subj /CN={name}"),
+                format!("openssl x509 -req -in {file}.csr -CA ca.pem -CAkey ca.key -CAcreateserial -out {file}.pem -days 2"),
+            ]);
+        }
+        commands.push(format!(
+            "mosquitto_passwd -b -c passwords {USER} {PASSWORD}"
+        ));
+        for line in commands {
+            let (name, args) = line.split_once(' ').unwrap();
             let mut command = tool(name);
             command.args(args.split_whitespace()).current_dir(&self.dir);
             let output = command.output().unwrap();
             assert!(output.status.success(), "{output:?}");
         }
+        let rules = if acl.is_empty() { "" } else { "acl_file acl" };
+        let tls = "cafile ca.pem\ncertfile server.pem\nkeyfile server.key";
         let config = format!(
-            "per_listener_settings true\nlog_dest none\nmax_queued_messages 100000\n\
-             listener {} 127.0.0.1\nallow_anonymous true\n\
-             listener {} 127.0.0.1\npassword_file passwords\n\
-             certfile certificate.pem\nkeyfile key.pem\n",
-            self.port, self.tls_port
+            "per_listener_settings true\nlog_dest none\n\
+             listener {} 127.0.0.1\nallow_anonymous true\n{settings}\n{rules}\n\
+             listener {} 127.0.0.1\nrequire_certificate true\nuse_identity_as_username true\n{tls}\n\
+             listener {} 127.0.0.1\npassword_file passwords\n{tls}\n",
+            self.port, self.certificate_port, self.tls_port
         );
         fs::write(self.path("mosquitto.conf"), config).unwrap();
+        fs::write(self.path("acl"), format!("{acl}\nuser tester\ntopic #\n")).unwrap();
         // Started by root, the broker reads these as another user.
-        for name in [".", "key.pem", "passwords"] {
+        for name in [".", "server.key", "passwords"] {
             fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
         }
     }
@@ -81,7 +107,7 @@ impl Mosquitto {
 
     /// It has forgotten every session.
     pub fn resume(&mut self) {
-        let mut command = tool("mosquitto");
+        let mut command = tool(&std::env::var("FOGLINE_MOSQUITTO").unwrap_or("mosquitto".into()));
         command
             .args(["-c", "mosquitto.conf"])
             .current_dir(&self.dir);
@@ -102,9 +128,32 @@ impl Mosquitto {
         kill_process(Pid::from_child(self.child.as_ref().unwrap()), signal).unwrap();
     }
 
+    /// The way to the plain port. If it is `old`, it turns down MQTT 5 as a broker without that does.
+    pub fn relay(&self, old: bool) -> Relay {
+        let is_version_3 = |mut client: &TcpStream| {
+            let mut hello = [0; 512];
+            let size = client.peek(&mut hello).unwrap_or(0);
+            let is_5 = hello[..size].windows(5).any(|bytes| bytes == b"MQTT\x05");
+            if is_5 {
+                drop(
+                    client
+                        .read(&mut hello)
+                        .and_then(|_| client.write_all(b"\x20\x02\x00\x01")),
+                );
+            }
+            !is_5
+        };
+        Relay::screening(self.port, if old { is_version_3 } else { |_| true })
+    }
+
     pub fn client(&self) -> Peer {
         let id = format!("test-{}", fastrand::u32(..));
-        let (client, connection) = Client::new(MqttOptions::new(id, "127.0.0.1", self.port), 16);
+        let mut options = MqttOptions::new(id, "127.0.0.1", self.port);
+        options
+            .set_max_packet_size(1 << 24, 1 << 24)
+            .set_credentials("tester", "");
+        let (client, mut connection) = Client::new(options, 16);
+        connection.eventloop.network_options.set_tcp_nodelay(true);
         Peer { client, connection }
     }
 }
@@ -123,7 +172,13 @@ pub struct Peer {
 
 impl Peer {
     pub fn publish(&mut self, topic: &str, message: &str) {
-        let queued = self.client.publish(topic, QoS::AtLeastOnce, false, message);
+        self.publish_as(topic, message, false);
+    }
+
+    pub fn publish_as(&mut self, topic: &str, message: &str, retained: bool) {
+        let queued = self
+            .client
+            .publish(topic, QoS::AtLeastOnce, retained, message);
         queued.unwrap();
         while !matches!(self.next_packet(), Packet::PubAck(_)) {}
     }

@@ -30,6 +30,11 @@ pub struct Relay {
 
 impl Relay {
     pub fn to(target: u16) -> Relay {
+        Relay::screening(target, |_| true)
+    }
+
+    /// Passes on only the connections that `admits` says.
+    pub fn screening(target: u16, admits: fn(&TcpStream) -> bool) -> Relay {
         let port = free_port();
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let state = Arc::new(Mutex::new(State::default()));
@@ -39,6 +44,7 @@ impl Relay {
                 .incoming()
                 .flatten()
                 .take_while(|_| !shared.lock().unwrap().stopped)
+                .filter(admits)
             {
                 let mut state = shared.lock().unwrap();
                 let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else {

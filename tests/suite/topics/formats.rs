@@ -151,6 +151,7 @@ fn memory() -> Vec<u8> {
     Document::load(&mut disk, Document::Topics)
         .unwrap()
         .unwrap()
+        .body
 }
 
 #[test]

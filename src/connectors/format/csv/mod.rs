@@ -1,11 +1,15 @@
 //! Delimited text.
 
+mod formula;
 mod header;
+mod listing;
 mod reader;
 mod split;
 mod writer;
 
+pub use formula::escaped;
 pub use header::has_columns;
+pub use listing::{append, write_texts};
 pub use reader::CsvReader;
 pub use writer::{row_text, write_line};
 pub use writer::{write_header, write_rows};

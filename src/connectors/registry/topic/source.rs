@@ -1,0 +1,65 @@
+//! `topic://HOST:PORT/PREFIX` subscribes at a fog's `--subscribe-listen`.
+
+use std::time::Duration;
+
+use crate::connectors::connector::{SourceAddress, SourceKind, endpoint_and_prefix};
+use crate::connectors::live::PATIENCE;
+use crate::connectors::{InputError, Message, Source};
+use crate::topics::{Block, Continuity, Sequences};
+use crate::transport::topic::Subscriber;
+
+pub const KIND: SourceKind = SourceKind {
+    schemes: &["topic"],
+    parse: SourceAddress::plain,
+    check: |urls, access| {
+        access
+            .security
+            .check_dial(&endpoint_and_prefix(urls[0]).0)?;
+        Ok(None)
+    },
+    open: |urls, access, _| {
+        let (endpoint, prefix) = endpoint_and_prefix(urls[0]);
+        let prefix = prefix.to_owned().into();
+        Ok(Box::new(TopicSource {
+            subscriber: Subscriber::new(&endpoint, &access.security, prefix, PATIENCE)?,
+            sequences: Sequences::default(),
+            block: Block::default(),
+            url: urls[0].into(),
+        }))
+    },
+};
+
+struct TopicSource {
+    subscriber: Subscriber,
+    sequences: Sequences,
+    /// The rest of the last delivery.
+    block: Block,
+    url: String,
+}
+
+impl Source for TopicSource {
+    fn name(&self) -> String {
+        self.url.clone()
+    }
+
+    fn receive(&mut self, patience: Duration) -> Result<Option<Message>, InputError> {
+        while self.block.is_empty() {
+            let delivery = match patience.is_zero() {
+                true => self.subscriber.try_recv(),
+                false => self.subscriber.recv_within(patience),
+            };
+            let Some(delivery) = delivery else {
+                return Ok(None);
+            };
+            if delivery.block.is_empty() {
+                continue;
+            }
+            if let Continuity::Gap(count) = self.sequences.follow(&delivery) {
+                let topic = delivery.topic.escape_ascii();
+                tracing::warn!("missed {count} messages of `{topic}`");
+            }
+            self.block = delivery.block;
+        }
+        Ok(self.block.pop_message().map(Message::of))
+    }
+}

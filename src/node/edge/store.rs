@@ -1,0 +1,238 @@
+//! What an edge keeps on disk, and how that follows its side of the protocol. The real node and the
+//! simulator both drive it.
+//!
+//! Only `append`, `sync` and `write_changes` can wait for a sync, so a driver may run those on another
+//! thread while it keeps the link alive.
+
+use std::time::Duration;
+
+use tracing::{error, info, warn};
+
+use crate::protocol::edge::{Edge, EdgeEvent};
+use crate::protocol::encoding;
+use crate::protocol::frame::Reason;
+use crate::protocol::message::Record;
+use crate::store::{Damage, Disk, Document, Spool, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum EdgeError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("this edge is refused: {0}")]
+    Refused(Reason),
+}
+
+pub struct EdgeStore<D> {
+    disk: D,
+    spool: Spool<D>,
+    job: Option<String>,
+    heard_job: bool,
+    is_job_unsaved: bool,
+    /// The cloud has every batch through this one, and the spool has yet to be trimmed.
+    trim_to: Option<u64>,
+    resume: Option<Vec<u8>>,
+    cloud_time: Option<i64>,
+    unsynced: bool,
+    disk_full: bool,
+    input_ended: bool,
+    damaged_batches: u64,
+}
+
+impl<D: Disk + Clone> EdgeStore<D> {
+    /// `fresh_id` becomes the spool's id if the disk has none.
+    pub fn open(mut disk: D, spool_limit: u64, fresh_id: u64) -> Result<Self, StoreError> {
+        let (spool, recovery) = Spool::open(disk.clone(), spool_limit, fresh_id)?;
+        let job = match Document::load(&mut disk, Document::Job) {
+            Ok(job) => job.and_then(|sql| String::from_utf8(sql.body).ok()),
+            Err(error @ StoreError::Damaged { .. }) => {
+                warn!("waiting for the cloud to send the job again, because {error}");
+                None
+            }
+            Err(error) => return Err(error),
+        };
+        let mut store = EdgeStore {
+            disk,
+            spool,
+            job,
+            heard_job: false,
+            is_job_unsaved: false,
+            trim_to: None,
+            resume: recovery.resume,
+            cloud_time: None,
+            unsynced: false,
+            disk_full: false,
+            input_ended: false,
+            damaged_batches: 0,
+        };
+        store.report(recovery.damage);
+        Ok(store)
+    }
+
+    /// The last job that the cloud sent, in this run or an earlier one.
+    pub fn job(&self) -> Option<&str> {
+        self.job.as_deref()
+    }
+
+    /// Whether the job has come from the cloud in this run.
+    pub fn has_heard_job(&self) -> bool {
+        self.heard_job
+    }
+
+    /// What the source needs to go on after the last batch in the spool.
+    pub fn resume(&self) -> Option<&[u8]> {
+        self.resume.as_deref()
+    }
+
+    /// The cloud's clock, if it has been heard since the last call.
+    pub fn take_cloud_time(&mut self) -> Option<i64> {
+        self.cloud_time.take()
+    }
+
+    pub fn spool(&self) -> &Spool<D> {
+        &self.spool
+    }
+
+    pub fn damaged_batches(&self) -> u64 {
+        self.damaged_batches
+    }
+
+    pub fn has_unsynced(&self) -> bool {
+        self.unsynced
+    }
+
+    /// Whether it waits only for rows and messages, and for no timer but the heartbeat's.
+    pub fn is_at_rest(&self) -> bool {
+        !self.unsynced && !self.disk_full
+    }
+
+    /// Spools a batch, or returns false if there is no room for it yet.
+    pub fn append(&mut self, record: &Record, resume: &[u8]) -> Result<bool, StoreError> {
+        if self.spool.is_full() {
+            return Ok(false);
+        }
+        let appended = self
+            .spool
+            .append(&encoding::encode(record), resume)
+            .map(drop);
+        if self.unless_disk_full(appended)? {
+            self.unsynced = true;
+            self.resume = Some(resume.to_vec());
+        }
+        Ok(!self.disk_full)
+    }
+
+    /// Commits every batch so far as one group. Only then may they be sent.
+    pub fn sync(&mut self) -> Result<(), StoreError> {
+        if self.unsynced {
+            let synced = self.spool.sync();
+            self.unsynced = !self.unless_disk_full(synced)?;
+        }
+        Ok(())
+    }
+
+    fn unless_disk_full(&mut self, outcome: Result<(), StoreError>) -> Result<bool, StoreError> {
+        match (outcome, self.disk_full) {
+            (Ok(()), false) => {}
+            (Ok(()), true) => {
+                info!("the disk has room again");
+                self.disk_full = false;
+            }
+            (Err(error), _) if !error.is_full() => return Err(error),
+            (Err(_), true) => {}
+            (Err(error), false) => {
+                warn!("input is held back: {error}");
+                self.disk_full = true;
+            }
+        }
+        Ok(!self.disk_full)
+    }
+
+    /// Whether waiting to sync would hold the input back, or its end.
+    pub fn must_sync(&self) -> bool {
+        self.input_ended || self.spool.is_full()
+    }
+
+    pub fn set_input_ended(&mut self, ended: bool) {
+        self.input_ended = ended;
+    }
+
+    /// Does all that is due. Returns true once the input has ended and the cloud has all of it.
+    pub fn step(&mut self, edge: &mut Edge, now: Duration) -> Result<bool, EdgeError> {
+        edge.tick(now, self.spool.next_seq());
+        for event in edge.take_events() {
+            match event {
+                EdgeEvent::Job(sql) => self.keep_job(sql),
+                EdgeEvent::Trim(0) if self.spool.trimmed() > 0 => {
+                    warn!(
+                        "the cloud has none of the batches that were acknowledged before, which this spool no longer holds"
+                    );
+                }
+                EdgeEvent::Trim(through) => self.trim(through),
+                EdgeEvent::Time(micros) => self.cloud_time = Some(micros),
+                EdgeEvent::Refused(reason) => return Err(EdgeError::Refused(reason)),
+            }
+        }
+        self.send(edge)?;
+        let delivered = !self.unsynced && self.spool.trimmed() >= self.spool.synced();
+        Ok(self.input_ended && delivered && edge.say_goodbye(now))
+    }
+
+    fn send(&mut self, edge: &mut Edge) -> Result<(), StoreError> {
+        while let Some(after) = edge.wants_batch_after() {
+            if let Some((seq, record)) = self.spool.read_after(after)? {
+                edge.send_batch(seq, record);
+                continue;
+            }
+            if edge.is_checkpointed() {
+                // Anything that is left is damaged, and must not fill the spool for ever.
+                self.trim(self.spool.synced());
+            } else if self.spool.is_filling() || (self.input_ended && !self.unsynced) {
+                edge.ask_for_checkpoint();
+            }
+            break;
+        }
+        let damage = self.spool.take_damage();
+        self.report(damage);
+        Ok(())
+    }
+
+    fn trim(&mut self, through: u64) {
+        if through.min(self.spool.synced()) > self.spool.trimmed() {
+            self.trim_to = self.trim_to.max(Some(through));
+        }
+    }
+
+    fn keep_job(&mut self, sql: String) {
+        self.heard_job = true;
+        self.is_job_unsaved |= self.job.as_ref() != Some(&sql);
+        self.job = Some(sql);
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.is_job_unsaved || self.trim_to.is_some()
+    }
+
+    /// Saves the job and trims the spool, as the cloud has said.
+    pub fn write_changes(&mut self) -> Result<(), StoreError> {
+        if let Some(sql) = self
+            .job
+            .as_ref()
+            .filter(|_| std::mem::take(&mut self.is_job_unsaved))
+            && let Err(error) = Document::save(&mut self.disk, Document::Job, sql.as_bytes())
+        {
+            warn!("after a restart this edge will need the cloud to send the job: {error}");
+        }
+        match self.trim_to.take().map(|through| self.spool.trim(through)) {
+            // The next append tries again to free the space.
+            Some(Err(error)) if !error.is_full() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn report(&mut self, damage: Vec<Damage>) {
+        for range in damage {
+            error!("the spool is damaged: {range}");
+            self.damaged_batches += range.batches();
+        }
+    }
+}
