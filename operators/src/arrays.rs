@@ -14,7 +14,7 @@ use arrow_array::{
 };
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer};
 
-use crate::Type;
+use crate::{OperatorError, Type};
 
 /// A fixed-width value: `i64` for integers and times, `f64` for doubles, `i128` for decimals.
 pub(crate) trait Native: ArrowNativeType {
@@ -169,3 +169,15 @@ pub(crate) fn text_bytes(array: &ArrayRef) -> usize {
 
 /// The most text that one array holds.
 pub(crate) const MAX_TEXT_BYTES: usize = i32::MAX as usize;
+
+/// The most text that an operator makes of several rows at once. It is more than a batch from an
+/// edge holds, so only what enlarges text has to work in pieces.
+pub(crate) const MAX_PIECE_BYTES: usize = 32 << 20;
+
+/// Refuses `bytes` of text if they are too many for one piece and `rows` can be split.
+pub(crate) fn check_piece(bytes: usize, rows: usize) -> Result<(), OperatorError> {
+    if bytes > MAX_PIECE_BYTES && rows > 1 {
+        return Err(OperatorError::BatchTooLarge);
+    }
+    Ok(())
+}

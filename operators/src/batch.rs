@@ -1,5 +1,6 @@
 //! The unit of data between operators.
 
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, UInt64Array, new_empty_array};
 use arrow_select::concat::concat;
 use arrow_select::interleave::interleave;
@@ -55,6 +56,26 @@ impl Batch {
     pub fn slice(&self, offset: usize, rows: usize) -> Batch {
         let columns = self.columns.iter().map(|column| column.slice(offset, rows));
         Batch::new(columns.collect(), rows)
+    }
+
+    /// The earlier half of the rows, and the later.
+    pub fn halves(&self) -> [Batch; 2] {
+        let half = self.rows / 2;
+        [self.slice(0, half), self.slice(half, self.rows - half)]
+    }
+
+    /// The bytes of text that [`take`](Self::take) would copy.
+    pub(crate) fn text_bytes_of(&self, rows: &[usize]) -> usize {
+        let texts = self
+            .columns
+            .iter()
+            .filter_map(|array| array.as_string_opt::<i32>());
+        let bytes = |ends: &[i32]| -> usize {
+            rows.iter()
+                .map(|&row| (ends[row + 1] - ends[row]) as usize)
+                .sum()
+        };
+        texts.map(|text| bytes(text.value_offsets())).sum()
     }
 
     /// A copy of the given rows, which may repeat.

@@ -16,6 +16,28 @@ pub struct Timed {
     pub clock: Clock,
 }
 
+impl Timed {
+    pub(crate) fn times<'a>(&self, batch: &'a Batch) -> &'a [i64] {
+        i64::values(&batch.columns()[self.column])
+    }
+
+    /// The rows whose times are `wanted`, and the others. Either may be empty.
+    pub(crate) fn partition(
+        &self,
+        batch: Batch,
+        wanted: impl Fn(i64) -> bool,
+    ) -> Result<[Batch; 2], OperatorError> {
+        let times = self.times(&batch);
+        if times.iter().all(|&time| wanted(time)) {
+            let none = batch.slice(0, 0);
+            return Ok([batch, none]);
+        }
+        let (these, others): (Vec<_>, Vec<_>) =
+            (0..batch.rows()).partition(|&row| wanted(times[row]));
+        Ok([batch.take(&these)?, batch.take(&others)?])
+    }
+}
+
 pub(crate) struct Held {
     input: Timed,
     /// Each with its earliest time.
@@ -40,12 +62,8 @@ impl Held {
         }
     }
 
-    fn times<'a>(&self, batch: &'a Batch) -> &'a [i64] {
-        i64::values(&batch.columns()[self.input.column])
-    }
-
     pub(crate) fn push(&mut self, batch: &Batch) -> Result<(), OperatorError> {
-        let (array, times) = (&batch.columns()[self.input.column], self.times(batch));
+        let (array, times) = (&batch.columns()[self.input.column], self.input.times(batch));
         let counts = |row: usize| array.is_valid(row) && times[row] >= self.first;
         let rows = (0..batch.rows()).filter(|&row| counts(row));
         let (open, late): (Vec<_>, Vec<_>) = rows.partition(|&row| times[row] >= self.closed);
@@ -56,7 +74,7 @@ impl Held {
     }
 
     pub(crate) fn keep(&mut self, batch: Batch) {
-        if let Some(&earliest) = self.times(&batch).iter().min() {
+        if let Some(&earliest) = self.input.times(&batch).iter().min() {
             self.bytes += batch.bytes();
             self.batches.push((earliest, batch));
             self.join_last_two();
@@ -78,11 +96,11 @@ impl Held {
     }
 
     /// Takes out the rows with times under `frontier`, after which more such rows are late.
-    pub(crate) fn release(&mut self, frontier: i64) -> Result<Option<Batch>, OperatorError> {
+    pub(crate) fn release(&mut self, frontier: i64) -> Result<Vec<Batch>, OperatorError> {
         let released = self.take_before(frontier)?;
         self.closed = match frontier {
             i64::MAX => {
-                let times = released.iter().flat_map(|rows| self.times(rows));
+                let times = released.iter().flat_map(|rows| self.input.times(rows));
                 let instants = times.map(|&time| (time, time.saturating_add(1)));
                 crate::end_of_input::close(self.closed, instants.collect())
             }
@@ -92,7 +110,7 @@ impl Held {
     }
 
     /// Takes out the rows with times under `frontier`, or all of them if that is `i64::MAX`.
-    pub(crate) fn take_before(&mut self, frontier: i64) -> Result<Option<Batch>, OperatorError> {
+    pub(crate) fn take_before(&mut self, frontier: i64) -> Result<Vec<Batch>, OperatorError> {
         let is_due = |time: i64| time < frontier || frontier == i64::MAX;
         let due: Vec<_> = self
             .batches
@@ -101,17 +119,11 @@ impl Held {
         let mut taken = Vec::new();
         for (_, batch) in due {
             self.bytes -= batch.bytes();
-            let times = self.times(&batch);
-            if times.iter().all(|&time| is_due(time)) {
-                taken.push(batch);
-                continue;
-            }
-            let (now, later): (Vec<_>, Vec<_>) =
-                (0..batch.rows()).partition(|&row| is_due(times[row]));
-            taken.push(batch.take(&now)?);
-            self.keep(batch.take(&later)?);
+            let [now, later] = self.input.partition(batch, is_due)?;
+            taken.push(now);
+            self.keep(later);
         }
-        Batch::concat(&taken)
+        Ok(taken)
     }
 
     pub(crate) fn start_after(&mut self, seen: i64) {

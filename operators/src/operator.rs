@@ -11,12 +11,21 @@ use crate::{Batch, Type};
 pub trait Operator: Send {
     /// Takes a batch from the operator's `input`-th input. It has that input's schema, but its
     /// values may be anything.
+    ///
+    /// After [`OperatorError::BatchTooLarge`] nothing has changed, so it can take the rows in
+    /// smaller batches.
     fn push(&mut self, input: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError>;
 
     /// Emits what is final now that no row older than `watermark` is expected.
     ///
     /// The watermark may fall, and `i64::MAX` is the end of the input known so far.
     fn advance(&mut self, _watermark: i64, _out: &mut Output) -> Result<(), OperatorError> {
+        Ok(())
+    }
+
+    /// Emits more of what the last `push` or `advance` gave rise to, after it set
+    /// [`Output::has_more`]. So what multiplies rows need not hold them all.
+    fn resume(&mut self, _out: &mut Output) -> Result<(), OperatorError> {
         Ok(())
     }
 
@@ -55,6 +64,8 @@ pub struct Output {
     pub batches: Vec<Batch>,
     /// How often an expression failed on a row and gave NULL.
     pub failures: u64,
+    /// Whether [`Operator::resume`] must be called before the operator is given anything else.
+    pub has_more: bool,
 }
 
 impl Output {
@@ -106,12 +117,22 @@ impl State {
 
 #[derive(Debug, thiserror::Error)]
 pub enum OperatorError {
-    #[error("one batch or window would hold more than 2 GB of text or distinct values")]
+    /// Never of a single row.
+    #[error("a batch would take too much memory at once")]
+    BatchTooLarge,
+    #[error("one row, window or state would hold more than 2 GB of text or distinct values")]
     TooMuchText,
-    #[error("a join would make more than {0} rows of one batch or window")]
-    TooManyPairs(usize),
     #[error("the saved state does not fit the operator")]
     WrongState,
     #[error(transparent)]
-    Arrow(#[from] ArrowError),
+    Arrow(ArrowError),
+}
+
+impl From<ArrowError> for OperatorError {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::OffsetOverflowError(_) => OperatorError::TooMuchText,
+            _ => OperatorError::Arrow(error),
+        }
+    }
 }

@@ -2,10 +2,32 @@
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
+
 use crate::aggregate::{Aggregation, Groups};
-use crate::expr::evaluate_all;
+use crate::arrays::{self, check_piece, text_bytes};
+use crate::expr::evaluate_piece;
 use crate::window::align;
-use crate::{Batch, OperatorError, Type, arrays};
+use crate::{Batch, OperatorError, Type};
+
+/// The most that one row adds to one column of a flush, apart from its text.
+const MAX_CELL_BYTES: usize = 32;
+
+/// The keys and arguments of some rows, which no partial has taken yet.
+pub struct PartialInput {
+    /// The pane comes first.
+    keys: Vec<ArrayRef>,
+    arguments: Vec<Vec<ArrayRef>>,
+    rows: usize,
+    max_bytes: usize,
+}
+
+impl PartialInput {
+    /// The most that these rows can add to a flush.
+    pub fn max_bytes(&self) -> usize {
+        self.max_bytes
+    }
+}
 
 /// Not an [`Operator`](crate::Operator): its output waits for a flush, not for the watermark, and
 /// its state is never checkpointed.
@@ -13,36 +35,54 @@ pub struct Partial {
     aggregation: Arc<Aggregation>,
     // The pane is one more key, because a flush takes all panes at once.
     groups: Groups,
+    state_columns: usize,
 }
 
 impl Partial {
     pub fn new(aggregation: Arc<Aggregation>) -> Self {
         let groups = aggregation.groups(1);
         Partial {
+            state_columns: aggregation.state_types().count(),
             aggregation,
             groups,
         }
     }
 
-    pub fn push(&mut self, batch: &Batch, failures: &mut u64) -> Result<(), OperatorError> {
-        let Aggregation {
-            window,
-            time,
+    /// The first half of taking a batch. It changes nothing, so the caller may still think again.
+    pub fn evaluate(
+        &self,
+        batch: &Batch,
+        failures: &mut u64,
+    ) -> Result<PartialInput, OperatorError> {
+        let (aggregation, rows, mut failed) = (&*self.aggregation, batch.rows(), 0);
+        let arrays = evaluate_piece(aggregation.exprs(), batch, &mut failed)?;
+        // Each aggregate may keep its own copy of a column that they share.
+        let text = arrays.iter().map(text_bytes).sum();
+        check_piece(text, rows)?;
+        *failures += failed;
+
+        let mut arrays = arrays.into_iter();
+        let mut take = |count| arrays.by_ref().take(count).collect::<Vec<_>>();
+        let (mut keys, pane) = (take(1 + aggregation.keys.len()), aggregation.window.pane());
+        keys[0] = arrays::map(&keys[0], Type::Timestamp, |time| Some(align(time, pane)));
+        let calls = aggregation.calls.iter();
+        Ok(PartialInput {
             keys,
-            calls,
-            ..
-        } = &*self.aggregation;
-        let pane = window.pane();
-        let times = time.evaluate(batch, failures)?;
-        let mut columns = vec![arrays::map(&times, Type::Timestamp, |time| {
-            Some(align(time, pane))
-        })];
-        columns.extend(evaluate_all(keys, batch, failures)?);
-        let arguments = calls
-            .iter()
-            .map(|call| evaluate_all(&call.args, batch, failures));
-        let arguments: Vec<_> = arguments.collect::<Result<_, _>>()?;
-        self.groups.update(&columns, &arguments, batch.rows())
+            arguments: calls.map(|call| take(call.args.len())).collect(),
+            rows,
+            max_bytes: text + rows * self.state_columns * MAX_CELL_BYTES,
+        })
+    }
+
+    /// Takes what a partial of the same aggregation has evaluated.
+    pub fn add(&mut self, input: &PartialInput) -> Result<(), OperatorError> {
+        self.groups
+            .update(&input.keys, &input.arguments, input.rows)
+    }
+
+    /// Takes the flush of a partial of the same aggregation.
+    pub fn merge(&mut self, states: &Batch) -> Result<(), OperatorError> {
+        self.groups.merge(states.columns(), states.rows())
     }
 
     /// The state of every open pane: the pane, the keys, then each aggregate's state columns.

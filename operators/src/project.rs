@@ -1,6 +1,6 @@
 //! Computes new columns from each row.
 
-use crate::expr::{Expr, evaluate_all};
+use crate::expr::{Expr, evaluate_all, evaluate_piece};
 use crate::{Batch, Operator, OperatorError, Output};
 
 #[derive(Clone, Debug)]
@@ -17,8 +17,8 @@ impl Project {
 
 impl Operator for Project {
     fn push(&mut self, _: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
-        let rows = self.apply(batch, &mut out.failures)?;
-        out.emit(rows);
+        let columns = evaluate_piece(&self.columns, batch, &mut out.failures)?;
+        out.emit(Batch::new(columns, batch.rows()));
         Ok(())
     }
 }

@@ -25,7 +25,8 @@ impl WholeAggregate {
 
 impl Operator for WholeAggregate {
     fn push(&mut self, input: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
-        self.partial.push(batch, &mut out.failures)?;
+        let rows = self.partial.evaluate(batch, &mut out.failures)?;
+        self.partial.add(&rows)?;
         self.partial
             .flush()
             .map_or(Ok(()), |states| self.merge.push(input, &states, out))

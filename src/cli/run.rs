@@ -129,13 +129,13 @@ fn execute(
             .for_each(|(_, receipt)| receipt.confirm());
         Ok(())
     })?;
-    if end == End::Finished {
-        engine.finish()?;
-        results.write(engine.take_results())?;
-    }
+    // A stopped query fails the run, but only once the others are written.
+    let outcome = (end == End::Finished).then(|| engine.finish());
+    results.write(engine.take_results())?;
     let finished = results.finish();
     tally.failures = engine.take_failures();
     tally.report(args);
+    outcome.transpose()?;
     finished?;
     if end == End::Stopped && !is_live {
         bail!("stopped before the end of the input; the results are incomplete");

@@ -15,6 +15,8 @@ pub struct Local {
     global: Global,
     table_watermarks: BTreeMap<TableKey, i64>,
     lane_watermarks: Vec<i64>,
+    /// In Grep.
+    failures: u64,
 }
 
 impl Local {
@@ -28,6 +30,7 @@ impl Local {
                 .map(|table| (table.key, i64::MIN))
                 .collect(),
             lane_watermarks: vec![i64::MIN; job.lanes().len()],
+            failures: 0,
             job,
         })
     }
@@ -56,6 +59,8 @@ impl Local {
     }
 
     /// Takes a table's next rows, if any, and its watermark after them.
+    ///
+    /// A query that is stopped is an error only once no other is left to go on.
     pub fn push(
         &mut self,
         table: TableKey,
@@ -63,29 +68,28 @@ impl Local {
         watermark: i64,
     ) -> Result<(), EngineError> {
         if let Some(source) = self.job.source(table).filter(|_| !batch.is_empty()) {
-            let mut outputs = vec![None; self.job.grep().ops().len()];
-            outputs[source] = Some(batch.clone());
-            for op in source..outputs.len() {
-                outputs[op] = self.replica.apply(op, &outputs)?;
-            }
-            for (index, lane) in self.job.lanes().iter().enumerate() {
-                if let Some(rows) = &outputs[lane.from] {
-                    self.global.push(index, rows)?;
-                }
-            }
+            self.failures += self.replica.feed(source, batch, &mut self.global)?;
         }
         self.table_watermarks
             .entry(table)
             .and_modify(|known| *known = watermark.max(*known));
-        self.advance()
+        self.advance()?;
+        let mut queries = 0..self.job.queries().len();
+        if queries.any(|query| self.global.stopped(query).is_none()) {
+            return Ok(());
+        }
+        self.check_none_stopped()
     }
 
     /// Ends every table, so that all open windows are emitted.
+    ///
+    /// It fails if a query was stopped. The results of the others are whole, and can still be taken.
     pub fn finish(&mut self) -> Result<(), EngineError> {
         self.table_watermarks
             .values_mut()
             .for_each(|watermark| *watermark = i64::MAX);
-        self.advance()
+        self.advance()?;
+        self.check_none_stopped()
     }
 
     fn advance(&mut self) -> Result<(), EngineError> {
@@ -101,8 +105,11 @@ impl Local {
                 self.global.push(index, &states)?;
             }
         }
-        self.global.advance(&self.lane_watermarks)?;
-        // With nobody watching a status page, a short answer must not pass for a whole one.
+        self.global.advance(&self.lane_watermarks)
+    }
+
+    /// With nobody watching a status page, a short answer must not pass for a whole one.
+    fn check_none_stopped(&self) -> Result<(), EngineError> {
         let mut queries = self.job.queries().iter().enumerate();
         match queries.find_map(|(index, query)| Some((query, self.global.stopped(index)?))) {
             Some((query, reason)) => Err(EngineError::Stopped {
@@ -125,6 +132,6 @@ impl Local {
 
     /// How often an expression has failed and given NULL since the last call.
     pub fn take_failures(&mut self) -> u64 {
-        self.replica.take_failures() + self.global.take_failures()
+        std::mem::take(&mut self.failures) + self.global.take_failures()
     }
 }

@@ -2,6 +2,7 @@
 
 mod error;
 mod event_time;
+mod flow;
 mod global;
 mod local;
 mod replica;
@@ -10,6 +11,7 @@ mod totals;
 
 pub use error::EngineError;
 pub use event_time::{ClockState, EventClock, NEVER_HEARD, Now, for_windows};
+pub use flow::{Product, Turn};
 pub use global::{Global, GlobalState, OperatorState};
 pub use local::Local;
 pub use replica::Replica;

@@ -2,86 +2,115 @@
 
 use std::sync::Arc;
 
-use fogline_operators::{Batch, Output, Partial};
+use fogline_operators::{Batch, Partial, PartialInput};
 
+use super::flow::{Flow, Product, Turn};
 use super::stage::{Stage, blame, check_output, instantiate};
-use super::{EngineError, Lookups};
+use super::{EngineError, Global, Lookups};
 use crate::graph::{Job, OpId};
+
+/// A partial that feeds its merge directly is flushed at this size, well before its panes together
+/// could reach the limit on text that is meant for one window.
+const MAX_FED_PARTIAL_BYTES: usize = 256 << 20;
 
 /// An instance of every operator of Grep. A fog has one, and the cloud has one for each fog.
 ///
-/// The caller runs the operators one at a time, so it can stop at a cut and time each of them.
+/// The caller can take the operators' turns one at a time, to stop at a cut and time each of them.
 pub struct Replica {
     job: Arc<Job>,
-    stages: Vec<Stage>,
-    failures: u64,
+    flow: Flow,
 }
 
 impl Replica {
     pub fn new(job: Arc<Job>, lookups: &Lookups) -> Result<Replica, EngineError> {
         let stages = instantiate(&job, 0..job.grep().ops().len(), lookups)?;
-        Ok(Replica {
-            job,
-            stages,
-            failures: 0,
-        })
+        Ok(Replica::of(job, stages))
     }
 
     /// As a new one, but it shares this one's lookup tables.
     pub fn twin(&self) -> Result<Replica, EngineError> {
-        let stages = self.stages.iter().enumerate();
-        let stages = stages.map(|(op, stage)| stage.twin(&self.job, op));
-        Ok(Replica {
-            job: self.job.clone(),
-            stages: stages.collect::<Result<_, _>>()?,
-            failures: 0,
-        })
+        let stages = self
+            .flow
+            .stages()
+            .map(|(op, stage)| stage.twin(&self.job, op));
+        Ok(Replica::of(
+            self.job.clone(),
+            stages.collect::<Result<_, _>>()?,
+        ))
     }
 
-    /// Runs `op` on its inputs' entries in `outputs`, which is indexed by operator.
-    ///
-    /// Gives `None` if no rows come out, as from a partial. A source gives its own entry.
-    pub fn apply(
+    fn of(job: Arc<Job>, stages: Vec<Stage>) -> Replica {
+        let flow = Flow::new(job.clone(), 0, stages, usize::MAX);
+        Replica { job, flow }
+    }
+
+    /// Queues rows that came out of `op` elsewhere, as a source's do, for its readers.
+    pub fn start(&mut self, op: OpId, batch: &Batch) -> Result<(), EngineError> {
+        self.flow.stage(op).ok_or(EngineError::NoSuchOperator(op))?;
+        check_output(&self.job, op, batch)?;
+        self.flow.deliver(op, batch);
+        Ok(())
+    }
+
+    /// The next turn of an operator that `runs`, until all that was started has gone through.
+    pub fn next_turn(&mut self, runs: impl Fn(OpId) -> bool) -> Option<Turn> {
+        self.flow.next(runs)
+    }
+
+    /// Drops what was started and has not gone through.
+    pub fn abandon(&mut self) {
+        self.flow.clear();
+    }
+
+    /// Runs all of Grep on a batch of `source`, straight into `global`, which stops the queries of
+    /// an operator that cannot go on. Gives how often an expression failed.
+    pub fn feed(
         &mut self,
-        op: OpId,
-        outputs: &[Option<Batch>],
-    ) -> Result<Option<Batch>, EngineError> {
-        let job = &*self.job;
-        let stage = self
-            .stages
-            .get_mut(op)
-            .ok_or(EngineError::NoSuchOperator(op))?;
-        let inputs = match stage {
-            Stage::Source => &[op][..],
-            _ => &job.node(op).inputs,
-        };
-        let mut out = Output::default();
-        for (input, &from) in inputs.iter().enumerate() {
-            let Some(Some(batch)) = outputs.get(from) else {
-                continue;
-            };
-            check_output(job, from, batch)?;
-            match stage {
-                Stage::Operator(operator) => operator
-                    .push(input, batch, &mut out)
-                    .map_err(blame(job, op))?,
-                Stage::Partial(partial) => partial
-                    .push(batch, &mut out.failures)
-                    .map_err(blame(job, op))?,
-                Stage::Source | Stage::Sink(_) => out.emit(batch.clone()),
-                Stage::Stopped => {}
+        source: OpId,
+        batch: &Batch,
+        global: &mut Global,
+    ) -> Result<u64, EngineError> {
+        self.start(source, batch)?;
+        global.push_from(source, batch)?;
+        let mut failures = 0;
+        while let Some(turn) = self.next_turn(|op| global.needs(op)) {
+            let op = turn.op;
+            failures += turn.failures;
+            let batches = turn.product.and_then(|product| match product {
+                Product::Rows(batches) => Ok(batches),
+                Product::ForPartial(input) => {
+                    self.add(op, &input)?;
+                    let is_full = self.state_bytes(op) > MAX_FED_PARTIAL_BYTES;
+                    Ok(Vec::from_iter(is_full.then(|| self.flush(op)).flatten()))
+                }
+                Product::Results(..) => unreachable!("sinks are in the global part"),
+            });
+            match batches {
+                Ok(batches) => batches
+                    .iter()
+                    .try_for_each(|batch| global.push_from(op, batch))?,
+                Err(error) => global.stop(op, &error.to_string()),
             }
         }
-        self.failures += out.failures;
-        Batch::concat(&out.batches).map_err(blame(job, op))
+        Ok(failures)
+    }
+
+    /// Has a partial take what a turn of it, or of its twin, evaluated.
+    pub fn add(&mut self, partial: OpId, input: &PartialInput) -> Result<(), EngineError> {
+        let added = self.partial_mut(partial)?.add(input);
+        added.map_err(blame(&self.job, partial))
+    }
+
+    /// Has a partial take the flush of another instance of itself.
+    pub fn merge(&mut self, partial: OpId, states: &Batch) -> Result<(), EngineError> {
+        check_output(&self.job, partial, states)?;
+        let merged = self.partial_mut(partial)?.merge(states);
+        merged.map_err(blame(&self.job, partial))
     }
 
     /// Takes the state of all open panes out of a partial. `None` if it has none.
     pub fn flush(&mut self, partial: OpId) -> Option<Batch> {
-        match self.stages.get_mut(partial)? {
-            Stage::Partial(partial) => partial.flush(),
-            _ => None,
-        }
+        self.partial_mut(partial).ok()?.flush()
     }
 
     /// As [`flush`](Self::flush), but the partial keeps its state.
@@ -95,26 +124,24 @@ impl Replica {
     }
 
     pub fn state_bytes(&self, op: OpId) -> usize {
-        match self.stages.get(op) {
+        match self.flow.stage(op) {
             Some(Stage::Partial(partial)) => partial.state_bytes(),
             Some(Stage::Operator(operator)) => operator.state_bytes(),
             _ => 0,
         }
     }
 
-    /// How often an expression has failed and given NULL since the last call.
-    pub fn take_failures(&mut self) -> u64 {
-        std::mem::take(&mut self.failures)
-    }
-
-    pub fn add_failures(&mut self, count: u64) {
-        self.failures += count;
-    }
-
     fn partial(&self, op: OpId) -> Option<&Partial> {
-        match self.stages.get(op)? {
+        match self.flow.stage(op)? {
             Stage::Partial(partial) => Some(partial),
             _ => None,
+        }
+    }
+
+    fn partial_mut(&mut self, op: OpId) -> Result<&mut Partial, EngineError> {
+        match self.flow.stage_mut(op) {
+            Some(Stage::Partial(partial)) => Ok(partial),
+            _ => Err(EngineError::NoSuchOperator(op)),
         }
     }
 }

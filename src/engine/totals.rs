@@ -30,9 +30,14 @@ impl OperatorTotals {
     }
 
     pub(super) fn count_output(&mut self, batch: &Batch) {
-        let arrays = batch.columns().iter();
-        let bytes = arrays.flat_map(|array| array.to_data().get_slice_memory_size());
         self.rows_out += batch.rows() as u64;
-        self.bytes_out += bytes.sum::<usize>() as u64;
+        self.bytes_out += memory_bytes(batch);
     }
+}
+
+/// What these rows take, whatever else their arrays keep alive.
+pub(super) fn memory_bytes(batch: &Batch) -> u64 {
+    let arrays = batch.columns().iter();
+    let bytes = arrays.flat_map(|array| array.to_data().get_slice_memory_size());
+    bytes.sum::<usize>() as u64
 }

@@ -2,6 +2,7 @@
 //!
 //! The fog runs the operators in its cut and the cloud runs the rest, both with this type.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +10,7 @@ use bytes::Bytes;
 use fogline_operators::Batch;
 
 use super::columns;
-use super::progress::Progress;
-use crate::engine::{EngineError, Lookups, Replica};
+use crate::engine::{EngineError, Lookups, Product, Replica, Turn};
 use crate::graph::{GrepRole, Job, OpId, OpSet};
 use crate::scheduler::{HalfSample, OpSample};
 
@@ -27,9 +27,6 @@ pub struct Stopwatch {
     /// This machine's speed against the reference.
     pub speed: f32,
 }
-
-/// Each operator's output for one batch, by `OpId`.
-pub type Outputs = Vec<Option<Batch>>;
 
 /// Some operators' outputs as they go on the wire.
 pub type Encoded = Vec<(OpId, Bytes)>;
@@ -69,7 +66,7 @@ impl Half {
         })
     }
 
-    /// One that can run this half's stateless operators on another thread, for [`absorb`](Self::absorb).
+    /// One that can run this half's operators on another thread, for [`absorb`](Self::absorb).
     pub fn helper(&self) -> Result<Self, EngineError> {
         Ok(Half {
             job: self.job.clone(),
@@ -81,7 +78,6 @@ impl Half {
 
     /// Takes over what a helper has measured.
     pub fn absorb(&mut self, helper: &mut Half) {
-        self.replica.add_failures(helper.take_failures());
         for (own, other) in self.meters.iter_mut().zip(&mut helper.meters) {
             let other = std::mem::replace(other, Meter::unprobing());
             own.sample.rows_in += other.sample.rows_in;
@@ -92,46 +88,59 @@ impl Half {
         }
     }
 
-    /// Runs `ops` on a batch, whose outputs so far are in `outputs`, and encodes those that are in
-    /// `sent`. A partial skips it if `place`, its edge's progress and its seq, shows that the lane has it.
-    pub fn run(
+    /// Queues rows that came out of `op` elsewhere for [`run`](Self::run).
+    pub fn start(&mut self, op: OpId, batch: &Batch) -> Result<(), EngineError> {
+        self.replica.start(op, batch)
+    }
+
+    /// Drops what was started and has not been run.
+    pub fn abandon(&mut self) {
+        self.replica.abandon();
+    }
+
+    /// Gives `take` each turn of the operators that `runs`, until none is left or it breaks off.
+    /// Another call carries on from there. The outputs in `sent` are left to [`encode`](Self::encode).
+    pub fn run<B>(
         &mut self,
-        ops: &OpSet,
+        runs: impl Fn(OpId) -> bool,
         sent: &OpSet,
-        place: Option<(&Progress, u64)>,
-        outputs: &mut Outputs,
-    ) -> Result<Encoded, EngineError> {
-        let job = self.job.clone();
-        let repeats = |op| {
-            let lane = partial_lane(&job, op).zip(place);
-            lane.is_some_and(|(lane, (progress, seq))| !progress.lacks(lane, seq))
-        };
-        let mut encoded = Vec::new();
-        let mut started = (self.stopwatch.cpu_time)();
-        for op in ops.iter().filter(|&op| !repeats(op)) {
-            let inputs = job.grep().ops()[op]
-                .inputs
-                .iter()
-                .flat_map(|&input| &outputs[input]);
-            let rows_in: usize = inputs.map(Batch::rows).sum();
-            if rows_in == 0 {
-                continue;
+        mut take: impl FnMut(&mut Replica, Turn) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let cpu_time = self.stopwatch.cpu_time;
+        let mut started = cpu_time();
+        while let Some(turn) = self.replica.next_turn(&runs) {
+            let meter = &mut self.meters[turn.op];
+            meter.sample.rows_in += turn.rows_in as u64;
+            let mut probed = None;
+            if let Ok(Product::Rows(batches)) = &turn.product {
+                meter.sample.rows_out += batches.iter().map(Batch::rows).sum::<usize>() as u64;
+                if meter.probes < PROBES && !sent.contains(turn.op) {
+                    probed = Some(batches.clone());
+                }
             }
-            outputs[op] = self.replica.apply(op, outputs)?;
-            let finished = (self.stopwatch.cpu_time)();
-            let meter = &mut self.meters[op];
+            let flow = take(&mut self.replica, turn);
+            let finished = cpu_time();
             meter.cpu += finished.saturating_sub(started);
-            meter.sample.rows_in += rows_in as u64;
-            started = finished;
-            let Some(batch) = &outputs[op] else { continue };
-            meter.sample.rows_out += batch.rows() as u64;
-            if sent.contains(op) || meter.probes < PROBES {
-                let bytes = meter.encode(batch);
-                encoded.extend(sent.contains(op).then_some((op, bytes)));
-                started = (self.stopwatch.cpu_time)();
-            }
+            started = probed.map_or(finished, |batches| {
+                batches.iter().for_each(|batch| drop(meter.encode(batch)));
+                cpu_time()
+            });
+            flow?;
         }
-        Ok(encoded)
+        ControlFlow::Continue(())
+    }
+
+    /// Does `work`, and counts its time as that of `op`.
+    pub fn timed<T>(&mut self, op: OpId, work: impl FnOnce(&mut Replica) -> T) -> T {
+        let started = (self.stopwatch.cpu_time)();
+        let outcome = work(&mut self.replica);
+        self.meters[op].cpu += (self.stopwatch.cpu_time)().saturating_sub(started);
+        outcome
+    }
+
+    /// An output of `op` as it goes on the wire.
+    pub fn encode(&mut self, op: OpId, batch: &Batch) -> Bytes {
+        self.meters[op].encode(batch)
     }
 
     /// Counts a batch that reached a source already encoded.
@@ -144,11 +153,9 @@ impl Half {
 
     /// Empties a partial, and gives its state as a batch and as it would be sent.
     pub fn flush(&mut self, partial: OpId) -> Option<(Batch, Bytes)> {
-        let started = (self.stopwatch.cpu_time)();
         self.note_memory(partial);
-        let batch = self.replica.flush(partial)?;
+        let batch = self.timed(partial, |replica| replica.flush(partial))?;
         let meter = &mut self.meters[partial];
-        meter.cpu += (self.stopwatch.cpu_time)().saturating_sub(started);
         meter.sample.flushes += 1;
         meter.sample.rows_out += batch.rows() as u64;
         let bytes = meter.encode(&batch);
@@ -158,10 +165,6 @@ impl Half {
 
     pub fn state_bytes(&self, op: OpId) -> usize {
         self.replica.state_bytes(op)
-    }
-
-    pub fn take_failures(&mut self) -> u64 {
-        self.replica.take_failures()
     }
 
     /// What was measured since the last sample. `ops` are the operators that this half runs.

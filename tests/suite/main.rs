@@ -10,6 +10,7 @@ mod dashboard;
 mod demo;
 mod edge_disk;
 mod endurance;
+mod fan_out;
 mod formats;
 mod hand_off;
 mod help;

@@ -2,10 +2,11 @@
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
+use arrow_select::concat::concat;
 
 use super::display::Notation;
 use super::{Expr, Kind, literal};
-use crate::arrays::valid;
+use crate::arrays::{check_piece, text_bytes, valid};
 use crate::{Batch, OperatorError, Type};
 
 pub(super) type Evaluated = Result<ArrayRef, OperatorError>;
@@ -30,6 +31,18 @@ impl Kernel {
             body: Body::Strict(body),
         }
     }
+
+    /// A function with a [`Body::Text`].
+    pub(super) const fn text(
+        name: &'static str,
+        body: fn(&Call, &[ArrayRef]) -> Evaluated,
+    ) -> Kernel {
+        Kernel {
+            name,
+            notation: Notation::Function,
+            body: Body::Text(body),
+        }
+    }
 }
 
 impl PartialEq for Kernel {
@@ -42,6 +55,8 @@ impl PartialEq for Kernel {
 pub(super) enum Body {
     /// Gives NULL if an argument is NULL. Any other NULL that it gives is a failure.
     Strict(fn(&Call, &[ArrayRef]) -> ArrayRef),
+    /// As `Strict`, but it builds text, which may be too much for one piece.
+    Text(fn(&Call, &[ArrayRef]) -> Evaluated),
     /// Evaluates its own arguments, for the rows in the mask.
     Lazy(fn(&Call, &mut Evaluator, &BooleanBuffer) -> Evaluated),
 }
@@ -54,47 +69,99 @@ pub(super) struct Call<'a> {
 
 pub(super) struct Evaluator<'a> {
     batch: &'a Batch,
-    failures: &'a mut u64,
+    failures: u64,
+    /// In the arrays that it has made and that are still needed.
+    text_bytes: usize,
 }
 
-impl Evaluator<'_> {
+impl<'a> Evaluator<'a> {
+    fn new(batch: &'a Batch) -> Self {
+        Evaluator {
+            batch,
+            failures: 0,
+            text_bytes: 0,
+        }
+    }
+
+    fn run_on_all(&mut self, expr: &Expr) -> Evaluated {
+        self.run(expr, &BooleanBuffer::new_set(self.batch.rows()))
+    }
+
     /// Computes every row, but counts failures only in `wanted`: a guard such as
     /// `CASE WHEN n <> 0` must keep the rows that it guards out of the count.
     pub(super) fn run(&mut self, expr: &Expr, wanted: &BooleanBuffer) -> Evaluated {
-        let (kernel, args) = match &expr.kind {
+        let (before, rows) = (self.text_bytes, self.batch.rows());
+        let result = match &expr.kind {
             Kind::Column(index) => return Ok(self.batch.columns()[*index].clone()),
-            Kind::Literal { value, .. } => {
-                return literal::repeat(value, expr.ty, self.batch.rows());
-            }
-            Kind::Call(kernel, args) => (kernel, args),
-        };
-        let call = Call { args, ty: expr.ty };
-        match kernel.body {
-            Body::Lazy(body) => body(&call, self, wanted),
-            Body::Strict(body) => {
-                let mut arrays = Vec::with_capacity(args.len());
-                for arg in call.args {
-                    arrays.push(self.run(arg, wanted)?);
+            Kind::Literal { value, .. } => literal::repeat(value, expr.ty, rows),
+            Kind::Call(kernel, args) => {
+                let call = Call { args, ty: expr.ty };
+                match kernel.body {
+                    Body::Lazy(body) => body(&call, self, wanted),
+                    Body::Text(body) => self.strictly(&call, wanted, &body),
+                    Body::Strict(body) => {
+                        self.strictly(&call, wanted, &|call, arrays| Ok(body(call, arrays)))
+                    }
                 }
-                let result = body(&call, &arrays);
-                if result.null_count() > 0 {
-                    let missing = wanted & &!&valid(&result);
-                    let failed = arrays
-                        .iter()
-                        .fold(missing, |rows, array| &rows & &valid(array));
-                    *self.failures += failed.count_set_bits() as u64;
-                }
-                Ok(result)
             }
+        }?;
+        self.text_bytes = before + text_bytes(&result);
+        check_piece(self.text_bytes, rows).map(|()| result)
+    }
+
+    fn strictly(
+        &mut self,
+        call: &Call,
+        wanted: &BooleanBuffer,
+        body: &dyn Fn(&Call, &[ArrayRef]) -> Evaluated,
+    ) -> Evaluated {
+        let mut arrays = Vec::with_capacity(call.args.len());
+        for arg in call.args {
+            arrays.push(self.run(arg, wanted)?);
         }
+        let result = body(call, &arrays)?;
+        if result.null_count() > 0 {
+            let missing = wanted & &!&valid(&result);
+            let failed = arrays
+                .iter()
+                .fold(missing, |rows, array| &rows & &valid(array));
+            self.failures += failed.count_set_bits() as u64;
+        }
+        Ok(result)
     }
 }
 
 impl Expr {
     /// Its value for each row of `batch`, which must have the columns that it was built for.
+    /// Only the result has to fit one array, and not the text on the way to it.
     pub fn evaluate(&self, batch: &Batch, failures: &mut u64) -> Result<ArrayRef, OperatorError> {
-        Evaluator { batch, failures }.run(self, &BooleanBuffer::new_set(batch.rows()))
+        let mut evaluator = Evaluator::new(batch);
+        match evaluator.run_on_all(self) {
+            Err(OperatorError::BatchTooLarge) => {
+                let [earlier, later] = batch.halves();
+                let earlier = self.evaluate(&earlier, failures)?;
+                Ok(concat(&[&earlier, &self.evaluate(&later, failures)?])?)
+            }
+            result => {
+                *failures += evaluator.failures;
+                result
+            }
+        }
     }
+}
+
+/// As [`evaluate_all`], for an operator that can take fewer rows instead: it gives
+/// [`OperatorError::BatchTooLarge`], and counts nothing, rather than make much text.
+pub(crate) fn evaluate_piece<'a>(
+    exprs: impl IntoIterator<Item = &'a Expr>,
+    batch: &Batch,
+    failures: &mut u64,
+) -> Result<Vec<ArrayRef>, OperatorError> {
+    let mut evaluator = Evaluator::new(batch);
+    let arrays = exprs.into_iter().map(|expr| evaluator.run_on_all(expr));
+    let arrays = arrays.collect::<Result<_, _>>()?;
+    *failures += evaluator.failures;
+    Ok(arrays)
 }
 
 pub(crate) fn evaluate_all(

@@ -8,8 +8,8 @@ use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
 
 use super::evaluate::Evaluated;
 use super::{Expr, Kind, decimal};
-use crate::arrays::{MAX_TEXT_BYTES, Native, booleans, text_bytes};
-use crate::{OperatorError, Type};
+use crate::Type;
+use crate::arrays::{Native, booleans, check_piece, text_bytes};
 
 impl Expr {
     pub(super) fn literal(value: ArrayRef, ty: Type) -> Expr {
@@ -113,13 +113,11 @@ pub(super) fn repeat(value: &ArrayRef, ty: Type, rows: usize) -> Evaluated {
         Type::Boolean => booleans(repeat_n(value.as_boolean().value(0), rows).collect(), None),
         Type::Double => fill::<f64>(value, ty, rows),
         Type::Decimal { .. } => fill::<i128>(value, ty, rows),
-        Type::Text if text_bytes(value).saturating_mul(rows) > MAX_TEXT_BYTES => {
-            return Err(OperatorError::TooMuchText);
+        Type::Text => {
+            check_piece(text_bytes(value).saturating_mul(rows), rows)?;
+            let text = value.as_string::<i32>().value(0);
+            Arc::new(StringArray::new_repeated(text, rows))
         }
-        Type::Text => Arc::new(StringArray::new_repeated(
-            value.as_string::<i32>().value(0),
-            rows,
-        )),
         _ => fill::<i64>(value, ty, rows),
     })
 }

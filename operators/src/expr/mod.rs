@@ -39,7 +39,7 @@ pub use cast::{parse_boolean, to_text};
 pub use coerce::common_type;
 pub use compare::Comparison;
 pub(crate) use compare::SqlOrd;
-pub(crate) use evaluate::evaluate_all;
+pub(crate) use evaluate::{evaluate_all, evaluate_piece};
 pub use functions::ScalarFunction;
 pub use time::WindowBound;
 

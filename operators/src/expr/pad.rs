@@ -5,12 +5,12 @@ use super::text::{MAX_BUILT_BYTES, Row, of_mixed, texts};
 use super::{Expr, TypeError};
 use crate::Type;
 
-static LPAD: Kernel = Kernel::strict("lpad", |_, arrays| {
+static LPAD: Kernel = Kernel::text("lpad", |_, arrays| {
     texts(arrays, |row| {
         parts(row).map(|(text, padding)| (padding + &text).into())
     })
 });
-static RPAD: Kernel = Kernel::strict("rpad", |_, arrays| {
+static RPAD: Kernel = Kernel::text("rpad", |_, arrays| {
     texts(arrays, |row| {
         parts(row).map(|(text, padding)| (text + &padding).into())
     })

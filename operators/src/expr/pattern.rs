@@ -19,7 +19,7 @@ static MATCHES: Kernel = Kernel::strict("regexp_matches", |call, arrays| {
     let regex = regex_of(call);
     verdicts(arrays, |row| Some(regex.as_ref()?.is_match(row.text(0))))
 });
-static EXTRACT: Kernel = Kernel::strict("regexp_extract", |call, arrays| {
+static EXTRACT: Kernel = Kernel::text("regexp_extract", |call, arrays| {
     let regex = regex_of(call);
     texts(arrays, |row| {
         let found = regex.as_ref()?.captures(row.text(0));
@@ -27,7 +27,7 @@ static EXTRACT: Kernel = Kernel::strict("regexp_extract", |call, arrays| {
         Some(group.map_or("", |group| group.as_str()).into())
     })
 });
-static REPLACE: Kernel = Kernel::strict("regexp_replace", |call, arrays| {
+static REPLACE: Kernel = Kernel::text("regexp_replace", |call, arrays| {
     let regex = regex_of(call);
     texts(arrays, |row| {
         let most = if row.text(2).contains('g') {

@@ -15,7 +15,7 @@ pub(super) const FORMAT_HELP: &str =
 const WRITTEN: &str = "aAbBdGHIjmMpSTuUVwWXyY%";
 const UNPADDED: &str = "dHIjmMSy";
 
-static STRFTIME: Kernel = Kernel::strict("strftime", |call, arrays| {
+static STRFTIME: Kernel = Kernel::text("strftime", |call, arrays| {
     let format = call.args[1]
         .as_text()
         .and_then(|format| for_chrono(format, WRITTEN).ok());

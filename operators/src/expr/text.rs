@@ -8,10 +8,10 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 
 use super::display::Notation;
-use super::evaluate::Kernel;
+use super::evaluate::{Evaluated, Kernel};
 use super::{Arithmetic, Expr, TypeError, conditional};
 use crate::Type;
-use crate::arrays::{MAX_TEXT_BYTES, Native, collect};
+use crate::arrays::{MAX_TEXT_BYTES, Native, check_piece, collect};
 
 /// The longest text that `replace`, padding and `||` make, which nested calls would otherwise multiply.
 pub(super) const MAX_BUILT_BYTES: usize = 1 << 20;
@@ -58,16 +58,18 @@ fn rows(arrays: &[ArrayRef]) -> impl ExactSizeIterator<Item = Option<Row<'_>>> {
 pub(super) fn texts<'a>(
     arrays: &'a [ArrayRef],
     f: impl Fn(Row<'a>) -> Option<Cow<'a, str>>,
-) -> ArrayRef {
+) -> Evaluated {
     let mut built = StringBuilder::new();
     for row in rows(arrays) {
-        let room = MAX_TEXT_BYTES - built.values_slice().len();
-        built.append_option(row.and_then(&f).filter(|text| text.len() <= room));
+        let text = row.and_then(&f);
+        let bytes = built.values_slice().len() + text.as_deref().map_or(0, str::len);
+        check_piece(bytes, arrays[0].len())?;
+        built.append_option(text.filter(|_| bytes <= MAX_TEXT_BYTES));
     }
-    Arc::new(built.finish())
+    Ok(Arc::new(built.finish()))
 }
 
-fn slices<'a>(arrays: &'a [ArrayRef], f: impl Fn(Row<'a>) -> &'a str) -> ArrayRef {
+fn slices<'a>(arrays: &'a [ArrayRef], f: impl Fn(Row<'a>) -> &'a str) -> Evaluated {
     texts(arrays, |row| Some(f(row).into()))
 }
 
@@ -166,32 +168,32 @@ pub(super) static STRPOS: Kernel = Kernel::strict("strpos", |_, arrays| {
             .map_or(0, |(before, _)| before.chars().count() + 1)
     })
 });
-pub(super) static LOWER: Kernel = Kernel::strict("lower", |_, arrays| {
+pub(super) static LOWER: Kernel = Kernel::text("lower", |_, arrays| {
     texts(arrays, |row| Some(row.text(0).chars().map(lower).collect()))
 });
-pub(super) static UPPER: Kernel = Kernel::strict("upper", |_, arrays| {
+pub(super) static UPPER: Kernel = Kernel::text("upper", |_, arrays| {
     texts(arrays, |row| Some(row.text(0).chars().map(upper).collect()))
 });
-pub(super) static REVERSE: Kernel = Kernel::strict("reverse", |_, arrays| {
+pub(super) static REVERSE: Kernel = Kernel::text("reverse", |_, arrays| {
     texts(arrays, |row| Some(row.text(0).chars().rev().collect()))
 });
-pub(super) static TRIM: Kernel = Kernel::strict("trim", |_, arrays| {
+pub(super) static TRIM: Kernel = Kernel::text("trim", |_, arrays| {
     slices(arrays, |row| row.text(0).trim_matches(|c| row.trims(c)))
 });
-pub(super) static LTRIM: Kernel = Kernel::strict("ltrim", |_, arrays| {
+pub(super) static LTRIM: Kernel = Kernel::text("ltrim", |_, arrays| {
     slices(arrays, |row| {
         row.text(0).trim_start_matches(|c| row.trims(c))
     })
 });
-pub(super) static RTRIM: Kernel = Kernel::strict("rtrim", |_, arrays| {
+pub(super) static RTRIM: Kernel = Kernel::text("rtrim", |_, arrays| {
     slices(arrays, |row| row.text(0).trim_end_matches(|c| row.trims(c)))
 });
 pub(super) static SUBSTRING: Kernel =
-    Kernel::strict("substring", |_, arrays| slices(arrays, substring));
+    Kernel::text("substring", |_, arrays| slices(arrays, substring));
 pub(super) static SPLIT_PART: Kernel =
-    Kernel::strict("split_part", |_, arrays| slices(arrays, split_part));
-pub(super) static REPLACE: Kernel = Kernel::strict("replace", |_, arrays| texts(arrays, replace));
-pub(super) static LEFT: Kernel = Kernel::strict("left", |_, arrays| {
+    Kernel::text("split_part", |_, arrays| slices(arrays, split_part));
+pub(super) static REPLACE: Kernel = Kernel::text("replace", |_, arrays| texts(arrays, replace));
+pub(super) static LEFT: Kernel = Kernel::text("left", |_, arrays| {
     slices(arrays, |row| {
         let (text, count) = (row.text(0), row.integer(1));
         between(
@@ -205,7 +207,7 @@ pub(super) static LEFT: Kernel = Kernel::strict("left", |_, arrays| {
         )
     })
 });
-pub(super) static RIGHT: Kernel = Kernel::strict("right", |_, arrays| {
+pub(super) static RIGHT: Kernel = Kernel::text("right", |_, arrays| {
     slices(arrays, |row| {
         let (text, count) = (row.text(0), row.integer(1));
         between(
@@ -231,7 +233,7 @@ pub(super) static ENDS_WITH: Kernel = Kernel::strict("ends_with", |_, arrays| {
 
 static CONCATENATE: Kernel = Kernel {
     notation: Notation::Infix,
-    ..Kernel::strict("||", |_, arrays| {
+    ..Kernel::text("||", |_, arrays| {
         texts(arrays, |row| {
             let parts = || (0..arrays.len()).map(|arg| row.text(arg));
             (parts().map(str::len).sum::<usize>() <= MAX_BUILT_BYTES).then(|| parts().collect())

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::Condition;
 use super::index::Index;
+use super::probe::Probe;
+use crate::expr::evaluate_piece;
 use crate::{Batch, Filter, Operator, OperatorError, Output, Project};
 
 /// The plan of a [`LookupJoin`].
@@ -23,10 +25,11 @@ pub enum ViewStep {
     Project(Project),
 }
 
-#[derive(Clone)]
 pub struct LookupJoin {
     plan: Lookup,
     index: Arc<Index>,
+    /// Of the last batch, until all its pairs are out.
+    probe: Option<Probe>,
 }
 
 impl LookupJoin {
@@ -39,18 +42,41 @@ impl LookupJoin {
             };
         }
         let index = Index::new(table, &plan.condition, &mut 0)?.into();
-        Ok(LookupJoin { plan, index })
+        Ok(LookupJoin {
+            plan,
+            index,
+            probe: None,
+        })
     }
 }
 
 impl Operator for LookupJoin {
     fn push(&mut self, _: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
-        self.index
-            .join(batch, &self.plan.condition, &self.plan.keep, out)
+        let condition = &self.plan.condition;
+        let keys = evaluate_piece(&condition.left_keys, batch, &mut out.failures)?;
+        self.probe = Some(Probe::new(
+            self.index.clone(),
+            batch.clone(),
+            &keys,
+            condition,
+        ));
+        self.resume(out)
+    }
+
+    fn resume(&mut self, out: &mut Output) -> Result<(), OperatorError> {
+        if let Some(probe) = self.probe.take() {
+            self.probe = probe.emit_piece(&self.plan.condition, &self.plan.keep, out)?;
+        }
+        out.has_more = self.probe.is_some();
+        Ok(())
     }
 
     fn share(&self) -> Option<Box<dyn Operator>> {
-        Some(Box::new(self.clone()))
+        Some(Box::new(LookupJoin {
+            plan: self.plan.clone(),
+            index: self.index.clone(),
+            probe: None,
+        }))
     }
 
     fn state_bytes(&self) -> usize {

@@ -2,6 +2,7 @@
 
 mod index;
 mod lookup;
+mod probe;
 mod window;
 
 pub use lookup::{Lookup, LookupJoin, ViewStep};

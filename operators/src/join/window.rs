@@ -2,6 +2,9 @@
 
 use super::Condition;
 use super::index::Index;
+use super::probe::Probe;
+use crate::due::Due;
+use crate::expr::evaluate_all;
 use crate::held::Held;
 use crate::{Batch, Operator, OperatorError, Output, State, Timed};
 
@@ -15,12 +18,17 @@ pub struct Pairing {
 pub struct WindowJoin {
     plan: Pairing,
     held: [Held; 2],
+    /// What the last watermark released, until all its pairs are out.
+    due: Due<2>,
+    probe: Option<Probe>,
 }
 
 impl WindowJoin {
     pub fn new(plan: Pairing) -> Self {
         WindowJoin {
             held: plan.sides.clone().map(Held::new),
+            due: Due::default(),
+            probe: None,
             plan,
         }
     }
@@ -38,18 +46,29 @@ impl Operator for WindowJoin {
             .each_ref()
             .map(|side| side.clock.earliest(watermark));
         let frontier = left.min(right);
-        let (left, right) = (
+        self.due = Due::new([
             self.held[0].release(frontier)?,
             self.held[1].release(frontier)?,
-        );
-        if left.is_none() && right.is_none() {
-            return Ok(());
-        }
+        ]);
+        self.resume(out)
+    }
+
+    fn resume(&mut self, out: &mut Output) -> Result<(), OperatorError> {
         let Pairing { sides, condition } = &self.plan;
-        let left = left.unwrap_or_else(|| Batch::of_no_rows(&sides[0].types));
-        let right = right.unwrap_or_else(|| Batch::of_no_rows(&sides[1].types));
-        let all: Vec<_> = (0..left.columns().len() + right.columns().len()).collect();
-        Index::new(right, condition, &mut out.failures)?.join(&left, condition, &all, out)
+        let start = |[left, right]: [Batch; 2], failures: &mut u64| {
+            let keys = evaluate_all(&condition.left_keys, &left, failures)?;
+            let index = Index::new(right, condition, failures)?;
+            Ok(Probe::new(index.into(), left, &keys, condition))
+        };
+        if self.probe.is_none() {
+            self.probe = self.due.next(sides, &mut out.failures, start)?;
+        }
+        if let Some(probe) = self.probe.take() {
+            let all: Vec<_> = (0..sides[0].types.len() + sides[1].types.len()).collect();
+            self.probe = probe.emit_piece(condition, &all, out)?;
+        }
+        out.has_more = self.probe.is_some() || !self.due.is_empty();
+        Ok(())
     }
 
     fn snapshot(&self) -> Option<State> {

@@ -103,7 +103,7 @@ impl Framed {
         let rows = line_up(history.clone(), spans, inputs, runs)?;
         let times = rows.columns().get(args.len()).map_or(&[][..], i64::values);
 
-        let (mut frames, mut start) = (Frames::default(), 0);
+        let (mut frames, mut slides, mut start) = (Frames::default(), Vec::new(), 0);
         for (index, (run, span)) in runs.iter().zip(spans).enumerate() {
             let first = start + span.len();
             let end = first + run.rows.len();
@@ -116,12 +116,7 @@ impl Framed {
             let reached = frames.add_run(self.frame, index, run, at);
             if self.frame.is_trailing() {
                 let spent = reached.min(first) - start;
-                partitions.slide(
-                    run.partition,
-                    spent,
-                    rows.columns(),
-                    reached.max(first)..end,
-                );
+                slides.push((run.partition, spent, reached.max(first)..end));
             }
             start = end;
         }
@@ -140,6 +135,10 @@ impl Framed {
             }
             let finished = totals.finish(failures);
             values.extend((0..ranges.len()).map(|frame| Value::at(&finished, frame)));
+        }
+        // Only now that nothing can fail, since the caller may try again with fewer rows.
+        for (partition, spent, reached) in slides {
+            partitions.slide(partition, spent, rows.columns(), reached);
         }
         Ok(frames
             .choices

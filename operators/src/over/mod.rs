@@ -11,7 +11,8 @@ pub use framed::Framed;
 pub use function::{MAX_OFFSET, OverFunction};
 use partitions::Partitions;
 
-use crate::arrays::MAX_TEXT_BYTES;
+use crate::arrays::MAX_PIECE_BYTES;
+use crate::due::Due;
 use crate::expr::{Expr, evaluate_all};
 use crate::held::Held;
 use crate::order::{Direction, RowOrder};
@@ -65,6 +66,9 @@ struct Run<'a> {
     peers: Vec<&'a [usize]>,
 }
 
+/// The wanted rows, partition by partition and in order, and the function's value for each.
+type Ranked = (Batch, Vec<Option<Value>>);
+
 pub struct Over {
     plan: Ordered,
     held: Held,
@@ -82,12 +86,36 @@ impl Over {
         }
     }
 
-    /// The wanted `rows`, partition by partition and in order, and the function's value for each.
-    fn run(
+    fn run_next(
         &mut self,
-        rows: &Batch,
+        due: &mut Due<1>,
         failures: &mut u64,
-    ) -> Result<(Batch, Vec<Option<Value>>), OperatorError> {
+    ) -> Result<Option<Ranked>, OperatorError> {
+        if due.is_empty() {
+            return Ok(None);
+        }
+        let inputs = [self.plan.input.clone()];
+        due.next(&inputs, failures, |[rows], failures| {
+            self.run(&rows, failures)
+        })
+    }
+
+    /// In pieces, since a function may repeat one long text for many rows.
+    fn emit(&self, rows: &Batch, results: &[Option<Value>], out: &mut Output) {
+        let (mut start, mut text) = (0, 0);
+        for (end, result) in (1..).zip(results) {
+            text += result.as_ref().map_or(0, Value::heap_bytes);
+            if text > MAX_PIECE_BYTES || end == results.len() {
+                let values = results[start..end].iter().map(Option::as_ref);
+                let column = Value::array(self.plan.call.ty(), values);
+                out.emit(rows.slice(start, end - start).with(column));
+                (start, text) = (end, 0);
+            }
+        }
+    }
+
+    /// No partition's memory changes if it fails.
+    fn run(&mut self, rows: &Batch, failures: &mut u64) -> Result<Ranked, OperatorError> {
         let Ordered {
             call,
             tie_columns,
@@ -151,33 +179,23 @@ impl Operator for Over {
     fn push(&mut self, _: usize, batch: &Batch, _: &mut Output) -> Result<(), OperatorError> {
         self.held.push(batch)?;
         let grown = self.held.bytes() > 2 * self.bytes_after_trim + SLACK_BYTES;
-        if self.plan.limit.is_some()
-            && grown
-            && let Some(rows) = self.held.take_before(i64::MAX)?
-        {
+        if self.plan.limit.is_some() && grown {
+            let mut due = Due::new([self.held.take_before(i64::MAX)?]);
             // Failures are counted when the rows are released, and not at every trim.
-            let (leaders, _) = self.run(&rows, &mut 0)?;
-            self.held.keep(leaders);
+            while let Some((leaders, _)) = self.run_next(&mut due, &mut 0)? {
+                self.held.keep(leaders);
+            }
             self.bytes_after_trim = self.held.bytes();
         }
         Ok(())
     }
 
     fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
-        if let Some(rows) = self
-            .held
-            .release(self.plan.input.clock.earliest(watermark))?
-        {
-            let (rows, results) = self.run(&rows, &mut out.failures)?;
-            let text: usize = results.iter().flatten().map(Value::heap_bytes).sum();
-            if text > MAX_TEXT_BYTES {
-                return Err(OperatorError::TooMuchText);
-            }
+        let frontier = self.plan.input.clock.earliest(watermark);
+        let mut due = Due::new([self.held.release(frontier)?]);
+        while let Some((rows, results)) = self.run_next(&mut due, &mut out.failures)? {
             self.bytes_after_trim = self.bytes_after_trim.min(self.held.bytes());
-            out.emit(rows.with(Value::array(
-                self.plan.call.ty(),
-                results.iter().map(Option::as_ref),
-            )));
+            self.emit(&rows, &results, out);
         }
         Ok(())
     }

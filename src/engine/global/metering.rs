@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use fogline_operators::Batch;
-
 use super::Global;
-use crate::engine::OperatorTotals;
-use crate::graph::OpId;
+use crate::engine::{OperatorTotals, Product, Turn};
 
 pub(super) struct Meters {
     cpu_time: fn() -> Duration,
+    /// When the turn that is being taken began.
+    started: Duration,
     /// One for each stage.
     totals: Vec<OperatorTotals>,
 }
@@ -19,7 +18,11 @@ impl Global {
     pub fn meter(&mut self, cpu_time: fn() -> Duration) {
         let ops = self.first..self.job.nodes().len();
         let totals = ops.map(|op| OperatorTotals::new(&self.job, op)).collect();
-        self.meters = Some(Meters { cpu_time, totals });
+        self.meters = Some(Meters {
+            cpu_time,
+            started: Duration::ZERO,
+            totals,
+        });
     }
 
     /// Empty unless [`meter`](Self::meter) was called.
@@ -36,27 +39,23 @@ impl Global {
         totals
     }
 
-    /// As [`feed`](Self::feed). Reading the clock is a system call, so idle operators skip it.
-    pub(super) fn step<'a>(
-        &mut self,
-        op: OpId,
-        arrivals: impl Iterator<Item = (usize, &'a Batch)> + Clone,
-        watermark: Option<i64>,
-    ) -> Vec<Batch> {
-        let rows: usize = arrivals.clone().map(|(_, batch)| batch.rows()).sum();
-        let is_busy = rows > 0 || watermark.is_some() && self.job.node(op).step.is_checkpointed();
-        let started = self
-            .meters
-            .as_ref()
-            .filter(|_| is_busy)
-            .map(|meters| (meters.cpu_time)());
-        let output = self.feed(op, arrivals, watermark);
-        if let Some((meters, started)) = self.meters.as_mut().zip(started) {
-            let totals = &mut meters.totals[op - self.first];
-            totals.cpu_seconds += (meters.cpu_time)().saturating_sub(started).as_secs_f64();
-            totals.rows_in += rows as u64;
-            output.iter().for_each(|batch| totals.count_output(batch));
+    pub(super) fn start_meters(&mut self) {
+        if let Some(meters) = &mut self.meters {
+            meters.started = (meters.cpu_time)();
         }
-        output
+    }
+
+    /// Charges the time since the last turn to this one.
+    pub(super) fn count_turn(&mut self, turn: &Turn) {
+        let Some(meters) = &mut self.meters else {
+            return;
+        };
+        let started = std::mem::replace(&mut meters.started, (meters.cpu_time)());
+        let totals = &mut meters.totals[turn.op - self.first];
+        totals.cpu_seconds += meters.started.saturating_sub(started).as_secs_f64();
+        totals.rows_in += turn.rows_in as u64;
+        if let Ok(Product::Rows(batches)) = &turn.product {
+            batches.iter().for_each(|batch| totals.count_output(batch));
+        }
     }
 }

@@ -6,12 +6,14 @@ mod stopping;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fogline_operators::{Batch, Operator, OperatorError, Output, State};
+use fogline_operators::{Batch, Operator, State};
 
 use self::metering::Meters;
+use super::flow::{Flow, Product};
 use super::stage::{Stage, blame, check_output, instantiate};
+use super::totals::memory_bytes;
 use super::{EngineError, Lookups};
-use crate::graph::{Job, Lane, OpId};
+use crate::graph::{Job, Lane, OpId, OpSet};
 use crate::units::ByteSize;
 
 /// Large flushes and windows go through the operators in pieces that fit the cache.
@@ -33,14 +35,18 @@ pub struct OperatorState {
 
 pub struct Global {
     job: Arc<Job>,
-    /// The first operator after Grep, which is `stages[0]`.
+    /// The first operator after Grep.
     first: OpId,
-    stages: Vec<Stage>,
+    flow: Flow,
     results: Vec<(usize, Batch)>,
+    /// Of `results`, by query.
+    result_bytes: BTreeMap<usize, u64>,
     failures: u64,
     state_limit: Option<ByteSize>,
     /// The reason for each stopped query.
     stopped: BTreeMap<usize, String>,
+    /// The operators, those of Grep too, that only stopped queries depend on.
+    unneeded: OpSet,
     meters: Option<Meters>,
 }
 
@@ -49,13 +55,15 @@ impl Global {
         let first = job.grep().ops().len();
         let stages = instantiate(&job, first..job.nodes().len(), lookups)?;
         Ok(Global {
+            flow: Flow::new(job.clone(), first, stages, CHUNK_ROWS),
             job,
             first,
-            stages,
             results: Vec::new(),
+            result_bytes: BTreeMap::new(),
             failures: 0,
             state_limit: None,
             stopped: BTreeMap::new(),
+            unneeded: OpSet::new(),
             meters: None,
         })
     }
@@ -72,8 +80,8 @@ impl Global {
     ) -> Result<Global, EngineError> {
         let mut global = Global::new(job.clone(), lookups)?;
         let mut saved = state.operators;
-        for (op, stage) in (global.first..).zip(&mut global.stages) {
-            let Stage::Operator(operator) = stage else {
+        for op in global.first..job.nodes().len() {
+            let Some(Stage::Operator(operator)) = global.flow.stage_mut(op) else {
                 continue;
             };
             match saved.iter().position(|state| state.id == job.node(op).id) {
@@ -98,13 +106,17 @@ impl Global {
             from, to, input, ..
         } = job.lanes().get(lane).ok_or(EngineError::NoSuchLane(lane))?;
         check_output(&job, from, batch)?;
-        let mut outputs = vec![Vec::new(); job.nodes().len()];
-        outputs[to] = self.step(to, [(input, batch)].into_iter(), None);
-        for op in to + 1..outputs.len() {
-            outputs[op] = self.step(op, arrivals(&job, op, &outputs), None);
-        }
-        self.enforce_limit();
+        self.flow.push(to, input, batch);
+        self.drain();
+        self.enforce_limits();
         Ok(())
+    }
+
+    /// Takes an output of an operator of Grep on each lane that leaves it.
+    pub(super) fn push_from(&mut self, op: OpId, batch: &Batch) -> Result<(), EngineError> {
+        let job = self.job.clone();
+        let mut lanes = (0..job.lanes().len()).filter(|&lane| job.lanes()[lane].from == op);
+        lanes.try_for_each(|lane| self.push(lane, batch))
     }
 
     /// Emits the windows that are final, given each lane's watermark. A watermark may fall.
@@ -118,53 +130,45 @@ impl Global {
             let watermark = lane_watermarks.get(index).copied().unwrap_or(i64::MIN);
             watermarks[lane.to] = watermarks[lane.to].min(watermark);
         }
-        let mut outputs = vec![Vec::new(); watermarks.len()];
         for op in self.first..watermarks.len() {
             let inputs = job.node(op).inputs.iter();
             watermarks[op] = inputs
                 .map(|&input| watermarks[input])
                 .fold(watermarks[op], i64::min);
-            outputs[op] = self.step(op, arrivals(&job, op, &outputs), Some(watermarks[op]));
+            // Only what holds rows back waits for the watermark.
+            if job.node(op).step.is_checkpointed() {
+                self.flow.advance(op, watermarks[op]);
+                self.drain();
+            }
         }
-        self.enforce_limit();
+        self.enforce_state_limit();
         Ok(())
     }
 
-    /// Feeds `op` batches, each with the input that it is on, then the watermark if there is one.
-    fn feed<'a>(
-        &mut self,
-        op: OpId,
-        arrivals: impl Iterator<Item = (usize, &'a Batch)>,
-        watermark: Option<i64>,
-    ) -> Vec<Batch> {
-        let mut chunks = arrivals
-            .flat_map(|(input, batch)| batch.chunks(CHUNK_ROWS).map(move |chunk| (input, chunk)));
-        let mut out = Output::default();
-        let outcome: Result<(), OperatorError> = match &mut self.stages[op - self.first] {
-            Stage::Operator(operator) => chunks
-                .try_for_each(|(input, batch)| operator.push(input, &batch, &mut out))
-                .and_then(|()| {
-                    watermark.map_or(Ok(()), |watermark| operator.advance(watermark, &mut out))
-                }),
-            Stage::Sink(query) => {
-                self.results
-                    .extend(chunks.map(|(_, batch)| (*query, batch)));
-                Ok(())
+    /// Runs the operators until all that is queued has gone through.
+    fn drain(&mut self) {
+        self.start_meters();
+        while let Some(turn) = self.flow.next(|op| !self.unneeded.contains(op)) {
+            self.count_turn(&turn);
+            self.failures += turn.failures;
+            match turn.product {
+                Ok(Product::Results(query, batch)) => {
+                    *self.result_bytes.entry(query).or_default() += memory_bytes(&batch);
+                    self.results.push((query, batch));
+                }
+                Ok(_) => {}
+                Err(error) => self.stop(turn.op, &error.to_string()),
             }
-            Stage::Stopped => Ok(()),
-            Stage::Source | Stage::Partial(_) => unreachable!("sources and partials are in Grep"),
-        };
-        // The operator has lost rows, so its later answers would be wrong.
-        if let Err(cause) = outcome {
-            let reason = blame(&self.job, op)(cause).to_string();
-            self.stop(op, &reason);
+            // There is no telling how much more a join has to give.
+            if turn.has_more {
+                self.enforce_limits();
+            }
         }
-        self.failures += out.failures;
-        out.batches
     }
 
     /// The rows that have become final since the last call, each batch with its query's index.
     pub fn take_results(&mut self) -> Vec<(usize, Batch)> {
+        self.result_bytes.clear();
         std::mem::take(&mut self.results)
     }
 
@@ -204,21 +208,9 @@ impl Global {
     }
 
     fn operators(&self) -> impl Iterator<Item = (OpId, &dyn Operator)> {
-        (self.first..)
-            .zip(&self.stages)
-            .filter_map(|(op, stage)| match stage {
-                Stage::Operator(operator) => Some((op, &**operator)),
-                _ => None,
-            })
+        self.flow.stages().filter_map(|(op, stage)| match stage {
+            Stage::Operator(operator) => Some((op, &**operator)),
+            _ => None,
+        })
     }
-}
-
-/// The batches that the inputs of `op` have put out, each with the input that it is on.
-fn arrivals<'a>(
-    job: &'a Job,
-    op: OpId,
-    outputs: &'a [Vec<Batch>],
-) -> impl Iterator<Item = (usize, &'a Batch)> + Clone {
-    let inputs = job.node(op).inputs.iter().enumerate();
-    inputs.flat_map(|(input, &from)| outputs[from].iter().map(move |batch| (input, batch)))
 }

@@ -1,13 +1,14 @@
 //! Stops a query that cannot go on, so that the others can.
 
-use std::collections::BTreeSet;
-
 use tracing::error;
 
 use super::Global;
 use crate::engine::stage::Stage;
-use crate::graph::OpId;
+use crate::graph::{OpId, OpSet, Step};
 use crate::units::ByteSize;
+
+/// Results may take this much while they wait, however low the limit on state.
+const MIN_RESULT_LIMIT: ByteSize = ByteSize(1_000_000_000);
 
 impl Global {
     /// From now on, when all state together exceeds `limit`, the queries of the operator that holds
@@ -22,7 +23,31 @@ impl Global {
         self.stopped.get(&query).map(String::as_str)
     }
 
-    pub(super) fn enforce_limit(&mut self) {
+    /// Whether a query that has not been stopped depends on `op`, which may be in Grep.
+    pub fn needs(&self, op: OpId) -> bool {
+        !self.unneeded.contains(op)
+    }
+
+    /// Results are state too until they are taken, and a join can make any number of them.
+    pub(super) fn enforce_limits(&mut self) {
+        self.enforce_state_limit();
+        let Some(limit) = self.state_limit else {
+            return;
+        };
+        let limit = ByteSize(limit.0.max(MIN_RESULT_LIMIT.0));
+        let mut waiting = self.result_bytes.iter();
+        let Some((&query, _)) = waiting.find(|&(_, &bytes)| bytes > limit.0) else {
+            return;
+        };
+        self.result_bytes.remove(&query);
+        self.results.retain(|&(own, _)| own != query);
+        let is_sink = |step: &Step| matches!(step, Step::Sink { query: own, .. } if *own == query);
+        let sink = self.job.nodes().position(|node| is_sink(&node.step));
+        let reason = format!("over {limit} of its results waited to be written; see --state-limit");
+        self.stop(sink.expect("every query has a sink"), &reason);
+    }
+
+    pub(super) fn enforce_state_limit(&mut self) {
         let Some(limit) = self.state_limit else {
             return;
         };
@@ -41,9 +66,10 @@ impl Global {
         }
     }
 
-    /// Stops the queries that depend on `op`, and drops every operator that only they need.
-    pub(super) fn stop(&mut self, op: OpId, reason: &str) {
-        let mut needed = BTreeSet::new();
+    /// Stops the queries that depend on `op`, which may be in Grep, and drops every operator that
+    /// only they need.
+    pub fn stop(&mut self, op: OpId, reason: &str) {
+        let mut unneeded: OpSet = (0..self.job.nodes().len()).collect();
         for (index, query) in self.job.queries().iter().enumerate() {
             let own = self.job.operators_of(index);
             if self.stopped.contains_key(&index) {
@@ -57,13 +83,14 @@ impl Global {
                 );
                 self.stopped.insert(index, reason.to_owned());
             } else {
-                needed.extend(own);
+                own.into_iter().for_each(|op| unneeded.remove(op));
             }
         }
-        for (op, stage) in (self.first..).zip(&mut self.stages) {
-            if !needed.contains(&op) {
+        for op in unneeded.iter() {
+            if let Some(stage) = self.flow.stage_mut(op) {
                 *stage = Stage::Stopped;
             }
         }
+        self.unneeded = unneeded;
     }
 }

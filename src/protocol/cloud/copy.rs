@@ -2,7 +2,9 @@
 //!
 //! Like the fog's half, it is soft state that lives as long as the link.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::error::Error;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,11 +12,11 @@ use fogline_operators::Batch;
 use tracing::warn;
 
 use super::ledger::Ledger;
-use crate::engine::EngineError;
+use crate::engine::{EngineError, Product};
 use crate::graph::{Job, OpId, OpSet};
 use crate::protocol::columns;
 use crate::protocol::frame::Reason;
-use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Outputs, Stopwatch, partial_lane};
+use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Stopwatch, partial_lane};
 use crate::protocol::loaded_job::LoadedJob;
 use crate::protocol::message::{MAX_STEP_BYTES, Moment, Slot, Step};
 use crate::protocol::progress::Progress;
@@ -30,6 +32,33 @@ pub struct Feed {
 /// Each with the index of its lane.
 pub type LaneBatches = Vec<(usize, Batch)>;
 
+/// What work on the steps has given, and the ledger has yet to get.
+#[derive(Default)]
+struct Unsettled {
+    batches: LaneBatches,
+    bytes: usize,
+    /// An operator that cannot go on, and why.
+    failed: Option<(OpId, EngineError)>,
+    expression_failures: u64,
+    /// Those that have gone through whole, each with the reason if it could not be read.
+    steps: Vec<(Step, Option<String>)>,
+}
+
+impl Unsettled {
+    /// Keeps an output of `op` for those of `lanes` that leave it.
+    fn add(&mut self, job: &Job, lanes: &[usize], op: OpId, batch: &Batch) {
+        for &lane in lanes.iter().filter(|&&lane| job.lanes()[lane].from == op) {
+            self.bytes += columns::decoded_size(batch);
+            self.batches.push((lane, batch.clone()));
+        }
+    }
+
+    /// Whether the ledger must get it before the work goes on.
+    fn is_due(&self) -> bool {
+        self.bytes > MAX_STEP_BYTES || self.failed.is_some()
+    }
+}
+
 pub struct FogCopy {
     half: Half,
     /// The cut of the steps that are arriving, which trails the scheduler's choice.
@@ -40,8 +69,12 @@ pub struct FogCopy {
     pub feeds: BTreeMap<Slot, Feed>,
     /// When the last step's batch was read. If a flush follows, that batch made it due.
     last_read: Option<Moment>,
-    /// Each with what it puts on the lanes, once it has been worked on.
-    waiting: Vec<(Step, Result<LaneBatches, String>)>,
+    waiting: VecDeque<Step>,
+    /// Whether the first waiting step is part of the way through the operators.
+    is_started: bool,
+    unsettled: Unsettled,
+    /// The partials that have been flushed in the middle of a step.
+    overflowed: OpSet,
 }
 
 impl FogCopy {
@@ -58,7 +91,10 @@ impl FogCopy {
             rest: grep.full_cut(),
             feeds: BTreeMap::new(),
             last_read: None,
-            waiting: Vec::new(),
+            waiting: VecDeque::new(),
+            is_started: false,
+            unsettled: Unsettled::default(),
+            overflowed: OpSet::new(),
         })
     }
 
@@ -91,54 +127,114 @@ impl FogCopy {
         if !self.feeds.contains_key(&step.slot) {
             return Err(Reason::violation("a step of an edge that is not attached"));
         }
-        self.waiting.push((step, Ok(Vec::new())));
+        self.waiting.push_back(step);
         Ok(())
     }
 
     pub fn waiting(&self) -> impl ExactSizeIterator<Item = &Step> {
-        self.waiting.iter().map(|(step, _)| step)
+        self.waiting.iter()
     }
 
-    /// Runs this half on the waiting steps. It touches nothing shared, so copies can work side by side.
-    pub fn work(&mut self, job: &Job) {
-        for (step, outcome) in &mut self.waiting {
-            let Some(feed) = self.feeds.get_mut(&step.slot) else {
-                continue;
+    /// Runs this half on the waiting steps, or as far as it can before it must [`settle`](Self::settle).
+    /// It touches nothing shared, so copies can work side by side.
+    pub fn work(&mut self, job: &Job, needed: &OpSet) {
+        while !self.unsettled.is_due()
+            && let Some(step) = self.waiting.pop_front()
+        {
+            let unreadable = match self.run(job, needed, &step) {
+                Ok(ControlFlow::Break(())) => return self.waiting.push_front(step),
+                outcome => outcome.err().map(|error| error.to_string()),
             };
-            let mut run = || -> Result<LaneBatches, Box<dyn std::error::Error>> {
-                let mut outputs = decode(job, step)?;
-                self.half.run(
-                    &self.rest,
-                    &OpSet::new(),
-                    Some((&feed.seen, step.seq)),
-                    &mut outputs,
-                )?;
-                let lanes = plain_lanes(job).filter(|&lane| feed.seen.lacks(lane, step.seq));
-                Ok(lanes
-                    .filter_map(|lane| Some((lane, outputs[job.lanes()[lane].from].clone()?)))
-                    .collect())
-            };
-            *outcome = run().map_err(|error| error.to_string());
-            feed.seen.advance(job, step.seq, &step.watermarks);
+            self.is_started = false;
+            if let Some(feed) = self.feeds.get_mut(&step.slot) {
+                feed.seen.advance(job, step.seq, &step.watermarks);
+            }
+            self.unsettled.steps.push((step, unreadable));
         }
     }
 
-    /// Enters what the work gave in the ledger, with the progress that it stands for.
+    /// Starts `step` or carries on with it, and breaks off when it is time to settle.
+    fn run(
+        &mut self,
+        job: &Job,
+        needed: &OpSet,
+        step: &Step,
+    ) -> Result<ControlFlow<()>, Box<dyn Error>> {
+        let feed = self
+            .feeds
+            .get(&step.slot)
+            .ok_or("its edge is not attached")?;
+        let lacks = |lane| feed.seen.lacks(lane, step.seq);
+        let lanes: Vec<_> = (0..job.lanes().len()).filter(|&lane| lacks(lane)).collect();
+        let unsettled = &mut self.unsettled;
+        if !std::mem::replace(&mut self.is_started, true) {
+            for (op, batch) in decode(job, step)? {
+                self.half.start(op, &batch)?;
+                unsettled.add(job, &lanes, op, &batch);
+            }
+        }
+        let runs = |op| {
+            self.rest.contains(op) && needed.contains(op) && partial_lane(job, op).is_none_or(lacks)
+        };
+        while !unsettled.is_due() {
+            let flow = self.half.run(runs, &OpSet::new(), |replica, turn| {
+                let op = turn.op;
+                unsettled.expression_failures += turn.failures;
+                let is_full = turn.product.and_then(|product| match product {
+                    Product::Rows(batches) => {
+                        batches
+                            .iter()
+                            .for_each(|batch| unsettled.add(job, &lanes, op, batch));
+                        Ok(false)
+                    }
+                    Product::ForPartial(input) => {
+                        replica.add(op, &input)?;
+                        Ok(replica.state_bytes(op) > MAX_PARTIAL_BYTES)
+                    }
+                    Product::Results(..) => unreachable!("sinks are in the global part"),
+                });
+                match is_full {
+                    Ok(true) => return ControlFlow::Break(Some(op)),
+                    Ok(false) => {}
+                    Err(error) => unsettled.failed = Some((op, error)),
+                }
+                match unsettled.is_due() {
+                    true => ControlFlow::Break(None),
+                    false => ControlFlow::Continue(()),
+                }
+            });
+            let ControlFlow::Break(full) = flow else {
+                return Ok(ControlFlow::Continue(()));
+            };
+            if let Some(partial) = full
+                && let Some((states, _)) = self.half.flush(partial)
+            {
+                unsettled.add(job, &lanes, partial, &states);
+                self.overflowed.insert(partial);
+            }
+        }
+        Ok(ControlFlow::Break(()))
+    }
+
+    /// Enters what the work gave in the ledger. The ledger's rows and progress agree again only
+    /// when no step is left waiting.
     pub fn settle(&mut self, ledger: &mut Ledger) {
-        let job = ledger.job.clone();
-        for (step, outcome) in self.waiting.drain(..) {
+        let (job, unsettled) = (ledger.job.clone(), std::mem::take(&mut self.unsettled));
+        for (lane, batch) in &unsettled.batches {
+            ledger.push(*lane, batch);
+        }
+        if let Some((op, error)) = unsettled.failed {
+            ledger.stop(op, &error.to_string());
+        }
+        ledger.counters.expression_failures += unsettled.expression_failures;
+        for (step, unreadable) in unsettled.steps {
             let Some(feed) = self.feeds.get(&step.slot) else {
                 continue;
             };
-            match outcome {
-                Ok(batches) => batches
-                    .iter()
-                    .for_each(|(lane, batch)| ledger.push(*lane, batch)),
-                // The fog may have forwarded an edge's bytes unread, so a reset would only bring them back.
-                Err(error) => {
-                    warn!("a batch from edge {} is skipped: {error}", feed.name);
-                    ledger.counters.unusable_batches += 1;
-                }
+            // The fog may have forwarded an edge's bytes unread, so a reset would only bring them back.
+            if let Some(error) = unreadable {
+                warn!("a batch from edge {} is skipped: {error}", feed.name);
+                ledger.counters.unusable_batches += 1;
             }
             ledger.hear(&feed.name, &step);
             self.last_read = step.stamp.read_at;
@@ -147,13 +243,13 @@ impl FogCopy {
                 ledger.note_cause(lane, self.last_read);
             }
         }
-        ledger.counters.expression_failures += self.half.take_failures();
 
-        // The fog's copy of a partial that runs here is empty, so this half may flush alone.
-        for (index, lane) in job.lanes().iter().enumerate() {
-            let here = lane.pane.is_some() && self.rest.contains(lane.from);
-            if here && self.half.state_bytes(lane.from) > MAX_PARTIAL_BYTES {
-                self.merge(index, None, ledger);
+        // The fog's copy of a partial that runs here is empty, so this half may flush alone. It
+        // must, or the lane would hold rows that its progress does not cover.
+        if self.waiting.is_empty() {
+            let overflowed = std::mem::take(&mut self.overflowed);
+            for lane in overflowed.iter().filter_map(|op| partial_lane(&job, op)) {
+                self.merge(lane, None, ledger);
             }
         }
     }
@@ -197,15 +293,18 @@ fn plain_lanes(job: &Job) -> impl Iterator<Item = usize> {
     (0..job.lanes().len()).filter(|&lane| job.lanes()[lane].pane.is_none())
 }
 
-fn decode(job: &Job, step: &Step) -> Result<Outputs, Box<dyn std::error::Error>> {
-    let (mut outputs, mut decoded) = (vec![None; job.grep().ops().len()], 0);
+fn decode(job: &Job, step: &Step) -> Result<BTreeMap<OpId, Batch>, Box<dyn Error>> {
+    let (mut outputs, mut decoded) = (BTreeMap::new(), 0);
     for (op, bytes) in &step.outputs {
         let batch = columns::decode(bytes, job.schema(*op))?;
         decoded += columns::decoded_size(&batch);
         if decoded > MAX_STEP_BYTES {
             return Err(format!("it unpacks to over {MAX_STEP_BYTES} bytes").into());
         }
-        outputs[*op] = Some(batch);
+        // A partial's state counts only in a flush.
+        if partial_lane(job, *op).is_none() {
+            outputs.insert(*op, batch);
+        }
     }
     Ok(outputs)
 }

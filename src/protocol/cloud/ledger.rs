@@ -9,7 +9,7 @@ use tracing::error;
 use super::copy::{Feed, LaneBatches};
 use super::roster::Roster;
 use crate::engine::Global;
-use crate::graph::Job;
+use crate::graph::{Job, OpId};
 use crate::protocol::message::{Moment, Step};
 use crate::protocol::progress::as_time;
 use crate::protocol::status::CloudCounters;
@@ -39,6 +39,12 @@ impl Ledger {
             error!("{} rows are skipped: {error}", batch.rows());
             self.counters.unusable_batches += 1;
         }
+    }
+
+    /// Stops the queries that depend on an operator of Grep that cannot go on.
+    pub fn stop(&mut self, op: OpId, reason: &str) {
+        self.dirty = true;
+        self.global.stop(op, reason);
     }
 
     /// Notes that an edge has come as far as `step`, whether or not any lane has it yet.

@@ -1,5 +1,6 @@
 //! The SQL front end and the engine, in one process.
 
+mod batching;
 mod case;
 mod differential;
 mod errors;

@@ -32,16 +32,8 @@ impl Cluster {
         let Some(source) = self.job.source(table.key) else {
             return;
         };
-        let mut outputs = vec![None; self.job.grep().ops().len()];
-        outputs[source] = Some(batch);
-        for op in 0..outputs.len() {
-            outputs[op] = self.replicas[replica].apply(op, &outputs).unwrap();
-        }
-        for (index, lane) in self.job.lanes().iter().enumerate() {
-            if let Some(rows) = &outputs[lane.from] {
-                self.global.push(index, rows).unwrap();
-            }
-        }
+        let replica = &mut self.replicas[replica];
+        replica.feed(source, &batch, &mut self.global).unwrap();
     }
 
     fn flush(&mut self, replica: usize) {

@@ -144,16 +144,8 @@ fn past_the_limit_the_largest_query_stops_and_the_others_go_on() {
     global.limit_state(ByteSize(2_000_000));
     let mut replica = fogline::engine::Replica::new(job.clone(), &Lookups::new()).unwrap();
     for start in (0..50_000).step_by(1000) {
-        let mut outputs = vec![None; job.grep().ops().len()];
-        outputs[0] = Some(readings(start..start + 1000, i64::MAX, |_| 1.0));
-        for op in 0..outputs.len() {
-            outputs[op] = replica.apply(op, &outputs).unwrap();
-        }
-        for (index, lane) in job.lanes().iter().enumerate() {
-            global
-                .push(index, outputs[lane.from].as_ref().unwrap())
-                .unwrap();
-        }
+        let batch = readings(start..start + 1000, i64::MAX, |_| 1.0);
+        replica.feed(0, &batch, &mut global).unwrap();
         global.advance(&[start * SECOND; 2]).unwrap();
         assert!(global.state_bytes() <= 2_000_000);
     }

@@ -123,11 +123,11 @@ fn what_does_not_fit_the_job_is_an_error() {
 
     let mut replica = Replica::new(job.clone(), &Lookups::new()).unwrap();
     assert!(matches!(
-        replica.apply(1, &[Some(wrong.clone())]),
+        replica.start(0, &wrong),
         Err(EngineError::WrongColumns(_))
     ));
     assert!(matches!(
-        replica.apply(2, &[]),
+        replica.start(2, &wrong),
         Err(EngineError::NoSuchOperator(2))
     ));
 

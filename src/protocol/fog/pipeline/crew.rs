@@ -1,44 +1,30 @@
-//! Runs the stateless operators of a fog's cut on several batches at once.
+//! Prepares several batches at once for a fog's cut.
 //!
-//! They need no order. The partials do, and get their input afterwards on the pipeline's own thread.
+//! That changes no state, so it needs no order. The partials do, and get their input afterwards on
+//! the pipeline's own thread.
 
 use std::error::Error;
 
-use crate::graph::{GrepRole, Job, OpSet};
+use super::staging::{Prepared, Staging};
+use crate::graph::{Job, OpSet};
 use crate::protocol::columns;
 use crate::protocol::cores::{Cores, Task};
-use crate::protocol::half::{Encoded, Half, Outputs};
-use crate::protocol::message::{MAX_STEP_BYTES, Record};
+use crate::protocol::half::Half;
+use crate::protocol::message::Record;
 
-/// A cut, divided up for running.
+/// A cut, and the operators whose output it sends.
 pub struct Plan {
     pub cut: OpSet,
-    pub partials: OpSet,
-    stateless: OpSet,
     crossing: OpSet,
 }
 
-/// What the stateless operators made of a batch.
-#[derive(Default)]
-pub struct Prepared {
-    /// What goes on the cut's arcs.
-    pub sent: Encoded,
-    /// For the partials. Empty if the batch was not unpacked.
-    pub outputs: Outputs,
-}
-
-/// `None` if what it puts on the cut's arcs is too much for one message.
+/// `None` if the batch must be left to the cloud.
 pub type Outcome = Result<Option<Prepared>, Box<dyn Error + Send + Sync>>;
 
 impl Plan {
     pub fn new(job: &Job, cut: OpSet) -> Self {
-        let grep = job.grep();
-        let is_partial = |&op: &usize| grep.ops()[op].role == GrepRole::Partial;
-        let partials = cut.iter().filter(is_partial).collect();
         Plan {
-            stateless: cut.without(&partials),
-            crossing: grep.crossing(&cut),
-            partials,
+            crossing: job.grep().crossing(&cut),
             cut,
         }
     }
@@ -51,22 +37,28 @@ impl Plan {
             _ if record.rows == 0 || is_declared() => return Ok(Some(prepared)),
             _ => return Err("the job no longer has its table".into()),
         };
-        let Prepared { sent, outputs } = &mut prepared;
-        if self.crossing.contains(source) {
-            sent.push((source, record.columns.clone()));
-        }
+        let is_forwarded = self.crossing.contains(source);
         if grep
             .consumers(source)
             .iter()
             .any(|&op| self.cut.contains(op))
         {
-            *outputs = vec![None; grep.ops().len()];
-            outputs[source] = Some(columns::decode(&record.columns, job.schema(source))?);
-            sent.extend(half.run(&self.stateless, &self.crossing, None, outputs)?);
-            let crossing = self.crossing.iter().flat_map(|op| &outputs[op]);
-            if crossing.map(columns::decoded_size).sum::<usize>() > MAX_STEP_BYTES {
+            let batch = columns::decode(&record.columns, job.schema(source))?;
+            half.start(source, &batch)?;
+            let forwarded_bytes = is_forwarded.then(|| columns::decoded_size(&batch));
+            let mut staging = Staging::new(job, &self.crossing, forwarded_bytes.unwrap_or(0));
+            let runs = |op| self.cut.contains(op);
+            if half
+                .run(runs, &self.crossing, |_, turn| staging.take(turn))
+                .is_break()
+            {
+                half.abandon();
                 return Ok(None);
             }
+            prepared = staging.finish(half)?;
+        }
+        if is_forwarded {
+            prepared.sent.insert(0, (source, record.columns.clone()));
         }
         half.count_input(source, record.rows, record.columns.len());
         Ok(Some(prepared))

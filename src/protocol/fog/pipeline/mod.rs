@@ -3,6 +3,7 @@
 //! All of this is soft state. It lives as long as one uplink.
 
 mod crew;
+mod staging;
 #[cfg(test)]
 mod tests;
 
@@ -12,11 +13,12 @@ use std::time::Duration;
 
 use tracing::warn;
 
-use self::crew::{Crew, Outcome, Plan, Prepared};
+use self::crew::{Crew, Outcome, Plan};
+use self::staging::Prepared;
 use crate::engine::EngineError;
 use crate::graph::{Job, OpId, OpSet};
 use crate::protocol::cores::{Cores, MAX_WAITING_BATCHES};
-use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Stopwatch};
+use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Stopwatch, partial_lane};
 use crate::protocol::loaded_job::LoadedJob;
 use crate::protocol::message::{FogToCloud, Record, Slot, Step};
 use crate::protocol::progress::Progress;
@@ -153,29 +155,27 @@ impl Pipeline {
         counters: &mut FogCounters,
     ) {
         let Some(outcome) = outcome.transpose() else {
-            // What the operators made of it is too large for one message, so it goes as it came.
+            // It goes as it came: the cloud has no message to fit it in, and can stop a query.
             let cut = self.plan.cut.clone();
             self.set_cut(OpSet::new(), counters);
             self.push(slot, seq, record, counters);
             return self.set_cut(cut, counters);
         };
-        let place = self.feeds.get(&slot).map(|feed| (&feed.seen, seq));
-        let outcome = outcome.and_then(|Prepared { sent, mut outputs }| {
-            if !outputs.is_empty() {
-                self.half
-                    .run(&self.plan.partials, &OpSet::new(), place, &mut outputs)?;
-            }
-            Ok(sent)
-        });
-        let outputs = outcome.unwrap_or_else(|error| {
+        let prepared = outcome.unwrap_or_else(|error| {
             warn!("a batch of {} rows is skipped: {error}", record.rows);
             counters.unusable_batches += 1;
-            Vec::new()
+            Prepared::default()
         });
-        counters.expression_failures += self.half.take_failures();
+        counters.expression_failures += prepared.failures;
         let Some(feed) = self.feeds.get_mut(&slot) else {
             return;
         };
+        for (op, addition) in prepared.additions {
+            if partial_lane(&self.job, op).is_some_and(|lane| feed.seen.lacks(lane, seq)) {
+                let added = self.half.timed(op, |replica| addition.apply(op, replica));
+                added.expect("a partial within its budget has room for what was staged");
+            }
+        }
         feed.seen.advance(&self.job, seq, &record.watermarks);
         self.last_slot = slot;
         let step = Step {
@@ -183,7 +183,7 @@ impl Pipeline {
             seq,
             watermarks: record.watermarks,
             stamp: record.stamp,
-            outputs,
+            outputs: prepared.sent,
         };
         if step.outputs.is_empty() {
             feed.untold = Some(step);

@@ -60,6 +60,38 @@ fn a_batch_that_grows_past_the_message_limit_is_forwarded_raw() {
 }
 
 #[test]
+fn a_join_that_makes_more_than_a_message_is_still_aggregated_on_the_fog() {
+    const JOB: &str = "
+        CREATE TABLE t (ts TIMESTAMP) WITH (event_time = 'ts');
+        CREATE TABLE l (label VARCHAR) WITH (kind = 'lookup');
+        INSERT INTO q SELECT count(*), max(label)
+        FROM TUMBLE(t, ts, INTERVAL '1' SECOND) CROSS JOIN l GROUP BY window_start;";
+    let labels = StringArray::new_repeated("x".repeat(MAX_STEP_BYTES / 100), 3);
+    let lookups = [("l".into(), Batch::new(vec![Arc::new(labels)], 3))].into();
+    let mut pipeline = offloaded(JOB, lookups, Cores::ONE);
+    let counters = &mut FogCounters::default();
+    for (seq, rows) in [(1, 1), (2, 100)] {
+        let times = TimestampMicrosecondArray::from(vec![0; rows]);
+        pipeline.push(
+            0,
+            seq,
+            record(&pipeline, vec![Arc::new(times)], i64::MIN),
+            counters,
+        );
+    }
+    pipeline.flush_all(counters);
+
+    let messages = pipeline.take_messages();
+    let [FogToCloud::Step(step), FogToCloud::Flush { state, .. }] = &messages[..] else {
+        panic!("the batch was left to the cloud");
+    };
+    assert_eq!((step.seq, step.outputs.len()), (2, 0));
+    let state = columns::decode_any(state.as_ref().unwrap()).unwrap();
+    let counts: ArrayRef = Arc::new(Int64Array::from(vec![303]));
+    assert_eq!(&state.columns()[1], &counts);
+}
+
+#[test]
 fn several_cores_send_and_count_what_one_does() {
     const JOB: &str = "
         CREATE TABLE t (ts TIMESTAMP, n BIGINT) WITH (event_time = 'ts');
