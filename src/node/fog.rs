@@ -130,6 +130,7 @@ impl Driver {
     fn due_in(&self, now: Duration) -> Duration {
         match self.fog.next_report() {
             _ if self.fog.is_pacing() => PACING_TICK,
+            _ if self.fog.is_behind() => Duration::ZERO,
             Some(due) if self.scraped.is_none() && self.fog.broker_limit().is_none() => {
                 due.saturating_sub(now)
             }

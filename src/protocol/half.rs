@@ -20,6 +20,19 @@ pub const MAX_PARTIAL_BYTES: usize = 8_000_000;
 /// Outputs that are not sent are encoded this often in each sample, to learn their size.
 const PROBES: u32 = 2;
 
+/// The CPU time that a node gives its operators before it sees to its links again. One batch may
+/// take any time, and a peer that hears nothing would reset the link and replay that batch for ever.
+pub fn time_slice(link_timeout: Duration) -> Duration {
+    link_timeout / 20
+}
+
+/// Why [`Half::run`] returned.
+pub enum Ran<B> {
+    Through,
+    OutOfTime,
+    BrokenOff(B),
+}
+
 /// How a node measures CPU time. It is passed in because this module reads no clock.
 #[derive(Clone, Copy)]
 pub struct Stopwatch {
@@ -98,14 +111,16 @@ impl Half {
         self.replica.abandon();
     }
 
-    /// Gives `take` each turn of the operators that `runs`, until none is left or it breaks off.
-    /// Another call carries on from there. The outputs in `sent` are left to [`encode`](Self::encode).
+    /// Gives `take` each turn of the operators that `runs`, until none is left, it breaks off, or
+    /// `cpu_left` is used up. Another call carries on from there. The outputs in `sent` are left to
+    /// [`encode`](Self::encode).
     pub fn run<B>(
         &mut self,
         runs: impl Fn(OpId) -> bool,
         sent: &OpSet,
+        cpu_left: &mut Duration,
         mut take: impl FnMut(&mut Replica, Turn) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
+    ) -> Ran<B> {
         let cpu_time = self.stopwatch.cpu_time;
         let mut started = cpu_time();
         while let Some(turn) = self.replica.next_turn(&runs) {
@@ -120,14 +135,20 @@ impl Half {
             }
             let flow = take(&mut self.replica, turn);
             let finished = cpu_time();
-            meter.cpu += finished.saturating_sub(started);
+            let spent = finished.saturating_sub(started);
+            meter.cpu += spent;
+            *cpu_left = cpu_left.saturating_sub(spent);
             started = probed.map_or(finished, |batches| {
                 batches.iter().for_each(|batch| drop(meter.encode(batch)));
                 cpu_time()
             });
-            flow?;
+            match flow {
+                ControlFlow::Break(reason) => return Ran::BrokenOff(reason),
+                _ if cpu_left.is_zero() => return Ran::OutOfTime,
+                _ => {}
+            }
         }
-        ControlFlow::Continue(())
+        Ran::Through
     }
 
     /// Does `work`, and counts its time as that of `op`.

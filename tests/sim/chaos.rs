@@ -1,12 +1,14 @@
 //! Random faults of every kind, after which the answer must be the single-process one.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fogline::graph::OpSet;
 use fogline::protocol::status::Command;
 use fogline::scheduler::{Pin, Policy};
 use fogline::units::ByteRate;
 
+use crate::cpu;
 use crate::network::Node;
 use crate::workload::{JOB, Script};
 use crate::world::World;
@@ -15,7 +17,7 @@ use crate::world::World;
 #[derive(Debug, Default)]
 struct Happened(BTreeMap<&'static str, u64>);
 
-const KINDS: [&str; 17] = [
+const KINDS: [&str; 19] = [
     "move",
     "cut that splits Grep",
     "union split by the cut",
@@ -33,6 +35,8 @@ const KINDS: [&str; 17] = [
     "full spool",
     "replayed batch",
     "link reset",
+    "fog out of time",
+    "cloud out of time",
 ];
 
 impl Happened {
@@ -123,6 +127,9 @@ fn strike(world: &mut World, happened: &mut Happened) {
 }
 
 fn run(seed: u64, happened: &mut Happened) {
+    // With slow operators, time slices end in the middle of batches, and faults fall there.
+    let is_slow = seed % 4 == 3;
+    cpu::set_cost(Duration::from_millis(if is_slow { 4 } else { 0 }));
     let mut world = random_world(seed);
     let mut homes = BTreeMap::new();
     let mut cuts = BTreeMap::new();
@@ -135,6 +142,14 @@ fn run(seed: u64, happened: &mut Happened) {
         if step % 8 != 0 || world.down.contains(&Node::Cloud) {
             continue;
         }
+        let fogs = world.fogs.iter().flat_map(|host| &host.fog);
+        happened.count(
+            "fog out of time",
+            fogs.filter(|fog| fog.is_behind()).count() as u64,
+        );
+        let cloud = world.cloud.running.iter();
+        let behind = cloud.filter(|running| running.cloud.next_due().is_zero());
+        happened.count("cloud out of time", behind.count() as u64);
         let status = world.status();
         for (edge, fog) in status
             .edges

@@ -1,6 +1,7 @@
 //! Batches that grow past what a message or an operator holds, under both ends of the range of cuts.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
 use fogline::protocol::columns;
@@ -10,6 +11,7 @@ use fogline::scheduler::Policy;
 use fogline::store::Disk;
 use fogline_operators::Batch;
 
+use crate::cpu;
 use crate::network::Node;
 use crate::workload::{JOB, Script, sorted_lines};
 use crate::world::World;
@@ -35,6 +37,8 @@ fn record(hour: i64, rows: usize, kind: &str) -> Record {
 
 /// A running cluster whose job also has `query`, and whose edge holds `large` between small batches.
 fn world_with(query: &str, policy: Policy, large: Record) -> World {
+    // So that time slices end while the batch is going through.
+    cpu::set_cost(Duration::from_millis(10));
     let mut world = World::new(1, 1, 1, 0);
     world.cloud.config.settings.policy = policy;
     let end = world.edges[0].script.0.remove(0);

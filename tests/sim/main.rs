@@ -3,6 +3,7 @@
 //! `FOGLINE_SIM_SEEDS=10000` runs more seeds, and `FOGLINE_SIM_SEED=7` replays one.
 
 mod chaos;
+mod cpu;
 mod large_batches;
 mod live_changes;
 mod monitoring;

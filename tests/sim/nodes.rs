@@ -24,7 +24,7 @@ use crate::workload::{JOB, Script};
 
 pub const LINK_TIMEOUT: Duration = Duration::from_millis(600);
 pub const STOPWATCH: Stopwatch = Stopwatch {
-    cpu_time: || Duration::ZERO,
+    cpu_time: crate::cpu::time,
     speed: 1.0,
 };
 /// The tasks of several cores may end in any order.

@@ -22,16 +22,16 @@ fn both_queries_count_every_row(policy: &str, operators_on_the_fog: bool) {
     let times = "2020-01-01 00:00:00\n".repeat(8200);
     cluster.write("t.csv", &format!("ts\n{times}"));
     cluster.write("l.csv", &format!("m\n{}", "1\n".repeat(1250)));
-    // Unoptimised, the join keeps a node busy for longer than the usual timeout.
-    let patient = "--link-timeout 120s";
-    let flags = format!("--policy {policy} --input l=l.csv {patient}");
+    // Unoptimised, the one batch keeps a node busy for several such timeouts.
+    let timeout = "--link-timeout 1s";
+    let flags = format!("--policy {policy} --input l=l.csv {timeout}");
     cluster.cloud(&cluster.write("job.sql", JOB), &flags);
-    cluster.fog("fog-1", patient);
+    cluster.fog("fog-1", timeout);
     cluster.wait_for_status("the fog has its cut", |status| {
         let mut cuts = status.fogs.iter().map(|fog| &fog.cut);
         cuts.any(|cut| cut.is_empty() != operators_on_the_fog)
     });
-    cluster.edge("edge-1", &["fog-1"], &["t=t.csv".into()], patient);
+    cluster.edge("edge-1", &["fog-1"], &["t=t.csv".into()], timeout);
     let status = cluster.wait_for_status("all is written", |status| status.done);
 
     let read = |name| fs::read_to_string(cluster.path(name)).unwrap();

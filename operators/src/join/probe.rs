@@ -13,6 +13,9 @@ use crate::{Batch, OperatorError, Output};
 /// Pairs are tested, and emitted, at most this many at a time.
 const PIECE_PAIRS: usize = 8192;
 
+/// So many pieces of candidates are tested for one call, which may then have no pair to emit.
+const TESTS_AT_ONCE: usize = 16;
+
 /// One value for the left side and one for the right.
 type Sides<T> = [T; 2];
 
@@ -61,7 +64,10 @@ impl Probe {
         keep: &[usize],
         out: &mut Output,
     ) -> Result<Option<Probe>, OperatorError> {
-        while self.passed[0].len() < PIECE_PAIRS && self.row < self.groups.len() {
+        for _ in 0..TESTS_AT_ONCE {
+            if self.passed[0].len() >= PIECE_PAIRS || self.row == self.groups.len() {
+                break;
+            }
             let candidates = self.next_candidates();
             self.test(&candidates, condition, &mut out.failures)?;
         }

@@ -16,7 +16,7 @@ use crate::engine::{EngineError, Product};
 use crate::graph::{Job, OpId, OpSet};
 use crate::protocol::columns;
 use crate::protocol::frame::Reason;
-use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Stopwatch, partial_lane};
+use crate::protocol::half::{Half, MAX_PARTIAL_BYTES, Ran, Stopwatch, partial_lane};
 use crate::protocol::loaded_job::LoadedJob;
 use crate::protocol::message::{MAX_STEP_BYTES, Moment, Slot, Step};
 use crate::protocol::progress::Progress;
@@ -59,6 +59,15 @@ impl Unsettled {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Waiting,
+    /// Part of the way through the operators. All that it has given is still soft state.
+    Started,
+    /// The ledger has some of its rows, so it must be finished before anything else happens.
+    Entered,
+}
+
 pub struct FogCopy {
     half: Half,
     /// The cut of the steps that are arriving, which trails the scheduler's choice.
@@ -70,8 +79,8 @@ pub struct FogCopy {
     /// When the last step's batch was read. If a flush follows, that batch made it due.
     last_read: Option<Moment>,
     waiting: VecDeque<Step>,
-    /// Whether the first waiting step is part of the way through the operators.
-    is_started: bool,
+    /// Of the first waiting step.
+    phase: Phase,
     unsettled: Unsettled,
     /// The partials that have been flushed in the middle of a step.
     overflowed: OpSet,
@@ -92,7 +101,7 @@ impl FogCopy {
             feeds: BTreeMap::new(),
             last_read: None,
             waiting: VecDeque::new(),
-            is_started: false,
+            phase: Phase::Waiting,
             unsettled: Unsettled::default(),
             overflowed: OpSet::new(),
         })
@@ -135,30 +144,41 @@ impl FogCopy {
         self.waiting.iter()
     }
 
-    /// Runs this half on the waiting steps, or as far as it can before it must [`settle`](Self::settle).
-    /// It touches nothing shared, so copies can work side by side.
-    pub fn work(&mut self, job: &Job, needed: &OpSet) {
+    /// Whether the ledger holds part of a step.
+    pub fn must_go_on(&self) -> bool {
+        self.phase == Phase::Entered
+    }
+
+    /// Runs this half on the waiting steps, until it must [`settle`](Self::settle) or `cpu_left` is
+    /// used up. It touches nothing shared, so copies can work side by side.
+    pub fn work(&mut self, job: &Job, needed: &OpSet, cpu_left: &mut Duration) {
         while !self.unsettled.is_due()
             && let Some(step) = self.waiting.pop_front()
         {
-            let unreadable = match self.run(job, needed, &step) {
+            let is_resumed = self.phase != Phase::Waiting;
+            let unreadable = match self.run(job, needed, &step, cpu_left) {
                 Ok(ControlFlow::Break(())) => return self.waiting.push_front(step),
                 outcome => outcome.err().map(|error| error.to_string()),
             };
-            self.is_started = false;
+            self.phase = Phase::Waiting;
             if let Some(feed) = self.feeds.get_mut(&step.slot) {
                 feed.seen.advance(job, step.seq, &step.watermarks);
             }
             self.unsettled.steps.push((step, unreadable));
+            // Or a run of long steps would never be settled between two of them.
+            if is_resumed {
+                return;
+            }
         }
     }
 
-    /// Starts `step` or carries on with it, and breaks off when it is time to settle.
+    /// Starts `step` or carries on with it, and breaks off to settle or for lack of time.
     fn run(
         &mut self,
         job: &Job,
         needed: &OpSet,
         step: &Step,
+        cpu_left: &mut Duration,
     ) -> Result<ControlFlow<()>, Box<dyn Error>> {
         let feed = self
             .feeds
@@ -167,7 +187,8 @@ impl FogCopy {
         let lacks = |lane| feed.seen.lacks(lane, step.seq);
         let lanes: Vec<_> = (0..job.lanes().len()).filter(|&lane| lacks(lane)).collect();
         let unsettled = &mut self.unsettled;
-        if !std::mem::replace(&mut self.is_started, true) {
+        if self.phase == Phase::Waiting {
+            self.phase = Phase::Started;
             for (op, batch) in decode(job, step)? {
                 self.half.start(op, &batch)?;
                 unsettled.add(job, &lanes, op, &batch);
@@ -177,34 +198,39 @@ impl FogCopy {
             self.rest.contains(op) && needed.contains(op) && partial_lane(job, op).is_none_or(lacks)
         };
         while !unsettled.is_due() {
-            let flow = self.half.run(runs, &OpSet::new(), |replica, turn| {
-                let op = turn.op;
-                unsettled.expression_failures += turn.failures;
-                let is_full = turn.product.and_then(|product| match product {
-                    Product::Rows(batches) => {
-                        batches
-                            .iter()
-                            .for_each(|batch| unsettled.add(job, &lanes, op, batch));
-                        Ok(false)
+            let flow = self
+                .half
+                .run(runs, &OpSet::new(), cpu_left, |replica, turn| {
+                    let op = turn.op;
+                    unsettled.expression_failures += turn.failures;
+                    let is_full = turn.product.and_then(|product| match product {
+                        Product::Rows(batches) => {
+                            batches
+                                .iter()
+                                .for_each(|batch| unsettled.add(job, &lanes, op, batch));
+                            Ok(false)
+                        }
+                        Product::ForPartial(input) => {
+                            replica.add(op, &input)?;
+                            Ok(replica.state_bytes(op) > MAX_PARTIAL_BYTES)
+                        }
+                        Product::Results(..) => unreachable!("sinks are in the global part"),
+                    });
+                    match is_full {
+                        Ok(true) => return ControlFlow::Break(Some(op)),
+                        Ok(false) => {}
+                        Err(error) => unsettled.failed = Some((op, error)),
                     }
-                    Product::ForPartial(input) => {
-                        replica.add(op, &input)?;
-                        Ok(replica.state_bytes(op) > MAX_PARTIAL_BYTES)
+                    match unsettled.is_due() {
+                        true => ControlFlow::Break(None),
+                        false => ControlFlow::Continue(()),
                     }
-                    Product::Results(..) => unreachable!("sinks are in the global part"),
                 });
-                match is_full {
-                    Ok(true) => return ControlFlow::Break(Some(op)),
-                    Ok(false) => {}
-                    Err(error) => unsettled.failed = Some((op, error)),
-                }
-                match unsettled.is_due() {
-                    true => ControlFlow::Break(None),
-                    false => ControlFlow::Continue(()),
-                }
-            });
-            let ControlFlow::Break(full) = flow else {
-                return Ok(ControlFlow::Continue(()));
+            let full = match flow {
+                Ran::Through => return Ok(ControlFlow::Continue(())),
+                Ran::OutOfTime if self.phase == Phase::Entered => continue,
+                Ran::OutOfTime => break,
+                Ran::BrokenOff(full) => full,
             };
             if let Some(partial) = full
                 && let Some((states, _)) = self.half.flush(partial)
@@ -216,9 +242,15 @@ impl FogCopy {
         Ok(ControlFlow::Break(()))
     }
 
-    /// Enters what the work gave in the ledger. The ledger's rows and progress agree again only
-    /// when no step is left waiting.
+    /// Enters what the work gave in the ledger, with the progress that it stands for. Part of a step
+    /// is entered only if it is too much to keep, and the copy then [must go on](Self::must_go_on).
     pub fn settle(&mut self, ledger: &mut Ledger) {
+        if self.phase == Phase::Started {
+            if !self.unsettled.is_due() {
+                return;
+            }
+            self.phase = Phase::Entered;
+        }
         let (job, unsettled) = (ledger.job.clone(), std::mem::take(&mut self.unsettled));
         for (lane, batch) in &unsettled.batches {
             ledger.push(*lane, batch);
@@ -246,7 +278,7 @@ impl FogCopy {
 
         // The fog's copy of a partial that runs here is empty, so this half may flush alone. It
         // must, or the lane would hold rows that its progress does not cover.
-        if self.waiting.is_empty() {
+        if self.phase == Phase::Waiting {
             let overflowed = std::mem::take(&mut self.overflowed);
             for lane in overflowed.iter().filter_map(|op| partial_lane(&job, op)) {
                 self.merge(lane, None, ledger);

@@ -1,5 +1,6 @@
 //! What the cloud does with its fogs' messages.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use tracing::{info, warn};
@@ -23,6 +24,8 @@ pub struct Session {
     pub name: String,
     process: u64,
     pub copy: FogCopy,
+    /// The messages that wait until the copy has worked through its steps.
+    inbox: VecDeque<FogToCloud>,
     /// Since the last round.
     pub uplink: UplinkSample,
     /// The period and limit that the fog was last given.
@@ -47,7 +50,7 @@ impl Cloud {
         let outcome = match self.listening.receive(now, peer, key_name, frame) {
             None => Ok(()),
             Some(Arrival::Opened(hello)) => self.admit_fog(now, peer, hello),
-            Some(Arrival::Message(bytes)) => self.handle(now, peer, &bytes),
+            Some(Arrival::Message(bytes)) => self.take_message(now, peer, &bytes),
             Some(Arrival::Closed(reason)) => Err(reason),
             Some(Arrival::Refused(reason)) => {
                 self.refuse("a peer", &reason);
@@ -140,6 +143,7 @@ impl Cloud {
                 name: hello.name,
                 process: hello.process,
                 copy,
+                inbox: VecDeque::new(),
                 uplink,
                 pace: None,
                 answers: Answers::default(),
@@ -182,14 +186,35 @@ impl Cloud {
         }
     }
 
-    fn handle(&mut self, now: Duration, peer: PeerId, bytes: &[u8]) -> Result<(), Reason> {
-        let message = encoding::decode(bytes)?;
-        let has_room = |session: &Session| session.copy.waiting().len() < MAX_WAITING_BATCHES;
-        if !matches!(message, FogToCloud::Step(_))
-            || !self.sessions.get(&peer).is_some_and(has_room)
-        {
-            self.settle_steps();
+    fn take_message(&mut self, now: Duration, peer: PeerId, bytes: &[u8]) -> Result<(), Reason> {
+        if let Some(session) = self.sessions.get_mut(&peer) {
+            session.inbox.push_back(encoding::decode(bytes)?);
         }
+        self.handle_inbox(now, peer)
+    }
+
+    /// Handles a fog's messages in order, as far as the time slice lets its steps be settled.
+    pub(super) fn handle_inbox(&mut self, now: Duration, peer: PeerId) -> Result<(), Reason> {
+        while let Some(session) = self.sessions.get_mut(&peer)
+            && let Some(message) = session.inbox.pop_front()
+        {
+            let has_room = session.copy.waiting().len() < MAX_WAITING_BATCHES;
+            if !(has_room && matches!(message, FogToCloud::Step(_))) {
+                self.settle_steps();
+                if let Some(session) = self.sessions.get_mut(&peer)
+                    && session.copy.waiting().len() > 0
+                {
+                    session.inbox.push_front(message);
+                    self.work.has_messages = true;
+                    break;
+                }
+            }
+            self.handle(now, peer, message)?;
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, now: Duration, peer: PeerId, message: FogToCloud) -> Result<(), Reason> {
         let Some(session) = self.sessions.get_mut(&peer) else {
             return Ok(());
         };
@@ -202,7 +227,7 @@ impl Cloud {
                     .map(|(_, bytes)| bytes.len() as u64)
                     .sum::<u64>();
                 session.copy.accept(step)?;
-                self.has_waiting_steps = true;
+                self.work.has_steps = true;
             }
             FogToCloud::Flush { partial, state } => {
                 session.uplink.payload_bytes +=

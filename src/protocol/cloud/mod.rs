@@ -32,6 +32,7 @@ use self::replanning::NextJob;
 use self::roster::Roster;
 use self::saving::Covered;
 pub use self::scrapes::{ScrapeError, Scraped};
+use self::working::Work;
 use super::checkpoint::{self, Checkpoint};
 use super::cores::Cores;
 use super::encoding::DecodeError;
@@ -93,7 +94,7 @@ pub struct Cloud {
     placement: Placement,
     listening: Listening,
     sessions: BTreeMap<PeerId, Session>,
-    has_waiting_steps: bool,
+    work: Work,
     tallies: BTreeMap<String, Tally>,
     queries: Vec<QueryMeter>,
     /// Of the halves that run here.
@@ -176,7 +177,7 @@ impl Cloud {
             },
             listening: Listening::new(config.link_timeout),
             sessions: BTreeMap::new(),
-            has_waiting_steps: false,
+            work: Work::default(),
             tallies,
             queries: vec![QueryMeter::new(now); job.queries().len()],
             grep_meters,
@@ -199,7 +200,7 @@ impl Cloud {
 
     /// `wall` is the time of day in microseconds since 1970. No timer depends on it.
     pub fn tick(&mut self, now: Duration, wall: i64) {
-        self.settle_steps();
+        self.catch_up(now);
         let has_jumped = self
             .wall_time(now)
             .is_none_or(|told| told.abs_diff(wall) > CLOCK_STEP_MICROS);
@@ -218,6 +219,9 @@ impl Cloud {
 
     /// When [`tick`](Self::tick) next has a round or a checkpoint to see to.
     pub fn next_due(&self) -> Duration {
+        if self.work.is_behind() {
+            return Duration::ZERO;
+        }
         let may_save = self.ledger.dirty && self.saving.is_none();
         let checkpoint = if may_save {
             self.next_checkpoint
@@ -258,7 +262,8 @@ impl Cloud {
 
     /// While not `accepting`, fogs get no new credit, which pushes back as far as the sources.
     pub fn take_frames(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
-        self.listening.take_frames(now, accepting)
+        self.listening
+            .take_frames(now, accepting && !self.work.is_behind())
     }
 
     /// Whether every window is written, and the edges know it or have had time to learn it.

@@ -14,7 +14,7 @@ use self::edges::Guest;
 use self::uplink::Uplink;
 use super::cores::Cores;
 use super::frame::Reason;
-use super::half::Stopwatch;
+use super::half::{Stopwatch, time_slice};
 use super::link::{DialEffect, Dialing, Link, Listening, PeerId};
 use super::message::{FogHello, Hello};
 use super::meters::OperatorMeters;
@@ -77,7 +77,8 @@ impl Fog {
     /// Runs the batches that have come. `capacity` is asked only when a report is due.
     pub fn tick(&mut self, now: Duration, capacity: impl FnOnce() -> Capacity) {
         if let Some(uplink) = &mut self.uplink {
-            uplink.pipeline.settle(&mut self.counters);
+            let slice = time_slice(self.config.link_timeout);
+            uplink.pipeline.tick(slice, &mut self.counters);
         }
         let FogConfig { name, process, .. } = &self.config;
         let hello = || {
@@ -91,6 +92,13 @@ impl Fog {
         }
         self.drop_stale_edges(now);
         self.report(now, capacity);
+    }
+
+    /// Whether batches are waiting for the next [`tick`](Self::tick), because time ran out.
+    pub fn is_behind(&self) -> bool {
+        self.uplink
+            .as_ref()
+            .is_some_and(|uplink| uplink.pipeline.is_behind())
     }
 
     /// Whether frames are waiting on the pace, and so on the clock alone.
@@ -134,7 +142,8 @@ impl Fog {
                 .for_each(|message| link.send(message));
         }
         let to_cloud = self.dialing.take_effects(now);
-        let accepting = self.dialing.link().map_or(0, Link::queued_bytes) < MAX_QUEUED_BYTES;
+        let accepting = self.dialing.link().map_or(0, Link::queued_bytes) < MAX_QUEUED_BYTES
+            && !self.is_behind();
         FogEffects {
             to_cloud,
             to_edges: self.listening.take_frames(now, accepting),

@@ -61,7 +61,7 @@ impl Numbers {
         for _ in 0..8 {
             let sent = || {
                 self.wait_for("the edge answers", || {
-                    self.metric("edge-1", "fogline_upstream_sent_bytes_total")
+                    self.metric("edge-1", "fogline_sent_bytes_total")
                 })
             };
             let before = sent();

@@ -7,8 +7,9 @@ mod staging;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use tracing::warn;
@@ -35,12 +36,26 @@ struct Feed {
     untold: Option<Step>,
 }
 
+/// What the pipeline is asked to do. It is done in order, however long a batch takes.
+enum Request {
+    /// At most [`MAX_WAITING_BATCHES`], which are prepared side by side.
+    Batches(Vec<(Slot, u64, Record)>),
+    Send(FogToCloud),
+    Detach(Slot),
+    Cut(OpSet),
+    FlushAll,
+}
+
 pub struct Pipeline {
     job: Arc<Job>,
     half: Half,
     plan: Plan,
     crew: Crew,
+    /// Batches that wait for others, behind all of `requests`.
     waiting: Vec<(Slot, u64, Record)>,
+    requests: VecDeque<Request>,
+    /// Of the time slice.
+    cpu_left: Duration,
     feeds: BTreeMap<Slot, Feed>,
     /// The edge whose batch came last.
     last_slot: Slot,
@@ -62,6 +77,8 @@ impl Pipeline {
             plan: Plan::new(&loaded.job, OpSet::new()),
             crew: Crew::new(cores),
             waiting: Vec::new(),
+            requests: VecDeque::new(),
+            cpu_left: Duration::ZERO,
             feeds: BTreeMap::new(),
             last_slot: 0,
             partial_budget: MAX_PARTIAL_BYTES,
@@ -85,9 +102,24 @@ impl Pipeline {
             .sum()
     }
 
-    /// Queues a message behind the steps so far.
+    /// Queues a message behind all that has been settled, or is being settled.
     pub fn send(&mut self, message: FogToCloud) {
-        self.messages.push(message);
+        if self.is_behind() {
+            self.requests.push_back(Request::Send(message));
+        } else {
+            self.messages.push(message);
+        }
+    }
+
+    /// Whether it has run out of time, and has work left for the next slice.
+    pub fn is_behind(&self) -> bool {
+        !self.requests.is_empty()
+    }
+
+    /// Starts a time slice, and settles all that fits in it.
+    pub fn tick(&mut self, slice: Duration, counters: &mut FogCounters) {
+        self.cpu_left = slice;
+        self.settle(counters);
     }
 
     pub fn take_messages(&mut self) -> Vec<FogToCloud> {
@@ -105,22 +137,16 @@ impl Pipeline {
         );
     }
 
-    /// Partials mix the rows of all edges, so they are emptied before one may go elsewhere.
     pub fn detach(&mut self, slot: Slot, counters: &mut FogCounters) {
-        if self.feeds.contains_key(&slot) {
-            self.flush_all(counters);
-            self.feeds.remove(&slot);
-        }
-        self.send(FogToCloud::Detach(slot));
+        self.request(Some(Request::Detach(slot)), counters);
     }
 
-    /// The whole of a move: no state is shipped down and nothing waits for the cloud.
     pub fn set_cut(&mut self, cut: OpSet, counters: &mut FogCounters) {
-        self.settle(counters);
-        let given_up = self.plan.cut.without(&cut);
-        self.flush_where(counters, |_, _, partial| given_up.contains(partial));
-        self.send(FogToCloud::Cut(cut.clone()));
-        self.plan = Plan::new(&self.job, cut);
+        self.request(Some(Request::Cut(cut)), counters);
+    }
+
+    pub fn flush_all(&mut self, counters: &mut FogCounters) {
+        self.request(Some(Request::FlushAll), counters);
     }
 
     /// The batch may wait for others until [`settle`](Self::settle).
@@ -133,17 +159,57 @@ impl Pipeline {
 
     /// Gives the same messages as if each batch had been run when it came.
     pub fn settle(&mut self, counters: &mut FogCounters) {
-        if self.waiting.is_empty() {
-            return;
+        self.request(None, counters);
+    }
+
+    /// Queues the waiting batches and then `request`, and works until it is done or out of time.
+    fn request(&mut self, request: Option<Request>, counters: &mut FogCounters) {
+        if !self.waiting.is_empty() {
+            let batches = std::mem::take(&mut self.waiting);
+            self.requests.push_back(Request::Batches(batches));
         }
-        let waiting = std::mem::take(&mut self.waiting);
-        let records: Vec<_> = waiting.iter().map(|(.., record)| record).collect();
-        let outcomes = self
-            .crew
-            .prepare(&self.job, &self.plan, &mut self.half, &records);
-        for ((slot, seq, record), outcome) in waiting.into_iter().zip(outcomes) {
-            self.finish(slot, seq, record, outcome, counters);
+        self.requests.extend(request);
+        while let Some(request) = self.requests.pop_front() {
+            match request {
+                Request::Batches(batches) => {
+                    let Poll::Ready(outcomes) = self.prepare(&batches) else {
+                        return self.requests.push_front(Request::Batches(batches));
+                    };
+                    for ((slot, seq, record), outcome) in batches.into_iter().zip(outcomes) {
+                        self.finish(slot, seq, record, outcome, counters);
+                    }
+                }
+                Request::Send(message) => self.messages.push(message),
+                Request::Detach(slot) => {
+                    // Partials mix the rows of all edges, so they are emptied before one may go elsewhere.
+                    if self.feeds.contains_key(&slot) {
+                        self.flush_every_lane(counters);
+                        self.feeds.remove(&slot);
+                    }
+                    self.messages.push(FogToCloud::Detach(slot));
+                }
+                Request::Cut(cut) => self.move_to(cut, counters),
+                Request::FlushAll => self.flush_every_lane(counters),
+            }
         }
+    }
+
+    fn prepare(&mut self, batches: &[(Slot, u64, Record)]) -> Poll<Vec<Outcome>> {
+        if self.cpu_left.is_zero() {
+            return Poll::Pending;
+        }
+        let records: Vec<_> = batches.iter().map(|(.., record)| record).collect();
+        let (half, cpu_left) = (&mut self.half, &mut self.cpu_left);
+        self.crew
+            .prepare(&self.job, &self.plan, half, &records, cpu_left)
+    }
+
+    /// The whole of a move: no state is shipped down and nothing waits for the cloud.
+    fn move_to(&mut self, cut: OpSet, counters: &mut FogCounters) {
+        let given_up = self.plan.cut.without(&cut);
+        self.flush_where(counters, |_, _, partial| given_up.contains(partial));
+        self.messages.push(FogToCloud::Cut(cut.clone()));
+        self.plan = Plan::new(&self.job, cut);
     }
 
     fn finish(
@@ -157,9 +223,10 @@ impl Pipeline {
         let Some(outcome) = outcome.transpose() else {
             // It goes as it came: the cloud has no message to fit it in, and can stop a query.
             let cut = self.plan.cut.clone();
-            self.set_cut(OpSet::new(), counters);
-            self.push(slot, seq, record, counters);
-            return self.set_cut(cut, counters);
+            self.move_to(OpSet::new(), counters);
+            let outcome = self.plan.forward(&self.job, &mut self.half, &record);
+            self.finish(slot, seq, record, outcome, counters);
+            return self.move_to(cut, counters);
         };
         let prepared = outcome.unwrap_or_else(|error| {
             warn!("a batch of {} rows is skipped: {error}", record.rows);
@@ -189,7 +256,7 @@ impl Pipeline {
             feed.untold = Some(step);
         } else {
             feed.untold = None;
-            self.send(FogToCloud::Step(step));
+            self.messages.push(FogToCloud::Step(step));
         }
         self.flush_where(counters, |this, lane, partial| {
             this.has_crossed_pane(lane)
@@ -208,8 +275,7 @@ impl Pipeline {
         seen != self.feeds.values().map(|feed| pane(&feed.flushed)).min()
     }
 
-    pub fn flush_all(&mut self, counters: &mut FogCounters) {
-        self.settle(counters);
+    fn flush_every_lane(&mut self, counters: &mut FogCounters) {
         self.tell_progress();
         self.flush_where(counters, |_, _, _| true);
     }
@@ -230,7 +296,7 @@ impl Pipeline {
                 feed.flushed.0[index] = feed.seen.0[index];
             }
             let state = self.half.flush(lane.from).map(|(_, bytes)| bytes);
-            self.send(FogToCloud::Flush {
+            self.messages.push(FogToCloud::Flush {
                 partial: lane.from,
                 state,
             });

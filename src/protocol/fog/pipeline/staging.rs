@@ -69,39 +69,35 @@ impl Addition {
     }
 }
 
-pub struct Staging<'a> {
-    job: &'a Job,
-    crossing: &'a OpSet,
+#[derive(Default)]
+pub struct Staging {
     outputs: BTreeMap<OpId, Vec<Batch>>,
     /// What the step would take once decoded.
     step_bytes: usize,
     prepared: Prepared,
 }
 
-impl<'a> Staging<'a> {
+impl Staging {
     /// `step_bytes` are in the step already.
-    pub fn new(job: &'a Job, crossing: &'a OpSet, step_bytes: usize) -> Self {
+    pub fn new(step_bytes: usize) -> Self {
         Staging {
-            job,
-            crossing,
-            outputs: BTreeMap::new(),
             step_bytes,
-            prepared: Prepared::default(),
+            ..Staging::default()
         }
     }
 
     /// Breaks off if the batch does not fit, or if an operator fails: only the cloud stops queries.
-    pub fn take(&mut self, turn: Turn) -> ControlFlow<()> {
+    pub fn take(&mut self, job: &Job, crossing: &OpSet, turn: Turn) -> ControlFlow<()> {
         self.prepared.failures += turn.failures;
         let fits = match turn.product {
-            Ok(Product::Rows(batches)) if self.crossing.contains(turn.op) => {
+            Ok(Product::Rows(batches)) if crossing.contains(turn.op) => {
                 self.step_bytes += batches.iter().map(columns::decoded_size).sum::<usize>();
                 self.outputs.entry(turn.op).or_default().extend(batches);
                 self.step_bytes <= MAX_STEP_BYTES
             }
             Ok(Product::ForPartial(input)) => {
                 let addition = self.prepared.additions.entry(turn.op).or_default();
-                addition.push(input, &self.job.node(turn.op).step)
+                addition.push(input, &job.node(turn.op).step)
             }
             other => other.is_ok(),
         };

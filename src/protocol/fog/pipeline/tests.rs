@@ -19,6 +19,7 @@ fn offloaded(sql: &str, lookups: Lookups, cores: Cores) -> Pipeline {
     let mut pipeline = Pipeline::new(Duration::ZERO, &loaded, stopwatch, cores).unwrap();
     pipeline.attach(0, Progress(vec![Position::START; lanes]));
     pipeline.set_cut(cut, &mut FogCounters::default());
+    pipeline.tick(Duration::MAX, &mut FogCounters::default());
     pipeline.take_messages();
     pipeline
 }
