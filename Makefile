@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv
 TOOLS := $(VENV)/.installed
 
-.PHONY: demo test lint lint-dashboard install
+.PHONY: demo test test-mosquitto lint lint-dashboard install
 
 demo:
 	cargo run --locked -- demo $(ARGS)
@@ -14,6 +14,14 @@ test:
 	@$(MAKE) --no-print-directory $(TOOLS) || echo "skipped: the tests that need Python tools" >&2
 	@tests/install-tools.sh || echo "skipped: the tests that need Chromium, Mosquitto or Prometheus" >&2
 	FOGLINE_PYTHON="$${FOGLINE_PYTHON:-$(CURDIR)/$(VENV)/bin/python}" cargo test --locked --workspace
+
+# Debian's broker hides some faults, so the MQTT tests also run on a newer one.
+MOSQUITTO := target/mosquitto
+$(MOSQUITTO):
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge 'mosquitto>=2.0.20'
+
+test-mosquitto: $(MOSQUITTO)
+	FOGLINE_MOSQUITTO=$(CURDIR)/$(MOSQUITTO)/sbin/mosquitto cargo test --locked --workspace --test suite mqtt::
 
 lint: $(TOOLS) lint-dashboard
 	cargo fmt --all --check

@@ -121,10 +121,38 @@ tests:
       - eval_time: 5m
         alertname: FoglineSinkStalled
         exp_alerts:
-          - exp_labels: { severity: critical }
+          - exp_labels: { severity: warning }
             exp_annotations:
-              summary: "A network sink holds up every query's results"
-              description: "`fogline status` names it. Bring its receiver back, or cancel its query."
+              summary: "A network sink's receiver takes no rows"
+              description: "`fogline status` names it. Its rows wait in a queue until it is back."
+
+  - name: a sink's queue fills, and its receiver refuses a row once
+    interval: 1m
+    input_series:
+      - series: fogline_sink_queue_bytes{query="alerts"}
+        values: 0+10x20
+      - series: fogline_sink_queue_limit_bytes{query="alerts"}
+        values: 200x20
+      - series: fogline_sink_dead_letters_total{query="alerts"}
+        values: 0 0 1x18
+    alert_rule_test:
+      - { eval_time: 10m, alertname: FoglineSinkQueueFilling, exp_alerts: [] }
+      - eval_time: 12m
+        alertname: FoglineSinkQueueFilling
+        exp_alerts:
+          - exp_labels: { severity: critical, query: alerts }
+            exp_annotations:
+              summary: "The queue of alerts is 60% full"
+              description: "Once it is full, it holds back every query. Bring its receiver back, or cancel the query."
+      - { eval_time: 1m, alertname: FoglineDeadLetters, exp_alerts: [] }
+      - eval_time: 3m
+        alertname: FoglineDeadLetters
+        exp_alerts:
+          - exp_labels: { severity: warning, query: alerts }
+            exp_annotations:
+              summary: "The receiver of alerts refuses rows"
+              description: "They are in _alerts.dead.csv, beside the results."
+      - { eval_time: 15m, alertname: FoglineDeadLetters, exp_alerts: [] }
 
   - name: a query is stopped
     interval: 1m

@@ -56,10 +56,27 @@ groups:
       - alert: FoglineSinkStalled
         expr: fogline_sink_stalled == 1
         for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: A network sink's receiver takes no rows
+          description: "`fogline status` names it. Its rows wait in a queue until it is back."
+
+      - alert: FoglineSinkQueueFilling
+        expr: fogline_sink_queue_bytes / fogline_sink_queue_limit_bytes > 0.5
         labels: { severity: critical }
         annotations:
-          summary: A network sink holds up every query's results
-          description: "`fogline status` names it. Bring its receiver back, or cancel its query."
+          summary: The queue of {{ $labels.query }} is {{ $value | humanizePercentage }} full
+          description: Once it is full, it holds back every query. Bring its receiver back, or cancel the query.
+
+      # A series that starts above zero has no rise for increase() to see.
+      - alert: FoglineDeadLetters
+        expr: >-
+          fogline_sink_dead_letters_total > 0
+          unless fogline_sink_dead_letters_total == fogline_sink_dead_letters_total offset 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The receiver of {{ $labels.query }} refuses rows
+          description: They are in _{{ $labels.query }}.dead.csv, beside the results.
 
       - alert: FoglineQueryStopped
         expr: fogline_query_stopped == 1

@@ -28,7 +28,7 @@ pub struct Args {
     /// What to do with new rows while the spool or the disk is full
     #[arg(long, value_enum, default_value_t = WhenFull::Block)]
     when_full: WhenFull,
-    /// Sync the spool at most this often, which spares an SD card but delays rows
+    /// Sync the spool this often, unless a sender waits for it. That spares an SD card but delays rows
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
     sync_interval: Duration,
     #[arg(long, help = input_help(), value_name = "TABLE=FILE|ENDPOINT", num_args = 1..)]

@@ -21,8 +21,16 @@ export interface Status {
   counters: { checkpoints: number };
   state_bytes: number;
   done: boolean;
-  stalled_sink: string | null;
+  sinks: Sink[];
   topics: Hub;
+}
+
+export interface Sink {
+  target: string;
+  queued_bytes: number;
+  limit_bytes: number;
+  stalled: string | null;
+  dead_letters: number;
 }
 
 export interface Outlook {

@@ -92,17 +92,22 @@ function outOf(part, all) {
  * Only lasting ones, because each moves the rest of the page.
  * @param {Status} status
  */
-function faults({ fogs, edges, queries, stalled_sink }) {
+function faults({ fogs, edges, queries, sinks }) {
   const down = fogs.filter((fog) => !fog.connected);
   const away = edges.filter((edge) => edge.state === "disconnected");
   const stopped = queries.filter((query) => query.stopped !== null);
-  const stalled = stalled_sink === null ? [] : [{ name: stalled_sink }];
+  const receivers = sinks.map((sink) => ({ ...sink, name: sink.target }));
+  const stalled = receivers.filter((sink) => sink.stalled !== null);
+  const full = receivers.filter((sink) => sink.queued_bytes >= sink.limit_bytes);
+  const refusing = receivers.filter((sink) => sink.dead_letters > 0);
   /** @type {[section: string, what: string, which: { name: string }[]][]} */
   const kinds = [
     ["topology", `${counted(down.length, "fog")} down`, down],
     ["watermarks", `${counted(away.length, "absent edge")} holding windows open`, away],
     ["watermarks", "Stopped", stopped],
-    ["results", "Every result file waits for a sink that takes no rows", stalled],
+    ["results", "Rows wait in a queue for", stalled],
+    ["results", "Every query is held back by the full queue for", full],
+    ["results", "Rows went to a dead-letter file instead of", refusing],
   ];
   return kinds
     .filter(([, , which]) => which.length > 0)
