@@ -120,14 +120,12 @@ impl EdgeHost {
         if turn.rng.u8(..3) == 0 {
             store.sync()?;
         }
-        if turn.rng.bool() {
-            store.write_changes()?;
-        }
         match store.step(edge, turn.now) {
             Ok(done) => self.exited = done,
             Err(EdgeError::Refused(reason)) => (self.exited, self.refused) = (true, Some(reason)),
             Err(EdgeError::Store(error)) => return Err(error),
         }
+        store.write_changes()?;
         self.cloud_time = store.take_cloud_time().or(self.cloud_time);
         if edge.is_scraped() {
             edge.send_status(status_of(&self.name));
