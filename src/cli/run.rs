@@ -118,9 +118,9 @@ fn execute(
     let mut tally = Tally::default();
 
     let end = read_ahead(intake, live, stop.clone(), |rows| {
-        engine.push(rows.table, &rows.batch, rows.watermark())?;
+        let write = |piece| results.write(piece);
+        engine.push_to(rows.table, &rows.batch, rows.watermark(), write)?;
         tally.count(&rows);
-        results.write(engine.take_results())?;
         if is_live {
             results.publish()?;
         }
@@ -130,8 +130,7 @@ fn execute(
         Ok(())
     })?;
     // A stopped query fails the run, but only once the others are written.
-    let outcome = (end == End::Finished).then(|| engine.finish());
-    results.write(engine.take_results())?;
+    let outcome = (end == End::Finished).then(|| engine.finish_to(|piece| results.write(piece)));
     let finished = results.finish();
     tally.failures = engine.take_failures();
     tally.report(args);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fogline_operators::Batch;
 
+use super::global::OnResults;
 use super::{EngineError, Global, GlobalState, Lookups, Replica};
 use crate::graph::{Job, TableKey};
 
@@ -58,7 +59,8 @@ impl Local {
         Ok(self.global.snapshot())
     }
 
-    /// Takes a table's next rows, if any, and its watermark after them.
+    /// Takes a table's next rows, if any, and its watermark after them. The results wait for
+    /// [`take_results`](Self::take_results).
     ///
     /// A query that is stopped is an error only once no other is left to go on.
     pub fn push(
@@ -67,32 +69,69 @@ impl Local {
         batch: &Batch,
         watermark: i64,
     ) -> Result<(), EngineError> {
+        self.push_with(table, batch, watermark, &mut |_| Ok(()))
+    }
+
+    /// As [`push`](Self::push), but `write` gets the results a piece at a time, as they are made.
+    /// Once it has failed, nothing more may be pushed.
+    pub fn push_to<E: From<EngineError>>(
+        &mut self,
+        table: TableKey,
+        batch: &Batch,
+        watermark: i64,
+        mut write: impl FnMut(Vec<(usize, Batch)>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.push_with(table, batch, watermark, &mut |global| {
+            write(global.take_results())
+        })
+    }
+
+    fn push_with<E: From<EngineError>>(
+        &mut self,
+        table: TableKey,
+        batch: &Batch,
+        watermark: i64,
+        on_results: OnResults<E>,
+    ) -> Result<(), E> {
         if let Some(source) = self.job.source(table).filter(|_| !batch.is_empty()) {
-            self.failures += self.replica.feed(source, batch, &mut self.global)?;
+            let global = &mut self.global;
+            self.failures += self.replica.feed_with(source, batch, global, on_results)?;
         }
         self.table_watermarks
             .entry(table)
             .and_modify(|known| *known = watermark.max(*known));
-        self.advance()?;
+        self.advance(on_results)?;
         let mut queries = 0..self.job.queries().len();
         if queries.any(|query| self.global.stopped(query).is_none()) {
             return Ok(());
         }
-        self.check_none_stopped()
+        Ok(self.check_none_stopped()?)
     }
 
     /// Ends every table, so that all open windows are emitted.
     ///
     /// It fails if a query was stopped. The results of the others are whole, and can still be taken.
     pub fn finish(&mut self) -> Result<(), EngineError> {
+        self.finish_with(&mut |_| Ok(()))
+    }
+
+    /// As [`finish`](Self::finish), with `write` as in [`push_to`](Self::push_to).
+    pub fn finish_to<E: From<EngineError>>(
+        &mut self,
+        mut write: impl FnMut(Vec<(usize, Batch)>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.finish_with(&mut |global| write(global.take_results()))
+    }
+
+    fn finish_with<E: From<EngineError>>(&mut self, on_results: OnResults<E>) -> Result<(), E> {
         self.table_watermarks
             .values_mut()
             .for_each(|watermark| *watermark = i64::MAX);
-        self.advance()?;
-        self.check_none_stopped()
+        self.advance(on_results)?;
+        Ok(self.check_none_stopped()?)
     }
 
-    fn advance(&mut self) -> Result<(), EngineError> {
+    fn advance<E: From<EngineError>>(&mut self, on_results: OnResults<E>) -> Result<(), E> {
         for (index, lane) in self.job.lanes().iter().enumerate() {
             let tables = lane.tables.iter().map(|table| self.table_watermarks[table]);
             let now = tables.min().unwrap_or(i64::MAX);
@@ -102,10 +141,10 @@ impl Local {
             if lane.pane.is_some_and(crossed)
                 && let Some(states) = self.replica.flush(lane.from)
             {
-                self.global.push(index, &states)?;
+                self.global.push_with(index, &states, on_results)?;
             }
         }
-        self.global.advance(&self.lane_watermarks)
+        self.global.advance_with(&self.lane_watermarks, on_results)
     }
 
     /// With nobody watching a status page, a short answer must not pass for a whole one.

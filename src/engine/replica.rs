@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fogline_operators::{Batch, Partial, PartialInput};
 
 use super::flow::{Flow, Product, Turn};
+use super::global::OnResults;
 use super::stage::{Stage, blame, check_output, instantiate};
 use super::{EngineError, Global, Lookups};
 use crate::graph::{Job, OpId};
@@ -70,8 +71,18 @@ impl Replica {
         batch: &Batch,
         global: &mut Global,
     ) -> Result<u64, EngineError> {
+        self.feed_with(source, batch, global, &mut |_| Ok(()))
+    }
+
+    pub(super) fn feed_with<E: From<EngineError>>(
+        &mut self,
+        source: OpId,
+        batch: &Batch,
+        global: &mut Global,
+        on_results: OnResults<E>,
+    ) -> Result<u64, E> {
         self.start(source, batch)?;
-        global.push_from(source, batch)?;
+        global.push_from(source, batch, on_results)?;
         let mut failures = 0;
         while let Some(turn) = self.next_turn(|op| global.needs(op)) {
             let op = turn.op;
@@ -88,7 +99,7 @@ impl Replica {
             match batches {
                 Ok(batches) => batches
                     .iter()
-                    .try_for_each(|batch| global.push_from(op, batch))?,
+                    .try_for_each(|batch| global.push_from(op, batch, on_results))?,
                 Err(error) => global.stop(op, &error.to_string()),
             }
         }

@@ -1,10 +1,13 @@
 //! A query that makes much of a batch, beside a plain count, in real processes.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
+use std::process::Stdio;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray};
 use parquet::arrow::ArrowWriter;
+use rustix::fs::{CWD, Mode, mkfifoat};
 
 use crate::support::cluster::Cluster;
 use crate::support::workspace::Workspace;
@@ -74,4 +77,34 @@ fn a_run_with_a_stopped_query_fails_after_writing_the_others_whole() {
     assert!(log.contains("query greedy cannot go on"), "{log}");
     assert!(!output.status.success());
     assert_eq!(workspace.rows("out/plain.csv"), [["2"]]);
+}
+
+#[test]
+fn a_run_writes_a_join_as_it_is_made_and_ends_it_when_the_reader_leaves() {
+    let workspace = Workspace::new(
+        "CREATE TABLE t (n BIGINT);
+         CREATE TABLE l (m BIGINT) WITH (kind = 'lookup');
+         INSERT INTO pairs SELECT n, m FROM t CROSS JOIN l;",
+    );
+    // The pairs of this one batch take 512 MB.
+    workspace.write("t.csv", format!("n\n{}", "1\n".repeat(8000)));
+    workspace.write("l.csv", format!("m\n{}", "2\n".repeat(4000)));
+    // A pipe holds the run still at its first results.
+    let pipe = workspace.0.path().join("pairs.csv");
+    mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
+    let line = "run job.sql --input t=t.csv l=l.csv --out .";
+    let mut run = workspace.fogline(&Vec::from_iter(line.split(' ')));
+    let run = run.stderr(Stdio::piped()).spawn().unwrap();
+
+    let (mut results, mut start) = (File::open(pipe).unwrap(), [0; 8]);
+    results.read_exact(&mut start).unwrap();
+    let status = fs::read_to_string(format!("/proc/{}/status", run.id())).unwrap();
+    drop(results);
+    let output = run.wait_with_output().unwrap();
+
+    assert_eq!(&start, b"n,m\n1,2\n");
+    let mut peak = status.split_once("VmHWM:").unwrap().1.split_whitespace();
+    let kilobytes: u64 = peak.next().unwrap().parse().unwrap();
+    assert!(kilobytes < 200_000, "{kilobytes} kB");
+    assert!(output.status.success(), "{output:?}");
 }

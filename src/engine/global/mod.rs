@@ -33,6 +33,10 @@ pub struct OperatorState {
     pub batches: Vec<Batch>,
 }
 
+/// Is called whenever a piece of results has been made, and may take it. An error breaks the work
+/// off part of the way through, so nothing more may be pushed.
+pub(super) type OnResults<'a, E> = &'a mut dyn FnMut(&mut Global) -> Result<(), E>;
+
 pub struct Global {
     job: Arc<Job>,
     /// The first operator after Grep.
@@ -101,22 +105,36 @@ impl Global {
 
     /// Takes rows or partial states from the `lane`-th lane.
     pub fn push(&mut self, lane: usize, batch: &Batch) -> Result<(), EngineError> {
+        self.push_with(lane, batch, &mut |_| Ok(()))
+    }
+
+    pub(super) fn push_with<E: From<EngineError>>(
+        &mut self,
+        lane: usize,
+        batch: &Batch,
+        on_results: OnResults<E>,
+    ) -> Result<(), E> {
         let job = self.job.clone();
         let &Lane {
             from, to, input, ..
         } = job.lanes().get(lane).ok_or(EngineError::NoSuchLane(lane))?;
         check_output(&job, from, batch)?;
         self.flow.push(to, input, batch);
-        self.drain();
+        self.drain(on_results)?;
         self.enforce_limits();
         Ok(())
     }
 
     /// Takes an output of an operator of Grep on each lane that leaves it.
-    pub(super) fn push_from(&mut self, op: OpId, batch: &Batch) -> Result<(), EngineError> {
+    pub(super) fn push_from<E: From<EngineError>>(
+        &mut self,
+        op: OpId,
+        batch: &Batch,
+        on_results: OnResults<E>,
+    ) -> Result<(), E> {
         let job = self.job.clone();
         let mut lanes = (0..job.lanes().len()).filter(|&lane| job.lanes()[lane].from == op);
-        lanes.try_for_each(|lane| self.push(lane, batch))
+        lanes.try_for_each(|lane| self.push_with(lane, batch, on_results))
     }
 
     /// Emits the windows that are final, given each lane's watermark. A watermark may fall.
@@ -124,6 +142,14 @@ impl Global {
     /// `i64::MAX` emits all open windows but closes only those up to the last one emitted, so an
     /// edge that joins later with later rows still counts.
     pub fn advance(&mut self, lane_watermarks: &[i64]) -> Result<(), EngineError> {
+        self.advance_with(lane_watermarks, &mut |_| Ok(()))
+    }
+
+    pub(super) fn advance_with<E>(
+        &mut self,
+        lane_watermarks: &[i64],
+        on_results: OnResults<E>,
+    ) -> Result<(), E> {
         let job = self.job.clone();
         let mut watermarks = vec![i64::MAX; job.nodes().len()];
         for (index, lane) in job.lanes().iter().enumerate() {
@@ -138,7 +164,7 @@ impl Global {
             // Only what holds rows back waits for the watermark.
             if job.node(op).step.is_checkpointed() {
                 self.flow.advance(op, watermarks[op]);
-                self.drain();
+                self.drain(on_results)?;
             }
         }
         self.enforce_state_limit();
@@ -146,7 +172,7 @@ impl Global {
     }
 
     /// Runs the operators until all that is queued has gone through.
-    fn drain(&mut self) {
+    fn drain<E>(&mut self, on_results: OnResults<E>) -> Result<(), E> {
         self.start_meters();
         while let Some(turn) = self.flow.next(|op| !self.unneeded.contains(op)) {
             self.count_turn(&turn);
@@ -155,6 +181,7 @@ impl Global {
                 Ok(Product::Results(query, batch)) => {
                     *self.result_bytes.entry(query).or_default() += memory_bytes(&batch);
                     self.results.push((query, batch));
+                    on_results(self)?;
                 }
                 Ok(_) => {}
                 Err(error) => self.stop(turn.op, &error.to_string()),
@@ -164,6 +191,7 @@ impl Global {
                 self.enforce_limits();
             }
         }
+        Ok(())
     }
 
     /// The rows that have become final since the last call, each batch with its query's index.
