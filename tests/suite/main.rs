@@ -16,6 +16,7 @@ mod hand_off;
 mod help;
 mod inputs;
 mod json_files;
+mod large_rows;
 mod layering;
 mod live_changes;
 mod logs;

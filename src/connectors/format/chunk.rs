@@ -7,6 +7,8 @@ use crate::connectors::InputError;
 pub const BATCH_ROWS: usize = 8192;
 /// The most that those take in memory, unless one row is larger.
 pub const BATCH_BYTES: usize = 4_000_000;
+/// The most text in one row. A full batch and one such row together fit a message between nodes.
+pub const MAX_ROW_TEXT_BYTES: usize = 16_000_000;
 
 /// A file, or files, or a sort of them.
 pub trait ChunkReader: Send {

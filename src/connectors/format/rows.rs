@@ -10,6 +10,7 @@ use fogline_operators::Batch;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::{BATCH_BYTES, BATCH_ROWS};
+use crate::protocol::columns::decoded_size;
 
 /// A line of one of a table's inputs. Origins rise in reading order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -105,18 +106,8 @@ impl Rows {
 
     /// How many of the first rows make one batch. One does, however large it is.
     pub fn batch_len(&self) -> usize {
-        let bytes = |rows: usize| -> usize {
-            let column = |column: &ArrayRef| match column.as_string_opt::<i32>() {
-                Some(texts) => {
-                    let offsets = texts.value_offsets();
-                    (offsets[rows] - offsets[0]) as usize + rows * size_of::<i32>()
-                }
-                None => rows * column.data_type().primitive_width().unwrap_or(1),
-            };
-            self.0.columns().iter().map(column).sum()
-        };
         let mut rows = self.len().min(BATCH_ROWS);
-        while rows > 1 && bytes(rows) > BATCH_BYTES {
+        while rows > 1 && decoded_size(&self.0.slice(0, rows)) > BATCH_BYTES {
             rows /= 2;
         }
         rows
@@ -144,5 +135,18 @@ impl Rows {
             .iter()
             .map(|column| predicate.filter(column).expect("one flag for each row"));
         Rows(Batch::new(columns.collect(), predicate.count()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_of_narrow_columns_is_measured_as_a_link_measures_it() {
+        let flags: ArrayRef = Arc::new(BooleanArray::from(vec![true; BATCH_ROWS]));
+        let mut rows = Rows::new(vec![flags; 400], vec![Origin::default(); BATCH_ROWS]);
+        let batch = rows.take_front(rows.batch_len()).batch(400);
+        assert!((BATCH_BYTES / 2..=BATCH_BYTES).contains(&decoded_size(&batch)));
     }
 }

@@ -89,10 +89,9 @@ impl<'a> Gatherer<'a> {
             first_message: None,
             sync: None,
         };
-        // Even `{}` becomes a value in every column.
-        let row_bytes = self.layout.schema.columns.len() * size_of::<i64>();
-        let mut bytes = 0;
-        while rows.seen() < BATCH_ROWS && bytes < BATCH_BYTES {
+        // Text that no column keeps still takes time to read.
+        let mut bytes_read = 0;
+        while rows.seen() < BATCH_ROWS && bytes_read.max(rows.decoded_size()) < BATCH_BYTES {
             if self.input.current.is_none() && !waiting.next(self.input)? {
                 break;
             }
@@ -101,7 +100,7 @@ impl<'a> Gatherer<'a> {
                 break;
             };
             let topic = &current.message.topic;
-            bytes += row_bytes + topic.as_ref().map_or(0, String::len);
+            bytes_read += topic.as_ref().map_or(0, String::len);
             if current.message.payload.is_none() {
                 let reason = format!("the message has more than {MAX_INPUT_BYTES} bytes");
                 rows.reject(
@@ -111,7 +110,7 @@ impl<'a> Gatherer<'a> {
                 );
             }
             if let Some(object) = current.objects.next() {
-                bytes += object.len();
+                bytes_read += object.len();
                 current.objects_read += 1;
                 self.decoder.topic.clone_from(topic);
                 self.decoder.push_text(&object, next_origin(), &mut rows);

@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex};
 use super::*;
 use crate::connectors::format::chunk::{BATCH_BYTES, BATCH_ROWS, Chunk};
 use crate::connectors::format::layout::Layout;
+use crate::protocol::columns::decoded_size;
+use crate::protocol::message::MAX_STEP_BYTES;
 use crate::sql;
 
 /// Gives its messages in turn, where `None` is a moment with nothing waiting.
@@ -121,6 +123,31 @@ fn a_large_message_is_read_once_a_chunk_at_a_time_through_restarts_and_acknowled
         }
         assert_eq!(seen, ROWS);
     }
+}
+
+#[test]
+fn overlapping_columns_make_no_batch_that_a_link_cannot_carry() {
+    const DEPTH: usize = 40;
+    let columns = (1..=DEPTH).map(|depth| format!("\"{}\" VARCHAR", vec!["a"; depth].join(".")));
+    let table = format!("CREATE TABLE t ({})", Vec::from_iter(columns).join(","));
+    let layout = Layout::of(&sql::compile(&table).unwrap().tables()[0]).unwrap();
+    let object = |bytes: usize| {
+        let (open, close) = (r#"{"a":"#.repeat(DEPTH), "}".repeat(DEPTH));
+        format!("{open}\"{}\"{close}\n", "x".repeat(bytes / DEPTH))
+    };
+    let sizes = [3_900_000, 15_900_000, 6_000_000, 16_100_000, 0];
+    let mut input = Script::of(&[Some(&sizes.map(object).concat())]).input();
+    let mut gatherer = Gatherer::new(&mut input, 0, &layout, &Pace::default());
+
+    let (mut accepted, mut rejected) = (0, Vec::new());
+    while accepted + rejected.len() < sizes.len() {
+        let chunk = gatherer.read(false).unwrap().chunk;
+        assert!(!chunk.is_empty());
+        assert!(decoded_size(&chunk.rows.batch(DEPTH)) <= MAX_STEP_BYTES);
+        accepted += chunk.rows.len();
+        rejected.extend(chunk.rejected.iter().map(|row| row.origin.line()));
+    }
+    assert_eq!(rejected, [4]);
 }
 
 #[test]

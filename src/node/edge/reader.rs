@@ -123,7 +123,7 @@ fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<Parcel, Inpu
         newest_row: declared.and_then(|table| newest::watermark(table, &batch, trusted, wall)),
         read_at: wall.map(Moment::at),
     };
-    // No link could carry it, so spooling it would block every later batch.
+    // The intake makes none so large. If it did, spooling it would block every later batch.
     if columns::decoded_size(&batch) > MAX_STEP_BYTES {
         let rows = batch.rows();
         return Err(InputError::Failed(format!(

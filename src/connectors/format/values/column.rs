@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::builder::StringBuilder;
+use arrow_array::builder::{ArrayBuilder, StringBuilder};
 use arrow_array::{
     ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, TimestampMicrosecondArray,
 };
@@ -137,6 +137,20 @@ impl ColumnBuilder {
     /// Whether the value in `row`, which must be the latest, is NULL. Not for text.
     pub fn ends_with_null(&self, row: usize) -> bool {
         self.null_rows.last() == Some(&row)
+    }
+
+    /// What the values so far take once a link has decoded them, where none is narrower than a word.
+    pub fn decoded_size(&self) -> usize {
+        const WORD: usize = size_of::<i64>();
+        match &self.values {
+            Values::Boolean(values) => values.len() * WORD,
+            Values::Integer(values, _) | Values::Date(values) | Values::Timestamp(values, _) => {
+                size_of_val(&values[..])
+            }
+            Values::Double(values) => size_of_val(&values[..]),
+            Values::Decimal(values, ..) => size_of_val(&values[..]),
+            Values::Text(values) => values.len() * WORD + values.values_slice().len(),
+        }
     }
 
     pub fn finish(self) -> ArrayRef {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
 use fogline_operators::Column;
 
-use crate::connectors::format::chunk::{Chunk, Rejected, excerpt};
+use crate::connectors::format::chunk::{Chunk, MAX_ROW_TEXT_BYTES, Rejected, excerpt};
 use crate::connectors::format::layout::Layout;
 use crate::connectors::format::rows::{Origin, Rows};
 
@@ -44,6 +45,11 @@ impl<'a> RowsBuilder<'a> {
     /// The rows so far, good and bad.
     pub fn seen(&self) -> usize {
         self.origins.len() + self.malformed.len()
+    }
+
+    /// Of the columns so far. It can exceed the input's size, since columns may overlap.
+    pub fn decoded_size(&self) -> usize {
+        self.columns.iter().map(ColumnBuilder::decoded_size).sum()
     }
 
     /// The number that the next row will get.
@@ -137,18 +143,41 @@ impl<'a> RowsBuilder<'a> {
         self.spoiled.entry(row).or_insert_with(rejected);
     }
 
+    fn spoil_oversized(&mut self, columns: &[ArrayRef]) {
+        let texts = || {
+            columns
+                .iter()
+                .filter_map(|column| column.as_string_opt::<i32>())
+        };
+        if texts().map(|text| text.values().len()).sum::<usize>() <= MAX_ROW_TEXT_BYTES {
+            return;
+        }
+        for row in 0..self.origins.len() {
+            let values = || texts().map(|text| text.value(row));
+            let bytes: usize = values().map(str::len).sum();
+            if bytes > MAX_ROW_TEXT_BYTES {
+                let reason = format!(
+                    "the row has {bytes} bytes of text, and the limit is {MAX_ROW_TEXT_BYTES}"
+                );
+                let longest = || values().max_by_key(|value| value.len()).unwrap_or_default();
+                self.spoil(row, reason, longest);
+            }
+        }
+    }
+
     pub fn finish(self) -> Chunk {
         self.finish_with(|_| None)
     }
 
     /// As [`RowsBuilder::finish`], where `ready` gives the columns that needed no parsing.
-    pub fn finish_with(self, ready: impl Fn(usize) -> Option<ArrayRef>) -> Chunk {
-        let columns = self
-            .columns
+    pub fn finish_with(mut self, ready: impl Fn(usize) -> Option<ArrayRef>) -> Chunk {
+        let columns = std::mem::take(&mut self.columns)
             .into_iter()
             .enumerate()
             .map(|(index, column)| ready(index).unwrap_or_else(|| column.finish()));
-        let mut rows = Rows::new(columns.collect(), self.origins);
+        let columns: Vec<_> = columns.collect();
+        self.spoil_oversized(&columns);
+        let mut rows = Rows::new(columns, self.origins);
         if !self.spoiled.is_empty() {
             let mut keep = vec![true; rows.len()];
             self.spoiled.keys().for_each(|&row| keep[row] = false);
