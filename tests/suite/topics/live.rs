@@ -83,9 +83,13 @@ fn a_topic_outlives_its_broker_stopping_the_cloud_dying_and_its_broker_dying() {
     site.cluster.kill("cloud");
     pass(&mut site, 3);
     site.cluster.restart("cloud");
-    site.wait_until("the table is back", |status| {
-        status.topics[1].broker.as_deref() == Some("fog-3")
+    // The table comes from disk before any broker has redialled. One that is killed by then has no
+    // connection to close, and the cloud waits a whole link timeout for it.
+    let status = site.wait_until("the brokers are back", |status| {
+        let connected = status.brokers.iter().filter(|broker| broker.connected);
+        connected.count() == 3
     });
+    assert_eq!(status.topics[1].broker.as_deref(), Some("fog-3"));
     assert!(
         !site.cluster.log("sub").contains("WARN"),
         "{}",
