@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use super::secrets::Secret;
 use super::{InputError, Secrets, Sink, Source};
 use crate::graph::{Query, TargetOptions, TargetRules};
 use crate::topics::Block;
@@ -30,7 +31,7 @@ pub struct SourceKind {
 pub struct SourceAddress {
     /// The URL without any password.
     pub shown: String,
-    /// The same for URLs that one source reads together, and from one run to the next.
+    /// The same for URLs that one source reads together.
     pub connection: String,
 }
 
@@ -53,6 +54,8 @@ pub type Listens = Option<String>;
 pub struct SecretRules {
     /// `SCHEME://HOST:PORT` in one spelling, if the URL is this connector's.
     pub origin: fn(&str) -> Option<String>,
+    /// Finds keys of one origin that do not go together.
+    pub check: fn(&str, &Secret) -> Result<(), String>,
     /// Those that end in `-file` are paths.
     pub keys: &'static [&'static str],
     pub flags: &'static [SecretFlag],
@@ -71,8 +74,10 @@ pub struct SecretFlag {
 /// How an edge's source takes up where it left off.
 #[derive(Clone, Copy)]
 pub struct Session<'a> {
-    /// Unique to the edge and the table, so a sender can keep messages under it.
+    /// Unique to the edge and the input, so a sender can keep messages under it.
     pub name: &'a str,
+    /// For a data directory that is older than such names, the one that it has used.
+    pub former_name: Option<&'a str>,
     /// What [`Source::position`] gave for the last stored message. Empty at first.
     pub position: &'a [u8],
 }

@@ -86,8 +86,11 @@ fn read_section(
     let Some(section) = section.as_table() else {
         return Err(format!("`{place}` is under no heading; {FORM}"));
     };
-    let address = place.trim_end_matches('/').split_once("://");
-    if address.is_some_and(|(_, address)| address.contains(['/', '@'])) {
+    // Not shown, since it may hold a password.
+    let address = place
+        .split_once("://")
+        .map_or(place, |(_, address)| address);
+    if address.trim_end_matches('/').contains(['/', '@']) {
         return Err(format!("a heading has a user or a path; {FORM}"));
     }
     let Some((origin, rules)) = registry::origin(place) else {
@@ -112,5 +115,6 @@ fn read_section(
             return Err(format!("`{written}` is given twice under {place}"));
         }
     }
+    (rules.check)(&origin, &secret).map_err(|mistake| format!("under {place}: {mistake}"))?;
     Ok((origin, secret))
 }

@@ -133,7 +133,7 @@ fn each_kind_of_mistake_is_named() {
         (
             EDGE,
             "--input trips=t.csv trips=tcp://127.0.0.1:1",
-            "only input",
+            "both files and",
         ),
         (
             EDGE,

@@ -174,6 +174,11 @@ fn documents_and_the_outbox() {
     let state = encoding::encode(&outbox.state());
     Document::save(&mut disk, Document::Checkpoint, &state).unwrap();
     Document::save(&mut disk, Document::Job, b"SELECT fare FROM trips").unwrap();
-    Document::save(&mut disk, Document::Session, b"-0123abcd").unwrap();
+    Document::save(
+        &mut disk,
+        Document::Session,
+        &encoding::encode(&(0x0123_abcd_u32, true)),
+    )
+    .unwrap();
     assert_golden(disk, "documents-2", 5);
 }

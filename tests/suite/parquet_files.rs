@@ -44,7 +44,12 @@ fn copying(table: &str, file: &[u8]) -> Workspace {
 /// The rows, and then the number of each one that was rejected, with the reason.
 fn read(table: &str, file: &[u8]) -> Vec<String> {
     let workspace = copying(table, file);
-    workspace.printed("t=t.parquet", &["--out", "out"]);
+    let output = workspace.run("t=t.parquet", &["--out", "out"]);
+    assert_eq!(
+        output.status.success(),
+        !workspace.rows("out/q.csv").is_empty(),
+        "{output:?}"
+    );
     let rows = workspace.rows("out/q.csv").into_iter();
     let rejected = workspace.rows("out/_rejected.csv").into_iter();
     (rows.map(|row| row.join(",")))

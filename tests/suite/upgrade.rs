@@ -36,6 +36,4 @@ fn the_data_directories_of_the_first_release_finish_with_the_right_answer() {
         parts.lines().skip(1).eq((0..300).map(|n| n.to_string())),
         "{parts}"
     );
-    // Its messages wait at brokers under its bare name.
-    assert_eq!(cluster.path("edge-1/session").metadata().unwrap().len(), 22);
 }

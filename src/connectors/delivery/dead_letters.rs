@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::room::room;
 use crate::connectors::WallClock;
 use crate::connectors::format::csv;
 
@@ -27,6 +28,12 @@ pub fn append(path: &Path, target: &str, rows: &[(Vec<u8>, String)]) -> io::Resu
             [&now, target, reason, &String::from_utf8_lossy(row)],
             &mut lines,
         );
+    }
+    if room(path) < lines.len() as u64 {
+        return Err(io::Error::new(
+            io::ErrorKind::StorageFull,
+            "the disk is nearly full",
+        ));
     }
     csv::append(path, HEADER, &lines)?.sync_data()
 }

@@ -3,6 +3,7 @@
 
 mod dead_letters;
 mod queue;
+mod room;
 mod task;
 
 use std::collections::BTreeMap;
@@ -48,6 +49,8 @@ pub struct Deliveries {
     options: DeliveryOptions,
     queries: BTreeMap<String, Delivery>,
     next_tick: Duration,
+    /// What the queues may still take of their disk, as of the last tick.
+    room: u64,
 }
 
 struct Delivery {
@@ -98,6 +101,7 @@ impl Deliveries {
             options,
             queries: BTreeMap::new(),
             next_tick: Duration::ZERO,
+            room: u64::MAX,
         };
         let opened = deliveries.open(job)?;
         deliveries.change_job(job, opened)?;
@@ -163,6 +167,7 @@ impl Deliveries {
         let shared = Arc::new(Shared {
             queue: Queue::new(Box::new(make_disk), options.queue_limit),
             has_rows: Default::default(),
+            is_interrupted: Default::default(),
             health: Default::default(),
         });
         let task = SinkTask {
@@ -171,6 +176,7 @@ impl Deliveries {
             dead_letter_file: self.dead_letter_file(name),
             is_leader: options.is_leader.clone(),
             rows: None,
+            has_warned: false,
         };
         let (changes, changed) = unbounded_channel();
         let delivery = Delivery {
@@ -214,6 +220,14 @@ impl Deliveries {
             return;
         }
         self.next_tick = now + TICK;
+        if let Some(queues) = self
+            .options
+            .queues
+            .as_ref()
+            .filter(|_| !self.queries.is_empty())
+        {
+            self.room = room::room(&queues.path(""));
+        }
         for sink in self.status() {
             let SinkSummary { query, target, .. } = &sink;
             let Some(delivery) = self.queries.get_mut(query) else {
@@ -243,8 +257,19 @@ impl Deliveries {
 
     /// Whether a queue has reached its limit, so that the owner must stop making results.
     pub fn is_full(&self) -> bool {
-        let limit = self.options.queue_limit.max(1);
-        self.queues().any(|queue| queue.stored_bytes() >= limit)
+        let mut deliveries = self.queries.values();
+        deliveries.any(|delivery| delivery.shared.queue.stored_bytes() >= self.limit(delivery))
+    }
+
+    /// The queue of an ended query grows no more, and so holds nothing back.
+    fn limit(&self, delivery: &Delivery) -> u64 {
+        let fitting = self
+            .room
+            .saturating_add(delivery.shared.queue.stored_bytes());
+        match delivery.query {
+            Some(_) => self.options.queue_limit.min(fitting).max(1),
+            None => u64::MAX,
+        }
     }
 
     pub fn is_drained(&self) -> bool {
@@ -270,7 +295,7 @@ impl Deliveries {
                 query: query.clone(),
                 target: delivery.target.clone(),
                 queued_bytes: delivery.shared.queue.stored_bytes(),
-                limit_bytes: self.options.queue_limit,
+                limit_bytes: self.limit(delivery),
                 stalled: is_stalled.then(why),
                 dead_letters: health.dead_letters,
             }

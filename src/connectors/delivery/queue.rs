@@ -18,6 +18,8 @@ use crate::store::{Damage, Disk, Spool, StoreError};
 const RECORD_VERSION: u8 = 1;
 /// The most that one record or one delivery holds when decoded, unless it is a single row.
 const PIECE_BYTES: usize = 1 << 20;
+/// And the most rows, which is the most that a restart sends again from the disk.
+const PIECE_ROWS: usize = 512;
 
 /// Makes the queue's directory when it is first needed.
 pub type MakeDisk<D> = Box<dyn FnMut() -> Result<D, StoreError> + Send>;
@@ -36,6 +38,12 @@ pub struct Queue<D> {
     stored: Mutex<Stored<D>>,
     stored_bytes: AtomicU64,
     limit: u64,
+}
+
+#[derive(Default)]
+struct Size {
+    rows: usize,
+    bytes: usize,
 }
 
 #[derive(Default)]
@@ -84,7 +92,9 @@ impl<D: Disk> Queue<D> {
     pub fn push(&self, schema: &Schema, batch: &Batch) {
         let mut memory = lock(&self.memory);
         memory.rows += batch.rows();
-        let pieces = columns::split(batch, PIECE_BYTES).into_iter();
+        let pieces = batch
+            .chunks(PIECE_ROWS)
+            .flat_map(|rows| columns::split(&rows, PIECE_BYTES));
         memory.pieces.extend(pieces.map(|batch| Piece {
             schema: schema.clone(),
             batch,
@@ -145,10 +155,10 @@ impl<D: Disk> Queue<D> {
         if let Some(spool) = &mut stored.spool {
             // Only synced records can be read, and a full disk may have left others.
             spool.sync()?;
-            let mut bytes = 0;
+            let mut size = Size::default();
             while let Some((seq, record)) = spool.read_after(last)? {
                 match Piece::decode(&record) {
-                    Ok(piece) if piece.fits_after(&pieces, &mut bytes) => pieces.push(piece),
+                    Ok(piece) if piece.fits_after(&pieces, &mut size) => pieces.push(piece),
                     Ok(_) => break,
                     Err(error) => error!("a record in a sink's queue is lost: {error}"),
                 }
@@ -214,9 +224,9 @@ fn report(damage: Vec<Damage>) {
 impl Memory {
     /// As many of the first pieces as can be joined, up to the one numbered `end`.
     fn front(&self, end: u64) -> Vec<Piece> {
-        let (mut pieces, mut bytes) = (Vec::new(), 0);
+        let (mut pieces, mut size) = (Vec::new(), Size::default());
         for (_, piece) in (self.first..end).zip(&self.pieces) {
-            if !piece.fits_after(&pieces, &mut bytes) {
+            if !piece.fits_after(&pieces, &mut size) {
                 break;
             }
             pieces.push(piece.clone());
@@ -235,11 +245,12 @@ impl Memory {
 }
 
 impl Piece {
-    /// `bytes` is the size of the `earlier` ones, and grows by this one's.
-    fn fits_after(&self, earlier: &[Piece], bytes: &mut usize) -> bool {
-        *bytes += columns::decoded_size(&self.batch);
-        let has_room = |first: &Piece| first.schema == self.schema && *bytes <= PIECE_BYTES;
-        earlier.first().is_none_or(has_room)
+    /// `size` is that of the `earlier` ones, and grows by this one's.
+    fn fits_after(&self, earlier: &[Piece], size: &mut Size) -> bool {
+        size.rows += self.batch.rows();
+        size.bytes += columns::decoded_size(&self.batch);
+        let has_room = size.rows <= PIECE_ROWS && size.bytes <= PIECE_BYTES;
+        (earlier.first()).is_none_or(|first| has_room && first.schema == self.schema)
     }
 
     fn encode(&self) -> Vec<u8> {

@@ -1,6 +1,7 @@
 //! The thread that empties one queue into its sink.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -19,11 +20,15 @@ use crate::store::FileDisk;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// How long the sink of a cancelled query has for its last rows.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long a delivery that is under way has to finish, so that its rows are not sent again.
+const FINISH_TIME: Duration = Duration::from_secs(1);
 
 /// What the task and its owner both see.
 pub struct Shared {
     pub queue: Queue<FileDisk>,
     pub has_rows: Notify,
+    /// Asks the task to begin no further delivery.
+    pub is_interrupted: AtomicBool,
     pub health: Mutex<Health>,
 }
 
@@ -43,6 +48,8 @@ pub struct SinkTask {
     pub is_leader: Option<LeaderCheck>,
     /// Taken from the queue, but not yet settled.
     pub rows: Option<Outgoing>,
+    /// Of the first dead letter.
+    pub has_warned: bool,
 }
 
 /// Stands in for the sink of a query that has none any more.
@@ -63,6 +70,10 @@ impl Sink for Cancelled {
 }
 
 impl Shared {
+    fn is_interrupted(&self) -> bool {
+        self.is_interrupted.load(Ordering::Relaxed)
+    }
+
     pub fn health(&self) -> MutexGuard<'_, Health> {
         self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -77,16 +88,25 @@ impl SinkTask {
     ) {
         let mut is_ending = false;
         loop {
-            let deliver = async {
-                match is_ending {
-                    true => drop(timeout(GRACE, self.drain(&mut *sink)).await),
-                    false => self.serve(&mut *sink).await,
+            let shared = self.shared.clone();
+            shared.is_interrupted.store(false, Ordering::Relaxed);
+            let next = {
+                let mut deliver = std::pin::pin!(async {
+                    match is_ending {
+                        true => drop(timeout(GRACE, self.drain(&mut *sink)).await),
+                        false => self.serve(&mut *sink).await,
+                    }
+                });
+                tokio::select! {
+                    biased;
+                    change = changes.recv() => {
+                        shared.is_interrupted.store(true, Ordering::Relaxed);
+                        shared.has_rows.notify_one();
+                        timeout(FINISH_TIME, deliver).await.ok();
+                        change
+                    }
+                    () = &mut deliver => Some(Some(Box::new(Cancelled) as Box<dyn Sink>)),
                 }
-            };
-            let next = tokio::select! {
-                biased;
-                change = changes.recv() => change,
-                () = deliver => Some(Some(Box::new(Cancelled) as Box<dyn Sink>)),
             };
             is_ending = matches!(next, Some(None));
             match next {
@@ -97,10 +117,12 @@ impl SinkTask {
         }
     }
 
-    /// Never returns.
     async fn serve(&mut self, sink: &mut dyn Sink) {
         loop {
             self.drain(sink).await;
+            if self.shared.is_interrupted() {
+                return;
+            }
             tokio::select! {
                 () = self.shared.has_rows.notified() => {}
                 () = sink.idle() => {}
@@ -109,7 +131,7 @@ impl SinkTask {
     }
 
     async fn drain(&mut self, sink: &mut dyn Sink) {
-        loop {
+        while !self.shared.is_interrupted() {
             match self.attempt(sink).await {
                 Ok(true) => {
                     if self.shared.health().trouble.take().is_some() {
@@ -135,7 +157,7 @@ impl SinkTask {
         }
     }
 
-    /// False if there is nothing to send.
+    /// False if there is nothing to send now.
     async fn attempt(&mut self, sink: &mut dyn Sink) -> Result<bool, String> {
         let queue = &self.shared.queue;
         if self.rows.is_none() {
@@ -148,6 +170,9 @@ impl SinkTask {
         };
         // A change of sink is announced ahead of the rows that are meant for the new one.
         tokio::task::yield_now().await;
+        if self.shared.is_interrupted() {
+            return Ok(false);
+        }
         if self
             .is_leader
             .as_ref()
@@ -165,7 +190,7 @@ impl SinkTask {
                 Some(path) => format!("it and any others are in {}", path.display()),
                 None => format!("it is {}", excerpt(row, 200)),
             };
-            if self.shared.health().dead_letters == 0 {
+            if !std::mem::replace(&mut self.has_warned, true) {
                 warn!(%query, "a row of `{query}` cannot go to {target}: {reason}; {place}");
             }
             if let Some(path) = &self.dead_letter_file {

@@ -46,6 +46,7 @@ impl Intake {
                 ))
             };
             let feed = feed.ok_or_else(lookup)?;
+            tracing::info!("table `{}` takes JSON at {}", input.table, input.name());
             places.push((feed, judge.feeds[feed].add_source(input.name())));
         }
         let (mut end, has_live) = (End::Stopped, !live.is_empty());

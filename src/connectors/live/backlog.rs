@@ -23,10 +23,9 @@ pub struct BacklogPosition {
     messages: usize,
 }
 
-/// Each record holds some messages, and the source's key and position after them.
+/// Each record holds some messages, and the source's position after them.
 pub struct Backlog {
     dir: PathBuf,
-    key: String,
     limit: u64,
     /// From its first message until it has been read.
     spool: Option<Spool<FileDisk>>,
@@ -42,13 +41,11 @@ impl Backlog {
     /// Also gives the source's position after the last message, if that is later than the edge's own.
     pub fn open(
         dir: PathBuf,
-        key: &str,
         limit: u64,
         saved: Option<BacklogPosition>,
     ) -> Result<(Backlog, Option<Bytes>), InputError> {
         let mut backlog = Backlog {
             dir,
-            key: key.into(),
             limit,
             spool: None,
             position: None,
@@ -65,11 +62,7 @@ impl Backlog {
             (backlog.spool, backlog.position) = (None, None);
             return Ok((backlog, None));
         }
-        let stored = resume.and_then(|resume| encoding::decode::<(String, Bytes)>(&resume).ok());
-        let position = stored
-            .filter(|(own, _)| own == key)
-            .map(|(_, position)| position);
-        Ok((backlog, position))
+        Ok((backlog, resume.map(Bytes::from)))
     }
 
     fn open_spool(
@@ -103,8 +96,7 @@ impl Backlog {
                 self.dir.display()
             );
         }
-        let resume = encoding::encode(&(&self.key, Bytes::from(position)));
-        let append = |spool: &mut Spool<_>| spool.append(&encoding::encode(messages), &resume);
+        let append = |spool: &mut Spool<_>| spool.append(&encoding::encode(messages), &position);
         self.spool.as_mut().map(append).transpose().map(drop)
     }
 

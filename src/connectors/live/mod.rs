@@ -45,6 +45,8 @@ struct Unfinished {
 pub struct Durability<'a> {
     /// Unique to the edge.
     pub session: &'a str,
+    /// For a data directory that is older than such names, the one that it has used.
+    pub former_session: Option<&'a str>,
     pub positions: &'a Positions,
     /// Where messages wait until there is a job, and the most that they may take.
     pub backlog_dir: &'a Path,
@@ -77,9 +79,23 @@ struct Current {
 /// One table's URLs that one source reads.
 struct Group<'a> {
     table: &'a str,
-    key: String,
+    connection: &'a str,
+    /// How many groups of its table and kind come before it.
+    rank: usize,
     kind: &'static SourceKind,
     urls: Vec<&'a str>,
+}
+
+impl Group<'_> {
+    /// It has nothing of the URLs, so that a session and a backlog outlast an edit of those.
+    fn key(&self) -> String {
+        format!(
+            "{}-{}{}",
+            self.table.to_lowercase(),
+            self.kind.schemes[0],
+            self.rank
+        )
+    }
 }
 
 fn groups(inputs: &[InputSpec]) -> Result<Vec<Group<'_>>, InputError> {
@@ -96,18 +112,21 @@ fn groups(inputs: &[InputSpec]) -> Result<Vec<Group<'_>>, InputError> {
                 input.table
             )));
         }
-        let key = format!(
-            "{}={}",
-            input.table.to_lowercase(),
-            place.address.connection
-        );
-        match groups.iter_mut().find(|group| group.key == key) {
+        let kind = registry::source(place.scheme()).expect("it has been parsed");
+        let is_sibling = |group: &Group| {
+            group.table.eq_ignore_ascii_case(&input.table) && group.kind.schemes == kind.schemes
+        };
+        let rank = groups.iter().filter(|group| is_sibling(group)).count();
+        let connection = &place.address.connection;
+        match (groups.iter_mut()).find(|group| is_sibling(group) && group.connection == connection)
+        {
             Some(group) if group.urls.contains(&place.url()) => {}
             Some(group) => group.urls.push(place.url()),
             None => groups.push(Group {
                 table: &input.table,
-                key,
-                kind: registry::source(place.scheme()).expect("it has been parsed"),
+                connection,
+                rank,
+                kind,
                 urls: vec![place.url()],
             }),
         }
@@ -128,47 +147,48 @@ impl LiveInput {
         durability: Option<Durability>,
     ) -> Result<Vec<LiveInput>, InputError> {
         let groups = groups(inputs)?;
-        let mut opened: Vec<LiveInput> = Vec::new();
-        for group in &groups {
-            let is_sibling = |other: &&LiveInput| other.table.eq_ignore_ascii_case(group.table);
-            let rank = opened.iter().filter(is_sibling).count();
-            let share = durability.map(|edge| Durability {
-                backlog_limit: edge.backlog_limit / groups.len() as u64,
-                ..edge
-            });
-            opened.push(LiveInput::open(group, rank, access, share)?);
-        }
-        Ok(opened)
+        let share = durability.map(|edge| Durability {
+            backlog_limit: edge.backlog_limit / groups.len().max(1) as u64,
+            ..edge
+        });
+        groups
+            .iter()
+            .map(|group| LiveInput::open(group, access, share))
+            .collect()
     }
 
-    /// `rank` counts the table's sources before this one.
     fn open(
         group: &Group,
-        rank: usize,
         access: &Access,
         durability: Option<Durability>,
     ) -> Result<LiveInput, InputError> {
-        let (mut position, mut backlog) = (Position::default(), None);
+        let (key, mut position, mut backlog) = (group.key(), Position::default(), None);
         if let Some(edge) = durability {
-            position = edge.positions.get(&group.key).cloned().unwrap_or_default();
-            // Not named after the URL, so that its messages outlast a change of that.
-            let table = crc32fast::hash(group.table.to_lowercase().as_bytes());
-            let dir = edge.backlog_dir.join(format!("backlog-{table:08x}-{rank}"));
-            let (opened, later) =
-                Backlog::open(dir, &group.key, edge.backlog_limit, position.backlog)?;
+            position = edge.positions.get(&key).cloned().unwrap_or_default();
+            let dir = format!("backlog-{:08x}", crc32fast::hash(key.as_bytes()));
+            let (opened, later) = Backlog::open(
+                edge.backlog_dir.join(dir),
+                edge.backlog_limit,
+                position.backlog,
+            )?;
             position.source = later.unwrap_or(position.source);
             backlog = Some(opened);
         }
-        let name = durability.map(|edge| format!("{}-{}", edge.session, group.table));
+        let name = durability.map(|edge| format!("{}-{key}", edge.session));
+        let former = durability
+            .and_then(|edge| edge.former_session)
+            .filter(|_| group.rank == 0);
+        let former = former.map(|edge| format!("{edge}-{}", group.table));
         let session = name.as_deref().map(|name| Session {
             name,
+            former_name: former.as_deref(),
             position: &position.source,
         });
         let source = (group.kind.open)(&group.urls, access, session)?;
-        tracing::info!("table `{}` takes JSON at {}", group.table, source.name());
+        tracing::info!("opened {}", source.name());
         Ok(LiveInput {
             table: group.table.into(),
-            key: group.key.clone(),
+            key,
             backlog,
             left: position.unfinished,
             ..LiveInput::of(source)

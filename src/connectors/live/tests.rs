@@ -155,11 +155,7 @@ fn messages_from_before_the_job_are_read_once_through_restarts_and_then_removed(
     let root = tempfile::tempdir().unwrap();
     let dir = root.path().join("backlog");
     let open = |script: &Script, position| LiveInput {
-        backlog: Some(
-            Backlog::open(dir.clone(), "t", 1 << 30, position)
-                .unwrap()
-                .0,
-        ),
+        backlog: Some(Backlog::open(dir.clone(), 1 << 30, position).unwrap().0),
         ..script.input()
     };
     let early = Script::of(&[Some("{}"); BATCH_ROWS + 5]);

@@ -145,10 +145,11 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
 impl Storage {
     fn open(options: &Options) -> anyhow::Result<Self> {
         let mut disk = FileDisk::open(&options.data_dir)?;
-        let session = session::name(&mut disk, options)?;
+        let (session, former_session) = session::names(&mut disk, options)?;
         let store = EdgeStore::open(disk, options.spool_limit, process::random()?)?;
         let durability = Durability {
             session: &session,
+            former_session: former_session.as_deref(),
             positions: &live_positions(store.resume())?,
             backlog_dir: &options.data_dir,
             backlog_limit: options.spool_limit,

@@ -2,25 +2,41 @@
 
 use std::fs;
 
+use tracing::warn;
+
 use super::Options;
+use crate::protocol::encoding;
 use crate::store::{Document, FileDisk, Spool, StoreError};
 
-/// It is chosen once for a data directory. Two fleets may both have an `edge-1`, so it also depends on
-/// the machine and the directory. It is not random, so that a wiped edge gets what has waited for it.
-pub fn name(disk: &mut FileDisk, options: &Options) -> Result<String, StoreError> {
-    let suffix = match Document::load(disk, Document::Session)? {
-        Some(file) => String::from_utf8_lossy(&file.body).into_owned(),
-        None => {
-            // A spool that is older than this file has its messages waiting under the bare name.
-            let suffix = match Spool::exists(disk)? {
-                true => String::new(),
-                false => format!("-{:08x}", fingerprint(options)),
-            };
-            Document::save(disk, Document::Session, suffix.as_bytes())?;
-            suffix
+/// Gives that name, and for a spool that is older than such names, the bare one that it has used.
+///
+/// Two fleets may both have an `edge-1`, so a mark follows the edge's name. It is chosen once for a data
+/// directory. It is not random, so that a wiped edge gets what has waited for it.
+pub fn names(
+    disk: &mut FileDisk,
+    options: &Options,
+) -> Result<(String, Option<String>), StoreError> {
+    let file = match Document::load(disk, Document::Session) {
+        Err(StoreError::Damaged { path, reason }) => {
+            warn!("{} is made again, because {reason}", path.display());
+            None
         }
+        file => file?,
     };
-    Ok(format!("{}{suffix}", options.name))
+    let (mark, is_upgraded): (u32, bool) =
+        match file.and_then(|file| encoding::decode(&file.body).ok()) {
+            Some(stored) => stored,
+            None => {
+                let chosen = (fingerprint(options), Spool::exists(disk)?);
+                Document::save(disk, Document::Session, &encoding::encode(&chosen))?;
+                chosen
+            }
+        };
+    let name = &options.name;
+    Ok((
+        format!("{name}-{mark:08x}"),
+        is_upgraded.then(|| name.clone()),
+    ))
 }
 
 /// Machines that were cloned from one image have the same id, but not the same network cards.

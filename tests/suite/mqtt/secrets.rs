@@ -118,6 +118,12 @@ fn a_mistake_in_a_secrets_file_is_named_and_shows_no_secret() {
             "['a:1883']\npassword = 'hush'",
             "no connector takes secrets",
         ),
+        ("['me:hush@a:1883']\nuser = 'me'", "has a user or a path"),
+        (
+            "['mqtt://a']\npassword = 'hush'\npassword-file = 'p'",
+            "not both",
+        ),
+        ("['mqtt://a']\nca-file = 'ca.pem'", "needs mqtts://"),
         ("['mqtt://a']\n['mqtt://A:1883']", "has two sections"),
     ] {
         workspace.write("secrets.toml", text);

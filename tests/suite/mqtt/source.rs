@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 
+use fogline::store::{FileDisk, Spool};
 use rustix::process::Signal;
 
 use super::{COPY, cluster, publish, start_cloud_and_fog, wait_for_rows, wait_for_subscription};
@@ -264,6 +265,63 @@ fn a_table_reads_several_filters_and_brokers_and_a_message_that_two_match_once()
     wait_for_rows(&cluster, 4);
     publish(&other, 4..6);
     wait_for_rows(&cluster, 6);
+}
+
+#[test]
+fn a_change_of_filters_keeps_what_has_waited_and_ends_what_is_unwanted() {
+    for is_old in [false, true] {
+        let Some(broker) = Mosquitto::start() else {
+            return;
+        };
+        let (relay, mut sensor, mut cluster) =
+            (broker.relay(is_old), broker.client(), Cluster::new());
+        let inputs = |filters: [&str; 2]| {
+            filters.map(|filter| format!("readings=mqtt://127.0.0.1:{}/{filter}", relay.port))
+        };
+        sensor.publish_as("plant/0/heat", r#"{"n":0}"#, true);
+        start_cloud_and_fog(&mut cluster, COPY, "");
+        cluster.edge("edge-1", &["fog-1"], &inputs(["plant/#", "shed/#"]), "");
+        wait_for_rows(&cluster, 1);
+        cluster.signal("edge-1", Signal::TERM);
+        cluster.wait_for_success("edge-1");
+
+        publish(&broker, 1..50);
+        cluster.edge("edge-1", &["fog-1"], &inputs(["yard/#", "plant/#"]), "");
+        wait_for_subscription(&cluster, 2);
+        wait_for_rows(&cluster, 50);
+        sensor.publish("shed/door", r#"{"n":-1}"#);
+        sensor.publish("yard/gate", r#"{"n":50}"#);
+        wait_for_rows(&cluster, 51);
+    }
+}
+
+#[test]
+fn an_upgraded_edge_keeps_its_client_id_until_another_client_takes_that() {
+    let broker = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut cluster = Cluster::new();
+    Spool::open(FileDisk::open(cluster.path("edge-1")).unwrap(), 1 << 20, 7).unwrap();
+    let input = [format!(
+        "readings={}",
+        url(broker.local_addr().unwrap().port())
+    )];
+    cluster.edge("edge-1", &["fog-1"], &input, "");
+    broker.set_nonblocking(true).unwrap();
+    let former = format!(
+        "fogline-edge-1-readings-{:08x}",
+        crc32fast::hash(b"plant/#")
+    );
+    for has_former_id in [true, false] {
+        let (mut edge, _) = cluster.wait_for("the edge connects", || broker.accept().ok());
+        let mut hello = [0; 512];
+        assert!(edge.read(&mut hello).unwrap() > 0);
+        assert_eq!(
+            String::from_utf8_lossy(&hello).contains(&former),
+            has_former_id
+        );
+        // It is accepted, and then told that its session has been taken over.
+        edge.write_all(b"\x20\x03\x01\x00\x00\xe0\x01\x8e").unwrap();
+        drop(edge.read_to_end(&mut Vec::new()));
+    }
 }
 
 #[test]

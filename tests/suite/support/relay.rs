@@ -125,6 +125,8 @@ impl Relay {
 fn pump(mut from: TcpStream, mut to: TcpStream, upward: bool, number: usize, state: &Mutex<State>) {
     let mut buffer = [0; 4096];
     while let Ok(size @ 1..) = from.read(&mut buffer) {
+        // So that the relay adds no wait for a sender that uses Nagle's algorithm.
+        socket2::SockRef::from(&from).set_tcp_quickack(true).ok();
         let mut locked = state.lock().unwrap();
         if number < locked.swallow_before {
             locked.swallowed += size;

@@ -31,6 +31,16 @@ const KEY_FILE: &str = "key-file";
 
 pub const SECRETS: SecretRules = SecretRules {
     origin: MqttUrl::origin_of,
+    check: |origin, secret| {
+        if secret.contains_key(PASSWORD) && secret.contains_key(PASSWORD_FILE) {
+            return Err(format!("give `{PASSWORD}` or `{PASSWORD_FILE}`, not both"));
+        }
+        let mut tls_keys = [CA_FILE, CERTIFICATE_FILE, KEY_FILE].into_iter();
+        match tls_keys.find(|key| secret.contains_key(key) && !origin.starts_with("mqtts:")) {
+            Some(key) => Err(format!("`{key}` needs mqtts://")),
+            None => Ok(()),
+        }
+    },
     keys: &[
         USER,
         PASSWORD,
@@ -80,6 +90,12 @@ impl Broker {
             key_file: path(KEY_FILE),
         };
         let mut login = None;
+        if secret.contains_key(PASSWORD) && url.user.is_none() && !secret.contains_key(USER) {
+            return Err(InputError::Usage(format!(
+                "the password for {} has no user; add `{USER}` beside it, or write USER@HOST",
+                url.origin()
+            )));
+        }
         if let Some(user) = url.user.clone().or(secret.remove(USER)) {
             let password = match (
                 url.password.clone().or(secret.remove(PASSWORD)),
@@ -157,7 +173,7 @@ impl Broker {
 
     async fn attempt(&self, version: Version) -> Result<Connection, Failure> {
         let attempt = async {
-            let mut connection = Connection::new(self.dial().await?, version);
+            let mut connection = self.dial(version).await?;
             connection.send(Request::Connect(&self.hello))?;
             connection.welcome = match connection.receive().await? {
                 Reply::ConnAck(welcome) if welcome.reason == 0 => welcome,
@@ -173,20 +189,34 @@ impl Broker {
         (tokio::time::timeout(CONNECT_TIME, attempt).await).unwrap_or(Err(Failure::Silent))
     }
 
-    async fn dial(&self) -> io::Result<Box<dyn Stream>> {
+    async fn dial(&self, version: Version) -> io::Result<Connection> {
         let stream = TcpStream::connect((self.url.bare_host(), self.url.port)).await?;
         stream.set_nodelay(true)?;
-        Ok(match &self.tls {
+        let socket = socket2::SockRef::from(&stream).try_clone()?;
+        let stream: Box<dyn Stream> = match &self.tls {
             Some((tls, name)) => Box::new(tls.connect(name.clone(), stream).await?),
             None => Box::new(stream),
-        })
+        };
+        Ok(Connection::new(stream, socket, version))
+    }
+
+    pub fn change_client_id(&mut self, id: &str) {
+        self.hello.client_id = format!("fogline-{id}");
     }
 
     /// What to change, if waiting will not help.
     pub fn help(&self, failure: &Failure) -> Option<String> {
         let secrets = format!("under [\"{}\"] in --secrets", self.url.origin());
+        let has_password =
+            (self.hello.login.as_ref()).is_some_and(|(_, password)| !password.is_empty());
         match failure {
             Failure::Filter { .. } => Some("check what the broker lets this user read".into()),
+            Failure::Refused(packet::BAD_LOGIN | packet::NOT_AUTHORIZED) if !has_password => {
+                Some(format!(
+                    "no password was sent: put one, and a user, {secrets}; --mqtt-password-file serves only \
+                 the brokers in --input, or else those in the job's file"
+                ))
+            }
             Failure::Refused(packet::BAD_LOGIN | packet::NOT_AUTHORIZED) => Some(format!(
                 "check the user, and the password {secrets} or in --mqtt-password-file"
             )),

@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use socket2::Socket;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -38,6 +39,8 @@ pub enum Failure {
 pub struct Connection {
     pub version: Version,
     pub welcome: Welcome,
+    /// The one under the stream.
+    socket: Socket,
     reader: ReadHalf<Box<dyn Stream>>,
     writer: WriteHalf<Box<dyn Stream>>,
     input: BytesMut,
@@ -54,11 +57,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: Box<dyn Stream>, version: Version) -> Self {
+    pub fn new(stream: Box<dyn Stream>, socket: Socket, version: Version) -> Self {
         let (reader, writer) = tokio::io::split(stream);
         Connection {
             version,
             welcome: Welcome::default(),
+            socket,
             reader,
             writer,
             input: BytesMut::new(),
@@ -105,10 +109,14 @@ impl Connection {
         loop {
             match Reply::read(self.version, &mut self.input).map_err(Failure::Protocol)? {
                 Some(Reply::Disconnect(reason)) => return Err(Failure::Ended(reason)),
-                Some(reply) => {
-                    self.pongs += u64::from(matches!(reply, Reply::Pong));
-                    return Ok(reply);
+                Some(Reply::Pong) => {
+                    self.pongs += 1;
+                    // Nothing answers a pong, and Nagle's algorithm holds the broker's next message
+                    // until TCP acknowledges it.
+                    self.socket.set_tcp_quickack(true).ok();
+                    return Ok(Reply::Pong);
                 }
+                Some(reply) => return Ok(reply),
                 None => self.transfer(true).await?,
             }
         }

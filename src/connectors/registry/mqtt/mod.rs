@@ -7,6 +7,7 @@ mod broker;
 mod connection;
 mod packet;
 mod redelivery;
+mod session;
 mod sink;
 mod source;
 mod subscription;

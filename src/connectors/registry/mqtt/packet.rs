@@ -14,6 +14,7 @@ pub const BAD_CLIENT_ID: u8 = 0x85;
 pub const BAD_LOGIN: u8 = 0x86;
 pub const NOT_AUTHORIZED: u8 = 0x87;
 const UNAVAILABLE: u8 = 0x88;
+pub const TAKEN_OVER: u8 = 0x8e;
 pub const BAD_TOPIC: u8 = 0x90;
 pub const TOO_LARGE: u8 = 0x95;
 pub const BAD_PAYLOAD: u8 = 0x99;
@@ -28,6 +29,7 @@ pub enum Request<'a> {
     Connect(&'a Hello),
     /// Retained messages come only if the subscription is new, where the version can say that.
     Subscribe(&'a [String]),
+    Unsubscribe(&'a [String]),
     Publish {
         id: u16,
         topic: &'a str,
@@ -54,6 +56,7 @@ pub enum Reply {
     ConnAck(Welcome),
     /// For each filter, its QoS or a reason code.
     SubAck(Vec<u8>),
+    UnsubAck,
     Publish(Publish),
     PubAck {
         id: u16,
@@ -91,7 +94,7 @@ pub fn explain(reason: u8) -> String {
         BAD_LOGIN => "the user or the password is wrong",
         NOT_AUTHORIZED => "not authorized",
         UNAVAILABLE | 0x89 | 0x8b => "it is busy or shutting down",
-        0x8e => "another client has taken over the session",
+        TAKEN_OVER => "another client has taken over the session",
         0x8f | BAD_TOPIC => "it does not take this topic",
         TOO_LARGE => "the message is too large",
         0x96 | 0x97 => "a quota is exceeded",
@@ -134,6 +137,10 @@ impl Request<'_> {
                 pkid: id,
                 ..v4::Publish::new(topic, qos, payload)
             }),
+            Request::Unsubscribe(filters) => v4::Packet::Unsubscribe(v4::Unsubscribe {
+                pkid: 2,
+                topics: filters.to_vec(),
+            }),
             Request::PubAck(id) => v4::Packet::PubAck(v4::PubAck::new(id)),
             Request::Ping => v4::Packet::PingReq,
             Request::Disconnect(_) => v4::Packet::Disconnect,
@@ -171,6 +178,11 @@ impl Request<'_> {
             Request::Publish { id, topic, payload } => v5::Packet::Publish(v5::Publish {
                 pkid: id,
                 ..v5::Publish::new(topic, qos, payload.to_vec(), None)
+            }),
+            Request::Unsubscribe(filters) => v5::Packet::Unsubscribe(v5::Unsubscribe {
+                pkid: 2,
+                filters: filters.to_vec(),
+                properties: None,
             }),
             Request::PubAck(id) => v5::Packet::PubAck(v5::PubAck::new(id, None)),
             Request::Ping => v5::Packet::PingReq(v5::PingReq),
@@ -223,6 +235,7 @@ impl Reply {
                 reason: rest.first().copied().unwrap_or(0),
             },
             (9, [_, _, codes @ ..], Version::V3) => Reply::SubAck(codes.to_vec()),
+            (11, _, _) => Reply::UnsubAck,
             (13, _, _) => Reply::Pong,
             (14, body, _) => Reply::Disconnect(body.first().copied().unwrap_or(0)),
             (_, _, Version::V3) => read_v3(&mut packet)?,

@@ -7,14 +7,13 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::packet::Publish;
-use crate::protocol::encoding;
 
 /// Guards against a broker that has given the id to another message. It is short because each
 /// batch stores one for every unconfirmed message.
 type Digest = [u8; 2];
 
 /// Consecutive packet ids, from the first, as most brokers give them out.
-type Run = (u16, Vec<Digest>);
+pub type Run = (u16, Vec<Digest>);
 
 struct Entry {
     /// The count of messages that includes it, or 0 if an earlier process stored it.
@@ -38,9 +37,9 @@ pub struct Unconfirmed {
 }
 
 impl Unconfirmed {
-    pub fn restore(position: &[u8]) -> Self {
+    pub fn restore(runs: Vec<Run>) -> Self {
         let mut unconfirmed = Unconfirmed::default();
-        for (first, digests) in encoding::decode::<Vec<Run>>(position).unwrap_or_default() {
+        for (first, digests) in runs {
             for (offset, digest) in digests.into_iter().enumerate() {
                 unconfirmed.remember(first.wrapping_add(offset as u16), digest);
             }
@@ -49,7 +48,7 @@ impl Unconfirmed {
     }
 
     /// After the first `count` messages.
-    pub fn position(&self, count: u64) -> Vec<u8> {
+    pub fn runs(&self, count: u64) -> Vec<Run> {
         let mut runs: Vec<Run> = Vec::new();
         for entry in self
             .entries
@@ -63,7 +62,7 @@ impl Unconfirmed {
                 _ => runs.push((entry.id, vec![entry.digest])),
             }
         }
-        encoding::encode(&runs)
+        runs
     }
 
     pub fn connected(&mut self, has_session: bool) {
@@ -173,7 +172,7 @@ mod tests {
             ids.iter()
                 .all(|&id| seen.admit(&message(id, false, "alike"), true))
         );
-        let mut seen = Unconfirmed::restore(&seen.position(3));
+        let mut seen = Unconfirmed::restore(seen.runs(3));
         seen.connected(true);
         assert_eq!(
             ids.map(|id| seen.admit(&message(id, true, "alike"), true)),

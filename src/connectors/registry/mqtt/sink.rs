@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::broker::Broker;
 use super::connection::{Connection, Failure};
-use super::packet::{self, Reply, Request, explain};
+use super::packet::{self, Reply, Request, Version, explain};
 use super::url::MqttUrl;
 use crate::connectors::connector::{SinkKind, URL, target_url};
 use crate::connectors::{Access, InputError, Outgoing, Sink};
@@ -18,7 +18,7 @@ const WINDOW: u16 = 100;
 /// are not chance.
 const HANG_UPS: u32 = 3;
 /// Until a row has been taken, only one over this size is blamed for that.
-const SMALL_BYTES: usize = 256;
+const SMALL_BYTES: usize = 1000;
 
 pub const KIND: SinkKind = SinkKind {
     rules: TargetRules {
@@ -93,7 +93,12 @@ impl Sink for MqttSink {
             self.connection = Some(connection);
             return Ok(());
         };
-        let reason = self.blame(&failure, &rows.pending()[0], in_flight.len());
+        let reason = self.blame(
+            &failure,
+            connection.version,
+            &rows.pending()[0],
+            in_flight.len(),
+        );
         rows.refused(reason.ok_or_else(|| self.describe(&failure))?);
         Ok(())
     }
@@ -170,14 +175,20 @@ impl MqttSink {
     }
 
     /// Why the broker will never take `row`, if that is what has ended the connection.
-    fn blame(&mut self, failure: &Failure, row: &[u8], in_flight: usize) -> Option<String> {
+    fn blame(
+        &mut self,
+        failure: &Failure,
+        version: Version,
+        row: &[u8],
+        in_flight: usize,
+    ) -> Option<String> {
         let smallest_suspect = Some(self.largest_taken)
             .filter(|&bytes| bytes > 0)
             .unwrap_or(SMALL_BYTES);
         let reason = match failure {
             Failure::Ended(reason) if is_final(*reason) && in_flight == 1 => refusal(*reason),
             Failure::Protocol(_) | Failure::Silent => return None,
-            _ if in_flight == 1 && row.len() > smallest_suspect => {
+            _ if version == Version::V3 && in_flight == 1 && row.len() > smallest_suspect => {
                 self.hang_ups += 1;
                 let reason = format!("the broker hangs up on a message of {} bytes", row.len());
                 (self.hang_ups >= HANG_UPS).then_some(reason)?

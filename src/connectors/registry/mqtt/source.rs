@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::broker::Broker;
-use super::redelivery::Unconfirmed;
+use super::session::SessionState;
 use super::subscription::{Received, Subscription, lock};
 use super::url::{MqttUrl, disjoint_filters};
 use crate::connectors::connector::{Session, SourceAddress, SourceKind};
@@ -27,18 +27,11 @@ pub const KIND: SourceKind = SourceKind {
     },
     check: |urls, access| prepare(urls, access, None).map(|_| None),
     open: |urls, access, session| {
-        let (broker, filters) = prepare(urls, access, session)?;
-        let position = session.map_or(&[][..], |session| session.position);
-        let unconfirmed = Arc::new(Mutex::new(Unconfirmed::restore(position)));
+        let (broker, filters, state) = prepare(urls, access, session)?;
+        let state = Arc::new(Mutex::new(state));
         let ((sender, messages), (safe, stored)) = (mpsc::channel(), watch::channel(0));
-        let subscription = Subscription::new(
-            broker,
-            filters,
-            session.is_some(),
-            sender,
-            stored,
-            unconfirmed.clone(),
-        );
+        let id = session.map(|session| session.name.to_owned());
+        let subscription = Subscription::new(broker, filters, id, sender, stored, state.clone());
         let name = subscription.name();
         let thread = Background::spawn("mqtt", |dismissal| subscription.run(dismissal));
         Ok(Box::new(MqttSource {
@@ -46,7 +39,7 @@ pub const KIND: SourceKind = SourceKind {
             name,
             messages,
             safe,
-            unconfirmed,
+            state,
         }))
     },
 };
@@ -55,18 +48,25 @@ fn prepare(
     urls: &[&str],
     access: &Access,
     session: Option<Session>,
-) -> Result<(Broker, Vec<String>), InputError> {
+) -> Result<(Broker, Vec<String>, SessionState), InputError> {
     let urls: Result<Vec<MqttUrl>, &str> = urls.iter().map(|url| url.parse()).collect();
     let urls = urls.map_err(|mistake| InputError::Usage(mistake.into()))?;
     let filters =
         disjoint_filters(urls.iter().map(|url| url.topic.as_str())).map_err(InputError::Usage)?;
-    // A session keeps its old subscriptions, so other filters need another session.
-    let hash = crc32fast::hash(filters.join("\0").as_bytes());
-    let (id, expiry) = match session {
-        Some(session) => (Some(format!("{}-{hash:08x}", session.name)), u32::MAX),
-        None => (None, PASSING_SESSION_SECONDS),
+    let Some(session) = session else {
+        let broker = Broker::new(&urls[0], access, None, PASSING_SESSION_SECONDS)?;
+        return Ok((broker, filters, SessionState::default()));
     };
-    Ok((Broker::new(&urls[0], access, id, expiry)?, filters))
+    let state = SessionState::restore(session, &urls[0].topic);
+    let id = state
+        .former_id
+        .clone()
+        .unwrap_or_else(|| session.name.into());
+    Ok((
+        Broker::new(&urls[0], access, Some(id), u32::MAX)?,
+        filters,
+        state,
+    ))
 }
 
 struct MqttSource {
@@ -76,7 +76,7 @@ struct MqttSource {
     messages: mpsc::Receiver<Received>,
     /// How many messages are stored for good.
     safe: watch::Sender<u64>,
-    unconfirmed: Arc<Mutex<Unconfirmed>>,
+    state: Arc<Mutex<SessionState>>,
 }
 
 impl Source for MqttSource {
@@ -100,6 +100,6 @@ impl Source for MqttSource {
     }
 
     fn position(&self, count: u64) -> Vec<u8> {
-        lock(&self.unconfirmed).position(count)
+        lock(&self.state).position(count)
     }
 }

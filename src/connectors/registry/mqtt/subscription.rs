@@ -11,7 +11,7 @@ use tracing::{info, warn};
 use super::broker::Broker;
 use super::connection::{Connection, Failure};
 use super::packet::{self, Publish, Reply, Request, Version};
-use super::redelivery::Unconfirmed;
+use super::session::SessionState;
 use super::window::Window;
 use crate::connectors::background::Dismissal;
 use crate::connectors::{InputError, Message};
@@ -33,17 +33,15 @@ pub type Received = Result<(Message, OwnedSemaphorePermit), InputError>;
 pub struct Subscription {
     broker: Broker,
     filters: Vec<String>,
-    /// Whether the session outlives this process.
-    is_lasting: bool,
+    /// Only if the session outlives this process.
+    lasting_id: Option<String>,
     messages: mpsc::Sender<Received>,
     room: Arc<Semaphore>,
     /// Waiting for room.
     held: Option<Message>,
     safe: watch::Receiver<u64>,
-    unconfirmed: Arc<Mutex<Unconfirmed>>,
+    state: Arc<Mutex<SessionState>>,
     has_subscribed: bool,
-    /// Whether the broker's session is known to lack the subscription.
-    is_session_new: bool,
     /// When to warn, until the first message.
     expected_by: Option<Instant>,
     /// Why there is no connection, as last logged.
@@ -56,34 +54,35 @@ struct Link<'a> {
     window: Window,
     /// When to subscribe, unless a message shows first that the session has the subscription.
     subscribe_at: Option<Instant>,
+    /// The filters of the request that is to be answered.
+    asked: Vec<String>,
     /// Whether retained messages have all been read before.
     skips_retained: bool,
 }
 
-pub fn lock(unconfirmed: &Mutex<Unconfirmed>) -> MutexGuard<'_, Unconfirmed> {
-    unconfirmed.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn lock(state: &Mutex<SessionState>) -> MutexGuard<'_, SessionState> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Subscription {
     pub fn new(
         broker: Broker,
         filters: Vec<String>,
-        is_lasting: bool,
+        lasting_id: Option<String>,
         messages: mpsc::Sender<Received>,
         safe: watch::Receiver<u64>,
-        unconfirmed: Arc<Mutex<Unconfirmed>>,
+        state: Arc<Mutex<SessionState>>,
     ) -> Self {
         Subscription {
             broker,
             filters,
-            is_lasting,
+            lasting_id,
             messages,
             room: Arc::new(Semaphore::new(WAITING_BYTES)),
             held: None,
             safe,
-            unconfirmed,
+            state,
             has_subscribed: false,
-            is_session_new: false,
             expected_by: None,
             trouble: None,
         }
@@ -109,6 +108,7 @@ impl Subscription {
                 _ = &mut dismissal => return self.leave(connection).await,
             };
             drop(connection);
+            self.leave_shared_session(&failure);
             // Settings that have worked are not at fault, and the broker may yet be put right.
             if let Some(help) = self.broker.help(&failure).filter(|_| !self.has_subscribed) {
                 let error = format!("cannot read {}: {failure}; {help}", self.name());
@@ -125,10 +125,20 @@ impl Subscription {
         }
     }
 
+    /// An id from before ids were unique may be that of another fleet's edge too.
+    fn leave_shared_session(&mut self, failure: &Failure) {
+        if let (Failure::Ended(packet::TAKEN_OVER), Some(id)) = (failure, &self.lasting_id)
+            && let Some(former) = lock(&self.state).former_id.take()
+        {
+            warn!("another client is also called {former}, so this one is {id} from now on");
+            self.broker.change_client_id(id);
+        }
+    }
+
     async fn leave(mut self, connection: Option<Connection>) {
         if let Some(mut connection) = connection {
             self.acknowledge(&mut connection).ok();
-            connection.close(!self.is_lasting).await;
+            connection.close(self.lasting_id.is_none()).await;
         }
     }
 
@@ -159,8 +169,8 @@ impl Subscription {
                 _ = self.room.clone().acquire_many_owned(wanted.unwrap_or(0)), if wanted.is_some() => {}
                 reply = next => self.handle(&mut link, reply?)?,
                 () = sleep_until(link.subscribe_at.unwrap_or(far_off)), if wanted.is_none() && link.subscribe_at.is_some() => {
-                    (link.subscribe_at, link.skips_retained) = (None, true);
-                    link.connection.send(Request::Subscribe(&self.filters))?;
+                    (link.subscribe_at, link.skips_retained, link.asked) = (None, true, self.filters.clone());
+                    link.connection.send(Request::Subscribe(&link.asked))?;
                 }
                 () = sleep_until(self.expected_by.unwrap_or(far_off)), if self.expected_by.is_some() => {
                     self.expected_by = None;
@@ -177,18 +187,26 @@ impl Subscription {
     /// Version 3 answers every subscription with the retained messages, and those cannot be told from
     /// the first subscription's that are still queued. So a session that goes on is left as it is.
     fn begin<'a>(&mut self, connection: &'a mut Connection) -> Result<Link<'a>, Failure> {
-        let has_session = connection.welcome.has_session;
-        lock(&self.unconfirmed).connected(has_session);
-        self.is_session_new |= !has_session;
+        let mut state = lock(&self.state);
+        state.unconfirmed.connected(connection.welcome.has_session);
+        if !connection.welcome.has_session {
+            state.filters.clear();
+        }
         let is_v3 = connection.version == Version::V3;
-        let waits = is_v3 && !self.is_session_new;
-        if !waits {
-            connection.send(Request::Subscribe(&self.filters))?;
+        let (mut asked, mut unwanted) = (self.filters.clone(), state.filters.clone());
+        asked.retain(|filter| !is_v3 || !state.filters.contains(filter));
+        unwanted.retain(|filter| !self.filters.contains(filter));
+        if !asked.is_empty() {
+            connection.send(Request::Subscribe(&asked))?;
+        }
+        if !unwanted.is_empty() {
+            connection.send(Request::Unsubscribe(&unwanted))?;
         }
         Ok(Link {
             window: Window::new(connection.version, std::time::Instant::now()),
-            subscribe_at: waits.then(|| Instant::now() + SETTLING_TIME),
-            skips_retained: is_v3 && !self.is_lasting && self.has_subscribed,
+            subscribe_at: asked.is_empty().then(|| Instant::now() + SETTLING_TIME),
+            skips_retained: is_v3 && self.lasting_id.is_none() && self.has_subscribed,
+            asked,
             connection,
         })
     }
@@ -203,7 +221,7 @@ impl Subscription {
                 self.held = self.admit(link, publish);
             }
             Reply::SubAck(codes) => {
-                for (filter, reason) in self.filters.iter().cloned().zip(codes) {
+                for (filter, reason) in link.asked.iter().cloned().zip(codes) {
                     match reason {
                         0 => warn!(
                             "the broker sends `{filter}` at QoS 0, so its messages can be lost"
@@ -212,23 +230,36 @@ impl Subscription {
                         _ => {}
                     }
                 }
-                if !self.has_subscribed && !lock(&self.unconfirmed).has_messages() {
+                let mut state = lock(&self.state);
+                state.filters.retain(|known| !link.asked.contains(known));
+                state.filters.append(&mut link.asked);
+                let has_messages = state.unconfirmed.has_messages();
+                drop(state);
+                if !self.has_subscribed && !has_messages {
                     self.expected_by = Some(Instant::now() + SUSPICIOUS_SILENCE);
                 }
                 self.subscribed();
             }
-            _ => lock(&self.unconfirmed).answered(link.connection.pongs),
+            Reply::UnsubAck => lock(&self.state)
+                .filters
+                .retain(|known| self.filters.contains(known)),
+            _ => {
+                lock(&self.state)
+                    .unconfirmed
+                    .answered(link.connection.pongs);
+                link.window.answered(std::time::Instant::now());
+            }
         }
         Ok(())
     }
 
     fn subscribed(&mut self) {
-        (self.has_subscribed, self.is_session_new, self.trouble) = (true, false, None);
+        (self.has_subscribed, self.trouble) = (true, None);
         info!("subscribed to {}", self.name());
     }
 
     fn admit(&self, link: &mut Link, publish: Publish) -> Option<Message> {
-        let mut unconfirmed = lock(&self.unconfirmed);
+        let unconfirmed = &mut lock(&self.state).unconfirmed;
         let is_new = unconfirmed.admit(&publish, !(publish.is_retained && link.skips_retained));
         if publish.id.is_some() {
             link.window
@@ -244,7 +275,7 @@ impl Subscription {
 
     /// Tells whether there was anything to acknowledge.
     fn acknowledge(&mut self, connection: &mut Connection) -> Result<bool, Failure> {
-        let mut unconfirmed = lock(&self.unconfirmed);
+        let unconfirmed = &mut lock(&self.state).unconfirmed;
         let ids = unconfirmed.take_acks(*self.safe.borrow_and_update(), connection.pings + 1);
         for &id in &ids {
             connection.send(Request::PubAck(id))?;
