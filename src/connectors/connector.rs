@@ -111,6 +111,14 @@ pub fn endpoint_and_prefix(url: &str) -> (String, &str) {
     (format!("tcp://{address}"), prefix)
 }
 
+/// The check for a source that connects to the endpoint of [`endpoint_and_prefix`].
+pub fn check_dial(urls: &[&str], access: &Access) -> Result<Listens, InputError> {
+    access
+        .security
+        .check_dial(&endpoint_and_prefix(urls[0]).0)?;
+    Ok(None)
+}
+
 /// The option that says where a target is, which most connectors need.
 pub const URL: &str = "url";
 

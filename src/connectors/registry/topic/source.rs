@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::connectors::connector::{SourceAddress, SourceKind, endpoint_and_prefix};
+use crate::connectors::connector::{SourceAddress, SourceKind, check_dial, endpoint_and_prefix};
 use crate::connectors::live::PATIENCE;
 use crate::connectors::{InputError, Message, Source};
 use crate::topics::{Block, Continuity, Sequences};
@@ -11,12 +11,7 @@ use crate::transport::topic::Subscriber;
 pub const KIND: SourceKind = SourceKind {
     schemes: &["topic"],
     parse: SourceAddress::plain,
-    check: |urls, access| {
-        access
-            .security
-            .check_dial(&endpoint_and_prefix(urls[0]).0)?;
-        Ok(None)
-    },
+    check: check_dial,
     open: |urls, access, _| {
         let (endpoint, prefix) = endpoint_and_prefix(urls[0]);
         let prefix = prefix.to_owned().into();

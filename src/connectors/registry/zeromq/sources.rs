@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::connectors::connector::{SourceAddress, SourceKind, endpoint_and_prefix};
+use crate::connectors::connector::{SourceAddress, SourceKind, check_dial, endpoint_and_prefix};
 use crate::connectors::{InputError, Message, Source};
 use crate::transport::{Pull, Sub};
 
@@ -21,12 +21,7 @@ pub const PULL: SourceKind = SourceKind {
 pub const SUB: SourceKind = SourceKind {
     schemes: &["sub"],
     parse: SourceAddress::plain,
-    check: |urls, access| {
-        access
-            .security
-            .check_dial(&endpoint_and_prefix(urls[0]).0)?;
-        Ok(None)
-    },
+    check: check_dial,
     open: |urls, access, _| {
         let (endpoint, prefix) = endpoint_and_prefix(urls[0]);
         Ok(Box::new(SubSource {
