@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Float64Array, Int64Array, TimestampMicrosecondArray};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use fastrand::Rng;
-use fogline::engine::Local;
-use fogline::protocol::columns;
-use fogline::scheduler::Policy;
-use fogline::scheduler::simulate::{self, Overrides, Scenario};
-use fogline::store::{FileDisk, Spool};
 use fogline_operators::Batch;
+use fogline_plan::engine::Local;
+use fogline_protocol::columns;
+use fogline_scheduler::Policy;
+use fogline_scheduler::simulate::{self, Overrides, Scenario};
+use fogline_store::{FileDisk, Spool};
 
 const TABLE: &str = "CREATE TABLE trips (time TIMESTAMP, zone INT, fare DOUBLE, total DOUBLE)
     WITH (event_time = 'time');";
@@ -64,7 +64,7 @@ fn kernels(criterion: &mut Criterion) {
         ),
     ] {
         let job =
-            Arc::new(fogline::sql::compile(&format!("{TABLE} INSERT INTO q {query};")).unwrap());
+            Arc::new(fogline_sql::compile(&format!("{TABLE} INSERT INTO q {query};")).unwrap());
         let mut engine = Local::new(job.clone(), &Default::default()).unwrap();
         group.bench_function(name, |bencher| {
             bencher.iter(|| {

@@ -8,9 +8,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use fogline::graph::{Grep, GrepOp, GrepRole};
-use fogline::scheduler::*;
-use fogline::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_plan::graph::{Grep, GrepOp, GrepRole};
+use fogline_scheduler::*;
 
 const OPERATORS: usize = 50;
 const REPEATS: usize = 7;

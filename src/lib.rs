@@ -1,18 +1,6 @@
-//! Fogline's internals. The offered interface is the `fogline` command; see `docs/architecture.md`.
+//! The `fogline` command: its subcommands, the drivers of the three roles, and HTTP. It is a library
+//! only so that the simulator can share the drivers' disk code; see `docs/architecture.md`.
 
 pub mod cli;
-pub mod connectors;
-pub mod engine;
-pub mod graph;
-pub mod histogram;
 pub mod node;
-pub mod observe;
-pub mod plot;
-pub mod protocol;
-pub mod scheduler;
-pub mod spelling;
-pub mod sql;
-pub mod store;
-pub mod topics;
-pub mod transport;
-pub mod units;
+mod observe;

@@ -2,9 +2,9 @@
 #![no_main]
 
 use fogline::node::cloud::stored::Stored;
-use fogline::protocol::encoding::decode;
-use fogline::protocol::message::FogToCloud;
-use fogline::store::Contents;
+use fogline_base::encoding::decode;
+use fogline_protocol::message::FogToCloud;
+use fogline_store::Contents;
 use fogline_fuzz::{JOB, golden_cloud, is_large};
 
 const UPLINK: &[u8] = include_bytes!("../../tests/golden/cloud/uplink");

@@ -1,7 +1,7 @@
 //! Whatever decodes is within the limit, and survives being encoded again.
 #![no_main]
 
-use fogline::protocol::columns::{decode_within, decoded_size, encode};
+use fogline_protocol::columns::{decode_within, decoded_size, encode};
 
 /// Small, so that runs are quick and the limit is often met.
 const LIMIT: usize = 1 << 16;

@@ -1,8 +1,8 @@
 //! A document loads only if it is exactly what was saved, and any outbox state can be recovered.
 #![no_main]
 
-use fogline::protocol::encoding::decode;
-use fogline::store::{Disk, Document, MemoryDisk, Outbox};
+use fogline_base::encoding::decode;
+use fogline_store::{Disk, Document, MemoryDisk, Outbox};
 use fogline_fuzz::seal;
 
 const ENVELOPE_BYTES: usize = 22;

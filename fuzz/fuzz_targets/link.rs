@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use fogline::protocol::encoding::{decode, encode};
-use fogline::protocol::frame::Frame;
-use fogline::protocol::link::Listening;
-use fogline::protocol::message::{CloudToFog, EdgeToFog, FogToCloud, FogToEdge, Hello, Record};
+use fogline_base::encoding::{decode, encode};
+use fogline_protocol::frame::Frame;
+use fogline_protocol::link::Listening;
+use fogline_protocol::message::{CloudToFog, EdgeToFog, FogToCloud, FogToEdge, Hello, Record};
 
 /// Compares bytes, not values, because a NaN differs from itself.
 macro_rules! assert_stable {

@@ -1,14 +1,14 @@
 //! Any mixture of records and noise either is refused or gives a spool that works.
 #![no_main]
 
-use fogline::protocol::encoding::encode;
-use fogline::store::{Disk, MemoryDisk, Spool};
+use fogline_base::encoding::encode;
+use fogline_store::{Disk, MemoryDisk, Spool};
 use fogline_fuzz::{checksum, seal};
 
 const ID: u64 = 7;
 
 /// A seq, the one before, whether that was synced, the payload, and noise to follow.
-type Record<'a> = (u8, u8, bool, &'a [u8], &'a [u8]);
+type RecordRecipe<'a> = (u8, u8, bool, &'a [u8], &'a [u8]);
 /// The boot, the last seq synced and the last trimmed.
 type Ledger = (u8, u8, u8);
 
@@ -20,7 +20,7 @@ fn seq(byte: u8) -> u64 {
     }
 }
 
-fn record(&(this, previous, after_sync, payload, noise): &Record) -> Vec<u8> {
+fn record(&(this, previous, after_sync, payload, noise): &RecordRecipe) -> Vec<u8> {
     let id = ID.to_le_bytes();
     let header = [
         &seq(this).to_le_bytes()[..],
@@ -34,7 +34,7 @@ fn record(&(this, previous, after_sync, payload, noise): &Record) -> Vec<u8> {
     [&header[..], &checksum(&[&id, &header]), payload, noise].concat()
 }
 
-libfuzzer_sys::fuzz_target!(|input: (Ledger, u8, Vec<(u8, Vec<Record>)>)| {
+libfuzzer_sys::fuzz_target!(|input: (Ledger, u8, Vec<(u8, Vec<RecordRecipe>)>)| {
     let ((boot, synced, trimmed), trim, segments) = input;
     let mut disk = MemoryDisk::new();
     let ledger = encode(&(

@@ -1,9 +1,9 @@
 //! Whatever brokers and the cloud say to one another, or a file of topics holds, nothing panics.
 #![no_main]
 
-use fogline::topics::Config;
-use fogline::topics::model::{Load, Model};
-use fogline::topics::profile::parse_table;
+use fogline_topics::Config;
+use fogline_topics::model::{Load, Model};
+use fogline_topics::profile::parse_table;
 use fogline_fuzz::golden_topics;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

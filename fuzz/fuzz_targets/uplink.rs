@@ -1,13 +1,13 @@
 //! Whatever a fog says, the cloud goes on and makes a checkpoint from which it can start again.
 #![no_main]
 
-use fogline::protocol::encoding::decode;
-use fogline::protocol::message::FogToCloud;
+use fogline_base::encoding::decode;
+use fogline_protocol::message::FogToCloud;
 use fogline_fuzz::{JOB, golden_cloud, is_large};
 
 fn is_quick(message: &FogToCloud) -> bool {
     match message {
-        FogToCloud::Step(step) => !step.outputs.iter().any(|(_, batch)| is_large(batch)),
+        FogToCloud::BatchOutput(step) => !step.outputs.iter().any(|(_, batch)| is_large(batch)),
         FogToCloud::Flush { state, .. } => !state.as_deref().is_some_and(is_large),
         _ => true,
     }

@@ -7,9 +7,9 @@ pub mod golden_topics;
 
 use std::sync::LazyLock;
 
-use fogline::protocol::columns::decode_within;
-use fogline::protocol::encoding::DecodeError;
-use fogline::protocol::loaded_job::LoadedJob;
+use fogline_protocol::columns::decode_within;
+use fogline_base::encoding::DecodeError;
+use fogline_protocol::loaded_job::LoadedJob;
 
 pub static JOB: LazyLock<LoadedJob> = LazyLock::new(golden_cloud::job);
 

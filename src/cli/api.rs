@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::role::read_token;
 use crate::observe::{CLOUD_ADDRESS, Client};
-use crate::protocol::status::Command;
+use fogline_protocol::status::Command;
 
 #[derive(clap::Args)]
 pub struct ApiArgs {

@@ -1,8 +1,8 @@
 //! `fogline budget`: changes the bounds on B.
 
 use super::api::ApiArgs;
-use crate::protocol::status::Command;
-use crate::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_protocol::status::Command;
 
 /// Change the uplink budget of a running cloud
 #[derive(clap::Args)]

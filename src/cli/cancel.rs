@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::api::ApiArgs;
-use crate::protocol::job_change::JobChange;
+use fogline_protocol::job_change::JobChange;
 
 /// Stop a query and delete its state. Its results so far are kept
 #[derive(clap::Args)]

@@ -8,10 +8,10 @@ use anyhow::{Context, bail, ensure};
 use rustix::fs::Access;
 
 use super::Usage;
-use crate::connectors::{check_inputs, check_sink, file_name};
-use crate::graph::{Job, Target};
 use crate::node::{broker, cloud, edge, fog};
-use crate::transport::Security;
+use fogline_connectors::{check_inputs, check_sink, file_name};
+use fogline_plan::graph::{Job, Target};
+use fogline_transport::Security;
 
 /// Prints what was found to be in order. Whatever the fault, the user can mend it: the status is 2.
 pub(super) fn report(outcome: anyhow::Result<String>) -> anyhow::Result<()> {
@@ -30,7 +30,7 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
     if let Some(trace) = &options.record {
         new_file(trace, [&options.data_dir, &options.out])?;
     }
-    let (job, topics) = cloud::rehearse(&options)?;
+    let (job, topics) = cloud::dry_run(&options)?;
     for query in job.queries() {
         if let Target::File(format) = query.target {
             let path = out.join(file_name(&query.name, format));

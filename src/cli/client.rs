@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::stop::Stop;
-use crate::transport::Security;
+use fogline_transport::Security;
 
 #[derive(clap::Args)]
 pub struct ClientArgs {

@@ -7,10 +7,10 @@ use super::job::read_job;
 use super::role::{RoleArgs, positive_duration};
 use super::secrets::SecretArgs;
 use super::{Usage, check};
-use crate::connectors::InputSpec;
 use crate::node::cloud;
-use crate::scheduler::{Policy, Settings, Weights};
-use crate::units::{ByteRate, ByteSize, parse_duration};
+use fogline_base::units::{ByteRate, ByteSize, parse_duration};
+use fogline_connectors::InputSpec;
+use fogline_scheduler::{Policy, Settings, Weights};
 
 /// What its key and its logs call it.
 pub const NAME: &str = "cloud";
@@ -144,7 +144,7 @@ fn options(args: Args) -> anyhow::Result<cloud::Options> {
     // A file that leans on the running job's tables names no host by itself.
     let job = file
         .as_ref()
-        .and_then(|(_, text)| crate::sql::compile(text).ok());
+        .and_then(|(_, text)| fogline_sql::compile(text).ok());
     Ok(cloud::Options {
         settings: args.scheduling.settings()?,
         access: args

@@ -12,7 +12,7 @@ use clap::{Arg, ArgAction, Command, ValueHint};
 use toml::Value;
 
 use super::Usage;
-use crate::spelling;
+use fogline_base::spelling;
 
 /// A subcommand is layered if it has this flag.
 const CONFIG: &str = "config";

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::role::{RoleArgs, node_name};
 use super::secrets::SecretArgs;
 use super::{check, input_help, load_job};
-use crate::connectors::{InputSpec, IntakeOptions, Order, Pace, Shard, Speed};
 use crate::node::edge::{self, WhenFull};
-use crate::units::{ByteSize, parse_duration};
+use fogline_base::units::{ByteSize, parse_duration};
+use fogline_connectors::{InputSpec, IntakeOptions, Order, Pace, Shard, Speed};
 
 /// Run an edge: read rows, keep them on disk until the cloud has them, and send them to a fog
 #[derive(clap::Args, Debug)]

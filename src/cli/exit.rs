@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use super::logging::Style;
-use crate::connectors::InputError;
-use crate::graph::flink;
-use crate::node::cloud::Stranger;
+use crate::node::cloud::ForeignCloud;
 use crate::node::cloud::hand_off::HandOffError;
 use crate::observe::ClientError;
-use crate::protocol::status::CommandError;
-use crate::transport::TransportError;
+use fogline_connectors::InputError;
+use fogline_plan::graph::flink;
+use fogline_protocol::status::CommandError;
+use fogline_transport::TransportError;
 
 /// A wrong call, job or config. Anywhere in an error's chain, it makes the exit status 2.
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +52,7 @@ fn is_usage(cause: &(dyn Error + 'static)) -> bool {
             cause.downcast_ref(),
             Some(HandOffError::Occupied(_) | HandOffError::Missing(_))
         )
-        || cause.is::<Stranger>()
+        || cause.is::<ForeignCloud>()
         || cause.downcast_ref().is_some_and(InputError::is_usage)
         || cause.downcast_ref().is_some_and(TransportError::is_usage)
         || cause.downcast_ref().is_some_and(ClientError::is_usage)

@@ -6,7 +6,7 @@ use std::path::{PathBuf, absolute};
 use clap::ValueEnum;
 
 use super::load_job;
-use crate::graph::{Explanation, flink};
+use fogline_plan::graph::{Explanation, flink};
 
 /// Show a job's graph, Grep and the possible cuts
 #[derive(clap::Args)]

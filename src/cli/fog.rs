@@ -7,7 +7,7 @@ use super::role::{RoleArgs, node_name};
 use crate::node::broker::{self, Authority, SUBSCRIBER_QUEUE_BYTES};
 use crate::node::fog;
 use crate::node::host::Host;
-use crate::units::ByteSize;
+use fogline_base::units::ByteSize;
 
 /// Run a fog: take batches from edges, and run the part of the job that the cloud assigns
 #[derive(clap::Args, Debug)]

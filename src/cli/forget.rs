@@ -2,7 +2,7 @@
 
 use super::api::ApiArgs;
 use super::role::node_name;
-use crate::protocol::status::Command;
+use fogline_protocol::status::Command;
 
 /// Stop waiting for an edge that is not coming back
 #[derive(clap::Args)]

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{Usage, text_file};
-use crate::connectors::target_rules;
-use crate::graph::Job;
-use crate::sql;
+use fogline_connectors::target_rules;
+use fogline_plan::graph::Job;
+use fogline_sql as sql;
 
 /// What errors call the file, and its text.
 pub(super) fn read_job(path: &Path) -> anyhow::Result<(String, String)> {

@@ -142,6 +142,6 @@ fn parse() -> anyhow::Result<(Command, Vec<String>)> {
 fn input_help() -> String {
     format!(
         "Where a table's rows come from: {}",
-        crate::connectors::places()
+        fogline_connectors::places()
     )
 }

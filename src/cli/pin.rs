@@ -2,8 +2,8 @@
 
 use super::api::ApiArgs;
 use super::role::node_name;
-use crate::protocol::status::Command;
-use crate::scheduler::Pin;
+use fogline_protocol::status::Command;
+use fogline_scheduler::Pin;
 
 /// Hold a fog's operators in the cloud or on the fog, or leave them to the policy
 #[derive(clap::Args)]

@@ -1,8 +1,8 @@
 //! `fogline policy`: changes how cuts are chosen.
 
 use super::api::ApiArgs;
-use crate::protocol::status::Command;
-use crate::scheduler::Policy;
+use fogline_protocol::status::Command;
+use fogline_scheduler::Policy;
 
 /// Change the policy of a running cloud
 #[derive(clap::Args)]

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 
 use super::client::{ClientArgs, until_stopped};
-use crate::topics::{MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Packer};
-use crate::transport::topic::Publisher;
+use fogline_topics::{MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Packer};
+use fogline_transport::topic::Publisher;
 
 /// Publish each line of standard input to a topic. It succeeds once the fog has them all
 #[derive(clap::Args)]

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::connectors::{DateOrder, Order, Replay, ReplayOptions, Shard, Speed, TopicPattern};
-use crate::topics::Block;
-use crate::transport::Push;
-use crate::transport::topic::Publisher;
+use fogline_connectors::{DateOrder, Order, Replay, ReplayOptions, Shard, Speed, TopicPattern};
+use fogline_topics::Block;
+use fogline_transport::Push;
+use fogline_transport::topic::Publisher;
 
 use super::client::{ClientArgs, until_stopped};
 use super::publish::confirm;

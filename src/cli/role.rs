@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::logging::{LogFormat, Style};
 use super::{Usage, text_file};
 use crate::observe::{self, Token};
-use crate::protocol::frame::Reason;
-use crate::protocol::link::is_valid_name;
-use crate::transport::Security;
-use crate::units::parse_duration;
+use fogline_base::units::parse_duration;
+use fogline_protocol::frame::Reason;
+use fogline_protocol::link::is_valid_name;
+use fogline_transport::Security;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Every role")]

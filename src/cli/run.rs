@@ -9,13 +9,13 @@ use std::thread;
 
 use anyhow::{anyhow, bail};
 
-use crate::connectors::{
+use fogline_connectors::{
     Accepted, Access, End, InputError, InputSpec, Intake, IntakeOptions, LiveInput, Order,
     WallClock, read_lookups,
 };
-use crate::engine::Local;
-use crate::graph::{Job, Query, TableKey, Target};
-use crate::transport::Security;
+use fogline_plan::engine::Local;
+use fogline_plan::graph::{Job, Query, TableKey, Target};
+use fogline_transport::Security;
 
 use super::secrets::SecretArgs;
 use super::stop::Stop;
@@ -41,7 +41,7 @@ pub struct Args {
 }
 
 #[derive(Default)]
-struct Tally {
+struct RunCounters {
     accepted: u64,
     late: u64,
     rejected: u64,
@@ -115,7 +115,7 @@ fn execute(
     let live = LiveInput::open_all(&args.input, access, None)?;
     let is_live = !live.is_empty();
     let mut results = Results::create(job, args.out.as_deref(), &args.input, access, stop)?;
-    let mut tally = Tally::default();
+    let mut tally = RunCounters::default();
 
     let end = read_ahead(intake, live, stop.clone(), |rows| {
         let write = |piece| results.write(piece);
@@ -174,7 +174,7 @@ fn read_ahead(
     Ok(end?)
 }
 
-impl Tally {
+impl RunCounters {
     fn count(&mut self, rows: &Accepted) {
         let read = rows.batch.rows() as u64 + rows.late;
         if read + rows.rejected > 0 {
@@ -186,7 +186,7 @@ impl Tally {
     }
 
     fn report(&self, args: &Args) {
-        let Tally {
+        let RunCounters {
             accepted,
             late,
             rejected,

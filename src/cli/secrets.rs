@@ -6,9 +6,9 @@ use std::sync::Arc;
 use clap::{Arg, ArgMatches, Command, value_parser};
 
 use super::{Usage, text_file};
-use crate::connectors::{Access, InputSpec, SecretFlag, Secrets, URL, secret_flags};
-use crate::graph::Job;
-use crate::transport::Security;
+use fogline_connectors::{Access, InputSpec, SecretFlag, Secrets, URL, secret_flags};
+use fogline_plan::graph::Job;
+use fogline_transport::Security;
 
 const MAX_FILE_BYTES: u64 = 1_000_000;
 

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::{Usage, text_file};
-use crate::scheduler::simulate::{self, Overrides, Report, Run, Scenario, Term};
-use crate::scheduler::{Policy, trace};
-use crate::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_scheduler::simulate::{self, Overrides, Report, Run, Scenario, Term};
+use fogline_scheduler::{Policy, trace};
 
 const MAX_FILE_BYTES: u64 = 500_000_000;
 const PAPER: [(&str, &str); 2] = [

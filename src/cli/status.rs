@@ -6,8 +6,8 @@ use chrono::DateTime;
 
 use super::api::ApiArgs;
 use super::table::Table;
-use crate::protocol::status::{CloudStatus, DecisionSummary, EdgeState};
-use crate::units::{ByteRate, ByteSize};
+use fogline_base::units::{ByteRate, ByteSize};
+use fogline_protocol::status::{CloudStatus, DecisionSummary, EdgeState};
 
 const DECISIONS_SHOWN: usize = 5;
 const NOTHING: &str = "-";

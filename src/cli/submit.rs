@@ -7,10 +7,10 @@ use anyhow::Context;
 
 use super::api::ApiArgs;
 use super::job::read_job;
-use crate::connectors::{InputSpec, read_only_lookups, target_rules};
-use crate::protocol::job_change::{self, JobChange, Submission};
-use crate::protocol::loaded_job::encode_lookups;
-use crate::sql;
+use fogline_connectors::{InputSpec, read_only_lookups, target_rules};
+use fogline_protocol::job_change::{self, JobChange, Submission};
+use fogline_protocol::loaded_job::encode_lookups;
+use fogline_sql as sql;
 
 /// Add a job's tables, views and queries to the running ones
 #[derive(clap::Args)]

@@ -8,8 +8,8 @@ use tracing::{info, warn};
 use super::client::ClientArgs;
 use super::publish::topic_name;
 use super::stop::Stop;
-use crate::topics::{Continuity, Sequences};
-use crate::transport::topic::Subscriber;
+use fogline_topics::{Continuity, Sequences};
+use fogline_transport::topic::Subscriber;
 
 /// Print the messages of every topic that begins with TOPIC, one to a line
 #[derive(clap::Args)]

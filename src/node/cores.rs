@@ -3,7 +3,7 @@
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 
-use crate::protocol::cores::{Cores, Task};
+use fogline_protocol::cores::{Cores, Task};
 
 /// As much as the main thread has, on which the limit on an expression's depth relies.
 const STACK_BYTES: usize = 8 << 20;

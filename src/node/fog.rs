@@ -6,15 +6,15 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::info;
 
 use super::host::{self, Host};
-use super::process::{self, BURST, Clock, Naps, PACING_TICK, StopSignals};
+use super::process::{self, BURST, Clock, IdleTimer, PACING_TICK, StopSignals};
 use super::upstream::Upstream;
 use super::{broker, cores};
 use crate::observe;
-use crate::protocol::fog::{Fog, FogConfig, FogEffects};
-use crate::protocol::frame::Reason;
-use crate::protocol::half::Stopwatch;
-use crate::protocol::status::FogStatus;
-use crate::transport::{DialEvent, Event, Listener, Security};
+use fogline_protocol::fog::{Fog, FogConfig, FogEffects};
+use fogline_protocol::frame::Reason;
+use fogline_protocol::half::Stopwatch;
+use fogline_protocol::status::FogStatus;
+use fogline_transport::{DialEvent, Event, Listener, Security};
 
 pub struct Options {
     pub name: String,
@@ -98,7 +98,7 @@ async fn serve(
         edges,
         scraped: None,
     };
-    let mut naps = Naps::new(link_timeout);
+    let mut idle_timer = IdleTimer::new(link_timeout);
     loop {
         driver.receive_waiting();
         let now = driver.clock.now();
@@ -117,7 +117,7 @@ async fn serve(
             event = driver.cloud.recv() => driver.on_cloud(event),
             event = driver.edges.recv() => driver.on_edge(event),
             Some(reply) = requests.recv() => answer(reply, driver.status(), broker),
-            () = naps.take(due_in) => {}
+            () = idle_timer.take(due_in) => {}
         }
     }
     let effects = driver.fog.leave(driver.clock.now());

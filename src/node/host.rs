@@ -10,8 +10,8 @@ use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 use super::cgroup::Cgroup;
 use crate::observe::ProcessStatus;
-use crate::scheduler::Capacity;
-use crate::units::ByteSize;
+use fogline_base::units::ByteSize;
+use fogline_scheduler::Capacity;
 
 /// The kernel counts CPU time in ticks of 10 ms, so shorter readings are mostly noise.
 const READING_INTERVAL: Duration = Duration::from_secs(1);

@@ -53,16 +53,16 @@ impl Clock {
 }
 
 /// A node's waits between events. Waking costs an idle node more than anything that it then does.
-pub struct Naps {
+pub struct IdleTimer {
     longest: Duration,
     /// Whether the last wait ran to its end.
     is_calm: bool,
 }
 
-impl Naps {
+impl IdleTimer {
     /// A nap makes a heartbeat late by at most half of the time between two.
     pub fn new(link_timeout: Duration) -> Self {
-        Naps {
+        IdleTimer {
             longest: (link_timeout / 10).clamp(TICK, LONGEST_NAP),
             is_calm: false,
         }
@@ -115,10 +115,13 @@ mod tests {
     #[test]
     fn only_a_calm_node_with_nothing_due_naps_for_long() {
         let nap = |timeout, is_calm, due_in| {
-            let naps = Naps::new(Duration::from_secs(timeout));
-            Naps { is_calm, ..naps }
-                .begin(Duration::from_millis(due_in))
-                .as_millis()
+            let idle_timer = IdleTimer::new(Duration::from_secs(timeout));
+            IdleTimer {
+                is_calm,
+                ..idle_timer
+            }
+            .begin(Duration::from_millis(due_in))
+            .as_millis()
         };
         assert_eq!(
             [nap(60, true, 900), nap(1, true, 900), nap(5, true, 70)],

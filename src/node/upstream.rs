@@ -1,7 +1,7 @@
 //! The connection from an edge to its fog, or from a fog to the cloud.
 
-use crate::protocol::link::DialEffect;
-use crate::transport::{DialEvent, Dialer, Security, TransportError};
+use fogline_protocol::link::DialEffect;
+use fogline_transport::{DialEvent, Dialer, Security, TransportError};
 
 pub struct Upstream {
     endpoints: Vec<String>,

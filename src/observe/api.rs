@@ -22,11 +22,11 @@ use super::refusal::Refusal;
 use super::relay;
 use super::views::{self, View};
 use super::{API_VERSION, dashboard};
-use crate::protocol::cloud::{MAX_LOOKUP_BYTES, ScrapeError, Scraped};
-use crate::protocol::job_change::{JobChange, Submission};
-use crate::protocol::status::{CloudStatus, Command, CommandError, Target};
-use crate::scheduler::{Pin, Policy};
-use crate::units::{ByteRate, UnitError};
+use fogline_base::units::{ByteRate, UnitError};
+use fogline_protocol::cloud::{MAX_LOOKUP_BYTES, ScrapeError, Scraped};
+use fogline_protocol::job_change::{JobChange, Submission};
+use fogline_protocol::status::{CloudStatus, Command, CommandError, Target};
+use fogline_scheduler::{Pin, Policy};
 
 pub(super) const HEALTH_PATH: &str = "/healthz";
 const MAX_BODY_BYTES: usize = 64_000;

@@ -9,9 +9,9 @@ use ureq::http::{self, Method, StatusCode, header};
 
 use super::api::{BudgetBody, CancelBody, PinBody, PolicyBody, SubmitBody, TopicPin};
 use super::{API_VERSION, Token};
-use crate::protocol::job_change::JobChange;
-use crate::protocol::status::{CloudStatus, Command};
-use crate::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_protocol::job_change::JobChange;
+use fogline_protocol::status::{CloudStatus, Command};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -22,7 +22,7 @@ pub enum ClientError {
     #[error("cannot reach the cloud at {url} ({reason}); is it running, and is --api its --http?")]
     Unreachable { url: String, reason: String },
     #[error("{url} is not a cloud that this program can talk to: {reason}")]
-    Stranger { url: String, reason: String },
+    ForeignCloud { url: String, reason: String },
     #[error("{message}")]
     Refused { status: StatusCode, message: String },
 }
@@ -33,7 +33,7 @@ impl ClientError {
         match self {
             Self::Address(_) => true,
             Self::Refused { status, .. } => status.is_client_error(),
-            Self::Unreachable { .. } | Self::Stranger { .. } => false,
+            Self::Unreachable { .. } | Self::ForeignCloud { .. } => false,
         }
     }
 }
@@ -158,7 +158,7 @@ impl Client {
     }
 
     fn stranger(&self, reason: impl ToString) -> ClientError {
-        ClientError::Stranger {
+        ClientError::ForeignCloud {
             url: self.url.clone(),
             reason: reason.to_string(),
         }

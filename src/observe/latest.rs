@@ -6,8 +6,8 @@ use std::time::Duration;
 use fogline_operators::{Batch, Schema};
 use serde::Serialize;
 
-use crate::connectors::Cells;
-use crate::graph::{Job, Query};
+use fogline_connectors::Cells;
+use fogline_plan::graph::{Job, Query};
 
 const MAX_ROWS: usize = 50;
 const MAX_VALUE_BYTES: usize = 256;
@@ -144,7 +144,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::sql;
+    use fogline_sql as sql;
 
     fn job(query: &str) -> Job {
         let table = "CREATE TABLE t (n BIGINT, s VARCHAR);";

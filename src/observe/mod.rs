@@ -24,7 +24,7 @@ pub use guard::Token;
 pub use latest::LatestResults;
 pub use process::ProcessStatus;
 pub use relay::pack;
-pub use server::{CLOUD_ADDRESS, Options, ServeError, serve_cloud, serve_node};
+pub use server::{CLOUD_ADDRESS, Options, serve_cloud, serve_node};
 pub use standby::Standby;
 
 /// The `version` in every JSON answer. Adding a field does not change it.

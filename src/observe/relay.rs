@@ -18,9 +18,9 @@ use super::api::{Request, ask, metrics_page};
 use super::metrics::{self, Report};
 use super::process::ProcessStatus;
 use super::refusal::Refusal;
-use crate::protocol::cloud::{ScrapeError, Scraped};
-use crate::protocol::message::MAX_STATUS_BYTES;
-use crate::protocol::status::{CloudStatus, EdgeState, EdgeStatus, FogStatus, Target};
+use fogline_protocol::cloud::{ScrapeError, Scraped};
+use fogline_protocol::message::MAX_STATUS_BYTES;
+use fogline_protocol::status::{CloudStatus, EdgeState, EdgeStatus, FogStatus, Target};
 
 /// Room for a broker with a few thousand busy topics.
 const MAX_UNPACKED_BYTES: usize = 4_000_000;

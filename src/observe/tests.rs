@@ -8,12 +8,12 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
 use super::*;
-use crate::protocol::status::{
+use fogline_base::units::ByteRate;
+use fogline_protocol::status::{
     CloudCounters, CloudStatus, Command, CommandError, EdgeStatus, FogStatus, Moves, TableRows,
 };
-use crate::scheduler::{Outlook, Pin, Policy};
-use crate::topics::status::HubStatus;
-use crate::units::ByteRate;
+use fogline_scheduler::{Outlook, Pin, Policy};
+use fogline_topics::status::TopicsStatus;
 
 fn cloud_status() -> CloudStatus {
     let moves = Moves {
@@ -23,7 +23,7 @@ fn cloud_status() -> CloudStatus {
     };
     serde_json::from_value(json!({
         "job": "0", "policy": "rcs", "hard_cap": false, "uplink_min": 550.0, "uplink_max": 1000.0,
-        "outlook": Outlook::default(), "topics": HubStatus::default(), "operators": ["source", "filter"], "expected_edges": 1,
+        "outlook": Outlook::default(), "topics": TopicsStatus::default(), "operators": ["source", "filter"], "expected_edges": 1,
         "fogs": [{
             "name": "fog-1", "connected": true, "pin": "auto", "cut": [0, 1], "uplink_bytes": 70,
             "input_bytes": 900, "input_rows": 30, "backlog_bytes": 0

@@ -13,10 +13,10 @@ use super::api::ask;
 use super::latest::{LatestResults, LatestRows};
 use super::refusal::Refusal;
 use super::{API_VERSION, Request};
-use crate::graph::Explanation;
-use crate::protocol::cloud::{Cloud, Past};
-use crate::spelling;
-use crate::units::parse_duration;
+use fogline_base::spelling;
+use fogline_base::units::parse_duration;
+use fogline_plan::graph::Explanation;
+use fogline_protocol::cloud::{Cloud, Past};
 
 pub enum View {
     Graph(oneshot::Sender<Explanation>),

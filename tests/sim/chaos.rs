@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fogline::graph::OpSet;
-use fogline::protocol::status::Command;
-use fogline::scheduler::{Pin, Policy};
-use fogline::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_plan::graph::OpSet;
+use fogline_protocol::status::Command;
+use fogline_scheduler::{Pin, Policy};
 
 use crate::cpu;
 use crate::network::Node;

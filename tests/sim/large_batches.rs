@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
-use fogline::protocol::columns;
-use fogline::protocol::job_change::{JobChange, Submission};
-use fogline::protocol::message::Record;
-use fogline::scheduler::Policy;
-use fogline::store::Disk;
 use fogline_operators::Batch;
+use fogline_protocol::columns;
+use fogline_protocol::job_change::{JobChange, Submission};
+use fogline_protocol::message::Record;
+use fogline_scheduler::Policy;
+use fogline_store::Disk;
 
 use crate::cpu;
 use crate::network::Node;

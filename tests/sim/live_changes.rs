@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use fogline::protocol::job_change::{JobChange, Submission};
-use fogline::scheduler::Pin;
-use fogline::store::Disk;
+use fogline_protocol::job_change::{JobChange, Submission};
+use fogline_scheduler::Pin;
+use fogline_store::Disk;
 
 use crate::network::Node;
 use crate::nodes::LINK_TIMEOUT;

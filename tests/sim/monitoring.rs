@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use fogline::protocol::cloud::{ScrapeError, Scraped};
-use fogline::protocol::message::Moment;
-use fogline::protocol::status::{Command, Target};
-use fogline::scheduler::Pin;
-use fogline::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_protocol::cloud::{ScrapeError, Scraped};
+use fogline_protocol::message::Moment;
+use fogline_protocol::status::{Command, Target};
+use fogline_scheduler::Pin;
 
 use crate::network::Node;
 use crate::nodes::STATUS_BYTES;

@@ -3,21 +3,21 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use fogline::node::cloud::archive::{Archive, Consignment};
+use fogline::node::cloud::checkpoint_store::{CheckpointStore, PendingCheckpoint};
 use fogline::node::cloud::results::Results;
 use fogline::node::edge::store::{EdgeError, EdgeStore};
-use fogline::protocol::checkpoint::Checkpoint;
-use fogline::protocol::cloud::{Cloud, CloudConfig};
-use fogline::protocol::cores::Cores;
-use fogline::protocol::edge::{Edge, EdgeConfig};
-use fogline::protocol::fog::{Fog, FogConfig};
-use fogline::protocol::frame::Reason;
-use fogline::protocol::half::Stopwatch;
-use fogline::protocol::job_change::JobChange;
-use fogline::protocol::link::DialEffect;
-use fogline::protocol::loaded_job::LoadedJob;
-use fogline::scheduler::Capacity;
-use fogline::store::{MemoryDisk, StoreError};
+use fogline_protocol::checkpoint::Checkpoint;
+use fogline_protocol::cloud::{Cloud, CloudConfig};
+use fogline_protocol::cores::Cores;
+use fogline_protocol::edge::{Edge, EdgeConfig};
+use fogline_protocol::fog::{Fog, FogConfig};
+use fogline_protocol::frame::Reason;
+use fogline_protocol::half::Stopwatch;
+use fogline_protocol::job_change::JobChange;
+use fogline_protocol::link::DialEffect;
+use fogline_protocol::loaded_job::LoadedJob;
+use fogline_scheduler::Capacity;
+use fogline_store::{MemoryDisk, StoreError};
 
 use crate::network::{Network, Node};
 use crate::workload::{JOB, Script};
@@ -193,7 +193,7 @@ impl FogHost {
 
 pub struct RunningCloud {
     pub cloud: Cloud,
-    archive: Archive<MemoryDisk>,
+    archive: CheckpointStore<MemoryDisk>,
     results: Results,
     saving: bool,
 }
@@ -206,12 +206,12 @@ impl RunningCloud {
             return;
         };
         self.results.start_afresh(revision.fresh);
-        let consignment = Consignment {
+        let pending = PendingCheckpoint {
             job: revision.loaded.job,
             checkpoint,
             results: std::mem::take(&mut self.results),
         };
-        self.archive.stage(consignment).unwrap();
+        self.archive.stage(pending).unwrap();
         self.saving = true;
     }
 }
@@ -234,7 +234,7 @@ pub struct CloudHost {
 
 impl CloudHost {
     pub fn boot(&mut self, now: Duration) -> Result<(), StoreError> {
-        let (archive, saved) = Archive::open(self.disk.clone(), self.out.clone())?;
+        let (archive, saved) = CheckpointStore::open(self.disk.clone(), self.out.clone())?;
         let stored = |saved: &Checkpoint| LoadedJob::from_text(&saved.job).unwrap();
         let job = saved.as_ref().map_or_else(|| JOB.clone(), stored);
         let cloud = Cloud::new(now, self.config.clone(), job, saved).unwrap();
@@ -275,7 +275,7 @@ impl CloudHost {
         cloud.tick(now, self.clock + now.as_micros() as i64);
         collect(cloud, results, now);
         if let Some(checkpoint) = cloud.take_checkpoint(now) {
-            archive.stage(Consignment {
+            archive.stage(PendingCheckpoint {
                 job: cloud.loaded_job().job.clone(),
                 checkpoint,
                 results: std::mem::take(results),

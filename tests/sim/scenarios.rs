@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use fogline::protocol::frame::Reason;
-use fogline::protocol::status::{Command, CommandError, EdgeState};
-use fogline::scheduler::{Pin, Policy};
-use fogline::store::MemoryDisk;
-use fogline::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_protocol::frame::Reason;
+use fogline_protocol::status::{Command, CommandError, EdgeState};
+use fogline_scheduler::{Pin, Policy};
+use fogline_store::MemoryDisk;
 
 use crate::network::Node;
 use crate::nodes::LINK_TIMEOUT;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use fogline::protocol::status::Command;
-use fogline::scheduler::Policy;
-use fogline::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_protocol::status::Command;
+use fogline_scheduler::Policy;
 
 use crate::network::Node;
 use crate::nodes::LINK_TIMEOUT;

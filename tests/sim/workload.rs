@@ -5,13 +5,13 @@ use std::sync::{Arc, LazyLock};
 
 use arrow_array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
 use fastrand::Rng;
-use fogline::connectors::csv;
-use fogline::engine::{Local, Lookups};
-use fogline::graph::Job;
-use fogline::protocol::columns;
-use fogline::protocol::loaded_job::LoadedJob;
-use fogline::protocol::message::Record;
+use fogline_connectors::csv;
 use fogline_operators::Batch;
+use fogline_plan::engine::{Local, Lookups};
+use fogline_plan::graph::Job;
+use fogline_protocol::columns;
+use fogline_protocol::loaded_job::LoadedJob;
+use fogline_protocol::message::Record;
 
 /// Two tables, lanes of rows and of partials with unequal panes, a filter that rejects all, a
 /// union of both tables, and every kind of operator that holds state.
@@ -70,7 +70,7 @@ SELECT ts, amount - lag(amount) OVER (PARTITION BY zone ORDER BY ts) AS step FRO
 const MAX_DELAY: i64 = 5_000_000;
 
 pub static JOB: LazyLock<LoadedJob> = LazyLock::new(|| LoadedJob {
-    job: Arc::new(fogline::sql::compile(SQL).unwrap()),
+    job: Arc::new(fogline_sql::compile(SQL).unwrap()),
     lookups: Lookups::from([("zones".to_owned(), zones())]),
 });
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
-use fogline::protocol::cloud::CloudConfig;
-use fogline::protocol::status::{CloudStatus, Command, CommandError};
-use fogline::scheduler::{Pin, Policy, Settings};
-use fogline::store::{Disk, MemoryDisk};
+use fogline_protocol::cloud::CloudConfig;
+use fogline_protocol::status::{CloudStatus, Command, CommandError};
+use fogline_scheduler::{Pin, Policy, Settings};
+use fogline_store::{Disk, MemoryDisk};
 
 use crate::network::{Network, Node};
 use crate::nodes::{CloudHost, EdgeHost, FRAMING, FogHost, LINK_TIMEOUT, STOPWATCH, Turn};
@@ -51,7 +51,7 @@ impl World {
             max_wait: None,
             link_timeout: LINK_TIMEOUT,
             checkpoint_interval: Duration::from_millis(300),
-            state_limit: fogline::units::ByteSize(u64::MAX),
+            state_limit: fogline_base::units::ByteSize(u64::MAX),
             stopwatch: STOPWATCH,
             hands_off: false,
             term: None,
@@ -174,7 +174,7 @@ impl World {
         self.edges[edge].running.as_ref().is_some_and(drained)
     }
 
-    fn settle(&mut self, node: Node, outcome: Result<(), fogline::store::StoreError>) {
+    fn settle(&mut self, node: Node, outcome: Result<(), fogline_store::StoreError>) {
         if let Err(error) = outcome {
             assert!(
                 self.failing.contains(&node),

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Instant;
 
-use fogline::protocol::status::CloudStatus;
+use fogline_protocol::status::CloudStatus;
 
 use crate::support::real_day::with_the_day;
 

@@ -8,8 +8,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_schema::DataType;
-use fogline::protocol::columns;
 use fogline_operators::Batch;
+use fogline_protocol::columns;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use crate::support::shared;

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 
 use fastrand::Rng;
-use fogline::protocol::status::EdgeState;
+use fogline_protocol::status::EdgeState;
 
 use crate::support::cluster::{Cluster, endpoint, free_port};
 use crate::support::relay::Relay;

@@ -9,9 +9,10 @@ use arrow_array::{
     ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray,
     TimestampMicrosecondArray,
 };
-use fogline::protocol::{columns, encoding};
-use fogline::store::{Disk, Document, MemoryDisk, Outbox, OutboxState, OutboxStateV1, Spool};
+use fogline_base::encoding;
 use fogline_operators::Batch;
+use fogline_protocol::columns;
+use fogline_store::{Disk, Document, MemoryDisk, Outbox, OutboxState, OutboxStateV1, Spool};
 
 pub fn golden(name: &str) -> Vec<u8> {
     fs::read(

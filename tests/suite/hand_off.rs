@@ -158,8 +158,8 @@ fn the_script_keeps_flinks_checkpoints_in_files_beside_the_results() {
 fn every_example_job_is_handed_off_or_refused() {
     let jobs = glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/configs/jobs/*.sql")).unwrap();
     let is_taken = |path| {
-        let job = fogline::sql::compile(&fs::read_to_string(path).unwrap()).unwrap();
-        fogline::graph::flink::check(&job).is_ok()
+        let job = fogline_sql::compile(&fs::read_to_string(path).unwrap()).unwrap();
+        fogline_plan::graph::flink::check(&job).is_ok()
     };
     let outcomes: Vec<bool> = jobs.map(Result::unwrap).map(is_taken).collect();
     assert!(outcomes.contains(&true) && outcomes.contains(&false));

@@ -103,7 +103,9 @@ fn every_command_has_a_man_page_and_completions() {
 
 #[test]
 fn the_messages_in_the_troubleshooting_page_are_the_programs() {
-    let sources = glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/src/**/*.rs")).unwrap();
+    let root = env!("CARGO_MANIFEST_DIR");
+    let files_in = |dir| glob::glob(&format!("{root}/{dir}/**/*.rs")).unwrap();
+    let sources = files_in("src").chain(files_in("crates"));
     let read = |path| fs::read_to_string(path).unwrap();
     let source: String = sources.flatten().map(read).collect();
     let rows = include_str!("../../docs/troubleshooting.md").lines();

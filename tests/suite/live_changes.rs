@@ -1,6 +1,6 @@
 //! `fogline submit` and `fogline cancel` on real nodes.
 
-use fogline::transport::{Push, Security};
+use fogline_transport::{Push, Security};
 
 use crate::support::cluster::{Cluster, endpoint, free_port};
 

@@ -17,7 +17,6 @@ mod help;
 mod inputs;
 mod json_files;
 mod large_rows;
-mod layering;
 mod live_changes;
 mod logs;
 mod missing_keys;

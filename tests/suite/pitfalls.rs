@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fogline::connectors::{Intake, IntakeOptions, Next, WallClock};
+use fogline_connectors::{Intake, IntakeOptions, Next, WallClock};
 
 use crate::support::cluster::Cluster;
 use crate::support::workspace::Workspace;
@@ -69,7 +69,7 @@ fn long_text_comes_in_batches_of_bounded_size() {
     workspace.write("in.csv", format!("time,note\n{rows}"));
     workspace.printed("t=in.csv", &["--out", "."]);
 
-    let job = fogline::sql::compile(table).unwrap();
+    let job = fogline_sql::compile(table).unwrap();
     for file in ["in.csv", "copy.parquet"] {
         let input = format!("t={}", workspace.0.path().join(file).display());
         let options = IntakeOptions {

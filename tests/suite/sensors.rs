@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
-use fogline::transport::{Push, Security};
+use fogline_transport::{Push, Security};
 
 use crate::support::cluster::{Cluster, endpoint, free_port};
 

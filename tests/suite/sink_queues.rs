@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
-use fogline::topics::Block;
-use fogline::transport::topic::Subscriber;
-use fogline::transport::{Pull, Security};
+use fogline_topics::Block;
+use fogline_transport::topic::Subscriber;
+use fogline_transport::{Pull, Security};
 use rustix::process::Signal;
 
 use crate::support::cluster::{Cluster, endpoint, free_port};

@@ -1,6 +1,6 @@
 //! Jobs across real edge, fog and cloud processes, with operators moving between them.
 
-use fogline::protocol::status::CloudStatus;
+use fogline_protocol::status::CloudStatus;
 use rustix::process::Signal;
 
 use crate::support::case::{Case, EDGES, FOGS};

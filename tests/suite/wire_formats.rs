@@ -4,20 +4,20 @@ use std::fmt::Debug;
 
 use bytes::Bytes;
 use fastrand::Rng;
-use fogline::connectors::csv;
-use fogline::engine::Global;
-use fogline::graph::OpSet;
 use fogline::node::cloud::stored::Stored;
-use fogline::protocol::checkpoint::{Checkpoint, load_operators};
-use fogline::protocol::encoding::{decode, encode};
-use fogline::protocol::frame::{Body, Frame, Reason};
-use fogline::protocol::message::{
+use fogline_base::encoding::{decode, encode};
+use fogline_connectors::csv;
+use fogline_plan::engine::Global;
+use fogline_plan::graph::OpSet;
+use fogline_protocol::checkpoint::{Checkpoint, load_operators};
+use fogline_protocol::frame::{Body, Frame, Reason};
+use fogline_protocol::message::{
     CloudToFog, EdgeHello, EdgeToFog, FogHello, FogToCloud, FogToEdge, Hello, JobText, Moment,
     Record, Stamp,
 };
-use fogline::protocol::progress::Position;
-use fogline::scheduler::Policy;
-use fogline::store::Contents;
+use fogline_protocol::progress::Position;
+use fogline_scheduler::Policy;
+use fogline_store::Contents;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use fogline::transport::{PubOutlet, Pull, PushOutlet, Security, Sub, keys};
+use fogline_transport::{PubOutlet, Pull, PushOutlet, Security, Sub, keys};
 use tokio::time::timeout;
 use zeromq::{PubSocket, PullSocket, Socket, SocketRecv, SocketSend, SubSocket, ZmqMessage};
 

@@ -9,9 +9,9 @@ use anyhow::Context;
 use super::Folders;
 use super::children::Children;
 use super::plan::Plan;
-use crate::connectors::InputSpec;
 use crate::observe::Client;
-use crate::protocol::status::CloudStatus;
+use fogline_connectors::InputSpec;
+use fogline_protocol::status::CloudStatus;
 
 /// Each has one edge.
 pub const FOGS: usize = 4;

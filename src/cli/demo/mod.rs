@@ -19,11 +19,11 @@ use anyhow::{Context, ensure};
 
 use super::Usage;
 use super::stop::Stop;
-use crate::connectors::{InputSpec, Speed};
-use crate::protocol::status::CloudStatus;
-use crate::scheduler::Policy;
-use crate::units::ByteRate;
 use cluster::Cluster;
+use fogline_base::units::ByteRate;
+use fogline_connectors::{InputSpec, Speed};
+use fogline_protocol::status::CloudStatus;
+use fogline_scheduler::Policy;
 use plan::Plan;
 use view::View;
 

@@ -8,12 +8,12 @@ use super::cluster::FOGS;
 use super::survey::Survey;
 use crate::cli::stop::Stop;
 use crate::cli::{Usage, load_job};
-use crate::connectors::{InputError, InputSpec, Location, Speed};
-use crate::graph::{Job, TableKind};
-use crate::protocol::columns;
-use crate::scheduler::{Policy, Settings};
-use crate::sql;
-use crate::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_connectors::{InputError, InputSpec, Location, Speed};
+use fogline_plan::graph::{Job, TableKind};
+use fogline_protocol::columns;
+use fogline_scheduler::{Policy, Settings};
+use fogline_sql as sql;
 
 /// The first whose columns the data has is used.
 const JOBS: [&str; 3] = [

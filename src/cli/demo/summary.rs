@@ -9,8 +9,8 @@ use fogline_operators::Type;
 
 use super::compare::{Comparison, compare};
 use super::plan::Plan;
-use crate::protocol::status::{CloudStatus, Moves};
-use crate::units::ByteSize;
+use fogline_base::units::ByteSize;
+use fogline_protocol::status::{CloudStatus, Moves};
 
 pub fn print(plan: &Plan, last: Option<&CloudStatus>, results: &Path) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();

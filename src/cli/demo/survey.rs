@@ -8,9 +8,9 @@ use arrow_array::types::TimestampMicrosecondType;
 use fogline_operators::Batch;
 
 use crate::cli::stop::Stop;
-use crate::connectors::{InputSpec, Intake, IntakeOptions, Next, WallClock, csv, read_lookups};
-use crate::engine::Local;
-use crate::graph::Job;
+use fogline_connectors::{InputSpec, Intake, IntakeOptions, Next, WallClock, csv, read_lookups};
+use fogline_plan::engine::Local;
+use fogline_plan::graph::Job;
 
 #[derive(Default)]
 pub struct Survey {

@@ -13,12 +13,12 @@ use super::cluster::{Flags, endpoint, free_ports};
 use super::view::say;
 use crate::cli::stop::Stop;
 use crate::cli::topics::status::topics as table;
-use crate::connectors::{Replay, ReplayOptions};
 use crate::observe::Client;
-use crate::topics::status::HubStatus;
-use crate::topics::{Block, Continuity, Sequences};
-use crate::transport::Security;
-use crate::transport::topic::{Publisher, Subscriber};
+use fogline_connectors::{Replay, ReplayOptions};
+use fogline_topics::status::TopicsStatus;
+use fogline_topics::{Block, Continuity, Sequences};
+use fogline_transport::Security;
+use fogline_transport::topic::{Publisher, Subscriber};
 
 /// Three services that each look at trips. The first one surges.
 const TOPICS: [&str; 3] = ["trips/pricing", "trips/dispatch", "trips/fraud"];
@@ -67,7 +67,7 @@ pub fn perform(data: &Path, folders: &Folders, stop: &Stop) -> anyhow::Result<()
         TOPICS[0],
         RATE * SURGE
     ));
-    let has_surged = |status: &HubStatus| {
+    let has_surged = |status: &TopicsStatus| {
         status
             .topics
             .iter()
@@ -155,8 +155,8 @@ impl Traffic {
         site: &mut Site,
         stop: &Stop,
         surge: f64,
-        is_ready: impl Fn(&HubStatus) -> bool,
-    ) -> anyhow::Result<HubStatus> {
+        is_ready: impl Fn(&TopicsStatus) -> bool,
+    ) -> anyhow::Result<TopicsStatus> {
         let (begun, mut troubled, mut shown) = (Instant::now(), Instant::now(), None);
         loop {
             site.children.has_finished("cloud")?;

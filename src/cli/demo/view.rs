@@ -8,8 +8,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::status::{cut, decision, event_time, latest_decisions};
 use crate::cli::table::Table;
-use crate::protocol::status::CloudStatus;
-use crate::units::ByteRate;
+use fogline_base::units::ByteRate;
+use fogline_protocol::status::CloudStatus;
 
 const DECISIONS_SHOWN: usize = 4;
 const LINE_INTERVAL: Duration = Duration::from_secs(2);

@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::observe::Token;
-use crate::transport::keys::{self, ACCEPT_DIR, PUBLIC_EXTENSION, SECRET_EXTENSION, UPSTREAM_DIR};
+use fogline_transport::keys::{self, ACCEPT_DIR, PUBLIC_EXTENSION, SECRET_EXTENSION, UPSTREAM_DIR};
 
 const KEYS_DIR: &str = "keys";
 const TOKEN_FILE: &str = "token";

@@ -10,10 +10,10 @@ use fogline_operators::Batch;
 
 use crate::cli::Usage;
 use crate::cli::stop::Stop;
-use crate::connectors::{
+use fogline_connectors::{
     Access, Deliveries, DeliveryOptions, InputSpec, Lines, ParquetWriter, file_name,
 };
-use crate::graph::{FileFormat, Job, Query, Target};
+use fogline_plan::graph::{FileFormat, Job, Query, Target};
 
 /// Reading waits while the network sinks are this many rows behind.
 const MAX_UNTAKEN_ROWS: usize = 100_000;

@@ -12,8 +12,8 @@ use crate::cli::stop::Stop;
 use crate::cli::table::Table;
 use crate::node::broker::hardware;
 use crate::node::host::thread_cpu;
-use crate::topics::experiment::{Instance, Score, means, methods, plots};
-use crate::topics::profile::Planned;
+use fogline_topics::experiment::{Instance, Score, means, methods, plots};
+use fogline_topics::profile::Planned;
 
 /// Place random topics with every heuristic, and measure each broker's set in turn. It can resume
 #[derive(clap::Args)]

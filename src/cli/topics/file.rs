@@ -4,8 +4,8 @@ use std::path::Path;
 
 use crate::cli::{Usage, text_file};
 use crate::node::broker::Query;
-use crate::topics::model::{Model, Models};
-use crate::topics::{Config, Processing};
+use fogline_topics::model::{Model, Models};
+use fogline_topics::{Config, Processing};
 
 const MAX_BYTES: u64 = 8_000_000;
 

@@ -12,7 +12,7 @@ use std::io::Write;
 use std::time::Duration;
 
 pub(super) use self::file::load;
-use crate::units::format_duration;
+use fogline_base::units::format_duration;
 
 /// Measure brokers, model their latency, and place topics
 #[derive(clap::Args)]

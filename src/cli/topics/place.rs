@@ -11,8 +11,8 @@ use crate::cli::Usage;
 use crate::cli::table::Table;
 use crate::node::broker::hardware;
 use crate::observe::API_VERSION;
-use crate::topics::place::{Delay, Demand, Heuristic, Placement, Problem, Search, Site};
-use crate::topics::{BrokerSpec, Config};
+use fogline_topics::place::{Delay, Demand, Heuristic, Placement, Problem, Search, Site};
+use fogline_topics::{BrokerSpec, Config};
 
 /// About a minute's search.
 const MAX_EXHAUSTIVE_SETS: f64 = 1e9;

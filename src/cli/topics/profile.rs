@@ -13,7 +13,7 @@ use crate::cli::stop::Stop;
 use crate::cli::table::Table;
 use crate::cli::{Usage, text_file};
 use crate::node::lab::Lab;
-use crate::topics::profile::{self, COLOCATION, HEADER, Measured, Planned, REPEAT, Scale};
+use fogline_topics::profile::{self, COLOCATION, HEADER, Measured, Planned, REPEAT, Scale};
 
 const MAX_TABLE_BYTES: u64 = 64_000_000;
 

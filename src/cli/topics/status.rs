@@ -8,7 +8,7 @@ use super::seconds;
 use crate::cli::api::ApiArgs;
 use crate::cli::table::Table;
 use crate::observe::API_VERSION;
-use crate::topics::status::{HubStatus, MoveSummary, TopicSummary};
+use fogline_topics::status::{MoveSummary, TopicSummary, TopicsStatus};
 
 const SHOWN_DECISIONS: usize = 5;
 
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     super::print([sections.join("\n\n").trim_start().to_owned()])
 }
 
-fn brokers(status: &HubStatus) -> Vec<String> {
+fn brokers(status: &TopicsStatus) -> Vec<String> {
     let mut table = Table::new(["broker", "state", "topics", "load", "cores", "direct to"]);
     for broker in &status.brokers {
         table.push([
@@ -69,7 +69,7 @@ fn brokers(status: &HubStatus) -> Vec<String> {
     table.lines()
 }
 
-pub fn topics(status: &HubStatus) -> Vec<String> {
+pub fn topics(status: &TopicsStatus) -> Vec<String> {
     let mut table = Table::new([
         "topic",
         "broker",

@@ -10,7 +10,7 @@ use crate::cli::Usage;
 use crate::cli::role::positive_duration;
 use crate::cli::table::Table;
 use crate::node::broker::hardware;
-use crate::topics::model;
+use fogline_topics::model;
 
 const LEGEND: &str = "
 R2 ln again: `no overload` is of the runs planned under a full core; `as planned` goes by the planned

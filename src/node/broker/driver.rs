@@ -10,11 +10,11 @@ use super::links::{LinkEvent, Links};
 use super::workers::{Outcome, Workers};
 use super::{ALONE, Allowance, Authority, Endpoints, Options, Requests};
 use crate::node::process::PACING_TICK;
-use crate::topics::broker::{Broker, Effect, Path};
-use crate::topics::message::{Member, Table};
-use crate::topics::status::{BrokerStatus, ClientCounters};
-use crate::transport::topic::{Post, PublishPort, SubscribePort, Subscription};
-use crate::transport::{Dialer, Listener};
+use fogline_topics::broker::{Broker, Effect, Path};
+use fogline_topics::message::{Member, Table};
+use fogline_topics::status::{BrokerStatus, ClientCounters};
+use fogline_transport::topic::{Post, PublishPort, SubscribePort, Subscription};
+use fogline_transport::{Dialer, Listener};
 
 const TICK: Duration = Duration::from_millis(250);
 /// How long a stopping broker waits for its topics to move and its subscribers to read.

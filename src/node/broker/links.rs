@@ -9,9 +9,9 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use tracing::warn;
 
-use crate::topics::broker::Path;
-use crate::topics::message::Session;
-use crate::transport::{DialEvent, Dialer, Event, Listener, Security};
+use fogline_topics::broker::Path;
+use fogline_topics::message::Session;
+use fogline_transport::{DialEvent, Dialer, Event, Listener, Security};
 
 pub enum LinkEvent {
     /// With the name that the sender's key is filed under, if that is known.

@@ -15,9 +15,9 @@ pub use self::allowance::Allowance;
 use self::driver::Driver;
 pub use self::query::Query;
 pub use self::workers::spin;
-use crate::topics::message::Entry;
-use crate::topics::status::BrokerStatus;
-use crate::transport::Security;
+use fogline_topics::message::Entry;
+use fogline_topics::status::BrokerStatus;
+use fogline_transport::Security;
 
 /// The default bound on each subscriber's queue.
 pub const SUBSCRIBER_QUEUE_BYTES: u64 = 16_000_000;

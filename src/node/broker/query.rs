@@ -6,15 +6,15 @@ use std::time::Instant;
 use anyhow::{anyhow, ensure};
 use bytes::Bytes;
 
-use crate::connectors::{MessageReader, MessageWriter};
-use crate::engine::{ClockState, EventClock, Local, Lookups, Now};
-use crate::graph::{Job, TableKind};
 use crate::node::process::wall_time;
-use crate::protocol::checkpoint::{SavedOperator, load_operators, save_operators};
-use crate::protocol::encoding;
-use crate::sql;
-use crate::topics::Block;
-use crate::topics::broker::Processed;
+use fogline_base::encoding;
+use fogline_connectors::{MessageReader, MessageWriter};
+use fogline_plan::engine::{ClockState, EventClock, Local, Lookups, Now};
+use fogline_plan::graph::{Job, TableKind};
+use fogline_protocol::checkpoint::{SavedOperator, load_operators, save_operators};
+use fogline_sql as sql;
+use fogline_topics::Block;
+use fogline_topics::broker::Processed;
 
 /// Messages are rows of the job's one table, and the rows of its one query are delivered.
 pub struct Query {

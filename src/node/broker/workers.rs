@@ -12,8 +12,8 @@ use tracing::warn;
 
 use super::query::Query;
 use crate::node::host::thread_cpu;
-use crate::topics::broker::Processed;
-use crate::topics::{Block, Processing, StreamId};
+use fogline_topics::broker::Processed;
+use fogline_topics::{Block, Processing, StreamId};
 
 /// How far ahead of its budget a broker may run.
 const BURST: Duration = Duration::from_millis(10);

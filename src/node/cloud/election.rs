@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 use zookeeper_client::{Acls, Client, CreateMode, CreateOptions, Error, LockOptions, LockPrefix};
 
-use crate::connectors::Background;
+use fogline_connectors::Background;
 
 const DEFAULT_PATH: &str = "/fogline";
 const RETRY_AFTER: Duration = Duration::from_millis(500);
@@ -56,7 +56,7 @@ impl std::str::FromStr for Ensemble {
 #[error(
     "the cloud at {0} has the same --zookeeper but another data directory; give both one --data-dir, or each fleet its own path, as in HOST:PORT/east"
 )]
-pub struct Stranger(String);
+pub struct ForeignCloud(String);
 
 #[derive(Clone)]
 pub struct Candidate {
@@ -69,11 +69,11 @@ pub struct Candidate {
 }
 
 /// `None` while it waits.
-type Verdict = Option<Result<(), Stranger>>;
+type FleetCheck = Option<Result<(), ForeignCloud>>;
 
 /// Dropping it withdraws.
 pub struct Candidacy {
-    verdict: watch::Receiver<Verdict>,
+    verdict: watch::Receiver<FleetCheck>,
     /// Its own thread, so that a busy leader does not miss its heartbeats.
     _session: Background,
 }
@@ -112,9 +112,9 @@ impl Candidacy {
 impl Candidate {
     async fn keep_standing(
         &self,
-        verdict: &watch::Sender<Verdict>,
+        verdict: &watch::Sender<FleetCheck>,
         session: &mut Option<Client>,
-    ) -> Stranger {
+    ) -> ForeignCloud {
         let (servers, mut logged) = (&self.ensemble.servers, None);
         loop {
             let stand = async {
@@ -141,7 +141,7 @@ impl Candidate {
     }
 
     /// Enters the list of clouds, unless one that is there already has another data directory.
-    async fn join(&self, client: &Client) -> Result<Option<Stranger>, Error> {
+    async fn join(&self, client: &Client) -> Result<Option<ForeignCloud>, Error> {
         let list = format!("{}/clouds", self.ensemble.path);
         client.mkdir(&list, &open(CreateMode::Persistent)).await?;
         let entry = format!("{} {}", self.directory_id, self.label);
@@ -163,7 +163,7 @@ impl Candidate {
         client: &Client,
         list: &str,
         own: i64,
-    ) -> Result<Option<Stranger>, Error> {
+    ) -> Result<Option<ForeignCloud>, Error> {
         let names = client.list_children(list).await?;
         for name in names
             .iter()
@@ -176,7 +176,7 @@ impl Candidate {
             if let Some((id, label)) = String::from_utf8_lossy(&entry).split_once(' ')
                 && id != self.directory_id
             {
-                return Ok(Some(Stranger(label.escape_debug().to_string())));
+                return Ok(Some(ForeignCloud(label.escape_debug().to_string())));
             }
         }
         Ok(None)
@@ -185,7 +185,7 @@ impl Candidate {
     async fn hold_lock(
         &self,
         client: &Client,
-        verdict: &watch::Sender<Verdict>,
+        verdict: &watch::Sender<FleetCheck>,
     ) -> Result<Infallible, Error> {
         let folder = format!("{}/election", self.ensemble.path);
         let prefix = LockPrefix::new_curator(&folder, "cloud-")?;

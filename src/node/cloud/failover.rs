@@ -6,13 +6,13 @@ use tokio::sync::mpsc;
 use tracing::{info, warn};
 
 use super::election::{Candidacy, Candidate, Ensemble};
-use super::{Driver, Options, rehearse};
-use crate::connectors::InputError;
+use super::{Driver, Options, dry_run};
 use crate::node::process::{self, StopSignals};
 use crate::observe::{self, Standby};
-use crate::protocol::frame::Reason;
-use crate::store::Term;
-use crate::transport::{Listener, TransportError};
+use fogline_connectors::InputError;
+use fogline_protocol::frame::Reason;
+use fogline_store::Term;
+use fogline_transport::{Listener, TransportError};
 
 /// How long a cloud that could not lead leaves the election to others.
 const STEP_ASIDE: Duration = Duration::from_secs(1);
@@ -23,7 +23,7 @@ pub async fn take_turns(
     stop: &mut StopSignals,
 ) -> anyhow::Result<()> {
     // A standby that could not lead must say so now, not when it is needed.
-    rehearse(options)?;
+    dry_run(options)?;
     let listener = Listener::bind(&options.listen, &options.access.security).await?;
     listener.close().await;
 

@@ -1,14 +1,14 @@
 //! Drives the cloud's state machine on real sockets and a real disk.
 
-pub mod archive;
+pub mod checkpoint_store;
+mod dry_run;
 mod election;
 mod failover;
 pub mod hand_off;
-mod keeper;
 mod options;
 mod parts;
+mod placement_store;
 mod recording;
-mod rehearsal;
 pub mod results;
 mod scrapers;
 mod start;
@@ -23,31 +23,31 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
-use self::archive::{Archive, Consignment};
-pub use self::election::{Ensemble, Stranger};
+use self::checkpoint_store::{CheckpointStore, PendingCheckpoint};
+pub use self::dry_run::dry_run;
+pub use self::election::{Ensemble, ForeignCloud};
 use self::hand_off::LaneFiles;
 pub use self::options::Options;
 use self::recording::Recording;
-pub use self::rehearsal::rehearse;
 use self::results::Results;
 use self::scrapers::Scrapers;
 pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
 use self::writer::Writer;
-use super::process::{self, BURST, Clock, Naps, StopSignals, TICK};
-use crate::connectors::{
+use super::process::{self, BURST, Clock, IdleTimer, StopSignals, TICK};
+use crate::observe::{self, LatestResults, Request, Standby, TopicPin};
+use fogline_connectors::{
     Access, Deliveries, DeliveryOptions, LeaderCheck, OpenedSinks, target_rules,
 };
-use crate::graph::Job;
-use crate::observe::{self, LatestResults, Request, Standby, TopicPin};
-use crate::protocol::checkpoint::Checkpoint;
-use crate::protocol::cloud::Cloud;
-use crate::protocol::frame::Reason;
-use crate::protocol::job_change::{JobChange, Revision};
-use crate::protocol::status::CommandError;
-use crate::store::{FileDisk, QUEUES, Term};
-use crate::topics::channel::Packet;
-use crate::transport::{Event, Listener};
+use fogline_plan::graph::Job;
+use fogline_protocol::checkpoint::Checkpoint;
+use fogline_protocol::cloud::Cloud;
+use fogline_protocol::frame::Reason;
+use fogline_protocol::job_change::{JobChange, Revision};
+use fogline_protocol::status::CommandError;
+use fogline_store::{FileDisk, QUEUES, Term};
+use fogline_topics::channel::Packet;
+use fogline_transport::{Event, Listener};
 
 /// Fogs get no more credit while results of this size wait for a checkpoint.
 const MAX_WAITING_RESULT_BYTES: usize = 16_000_000;
@@ -108,7 +108,7 @@ impl Driver {
         term: Option<&Term>,
     ) -> anyhow::Result<Self> {
         let fogs = Listener::bind(&options.listen, &options.access.security).await?;
-        let (mut archive, saved) = Archive::open(data.clone(), out)?;
+        let (mut archive, saved) = CheckpointStore::open(data.clone(), out)?;
         if saved.is_some() {
             info!("resuming from the checkpoint");
         }
@@ -162,7 +162,7 @@ impl Driver {
         requests: &mut mpsc::Receiver<Request>,
         term: Option<&Term>,
     ) -> anyhow::Result<()> {
-        let mut naps = Naps::new(options.link_timeout);
+        let mut idle_timer = IdleTimer::new(options.link_timeout);
         loop {
             self.receive_waiting();
             anyhow::ensure!(term.is_none_or(Term::is_current), Reason::Deposed);
@@ -181,7 +181,7 @@ impl Driver {
                 saved = self.writer.saved() => saved.map(|()| self.cloud.checkpoint_saved())?,
                 Some(output) = self.topics.outputs.recv() => self.on_topics(output),
                 Some(request) = requests.recv() => self.answer(request),
-                () = naps.take(due_in) => {}
+                () = idle_timer.take(due_in) => {}
             }
         }
         // It was asked to stop, and has nothing left to save.
@@ -285,7 +285,7 @@ impl Driver {
     fn save(&mut self, job: Arc<Job>, checkpoint: Checkpoint) {
         let results = std::mem::take(&mut self.results);
         self.writer.save(
-            Consignment {
+            PendingCheckpoint {
                 job,
                 checkpoint,
                 results,

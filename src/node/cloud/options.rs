@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::keeper::Listing;
+use super::placement_store::Listing;
 use super::{Ensemble, JobOptions};
-use crate::connectors::Access;
 use crate::node::{cores, host};
 use crate::observe;
-use crate::protocol::cloud::CloudConfig;
-use crate::protocol::half::Stopwatch;
-use crate::scheduler::Settings;
-use crate::units::ByteSize;
+use fogline_base::units::ByteSize;
+use fogline_connectors::Access;
+use fogline_protocol::cloud::CloudConfig;
+use fogline_protocol::half::Stopwatch;
+use fogline_scheduler::Settings;
 
 #[derive(Clone)]
 pub struct Options {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use fogline_operators::Batch;
 
-use crate::connectors::{ParquetWriter, file_name};
-use crate::graph::{FileFormat, Query};
-use crate::store::{Disk, Outbox, StoreError};
+use fogline_connectors::{ParquetWriter, file_name};
+use fogline_plan::graph::{FileFormat, Query};
+use fogline_store::{Disk, Outbox, StoreError};
 
 /// The file without rows, which gives readers the columns from the start. The outbox keeps it for
 /// as long as the query's parts are to be kept.

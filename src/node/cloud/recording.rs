@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::Context;
 use tracing::warn;
 
-use crate::protocol::cloud::Cloud;
-use crate::scheduler::Recorder;
+use fogline_protocol::cloud::Cloud;
+use fogline_scheduler::Recorder;
 
 pub struct Recording {
     path: PathBuf,

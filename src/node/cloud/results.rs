@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use fogline_operators::Batch;
 
 use super::hand_off::LaneRows;
-use crate::graph::Query;
-use crate::protocol::cloud::LaneBatches;
+use fogline_plan::graph::Query;
+use fogline_protocol::cloud::LaneBatches;
 
 /// Rows are kept with their query, because the job may change before they are saved.
 #[derive(Default)]

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use crate::protocol::cloud::{Cloud, ScrapeError, Scraped};
-use crate::protocol::status::Target;
+use fogline_protocol::cloud::{Cloud, ScrapeError, Scraped};
+use fogline_protocol::status::Target;
 
 type Reply = oneshot::Sender<Result<Scraped, ScrapeError>>;
 

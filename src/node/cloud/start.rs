@@ -7,14 +7,14 @@ use anyhow::anyhow;
 use tracing::warn;
 
 use super::Options;
-use crate::connectors::{InputSpec, read_only_lookups, target_rules};
-use crate::engine::Lookups;
-use crate::graph::{Job, flink};
-use crate::protocol::checkpoint::Checkpoint;
-use crate::protocol::job_change::{self, Revision};
-use crate::protocol::loaded_job::LoadedJob;
-use crate::protocol::status::CommandError;
-use crate::sql;
+use fogline_connectors::{InputSpec, read_only_lookups, target_rules};
+use fogline_plan::engine::Lookups;
+use fogline_plan::graph::{Job, flink};
+use fogline_protocol::checkpoint::Checkpoint;
+use fogline_protocol::job_change::{self, Revision};
+use fogline_protocol::loaded_job::LoadedJob;
+use fogline_protocol::status::CommandError;
+use fogline_sql as sql;
 
 #[derive(Clone)]
 pub struct JobOptions {

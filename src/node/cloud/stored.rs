@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::hand_off::LanesState;
-use crate::protocol::checkpoint::Checkpoint;
-use crate::protocol::encoding::{self, DecodeError};
-use crate::store::{Contents, Disk, OutboxState, OutboxStateV1, StoreError};
+use fogline_base::encoding::{self, DecodeError};
+use fogline_protocol::checkpoint::Checkpoint;
+use fogline_store::{Contents, Disk, OutboxState, OutboxStateV1, StoreError};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stored {

@@ -8,13 +8,13 @@ use bytes::Bytes;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
-use super::keeper::{Keeper, Listing};
-use crate::connectors::PublishToBrokers;
+use super::placement_store::{Listing, PlacementStore};
 use crate::node::process::{BURST, Clock};
-use crate::protocol::status::{CloudStatus, CommandError};
-use crate::store::FileDisk;
-use crate::topics::Block;
-use crate::topics::hub::{Hub, Publication};
+use fogline_connectors::PublishToBrokers;
+use fogline_protocol::status::{CloudStatus, CommandError};
+use fogline_store::FileDisk;
+use fogline_topics::Block;
+use fogline_topics::controller::{Publication, TopicController};
 
 const TICK: Duration = Duration::from_millis(250);
 /// Far more than the brokers' windows let them have on its way.
@@ -61,11 +61,11 @@ impl Topics {
         listing: Option<Listing>,
         link_timeout: Duration,
     ) -> anyhow::Result<Self> {
-        let (hub, keeper) = Keeper::open(disk, listing, link_timeout)?;
+        let (controller, placement_store) = PlacementStore::open(disk, listing, link_timeout)?;
         let ((inputs, inbox), (outbox, outputs)) = (mpsc::sync_channel(INBOX), unbounded_channel());
         std::thread::Builder::new()
             .name("topics".into())
-            .spawn(move || run(hub, keeper, &inbox, &outbox))?;
+            .spawn(move || run(controller, placement_store, &inbox, &outbox))?;
         Ok(Topics { inputs, outputs })
     }
 
@@ -95,8 +95,8 @@ impl Topics {
 }
 
 fn run(
-    mut hub: Hub,
-    mut keeper: Keeper,
+    mut controller: TopicController,
+    mut placement_store: PlacementStore,
     inbox: &mpsc::Receiver<Input>,
     outbox: &UnboundedSender<Output>,
 ) {
@@ -114,47 +114,49 @@ fn run(
                     name,
                     bytes,
                     framing,
-                } => hub.receive(clock.now(), peer, name.as_deref(), bytes, framing),
-                Input::Gone(peer) => hub.close(peer),
+                } => controller.receive(clock.now(), peer, name.as_deref(), bytes, framing),
+                Input::Gone(peer) => controller.close(peer),
                 Input::Results {
                     topic,
                     blocks,
                     reply,
                 } => {
-                    let publication = hub.publish(&topic, blocks);
+                    let publication = controller.publish(&topic, blocks);
                     on_their_way.extend(publication.map(|publication| (publication, reply)));
                 }
                 Input::Status(status, reply) => drop(reply.send(CloudStatus {
-                    topics: hub.status(),
+                    topics: controller.status(),
                     ..*status
                 })),
                 Input::Pin { topic, fog, reply } => {
-                    let outcome = hub.pin(clock.now(), &topic, fog);
-                    keeper.keep(&hub);
+                    let outcome = controller.pin(clock.now(), &topic, fog);
+                    placement_store.keep(&controller);
                     drop(reply.send(outcome.map_err(CommandError::Unknown)));
                 }
             }
         }
         let is_settled =
-            |(publication, _): &mut (_, _)| hub.has_arrived(publication) != Some(false);
+            |(publication, _): &mut (_, _)| controller.has_arrived(publication) != Some(false);
         for (publication, reply) in on_their_way.extract_if(.., is_settled) {
-            reply.send(hub.has_arrived(&publication).is_some()).ok();
+            reply
+                .send(controller.has_arrived(&publication).is_some())
+                .ok();
         }
         let now = clock.now();
         let mut outputs = Vec::new();
         if now >= next_tick {
             next_tick = now + TICK;
-            hub.tick(now);
-            keeper.retry();
+            controller.tick(now);
+            placement_store.retry();
             outputs.extend(
-                Some(hub.take_uplink_bytes())
+                Some(controller.take_uplink_bytes())
                     .filter(|bytes| !bytes.is_empty())
                     .map(Output::UplinkBytes),
             );
         }
-        keeper.keep(&hub);
+        placement_store.keep(&controller);
         outputs.extend(
-            Some(hub.take_frames(now))
+            Some(controller.take_frames(now))
                 .filter(|frames| !frames.is_empty())
                 .map(Output::Frames),
         );

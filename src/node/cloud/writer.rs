@@ -7,28 +7,28 @@ use anyhow::anyhow;
 use tokio::sync::mpsc;
 use tracing::{info, warn};
 
-use super::archive::{Archive, Consignment};
-use crate::connectors::FlushBarrier;
-use crate::store::{FileDisk, StoreError};
+use super::checkpoint_store::{CheckpointStore, PendingCheckpoint};
+use fogline_connectors::FlushBarrier;
+use fogline_store::{FileDisk, StoreError};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Writer {
-    work: Sender<(Consignment, FlushBarrier)>,
+    work: Sender<(PendingCheckpoint, FlushBarrier)>,
     done: mpsc::UnboundedReceiver<Result<(), StoreError>>,
 }
 
 impl Writer {
-    pub fn start(mut archive: Archive<FileDisk>) -> std::io::Result<Self> {
-        let (work, consignments) = channel::<(_, FlushBarrier)>();
+    pub fn start(mut archive: CheckpointStore<FileDisk>) -> std::io::Result<Self> {
+        let (work, checkpoints) = channel::<(_, FlushBarrier)>();
         let (report, done) = mpsc::unbounded_channel();
         std::thread::Builder::new()
             .name("checkpoints".into())
             .spawn(move || {
-                for (consignment, barrier) in consignments {
+                for (pending, barrier) in checkpoints {
                     // The queues go first: once the checkpoint is saved, nothing would make their rows again.
                     let outcome = waiting_for_room(|| barrier.persist())
-                        .and_then(|()| archive.stage(consignment))
+                        .and_then(|()| archive.stage(pending))
                         .and_then(|()| waiting_for_room(|| archive.finish()));
                     if report.send(outcome).is_err() {
                         break;
@@ -39,9 +39,9 @@ impl Writer {
     }
 
     /// The `barrier` is for the rows in the checkpoint that go to network sinks.
-    pub fn save(&self, consignment: Consignment, barrier: FlushBarrier) {
+    pub fn save(&self, pending: PendingCheckpoint, barrier: FlushBarrier) {
         // If the thread has gone, `saved` says so.
-        self.work.send((consignment, barrier)).ok();
+        self.work.send((pending, barrier)).ok();
     }
 
     /// Waits until a checkpoint and its results are on disk. Cancelling the wait loses nothing.

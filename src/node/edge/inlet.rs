@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use tracing::warn;
 
-use super::reader::{Parcel, Reader, Reading};
+use super::reader::{EncodedBatch, Reader, Reading};
 use super::store::EdgeStore;
-use crate::connectors::{End, InputError, IntakeOptions, LiveInput, Receipt, WallClock};
-use crate::graph::{Job, Table};
-use crate::protocol::status::TableRows;
-use crate::sql;
-use crate::store::FileDisk;
+use fogline_connectors::{End, InputError, IntakeOptions, LiveInput, Receipt, WallClock};
+use fogline_plan::graph::{Job, Table};
+use fogline_protocol::status::TableRows;
+use fogline_sql as sql;
+use fogline_store::FileDisk;
 
 /// What to do with new rows while the spool or the disk is full.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -51,7 +51,7 @@ pub struct Inlet {
     /// Not yet dealt with, or waiting for room in the spool.
     held: Option<Reading>,
     /// A watermark without rows, kept out of the spool while there is no link to send it on.
-    unsent: Option<Parcel>,
+    unsent: Option<EncodedBatch>,
     pub is_attached: bool,
     /// For each live input's batches that have been spooled, but not yet synced.
     receipts: BTreeMap<usize, Receipt>,
@@ -128,13 +128,13 @@ impl Inlet {
         if let Some(parcel) = self
             .unsent
             .take()
-            .filter(|_| !matches!(self.held, Some(Reading::Parcel(_))))
+            .filter(|_| !matches!(self.held, Some(Reading::EncodedBatch(_))))
         {
             self.spool(store, parcel)?;
         }
         for _ in 0..limit {
             match self.held.take().or_else(|| self.reader()?.try_recv()) {
-                Some(Reading::Parcel(parcel)) => self.spool(store, parcel)?,
+                Some(Reading::EncodedBatch(parcel)) => self.spool(store, parcel)?,
                 Some(Reading::Over(end, live)) => self.end_reading(store, end, live)?,
                 None => break,
             }
@@ -198,7 +198,11 @@ impl Inlet {
         !self.receipts.is_empty()
     }
 
-    fn spool(&mut self, store: &mut EdgeStore<FileDisk>, parcel: Parcel) -> anyhow::Result<()> {
+    fn spool(
+        &mut self,
+        store: &mut EdgeStore<FileDisk>,
+        parcel: EncodedBatch,
+    ) -> anyhow::Result<()> {
         let is_end =
             |&(table, watermark): &(_, i64)| table == parcel.record.table && watermark == i64::MAX;
         let ends = parcel.record.watermarks.iter().any(is_end);
@@ -216,7 +220,7 @@ impl Inlet {
         }
         // The end of a table's input is never shed: windows wait for it.
         if !spooled && (self.when_full == WhenFull::Block || ends) {
-            self.held = Some(Reading::Parcel(parcel));
+            self.held = Some(Reading::EncodedBatch(parcel));
             return Ok(());
         }
         let rows = self.rows_of(&parcel.table);

@@ -15,15 +15,15 @@ use tracing::info;
 use self::inlet::Inlet;
 pub use self::inlet::WhenFull;
 use self::store::EdgeStore;
-use super::process::{self, BURST, Clock, Naps, StopSignals, TICK};
+use super::process::{self, BURST, Clock, IdleTimer, StopSignals, TICK};
 use super::upstream::Upstream;
-use crate::connectors::{Access, Durability, IntakeOptions, LiveInput, live_positions};
 use crate::observe;
-use crate::protocol::edge::{Edge, EdgeConfig};
-use crate::protocol::frame::Reason;
-use crate::protocol::status::EdgeStatus;
-use crate::store::FileDisk;
-use crate::transport::DialEvent;
+use fogline_connectors::{Access, Durability, IntakeOptions, LiveInput, live_positions};
+use fogline_protocol::edge::{Edge, EdgeConfig};
+use fogline_protocol::frame::Reason;
+use fogline_protocol::status::EdgeStatus;
+use fogline_store::FileDisk;
+use fogline_transport::DialEvent;
 
 /// How long a stopping edge waits for its source to hand over what it has read.
 const STOP_WAIT: Duration = Duration::from_secs(2);
@@ -93,7 +93,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
 
     let mut next_sync = Instant::now() + options.sync_interval;
     let mut stop_by = None;
-    let mut naps = Naps::new(options.link_timeout);
+    let mut idle_timer = IdleTimer::new(options.link_timeout);
     let outcome = loop {
         let may_sync = Instant::now() >= storage.sync_due(next_sync);
         if storage.has_work(may_sync) {
@@ -136,7 +136,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
             }
             () = driver.wait() => {}
             () = storage.inlet.wait() => {}
-            () = naps.take(due_in) => {}
+            () = idle_timer.take(due_in) => {}
         }
     };
     outcome.and(driver.leave(storage).await)

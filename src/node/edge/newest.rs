@@ -5,7 +5,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use fogline_operators::{Batch, DAY};
 
-use crate::graph::Table;
+use fogline_plan::graph::Table;
 
 /// The watermark that `table` would have if its newest plausible row were trusted, if that is higher.
 ///
@@ -36,7 +36,7 @@ mod tests {
     #[test]
     fn rows_ahead_of_trusted_time_count_but_strays_do_not() {
         let sql = "CREATE TABLE t (ts TIMESTAMP) WITH (event_time = 'ts', max_delay = '1 second');";
-        let job = crate::sql::compile(sql).unwrap();
+        let job = fogline_sql::compile(sql).unwrap();
         let times = TimestampMicrosecondArray::from(vec![9_000_000, 5_000_000, 400 * DAY]);
         let batch = Batch::new(vec![Arc::new(times)], 3);
         let newest = |trusted, wall| watermark(&job.tables()[0], &batch, trusted, wall);

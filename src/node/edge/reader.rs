@@ -8,18 +8,18 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 
 use super::newest;
-use crate::connectors::{
+use fogline_connectors::{
     Accepted, End, InputError, Intake, IntakeOptions, LiveInput, Receipt, WallClock,
 };
-use crate::graph::Job;
-use crate::protocol::columns;
-use crate::protocol::message::{MAX_STEP_BYTES, Moment, Record, Stamp};
+use fogline_plan::graph::Job;
+use fogline_protocol::columns;
+use fogline_protocol::message::{MAX_STEP_BYTES, Moment, Record, Stamp};
 
 /// Batches that may wait for the spool. When they are all taken, the source is pushed back.
 const QUEUE: usize = 2;
 
 /// A batch that is ready for the spool.
-pub struct Parcel {
+pub struct EncodedBatch {
     pub table: String,
     pub record: Record,
     pub resume: Vec<u8>,
@@ -30,7 +30,7 @@ pub struct Parcel {
 }
 
 pub enum Reading {
-    Parcel(Parcel),
+    EncodedBatch(EncodedBatch),
     /// The threads have gone. The live inputs are still open.
     Over(Result<End, InputError>, Vec<LiveInput>),
 }
@@ -54,7 +54,7 @@ impl Reader {
             let intake = Intake::open(&job, &options, resume.as_deref(), wall.clone())?;
             intake.read_all(live, is_stopped, |accepted| {
                 let parcel = pack(&job, accepted, wall.now())?;
-                Ok(sender.blocking_send(Reading::Parcel(parcel)).is_ok())
+                Ok(sender.blocking_send(Reading::EncodedBatch(parcel)).is_ok())
             })
         })
     }
@@ -104,7 +104,7 @@ impl Reader {
     }
 }
 
-fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<Parcel, InputError> {
+fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<EncodedBatch, InputError> {
     let trusted = accepted.watermark();
     let Accepted {
         table,
@@ -142,7 +142,7 @@ fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<Parcel, Inpu
         watermarks,
         stamp,
     };
-    Ok(Parcel {
+    Ok(EncodedBatch {
         table: name,
         record,
         resume,

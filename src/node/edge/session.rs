@@ -5,8 +5,8 @@ use std::fs;
 use tracing::warn;
 
 use super::Options;
-use crate::protocol::encoding;
-use crate::store::{Document, FileDisk, Spool, StoreError};
+use fogline_base::encoding;
+use fogline_store::{Document, FileDisk, Spool, StoreError};
 
 /// Gives that name, and for a spool that is older than such names, the bare one that it has used.
 ///

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use tracing::{error, info, warn};
 
-use crate::protocol::edge::{Edge, EdgeEvent};
-use crate::protocol::encoding;
-use crate::protocol::frame::Reason;
-use crate::protocol::message::Record;
-use crate::store::{Damage, Disk, Document, Spool, StoreError};
+use fogline_base::encoding;
+use fogline_protocol::edge::{Edge, EdgeEvent};
+use fogline_protocol::frame::Reason;
+use fogline_protocol::message::Record;
+use fogline_store::{Damage, Disk, Document, Spool, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum EdgeError {

@@ -14,11 +14,11 @@ use core_affinity::CoreId;
 
 use self::steal::Steal;
 use super::broker::{ALONE, Authority, Handle, Options, SUBSCRIBER_QUEUE_BYTES, spin};
-use crate::topics::message::{Entry, Seat};
-use crate::topics::profile::{Measured, Outcome, Planned, Trial, WARM_UP};
-use crate::topics::{Block, Processing};
-use crate::transport::Security;
-use crate::transport::topic::{Publisher, Subscriber};
+use fogline_topics::message::{Assignment, Entry};
+use fogline_topics::profile::{Measured, Outcome, Planned, Trial, WARM_UP};
+use fogline_topics::{Block, Processing};
+use fogline_transport::Security;
+use fogline_transport::topic::{Publisher, Subscriber};
 
 const ANY_PORT: &str = "tcp://127.0.0.1:0";
 const MESSAGE_BYTES: usize = 4_000;
@@ -168,7 +168,7 @@ impl Lab {
         let entries = trial.topics.iter().zip(0..).map(|(load, stream)| Entry {
             name: stream.to_string(),
             processing: Processing::Work(Duration::from_secs_f64(load.work)),
-            seat: Seat {
+            seat: Assignment {
                 stream,
                 epoch: 0,
                 home: ALONE,

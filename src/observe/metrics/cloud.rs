@@ -3,7 +3,7 @@
 use prometheus::Result;
 
 use super::{Page, Report};
-use crate::protocol::status::{CloudStatus, EdgeState, FogSummary, QuerySummary, SinkSummary};
+use fogline_protocol::status::{CloudStatus, EdgeState, FogSummary, QuerySummary, SinkSummary};
 
 impl Report for CloudStatus {
     const ROLE: &'static str = "cloud";
@@ -22,7 +22,7 @@ impl Report for CloudStatus {
             counters.expression_failures,
             counters.refusals,
         )?;
-        super::topics::hub(page, &self.topics)?;
+        super::topics::controller(page, &self.topics)?;
         page.link_resets(counters.link_resets)
     }
 }

@@ -3,7 +3,7 @@
 use prometheus::Result;
 
 use super::{Page, Report};
-use crate::protocol::status::EdgeStatus;
+use fogline_protocol::status::EdgeStatus;
 
 impl Report for EdgeStatus {
     const ROLE: &'static str = "edge";

@@ -3,7 +3,7 @@
 use prometheus::Result;
 
 use super::{Page, Report};
-use crate::protocol::status::FogStatus;
+use fogline_protocol::status::FogStatus;
 
 impl Report for FogStatus {
     const ROLE: &'static str = "fog";

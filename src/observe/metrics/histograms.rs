@@ -5,7 +5,7 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::{self, Bucket, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::Page;
-use crate::histogram::Histogram;
+use fogline_base::histogram::Histogram;
 
 struct Counted {
     desc: Desc,

@@ -3,7 +3,7 @@
 use prometheus::{CounterVec, GaugeVec, Opts, Result};
 
 use super::Page;
-use crate::engine::OperatorTotals;
+use fogline_plan::engine::OperatorTotals;
 
 const LABELS: [&str; 2] = ["operator", "kind"];
 

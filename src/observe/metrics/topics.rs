@@ -3,7 +3,7 @@
 use prometheus::Result;
 
 use super::Page;
-use crate::topics::status::{BrokerStatus, HubStatus, TopicSummary};
+use fogline_topics::status::{BrokerStatus, TopicSummary, TopicsStatus};
 
 pub(super) fn broker(page: &Page, status: &BrokerStatus) -> Result<()> {
     let (counters, clients) = (&status.counters, &status.clients);
@@ -67,7 +67,7 @@ pub(super) fn broker(page: &Page, status: &BrokerStatus) -> Result<()> {
     page.histograms("topic_latency_seconds", help, "topic", latencies)
 }
 
-pub(super) fn hub(page: &Page, status: &HubStatus) -> Result<()> {
+pub(super) fn controller(page: &Page, status: &TopicsStatus) -> Result<()> {
     let each = |name, help, value: fn(&TopicSummary) -> Option<f64>| {
         page.gauges(
             name,

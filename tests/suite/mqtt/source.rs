@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 
-use fogline::store::{FileDisk, Spool};
+use fogline_store::{FileDisk, Spool};
 use rustix::process::Signal;
 
 use super::{COPY, cluster, publish, start_cloud_and_fog, wait_for_rows, wait_for_subscription};

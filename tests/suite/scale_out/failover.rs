@@ -3,8 +3,8 @@
 use std::process::Stdio;
 use std::time::Instant;
 
-use fogline::protocol::status::{CloudStatus, EdgeState};
-use fogline::scheduler::Pin;
+use fogline_protocol::status::{CloudStatus, EdgeState};
+use fogline_scheduler::Pin;
 use rustix::process::Signal;
 
 use super::java::{Java, ZooKeeper};

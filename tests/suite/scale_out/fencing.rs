@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fogline::transport::{Pull, Security};
+use fogline_transport::{Pull, Security};
 use rustix::process::Signal;
 
 use super::java::{Java, ZooKeeper};

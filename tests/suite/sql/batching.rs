@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Int64Array, StringArray, TimestampMicrosecondArray};
-use fogline::engine::{EngineError, Global, Local, Replica};
-use fogline::units::ByteSize;
+use fogline_base::units::ByteSize;
 use fogline_operators::Batch;
+use fogline_plan::engine::{EngineError, Global, Local, Replica};
 
 use super::{compile, rows};
 

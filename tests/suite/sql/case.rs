@@ -99,7 +99,7 @@ fn check(text: &str, split_seeds: u64) -> Vec<String> {
 
 fn check_expression(tables: &str, table: &str, inputs: &[Batch], line: &str) -> Option<String> {
     let (expr, expected) = line.split_once(" => ").unwrap();
-    let actual = match fogline::sql::compile(&format!(
+    let actual = match fogline_sql::compile(&format!(
         "{tables} INSERT INTO q SELECT {expr} FROM {table}"
     )) {
         Ok(job) => rows::run(&job.into(), inputs).0[0].join("|"),

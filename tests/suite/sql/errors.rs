@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use fogline::connectors::target_rules;
-use fogline::sql::{compile, compile_checked};
+use fogline_connectors::target_rules;
+use fogline_sql::{compile, compile_checked};
 
 use super::data_dir;
 

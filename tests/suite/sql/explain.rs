@@ -27,7 +27,7 @@ fn stdout(sql: &str, format: &str) -> String {
 #[test]
 fn the_text_is_the_explanation_that_the_manual_describes() {
     let sql = [TABLE, TIPS].concat();
-    let explanation = fogline::graph::Explanation::of(&super::compile(&sql));
+    let explanation = fogline_plan::graph::Explanation::of(&super::compile(&sql));
     assert_eq!(stdout(&sql, "text"), explanation.to_string());
 }
 

@@ -64,7 +64,7 @@ fn oversized_jobs_are_refused() {
         (view_chain(3000), "operators"),
     ];
     for (sql, reason) in jobs {
-        let error = fogline::sql::compile(&sql).expect_err(reason);
+        let error = fogline_sql::compile(&sql).expect_err(reason);
         assert!(error.message.contains(reason), "{reason}: {error}");
         assert!(error.render("job.sql", &sql).len() < 1000, "{reason}");
     }

@@ -39,7 +39,7 @@ fn every_example_gives_the_rows_that_the_manual_shows() {
                 let (kind, shown) = blocks.next().unwrap();
                 let actual = match kind {
                     "output" => rows::sorted(rows::run(&job, &inputs).0).concat(),
-                    _ => vec![fogline::graph::Explanation::of(&job).to_string()],
+                    _ => vec![fogline_plan::graph::Explanation::of(&job).to_string()],
                 };
                 let expected = if kind == "output" {
                     table(shown)

@@ -17,11 +17,11 @@ mod windows;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fogline::graph::Job;
+use fogline_plan::graph::Job;
 
 fn compile(sql: &str) -> Arc<Job> {
     Arc::new(
-        fogline::sql::compile(sql).unwrap_or_else(|error| panic!("{}", error.render("job", sql))),
+        fogline_sql::compile(sql).unwrap_or_else(|error| panic!("{}", error.render("job", sql))),
     )
 }
 

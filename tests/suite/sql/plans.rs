@@ -1,6 +1,6 @@
 //! The shape of compiled jobs, and what must stay the same when a job is edited.
 
-use fogline::graph::Job;
+use fogline_plan::graph::Job;
 
 use super::compile;
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::StringArray;
 use arrow_array::cast::AsArray;
-use fogline::engine::{Local, Lookups};
-use fogline::graph::{Job, TableKind};
 use fogline_operators::expr::Expr;
 use fogline_operators::{Batch, Schema, Type};
+use fogline_plan::engine::{Local, Lookups};
+use fogline_plan::graph::{Job, TableKind};
 
 pub fn read(schema: &Schema, lines: &[impl AsRef<str>]) -> Batch {
     let columns = schema.columns.iter().enumerate().map(|(index, column)| {

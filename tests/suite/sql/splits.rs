@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use fastrand::Rng;
-use fogline::engine::{Global, Lookups, Replica};
-use fogline::graph::{Job, Lane, Table};
 use fogline_operators::Batch;
+use fogline_plan::engine::{Global, Lookups, Replica};
+use fogline_plan::graph::{Job, Lane, Table};
 
 use super::{compile, rows};
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow_array::{Float64Array, Int64Array, TimestampMicrosecondArray};
-use fogline::engine::{Global, Local, Lookups};
-use fogline::units::ByteSize;
+use fogline_base::units::ByteSize;
 use fogline_operators::{Batch, DAY};
+use fogline_plan::engine::{Global, Local, Lookups};
 
 use super::{compile, rows, splits};
 
@@ -142,7 +142,7 @@ fn past_the_limit_the_largest_query_stops_and_the_others_go_on() {
     ));
     let mut global = Global::new(job.clone(), &Lookups::new()).unwrap();
     global.limit_state(ByteSize(2_000_000));
-    let mut replica = fogline::engine::Replica::new(job.clone(), &Lookups::new()).unwrap();
+    let mut replica = fogline_plan::engine::Replica::new(job.clone(), &Lookups::new()).unwrap();
     for start in (0..50_000).step_by(1000) {
         let batch = readings(start..start + 1000, i64::MAX, |_| 1.0);
         replica.feed(0, &batch, &mut global).unwrap();

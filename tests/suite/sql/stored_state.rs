@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fogline::engine::{GlobalState, Local, Lookups};
-use fogline::graph::Job;
-use fogline::protocol::checkpoint::load_operators;
-use fogline::protocol::encoding::decode;
+use fogline_base::encoding::decode;
 use fogline_operators::aggregate::AggregateFunction;
 use fogline_operators::over::OverFunction;
+use fogline_plan::engine::{GlobalState, Local, Lookups};
+use fogline_plan::graph::Job;
+use fogline_protocol::checkpoint::load_operators;
 
 use super::{compile, rows};
 use crate::formats::golden;

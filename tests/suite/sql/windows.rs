@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, TimestampMicrosecondArray};
-use fogline::engine::{EngineError, Global, Local, Lookups, Replica};
-use fogline::graph::Job;
 use fogline_operators::Batch;
+use fogline_plan::engine::{EngineError, Global, Local, Lookups, Replica};
+use fogline_plan::graph::Job;
 
 use super::{compile, rows};
 

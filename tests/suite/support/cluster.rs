@@ -9,7 +9,7 @@ use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use fogline::protocol::status::CloudStatus;
+use fogline_protocol::status::CloudStatus;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 

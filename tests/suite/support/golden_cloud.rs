@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fogline::protocol::checkpoint::Checkpoint;
-use fogline::protocol::cloud::{Cloud, CloudConfig, StartError};
-use fogline::protocol::encoding::encode;
-use fogline::protocol::frame::{Body, Frame};
-use fogline::protocol::half::Stopwatch;
-use fogline::protocol::loaded_job::LoadedJob;
-use fogline::protocol::message::{FogHello, FogToCloud, Hello};
+use fogline_base::encoding::encode;
+use fogline_protocol::checkpoint::Checkpoint;
+use fogline_protocol::cloud::{Cloud, CloudConfig, StartError};
+use fogline_protocol::frame::{Body, Frame};
+use fogline_protocol::half::Stopwatch;
+use fogline_protocol::loaded_job::LoadedJob;
+use fogline_protocol::message::{FogHello, FogToCloud, Hello};
 
 pub fn job() -> LoadedJob {
-    let job = fogline::sql::compile(include_str!("../../golden/cloud/job.sql")).unwrap();
+    let job = fogline_sql::compile(include_str!("../../golden/cloud/job.sql")).unwrap();
     LoadedJob {
         job: Arc::new(job),
         lookups: Default::default(),
@@ -26,7 +26,7 @@ pub fn run(
     messages: &[FogToCloud],
 ) -> Result<Checkpoint, StartError> {
     let config = CloudConfig {
-        state_limit: fogline::units::ByteSize(u64::MAX),
+        state_limit: fogline_base::units::ByteSize(u64::MAX),
         settings: Default::default(),
         expected_edges: 1,
         max_wait: None,
@@ -38,7 +38,7 @@ pub fn run(
         },
         hands_off: false,
         term: None,
-        cores: fogline::protocol::cores::Cores::ONE,
+        cores: fogline_protocol::cores::Cores::ONE,
         framing: |_| 0,
     };
     let mut now = Duration::ZERO;

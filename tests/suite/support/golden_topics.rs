@@ -1,14 +1,15 @@
-//! A hub and a broker that hear whatever they are given, for the format tests and the fuzz target.
+//! A controller and a broker that hear whatever they are given, for the format tests and the fuzz
+//! target.
 
 use std::time::Duration;
 
-use fogline::protocol::encoding::decode;
-use fogline::topics::broker::{Broker, Effect, Path, Processed};
-use fogline::topics::channel::{CLOUD, Channel, Packet};
-use fogline::topics::hub::{Hub, Memory};
-use fogline::topics::message::{Across, Down, Entry, Member, Seat, Table, Up};
-use fogline::topics::model::Models;
-use fogline::topics::{Config, Processing};
+use fogline_base::encoding::decode;
+use fogline_topics::broker::{Broker, Effect, Path, Processed};
+use fogline_topics::channel::{CLOUD, Channel, Packet};
+use fogline_topics::controller::{PlacementSnapshot, TopicController};
+use fogline_topics::message::{Assignment, Down, Entry, Member, PeerMessage, Table, Up};
+use fogline_topics::model::Models;
+use fogline_topics::{Config, Processing};
 
 const TOPICS: &str = "[[topic]]\nname = 'trips'\np90 = '1s'\nwork = '1ms'";
 const SECOND: Duration = Duration::from_secs(1);
@@ -26,7 +27,7 @@ pub fn table() -> Table {
         topics: vec![Entry {
             name: "trips".into(),
             processing: Processing::Work(Duration::from_millis(1)),
-            seat: Seat {
+            seat: Assignment {
                 stream: 7,
                 epoch: 3,
                 home: 1,
@@ -38,18 +39,18 @@ pub fn table() -> Table {
 /// Takes the bytes as each kind of list that they decode to, and says how many kinds that was.
 pub fn hear(bytes: &[u8]) -> usize {
     let heard = [
-        decode(bytes).map(|said: Vec<Up>| drop(run_hub(&said))),
+        decode(bytes).map(|said: Vec<Up>| drop(run_controller(&said))),
         decode(bytes).map(|said: Vec<Down>| drop(run_broker(&said, &[]))),
-        decode(bytes).map(|said: Vec<Across>| drop(run_broker(&[], &said))),
+        decode(bytes).map(|said: Vec<PeerMessage>| drop(run_broker(&[], &said))),
         decode(bytes).map(|frames: Vec<Vec<u8>>| hear_frames(&frames)),
-        decode(bytes).map(|memory: Memory| drop(recall(memory))),
+        decode(bytes).map(|memory: PlacementSnapshot| drop(recall(memory))),
     ];
     heard.iter().filter(|heard| heard.is_ok()).count()
 }
 
-fn new_hub() -> Hub {
+fn new_controller() -> TopicController {
     let config = Config::parse(TOPICS).unwrap();
-    Hub::new(config, Models::new(None), 5 * SECOND, 1)
+    TopicController::new(config, Models::new(None), 5 * SECOND, 1)
 }
 
 fn new_broker() -> Broker {
@@ -58,33 +59,33 @@ fn new_broker() -> Broker {
     broker
 }
 
-pub fn recall(memory: Memory) -> Option<Hub> {
+pub fn recall(memory: PlacementSnapshot) -> Option<TopicController> {
     let (config, models) = memory.listing().ok()?;
-    let mut hub = Hub::new(config, models, 5 * SECOND, 1);
-    hub.recall(memory);
-    hub.tick(SECOND);
-    hub.status();
-    Some(hub)
+    let mut controller = TopicController::new(config, models, 5 * SECOND, 1);
+    controller.recall(memory);
+    controller.tick(SECOND);
+    controller.status();
+    Some(controller)
 }
 
 /// The messages come a second apart.
-pub fn run_hub(said: &[Up]) -> Hub {
-    let (mut hub, mut channel, mut now) = (new_hub(), Channel::default(), SECOND);
+pub fn run_controller(said: &[Up]) -> TopicController {
+    let (mut controller, mut channel, mut now) = (new_controller(), Channel::default(), SECOND);
     for message in said {
         channel.send(message);
         while let Some(frame) = channel.next_frame(now, 9, CLOUD) {
-            hub.receive(now, 1, None, frame, 0);
+            controller.receive(now, 1, None, frame, 0);
         }
         now += SECOND;
-        hub.tick(now);
-        hub.take_frames(now);
-        hub.status();
+        controller.tick(now);
+        controller.take_frames(now);
+        controller.status();
     }
-    hub
+    controller
 }
 
 /// As broker 1, which hears from the cloud and then from broker 2.
-pub fn run_broker(down: &[Down], across: &[Across]) -> Broker {
+pub fn run_broker(down: &[Down], across: &[PeerMessage]) -> Broker {
     let (mut broker, mut channels) = (new_broker(), [Channel::default(), Channel::default()]);
     let hello = broker
         .take_effects(SECOND)
@@ -108,12 +109,12 @@ pub fn run_broker(down: &[Down], across: &[Across]) -> Broker {
 }
 
 fn hear_frames(frames: &[Vec<u8>]) {
-    let (mut hub, mut broker) = (new_hub(), new_broker());
+    let (mut controller, mut broker) = (new_controller(), new_broker());
     for frame in frames {
-        hub.receive(SECOND, 1, None, frame.clone().into(), 0);
+        controller.receive(SECOND, 1, None, frame.clone().into(), 0);
         broker.receive(SECOND, Path::Accepted(1), None, frame);
     }
-    hub.take_frames(SECOND);
+    controller.take_frames(SECOND);
     settle(&mut broker);
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
-use fogline::transport::{Push, Security};
+use fogline_transport::{Push, Security};
 
 use super::cluster::{Cluster, endpoint, free_port};
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use fogline::protocol::status::CloudStatus;
+use fogline_protocol::status::CloudStatus;
 
 use super::answers;
 use super::case::{Case, EDGES, FOGS};

@@ -3,20 +3,22 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use fogline::histogram::Histogram;
-use fogline::protocol::encoding::{decode, encode};
-use fogline::store::{Disk, Document, MemoryDisk};
-use fogline::topics::channel::{Body, Packet};
-use fogline::topics::message::{Across, Down, Handoff, Letter, Report, Tally, TopicReport, Up};
-use fogline::topics::model::{Load, Model};
-use fogline::topics::{Block, Delivery, Processing};
+use fogline_base::encoding::{decode, encode};
+use fogline_base::histogram::Histogram;
+use fogline_store::{Disk, Document, MemoryDisk};
+use fogline_topics::channel::{Body, Packet};
+use fogline_topics::message::{
+    Down, Handoff, PeerMessage, Report, SequencedPublish, TopicCounters, TopicReport, Up,
+};
+use fogline_topics::model::{Load, Model};
+use fogline_topics::{Block, Delivery, Processing};
 
 use crate::formats::golden;
 use crate::support::golden_topics::{self, table};
 use crate::wire_formats::assert_golden;
 
-fn handoff(queue: Block) -> Across {
-    Across::Handoff(Handoff {
+fn handoff(queue: Block) -> PeerMessage {
+    PeerMessage::Handoff(Handoff {
         seat: table().topics[0].seat,
         next_number: 40,
         next_letters: [(2, 5)].into(),
@@ -52,7 +54,7 @@ fn packets() {
 fn what_a_broker_tells_the_cloud_still_means_the_same() {
     let mut latency = Histogram::default();
     latency.record(2_000, 60);
-    let tally = Tally {
+    let tally = TopicCounters {
         published: 10,
         arrived: 60,
         processed: 60,
@@ -82,7 +84,7 @@ fn what_a_broker_tells_the_cloud_still_means_the_same() {
         Up::Report(report),
         Up::Leaving,
     ];
-    let topic = &golden_topics::run_hub(&said[..3]).status().topics[0];
+    let topic = &golden_topics::run_controller(&said[..3]).status().topics[0];
     assert_eq!(
         (topic.broker.as_deref(), topic.moving, topic.queued),
         (Some("a"), false, 2)
@@ -118,16 +120,16 @@ fn what_a_broker_is_told_still_means_the_same() {
         block: block.clone(),
     };
     let across = vec![
-        Across::Subscribe("tr".into()),
-        Across::Publish(Letter {
+        PeerMessage::Subscribe("tr".into()),
+        PeerMessage::Publish(SequencedPublish {
             seat,
             origin: (2, 5),
             born: 13,
             block: block.clone(),
         }),
-        Across::Deliver { born: 14, delivery },
+        PeerMessage::Deliver { born: 14, delivery },
         handoff(block),
-        Across::Cancel("tr".into()),
+        PeerMessage::Cancel("tr".into()),
     ];
     // Two each from the cloud, the letter and the handoff's queue.
     let status = golden_topics::run_broker(&down, &across).status();
@@ -156,14 +158,14 @@ fn memory() -> Vec<u8> {
 
 #[test]
 fn the_clouds_file_still_holds_a_topic_its_home_and_its_pin() {
-    let hub = golden_topics::recall(decode(&memory()).unwrap()).unwrap();
-    let topic = &hub.status().topics[0];
+    let controller = golden_topics::recall(decode(&memory()).unwrap()).unwrap();
+    let topic = &controller.status().topics[0];
     assert_eq!(
         (&*topic.name, topic.broker.as_deref(), topic.pinned),
         ("trips", Some("a"), true)
     );
     assert_eq!((topic.target_seconds, topic.work_seconds), (1.0, 0.001));
-    assert_eq!(encode(&hub.memory().unwrap()), memory());
+    assert_eq!(encode(&controller.memory().unwrap()), memory());
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::time::Instant;
 
-use fogline::protocol::status::CloudStatus;
+use fogline_protocol::status::CloudStatus;
 use rustix::process::Signal;
 
 use super::site::{DIRECT, Site};

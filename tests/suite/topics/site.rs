@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::process::{Child, Stdio};
 
-use fogline::topics::status::HubStatus;
+use fogline_topics::status::TopicsStatus;
 
 use crate::support::cluster::{Cluster, endpoint, free_port, wait_for};
 use crate::support::command::fogline;
@@ -66,7 +66,7 @@ impl Site {
         site
     }
 
-    pub fn wait_until(&self, what: &str, holds: impl Fn(&HubStatus) -> bool) -> HubStatus {
+    pub fn wait_until(&self, what: &str, holds: impl Fn(&TopicsStatus) -> bool) -> TopicsStatus {
         self.cluster
             .wait_for_status(what, |status| holds(&status.topics))
             .topics

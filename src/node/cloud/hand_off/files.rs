@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::LaneLog;
-use crate::store::{FileDisk, StoreError};
+use fogline_store::{FileDisk, StoreError};
 
 /// Shows that a lane has had segments, which its readers may since have deleted.
 const MARK: &str = ".begun";

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use self::files::LaneFiles;
-use crate::connectors::JsonEncoder;
-use crate::graph::{Job, lane_layout};
-use crate::store::StoreError;
+use fogline_connectors::JsonEncoder;
+use fogline_plan::graph::{Job, lane_layout};
+use fogline_store::StoreError;
 
 /// The years 1 and 9999, between which every SQL engine can count.
 const TIMES: std::ops::RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_000_000;

@@ -1,0 +1,216 @@
+//! Finds the fields of a block of CSV without copying or interpreting them.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// The records of one block.
+#[derive(Default)]
+pub struct Split {
+    /// Field `i` starts at `bounds[i]`, and its delimiter or line end is just before `bounds[i + 1]`.
+    bounds: Vec<u32>,
+    pub records: Vec<CsvRecord>,
+    /// The bytes and lines that the records cover.
+    pub bytes: usize,
+    pub lines: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CsvRecord {
+    pub first_field: u32,
+    pub fields: u32,
+    /// Counted from 0 at the start of the block.
+    pub line: u32,
+    /// A quote is not closed where a field ends. The record is then just its first line, so that
+    /// one stray quote does not swallow the rows after it.
+    pub bad_quote: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    pub delimiter: u8,
+    pub line_end: u8,
+}
+
+enum Unclosed {
+    SoFar,
+    ForGood,
+}
+
+impl Split {
+    /// Splits `text`, which ends with a line end. If it `can_grow`, a last record that is still
+    /// inside quotes is left for the next block.
+    pub fn scan(&mut self, text: &[u8], dialect: Dialect, can_grow: bool) {
+        self.records.clear();
+        // A field takes a byte at least, and `scan_unquoted` writes a little past the last.
+        self.bounds.resize(self.bounds.len().max(text.len() + 8), 0);
+        if memchr::memchr(b'"', text).is_none() {
+            self.scan_unquoted(text, dialect);
+        } else {
+            self.scan_quoted(text, dialect, can_grow);
+        }
+    }
+
+    /// Where a field of `record` is in the text, with its quotes but without a carriage return.
+    #[inline]
+    pub fn field(&self, text: &[u8], record: &CsvRecord, index: usize) -> Range<usize> {
+        let at = record.first_field as usize + index;
+        let (start, end) = (self.bounds[at] as usize, self.bounds[at + 1] as usize - 1);
+        let is_last = index + 1 == record.fields as usize;
+        start..end - usize::from(is_last && text[start..end].ends_with(b"\r"))
+    }
+
+    /// What a field says, or `None` if it is empty and has no quotes.
+    pub fn value<'a>(
+        &self,
+        text: &'a [u8],
+        record: &CsvRecord,
+        index: usize,
+    ) -> Option<Cow<'a, [u8]>> {
+        let field = &text[self.field(text, record, index)];
+        let [b'"', inner @ .., b'"'] = field.trim_ascii() else {
+            return (!field.is_empty()).then_some(Cow::Borrowed(field));
+        };
+        if !inner.contains(&b'"') {
+            return Some(Cow::Borrowed(inner));
+        }
+        let mut escaping = false;
+        let unescaped = inner.iter().copied().filter(|&byte| {
+            escaping = byte == b'"' && !escaping;
+            !escaping
+        });
+        Some(Cow::Owned(unescaped.collect()))
+    }
+
+    /// Where `record` is in the text, with its line end.
+    pub fn span(&self, record: &CsvRecord) -> Range<usize> {
+        let first = record.first_field as usize;
+        self.bounds[first] as usize..self.bounds[first + record.fields as usize] as usize
+    }
+
+    /// Whether the fields of `record` hold nothing but space, starting at index `from`.
+    #[inline]
+    pub fn is_blank(&self, text: &[u8], record: &CsvRecord, from: usize) -> bool {
+        (from..record.fields as usize).all(|index| {
+            text[self.field(text, record, index)]
+                .iter()
+                .all(u8::is_ascii_whitespace)
+        })
+    }
+
+    /// Works on 64 bytes at a time, as bit masks, so that no branch depends on a single byte.
+    fn scan_unquoted(&mut self, text: &[u8], dialect: Dialect) {
+        let (whole, rest) = text.as_chunks::<64>();
+        let mut padded = [0; 64];
+        padded[..rest.len()].copy_from_slice(rest);
+
+        let (mut fields, mut first_field) = (0, 0);
+        for (bytes, offset) in whole.iter().chain([&padded]).zip((1u32..).step_by(64)) {
+            let mut line_ends = positions(bytes, dialect.line_end);
+            let mut ends = positions(bytes, dialect.delimiter) | line_ends;
+            while line_ends != 0 {
+                let next_first = fields + (ends & (line_ends ^ (line_ends - 1))).count_ones();
+                let line = self.records.len() as u32;
+                self.records.push(CsvRecord {
+                    first_field,
+                    fields: next_first - first_field,
+                    line,
+                    bad_quote: false,
+                });
+                first_field = next_first;
+                line_ends &= line_ends - 1;
+            }
+            let mut next = fields as usize + 1;
+            fields += ends.count_ones();
+            while ends != 0 {
+                for bound in &mut self.bounds[next..next + 4] {
+                    *bound = offset + ends.trailing_zeros();
+                    ends &= ends.wrapping_sub(1);
+                }
+                next += 4;
+            }
+        }
+        (self.bytes, self.lines) = (text.len(), self.records.len() as u32);
+    }
+
+    fn scan_quoted(&mut self, text: &[u8], dialect: Dialect, can_grow: bool) {
+        (self.bytes, self.lines) = (0, 0);
+        let mut first_field = 0;
+        while self.bytes < text.len() {
+            let start = self.bytes;
+            let (fields, bad_quote) = match self.scan_record(text, dialect, first_field) {
+                Ok(fields) => (fields, false),
+                // After other records, the next block starts here and so has room to grow.
+                Err(Unclosed::SoFar) if can_grow || start > 0 => return,
+                Err(_) => {
+                    let length = memchr::memchr(dialect.line_end, &text[start..])
+                        .expect("text ends with a line end");
+                    self.bounds[first_field + 1] = (start + length + 1) as u32;
+                    (1, true)
+                }
+            };
+            self.records.push(CsvRecord {
+                first_field: first_field as u32,
+                fields: fields as u32,
+                line: self.lines,
+                bad_quote,
+            });
+            first_field += fields;
+            self.bytes = self.bounds[first_field] as usize;
+            self.lines +=
+                memchr::memchr_iter(dialect.line_end, &text[start..self.bytes]).count() as u32;
+        }
+    }
+
+    /// Writes the bounds of one record, and counts its fields.
+    fn scan_record(
+        &mut self,
+        text: &[u8],
+        dialect: Dialect,
+        first_field: usize,
+    ) -> Result<usize, Unclosed> {
+        let ends_field = |byte| byte == dialect.delimiter || byte == dialect.line_end;
+        let skip_space = |mut at: usize| {
+            while text[at].is_ascii_whitespace() && !ends_field(text[at]) {
+                at += 1;
+            }
+            at
+        };
+        let (mut at, mut fields) = (self.bounds[first_field] as usize, 0);
+        loop {
+            at = skip_space(at);
+            if text[at] == b'"' {
+                // A doubled quote reads as the end of one quoted stretch and the start of another.
+                while text[at] == b'"' {
+                    at += memchr::memchr(b'"', &text[at + 1..]).ok_or(Unclosed::SoFar)? + 2;
+                }
+                at = skip_space(at);
+                if !ends_field(text[at]) {
+                    return Err(Unclosed::ForGood);
+                }
+            }
+            while !ends_field(text[at]) {
+                at += 1;
+            }
+            at += 1;
+            fields += 1;
+            self.bounds[first_field + fields] = at as u32;
+            if text[at - 1] == dialect.line_end {
+                return Ok(fields);
+            }
+        }
+    }
+}
+
+/// One bit for each byte that is `wanted`. The comparison compiles to vector instructions, and
+/// the multiplication gathers eight results into a byte.
+#[inline]
+fn positions(bytes: &[u8; 64], wanted: u8) -> u64 {
+    let mut equal = [0u8; 64];
+    for (equal, &byte) in equal.iter_mut().zip(bytes) {
+        *equal = u8::from(byte == wanted);
+    }
+    let words = equal.as_chunks::<8>().0.iter().rev();
+    words.fold(0, |mask, word| {
+        mask << 8 | u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56
+    })
+}

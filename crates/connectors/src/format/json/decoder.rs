@@ -1,0 +1,195 @@
+//! Picks a table's columns out of JSON objects.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use fogline_operators::Column;
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::missing_keys::KeyWatch;
+use super::path;
+use crate::format::layout::{self, Layout};
+use crate::format::path::Path;
+use crate::format::rows::Origin;
+use crate::format::values::RowsBuilder;
+
+/// The column that holds the topic of its row's message.
+const TOPIC_COLUMN: &str = "_topic";
+
+/// A member takes far more memory than the five bytes in which it can be written.
+const MAX_MEMBERS: usize = 100_000;
+
+/// An object's members. Values stay as text until a column's type says what they are, which keeps
+/// 64-bit integers and decimals exact.
+pub struct Object<'a> {
+    members: Vec<(Text<'a>, &'a RawValue)>,
+    text: &'a [u8],
+}
+
+/// A string, copied only if it has escapes.
+#[derive(serde::Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Object<'a> {
+    pub fn parse(text: &'a [u8]) -> serde_json::Result<Self> {
+        serde_json::from_slice(text).map(|Members(members)| Object { members, text })
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.members.iter().map(|(key, _)| &*key.0)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
+        self.members.iter().map(|(key, value)| (&*key.0, *value))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a RawValue> {
+        let member = layout::position(key, &self.keys().collect::<Vec<_>>())?;
+        Some(self.members[member].1)
+    }
+}
+
+/// Remembers where the columns were in the last object, as a sender seldom changes its keys.
+#[derive(Default)]
+pub struct Decoder {
+    keys: Vec<String>,
+    places: Vec<Place>,
+    watch: KeyWatch,
+    /// Of the messages from now on.
+    pub topic: Option<String>,
+}
+
+/// Where a column's value is.
+enum Place {
+    Member(usize, Path),
+    Topic,
+    Nowhere,
+}
+
+impl Decoder {
+    /// For an input with an end, until which it does not call any key missing.
+    pub(super) fn for_file(layout: &Layout) -> Self {
+        Decoder {
+            watch: KeyWatch::for_file(layout),
+            ..Decoder::default()
+        }
+    }
+
+    pub(super) fn end_file(&mut self) {
+        self.watch.end_file();
+    }
+
+    /// Adds the row that one object holds, or rejects it. Blank text is neither.
+    pub fn push_text(&mut self, text: &[u8], origin: Origin, rows: &mut RowsBuilder) {
+        if text.trim_ascii().is_empty() {
+            return;
+        }
+        match Object::parse(text) {
+            Ok(object) => self.push(&object, origin, rows),
+            Err(error) => {
+                // The parser counts lines from the start of the object, not of the file.
+                let frame = if error.line() > 1 {
+                    " of the object"
+                } else {
+                    ""
+                };
+                rows.reject(origin, format!("not a JSON object: {error}{frame}"), text);
+            }
+        }
+    }
+
+    fn push(&mut self, object: &Object, origin: Origin, rows: &mut RowsBuilder) {
+        let has_new_keys = self.locate(object, rows.layout());
+        self.watch.begin_object(rows.layout());
+        let row = rows.add_row(origin);
+        for (column, place) in self.places.iter().enumerate() {
+            let found = match place {
+                Place::Member(member, path) => path::follow(path, object.members[*member].1)
+                    .map(RawValue::get)
+                    .map_err(Some),
+                Place::Topic => {
+                    let topic = self.topic.as_deref().map(str::as_bytes);
+                    self.watch.found(column);
+                    rows.push(row, column, topic, || object.text);
+                    continue;
+                }
+                Place::Nowhere => Err(None),
+            };
+            match found {
+                Ok(_) => self.watch.found(column),
+                // A null on the way does not tell what it would have held.
+                Err(Some(obstacle)) if obstacle.get() == "null" => {}
+                Err(_) => self.watch.lacked(column),
+            }
+            match found.ok().filter(|&json| json != "null") {
+                Some(json) if json.starts_with('"') => {
+                    rows.push(row, column, Some(unquoted(json).as_bytes()), || object.text)
+                }
+                json => rows.push_typed(row, column, json.map(str::as_bytes), || object.text),
+            }
+        }
+        self.watch.end_object(object, has_new_keys);
+    }
+
+    /// Tells whether the keys differ from the last object's.
+    fn locate(&mut self, object: &Object, layout: &Layout) -> bool {
+        let columns = &layout.schema.columns;
+        let has_new_keys = self.places.len() != columns.len() || !object.keys().eq(&self.keys);
+        if has_new_keys {
+            self.keys = object.keys().map(String::from).collect();
+            let place = |column| Place::of(column, layout, &self.keys);
+            self.places = columns.iter().map(place).collect();
+        }
+        has_new_keys
+    }
+}
+
+impl Place {
+    /// A key that is spelt like a path wins over that path.
+    fn of(column: &Column, layout: &Layout, keys: &[String]) -> Place {
+        if let Some(member) = layout.find(column, keys) {
+            return Place::Member(member, Path::default());
+        }
+        if column.name.eq_ignore_ascii_case(TOPIC_COLUMN) {
+            return Place::Topic;
+        }
+        let nested = |(key, path)| Some(Place::Member(layout::position(key, keys)?, path));
+        Path::split(&column.name)
+            .and_then(nested)
+            .unwrap_or(Place::Nowhere)
+    }
+}
+
+/// A string's contents, or the string as it was written if it has half a surrogate pair.
+fn unquoted(json: &str) -> Cow<'_, str> {
+    serde_json::from_str::<Text>(json).map_or(Cow::Borrowed(json), |text| text.0)
+}
+
+struct Members<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::with_capacity(32)))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            if self.0.len() == MAX_MEMBERS {
+                return Err(A::Error::custom(format!(
+                    "it has more than {MAX_MEMBERS} keys"
+                )));
+            }
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,129 @@
+//! Reads a file of JSON objects, each on one line or several.
+
+use std::collections::HashSet;
+use std::mem;
+
+use crate::InputError;
+use crate::format::chunk::{Chunk, ChunkReader};
+use crate::format::layout::Layout;
+use crate::format::rows::Origin;
+use crate::format::text_blocks::{Block, MAX_ROW_BYTES, TextBlocks, too_long};
+use crate::format::values::RowsBuilder;
+
+use super::decoder::{Decoder, Object};
+use super::framer::{self, Framer};
+use super::non_finite;
+
+pub struct JsonReader {
+    name: String,
+    layout: Layout,
+    blocks: TextBlocks,
+    parser: Parser,
+}
+
+struct Parser {
+    framer: Framer,
+    decoder: Decoder,
+    /// The start of an object that the next block may continue.
+    unfinished: Vec<u8>,
+    input: usize,
+    /// The line on which the next object starts.
+    line: u64,
+}
+
+impl JsonReader {
+    pub fn new(blocks: TextBlocks, name: &str, input: usize, layout: &Layout) -> Self {
+        let parser = Parser {
+            framer: Framer::new(blocks.line_end()),
+            decoder: Decoder::for_file(layout),
+            unfinished: Vec::new(),
+            input,
+            line: 1,
+        };
+        JsonReader {
+            name: name.into(),
+            layout: layout.clone(),
+            blocks,
+            parser,
+        }
+    }
+
+    /// The keys in the first block of the file, in the order in which they appear.
+    pub fn names(&self) -> Vec<String> {
+        let repaired = non_finite::quoted(self.blocks.unread());
+        let text = repaired.as_deref().unwrap_or(self.blocks.unread());
+        let records = framer::records(text, self.blocks.line_end());
+        let (mut names, mut known) = (Vec::new(), HashSet::new());
+        for object in records.filter_map(|record| Object::parse(record).ok()) {
+            let keys = object.keys().map(String::from);
+            names.extend(keys.filter(|key| known.insert(key.clone())));
+        }
+        names
+    }
+}
+
+impl ChunkReader for JsonReader {
+    fn read(&mut self) -> Result<Option<Chunk>, InputError> {
+        let mut rows = RowsBuilder::new(&self.layout, 0);
+        let parser = &mut self.parser;
+        match self
+            .blocks
+            .read()
+            .map_err(|error| InputError::reading(&self.name, error))?
+        {
+            Block::Lines { text, .. } => {
+                let (bytes, repaired) = (text.len(), non_finite::quoted(text));
+                parser.parse(repaired.as_deref().unwrap_or(text), true, &mut rows);
+                self.blocks.consume(bytes);
+            }
+            Block::TooLong(start) => {
+                parser.parse(&[], false, &mut rows);
+                if parser.framer.skip_rest(start).bytes == 0 {
+                    rows.reject(Origin::new(parser.input, parser.line), too_long(), start);
+                }
+                parser.line += 1;
+            }
+            Block::End if parser.unfinished.is_empty() => {
+                parser.decoder.end_file();
+                return Ok(None);
+            }
+            Block::End => parser.parse(&[], false, &mut rows),
+        }
+        Ok(Some(rows.finish()))
+    }
+}
+
+impl Parser {
+    fn parse(&mut self, block: &[u8], may_continue: bool, rows: &mut RowsBuilder) {
+        let mut joined = mem::take(&mut self.unfinished);
+        let mut text = block;
+        if !joined.is_empty() {
+            joined.extend(block);
+            text = &joined;
+        }
+        let skipped = self.framer.skip_rest(text);
+        self.line += skipped.lines;
+        text = &text[skipped.bytes..];
+        while !text.is_empty() {
+            let extent = if may_continue && text.len() <= MAX_ROW_BYTES {
+                self.framer.measure_if_whole(text)
+            } else {
+                Some(self.framer.measure(text))
+            };
+            let Some(extent) = extent else {
+                self.unfinished = text.to_vec();
+                return;
+            };
+            let record;
+            (record, text) = text.split_at(extent.bytes);
+            let (record, origin) = (record.trim_ascii_end(), Origin::new(self.input, self.line));
+            if record.len() > MAX_ROW_BYTES {
+                let reason = format!("the object is longer than {MAX_ROW_BYTES} bytes");
+                rows.reject(origin, reason, record);
+            } else {
+                self.decoder.push_text(record, origin, rows);
+            }
+            self.line += extent.lines;
+        }
+    }
+}

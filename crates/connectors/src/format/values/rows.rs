@@ -1,0 +1,191 @@
+//! Collects parsed columns into a chunk, less the rows that turned out to be bad.
+
+use std::collections::BTreeMap;
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use fogline_operators::Column;
+
+use crate::format::chunk::{Chunk, MAX_ROW_TEXT_BYTES, Rejected, excerpt};
+use crate::format::layout::Layout;
+use crate::format::rows::{Origin, Rows};
+
+use super::{ColumnBuilder, Problem};
+
+/// Filled row by row or column by column, as suits the format.
+pub struct RowsBuilder<'a> {
+    layout: &'a Layout,
+    columns: Vec<ColumnBuilder>,
+    origins: Vec<Origin>,
+    /// The first fault of each row that has a place in the columns.
+    spoiled: BTreeMap<usize, Rejected>,
+    malformed: Vec<Rejected>,
+}
+
+impl<'a> RowsBuilder<'a> {
+    pub fn new(layout: &'a Layout, capacity: usize) -> Self {
+        let columns = layout
+            .schema
+            .columns
+            .iter()
+            .map(|column| ColumnBuilder::new(column.ty, layout.notation, capacity));
+        RowsBuilder {
+            layout,
+            columns: columns.collect(),
+            origins: Vec::with_capacity(capacity),
+            spoiled: BTreeMap::new(),
+            malformed: Vec::new(),
+        }
+    }
+
+    pub fn layout(&self) -> &Layout {
+        self.layout
+    }
+
+    /// The rows so far, good and bad.
+    pub fn seen(&self) -> usize {
+        self.origins.len() + self.malformed.len()
+    }
+
+    /// Of the columns so far. It can exceed the input's size, since columns may overlap.
+    pub fn decoded_size(&self) -> usize {
+        self.columns.iter().map(ColumnBuilder::decoded_size).sum()
+    }
+
+    /// The number that the next row will get.
+    pub fn next_row(&self) -> usize {
+        self.origins.len()
+    }
+
+    /// Starts a row, which needs one value in every column.
+    pub fn add_row(&mut self, origin: Origin) -> usize {
+        self.origins.push(origin);
+        self.origins.len() - 1
+    }
+
+    /// Notes a row that could not even be taken apart.
+    pub fn reject(&mut self, origin: Origin, reason: String, text: &[u8]) {
+        self.malformed.push(Rejected::new(origin, reason, text));
+    }
+
+    pub fn column(&mut self, index: usize) -> &mut ColumnBuilder {
+        &mut self.columns[index]
+    }
+
+    /// Appends the value of `row` to a column. `whole` gives the row's text, should it be bad.
+    pub fn push<T: AsRef<[u8]>>(
+        &mut self,
+        row: usize,
+        index: usize,
+        value: Option<&[u8]>,
+        whole: impl FnOnce() -> T,
+    ) {
+        self.push_by(ColumnBuilder::push, row, index, value, whole);
+    }
+
+    /// As [`RowsBuilder::push`], for a value that its format did not hold as text, such as a JSON
+    /// number. The table's separators do not apply to it.
+    pub fn push_typed<T: AsRef<[u8]>>(
+        &mut self,
+        row: usize,
+        index: usize,
+        value: Option<&[u8]>,
+        whole: impl FnOnce() -> T,
+    ) {
+        self.push_by(ColumnBuilder::push_typed, row, index, value, whole);
+    }
+
+    /// Stands in for a value that is known to be bad.
+    pub fn push_bad<T: AsRef<[u8]>>(
+        &mut self,
+        row: usize,
+        index: usize,
+        why: &str,
+        whole: impl FnOnce() -> T,
+    ) {
+        self.columns[index].push_null();
+        let Column { name, ty } = &self.layout.schema.columns[index];
+        self.spoil(row, format!("{name} ({ty}): {why}"), whole);
+    }
+
+    fn push_by<T: AsRef<[u8]>>(
+        &mut self,
+        parse: impl FnOnce(&mut ColumnBuilder, &[u8]) -> Result<(), Problem>,
+        row: usize,
+        index: usize,
+        value: Option<&[u8]>,
+        whole: impl FnOnce() -> T,
+    ) {
+        let column = &mut self.columns[index];
+        let outcome = match value {
+            Some(text) => parse(column, text),
+            None => {
+                column.push_null();
+                Ok(())
+            }
+        };
+        let Column { name, ty } = &self.layout.schema.columns[index];
+        let reason = match outcome {
+            Err(problem) => format!(
+                "{name} ({ty}): `{}` {problem}",
+                excerpt(value.unwrap_or_default(), 60)
+            ),
+            Ok(()) if self.layout.event_time == Some(index) && column.ends_with_null(row) => {
+                format!("{name}: the event time is missing")
+            }
+            Ok(()) => return,
+        };
+        self.spoil(row, reason, whole);
+    }
+
+    fn spoil<T: AsRef<[u8]>>(&mut self, row: usize, reason: String, whole: impl FnOnce() -> T) {
+        let rejected = || Rejected::new(self.origins[row], reason, whole().as_ref());
+        self.spoiled.entry(row).or_insert_with(rejected);
+    }
+
+    fn spoil_oversized(&mut self, columns: &[ArrayRef]) {
+        let texts = || {
+            columns
+                .iter()
+                .filter_map(|column| column.as_string_opt::<i32>())
+        };
+        if texts().map(|text| text.values().len()).sum::<usize>() <= MAX_ROW_TEXT_BYTES {
+            return;
+        }
+        for row in 0..self.origins.len() {
+            let values = || texts().map(|text| text.value(row));
+            let bytes: usize = values().map(str::len).sum();
+            if bytes > MAX_ROW_TEXT_BYTES {
+                let reason = format!(
+                    "the row has {bytes} bytes of text, and the limit is {MAX_ROW_TEXT_BYTES}"
+                );
+                let longest = || values().max_by_key(|value| value.len()).unwrap_or_default();
+                self.spoil(row, reason, longest);
+            }
+        }
+    }
+
+    pub fn finish(self) -> Chunk {
+        self.finish_with(|_| None)
+    }
+
+    /// As [`RowsBuilder::finish`], where `ready` gives the columns that needed no parsing.
+    pub fn finish_with(mut self, ready: impl Fn(usize) -> Option<ArrayRef>) -> Chunk {
+        let columns = std::mem::take(&mut self.columns)
+            .into_iter()
+            .enumerate()
+            .map(|(index, column)| ready(index).unwrap_or_else(|| column.finish()));
+        let columns: Vec<_> = columns.collect();
+        self.spoil_oversized(&columns);
+        let mut rows = Rows::new(columns, self.origins);
+        if !self.spoiled.is_empty() {
+            let mut keep = vec![true; rows.len()];
+            self.spoiled.keys().for_each(|&row| keep[row] = false);
+            rows = rows.filter(&keep);
+        }
+        let mut rejected = self.malformed;
+        rejected.extend(self.spoiled.into_values());
+        rejected.sort_by_key(|rejected| rejected.origin);
+        Chunk { rows, rejected }
+    }
+}

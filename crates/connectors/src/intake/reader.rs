@@ -1,0 +1,107 @@
+//! Reads all of an intake's inputs side by side: the files on one thread, and each live input on
+//! its own, so that a silent one holds up no other.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::admission::LiveId;
+use super::{Accepted, Intake, Next};
+use crate::live::{Gatherer, Task, side_by_side};
+use crate::{InputError, LiveInput};
+
+/// How long a live input may take, at a stop, to hand over what it has received.
+const DRAIN_TIME: Duration = Duration::from_millis(400);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    /// Every input was a file, and has been read.
+    Finished,
+    Stopped,
+}
+
+impl Intake {
+    /// Gives each batch to `deliver`, one at a time, until that returns false or `is_stopped`.
+    pub fn read_all(
+        self,
+        live: &mut [LiveInput],
+        is_stopped: impl Fn() -> bool + Sync,
+        deliver: impl FnMut(Accepted) -> Result<bool, InputError> + Send,
+    ) -> Result<End, InputError> {
+        let Intake {
+            mut timeline,
+            tracks,
+            layouts,
+            pace,
+            mut judge,
+        } = self;
+        (judge.positions).retain(|key, _| live.iter().any(|input| input.key == *key));
+        let mut places = Vec::new();
+        for input in &*live {
+            let mut feeds = judge.feeds.iter();
+            let feed = feeds.position(|feed| feed.table().name.eq_ignore_ascii_case(&input.table));
+            let lookup = || {
+                InputError::Usage(format!(
+                    "the lookup table `{}` takes only files",
+                    input.table
+                ))
+            };
+            let feed = feed.ok_or_else(lookup)?;
+            tracing::info!("table `{}` takes JSON at {}", input.table, input.name());
+            places.push((feed, judge.feeds[feed].add_source(input.name())));
+        }
+        let (mut end, has_live) = (End::Stopped, !live.is_empty());
+        // A batch is delivered under the lock, so that positions reach the spool in order.
+        let shared = Mutex::new((judge, deliver));
+        let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+
+        let read_files: Task = Box::new(|has_failed| {
+            while !is_stopped() && !has_failed() {
+                let event = timeline.step()?;
+                let (judge, deliver) = &mut *lock();
+                let goes_on = match judge.take_event(event, &tracks)? {
+                    Next::Rows(accepted) => deliver(accepted)?,
+                    Next::Idle => true,
+                    Next::Done => {
+                        end = End::Finished;
+                        false
+                    }
+                };
+                if !goes_on {
+                    break;
+                }
+            }
+            Ok(())
+        });
+        let mut tasks = vec![read_files];
+        for (index, (input, (feed, rank))) in live.iter_mut().zip(places).enumerate() {
+            let key = input.key.clone();
+            let mut gatherer = Gatherer::new(input, rank, &layouts[feed], &pace);
+            let (is_stopped, lock) = (&is_stopped, &lock);
+            tasks.push(Box::new(move |has_failed| {
+                let (id, mut stopped) = (
+                    LiveId {
+                        index,
+                        key: &key,
+                        feed,
+                    },
+                    None,
+                );
+                loop {
+                    if is_stopped() || has_failed() {
+                        stopped.get_or_insert_with(Instant::now);
+                    }
+                    let gathered = gatherer.read(stopped.is_some())?;
+                    let is_drained = gathered.chunk.is_empty();
+                    let (judge, deliver) = &mut *lock();
+                    let goes_on = judge.take_live(&id, gathered)?.map_or(Ok(true), deliver)?;
+                    if !goes_on || stopped.is_some_and(|at| is_drained || at.elapsed() > DRAIN_TIME)
+                    {
+                        return Ok(());
+                    }
+                }
+            }));
+        }
+        side_by_side(tasks)?;
+        Ok(if has_live { End::Stopped } else { end })
+    }
+}

@@ -1,0 +1,149 @@
+//! Rows as the messages of a topic: one JSON object each.
+
+use std::fmt;
+use std::str::FromStr;
+
+use bytes::Bytes;
+use fogline_operators::{Batch, Schema};
+
+use fogline_plan::graph::Table;
+use fogline_topics::{Block, MAX_MESSAGE_BYTES, Packer};
+
+use crate::InputError;
+use crate::format::json::{Decoder, Encoder, Objects};
+use crate::format::layout::Layout;
+use crate::format::rows::Origin;
+use crate::format::values::RowsBuilder;
+
+pub struct MessageReader {
+    layout: Layout,
+    decoder: Decoder,
+}
+
+impl MessageReader {
+    pub fn new(table: &Table) -> Result<Self, InputError> {
+        Ok(MessageReader {
+            layout: Layout::of(table)?,
+            decoder: Decoder::default(),
+        })
+    }
+
+    /// The rows that can be read and are on time, and the count of the others.
+    pub fn read(&mut self, block: &Block, mut is_on_time: impl FnMut(i64) -> bool) -> (Batch, u64) {
+        let mut builder = RowsBuilder::new(&self.layout, block.count() as usize);
+        for object in block
+            .messages()
+            .flat_map(|message| Objects::of(Bytes::copy_from_slice(message)))
+        {
+            self.decoder
+                .push_text(&object, Origin::default(), &mut builder);
+        }
+        let (seen, mut rows) = (builder.seen(), builder.finish().rows);
+        if let Some(column) = self.layout.event_time.filter(|_| !rows.is_empty()) {
+            rows = rows.filter(
+                &rows
+                    .times(column)
+                    .iter()
+                    .map(|&time| is_on_time(time))
+                    .collect::<Vec<_>>(),
+            );
+        }
+        let schema = &self.layout.schema;
+        let batch = if rows.is_empty() {
+            Batch::empty(schema)
+        } else {
+            rows.batch(schema.columns.len())
+        };
+        (batch, (seen - rows.len()) as u64)
+    }
+}
+
+pub struct MessageWriter(Encoder);
+
+impl MessageWriter {
+    pub fn new(schema: &Schema) -> Self {
+        MessageWriter(Encoder::typed(schema.clone()))
+    }
+
+    pub fn write(&self, batch: &Batch) -> Vec<Block> {
+        let mut rows = self.0.encode(batch);
+        rows.retain(|row| {
+            let bytes = row.len();
+            if bytes > MAX_MESSAGE_BYTES {
+                tracing::warn!("a row of {bytes} bytes is too large for a topic, and is left out");
+            }
+            bytes <= MAX_MESSAGE_BYTES
+        });
+        pack(&rows)
+    }
+}
+
+/// None of the `messages` may be over [`MAX_MESSAGE_BYTES`].
+pub(super) fn pack(messages: &[Vec<u8>]) -> Vec<Block> {
+    let (mut blocks, mut packer) = (Vec::new(), Packer::default());
+    for message in messages {
+        packer.push(message);
+        blocks.extend(packer.is_full().then(|| packer.take()));
+    }
+    blocks.extend((!packer.is_empty()).then(|| packer.take()));
+    blocks
+}
+
+/// A topic's name with columns in braces, such as `trips/{pickup_zone}`.
+#[derive(Clone, Debug)]
+pub struct TopicPattern {
+    /// Each column, with the text before it.
+    parts: Vec<(String, String)>,
+    ending: String,
+}
+
+impl TopicPattern {
+    pub(super) fn columns(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().map(|(_, column)| column.as_str())
+    }
+
+    /// `values` has one for each of the columns. A NULL is written `null`.
+    pub(super) fn fill<'a>(&self, values: impl Iterator<Item = Option<&'a [u8]>>) -> Vec<u8> {
+        let parts = self
+            .parts
+            .iter()
+            .zip(values)
+            .flat_map(|((text, _), value)| [text.as_bytes(), value.unwrap_or(b"null")]);
+        parts
+            .chain([self.ending.as_bytes()])
+            .flatten()
+            .copied()
+            .collect()
+    }
+}
+
+#[derive(Debug)]
+pub struct PatternError;
+
+impl fmt::Display for PatternError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("expected a topic with any columns in braces, such as trips/{pickup_zone}")
+    }
+}
+
+impl std::error::Error for PatternError {}
+
+impl FromStr for TopicPattern {
+    type Err = PatternError;
+
+    fn from_str(mut rest: &str) -> Result<Self, PatternError> {
+        let mut parts = Vec::new();
+        while let Some((text, after)) = rest.split_once('{') {
+            let (column, after) = after
+                .split_once('}')
+                .filter(|(column, _)| !column.is_empty())
+                .ok_or(PatternError)?;
+            parts.push((text.to_owned(), column.to_owned()));
+            rest = after;
+        }
+        Ok(TopicPattern {
+            parts,
+            ending: rest.to_owned(),
+        })
+    }
+}

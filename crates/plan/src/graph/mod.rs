@@ -1,0 +1,36 @@
+//! The operator graph G, its replicable part Grep, and the cuts through Grep.
+
+mod cuts;
+mod explain;
+mod fingerprint;
+pub mod flink;
+mod grep;
+mod job;
+mod lane;
+pub mod lane_layout;
+mod min_cut;
+mod node;
+mod op_set;
+pub mod options;
+mod plan;
+mod prune;
+mod pushdown;
+#[cfg(any(test, feature = "test-shapes"))]
+pub mod shapes;
+mod stable_hash;
+mod table;
+pub mod target;
+
+pub use cuts::{cuts, saturate};
+pub use explain::Explanation;
+pub use fingerprint::table_key;
+pub use grep::{Grep, GrepOp, GrepRole};
+pub use job::Job;
+pub use lane::{Lane, LaneId};
+pub use min_cut::min_cut;
+pub use node::{Node, Step};
+pub use op_set::{OpId, OpSet};
+pub use plan::Plan;
+use stable_hash::stable_hash;
+pub use table::{Preset, Query, Table, TableKey, TableKind};
+pub use target::{Escape, FileFormat, Target, TargetOptions, TargetRules};

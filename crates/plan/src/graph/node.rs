@@ -1,0 +1,258 @@
+//! The operators of G as plans: what each computes, without any state.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fogline_operators::aggregate::{AggregateCall, Aggregation};
+use fogline_operators::expr::Expr;
+use fogline_operators::join::{Condition, Lookup, Pairing, ViewStep};
+use fogline_operators::over::Ordered;
+use fogline_operators::{Filter, Project, Schema, Union, Window};
+
+use super::{GrepRole, OpId, TableKey};
+use fogline_base::units::format_duration;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// A stable hash of what the operator computes from the sources on. Other queries, aliases and
+    /// pruning do not change it, so it finds the operator's state again after an edit of the job.
+    pub id: u64,
+    pub step: Step,
+    pub inputs: Vec<OpId>,
+    /// Of its output.
+    pub schema: Schema,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Source {
+        table: TableKey,
+        name: String,
+    },
+    Filter(Filter),
+    Project(Project),
+    Lookup(Lookup),
+    Union(Union),
+    Partial(Arc<Aggregation>),
+    Merge(Arc<Aggregation>),
+    /// A partial and its merge in one, where the partial could not be in Grep.
+    Aggregate(Arc<Aggregation>),
+    Join(Pairing),
+    Over(Ordered),
+    Sink {
+        query: usize,
+        name: String,
+    },
+}
+
+impl Step {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Step::Source { .. } => "source",
+            Step::Filter(_) => "filter",
+            Step::Project(_) => "project",
+            Step::Partial(_) => "partial",
+            Step::Merge(_) => "merge",
+            Step::Lookup(_) => "lookup",
+            Step::Union(_) => "union",
+            Step::Aggregate(_) => "aggregate",
+            Step::Join(_) => "join",
+            Step::Over(_) => "over",
+            Step::Sink { .. } => "sink",
+        }
+    }
+
+    /// `None` unless the step is correct on a share of the stream.
+    pub fn grep_role(&self) -> Option<GrepRole> {
+        match self {
+            Step::Source { .. } => Some(GrepRole::Source),
+            Step::Filter(_) | Step::Project(_) | Step::Lookup(_) | Step::Union(_) => {
+                Some(GrepRole::Stateless)
+            }
+            Step::Partial(_) => Some(GrepRole::Partial),
+            Step::Merge(_)
+            | Step::Aggregate(_)
+            | Step::Join(_)
+            | Step::Over(_)
+            | Step::Sink { .. } => None,
+        }
+    }
+
+    /// Whether a checkpoint holds state for it.
+    pub fn is_checkpointed(&self) -> bool {
+        matches!(
+            self,
+            Step::Merge(_) | Step::Aggregate(_) | Step::Join(_) | Step::Over(_)
+        )
+    }
+
+    /// Text that is equal for two steps only if they do the same to the same input.
+    pub(super) fn signature(&self) -> String {
+        let details = match self {
+            Step::Source { table, .. } => table.to_string(),
+            Step::Filter(filter) => format!(
+                "{} {}",
+                filter.predicate.signature(),
+                list(&filter.keep, usize::to_string)
+            ),
+            Step::Project(project) => list(&project.columns, Expr::signature),
+            Step::Lookup(Lookup {
+                table,
+                view,
+                condition,
+                keep,
+            }) => format!(
+                "{table}{} {} {}",
+                view.iter().map(view_signature).collect::<String>(),
+                condition_signature(condition),
+                list(keep, usize::to_string)
+            ),
+            Step::Union(union) => list(&union.columns, |columns| {
+                format!("[{}]", list(columns, usize::to_string))
+            }),
+            Step::Join(join) => condition_signature(&join.condition),
+            Step::Over(Ordered {
+                call,
+                tie_columns,
+                limit,
+                ..
+            }) => {
+                let order = list(&call.order, |(key, direction)| {
+                    format!(
+                        "{} {} {}",
+                        key.signature(),
+                        direction.descending,
+                        direction.nulls_first
+                    )
+                });
+                let (args, partition) = (
+                    list(&call.args, Expr::signature),
+                    list(&call.partition, Expr::signature),
+                );
+                let limit = limit.map(|limit| limit.to_string()).unwrap_or_default();
+                format!(
+                    "{}({args}) [{partition}] [{order}] {tie_columns} {limit}",
+                    call.function.name()
+                )
+            }
+            Step::Partial(aggregation)
+            | Step::Merge(aggregation)
+            | Step::Aggregate(aggregation) => {
+                let Aggregation {
+                    window,
+                    time,
+                    clock,
+                    keys,
+                    calls,
+                } = &**aggregation;
+                let calls = list(calls, |call| {
+                    format!("{}({})", call.name(), list(&call.args, Expr::signature))
+                });
+                format!(
+                    "{}{} {} [{}] [{calls}]",
+                    window.signature(),
+                    clock.signature(),
+                    time.signature(),
+                    list(keys, Expr::signature)
+                )
+            }
+            Step::Sink { name, .. } => name.clone(),
+        };
+        format!("{} {details}", self.kind())
+    }
+}
+
+impl Node {
+    /// What it does, for people. `input` is the schema of its first input.
+    pub(super) fn describe(&self, input: &Schema) -> String {
+        let name = |index: usize| input.columns[index].name.clone();
+        let keys = |condition: &Condition| match &condition.left_keys[..] {
+            [] => "a scan".to_owned(),
+            keys => list(keys, |key| key.show(&name)),
+        };
+        let details = match &self.step {
+            Step::Source { name, .. } | Step::Sink { name, .. } => name.clone(),
+            Step::Filter(filter) => filter.predicate.show(&name),
+            Step::Project(_) => list(&self.schema.columns, |column| column.name.clone()),
+            Step::Partial(aggregation) => {
+                let calls = list(&aggregation.calls, |call| call_name(call, input));
+                let keys = aggregation
+                    .keys
+                    .iter()
+                    .map(|key| format!(", {}", key.show(&name)));
+                format!(
+                    "by {} pane{}: {calls}",
+                    span(aggregation.pane()),
+                    keys.collect::<String>()
+                )
+            }
+            Step::Merge(aggregation) | Step::Aggregate(aggregation) => windows(aggregation),
+            Step::Lookup(lookup) => format!("{} by {}", lookup.table, keys(&lookup.condition)),
+            Step::Union(_) => "all".to_owned(),
+            Step::Join(join) => format!("by {}", keys(&join.condition)),
+            Step::Over(Ordered { call, limit, .. }) => {
+                let limit = limit
+                    .map(|limit| format!(", top {limit}"))
+                    .unwrap_or_default();
+                let (args, partition) = (
+                    list(&call.args, |arg| arg.show(&name)),
+                    list(&call.partition, |key| key.show(&name)),
+                );
+                format!("({partition}): {}({args}){limit}", call.function.name())
+            }
+        };
+        format!("{} {details}", self.step.kind())
+    }
+}
+
+fn view_signature(step: &ViewStep) -> String {
+    let step = match step.clone() {
+        ViewStep::Filter(filter) => Step::Filter(filter),
+        ViewStep::Project(project) => Step::Project(project),
+    };
+    format!(" ({})", step.signature())
+}
+
+fn condition_signature(condition: &Condition) -> String {
+    let Condition {
+        left_keys,
+        right_keys,
+        rest,
+        keeps_left,
+        keeps_right,
+    } = condition;
+    let [left, right, rest] =
+        [left_keys, right_keys, rest.as_slice()].map(|exprs| list(exprs, Expr::signature));
+    format!("[{left}] [{right}] [{rest}] {keeps_left} {keeps_right}")
+}
+
+fn windows(aggregation: &Aggregation) -> String {
+    match aggregation.window {
+        Window::INSTANT if aggregation.clock.is_event_time() => "at each time".to_owned(),
+        Window::INSTANT => "within each window".to_owned(),
+        Window::Fixed { slide, size } if slide == size => format!("{} windows", span(size)),
+        Window::Fixed { slide, size } => format!("{} windows every {}", span(size), span(slide)),
+        Window::Days(zone) => format!("days in {zone}"),
+        Window::Session { gap } => format!("sessions with a {} gap", span(gap)),
+    }
+}
+
+/// Such as `sum(total)`.
+pub(super) fn call_name(call: &AggregateCall, input: &Schema) -> String {
+    let args = list(&call.args, |arg| {
+        arg.show(&|index| input.columns[index].name.clone())
+    });
+    format!(
+        "{}({})",
+        call.name(),
+        if args.is_empty() { "*" } else { &args }
+    )
+}
+
+fn span(microseconds: i64) -> String {
+    format_duration(Duration::from_micros(microseconds.unsigned_abs()))
+}
+
+pub(super) fn list<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
+    items.iter().map(show).collect::<Vec<_>>().join(", ")
+}

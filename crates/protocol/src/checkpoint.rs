@@ -1,0 +1,120 @@
+//! The cloud's durable state. It is saved whole or not at all.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::columns;
+use super::message::JobText;
+use super::progress::Position;
+use fogline_base::encoding::DecodeError;
+use fogline_base::units::ByteRate;
+use fogline_plan::engine::{GlobalState, OperatorState};
+use fogline_plan::graph::{LaneId, OpSet};
+use fogline_scheduler::{Pin, Policy, Settings};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub job: JobText,
+    pub edges: Vec<SavedEdge>,
+    /// The highest watermark that any edge has sent, its stamps' included, short of the end of its input.
+    pub latest_watermark: i64,
+    pub operators: Vec<SavedOperator>,
+    pub pins: Vec<(String, Pin)>,
+    /// The cuts that are not empty, by fog.
+    pub cuts: Vec<(String, OpSet)>,
+    /// What the flags said, and what commands have made of that, if they have changed it.
+    pub steering: Option<(Steering, Steering)>,
+    /// Whether another engine has the global part, and so its state.
+    pub hands_off: bool,
+}
+
+/// The settings that commands can change. Rates are bytes a second.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Steering {
+    pub policy: Policy,
+    pub uplink_min: f64,
+    pub uplink_max: f64,
+}
+
+impl Steering {
+    pub fn of(settings: &Settings) -> Self {
+        Steering {
+            policy: settings.policy,
+            uplink_min: settings.uplink_min.0,
+            uplink_max: settings.uplink_max.0,
+        }
+    }
+}
+
+impl Checkpoint {
+    /// Commands outlast a restart, unless the flags for what they set have been edited since.
+    pub fn settings(&self, flags: Settings) -> Settings {
+        let steered = self
+            .steering
+            .filter(|(then, _)| *then == Steering::of(&flags));
+        let steered = steered.map(|(_, now)| Settings {
+            policy: now.policy,
+            uplink_min: ByteRate(now.uplink_min),
+            uplink_max: ByteRate(now.uplink_max),
+            ..flags
+        });
+        steered
+            .filter(|settings| settings.check().is_ok())
+            .unwrap_or(flags)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedEdge {
+    pub name: String,
+    pub spool: u64,
+    pub incarnation: u32,
+    pub retired: Vec<u64>,
+    pub highest: u64,
+    pub ended: bool,
+    pub forgotten: bool,
+    /// By id, so that they outlive a change of job.
+    pub lanes: Vec<(LaneId, Position)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedOperator {
+    pub id: u64,
+    pub numbers: Vec<i64>,
+    pub batches: Vec<Bytes>,
+}
+
+pub fn save_operators(state: GlobalState) -> Vec<SavedOperator> {
+    let save = |operator: OperatorState| SavedOperator {
+        id: operator.id,
+        numbers: operator.numbers,
+        batches: operator
+            .batches
+            .iter()
+            .flat_map(|batch| columns::split(batch, columns::MAX_BATCH_BYTES))
+            .map(|batch| columns::encode(&batch).into())
+            .collect(),
+    };
+    state.operators.into_iter().map(save).collect()
+}
+
+pub fn load_operators(saved: Vec<SavedOperator>) -> Result<GlobalState, DecodeError> {
+    let load = |operator: SavedOperator| {
+        let batches = operator
+            .batches
+            .iter()
+            .map(|bytes| columns::decode_any(bytes));
+        let batches = batches.collect::<Result<_, _>>()?;
+        Ok(OperatorState {
+            id: operator.id,
+            numbers: operator.numbers,
+            batches,
+        })
+    };
+    Ok(GlobalState {
+        operators: saved
+            .into_iter()
+            .map(load)
+            .collect::<Result<_, DecodeError>>()?,
+    })
+}

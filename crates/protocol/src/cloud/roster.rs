@@ -1,0 +1,270 @@
+//! The edges that the cloud knows, how far each lane has come through their batches, and the
+//! watermarks that follow from that.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tracing::warn;
+
+use crate::checkpoint::SavedEdge;
+use crate::frame::Reason;
+use crate::link::PeerId;
+use crate::message::{EdgeHello, Slot};
+use crate::progress::{Position, Progress};
+use crate::status::EdgeState;
+use fogline_plan::graph::Job;
+
+/// The most edge names that one cloud keeps.
+pub const MAX_EDGES: usize = 10_000;
+
+/// How many of an edge's earlier spools are remembered and refused.
+const MAX_RETIRED: usize = 16;
+
+/// An edge is attached through one fog at most, which is why no batch can be counted twice.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Presence {
+    Attached {
+        peer: PeerId,
+        slot: Slot,
+        process: u64,
+    },
+    Away {
+        since: Duration,
+    },
+}
+
+pub struct Member {
+    spool: u64,
+    pub incarnation: u32,
+    retired: Vec<u64>,
+    /// What the global part has been given.
+    pub applied: Progress,
+    /// The highest seq that the cloud has heard of. No lane is past it.
+    pub highest: u64,
+    /// Whether that batch was the end of the edge's input.
+    pub ended: bool,
+    pub forgotten: bool,
+    /// Every lane's progress through this seq is in a saved checkpoint.
+    pub durable: u64,
+    pub presence: Presence,
+    pub said_goodbye: bool,
+}
+
+impl Member {
+    /// The seq through which every lane has the edge's batches.
+    pub fn complete(&self) -> u64 {
+        self.applied
+            .0
+            .iter()
+            .map(|position| position.seq)
+            .min()
+            .unwrap_or(self.highest)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.ended && self.durable == self.highest
+    }
+}
+
+pub struct EdgeRegistry {
+    pub members: BTreeMap<String, Member>,
+    pub expected: usize,
+    max_wait: Option<Duration>,
+    /// When the wait for edges that have never joined began: at the first that did.
+    first_joined: Option<Duration>,
+    lanes: usize,
+}
+
+impl EdgeRegistry {
+    pub fn new(
+        now: Duration,
+        job: &Job,
+        saved: Vec<SavedEdge>,
+        expected: usize,
+        max_wait: Option<Duration>,
+    ) -> Self {
+        let first_joined = (!saved.is_empty()).then_some(now);
+        let members = saved
+            .into_iter()
+            .map(|edge| restore(now, job, edge))
+            .collect();
+        EdgeRegistry {
+            members,
+            expected,
+            max_wait,
+            first_joined,
+            lanes: job.lanes().len(),
+        }
+    }
+
+    /// After a change of job, nobody is waited for longer than they would have been without it.
+    pub fn keep_waits_of(&mut self, old: &EdgeRegistry) {
+        self.first_joined = old.first_joined;
+        for (member, old) in self.members.values_mut().zip(old.members.values()) {
+            member.said_goodbye = old.said_goodbye;
+            if let Presence::Away { .. } = old.presence {
+                member.presence = old.presence;
+            }
+        }
+    }
+
+    pub fn save(&self, job: &Job) -> Vec<SavedEdge> {
+        let save = |(name, member): (&String, &Member)| SavedEdge {
+            name: name.clone(),
+            spool: member.spool,
+            incarnation: member.incarnation,
+            retired: member.retired.clone(),
+            highest: member.highest,
+            ended: member.ended,
+            forgotten: member.forgotten,
+            lanes: job
+                .lanes()
+                .iter()
+                .map(|lane| lane.id)
+                .zip(member.applied.0.clone())
+                .collect(),
+        };
+        self.members.iter().map(save).collect()
+    }
+
+    /// Whether this name belongs to another spool, whose edge went away less than `grace` ago.
+    pub fn may_return(&self, now: Duration, hello: &EdgeHello, grace: Duration) -> bool {
+        self.members.get(&hello.name).is_some_and(|member| {
+            let is_new = member.spool != hello.spool && !member.retired.contains(&hello.spool);
+            let just_left = matches!(member.presence, Presence::Away { since } if now.saturating_sub(since) < grace);
+            is_new && just_left && !member.is_finished() && !member.forgotten
+        })
+    }
+
+    /// Attaches an edge that is not attached. A new spool under a known name is a new incarnation.
+    pub fn admit(
+        &mut self,
+        now: Duration,
+        hello: &EdgeHello,
+        presence: Presence,
+    ) -> Result<&Member, Reason> {
+        let fresh = |incarnation, retired| Member {
+            spool: hello.spool,
+            incarnation,
+            retired,
+            applied: Progress(vec![Position::START; self.lanes]),
+            highest: 0,
+            ended: false,
+            forgotten: false,
+            durable: 0,
+            presence,
+            said_goodbye: false,
+        };
+        if self.members.len() >= MAX_EDGES && !self.members.contains_key(&hello.name) {
+            return Err(Reason::Full);
+        }
+        let member = self
+            .members
+            .entry(hello.name.clone())
+            .or_insert_with(|| fresh(1, Vec::new()));
+        if member.retired.contains(&hello.spool) {
+            return Err(Reason::Retired);
+        }
+        if member.spool != hello.spool {
+            warn!(
+                edge = %hello.name,
+                "edge {} has a new spool, which retires its old one",
+                hello.name
+            );
+            let mut retired = vec![member.spool];
+            retired.extend(member.retired.iter().take(MAX_RETIRED - 1));
+            *member = fresh(member.incarnation.saturating_add(1), retired);
+        }
+        if member.highest >= hello.next_seq {
+            return Err(Reason::StaleSpool);
+        }
+        (member.presence, member.forgotten) = (presence, false);
+        self.first_joined.get_or_insert(now);
+        Ok(member)
+    }
+
+    pub fn state(&self, now: Duration, member: &Member) -> EdgeState {
+        match member.presence {
+            _ if member.is_finished() => EdgeState::Finished,
+            _ if member.forgotten => EdgeState::Forgotten,
+            Presence::Attached { .. } => EdgeState::Connected,
+            Presence::Away { since } if self.is_overdue(now, since) => EdgeState::Overdue,
+            Presence::Away { .. } => EdgeState::Disconnected,
+        }
+    }
+
+    fn is_overdue(&self, now: Duration, since: Duration) -> bool {
+        self.max_wait
+            .is_some_and(|wait| now.saturating_sub(since) > wait)
+    }
+
+    /// The edges that windows wait for. One that is away is not idle: it may be spooling.
+    pub fn awaited(&self, now: Duration) -> impl Iterator<Item = (&String, &Member)> {
+        self.members.iter().filter(move |(_, member)| {
+            matches!(
+                self.state(now, member),
+                EdgeState::Connected | EdgeState::Disconnected
+            )
+        })
+    }
+
+    /// One for each lane.
+    pub fn watermarks(&self, now: Duration) -> Vec<i64> {
+        let complete = self.members.len() >= self.expected
+            || self
+                .first_joined
+                .is_some_and(|since| self.is_overdue(now, since));
+        if !complete || self.members.is_empty() {
+            return vec![i64::MIN; self.lanes];
+        }
+        let mut watermarks = vec![i64::MAX; self.lanes];
+        for (_, member) in self.awaited(now) {
+            for (watermark, position) in watermarks.iter_mut().zip(&member.applied.0) {
+                *watermark = position.watermark.min(*watermark);
+            }
+        }
+        watermarks
+    }
+
+    pub fn all_finished(&self) -> bool {
+        self.members.len() >= self.expected.max(1)
+            && self
+                .members
+                .values()
+                .all(|member| member.is_finished() || member.forgotten)
+    }
+
+    pub fn all_said_goodbye(&self) -> bool {
+        self.members
+            .values()
+            .all(|member| member.said_goodbye || member.forgotten)
+    }
+}
+
+/// A lane that the checkpoint lacks starts after all that the edge has sent.
+fn restore(now: Duration, job: &Job, edge: SavedEdge) -> (String, Member) {
+    let new = Position {
+        seq: edge.highest,
+        watermark: if edge.ended { i64::MAX } else { i64::MIN },
+    };
+    let position = |id| {
+        edge.lanes
+            .iter()
+            .find(|(lane, _)| *lane == id)
+            .map_or(new, |&(_, saved)| saved)
+    };
+    let mut member = Member {
+        applied: Progress(job.lanes().iter().map(|lane| position(lane.id)).collect()),
+        spool: edge.spool,
+        incarnation: edge.incarnation,
+        retired: edge.retired,
+        highest: edge.highest,
+        ended: edge.ended,
+        forgotten: edge.forgotten,
+        durable: 0,
+        presence: Presence::Away { since: now },
+        said_goodbye: false,
+    };
+    member.durable = member.complete();
+    (edge.name, member)
+}

@@ -1,0 +1,133 @@
+//! The cloud's account of itself.
+
+use std::time::Duration;
+
+use super::Cloud;
+use super::fogs::FogCounters;
+use super::queries::lanes_of;
+use super::roster::{Member, Presence};
+use crate::progress::as_time;
+use crate::status::{CloudStatus, EdgeSummary, FogSummary, QuerySummary};
+use fogline_plan::engine::for_windows;
+
+impl Cloud {
+    pub fn status(&self, now: Duration) -> CloudStatus {
+        let scheduler = &self.placement.scheduler;
+        let settings = scheduler.settings();
+        let job = &self.ledger.job;
+        let roster = &self.ledger.roster;
+        CloudStatus {
+            topics: Default::default(),
+            policy: settings.policy,
+            hard_cap: settings.hard_cap,
+            uplink_min: settings.uplink_min.0,
+            uplink_max: settings.uplink_max.0,
+            outlook: scheduler.outlook(),
+            job: format!("{:016x}", job.fingerprint()),
+            operators: job.grep().ops().iter().map(|op| op.label.clone()).collect(),
+            operator_totals: [
+                self.grep_meters.totals(),
+                &self.ledger.global.operator_totals(),
+            ]
+            .concat(),
+            fogs: self
+                .tallies
+                .iter()
+                .map(|(name, tally)| self.fog_summary(name, tally))
+                .collect(),
+            edges: roster
+                .members
+                .iter()
+                .map(|(name, member)| self.edge_summary(now, name, member))
+                .collect(),
+            expected_edges: roster.expected,
+            queries: (0..job.queries().len())
+                .map(|query| self.query_summary(now, query))
+                .collect(),
+            moves: self.placement.moves,
+            decisions: self.placement.decisions.iter().cloned().collect(),
+            counters: self.ledger.counters,
+            state_bytes: self.ledger.global.state_bytes() as u64,
+            done: self.done_since.is_some(),
+            sinks: Vec::new(),
+            stalled_sink: None,
+        }
+    }
+
+    fn fog_summary(&self, name: &str, tally: &FogCounters) -> FogSummary {
+        let session = self.session_of(name).map(|(_, session)| session);
+        FogSummary {
+            name: name.to_owned(),
+            connected: session.is_some(),
+            pin: self
+                .placement
+                .scheduler
+                .pins()
+                .get(name)
+                .copied()
+                .unwrap_or_default(),
+            cut: session
+                .iter()
+                .flat_map(|session| session.copy.cut().iter())
+                .collect(),
+            uplink_bytes: tally.uplink_bytes,
+            input_bytes: tally.input_bytes,
+            input_rows: tally.input_rows,
+            backlog_bytes: session.map_or(0, |_| tally.backlog_bytes),
+        }
+    }
+
+    fn edge_summary(&self, now: Duration, name: &str, member: &Member) -> EdgeSummary {
+        let session = match member.presence {
+            Presence::Attached { peer, .. } => self.sessions.get(&peer),
+            Presence::Away { .. } => None,
+        };
+        EdgeSummary {
+            name: name.to_owned(),
+            state: self.ledger.roster.state(now, member),
+            fog: session.map(|session| session.name.clone()),
+            incarnation: member.incarnation,
+            watermark: member
+                .applied
+                .0
+                .iter()
+                .map(|position| position.watermark)
+                .min()
+                .and_then(as_time),
+        }
+    }
+
+    fn query_summary(&self, now: Duration, query: usize) -> QuerySummary {
+        let job = &self.ledger.job;
+        let lowest = |watermark: &dyn Fn(usize) -> i64| {
+            lanes_of(job, query)
+                .map(watermark)
+                .min()
+                .unwrap_or(i64::MAX)
+        };
+        let meter = &self.queries[query];
+        let waits = for_windows(meter.watermark) != i64::MAX && !job.state_ids(query).is_empty();
+        let panes = lanes_of(job, query).filter_map(|lane| job.lanes()[lane].pane);
+        let watermark = as_time(meter.watermark);
+        let edges = self.ledger.roster.awaited(now);
+        let slowest = edges
+            .map(|(name, member)| (lowest(&|lane| member.applied.0[lane].watermark), name))
+            .min();
+        let lag = |(wall, watermark): (i64, i64)| wall.saturating_sub(watermark) as f64 / 1e6;
+        QuerySummary {
+            name: job.queries()[query].name.clone(),
+            rows: meter.rows,
+            latency: meter.latency.clone(),
+            late_rows: self.ledger.global.late_rows(query),
+            stopped: self.ledger.global.stopped(query).map(str::to_owned),
+            watermark,
+            watermark_lag_seconds: self.wall_time(now).zip(watermark).map(lag),
+            watermark_wait_seconds: waits
+                .then(|| now.saturating_sub(meter.watermark_since).as_secs_f64()),
+            watermark_step_seconds: panes.max().unwrap_or(0) as f64 / 1e6,
+            held_by: slowest
+                .filter(|&(watermark, _)| watermark != i64::MAX)
+                .map(|(_, name)| name.clone()),
+        }
+    }
+}

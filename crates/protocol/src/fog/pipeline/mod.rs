@@ -1,0 +1,325 @@
+//! The fog's half of Grep: batches in, steps and flushes out.
+//!
+//! All of this is soft state. It lives as long as one uplink.
+
+mod staging;
+#[cfg(test)]
+mod tests;
+mod workers;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use tracing::warn;
+
+use self::staging::Prepared;
+use self::workers::{Outcome, Plan, StatelessWorkers};
+use crate::cores::{Cores, MAX_WAITING_BATCHES};
+use crate::half::{Half, MAX_PARTIAL_BYTES, Stopwatch, partial_lane};
+use crate::loaded_job::LoadedJob;
+use crate::message::{BatchOutput, FogToCloud, Record, Slot};
+use crate::progress::Progress;
+use crate::status::FogCounters;
+use fogline_plan::engine::EngineError;
+use fogline_plan::graph::{Job, OpId, OpSet};
+use fogline_scheduler::HalfSample;
+
+/// One attached edge.
+struct AttachedEdge {
+    /// With every batch so far.
+    seen: Progress,
+    /// What the cloud will know once it has every flush so far.
+    flushed: Progress,
+    /// The last batch, if it put nothing on the uplink and the cloud has yet to hear of it.
+    untold: Option<BatchOutput>,
+}
+
+/// What the pipeline is asked to do. It is done in order, however long a batch takes.
+enum Request {
+    /// At most [`MAX_WAITING_BATCHES`], which are prepared side by side.
+    Batches(Vec<(Slot, u64, Record)>),
+    Send(FogToCloud),
+    Detach(Slot),
+    Cut(OpSet),
+    FlushAll,
+}
+
+pub struct Pipeline {
+    job: Arc<Job>,
+    half: Half,
+    plan: Plan,
+    workers: StatelessWorkers,
+    /// Batches that wait for others, behind all of `requests`.
+    waiting: Vec<(Slot, u64, Record)>,
+    requests: VecDeque<Request>,
+    /// Of the time slice.
+    cpu_left: Duration,
+    feeds: BTreeMap<Slot, AttachedEdge>,
+    /// The edge whose batch came last.
+    last_slot: Slot,
+    /// The most that one partial may hold.
+    partial_budget: usize,
+    messages: Vec<FogToCloud>,
+}
+
+impl Pipeline {
+    pub fn new(
+        now: Duration,
+        loaded: &LoadedJob,
+        stopwatch: Stopwatch,
+        cores: Cores,
+    ) -> Result<Self, EngineError> {
+        Ok(Pipeline {
+            job: loaded.job.clone(),
+            half: Half::new(now, &loaded.job, &loaded.lookups, stopwatch)?,
+            plan: Plan::new(&loaded.job, OpSet::new()),
+            workers: StatelessWorkers::new(cores),
+            waiting: Vec::new(),
+            requests: VecDeque::new(),
+            cpu_left: Duration::ZERO,
+            feeds: BTreeMap::new(),
+            last_slot: 0,
+            partial_budget: MAX_PARTIAL_BYTES,
+            messages: Vec::new(),
+        })
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    pub fn cut(&self) -> &OpSet {
+        &self.plan.cut
+    }
+
+    pub fn state_bytes(&self) -> usize {
+        self.plan
+            .cut
+            .iter()
+            .map(|op| self.half.state_bytes(op))
+            .sum()
+    }
+
+    /// Queues a message behind all that has been settled, or is being settled.
+    pub fn send(&mut self, message: FogToCloud) {
+        if self.is_behind() {
+            self.requests.push_back(Request::Send(message));
+        } else {
+            self.messages.push(message);
+        }
+    }
+
+    /// Whether it has run out of time, and has work left for the next slice.
+    pub fn is_behind(&self) -> bool {
+        !self.requests.is_empty()
+    }
+
+    /// Starts a time slice, and settles all that fits in it.
+    pub fn tick(&mut self, slice: Duration, counters: &mut FogCounters) {
+        self.cpu_left = slice;
+        self.settle(counters);
+    }
+
+    pub fn take_messages(&mut self) -> Vec<FogToCloud> {
+        std::mem::take(&mut self.messages)
+    }
+
+    pub fn attach(&mut self, slot: Slot, progress: Progress) {
+        self.feeds.insert(
+            slot,
+            AttachedEdge {
+                seen: progress.clone(),
+                flushed: progress,
+                untold: None,
+            },
+        );
+    }
+
+    pub fn detach(&mut self, slot: Slot, counters: &mut FogCounters) {
+        self.request(Some(Request::Detach(slot)), counters);
+    }
+
+    pub fn set_cut(&mut self, cut: OpSet, counters: &mut FogCounters) {
+        self.request(Some(Request::Cut(cut)), counters);
+    }
+
+    pub fn flush_all(&mut self, counters: &mut FogCounters) {
+        self.request(Some(Request::FlushAll), counters);
+    }
+
+    /// The batch may wait for others until [`settle`](Self::settle).
+    pub fn push(&mut self, slot: Slot, seq: u64, record: Record, counters: &mut FogCounters) {
+        self.waiting.push((slot, seq, record));
+        if self.waiting.len() >= MAX_WAITING_BATCHES {
+            self.settle(counters);
+        }
+    }
+
+    /// Gives the same messages as if each batch had been run when it came.
+    pub fn settle(&mut self, counters: &mut FogCounters) {
+        self.request(None, counters);
+    }
+
+    /// Queues the waiting batches and then `request`, and works until it is done or out of time.
+    fn request(&mut self, request: Option<Request>, counters: &mut FogCounters) {
+        if !self.waiting.is_empty() {
+            let batches = std::mem::take(&mut self.waiting);
+            self.requests.push_back(Request::Batches(batches));
+        }
+        self.requests.extend(request);
+        while let Some(request) = self.requests.pop_front() {
+            match request {
+                Request::Batches(batches) => {
+                    let Poll::Ready(outcomes) = self.prepare(&batches) else {
+                        return self.requests.push_front(Request::Batches(batches));
+                    };
+                    for ((slot, seq, record), outcome) in batches.into_iter().zip(outcomes) {
+                        self.finish(slot, seq, record, outcome, counters);
+                    }
+                }
+                Request::Send(message) => self.messages.push(message),
+                Request::Detach(slot) => {
+                    // Partials mix the rows of all edges, so they are emptied before one may go elsewhere.
+                    if self.feeds.contains_key(&slot) {
+                        self.flush_every_lane(counters);
+                        self.feeds.remove(&slot);
+                    }
+                    self.messages.push(FogToCloud::Detach(slot));
+                }
+                Request::Cut(cut) => self.move_to(cut, counters),
+                Request::FlushAll => self.flush_every_lane(counters),
+            }
+        }
+    }
+
+    fn prepare(&mut self, batches: &[(Slot, u64, Record)]) -> Poll<Vec<Outcome>> {
+        if self.cpu_left.is_zero() {
+            return Poll::Pending;
+        }
+        let records: Vec<_> = batches.iter().map(|(.., record)| record).collect();
+        let (half, cpu_left) = (&mut self.half, &mut self.cpu_left);
+        self.workers
+            .prepare(&self.job, &self.plan, half, &records, cpu_left)
+    }
+
+    /// The whole of a move: no state is shipped down and nothing waits for the cloud.
+    fn move_to(&mut self, cut: OpSet, counters: &mut FogCounters) {
+        let given_up = self.plan.cut.without(&cut);
+        self.flush_where(counters, |_, _, partial| given_up.contains(partial));
+        self.messages.push(FogToCloud::Cut(cut.clone()));
+        self.plan = Plan::new(&self.job, cut);
+    }
+
+    fn finish(
+        &mut self,
+        slot: Slot,
+        seq: u64,
+        record: Record,
+        outcome: Outcome,
+        counters: &mut FogCounters,
+    ) {
+        let Some(outcome) = outcome.transpose() else {
+            // It goes as it came: the cloud has no message to fit it in, and can stop a query.
+            let cut = self.plan.cut.clone();
+            self.move_to(OpSet::new(), counters);
+            let outcome = self.plan.forward(&self.job, &mut self.half, &record);
+            self.finish(slot, seq, record, outcome, counters);
+            return self.move_to(cut, counters);
+        };
+        let prepared = outcome.unwrap_or_else(|error| {
+            warn!("a batch of {} rows is skipped: {error}", record.rows);
+            counters.unusable_batches += 1;
+            Prepared::default()
+        });
+        counters.expression_failures += prepared.failures;
+        let Some(feed) = self.feeds.get_mut(&slot) else {
+            return;
+        };
+        for (op, addition) in prepared.additions {
+            if partial_lane(&self.job, op).is_some_and(|lane| feed.seen.lacks(lane, seq)) {
+                let added = self.half.timed(op, |replica| addition.apply(op, replica));
+                added.expect("a partial within its budget has room for what was staged");
+            }
+        }
+        feed.seen.advance(&self.job, seq, &record.watermarks);
+        self.last_slot = slot;
+        let step = BatchOutput {
+            slot,
+            seq,
+            watermarks: record.watermarks,
+            stamp: record.stamp,
+            outputs: prepared.sent,
+        };
+        if step.outputs.is_empty() {
+            feed.untold = Some(step);
+        } else {
+            feed.untold = None;
+            self.messages.push(FogToCloud::BatchOutput(step));
+        }
+        self.flush_where(counters, |this, lane, partial| {
+            this.has_crossed_pane(lane)
+                || this.plan.cut.contains(partial)
+                    && this.half.state_bytes(partial) > this.partial_budget
+        });
+    }
+
+    /// Whether a flush of this lane's partial could let the cloud close a window.
+    fn has_crossed_pane(&self, lane: usize) -> bool {
+        let Some(length) = self.job.lanes()[lane].pane else {
+            return false;
+        };
+        let pane = |progress: &Progress| progress.0[lane].watermark.div_euclid(length);
+        let seen = self.feeds.values().map(|feed| pane(&feed.seen)).min();
+        seen != self.feeds.values().map(|feed| pane(&feed.flushed)).min()
+    }
+
+    fn flush_every_lane(&mut self, counters: &mut FogCounters) {
+        self.tell_progress();
+        self.flush_where(counters, |_, _, _| true);
+    }
+
+    /// The fog times the flushes of both halves, so a partial's output is the same under any cut.
+    fn flush_where(
+        &mut self,
+        counters: &mut FogCounters,
+        due: impl Fn(&Self, usize, OpId) -> bool,
+    ) {
+        let job = self.job.clone();
+        for (index, lane) in job.lanes().iter().enumerate() {
+            if lane.pane.is_none() || !due(self, index, lane.from) {
+                continue;
+            }
+            self.tell_progress();
+            for feed in self.feeds.values_mut() {
+                feed.flushed.0[index] = feed.seen.0[index];
+            }
+            let state = self.half.flush(lane.from).map(|(_, bytes)| bytes);
+            self.messages.push(FogToCloud::Flush {
+                partial: lane.from,
+                state,
+            });
+            counters.flushes += 1;
+        }
+    }
+
+    /// The cloud times results from the last step before a flush, so the last batch goes last.
+    fn tell_progress(&mut self) {
+        let feeds = self.feeds.values_mut();
+        let mut untold: Vec<BatchOutput> = feeds.filter_map(|feed| feed.untold.take()).collect();
+        untold.sort_by_key(|step| step.slot == self.last_slot);
+        self.messages
+            .extend(untold.into_iter().map(FogToCloud::BatchOutput));
+    }
+
+    /// Called once a period, with the memory that the fog can spare.
+    pub fn take_sample(&mut self, now: Duration, memory_bytes: u64) -> HalfSample {
+        // A lane of plain rows has no flush to carry its watermark past a filter that rejects all.
+        if self.job.lanes().iter().any(|lane| lane.pane.is_none()) {
+            self.tell_progress();
+        }
+        self.partial_budget = memory_bytes.min(MAX_PARTIAL_BYTES as u64) as usize;
+        self.half.take_sample(now, &self.plan.cut)
+    }
+}

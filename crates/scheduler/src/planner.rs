@@ -1,0 +1,195 @@
+//! Holds the placement, and lets the policy change it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::catalogue::{Catalogue, Choice};
+use super::cost::CostModel;
+use super::link::Limit;
+use super::policy::{Round, Site, adaptive, fixed, rcs, soo};
+use super::{Decision, FogOutlook, Outlook, Pin, Policy, Profile, Program, Settings};
+use fogline_base::units::ByteRate;
+use fogline_plan::graph::{Grep, OpSet};
+
+/// Works on profiles alone, so a live cluster, a trace and a scenario all drive the same code.
+pub struct Planner {
+    catalogue: Catalogue,
+    settings: Settings,
+    sites: BTreeMap<String, Site>,
+    pins: BTreeMap<String, Pin>,
+    total_limit: Option<Limit>,
+    history: adaptive::History,
+    /// The least B that any placement reached in the last round.
+    least_bytes: f64,
+    proven: bool,
+}
+
+impl Planner {
+    pub fn new(grep: Grep, settings: Settings) -> Self {
+        Planner {
+            catalogue: Catalogue::new(grep),
+            settings,
+            sites: BTreeMap::new(),
+            pins: BTreeMap::new(),
+            total_limit: None,
+            history: adaptive::History::default(),
+            least_bytes: 0.0,
+            proven: false,
+        }
+    }
+
+    pub fn grep(&self) -> &Grep {
+        self.catalogue.grep()
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn set_settings(&mut self, settings: Settings) {
+        self.settings = settings;
+    }
+
+    pub fn join(&mut self, fog: &str) {
+        let site = Site::new(Profile::idle(self.grep()));
+        self.sites.insert(fog.to_owned(), site);
+    }
+
+    pub fn resume(&mut self, fog: &str, cut: OpSet) {
+        if let Some(site) = self.sites.get_mut(fog) {
+            site.cut = Arc::new(cut);
+        }
+    }
+
+    pub fn leave(&mut self, fog: &str) {
+        self.sites.remove(fog);
+    }
+
+    pub fn cut(&self, fog: &str) -> Option<&OpSet> {
+        self.sites.get(fog).map(|site| &*site.cut)
+    }
+
+    pub fn pin(&mut self, fog: &str, pin: Pin) {
+        match pin {
+            Pin::Auto => self.pins.remove(fog),
+            Pin::Cloud | Pin::Fog => self.pins.insert(fog.to_owned(), pin),
+        };
+    }
+
+    pub fn pins(&self) -> &BTreeMap<String, Pin> {
+        &self.pins
+    }
+
+    /// `profile` must [suit](Profile::suits) the graph.
+    pub fn set_profile(&mut self, fog: &str, profile: Profile) {
+        debug_assert!(profile.suits(self.grep()), "{profile:?}");
+        if let Some(site) = self.sites.get_mut(fog) {
+            site.profile = profile;
+        }
+    }
+
+    pub fn profiles(&self) -> impl Iterator<Item = (&str, &Profile)> {
+        self.sites
+            .iter()
+            .map(|(fog, site)| (fog.as_str(), &site.profile))
+    }
+
+    pub fn round(&mut self) -> Vec<Decision> {
+        let mut history = self.history;
+        let mut round = self.begin();
+        fixed::hold(&mut round, fixed::ROOM_TO_GROW);
+        round.draw_menus();
+        let mut proven = false;
+        match round.settings.policy {
+            Policy::Cloud | Policy::Fog => {}
+            Policy::Rcs => rcs::plan(&mut round),
+            Policy::Soo => proven = soo::plan(&mut round),
+            Policy::Adaptive => adaptive::plan(&mut round, &mut history),
+        }
+        let least_bytes = round.least_bytes();
+        let decisions = round.finish();
+        (self.history, self.least_bytes, self.proven) = (history, least_bytes, proven);
+        decisions
+    }
+
+    /// Applies only the pins and the fixed policies.
+    pub fn enforce(&mut self) -> Vec<Decision> {
+        let mut round = self.begin();
+        fixed::hold(&mut round, 1.0);
+        round.finish()
+    }
+
+    /// Whether the last round was `soo`'s and ended with a proof that nothing is better.
+    pub fn is_proven_optimal(&self) -> bool {
+        self.proven
+    }
+
+    /// The integer program that `soo` would solve now, pins aside.
+    pub fn program(&self) -> Program {
+        let fogs: Vec<(&str, &Profile)> = self.profiles().collect();
+        Program::new(&self.catalogue, &self.settings, &fogs)
+    }
+
+    /// All that follows from the profiles. Measurements are the caller's to add.
+    pub fn outlook(&self) -> Outlook {
+        let model = CostModel::new(&self.settings, self.sites.len());
+        let mut outlook = Outlook::default();
+        let mut costs = Vec::with_capacity(self.sites.len());
+        for (name, site) in &self.sites {
+            let (choice, usage) = (self.value(site), site.profile.usage(&site.cut));
+            costs.push(model.of(&site.profile, &choice));
+            outlook.predicted.0 += choice.bytes;
+            outlook.fogs.push(FogOutlook {
+                name: name.clone(),
+                input: ByteRate(site.profile.input(self.grep())),
+                predicted: ByteRate(choice.bytes),
+                cpu_share: usage.cpu,
+                memory_share: usage.memory,
+                pin: self.pins.get(name).copied().unwrap_or_default(),
+                ..FogOutlook::default()
+            });
+        }
+        outlook.cost = costs.into_iter().sum();
+        let budget = self.settings.uplink_max.0;
+        let available = (self.total_limit).map_or(budget, |limit| limit.capacity.min(budget));
+        outlook.least_budget = (self.least_bytes > available).then_some(ByteRate(self.least_bytes));
+        outlook
+    }
+
+    /// Tells `adaptive` that the shared link carries only so many bytes a second.
+    pub(super) fn limit_total(&mut self, limit: Option<Limit>) {
+        self.total_limit = limit;
+    }
+
+    /// Likewise for one fog's own link.
+    pub(super) fn limit_fog(&mut self, fog: &str, limit: Option<Limit>) {
+        if let Some(site) = self.sites.get_mut(fog) {
+            site.limit = limit;
+        }
+    }
+
+    pub(super) fn streams(&self, fog: &str) -> bool {
+        self.cut(fog).is_none_or(|cut| self.catalogue.streams(cut))
+    }
+
+    /// What each fog is about to send, in the order of their names.
+    pub(super) fn forecasts(&self) -> impl Iterator<Item = f64> {
+        let forecast = |site: &Site| self.value(site).bytes * (1.0 + site.profile.trend);
+        self.sites.values().map(forecast)
+    }
+
+    fn value(&self, site: &Site) -> Choice {
+        self.catalogue.value(&site.profile, Arc::clone(&site.cut))
+    }
+
+    fn begin(&mut self) -> Round<'_> {
+        let (sites, pins) = (&mut self.sites, &self.pins);
+        Round::new(
+            &self.catalogue,
+            &self.settings,
+            self.total_limit,
+            sites,
+            pins,
+        )
+    }
+}

@@ -1,0 +1,183 @@
+//! A placement while it is being decided: valued at the new rates, and open to change.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::catalogue::{Catalogue, Choice};
+use crate::cost::CostModel;
+use crate::link::Limit;
+use crate::{Decision, Direction, Pin, Policy, Profile, Settings};
+use fogline_base::units::ByteRate;
+use fogline_plan::graph::OpSet;
+
+/// What is kept about a fog from round to round.
+pub struct Site {
+    pub profile: Profile,
+    pub cut: Arc<OpSet>,
+    /// What its own link allows, if that link is slow.
+    pub limit: Option<Limit>,
+    /// Its raw stream's rate in the last round under `adaptive`.
+    pub last_input: f64,
+    /// Its recent moves under `adaptive`; each fades with time.
+    pub unrest: f64,
+}
+
+impl Site {
+    pub fn new(profile: Profile) -> Self {
+        Site {
+            profile,
+            cut: Arc::default(),
+            limit: None,
+            last_input: 0.0,
+            unrest: 0.0,
+        }
+    }
+}
+
+pub struct Fog<'a> {
+    name: &'a str,
+    pub site: &'a mut Site,
+    pub pin: Pin,
+    /// The cut that it came with.
+    pub before: Choice,
+    /// The cut that it will leave with.
+    pub choice: Choice,
+    /// What a policy may choose from; see [`Catalogue::menu`].
+    pub menu: Vec<Choice>,
+    cause: String,
+}
+
+impl Fog<'_> {
+    pub fn choose(&mut self, choice: Choice, cause: impl FnOnce() -> String) {
+        if choice.cut != self.choice.cut {
+            self.choice = choice;
+            self.cause = cause();
+        }
+    }
+
+    /// The fitting cut that sends the least: Gmig.
+    pub fn leanest(&self) -> &Choice {
+        self.menu.last().unwrap_or(&self.choice)
+    }
+
+    fn finish(self) -> Option<Decision> {
+        let (before, after) = (&self.before, &self.choice);
+        if before.cut == after.cut {
+            return None;
+        }
+        let overloaded = !before.fits() && self.pin != Pin::Cloud;
+        let direction = if before.cut.is_empty() {
+            Direction::Replicate
+        } else if after.cut.is_empty() && !overloaded {
+            Direction::Withdraw
+        } else {
+            Direction::Adjust
+        };
+        let mut reason = self.cause;
+        if overloaded {
+            let usage = self.site.profile.usage(&before.cut);
+            let scarce = if usage.cpu >= usage.memory {
+                "CPU"
+            } else {
+                "memory"
+            };
+            let percent = before.share * 100.0;
+            reason = format!("its cut needs {percent:.0}% of its {scarce}, and {reason}");
+        }
+        // Without figures there is nothing to add.
+        if before.bytes + after.bytes > 0.0 {
+            reason += &format!(
+                "; it will send {} in place of {}, using {:.1}% of the fog",
+                ByteRate(after.bytes),
+                ByteRate(before.bytes),
+                after.share * 100.0
+            );
+        }
+        self.site.cut = Arc::clone(&after.cut);
+        Some(Decision {
+            fog: self.name.to_owned(),
+            cut: OpSet::clone(&after.cut),
+            direction,
+            reason,
+        })
+    }
+}
+
+pub struct Round<'a> {
+    pub catalogue: &'a Catalogue,
+    pub settings: &'a Settings,
+    pub model: CostModel,
+    /// What the shared link allows, if it is slow.
+    pub limit: Option<Limit>,
+    pub fogs: Vec<Fog<'a>>,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(
+        catalogue: &'a Catalogue,
+        settings: &'a Settings,
+        limit: Option<Limit>,
+        sites: &'a mut BTreeMap<String, Site>,
+        pins: &BTreeMap<String, Pin>,
+    ) -> Self {
+        let model = CostModel::new(settings, sites.len());
+        let value = |(name, site): (&'a String, &'a mut Site)| {
+            let before = catalogue.value(&site.profile, Arc::clone(&site.cut));
+            Fog {
+                name,
+                site,
+                pin: pins.get(name).copied().unwrap_or_default(),
+                choice: before.clone(),
+                before,
+                menu: Vec::new(),
+                cause: String::new(),
+            }
+        };
+        Round {
+            catalogue,
+            settings,
+            model,
+            limit,
+            fogs: sites.iter_mut().map(value).collect(),
+        }
+    }
+
+    /// A pinned fog's menu is the one cut that it has.
+    pub fn draw_menus(&mut self) {
+        for fog in &mut self.fogs {
+            fog.menu = match fog.pin {
+                Pin::Auto => self.catalogue.menu(&fog.site.profile, None),
+                Pin::Cloud | Pin::Fog => vec![fog.choice.clone()],
+            };
+        }
+    }
+
+    /// The side that the policy holds every unpinned fog to, if it is a fixed one.
+    pub fn fixed_side(&self) -> Pin {
+        match self.settings.policy {
+            Policy::Cloud => Pin::Cloud,
+            Policy::Fog => Pin::Fog,
+            Policy::Rcs | Policy::Soo | Policy::Adaptive => Pin::Auto,
+        }
+    }
+
+    /// B, as chosen so far.
+    pub fn bytes(&self) -> f64 {
+        self.fogs.iter().map(|fog| fog.choice.bytes).sum()
+    }
+
+    /// RU, as chosen so far.
+    pub fn cost(&self) -> f64 {
+        let part = |fog: &Fog| self.model.of(&fog.site.profile, &fog.choice).ru;
+        self.fogs.iter().map(part).sum()
+    }
+
+    pub fn least_bytes(&self) -> f64 {
+        self.fogs.iter().map(|fog| fog.leanest().bytes).sum()
+    }
+
+    /// Makes the choices stand, and explains those that are moves.
+    pub fn finish(self) -> Vec<Decision> {
+        self.fogs.into_iter().filter_map(Fog::finish).collect()
+    }
+}

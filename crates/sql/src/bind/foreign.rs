@@ -1,0 +1,86 @@
+//! What to write here for the functions of other systems.
+
+use crate::parse::WINDOW_SPELLING;
+
+const ADVICE: &[(&[&str], &str)] = &[
+    (
+        &[
+            "hop",
+            "hop_end",
+            "hop_start",
+            "hoppingwindow",
+            "session",
+            "session_end",
+            "session_start",
+            "sessionwindow",
+            "tumble",
+            "tumble_end",
+            "tumble_start",
+            "tumblingwindow",
+            "window",
+        ],
+        WINDOW_SPELLING,
+    ),
+    (
+        &["countwindow"],
+        "write `avg(x) OVER (ORDER BY time_column ROWS 9 PRECEDING)`",
+    ),
+    (
+        &["slidingwindow"],
+        "write `avg(x) OVER (ORDER BY time_column RANGE INTERVAL '5' MINUTE PRECEDING)`, or use `HOP`",
+    ),
+    (
+        &["any_value", "first", "last", "latest"],
+        "rows have no order of their own: write `arg_min(x, time_column)` or `arg_max(x, time_column)`",
+    ),
+    (
+        &["now", "proctime", "random", "uuid"],
+        "a replayed row must give the same answer, so only its own columns and its event time can be read",
+    ),
+    (
+        &["changed_col", "had_changed"],
+        "write `x IS DISTINCT FROM lag(x) OVER (PARTITION BY key ORDER BY time_column)`",
+    ),
+    (
+        &[
+            "json_extract",
+            "json_extract_string",
+            "json_path_query",
+            "json_value",
+        ],
+        "declare a column that is named by its path, such as `\"gps.lat\" DOUBLE`",
+    ),
+    (
+        &["meta"],
+        "declare a column `_topic VARCHAR` for a message's topic",
+    ),
+    (
+        &["percentile", "percentile_cont"],
+        "write `quantile_cont(x, 0.9)`",
+    ),
+    (&["percentile_disc"], "write `quantile_disc(x, 0.9)`"),
+    (&["timestampdiff"], "write `date_diff('minute', from, to)`"),
+    (
+        &["date_add", "timestampadd", "to_seconds"],
+        "write `time + n * INTERVAL '1' SECOND`",
+    ),
+    (
+        &["date_format", "format_time"],
+        "write `strftime(time, '%Y-%m-%d')`",
+    ),
+    (
+        &["from_unixtime", "to_timestamp_ltz"],
+        "write `to_timestamp(seconds)` or `epoch_ms(milliseconds)`",
+    ),
+    (&["unix_timestamp"], "write `epoch(time)`"),
+    (
+        &["convert_tz", "timezone"],
+        "write `local_time(time, 'America/New_York')`",
+    ),
+    (&["nvl"], "write `coalesce`"),
+];
+
+pub(super) fn advice(function: &str) -> Option<&'static str> {
+    let found = ADVICE.iter().find(|(names, _)| names.contains(&function));
+    found.map(|(_, advice)| *advice)
+}

@@ -1,0 +1,254 @@
+//! Changes a running job by editing its text, so that text stays all that nodes store and exchange.
+
+use sqlparser::ast::Statement;
+use sqlparser::dialect::DuckDbDialect;
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
+
+use super::names::{same, simple};
+use super::planner::{insert_target, refuse_statement};
+use super::{Result, SqlError, compile, compile_checked, limits, parse, without_bom};
+use fogline_plan::graph::{Job, TargetRules};
+
+/// In the order in which they can depend on each other.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Table,
+    View,
+    Query,
+}
+
+/// One statement, as it was written.
+struct Piece<'a> {
+    kind: Kind,
+    name: String,
+    text: &'a str,
+    syntax: Statement,
+    /// Where it starts in the submitted text. `None` if it is the running job's.
+    submitted_at: Option<Location>,
+}
+
+impl Piece<'_> {
+    /// A query shares its name with its declared target, so those two never replace each other.
+    fn is_namesake(&self, other: &Piece) -> bool {
+        same(&self.name, &other.name) && (self.kind == Kind::Query) == (other.kind == Kind::Query)
+    }
+}
+
+/// Whether `text` holds nothing but comments, spaces and semicolons.
+pub fn is_blank(text: &str) -> bool {
+    limits::with_stack(&[text], || {
+        split(text, true).is_ok_and(|pieces| pieces.is_empty())
+    })
+}
+
+/// `running`, with each statement of `submitted` added or put in place of its namesake. An error's
+/// place is in `submitted`.
+pub fn merge(running: &Job, submitted: &str, connectors: &[TargetRules]) -> Result<Job> {
+    limits::with_stack(&[running.sql(), submitted], || {
+        let mut pieces = split(running.sql(), false)?;
+        if pieces.is_empty() {
+            return compile_checked(submitted, connectors);
+        }
+        let mut first_change = None;
+        // Going backwards lets a new view land ahead of a replaced one that reads it.
+        let mut next = pieces.len();
+        for piece in split(submitted, true)?.into_iter().rev() {
+            let old = pieces
+                .iter()
+                .position(|old| old.submitted_at.is_none() && old.is_namesake(&piece));
+            if old.is_none_or(|old| pieces[old].syntax != piece.syntax) {
+                first_change = piece.submitted_at;
+            }
+            let place = match old {
+                Some(old) => {
+                    pieces.remove(old);
+                    old.min(next)
+                }
+                None => next,
+            };
+            pieces.insert(place, piece);
+            next = place;
+        }
+        let Some(first_change) = first_change else {
+            return compile(running.sql());
+        };
+        pieces.sort_by_key(|piece| piece.kind);
+        compile_checked(&join(&pieces), connectors)
+            .map_err(|error| trace(error, &pieces, first_change))
+    })
+}
+
+/// `running` without the query `name` and its declared target. Inputs and views stay.
+pub fn remove_query(running: &Job, name: &str) -> Result<Job> {
+    limits::with_stack(&[running.sql()], || {
+        let mut pieces = split(running.sql(), false)?;
+        pieces.retain(|piece| !same(&piece.name, name));
+        compile(&join(&pieces))
+    })
+}
+
+fn split(text: &str, is_submitted: bool) -> Result<Vec<Piece<'_>>> {
+    let statements = parse::statements(text)?;
+    let text = without_bom(text);
+    let tokens = Tokenizer::new(&DuckDbDialect {}, text)
+        .tokenize_with_location()
+        .map_err(|error| SqlError::new(error.message, error.location))?;
+    let mut offsets = Offsets::new(text);
+    let piece = |(at, syntax): (Location, Statement)| {
+        let (kind, name) = match (&syntax, insert_target(&syntax)) {
+            (Statement::CreateTable(create), _) => (Kind::Table, simple(&create.name)?),
+            (Statement::CreateView(create), _) => (Kind::View, simple(&create.name)?),
+            (_, Some(target)) => (Kind::Query, target),
+            (other, None) => return Err(refuse_statement(other, at)),
+        };
+        let end = tokens[tokens.partition_point(|token| token.span.start < at)..]
+            .iter()
+            .take_while(|token| token.token != Token::SemiColon)
+            .filter(|token| !matches!(token.token, Token::Whitespace(_)))
+            .last()
+            .map_or(at, |token| token.span.end);
+        Ok(Piece {
+            kind,
+            name: name.value.clone(),
+            text: &text[offsets.advance_to(at)..offsets.advance_to(end)],
+            submitted_at: is_submitted.then_some(at),
+            syntax,
+        })
+    };
+    statements.into_iter().map(piece).collect()
+}
+
+fn join(pieces: &[Piece]) -> String {
+    pieces
+        .iter()
+        .flat_map(|piece| [piece.text, ";\n"])
+        .collect()
+}
+
+/// Moves an error in the joined `pieces` to its cause in the submitted text.
+fn trace(error: SqlError, pieces: &[Piece], first_change: Location) -> SqlError {
+    let mut first_line = 1;
+    for piece in pieces {
+        let lines = piece.text.split('\n').count() as u64;
+        if error.line >= first_line + lines {
+            first_line += lines;
+            continue;
+        }
+        let Some(at) = piece.submitted_at else {
+            let (name, message) = (&piece.name, error.message);
+            let broken = format!("this job would break the running `{name}`: {message}");
+            return SqlError::new(broken, first_change)
+                .help(format!("submit a new `{name}` with it"));
+        };
+        let indent = if error.line == first_line {
+            at.column - 1
+        } else {
+            0
+        };
+        return SqlError {
+            line: error.line - first_line + at.line,
+            column: error.column + indent,
+            ..error
+        };
+    }
+    SqlError::new(error.message, first_change)
+}
+
+/// Turns rising lines and columns into byte offsets.
+struct Offsets<'a> {
+    text: &'a str,
+    offset: usize,
+    at: Location,
+}
+
+impl<'a> Offsets<'a> {
+    fn new(text: &'a str) -> Self {
+        Offsets {
+            text,
+            offset: 0,
+            at: Location::new(1, 1),
+        }
+    }
+
+    fn advance_to(&mut self, place: Location) -> usize {
+        while self.at < place
+            && let Some(next) = self.text[self.offset..].chars().next()
+        {
+            self.offset += next.len_utf8();
+            self.at = match next {
+                '\n' => Location::new(self.at.line + 1, 1),
+                _ => Location::new(self.at.line, self.at.column + 1),
+            };
+        }
+        self.offset
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RUNNING: &str = "\u{feff}-- Größe; a comment
+        CREATE TABLE t (a INT, note VARCHAR);
+        CREATE VIEW v AS SELECT a FROM t WHERE note <> 'é;';
+        CREATE TABLE q (a BIGINT) WITH (format = 'json');
+        INSERT INTO q SELECT a FROM v -- no semicolon";
+
+    fn merged(submitted: &str) -> Result<Job> {
+        merge(&compile(RUNNING).unwrap(), submitted, &[])
+    }
+
+    fn names(job: &Job) -> Vec<&str> {
+        job.queries().iter().map(|query| &*query.name).collect()
+    }
+
+    #[test]
+    fn the_same_statements_in_another_layout_change_nothing() {
+        for submitted in ["", RUNNING, "insert into q\n  select a from v;"] {
+            assert_eq!(merged(submitted).unwrap().sql(), RUNNING);
+        }
+    }
+
+    #[test]
+    fn a_new_query_reads_what_is_running() {
+        let job = merged("INSERT INTO r SELECT a + 1 AS b FROM v").unwrap();
+        assert_eq!(names(&job), ["q", "r"]);
+    }
+
+    #[test]
+    fn a_replaced_view_may_read_a_new_one() {
+        let job = merged("CREATE VIEW w AS SELECT a FROM t; CREATE VIEW V AS SELECT a FROM w");
+        assert!(!job.unwrap().sql().contains('é'));
+    }
+
+    #[test]
+    fn errors_point_into_the_submitted_text() {
+        for (submitted, place, message) in [
+            ("\n\n  INSERT INTO r SELECT b FROM v", (3, 24), "`b`"),
+            ("  INSERT INTO r\nSELECT b FROM v", (2, 8), "`b`"),
+            (
+                "\nCREATE VIEW v AS SELECT note FROM t",
+                (2, 1),
+                "running `q`",
+            ),
+            (
+                "CREATE TABLE u (a INT);\nCREATE TABLE u (b INT)",
+                (2, 14),
+                "in use",
+            ),
+            ("SELECT 1", (1, 1), "nowhere to go"),
+        ] {
+            let error = merged(submitted).unwrap_err();
+            assert_eq!((error.line, error.column), place, "{error}");
+            assert!(error.message.contains(message), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_removed_query_takes_only_its_target_along() {
+        let job = remove_query(&compile(RUNNING).unwrap(), "Q").unwrap();
+        assert_eq!((job.queries().len(), job.tables().len()), (0, 1));
+        let job = merge(&job, "INSERT INTO q SELECT a FROM v", &[]).unwrap();
+        assert!(job.queries()[0].options.is_empty());
+    }
+}

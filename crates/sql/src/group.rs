@@ -1,0 +1,205 @@
+//! `GROUP BY` and `HAVING`.
+
+use fogline_operators::aggregate::Aggregation;
+use fogline_operators::expr::{Expr, WindowBound};
+use fogline_operators::{Clock, Type, Window};
+use sqlparser::ast::{self, GroupByExpr, Value};
+use sqlparser::tokenizer::Location;
+
+use super::bind::{Binder, as_over};
+use super::error::quoted;
+use super::names::start;
+use super::parse::WINDOW_SPELLING;
+use super::relation::Relation;
+use super::select::Outputs;
+use super::tail::Tail;
+use super::window::refuse_overlapping_bounds;
+use super::{Result, SqlError};
+use fogline_plan::graph::Plan;
+
+/// A merge's first columns are its window's bounds.
+const FIRST_KEY: usize = WindowBound::BOTH.len();
+
+/// An aggregation, and its `HAVING` as an expression on the merge's columns.
+pub(super) struct Grouping {
+    aggregation: Aggregation,
+    having: Option<Expr>,
+}
+
+impl Grouping {
+    /// `None` if the `SELECT` does not aggregate. Otherwise `tail` now reads the merge's columns.
+    pub(super) fn bind(
+        written: Vec<Expr>,
+        having: Option<Expr>,
+        tail: &mut Tail,
+        binder: &Binder,
+        at: Location,
+    ) -> Result<Option<Grouping>> {
+        if written.is_empty() && having.is_none() && !binder.aggregates {
+            return Ok(None);
+        }
+        let (window, time, clock) = window(&written, binder.input).ok_or_else(|| {
+            SqlError::new(
+                "a stream never ends, so an aggregate needs a window in its `GROUP BY`",
+                at,
+            )
+            .help(WINDOW_SPELLING)
+        })?;
+        let mut keys = Vec::new();
+        for key in written {
+            // What follows from the window's bounds alone divides no window.
+            let rest = key.rewrite(&mut |part| {
+                bound_of(part, window, &time).and_then(|_| Expr::null().cast(part.ty()).ok())
+            });
+            if !rest.is_constant() && !keys.contains(&key) {
+                refuse_overlapping_bounds(&key, "an expression in `GROUP BY`", at)?;
+                keys.push(key);
+            }
+        }
+        for arg in binder.calls.iter().flat_map(|call| &call.args) {
+            refuse_overlapping_bounds(arg, "an aggregate", at)?;
+        }
+        let aggregation = Aggregation {
+            window,
+            time,
+            clock,
+            keys,
+            calls: binder.calls.clone(),
+        };
+        let regroup = |expr: &Expr| regroup(expr, &aggregation, binder, at);
+        tail.map(regroup)?;
+        Ok(Some(Grouping {
+            having: having.as_ref().map(regroup).transpose()?,
+            aggregation,
+        }))
+    }
+
+    pub(super) fn plan(self, plan: &mut Plan, rows: &Relation) -> Relation {
+        let Aggregation {
+            window,
+            clock,
+            keys,
+            ..
+        } = &self.aggregation;
+        let clocks = if *window == Window::INSTANT && keys.contains(&self.aggregation.time) {
+            let timed = (FIRST_KEY..)
+                .zip(keys)
+                .filter_map(|(column, key)| Some((column, rows.clock_of(key)?)));
+            timed.filter(|(_, own)| own.follows(clock)).collect()
+        } else {
+            let bounds = WindowBound::BOTH.into_iter();
+            bounds
+                .filter_map(|bound| Some((bound as usize, clock.bound(*window, bound)?)))
+                .collect()
+        };
+        let op = plan.aggregate(rows.op, self.aggregation);
+        Relation {
+            op,
+            fields: Vec::new(),
+            clocks,
+        }
+        .filter(plan, self.having)
+    }
+}
+
+pub(super) fn keys(
+    clause: &GroupByExpr,
+    outputs: &Outputs,
+    binder: &mut Binder,
+    at: Location,
+) -> Result<Vec<Expr>> {
+    let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = clause;
+    if let Some(modifier) = modifiers.first() {
+        return Err(SqlError::unsupported(quoted(modifier), at));
+    }
+    match clause {
+        GroupByExpr::All(_) => {
+            let exprs = outputs.iter().map(|(_, expr)| expr);
+            Ok(exprs
+                .filter(|expr| binder.is_per_row(expr))
+                .cloned()
+                .collect())
+        }
+        GroupByExpr::Expressions(keys, _) => keys
+            .iter()
+            .map(|written| key(written, outputs, binder))
+            .collect(),
+    }
+}
+
+/// An expression, or the position of a selected column.
+fn key(written: &ast::Expr, outputs: &Outputs, binder: &mut Binder) -> Result<Expr> {
+    let at = start(written);
+    if let ast::Expr::Value(constant) = written
+        && let Value::Number(digits, _) = &constant.value
+    {
+        let position = digits
+            .parse::<usize>()
+            .ok()
+            .and_then(|position| position.checked_sub(1));
+        let (_, expr) = position
+            .and_then(|index| outputs.get(index))
+            .ok_or_else(|| {
+                SqlError::new(format!("`SELECT` has no column {digits}"), at)
+                    .help(format!("positions go from 1 to {}", outputs.len()))
+            })?;
+        binder.charge(expr.size(), at)?;
+        return binder.only_per_row(expr.clone(), "`GROUP BY`", at);
+    }
+    binder.per_row(written, "`GROUP BY`")
+}
+
+/// The window that the keys name, the time that it goes by, and that time's clock.
+pub(super) fn window(keys: &[Expr], rows: &Relation) -> Option<(Window, Expr, Clock)> {
+    let mut new = keys.iter().filter_map(|key| {
+        let (_, window, time) = key.as_window_bound()?;
+        Some((window, time.clone(), rows.clock_of(time)?))
+    });
+    // Rows that are already in windows, such as another aggregate's, can be grouped within them.
+    // Failing that, the event time itself makes a window of each instant.
+    let timed = keys
+        .iter()
+        .filter_map(|key| Some((Window::INSTANT, key.clone(), rows.clock_of(key)?)));
+    new.next()
+        .or_else(|| timed.min_by_key(|(.., clock)| clock.is_event_time()))
+}
+
+fn bound_of(expr: &Expr, window: Window, time: &Expr) -> Option<WindowBound> {
+    let (bound, own_window, own_time) = expr.as_window_bound()?;
+    (own_window == window && own_time == time).then_some(bound)
+}
+
+/// Turns an expression on rows and aggregate calls into one on the merge's columns.
+fn regroup(expr: &Expr, aggregation: &Aggregation, binder: &Binder, at: Location) -> Result<Expr> {
+    let Aggregation {
+        window, time, keys, ..
+    } = aggregation;
+    let mut ungrouped = None;
+    let regrouped = expr.rewrite(&mut |part| {
+        if let Some(bound) = bound_of(part, *window, time) {
+            return Some(Expr::column(bound as usize, Type::Timestamp));
+        }
+        if let Some(key) = keys.iter().position(|key| key == part) {
+            return Some(Expr::column(FIRST_KEY + key, part.ty()));
+        }
+        if as_over(part).is_some() {
+            return None;
+        }
+        let call = binder.as_call(part);
+        if call.is_none() && (part.as_column().is_some() || part.as_window_bound().is_some()) {
+            ungrouped.get_or_insert_with(|| part.clone());
+        }
+        Some(Expr::column(FIRST_KEY + keys.len() + call?, part.ty()))
+    });
+    let Some(column) = ungrouped else {
+        return Ok(regrouped);
+    };
+    let (name, at) = binder.first_read(&column).unwrap_or(("a column", at));
+    Err(SqlError::new(
+        format!("`{name}` is neither in `GROUP BY` nor inside an aggregate"),
+        at,
+    )
+    .help(format!(
+        "add it to `GROUP BY`, or use an aggregate such as `max({name})`"
+    )))
+}

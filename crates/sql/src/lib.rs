@@ -1,0 +1,56 @@
+//! SQL text to a [`Job`]. The language is described in `docs/sql.md`.
+//!
+//! Whatever the parser accepts and the planner does not act on is refused by name. That is why
+//! syntax nodes are taken apart without `..`: a new field in the parser must not pass unseen.
+
+mod bind;
+mod create_table;
+mod edit;
+mod error;
+mod from;
+mod group;
+mod insert;
+mod interval;
+mod join;
+mod limits;
+mod names;
+mod options;
+mod parse;
+mod planner;
+mod query;
+mod relation;
+mod select;
+mod tail;
+mod target;
+mod types;
+mod window;
+
+pub use edit::{is_blank, merge, remove_query};
+pub use error::SqlError;
+pub use limits::MAX_JOB_BYTES;
+
+use fogline_plan::graph::{Job, TargetRules};
+
+type Result<T> = std::result::Result<T, SqlError>;
+
+/// For a job that has been accepted before. Its targets may name any connector and any option, so a
+/// fog or an edge needs none of the connectors that its cloud uses.
+pub fn compile(text: &str) -> Result<Job> {
+    plan(text, None)
+}
+
+/// For a job as a user has written it, whose targets must keep to the rules of these connectors.
+pub fn compile_checked(text: &str, connectors: &[TargetRules]) -> Result<Job> {
+    plan(text, Some(connectors))
+}
+
+fn plan(text: &str, connectors: Option<&[TargetRules]>) -> Result<Job> {
+    limits::with_stack(&[text], || {
+        planner::plan(text, parse::statements(text)?, connectors)
+    })
+}
+
+/// `text` without the byte order mark that some editors write.
+fn without_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}

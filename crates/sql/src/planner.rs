@@ -1,0 +1,197 @@
+//! Takes a job's statements in order and keeps the names that they declare.
+
+use sqlparser::ast::{CreateTable, CreateTableOptions, CreateView, Ident, Statement, TableObject};
+use sqlparser::tokenizer::Location;
+
+use super::error::{quoted, refuse};
+use super::names::{same, simple};
+use super::relation::Relation;
+use super::{Result, SqlError, create_table, limits, target};
+use fogline_plan::graph::{Job, Plan, Query, Table, TargetRules};
+
+pub(super) enum Declared {
+    /// With its index in `Planner::tables`.
+    Input(usize),
+    View(Relation),
+    Target(Query),
+}
+
+#[derive(Default)]
+pub(super) struct Planner {
+    pub plan: Plan,
+    pub tables: Vec<Table>,
+    pub queries: Vec<Query>,
+    pub declared: Vec<(String, Declared)>,
+    /// The `WITH` queries in scope, the innermost last.
+    pub local_views: Vec<(String, Relation)>,
+    /// The size of all expressions so far.
+    pub terms: usize,
+}
+
+pub(super) fn plan(
+    text: &str,
+    statements: Vec<(Location, Statement)>,
+    connectors: Option<&[TargetRules]>,
+) -> Result<Job> {
+    let targets: Vec<_> = statements
+        .iter()
+        .filter_map(|(_, statement)| insert_target(statement))
+        .collect();
+    let mut planner = Planner::default();
+    for &(at, ref statement) in &statements {
+        match statement {
+            Statement::CreateTable(create) => {
+                planner.create_table(create, &targets, connectors, at)?
+            }
+            Statement::CreateView(create) => planner.create_view(create, at)?,
+            Statement::Insert(insert) => planner.insert(insert, at)?,
+            other => return Err(refuse_statement(other, at)),
+        }
+        limits::check(
+            planner.plan.operators() + planner.declared.len(),
+            limits::MAX_OPERATORS,
+            "tables, views and operators in one job",
+            at,
+        )?;
+    }
+    Ok(Job::new(
+        text.to_owned(),
+        planner.tables,
+        planner.queries,
+        &planner.plan,
+    ))
+}
+
+pub(super) fn refuse_statement(statement: &Statement, at: Location) -> SqlError {
+    match statement {
+        Statement::Query(_) => SqlError::new("this query's results have nowhere to go", at)
+            .help("put `INSERT INTO name` in front of it"),
+        other => SqlError::unsupported(format!("the statement {}", quoted(other)), at)
+            .help("a job consists of `CREATE TABLE`, `CREATE VIEW` and `INSERT INTO`"),
+    }
+}
+
+pub(super) fn insert_target(statement: &Statement) -> Option<&Ident> {
+    let Statement::Insert(insert) = statement else {
+        return None;
+    };
+    let TableObject::TableName(name) = &insert.table else {
+        return None;
+    };
+    simple(name).ok()
+}
+
+impl Planner {
+    pub(super) fn lookup(&self, name: &Ident) -> Option<&Declared> {
+        self.declared
+            .iter()
+            .find(|(known, _)| same(known, &name.value))
+            .map(|(_, declared)| declared)
+    }
+
+    pub(super) fn check_copies(&self, rows: &Relation, at: Location) -> Result<()> {
+        limits::check(
+            self.plan.paths(rows.op),
+            limits::MAX_PATHS,
+            "uses of streams in one query, with views written out",
+            at,
+        )
+    }
+
+    fn declare(&mut self, name: &Ident, declared: Declared) -> Result<()> {
+        if self.lookup(name).is_some()
+            || self
+                .queries
+                .iter()
+                .any(|query| same(&query.name, &name.value))
+        {
+            return Err(SqlError::new(
+                format!("the name `{}` is already in use", name.value),
+                name.span.start,
+            ));
+        }
+        self.declared.push((name.value.clone(), declared));
+        Ok(())
+    }
+
+    /// A table is an input unless it is one of the job's `targets`.
+    fn create_table(
+        &mut self,
+        create: &CreateTable,
+        targets: &[&Ident],
+        connectors: Option<&[TargetRules]>,
+        at: Location,
+    ) -> Result<()> {
+        let name = simple(&create.name)?;
+        if let Some(target) = targets
+            .iter()
+            .find(|target| same(&target.value, &name.value))
+        {
+            if create_table::input(create, at)
+                .is_ok_and(|table| table.event_time.is_some() || table.preset.is_some())
+            {
+                return Err(SqlError::new(
+                    format!("cannot insert into the input `{}`", name.value),
+                    target.span.start,
+                )
+                .help("give the results a name of their own"));
+            }
+            return self.declare(
+                name,
+                Declared::Target(target::declare(create, connectors, at)?),
+            );
+        }
+        let table = create_table::input(create, at)?;
+        self.declare(name, Declared::Input(self.tables.len()))?;
+        if let Some(other) = self.tables.iter().find(|other| other.key == table.key) {
+            return Err(SqlError::new(
+                format!("`{}` and `{}` hash to the same key", other.name, table.name),
+                at,
+            )
+            .help("rename one of them"));
+        }
+        self.tables.push(table);
+        Ok(())
+    }
+
+    fn create_view(&mut self, create: &CreateView, at: Location) -> Result<()> {
+        let CreateView {
+            or_alter,
+            or_replace,
+            materialized,
+            secure,
+            name,
+            name_before_not_exists: _,
+            columns,
+            query,
+            options,
+            cluster_by,
+            comment,
+            with_no_schema_binding,
+            if_not_exists,
+            temporary,
+            copy_grants,
+            to,
+            params,
+        } = create;
+        let clauses = [
+            (*or_alter, "`OR ALTER`"),
+            (*or_replace, "`OR REPLACE`"),
+            (*materialized, "`MATERIALIZED`"),
+            (*secure, "`SECURE`"),
+            (!columns.is_empty(), "a column list on a view"),
+            (*options != CreateTableOptions::None, "an option on a view"),
+            (!cluster_by.is_empty(), "`CLUSTER BY`"),
+            (comment.is_some(), "`COMMENT`"),
+            (*with_no_schema_binding, "`WITH NO SCHEMA BINDING`"),
+            (*if_not_exists, "`IF NOT EXISTS`"),
+            (*temporary, "`TEMPORARY`"),
+            (*copy_grants, "`COPY GRANTS`"),
+            (to.is_some(), "`TO`"),
+            (params.is_some(), "`ALGORITHM`, `DEFINER` or `SQL SECURITY`"),
+        ];
+        refuse(&clauses, at)?;
+        let rows = self.view(query, at)?;
+        self.declare(simple(name)?, Declared::View(rows))
+    }
+}

@@ -1,0 +1,152 @@
+use fastrand::Rng;
+
+use super::*;
+use crate::{Document, MemoryDisk};
+use fogline_base::encoding::{decode, encode};
+
+const FILE: &str = "fares.csv";
+
+fn text(disk: &MemoryDisk) -> String {
+    String::from_utf8(disk.clone().read(FILE, 0, usize::MAX).unwrap()).unwrap()
+}
+
+/// Resumes from the checkpoint, if there is one, and writes the rows 0 to 5, one a checkpoint.
+fn run(disk: &mut MemoryDisk) -> Result<(), StoreError> {
+    let saved = Document::load(disk, Document::Checkpoint)?;
+    let (next, state): (u8, OutboxState) =
+        saved.map_or_else(Default::default, |file| decode(&file.body).unwrap());
+    let mut outbox = Outbox::open(disk.clone(), disk.clone(), state)?;
+    outbox.begin(FILE, b"n\n")?;
+    for row in next..6 {
+        outbox.stage(FILE, format!("{row}\n").as_bytes());
+        Document::save(
+            disk,
+            Document::Checkpoint,
+            &encode(&(row + 1, outbox.state())),
+        )?;
+        outbox.commit()?;
+    }
+    Ok(())
+}
+
+/// An outbox that has committed two rows, and the state that it saved for the second.
+fn started() -> (MemoryDisk, Outbox<MemoryDisk>, OutboxState) {
+    let disk = MemoryDisk::new();
+    let mut outbox = Outbox::open(disk.clone(), disk.clone(), OutboxState::default()).unwrap();
+    outbox.begin(FILE, b"n\n").unwrap();
+    append(&mut outbox, "1000\n");
+    let state = append(&mut outbox, "2\n");
+    (disk, outbox, state)
+}
+
+fn append(outbox: &mut Outbox<MemoryDisk>, rows: &str) -> OutboxState {
+    outbox.stage(FILE, rows.as_bytes());
+    let state = outbox.state();
+    outbox.commit().unwrap();
+    state
+}
+
+#[test]
+fn each_row_appears_once_through_crashes_at_any_step() {
+    let mut lost = 0;
+    for (seed, first) in (0..10).flat_map(|seed| (0..75).map(move |steps| (seed, steps))) {
+        let (mut disk, mut rng) = (MemoryDisk::new(), Rng::with_seed(seed * 100 + first));
+        disk.write(FILE, 0, b"a longer file from an earlier run\n")
+            .unwrap();
+        disk.sync(FILE).and(disk.sync_directory()).unwrap();
+        disk.fail_after(first);
+        while run(&mut disk).is_err() {
+            if rng.bool() {
+                lost += disk.cut_power(&mut rng);
+            }
+            disk.fail_after(rng.u64(..40));
+        }
+        disk.cut_power(&mut rng);
+        assert_eq!(
+            text(&disk),
+            "n\n0\n1\n2\n3\n4\n5\n",
+            "seed {seed}, {first} steps"
+        );
+        let aside = disk.read("fares.csv.1", 0, usize::MAX).unwrap();
+        assert_eq!(aside, b"a longer file from an earlier run\n");
+        assert_eq!(disk.size("fares.csv.2").unwrap(), None);
+    }
+    assert!(lost > 0);
+}
+
+#[test]
+fn a_commit_that_filled_the_disk_is_retried_without_later_rows() {
+    let (disk, mut outbox, _) = started();
+    disk.set_capacity(disk.used() + 2);
+    outbox.stage(FILE, b"3333\n");
+    outbox.state();
+    assert!(outbox.commit().unwrap_err().is_full());
+
+    disk.set_capacity(u64::MAX);
+    outbox.stage(FILE, b"4\n");
+    outbox.commit().unwrap();
+    assert_eq!(
+        (text(&disk).as_str(), outbox.staged_bytes()),
+        ("n\n1000\n2\n3333\n", 2)
+    );
+}
+
+#[test]
+fn rows_follow_whatever_a_user_has_left() {
+    type Edit = fn(&mut MemoryDisk) -> Result<(), StoreError>;
+    let cases: [(Edit, &str); 4] = [
+        (|disk| disk.remove(FILE), "n\n3\n"),
+        (|disk| disk.truncate(FILE, 0), "n\n3\n"),
+        (|disk| disk.truncate(FILE, 3), "n\n1\n3\n"),
+        (
+            |disk| disk.write(FILE, 9, b"note\n"),
+            "n\n1000\n2\nnote\n3\n",
+        ),
+    ];
+    for ((edit, expected), restarts) in cases.into_iter().flat_map(|case| [(case, 0), (case, 2)]) {
+        let (mut disk, mut outbox, state) = started();
+        edit(&mut disk).unwrap();
+        for _ in 0..restarts {
+            outbox = Outbox::open(disk.clone(), disk.clone(), state.clone()).unwrap();
+        }
+        let state = append(&mut outbox, "3\n");
+        assert_eq!(text(&disk), expected);
+        Outbox::open(disk.clone(), disk.clone(), state).unwrap();
+        assert_eq!(text(&disk), expected);
+    }
+}
+
+#[test]
+fn a_forgotten_file_stays_until_it_is_begun_again_and_is_then_moved_aside() {
+    let (mut disk, mut outbox, _) = started();
+    let changes = disk.changes();
+    outbox.begin(FILE, b"m\n").unwrap();
+    append(&mut outbox, "");
+    outbox.forget(FILE);
+    assert_eq!((outbox.files().count(), disk.changes()), (0, changes));
+
+    outbox.begin(FILE, b"m\n").unwrap();
+    append(&mut outbox, "");
+    assert_eq!(text(&disk), "m\n");
+    assert_eq!(disk.read("fares.csv.1", 0, 99).unwrap(), b"n\n1000\n2\n");
+}
+
+#[test]
+fn a_file_that_is_set_aside_gets_its_last_rows_through_a_power_cut_at_any_step() {
+    let mut interrupted = 0;
+    for steps in 0..20 {
+        let (mut disk, mut outbox, _) = started();
+        outbox.stage(FILE, b"3\n");
+        outbox.set_aside(&[FILE.into()]).unwrap();
+        outbox.begin(FILE, b"m\n").unwrap();
+        let state = outbox.state();
+        disk.fail_after(steps);
+        interrupted += u32::from(outbox.commit().is_err());
+        disk.cut_power(&mut Rng::with_seed(steps));
+        disk.fail_after(u64::MAX);
+        Outbox::open(disk.clone(), disk.clone(), state).unwrap();
+        assert_eq!(text(&disk), "m\n", "{steps} steps");
+        assert_eq!(disk.read("fares.csv.1", 0, 99).unwrap(), b"n\n1000\n2\n3\n");
+    }
+    assert!((5..20).contains(&interrupted));
+}

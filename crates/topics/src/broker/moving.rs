@@ -1,0 +1,167 @@
+//! Moves a topic with no gap, duplicate or reordering.
+//!
+//! The old home finishes the block in hand, waits until every broker has what it delivered, and
+//! hands over its numbers, its queue and its processor's state. So nothing that the new home
+//! delivers can overtake. Letters that still reach the old home are forwarded, and the new home
+//! puts them back in order by their numbers.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::home::Home;
+use super::{Broker, Effect, PATIENCE, Topic};
+use crate::message::{Assignment, Handoff, PeerMessage, Session, Up};
+use crate::{Processing, StreamId};
+
+pub(super) enum Departure {
+    /// Waiting for the processor, which answers a stop only after the block in hand.
+    Stopping,
+    Draining {
+        state: Bytes,
+        marks: BTreeMap<Session, u64>,
+        since: Duration,
+    },
+}
+
+impl Broker {
+    /// Acts on news of where a topic lives, from the cloud or from a broker that heard it sooner.
+    pub(super) fn reseat(&mut self, now: Duration, seat: Assignment) {
+        let me = self.session();
+        let Some(topic) = self.topics.get_mut(&seat.stream) else {
+            return;
+        };
+        if seat.epoch > topic.seat.epoch {
+            topic.seat = seat;
+        }
+        let (seat, stream) = (topic.seat, seat.stream);
+        match &mut topic.home {
+            None if seat.home == me && seat.epoch == 0 => {
+                self.settle(now, stream, Home::default(), Bytes::new())
+            }
+            Some(home) if seat.home != me && home.departure.is_none() => {
+                home.departure = Some(Departure::Stopping);
+                self.leaving.push(stream);
+                if topic.processing == Processing::None {
+                    self.stopped(now, stream, Bytes::new());
+                } else {
+                    self.effects.push(Effect::Stop(stream));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn settle(&mut self, now: Duration, stream: StreamId, home: Home, state: Bytes) {
+        let Some(topic) = self.topics.get_mut(&stream) else {
+            return;
+        };
+        topic.home = Some(home);
+        if topic.processing != Processing::None {
+            self.effects.push(Effect::Start {
+                stream,
+                processing: topic.processing.clone(),
+                state,
+            });
+        }
+        self.admit(now, stream);
+    }
+
+    pub fn stopped(&mut self, now: Duration, stream: StreamId, state: Bytes) {
+        let home = self
+            .topics
+            .get_mut(&stream)
+            .and_then(|topic| topic.home.as_mut());
+        if let Some(departure) = home.and_then(|home| home.departure.as_mut()) {
+            *departure = Departure::Draining {
+                state,
+                marks: self.peers.marks(),
+                since: now,
+            };
+        }
+    }
+
+    pub(super) fn continue_handoffs(&mut self, now: Duration) {
+        for stream in std::mem::take(&mut self.leaving) {
+            let Some(topic) = self.topics.get_mut(&stream) else {
+                continue;
+            };
+            let Some(home) = &mut topic.home else {
+                continue;
+            };
+            let state = match &mut home.departure {
+                Some(Departure::Draining {
+                    state,
+                    marks,
+                    since,
+                }) if self.peers.have_reached(marks) || now - *since > PATIENCE => {
+                    std::mem::take(state)
+                }
+                _ => {
+                    self.leaving.push(stream);
+                    continue;
+                }
+            };
+            let handoff = Handoff {
+                seat: topic.seat,
+                next_number: home.next_number,
+                next_letters: std::mem::take(&mut home.next_letters),
+                queue: home.queue.drain(..).collect(),
+                state,
+            };
+            (topic.home, topic.early_bytes) = (None, 0);
+            self.peers
+                .send(topic.seat.home, &PeerMessage::Handoff(handoff));
+            for (_, letter) in std::mem::take(&mut topic.early).into_values() {
+                self.route(now, letter);
+            }
+        }
+    }
+
+    pub(super) fn take_over(&mut self, now: Duration, handoff: Handoff) {
+        let Handoff {
+            seat,
+            next_number,
+            next_letters,
+            queue,
+            state,
+        } = handoff;
+        let me = self.session();
+        let Some(topic) = self.topics.get_mut(&seat.stream) else {
+            return;
+        };
+        if topic.home.is_some() || seat.home != me || seat.epoch < topic.seat.epoch {
+            self.counters.refusals += 1;
+            return;
+        }
+        topic.seat = seat;
+        let mut home = Home {
+            epoch: seat.epoch,
+            next_number,
+            next_letters,
+            ..Home::default()
+        };
+        queue
+            .into_iter()
+            .for_each(|(born, block)| home.enqueue(born, block));
+        self.uplink.channel.send(&Up::Holding(seat));
+        self.settle(now, seat.stream, home, state);
+    }
+
+    /// The cloud has started the topic afresh, or no longer lists it.
+    pub(super) fn abandon(&mut self, topic: Topic) {
+        let early = topic.early.values().map(|(_, letter)| letter.block.count());
+        self.counters.dropped_at_home += early.sum::<u64>();
+        self.totals
+            .entry(topic.name)
+            .or_default()
+            .merge(&topic.tally);
+        if let Some(home) = topic.home {
+            self.counters.dropped_at_home += home.queued;
+            if topic.processing != Processing::None && home.departure.is_none() {
+                self.effects.push(Effect::Stop(topic.seat.stream));
+            }
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! The other brokers: a channel to each, the way to reach it, and what its subscribers want.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::Effect;
+use crate::channel::{Body, Channel, Packet};
+use crate::message::{Member, PeerMessage, Session, moment};
+use crate::prefixes::Prefixes;
+use fogline_base::encoding::DecodeError;
+use fogline_base::pacer::Pacer;
+
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// A direct connection that has been silent for this long gives way to the relay.
+const DIRECT_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_PREFIXES: usize = 1_000_000;
+
+/// The connection that a packet takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Path {
+    Cloud,
+    Dialed(Session),
+    Accepted(u64),
+}
+
+struct Peer {
+    member: Member,
+    channel: Channel,
+    /// The direct connection in use, and when it was last heard from.
+    direct: Option<(Path, Duration)>,
+    probed: Option<Duration>,
+    /// Whether the channel has been given a message since the last probe.
+    has_heard: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Peers {
+    peers: BTreeMap<Session, Peer>,
+    pub interest: Prefixes<Session>,
+    /// The peer that last had a frame relayed.
+    turn: Session,
+}
+
+impl Peers {
+    /// Newcomers are told the prefixes that are subscribed to here.
+    pub fn update(&mut self, members: BTreeMap<Session, Member>, prefixes: &[Bytes]) -> Effect {
+        for (session, _) in self
+            .peers
+            .extract_if(.., |session, _| !members.contains_key(session))
+        {
+            self.interest.remove_holder(session);
+        }
+        for (session, member) in members {
+            self.peers.entry(session).or_insert_with(|| {
+                let mut channel = Channel::default();
+                prefixes
+                    .iter()
+                    .for_each(|prefix| channel.send(&PeerMessage::Subscribe(prefix.clone())));
+                Peer {
+                    member,
+                    channel,
+                    direct: None,
+                    probed: None,
+                    has_heard: false,
+                }
+            });
+        }
+        let peers = self.peers.iter();
+        Effect::Dial(
+            peers
+                .filter_map(|(&session, peer)| Some((session, peer.member.advertise.clone()?)))
+                .collect(),
+        )
+    }
+
+    pub fn receive(&mut self, now: Duration, path: Path, key_name: Option<&str>, packet: Packet) {
+        let Some(peer) = self.peers.get_mut(&packet.from) else {
+            return;
+        };
+        if key_name.is_some_and(|name| name != peer.member.name) {
+            return;
+        }
+        // Two brokers that dial each other keep to one connection, or packets would overtake.
+        if path != Path::Cloud
+            && peer
+                .direct
+                .is_none_or(|(used, _)| used == path || matches!(path, Path::Dialed(_)))
+        {
+            peer.direct = Some((path, now));
+        } else if let (Path::Accepted(_), Some((_, heard))) = (path, &mut peer.direct) {
+            *heard = now;
+        }
+        peer.channel.receive(now, packet);
+    }
+
+    /// The next message from a peer, with its moments on our clock. Subscriptions end here.
+    pub fn next_message(&mut self, from: Session) -> Option<Result<PeerMessage, DecodeError>> {
+        let peer = self.peers.get_mut(&from)?;
+        loop {
+            let mut message = match peer.channel.next_message()? {
+                Ok(message) => message,
+                refusal => return Some(refusal),
+            };
+            peer.has_heard = true;
+            let translate = |born: &mut _| *born = peer.channel.skew.ours(*born);
+            match &mut message {
+                PeerMessage::Subscribe(prefix) => {
+                    if self.interest.prefixes().len() < MAX_PREFIXES {
+                        self.interest.insert(prefix.clone(), from);
+                    }
+                    continue;
+                }
+                PeerMessage::Cancel(prefix) => {
+                    self.interest.remove(prefix, from);
+                    continue;
+                }
+                PeerMessage::Publish(letter) => translate(&mut letter.born),
+                PeerMessage::Deliver { born, .. } => translate(born),
+                PeerMessage::Handoff(handoff) => handoff
+                    .queue
+                    .iter_mut()
+                    .for_each(|(born, _)| translate(born)),
+            }
+            return Some(Ok(message));
+        }
+    }
+
+    pub fn path_gone(&mut self, path: Path) {
+        for peer in self.peers.values_mut() {
+            peer.direct.take_if(|(used, _)| *used == path);
+        }
+    }
+
+    pub fn send(&mut self, to: Session, message: &PeerMessage) {
+        if let Some(peer) = self.peers.get_mut(&to) {
+            peer.channel.send(message);
+        }
+    }
+
+    pub fn broadcast(&mut self, message: &PeerMessage) {
+        self.peers
+            .values_mut()
+            .for_each(|peer| peer.channel.send(message));
+    }
+
+    pub fn backlog(&self, to: Session) -> usize {
+        self.peers.get(&to).map_or(0, |peer| peer.channel.backlog())
+    }
+
+    pub fn are_drained(&self) -> bool {
+        self.peers.values().all(|peer| peer.channel.backlog() == 0)
+    }
+
+    /// Marks after everything sent so far.
+    pub fn marks(&self) -> BTreeMap<Session, u64> {
+        self.peers
+            .iter()
+            .map(|(&session, peer)| (session, peer.channel.mark()))
+            .collect()
+    }
+
+    pub fn have_reached(&self, marks: &BTreeMap<Session, u64>) -> bool {
+        marks.iter().all(|(session, &mark)| {
+            self.peers
+                .get(session)
+                .is_none_or(|peer| peer.channel.has_reached(mark))
+        })
+    }
+
+    pub fn direct_delays(&self) -> Vec<(Session, Duration)> {
+        let direct = self.peers.iter().filter(|(_, peer)| peer.direct.is_some());
+        direct
+            .map(|(&session, peer)| (session, peer.channel.skew.delay()))
+            .collect()
+    }
+
+    /// Finds direct connections, and times the round trip to peers whose moments we translate.
+    pub fn probe(&mut self, now: Duration, me: Session, effects: &mut Vec<Effect>) {
+        for (&to, peer) in &mut self.peers {
+            peer.direct
+                .take_if(|(_, heard)| now - *heard > DIRECT_TIMEOUT);
+            if peer
+                .probed
+                .is_some_and(|probed| now - probed < PROBE_INTERVAL)
+            {
+                continue;
+            }
+            let has_heard = std::mem::take(&mut peer.has_heard);
+            let dialed = peer.member.advertise.is_some().then_some(Path::Dialed(to));
+            let in_use = has_heard
+                .then(|| peer.path())
+                .filter(|&path| Some(path) != dialed);
+            for path in dialed.into_iter().chain(in_use) {
+                peer.probed = Some(now);
+                effects.push(Effect::Send(
+                    path,
+                    Packet {
+                        from: me,
+                        to,
+                        sent: moment(now),
+                        body: Body::Poll,
+                    }
+                    .encode(),
+                ));
+            }
+        }
+    }
+
+    /// Peers behind the relay take turns, so that under a pace none starves another.
+    pub fn transmit(
+        &mut self,
+        now: Duration,
+        me: Session,
+        pacer: &mut Pacer,
+        effects: &mut Vec<Effect>,
+    ) {
+        let mut relayed = VecDeque::new();
+        for (&to, peer) in &mut self.peers {
+            match peer.direct {
+                Some((path, _)) => {
+                    let frames = std::iter::from_fn(|| peer.channel.next_frame(now, me, to));
+                    effects.extend(frames.map(|frame| Effect::Send(path, frame)));
+                }
+                None => relayed.push_back((to, &mut peer.channel)),
+            }
+        }
+        relayed.rotate_left(relayed.partition_point(|(to, _)| *to <= self.turn));
+        while pacer.is_open()
+            && let Some((to, channel)) = relayed.pop_front()
+        {
+            if let Some(frame) = channel.next_piece(now, me, to, pacer.largest_piece()) {
+                pacer.spend(frame.len());
+                effects.push(Effect::Send(Path::Cloud, frame));
+                self.turn = to;
+                relayed.push_back((to, channel));
+            }
+        }
+    }
+}
+
+impl Peer {
+    fn path(&self) -> Path {
+        self.direct.map_or(Path::Cloud, |(path, _)| path)
+    }
+}

@@ -1,0 +1,225 @@
+//! Carries messages of any size between two parties, each once and in order.
+//!
+//! Its packets may be lost, and may change between a direct connection and the cloud's relay at
+//! any time. Nothing is sent again on a timer, which would flood a slow uplink: a sender that
+//! hears nothing polls, and goes back only when the answer to a later packet shows a hole.
+
+mod packet;
+mod skew;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::packet::{Body, CLOUD, Packet};
+use self::skew::Skew;
+use super::message::{Moment, moment};
+use fogline_base::encoding::{self, DecodeError};
+
+const SEGMENT_BYTES: usize = 32_000;
+const WINDOW_BYTES: u64 = 1_000_000;
+/// Well under what a socket queues before it drops.
+const WINDOW_SEGMENTS: usize = 512;
+const POLL_MICROS: i64 = 500_000;
+/// A handoff, with its queue and its state, is the largest.
+const MAX_MESSAGE_BYTES: usize = 256_000_000;
+
+struct Segment {
+    offset: u64,
+    bytes: Bytes,
+    sent: Moment,
+}
+
+#[derive(Default)]
+pub struct Channel {
+    unsent: BytesMut,
+    unacknowledged: VecDeque<Segment>,
+    /// How many of those are believed to be on their way.
+    in_flight: usize,
+    written: u64,
+    acknowledged: u64,
+    last_sent: Moment,
+    incoming: BytesMut,
+    received: u64,
+    /// The stamp of the latest packet that is still to be answered.
+    owed: Option<Moment>,
+    pub skew: Skew,
+}
+
+impl Channel {
+    pub fn send(&mut self, message: &impl Serialize) {
+        let bytes = encoding::encode(message);
+        let length = (bytes.len() as u32).to_le_bytes();
+        self.unsent.extend_from_slice(&length);
+        self.unsent.extend_from_slice(&bytes);
+        self.written += (length.len() + bytes.len()) as u64;
+    }
+
+    /// A mark after everything sent so far, for [`Channel::has_reached`].
+    pub fn mark(&self) -> u64 {
+        self.written
+    }
+
+    pub fn has_reached(&self, mark: u64) -> bool {
+        self.acknowledged >= mark
+    }
+
+    /// Bytes that the other side is not known to have.
+    pub fn backlog(&self) -> usize {
+        (self.written - self.acknowledged) as usize
+    }
+
+    pub fn receive(&mut self, now: Duration, packet: Packet) {
+        self.skew.heard(moment(now), packet.sent);
+        match packet.body {
+            Body::Segment { offset, bytes } => {
+                if offset == self.received && self.incoming.len() <= MAX_MESSAGE_BYTES {
+                    self.received += bytes.len() as u64;
+                    self.incoming.extend_from_slice(&bytes);
+                }
+                self.owed = Some(packet.sent);
+            }
+            Body::Poll => self.owed = Some(packet.sent),
+            Body::Ack { received, echo } => {
+                self.skew.echoed(moment(now), echo);
+                self.acknowledge(received, echo);
+            }
+        }
+    }
+
+    fn acknowledge(&mut self, received: u64, echo: Moment) {
+        if received < self.acknowledged {
+            return;
+        }
+        while let Some(segment) = self
+            .unacknowledged
+            .pop_front_if(|segment| segment.offset < received)
+        {
+            self.acknowledged = segment.offset + segment.bytes.len() as u64;
+            self.in_flight = self.in_flight.saturating_sub(1);
+        }
+        if self
+            .unacknowledged
+            .front()
+            .is_some_and(|oldest| oldest.sent < echo)
+        {
+            self.in_flight = 0;
+        }
+    }
+
+    /// The next whole message that has come.
+    pub fn next_message<M: DeserializeOwned>(&mut self) -> Option<Result<M, DecodeError>> {
+        let (length, rest) = self.incoming.split_first_chunk()?;
+        let bytes = rest.get(..u32::from_le_bytes(*length) as usize)?;
+        let (message, used) = (encoding::decode(bytes), length.len() + bytes.len());
+        self.incoming.advance(used);
+        Some(message)
+    }
+
+    fn next_body(&mut self, now: Duration, largest: usize) -> Option<Body> {
+        let now = moment(now);
+        if let Some(echo) = self.owed.take() {
+            return Some(Body::Ack {
+                received: self.received,
+                echo,
+            });
+        }
+        let offset = self.written - self.unsent.len() as u64;
+        let has_room =
+            offset - self.acknowledged < WINDOW_BYTES && self.in_flight < WINDOW_SEGMENTS;
+        if self.in_flight == self.unacknowledged.len() && has_room && !self.unsent.is_empty() {
+            let bytes = self
+                .unsent
+                .split_to(self.unsent.len().min(SEGMENT_BYTES).min(largest))
+                .freeze();
+            self.unacknowledged.push_back(Segment {
+                offset,
+                bytes,
+                sent: now,
+            });
+        }
+        let body = match self.unacknowledged.get_mut(self.in_flight) {
+            Some(segment) => {
+                self.in_flight += 1;
+                segment.sent = now;
+                Body::Segment {
+                    offset: segment.offset,
+                    bytes: segment.bytes.clone(),
+                }
+            }
+            None if self.in_flight > 0 && now - self.last_sent >= POLL_MICROS => Body::Poll,
+            None => return None,
+        };
+        self.last_sent = now;
+        Some(body)
+    }
+
+    /// The next thing to put on the wire.
+    pub fn next_frame(&mut self, now: Duration, from: u64, to: u64) -> Option<Bytes> {
+        self.next_piece(now, from, to, SEGMENT_BYTES)
+    }
+
+    /// The same, with at most `largest` new bytes in it.
+    pub fn next_piece(
+        &mut self,
+        now: Duration,
+        from: u64,
+        to: u64,
+        largest: usize,
+    ) -> Option<Bytes> {
+        let body = self.next_body(now, largest)?;
+        Some(
+            Packet {
+                from,
+                to,
+                sent: moment(now),
+                body,
+            }
+            .encode(),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_come_once_and_in_order_through_loss_and_reordering() {
+        for seed in 0..30 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let sent: Vec<Bytes> = (0..40)
+                .map(|n| vec![n; rng.usize(..70_000)].into())
+                .collect();
+            let mut ends = [Channel::default(), Channel::default()];
+            sent.iter().for_each(|message| ends[0].send(message));
+            let (mut wire, mut got, mut lost) = (Vec::new(), Vec::<Bytes>::new(), 0);
+            for now in (0..20_000).map(|step| Duration::from_millis(20 * step)) {
+                for (end, other) in [(0, 1), (1, 0)] {
+                    wire.extend(std::iter::from_fn(|| ends[end].next_frame(now, 0, other)));
+                }
+                for _ in 0..wire.len().min(4) {
+                    let index = if rng.u8(..20) == 0 {
+                        rng.usize(..wire.len())
+                    } else {
+                        0
+                    };
+                    let packet = Packet::decode(&wire.remove(index)).unwrap();
+                    if rng.u8(..10) == 0 {
+                        lost += 1;
+                    } else {
+                        ends[packet.to as usize].receive(now, packet);
+                    }
+                }
+                got.extend(
+                    std::iter::from_fn(|| ends[1].next_message::<Bytes>()).map(Result::unwrap),
+                );
+            }
+            assert!(lost > 0, "seed {seed}: nothing was lost");
+            assert!(got == sent && ends[0].backlog() == 0, "seed {seed}");
+        }
+    }
+}

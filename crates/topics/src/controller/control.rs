@@ -1,0 +1,266 @@
+//! The control loop: correct the model by what is measured, move what misses, and consolidate.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::TopicController;
+use super::seats::Listed;
+use crate::message::Session;
+use crate::place::{Delay, Demand, Move, Problem, Site};
+use fogline_base::units::format_duration;
+
+/// After a move, latencies still tell of the placement before it.
+const SETTLING: Duration = Duration::from_secs(2);
+/// A topic stays at least this long, so that it is measured where it is.
+const DWELL: Duration = Duration::from_secs(4);
+/// Consolidation waits for this much calm, and for room for rates this much higher. So it does
+/// not undo a move that a miss has just caused.
+const CALM: Duration = Duration::from_secs(10);
+const HEADROOM: f64 = 1.25;
+/// One window over the target may be chance.
+const LASTING_MISSES: u32 = 2;
+const MOVES_PER_BROKER: usize = 8;
+/// The share of an error that a topic's correction takes up in one window, and its broker's.
+const LEARNING: (f64, f64) = (0.2, 0.05);
+const LEARNING_FROM_MISSES: (f64, f64) = (0.7, 0.3);
+/// The share of its correction that an unused broker loses each round, to get another chance.
+const FADING: f64 = 0.02;
+
+/// The brokers that may be given topics, as a problem and its present solution.
+pub(super) struct Layout<'a> {
+    pub problem: Problem<'a>,
+    pub sessions: Vec<Session>,
+    pub sets: Vec<Vec<usize>>,
+}
+
+impl Layout<'_> {
+    /// For each topic that has a broker: the site, and the p90 that is predicted there.
+    pub fn predictions(&self) -> BTreeMap<usize, (usize, f64)> {
+        let sites = self.problem.sites.iter().zip(&self.sets).enumerate();
+        let each = sites.flat_map(|(index, (site, set))| {
+            set.iter()
+                .zip(self.problem.predict(site, set))
+                .map(move |(&topic, p90)| (topic, (index, p90)))
+        });
+        each.collect()
+    }
+}
+
+impl TopicController {
+    pub(super) fn layout(&self) -> Layout<'_> {
+        let sessions: Vec<Session> = self
+            .brokers
+            .iter()
+            .filter(|(_, record)| !record.is_leaving && record.peer.is_some())
+            .map(|(&session, _)| session)
+            .collect();
+        let site = |&session: &Session| {
+            let record = &self.brokers[&session];
+            let delay = |topic: &Listed| {
+                let inward = topic
+                    .watch
+                    .publishers
+                    .keys()
+                    .map(|&from| self.delay(from, session));
+                let outward = topic
+                    .watch
+                    .subscribers
+                    .keys()
+                    .map(|&to| self.delay(session, to));
+                inward.fold(0.0, f64::max) + outward.fold(0.0, f64::max)
+            };
+            Site {
+                model: self.models.on(&record.member.hardware),
+                cores: record.member.cores,
+                delay: Delay::ByTopic(self.topics.iter().map(delay).collect()),
+                correction: record.correction.factor(),
+            }
+        };
+        let demand = |topic: &Listed| Demand {
+            load: topic.watch.load,
+            target: topic.spec.target.as_secs_f64(),
+            correction: topic.correction.factor(),
+        };
+        let mut sets = vec![Vec::new(); sessions.len()];
+        for (index, topic) in self.topics.iter().enumerate() {
+            if let Some(site) = topic
+                .seat
+                .and_then(|seat| sessions.binary_search(&seat.home).ok())
+            {
+                sets[site].push(index);
+            }
+        }
+        let problem = Problem {
+            topics: self.topics.iter().map(demand).collect(),
+            sites: sessions.iter().map(site).collect(),
+            k: self.k,
+        };
+        Layout {
+            problem,
+            sessions,
+            sets,
+        }
+    }
+
+    /// A broker for each of these topics, unless there is none at all.
+    pub(super) fn find_homes(&self, topics: Vec<usize>) -> BTreeMap<usize, Session> {
+        let Layout {
+            problem,
+            sessions,
+            mut sets,
+        } = self.layout();
+        sets.iter_mut()
+            .for_each(|set| set.retain(|topic| topics.binary_search(topic).is_err()));
+        for topic in problem.fill(&mut sets, topics) {
+            if let Some(site) = problem.least_bad(&sets, topic) {
+                sets[site].push(topic);
+            }
+        }
+        sets.into_iter()
+            .zip(sessions)
+            .flat_map(|(set, session)| set.into_iter().map(move |topic| (topic, session)))
+            .collect()
+    }
+
+    pub(super) fn control(&mut self, now: Duration) {
+        self.learn(now);
+        let is_movable = |index: usize| {
+            let topic: &Listed = &self.topics[index];
+            let is_settled =
+                now - topic.seated >= DWELL || topic.seat.is_some_and(|seat| seat.epoch == 0);
+            let is_reachable = topic
+                .seat
+                .is_some_and(|seat| self.brokers.contains_key(&seat.home));
+            topic.handoff.is_none() && topic.pin.is_none() && is_settled && is_reachable
+        };
+        let Layout {
+            mut problem,
+            sessions,
+            mut sets,
+        } = self.layout();
+        let mut moves: Vec<(Move, String)> = Vec::new();
+        for site in 0..sets.len() {
+            for _ in 0..MOVES_PER_BROKER {
+                let Some(reason) = self.trouble(&problem, site, &sets[site]) else {
+                    break;
+                };
+                let is_unmoved = |topic| moves.iter().all(|(step, _)| step.topic != topic);
+                let Some(step) =
+                    problem.relieve(&sets, site, |topic| is_movable(topic) && is_unmoved(topic))
+                else {
+                    break;
+                };
+                step.apply(&mut sets);
+                moves.push((step, reason));
+            }
+        }
+        if moves.is_empty() && now - self.disturbed >= CALM {
+            problem
+                .topics
+                .iter_mut()
+                .for_each(|topic| topic.load.rate *= HEADROOM);
+            let reason = "there is room for it, which frees its broker";
+            moves.extend(
+                problem
+                    .consolidate(&sets, is_movable)
+                    .into_iter()
+                    .map(|step| (step, reason.to_owned())),
+            );
+        }
+        for (step, reason) in moves {
+            self.start_move(now, step.topic, sessions[step.to], reason);
+        }
+    }
+
+    /// Why a broker should give up a topic, if it should.
+    fn trouble(&self, problem: &Problem, site: usize, set: &[usize]) -> Option<String> {
+        let time = |seconds: f64| {
+            format_duration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        };
+        let mut members = set.iter().zip(problem.predict(&problem.sites[site], set));
+        let over = members.find_map(|(&index, predicted)| {
+            let (
+                Listed {
+                    spec,
+                    watch,
+                    misses,
+                    ..
+                },
+                target,
+            ) = (&self.topics[index], problem.topics[index].target);
+            let (name, rate) = (&spec.name, watch.load.rate);
+            let state = match watch.p90 {
+                _ if predicted <= target => return None,
+                Some(p90) if *misses > 0 => format!("has a p90 of {}", time(p90)),
+                _ if predicted.is_infinite() => "would fall ever further behind".to_owned(),
+                // What is measured to be well is left alone.
+                Some(_) => return None,
+                None => format!("is predicted a p90 of {}", time(predicted)),
+            };
+            Some(format!(
+                "`{name}` at {rate:.0}/s {state}, with a target of {}",
+                time(target)
+            ))
+        });
+        over.or_else(|| {
+            (set.len() > self.k).then(|| format!("its broker has more than {} topics", self.k))
+        })
+    }
+
+    fn learn(&mut self, now: Duration) {
+        let layout = self.layout();
+        let expected: Vec<_> = layout
+            .predictions()
+            .into_iter()
+            .map(|(topic, (site, p90))| {
+                (
+                    topic,
+                    layout.sessions[site],
+                    p90,
+                    layout.problem.sites[site].delay(topic),
+                    layout.sets[site].len(),
+                )
+            })
+            .collect();
+        let is_settling = self
+            .decisions
+            .back()
+            .is_some_and(|last| now.as_secs_f64() - last.at_seconds < SETTLING.as_secs_f64());
+        self.brokers
+            .values_mut()
+            .for_each(|record| record.correction.fade(FADING));
+        for (index, session, predicted, delay, neighbours) in expected {
+            let topic = &mut self.topics[index];
+            let Some(measured) = topic.watch.close_window(now) else {
+                topic.misses *= u32::from(topic.watch.p90.is_some());
+                continue;
+            };
+            if is_settling || topic.watch.is_draining {
+                continue;
+            }
+            let is_miss = measured > topic.spec.target.as_secs_f64();
+            topic.misses = if is_miss {
+                topic.misses.saturating_add(1)
+            } else {
+                0
+            };
+            self.disturbed = if is_miss { now } else { self.disturbed };
+            // A miss that lasts may be the broker's doing, which only a move away can show.
+            let (own, shared) = if topic.misses >= LASTING_MISSES {
+                LEARNING_FROM_MISSES
+            } else {
+                LEARNING
+            };
+            topic
+                .correction
+                .learn(measured - delay, predicted - delay, own);
+            if let Some(record) = self.brokers.get_mut(&session) {
+                record.correction.learn(
+                    measured - delay,
+                    predicted - delay,
+                    shared / neighbours as f64,
+                );
+            }
+        }
+    }
+}

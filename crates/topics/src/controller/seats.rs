@@ -1,0 +1,275 @@
+//! Keeps every listed topic on a broker, and carries out moves.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::TopicController;
+use super::watch::Watch;
+use crate::correction::Correction;
+use crate::message::{Assignment, Entry, Session, TopicReport};
+use crate::status::MoveSummary;
+use crate::{StreamId, TopicSpec};
+use fogline_base::spelling;
+
+/// A handoff that takes longer was lost, and its topic starts afresh.
+const HANDOFF_TIMEOUT: Duration = Duration::from_secs(60);
+const KEPT_DECISIONS: usize = 50;
+
+pub(super) struct Listed {
+    pub spec: TopicSpec,
+    pub seat: Option<Assignment>,
+    /// Until its home confirms that it has it: the broker that it is leaving, and since when.
+    pub handoff: Option<(Session, Duration)>,
+    /// When it came to its home.
+    pub seated: Duration,
+    pub pin: Option<String>,
+    pub watch: Watch,
+    pub correction: Correction,
+    /// Windows in a row in which it missed its target.
+    pub misses: u32,
+}
+
+impl Listed {
+    pub fn new(spec: TopicSpec) -> Self {
+        let watch = Watch::new(&spec);
+        Listed {
+            spec,
+            seat: None,
+            handoff: None,
+            seated: Duration::ZERO,
+            pin: None,
+            watch,
+            correction: Correction::default(),
+            misses: 0,
+        }
+    }
+
+    pub fn entry(&self) -> Option<Entry> {
+        Some(Entry {
+            name: self.spec.name.clone(),
+            processing: self.spec.processing.clone(),
+            seat: self.seat?,
+        })
+    }
+
+    /// Returns whether the table was wrong, as one taken from a broker that was behind can be.
+    fn confirm(&mut self, home: Session, epoch: u64) -> bool {
+        let Some(seat) = self
+            .seat
+            .as_mut()
+            .filter(|seat| epoch > seat.epoch || (epoch, home) == (seat.epoch, seat.home))
+        else {
+            return false;
+        };
+        self.handoff = None;
+        std::mem::replace(
+            seat,
+            Assignment {
+                epoch,
+                home,
+                ..*seat
+            },
+        )
+        .epoch
+            != epoch
+    }
+
+    /// Returns whether the table was wrong.
+    pub fn hear(
+        &mut self,
+        now: Duration,
+        from: Session,
+        span: Duration,
+        report: &TopicReport,
+    ) -> bool {
+        self.watch.hear_clients(now, from, report);
+        let Some(epoch) = report.held else {
+            return false;
+        };
+        if self.handoff.is_none() && now - self.seated >= span {
+            self.watch.hear_home(span, report);
+        }
+        self.confirm(from, epoch)
+    }
+}
+
+impl TopicController {
+    pub(super) fn confirm(&mut self, home: Session, stream: StreamId, epoch: u64) {
+        let topic = self
+            .topics
+            .iter_mut()
+            .find(|topic| topic.seat.is_some_and(|seat| seat.stream == stream));
+        self.is_stale |= topic.is_some_and(|topic| topic.confirm(home, epoch));
+    }
+
+    pub(super) fn adopt_seats(&mut self, now: Duration, entries: Vec<Entry>) {
+        let mut entries: BTreeMap<String, Entry> = entries
+            .into_iter()
+            .map(|entry| (entry.name.clone(), entry))
+            .collect();
+        for topic in &mut self.topics {
+            let entry = entries
+                .remove(&topic.spec.name)
+                .filter(|entry| entry.processing == topic.spec.processing);
+            topic.seat = entry.map(|entry| entry.seat);
+            (topic.handoff, topic.seated) = (topic.seat.map(|seat| (seat.home, now)), now);
+        }
+    }
+
+    /// Holds a topic on one fog, or with `None` gives it back to the controller.
+    pub fn pin(&mut self, now: Duration, name: &str, fog: Option<String>) -> Result<(), String> {
+        if let Some(fog) = fog.as_ref().filter(|fog| self.session_named(fog).is_none()) {
+            let names = self.brokers.values().map(|record| &record.member.name);
+            return Err(format!(
+                "no fog is named `{fog}`{}",
+                spelling::hint(fog, names)
+            ));
+        }
+        let Some(topic) = self.topics.iter_mut().find(|topic| topic.spec.name == name) else {
+            let names = self.topics.iter().map(|topic| &topic.spec.name);
+            return Err(format!(
+                "no topic `{name}` is listed{}",
+                spelling::hint(name, names)
+            ));
+        };
+        (topic.pin, self.is_stale) = (fog, true);
+        self.seat_topics(now);
+        Ok(())
+    }
+
+    /// Places topics that have no broker, or one that is lost or leaving, and follows pins.
+    pub(super) fn seat_topics(&mut self, now: Duration) {
+        let is_staying = |session: &Session| {
+            self.brokers
+                .get(session)
+                .is_some_and(|record| !record.is_leaving)
+        };
+        let (mut homeless, mut pinned) = (Vec::new(), Vec::new());
+        for (index, topic) in self.topics.iter().enumerate() {
+            let handoff_failed = topic.handoff.is_some_and(|(from, since)| {
+                !self.brokers.contains_key(&from) || now - since > HANDOFF_TIMEOUT
+            });
+            let pin = topic
+                .pin
+                .as_ref()
+                .and_then(|fog| self.session_named(fog))
+                .filter(is_staying);
+            match topic
+                .seat
+                .filter(|seat| self.brokers.contains_key(&seat.home) && !handoff_failed)
+            {
+                None => homeless.push((index, true)),
+                Some(_) if topic.handoff.is_some() => {}
+                Some(seat) if !is_staying(&seat.home) => homeless.push((index, false)),
+                Some(seat) => {
+                    pinned.extend(pin.filter(|&pin| pin != seat.home).map(|pin| (index, pin)))
+                }
+            }
+        }
+        for (topic, to) in pinned {
+            self.start_move(now, topic, to, "it is pinned there".into());
+        }
+        if homeless.is_empty() {
+            return;
+        }
+        let homes = self.find_homes(homeless.iter().map(|(topic, _)| *topic).collect());
+        for (topic, is_lost) in homeless {
+            match homes.get(&topic) {
+                Some(&home) if is_lost => self.start_afresh(now, topic, home),
+                Some(&home) => self.start_move(now, topic, home, "its broker is stopping".into()),
+                None => {}
+            }
+        }
+    }
+
+    pub(super) fn transfer_topics(&mut self, now: Duration, lost: Session, heir: Session) {
+        for index in 0..self.topics.len() {
+            if self.topics[index]
+                .seat
+                .is_some_and(|seat| seat.home == lost)
+            {
+                self.start_afresh(now, index, heir);
+            }
+        }
+    }
+
+    fn start_afresh(&mut self, now: Duration, index: usize, home: Session) {
+        if self.topics[index].seat.is_some() {
+            self.restarts += 1;
+            self.record(
+                now,
+                index,
+                home,
+                "its broker was lost, so it starts afresh".into(),
+            );
+        }
+        let (stream, topic) = (self.rng.u64(..), &mut self.topics[index]);
+        (topic.seat, topic.handoff, topic.seated) = (
+            Some(Assignment {
+                stream,
+                epoch: 0,
+                home,
+            }),
+            Some((home, now)),
+            now,
+        );
+        self.is_stale = true;
+    }
+
+    pub(super) fn start_move(
+        &mut self,
+        now: Duration,
+        index: usize,
+        home: Session,
+        reason: String,
+    ) {
+        let Some(seat) = self.topics[index].seat else {
+            return;
+        };
+        self.moves += 1;
+        self.record(now, index, home, reason);
+        // What was measured on either broker no longer holds.
+        for topic in self.topics.iter_mut().filter(|topic| {
+            topic
+                .seat
+                .is_some_and(|its| [seat.home, home].contains(&its.home))
+        }) {
+            topic.misses = 0;
+            topic.watch.restart_window(now);
+        }
+        let topic = &mut self.topics[index];
+        (topic.seat, topic.handoff, topic.seated) = (
+            Some(Assignment {
+                epoch: seat.epoch.saturating_add(1),
+                home,
+                ..seat
+            }),
+            Some((seat.home, now)),
+            now,
+        );
+        self.is_stale = true;
+    }
+
+    fn record(&mut self, now: Duration, index: usize, to: Session, reason: String) {
+        let topic = &self.topics[index];
+        let name = |session| {
+            self.brokers
+                .get(&session)
+                .map(|record| record.member.name.clone())
+        };
+        self.decisions.push_back(MoveSummary {
+            number: self.moves + self.restarts,
+            at_seconds: now.as_secs_f64(),
+            topic: topic.spec.name.clone(),
+            from: topic.seat.and_then(|seat| name(seat.home)),
+            to: name(to).unwrap_or_default(),
+            reason,
+        });
+        self.decisions
+            .back()
+            .inspect(|decision| tracing::info!("{decision}"));
+        self.decisions
+            .drain(..self.decisions.len().saturating_sub(KEPT_DECISIONS));
+        self.disturbed = now;
+    }
+}

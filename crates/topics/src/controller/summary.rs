@@ -1,0 +1,60 @@
+//! The cloud's account of brokers and topics.
+
+use super::TopicController;
+use crate::status::{BrokerSummary, TopicSummary, TopicsStatus};
+
+impl TopicController {
+    pub fn status(&self) -> TopicsStatus {
+        let predictions = self.layout().predictions();
+        let name = |session| {
+            self.brokers
+                .get(session)
+                .map(|record| record.member.name.clone())
+        };
+        let brokers = self.brokers.iter().map(|(&session, record)| {
+            let own = self
+                .topics
+                .iter()
+                .filter(|topic| topic.seat.is_some_and(|seat| seat.home == session));
+            BrokerSummary {
+                name: record.member.name.clone(),
+                connected: record.peer.is_some(),
+                cores: record.member.cores,
+                topics: own.clone().count(),
+                load: own.fold(0.0, |sum, topic| sum + topic.watch.load.busy()),
+                direct: record.direct_delays.keys().filter_map(name).collect(),
+                model: self.models.on(&record.member.hardware).describe(),
+            }
+        });
+        let mut brokers: Vec<BrokerSummary> = brokers.collect();
+        brokers.sort_by(|a, b| a.name.cmp(&b.name));
+        let topics = self
+            .topics
+            .iter()
+            .enumerate()
+            .map(|(index, topic)| TopicSummary {
+                name: topic.spec.name.clone(),
+                broker: topic.seat.as_ref().and_then(|seat| name(&seat.home)),
+                moving: topic.handoff.is_some(),
+                pinned: topic.pin.is_some(),
+                rate: topic.watch.load.rate,
+                work_seconds: topic.watch.load.work,
+                target_seconds: topic.spec.target.as_secs_f64(),
+                p90_seconds: topic.watch.p90,
+                predicted_seconds: predictions
+                    .get(&index)
+                    .map(|(_, p90)| *p90)
+                    .filter(|p90| p90.is_finite()),
+                correction: topic.correction.factor(),
+                queued: topic.watch.queued,
+            });
+        TopicsStatus {
+            brokers,
+            topics: topics.collect(),
+            moves: self.moves,
+            restarts: self.restarts,
+            relayed_bytes: self.relayed_bytes,
+            decisions: self.decisions.iter().cloned().collect(),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! What the cloud has measured of one topic.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::TopicSpec;
+use crate::message::{Session, TopicReport};
+use crate::model::Load;
+use fogline_base::histogram::Histogram;
+
+/// A p90 is taken once it has this many messages, or after this long with fewer.
+const FULL_WINDOW: u64 = 50;
+const LONGEST_WINDOW: Duration = Duration::from_secs(5);
+/// How long a fog counts as having a topic's clients after it last reported any.
+const CLIENT_MEMORY: Duration = Duration::from_secs(30);
+/// A rate or a processing time is averaged over about this many messages, at least.
+const SMOOTHING_MESSAGES: f64 = 20.0;
+
+pub struct Watch {
+    pub load: Load,
+    /// The guess stands until a message has come, or a late publisher would find its broker taken.
+    has_traffic: bool,
+    pub p90: Option<f64>,
+    pub queued: u64,
+    /// Its queue is long but shortening, so its latency tells of the past.
+    pub is_draining: bool,
+    window: BTreeMap<Session, Histogram>,
+    window_start: Duration,
+    /// Where its clients are attached, and when that was last heard.
+    pub publishers: BTreeMap<Session, Duration>,
+    pub subscribers: BTreeMap<Session, Duration>,
+}
+
+impl Watch {
+    pub fn new(spec: &TopicSpec) -> Self {
+        Watch {
+            load: spec.load(),
+            has_traffic: false,
+            p90: None,
+            queued: 0,
+            is_draining: false,
+            window: BTreeMap::new(),
+            window_start: Duration::ZERO,
+            publishers: BTreeMap::new(),
+            subscribers: BTreeMap::new(),
+        }
+    }
+
+    pub fn hear_clients(&mut self, now: Duration, from: Session, report: &TopicReport) {
+        self.window
+            .entry(from)
+            .or_default()
+            .merge(&report.tally.latency);
+        if report.tally.published > 0 {
+            self.publishers.insert(from, now);
+        }
+        if report.tally.delivered > 0 {
+            self.subscribers.insert(from, now);
+        }
+    }
+
+    /// From a broker that has been its home for the whole span.
+    pub fn hear_home(&mut self, span: Duration, report: &TopicReport) {
+        let (tally, seconds) = (&report.tally, span.as_secs_f64().max(1e-3));
+        self.has_traffic |= tally.arrived > 0;
+        if self.has_traffic {
+            let rate = tally.arrived as f64 / seconds;
+            // A surge must be seen at once, but a lull may be brief, and a few messages prove little.
+            let most = if rate > self.load.rate { 0.7 } else { 0.3 };
+            let weight =
+                (rate.max(self.load.rate) * seconds / SMOOTHING_MESSAGES).clamp(0.05, most);
+            self.load.rate += weight * (rate - self.load.rate);
+        }
+        if tally.processed > 0 {
+            let work = tally.cpu_micros as f64 / 1e6 / tally.processed as f64;
+            self.load.work +=
+                (tally.processed as f64 / SMOOTHING_MESSAGES).min(0.5) * (work - self.load.work);
+        }
+        self.is_draining = report.queued < self.queued && self.queued as f64 > self.load.rate / 4.0;
+        self.queued = report.queued;
+    }
+
+    /// Returns the p90 at the fog where it was worst, if there were enough messages to go by.
+    pub fn close_window(&mut self, now: Duration) -> Option<f64> {
+        self.publishers
+            .retain(|_, heard| now - *heard < CLIENT_MEMORY);
+        self.subscribers
+            .retain(|_, heard| now - *heard < CLIENT_MEMORY);
+        let count = self
+            .window
+            .values()
+            .map(Histogram::count)
+            .max()
+            .unwrap_or(0);
+        if count < FULL_WINDOW && now - self.window_start < LONGEST_WINDOW {
+            return None;
+        }
+        self.p90 = self
+            .window
+            .values()
+            .filter_map(Histogram::p90)
+            .max_by(f64::total_cmp);
+        self.restart_window(now);
+        self.p90.filter(|_| count >= FULL_WINDOW / 10)
+    }
+
+    pub fn restart_window(&mut self, now: Duration) {
+        self.window.clear();
+        self.window_start = now;
+    }
+}

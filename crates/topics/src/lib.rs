@@ -1,0 +1,22 @@
+//! Topics: brokers, the latency model, placement, and the control loop that joins them.
+
+mod block;
+pub mod broker;
+pub mod channel;
+mod config;
+pub mod controller;
+mod correction;
+mod delivery;
+pub mod experiment;
+pub mod message;
+pub mod model;
+pub mod place;
+mod prefixes;
+pub mod profile;
+pub mod status;
+#[cfg(test)]
+mod tests;
+
+pub use block::{Block, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Packer};
+pub use config::{BrokerSpec, Config, ConfigError, DEFAULT_K, MAX_TOPICS, Processing, TopicSpec};
+pub use delivery::{Client, Continuity, Delivery, Form, Sequences, StreamId};

@@ -1,0 +1,165 @@
+//! What brokers say to one another and to the cloud, over their channels.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Block, Delivery, Processing, StreamId};
+use fogline_base::histogram::Histogram;
+
+/// One stay of one broker in the cloud's table. A broker that was given up for lost gets a new one.
+pub type Session = u64;
+
+/// Microseconds on the monotonic clock of whoever holds the value. A channel translates it.
+pub type Moment = i64;
+
+pub fn moment(now: Duration) -> Moment {
+    now.as_micros() as Moment
+}
+
+/// Every broker, and where every listed topic lives.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub members: BTreeMap<Session, Member>,
+    pub topics: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    /// Where other brokers may dial it.
+    pub advertise: Option<String>,
+    pub cores: f64,
+    /// Its processor, which decides the model for it.
+    pub hardware: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: String,
+    pub processing: Processing,
+    pub seat: Assignment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub stream: StreamId,
+    /// Counts the stream's moves. At 0 its home starts it; later, its home waits for a handoff.
+    pub epoch: u64,
+    pub home: Session,
+}
+
+/// From a broker to the cloud.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Up {
+    /// With what it was last told, from which a restarted cloud carries on.
+    Hello {
+        member: Member,
+        known: Option<(Session, Table)>,
+    },
+    /// A handoff has arrived.
+    Holding(Assignment),
+    Report(Report),
+    /// It is stopping, and wants its topics moved.
+    Leaving,
+}
+
+/// From the cloud to a broker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Down {
+    Table {
+        you: Session,
+        table: Table,
+    },
+    /// The broker was given up for lost, and must say hello again.
+    Rejoin,
+    /// Results of the job, to publish.
+    Publish {
+        topic: Bytes,
+        block: Block,
+    },
+}
+
+/// From one broker to another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PeerMessage {
+    Subscribe(Bytes),
+    Cancel(Bytes),
+    Publish(SequencedPublish),
+    Deliver { born: Moment, delivery: Delivery },
+    Handoff(Handoff),
+}
+
+/// A block on its way to its topic's home.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SequencedPublish {
+    /// Where its sender believes that the topic lives.
+    pub seat: Assignment,
+    /// The broker that it was published to, and how many letters of the stream that had sent before.
+    pub origin: (Session, u64),
+    /// When it reached that broker.
+    pub born: Moment,
+    pub block: Block,
+}
+
+/// All that a topic's home knows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Handoff {
+    pub seat: Assignment,
+    pub next_number: u64,
+    pub next_letters: BTreeMap<Session, u64>,
+    /// Blocks in order, not yet processed, and when each was born.
+    pub queue: Vec<(Moment, Block)>,
+    /// The open windows of a SQL topic.
+    pub state: Bytes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub span: Duration,
+    /// Half a round trip to the cloud, and to each broker that it reaches directly.
+    pub cloud_delay: Duration,
+    pub direct_delays: Vec<(Session, Duration)>,
+    /// The topics that live here or had traffic here.
+    pub topics: Vec<TopicReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TopicReport {
+    pub stream: StreamId,
+    /// The epoch, if the topic lives here.
+    pub held: Option<u64>,
+    /// Messages waiting to be processed.
+    pub queued: u64,
+    pub tally: TopicCounters,
+}
+
+/// What one broker saw of one topic, in messages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TopicCounters {
+    /// By publishers attached to this broker.
+    pub published: u64,
+    /// At this broker as the topic's home.
+    pub arrived: u64,
+    pub processed: u64,
+    /// Not rows of the topic's table, or late.
+    pub rejected: u64,
+    /// Handed to subscribers of this broker, each message counted once.
+    pub delivered: u64,
+    pub cpu_micros: u64,
+    pub latency: Histogram,
+}
+
+impl TopicCounters {
+    pub fn merge(&mut self, other: &TopicCounters) {
+        self.published += other.published;
+        self.arrived += other.arrived;
+        self.processed += other.processed;
+        self.rejected += other.rejected;
+        self.delivered += other.delivered;
+        self.cpu_micros += other.cpu_micros;
+        self.latency.merge(&other.latency);
+    }
+}

@@ -1,0 +1,174 @@
+//! Properties of the heuristics on random problems, with the shipped model, which is not monotone.
+
+use super::*;
+use crate::profile::Scale;
+
+fn problem(model: &Model, seed: u64) -> Problem<'_> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let (count, lightness) = (rng.usize(..14), [1.0, 0.5, 0.2][rng.usize(..3)]);
+    let demand = |_| {
+        let load = Scale(10.0).draw(&mut rng);
+        let target = [0.003, 0.02, 0.1, 0.1, 1.0][rng.usize(..5)];
+        Demand {
+            load: Load {
+                rate: load.rate * lightness,
+                ..load
+            },
+            target,
+            correction: 1.0,
+        }
+    };
+    Problem {
+        topics: (0..count).map(demand).collect(),
+        sites: vec![Site::standard(model); count],
+        k: rng.usize(1..=6),
+    }
+}
+
+fn assert_sound(problem: &Problem, placement: &Placement, seed: u64) {
+    for (site, set) in problem.sites.iter().zip(&placement.sets) {
+        assert!(set.len() <= problem.k, "seed {seed}");
+        for (p90, &topic) in problem.predict(site, set).zip(set) {
+            assert!(p90 <= MARGIN * problem.topics[topic].target, "seed {seed}");
+        }
+    }
+    let mut all = [placement.sets.concat(), placement.unmet.clone()].concat();
+    all.sort_unstable();
+    assert_eq!(all, Vec::from_iter(0..problem.topics.len()), "seed {seed}");
+}
+
+#[test]
+fn the_hybrid_is_ffd_at_one_end_and_lfs_at_the_other() {
+    let (model, mut differences) = (Model::shipped(), 0);
+    for seed in 0..300 {
+        let problem = problem(&model, seed);
+        let place = |heuristic| problem.place(heuristic, Search::Exhaustive);
+        assert_eq!(
+            place(Heuristic::Hybrid(1)),
+            place(Heuristic::Ffd),
+            "seed {seed}"
+        );
+        assert_eq!(
+            place(Heuristic::Hybrid(problem.k)),
+            place(Heuristic::Lfs),
+            "seed {seed}"
+        );
+        differences += usize::from(place(Heuristic::Ffd) != place(Heuristic::Lfs));
+    }
+    assert!(
+        differences > 5,
+        "the ends differed only {differences} times"
+    );
+}
+
+#[test]
+fn no_heuristic_breaks_k_or_feasibility_or_gives_up_on_a_topic_that_fits_alone() {
+    let model = Model::shipped();
+    for seed in 0..300 {
+        let problem = problem(&model, seed);
+        let hopeless: Vec<usize> = (0..problem.topics.len())
+            .filter(|&topic| !problem.is_feasible(&problem.sites[0], &[topic]))
+            .collect();
+        for heuristic in [
+            Heuristic::BestFit,
+            Heuristic::Ffd,
+            Heuristic::Lfs,
+            Heuristic::Hybrid(2),
+            Heuristic::Hybrid(4),
+        ] {
+            let placement = problem.place(
+                heuristic,
+                if seed % 2 == 0 {
+                    Search::Exhaustive
+                } else {
+                    Search::Pruned
+                },
+            );
+            assert_sound(&problem, &placement, seed);
+            assert!(
+                placement.unmet.iter().all(|topic| hopeless.contains(topic)),
+                "seed {seed}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_default_respects_each_brokers_size_and_delay() {
+    let model = Model::shipped();
+    for seed in 0..300 {
+        let (mut problem, mut rng) = (problem(&model, seed), fastrand::Rng::with_seed(seed));
+        problem.sites.truncate(4);
+        for site in &mut problem.sites {
+            (site.cores, site.delay) = (
+                [0.25, 1.0, 4.0][rng.usize(..3)],
+                Delay::Uniform(rng.f64() * 0.05),
+            );
+        }
+        let mut placement = problem.place(Heuristic::BestFit, Search::default());
+        assert_sound(&problem, &placement, seed);
+        problem
+            .topics
+            .iter_mut()
+            .for_each(|topic| topic.load.rate /= 4.0);
+        let (before, moves) = (
+            placement.brokers(),
+            problem.consolidate(&placement.sets, |_| true),
+        );
+        moves
+            .iter()
+            .for_each(|step| step.apply(&mut placement.sets));
+        assert_eq!(
+            placement.brokers() + usize::from(!moves.is_empty()),
+            before,
+            "seed {seed}"
+        );
+        assert!(
+            moves
+                .iter()
+                .all(|step| problem.is_feasible(&problem.sites[step.to], &placement.sets[step.to])),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_large_broker_takes_what_needs_three_small_ones_unless_it_is_too_far() {
+    let model = Model::default();
+    let topic = Demand {
+        load: Load {
+            work: 0.002,
+            rate: 300.0,
+        },
+        target: 0.1,
+        correction: 1.0,
+    };
+    let mut problem = Problem {
+        topics: vec![topic; 3],
+        sites: vec![Site::standard(&model); 4],
+        k: 6,
+    };
+    problem.sites[3].cores = 4.0;
+    assert_eq!(
+        problem.place(Heuristic::BestFit, Search::default()).sets[3],
+        [0, 1, 2]
+    );
+    problem.sites[3].delay = Delay::Uniform(0.095);
+    assert_eq!(
+        problem.place(Heuristic::BestFit, Search::default()).sets,
+        [vec![0], vec![1], vec![2], vec![]]
+    );
+}
+
+#[test]
+fn pruning_changes_nothing_for_the_monotone_estimate() {
+    let model = Model::default();
+    for seed in 0..100 {
+        let problem = problem(&model, seed);
+        assert_eq!(
+            problem.place(Heuristic::Lfs, Search::Pruned),
+            problem.place(Heuristic::Lfs, Search::Exhaustive),
+            "seed {seed}"
+        );
+    }
+}

@@ -1,0 +1,127 @@
+//! A broker with its own clock, and processors that share one core.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::world::STEP;
+use crate::broker::{Broker, Effect, Path, Processed};
+use crate::message::{Member, Session};
+use crate::{Block, Delivery, Processing, StreamId};
+
+#[derive(Default)]
+struct Processor {
+    work: Duration,
+    /// A block, and the CPU time that it still needs.
+    job: Option<(Block, Duration)>,
+    is_stopping: bool,
+}
+
+pub struct Fog {
+    pub broker: Broker,
+    pub is_up: bool,
+    /// The share of its core that it really gets, which it does not report.
+    pub speed: f64,
+    /// One way, to any other node.
+    pub delay: Duration,
+    pub received: Vec<Delivery>,
+    pub clock: Duration,
+    pub dials: BTreeMap<Session, usize>,
+    processors: BTreeMap<StreamId, Processor>,
+}
+
+impl Fog {
+    pub fn new(index: usize, is_direct: bool, rng: &mut fastrand::Rng) -> Fog {
+        let member = Member {
+            name: format!("fog-{index}"),
+            advertise: is_direct.then(|| index.to_string()),
+            cores: 1.0,
+            hardware: "virtual".into(),
+        };
+        Fog {
+            broker: Broker::new(member, rng.u64(..)),
+            is_up: true,
+            speed: 1.0,
+            delay: STEP,
+            received: Vec::new(),
+            clock: Duration::from_secs(rng.u64(..100_000)),
+            dials: BTreeMap::new(),
+            processors: BTreeMap::new(),
+        }
+    }
+
+    /// Returns what it sends, and to which fog.
+    pub fn step(&mut self, now: Duration, is_tick: bool) -> Vec<(Option<usize>, Bytes)> {
+        self.compute(now);
+        is_tick.then(|| self.broker.tick(now));
+        let mut frames = Vec::new();
+        for effect in self.broker.take_effects(now) {
+            match effect {
+                Effect::Send(Path::Cloud, frame) => frames.push((None, frame)),
+                Effect::Send(Path::Accepted(fog), frame) => {
+                    frames.push((Some(fog as usize), frame))
+                }
+                Effect::Send(Path::Dialed(session), frame) => {
+                    frames.extend(self.dials.get(&session).map(|&fog| (Some(fog), frame)))
+                }
+                Effect::Dial(dials) => {
+                    self.dials = dials
+                        .into_iter()
+                        .map(|(session, fog)| (session, fog.parse().unwrap()))
+                        .collect()
+                }
+                Effect::Deliver(_, delivery) => self.received.push(delivery),
+                Effect::Start {
+                    stream,
+                    processing: Processing::Work(work),
+                    ..
+                } => drop(self.processors.insert(
+                    stream,
+                    Processor {
+                        work,
+                        ..Processor::default()
+                    },
+                )),
+                Effect::Start { .. } => unreachable!("these topics only work"),
+                Effect::Process(stream, block) => {
+                    let processor = self.processors.get_mut(&stream).unwrap();
+                    assert!(processor.job.replace((block, processor.work)).is_none());
+                }
+                Effect::Stop(stream) => {
+                    self.processors.get_mut(&stream).unwrap().is_stopping = true
+                }
+            }
+        }
+        frames
+    }
+
+    /// Busy processors share the core equally.
+    fn compute(&mut self, now: Duration) {
+        let busy = self
+            .processors
+            .values()
+            .filter(|processor| processor.job.is_some())
+            .count();
+        let share = STEP.mul_f64(self.speed / busy.max(1) as f64);
+        self.processors.retain(|&stream, processor| {
+            if let Some((block, _)) = processor.job.take_if(|(_, left)| {
+                *left = left.saturating_sub(share);
+                left.is_zero()
+            }) {
+                self.broker.processed(
+                    now,
+                    stream,
+                    Processed {
+                        output: vec![block],
+                        rejected: 0,
+                        cpu: processor.work,
+                    },
+                );
+            }
+            let has_stopped = processor.is_stopping && processor.job.is_none();
+            has_stopped.then(|| self.broker.stopped(now, stream, Bytes::new()));
+            !has_stopped
+        });
+    }
+}
