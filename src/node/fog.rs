@@ -6,10 +6,11 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::info;
 
 use super::host::{self, Host};
-use super::process::{self, BURST, Clock, IdleTimer, PACING_TICK, StopSignals};
+use super::process::{self, BURST, Clock, StopSignals};
 use super::upstream::Upstream;
 use super::{broker, cores};
 use crate::observe;
+use fogline_base::timer::TICK;
 use fogline_protocol::fog::{Fog, FogConfig, FogEffects};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::half::Stopwatch;
@@ -98,26 +99,25 @@ async fn serve(
         edges,
         scraped: None,
     };
-    let mut idle_timer = IdleTimer::new(link_timeout);
     loop {
         driver.receive_waiting();
         let now = driver.clock.now();
-        driver.fog.tick(now, || host.capacity());
+        driver.fog.handle_timeout(now, || host.capacity());
         if driver.fog.next_report().is_some() {
             broker.follow(driver.cloud.endpoint());
         }
         driver.answer_scrape(broker);
         let spent = broker.allowance.renew(driver.fog.broker_limit());
         driver.fog.pay_for_broker(spent);
-        let effects = driver.fog.take_effects(now);
+        let effects = driver.fog.poll_effects(now);
         driver.apply(effects).await?;
-        let due_in = driver.due_in(now);
+        let timeout = driver.clock.sleep_until(driver.deadline(now));
         tokio::select! {
             () = stop.recv() => break,
             event = driver.cloud.recv() => driver.on_cloud(event),
             event = driver.edges.recv() => driver.on_edge(event),
             Some(reply) = requests.recv() => answer(reply, driver.status(), broker),
-            () = idle_timer.take(due_in) => {}
+            () = timeout => {}
         }
     }
     let effects = driver.fog.leave(driver.clock.now());
@@ -127,14 +127,11 @@ async fn serve(
 }
 
 impl Driver {
-    fn due_in(&self, now: Duration) -> Duration {
-        match self.fog.next_report() {
-            _ if self.fog.is_pacing() => PACING_TICK,
-            _ if self.fog.is_behind() => Duration::ZERO,
-            Some(due) if self.scraped.is_none() && self.fog.broker_limit().is_none() => {
-                due.saturating_sub(now)
-            }
-            _ => Duration::ZERO,
+    fn deadline(&self, now: Duration) -> Duration {
+        let deadline = self.fog.poll_timeout(now);
+        match self.scraped {
+            Some(_) => deadline.min(now + TICK),
+            None => deadline,
         }
     }
 
@@ -145,7 +142,7 @@ impl Driver {
     }
 
     fn answer_scrape(&mut self, broker: &broker::Handle) {
-        if self.fog.take_scrape() {
+        if self.fog.poll_scrape() {
             let (reply, scraped) = oneshot::channel();
             answer(reply, self.status(), broker);
             self.scraped = Some(scraped);
@@ -170,10 +167,10 @@ impl Driver {
 
     fn on_cloud(&mut self, event: DialEvent) {
         match event {
-            DialEvent::Message(frame) => self.fog.receive_from_cloud(self.clock.now(), &frame),
+            DialEvent::Message(frame) => self.fog.handle_cloud_frame(self.clock.now(), &frame),
             DialEvent::Gone => self
                 .fog
-                .close_uplink(self.clock.now(), Reason::Disconnected),
+                .handle_cloud_close(self.clock.now(), Reason::Disconnected),
         }
     }
 
@@ -182,9 +179,9 @@ impl Driver {
         match event {
             Event::Message { peer, name, bytes } => {
                 self.fog
-                    .receive_from_edge(now, peer, name.as_deref(), &bytes)
+                    .handle_edge_frame(now, peer, name.as_deref(), &bytes)
             }
-            Event::Gone { peer } => self.fog.close_edge(now, peer, Reason::Disconnected),
+            Event::Gone { peer } => self.fog.handle_edge_close(now, peer, Reason::Disconnected),
         }
     }
 

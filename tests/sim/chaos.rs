@@ -148,7 +148,7 @@ fn run(seed: u64, happened: &mut Happened) {
             fogs.filter(|fog| fog.is_behind()).count() as u64,
         );
         let cloud = world.cloud.running.iter();
-        let behind = cloud.filter(|running| running.cloud.next_due().is_zero());
+        let behind = cloud.filter(|running| running.cloud.is_behind());
         happened.count("cloud out of time", behind.count() as u64);
         let status = world.status();
         for (edge, fog) in status

@@ -104,8 +104,8 @@ impl EdgeHost {
         };
         for packet in turn.network.receive(turn.now, me) {
             match packet {
-                Some(frame) => edge.receive(turn.now, &frame),
-                None => edge.close(turn.now, Reason::Disconnected),
+                Some(frame) => edge.handle_frame(turn.now, &frame),
+                None => edge.handle_close(turn.now, Reason::Disconnected),
             }
         }
         store.set_input_ended(position == self.script.0.len());
@@ -133,7 +133,7 @@ impl EdgeHost {
         if self.exited {
             edge.leave(turn.now);
         }
-        turn.dial(me, edge.take_effects(turn.now), |index| {
+        turn.dial(me, edge.poll_effects(turn.now), |index| {
             Node::Fog(self.fogs[index])
         });
         Ok(())
@@ -165,25 +165,25 @@ impl FogHost {
         };
         for packet in turn.network.receive(now, me) {
             match packet {
-                Some(frame) => fog.receive_from_cloud(now, &frame),
-                None => fog.close_uplink(now, Reason::Disconnected),
+                Some(frame) => fog.handle_cloud_frame(now, &frame),
+                None => fog.handle_cloud_close(now, Reason::Disconnected),
             }
         }
         for (peer, packet) in turn.network.accept(now, me) {
             match packet {
-                Some(frame) => fog.receive_from_edge(now, peer, None, &frame),
-                None => fog.close_edge(now, peer, Reason::Disconnected),
+                Some(frame) => fog.handle_edge_frame(now, peer, None, &frame),
+                None => fog.handle_edge_close(now, peer, Reason::Disconnected),
             }
         }
-        fog.tick(now, || Capacity {
+        fog.handle_timeout(now, || Capacity {
             cores: 1.0,
             memory_bytes: self.memory_bytes,
             speed: 1.0,
         });
-        if fog.take_scrape() {
+        if fog.poll_scrape() {
             fog.send_status(status_of(&self.name));
         }
-        let effects = fog.take_effects(now);
+        let effects = fog.poll_effects(now);
         turn.dial(me, effects.to_cloud, |_| Node::Cloud);
         for (peer, frame) in effects.to_edges {
             turn.network.send(now, peer, me, Some(frame));
@@ -217,7 +217,10 @@ impl RunningCloud {
 }
 
 fn collect(cloud: &mut Cloud, results: &mut Results, now: Duration) {
-    for (query, batch) in cloud.take_results(now) {
+    let fogline_protocol::cloud::Finalized::Rows(rows) = cloud.poll_results(now) else {
+        panic!("the simulator hands nothing off");
+    };
+    for (query, batch) in rows {
         results.add(&cloud.loaded_job().job.queries()[query], batch);
     }
 }
@@ -262,19 +265,19 @@ impl CloudHost {
         };
         for (peer, packet) in turn.network.accept(now, Node::Cloud) {
             match packet {
-                Some(frame) => cloud.receive(now, peer, None, &frame),
-                None => cloud.close(now, peer, Reason::Disconnected),
+                Some(frame) => cloud.handle_frame(now, peer, None, &frame),
+                None => cloud.handle_close(now, peer, Reason::Disconnected),
             }
         }
         // Saving takes time, in which the cloud goes on.
         if *saving && !self.disk_stalled && turn.rng.bool() {
             archive.finish()?;
-            cloud.checkpoint_saved();
+            cloud.handle_checkpoint_saved();
             *saving = false;
         }
-        cloud.tick(now, self.clock + now.as_micros() as i64);
+        cloud.handle_timeout(now, self.clock + now.as_micros() as i64);
         collect(cloud, results, now);
-        if let Some(checkpoint) = cloud.take_checkpoint(now) {
+        if let Some(checkpoint) = cloud.poll_checkpoint(now) {
             archive.stage(PendingCheckpoint {
                 job: cloud.loaded_job().job.clone(),
                 checkpoint,
@@ -282,7 +285,7 @@ impl CloudHost {
             })?;
             *saving = true;
         }
-        for (peer, frame) in cloud.take_frames(now, !self.disk_stalled) {
+        for (peer, frame) in cloud.poll_effects(now, !self.disk_stalled) {
             turn.network.send(now, peer, Node::Cloud, Some(frame));
         }
         Ok(())

@@ -305,7 +305,7 @@ impl World {
             .as_mut()
             .expect("the cloud is down")
             .cloud
-            .command(self.now, command)
+            .handle_command(self.now, command)
     }
 
     pub fn pin(&mut self, fog: usize, pin: Pin) -> Result<(), CommandError> {

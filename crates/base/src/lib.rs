@@ -5,4 +5,5 @@ pub mod histogram;
 pub mod pacer;
 pub mod plot;
 pub mod spelling;
+pub mod timer;
 pub mod units;

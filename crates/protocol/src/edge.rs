@@ -9,6 +9,7 @@ use super::frame::Reason;
 use super::link::{DialEffect, Dialing};
 use super::message::{EdgeHello, EdgeToFog, FogToEdge, Hello};
 use fogline_base::encoding;
+use fogline_base::timer::{IdleTimer, TICK};
 
 /// A dead holder of this name is noticed in one link timeout, and waited for during another.
 const RIVAL_TIMEOUTS: u32 = 3;
@@ -55,12 +56,14 @@ pub struct Edge {
     confirmed: bool,
     link_resets: u64,
     events: Vec<EdgeEvent>,
+    idle: IdleTimer,
 }
 
 impl Edge {
     pub fn new(config: EdgeConfig, spool: u64) -> Self {
         Edge {
             dialing: Dialing::new(config.fogs, config.link_timeout, config.process),
+            idle: IdleTimer::new(config.link_timeout),
             config,
             spool,
             cursor: None,
@@ -73,7 +76,7 @@ impl Edge {
         }
     }
 
-    pub fn tick(&mut self, now: Duration, next_seq: u64) {
+    pub fn handle_timeout(&mut self, now: Duration, next_seq: u64) {
         let EdgeConfig { name, process, .. } = &self.config;
         let (process, spool) = (*process, self.spool);
         let hello = || {
@@ -85,11 +88,21 @@ impl Edge {
             })
         };
         if let Err(reason) = self.dialing.keep_up(now, hello) {
-            self.close(now, reason);
+            self.handle_close(now, reason);
         }
     }
 
-    pub fn receive(&mut self, now: Duration, frame: &[u8]) {
+    /// When [`handle_timeout`](Self::handle_timeout) is next due.
+    pub fn poll_timeout(&self, now: Duration) -> Duration {
+        if self.is_attached() && self.leaving_since.is_none() {
+            self.idle.deadline(now, Duration::MAX)
+        } else {
+            now + TICK
+        }
+    }
+
+    pub fn handle_frame(&mut self, now: Duration, frame: &[u8]) {
+        self.idle.note_event(now);
         let message = self
             .dialing
             .receive(now, frame)
@@ -97,7 +110,7 @@ impl Edge {
         match message {
             Ok(Some(message)) => self.handle(message),
             Ok(None) => {}
-            Err(reason) => self.close(now, reason),
+            Err(reason) => self.handle_close(now, reason),
         }
     }
 
@@ -137,7 +150,7 @@ impl Edge {
     }
 
     /// Ends the link, if there is one. Another is opened shortly.
-    pub fn close(&mut self, now: Duration, reason: Reason) {
+    pub fn handle_close(&mut self, now: Duration, reason: Reason) {
         if self.dialing.link().is_none() {
             return;
         }
@@ -236,11 +249,11 @@ impl Edge {
         self.link_resets
     }
 
-    pub fn take_events(&mut self) -> Vec<EdgeEvent> {
+    pub fn poll_events(&mut self) -> Vec<EdgeEvent> {
         std::mem::take(&mut self.events)
     }
 
-    pub fn take_effects(&mut self, now: Duration) -> Vec<DialEffect> {
+    pub fn poll_effects(&mut self, now: Duration) -> Vec<DialEffect> {
         self.dialing.take_effects(now)
     }
 }

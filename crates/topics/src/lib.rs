@@ -20,3 +20,6 @@ mod tests;
 pub use block::{Block, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Packer};
 pub use config::{BrokerSpec, Config, ConfigError, DEFAULT_K, MAX_TOPICS, Processing, TopicSpec};
 pub use delivery::{Client, Continuity, Delivery, Form, Sequences, StreamId};
+
+/// The precision of the timers of brokers and of their controller.
+const TICK: std::time::Duration = std::time::Duration::from_millis(250);

@@ -3,20 +3,17 @@
 use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, watch};
-use tokio::time::{MissedTickBehavior, sleep};
 use tracing::{error, info};
 
 use super::links::{LinkEvent, Links};
 use super::workers::{Outcome, Workers};
 use super::{ALONE, Allowance, Authority, Endpoints, Options, Requests};
-use crate::node::process::PACING_TICK;
 use fogline_topics::broker::{Broker, Effect, Path};
 use fogline_topics::message::{Member, Table};
 use fogline_topics::status::{BrokerStatus, ClientCounters};
 use fogline_transport::topic::{Post, PublishPort, SubscribePort, Subscription};
 use fogline_transport::{Dialer, Listener};
 
-const TICK: Duration = Duration::from_millis(250);
 /// How long a stopping broker waits for its topics to move and its subscribers to read.
 const STOP_WAIT: Duration = Duration::from_secs(3);
 /// Even a fog that is given no CPU must finish a message in the end.
@@ -104,8 +101,7 @@ impl Driver {
     }
 
     pub async fn run(mut self, mut requests: Requests, mut cloud: watch::Receiver<String>) {
-        let mut ticks = tokio::time::interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut timeout = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         let mut deadline = None;
         loop {
             self.apply_effects().await;
@@ -113,18 +109,20 @@ impl Driver {
                 return;
             }
             let is_ready = self.broker.is_ready();
-            let pace = self.broker.is_pacing().then(|| sleep(PACING_TICK));
+            let due = (self.start + self.broker.poll_timeout(self.start.elapsed())).into();
+            if timeout.deadline() != due {
+                timeout.as_mut().reset(due);
+            }
             tokio::select! {
                 event = self.links.recv() => self.on_link(event),
                 Some(post) = if_on(self.publishers.as_mut().map(PublishPort::recv)), if is_ready => self.on_post(post),
                 Some(changes) = if_on(self.subscribers.as_mut().map(SubscribePort::recv)) => self.on_subscriptions(changes),
                 Some(outcome) = self.outcomes.recv() => self.on_outcome(outcome),
-                _ = ticks.tick() => self.broker.tick(self.start.elapsed()),
-                () = if_on(pace) => {}
+                () = &mut timeout => self.broker.handle_timeout(self.start.elapsed()),
                 Ok(()) = cloud.changed() => {
                     let endpoint = cloud.borrow_and_update().clone();
                     self.links.dial_cloud(&endpoint).await;
-                    self.broker.cloud_gone();
+                    self.broker.handle_cloud_close();
                 }
                 request = requests.recv(), if deadline.is_none() => match request {
                     Some(reply) => drop(reply.send(self.status())),
@@ -150,10 +148,10 @@ impl Driver {
         match event {
             LinkEvent::Frame(path, name, frame) => {
                 self.broker
-                    .receive(self.start.elapsed(), path, name.as_deref(), &frame)
+                    .handle_frame(self.start.elapsed(), path, name.as_deref(), &frame)
             }
-            LinkEvent::Gone(Path::Cloud) => self.broker.cloud_gone(),
-            LinkEvent::Gone(path) => self.broker.path_gone(path),
+            LinkEvent::Gone(Path::Cloud) => self.broker.handle_cloud_close(),
+            LinkEvent::Gone(path) => self.broker.handle_close(path),
         }
     }
 
@@ -179,14 +177,16 @@ impl Driver {
     fn on_outcome(&mut self, outcome: Outcome) {
         let now = self.start.elapsed();
         match outcome {
-            Outcome::Processed(stream, processed) => self.broker.processed(now, stream, processed),
-            Outcome::Stopped(stream, state) => self.broker.stopped(now, stream, state),
+            Outcome::Processed(stream, processed) => {
+                self.broker.handle_processed(now, stream, processed)
+            }
+            Outcome::Stopped(stream, state) => self.broker.handle_stopped(now, stream, state),
         }
     }
 
     async fn apply_effects(&mut self) {
         self.broker.set_pace(self.allowance.limit(), self.framing);
-        for effect in self.broker.take_effects(self.start.elapsed()) {
+        for effect in self.broker.poll_effects(self.start.elapsed()) {
             match effect {
                 Effect::Send(path, frame) => {
                     if path == Path::Cloud {

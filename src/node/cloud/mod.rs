@@ -34,14 +34,15 @@ use self::scrapers::Scrapers;
 pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
 use self::writer::Writer;
-use super::process::{self, BURST, Clock, IdleTimer, StopSignals, TICK};
+use super::process::{self, BURST, Clock, StopSignals};
 use crate::observe::{self, LatestResults, Request, Standby, TopicPin};
+use fogline_base::timer::TICK;
 use fogline_connectors::{
     Access, Deliveries, DeliveryOptions, LeaderCheck, OpenedSinks, target_rules,
 };
 use fogline_plan::graph::Job;
 use fogline_protocol::checkpoint::Checkpoint;
-use fogline_protocol::cloud::Cloud;
+use fogline_protocol::cloud::{Cloud, Finalized};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::job_change::{JobChange, Revision};
 use fogline_protocol::status::CommandError;
@@ -162,7 +163,6 @@ impl Driver {
         requests: &mut mpsc::Receiver<Request>,
         term: Option<&Term>,
     ) -> anyhow::Result<()> {
-        let mut idle_timer = IdleTimer::new(options.link_timeout);
         loop {
             self.receive_waiting();
             anyhow::ensure!(term.is_none_or(Term::is_current), Reason::Deposed);
@@ -174,14 +174,16 @@ impl Driver {
                 info!("every edge has finished and every window is written");
                 break;
             }
-            let due_in = self.cloud.next_due().saturating_sub(self.clock.now());
+            let timeout = self
+                .clock
+                .sleep_until(self.cloud.poll_timeout(self.clock.now()));
             tokio::select! {
                 () = stop.recv() => break,
                 event = self.fogs.recv() => self.on_fog(event),
-                saved = self.writer.saved() => saved.map(|()| self.cloud.checkpoint_saved())?,
+                saved = self.writer.saved() => saved.map(|()| self.cloud.handle_checkpoint_saved())?,
                 Some(output) = self.topics.outputs.recv() => self.on_topics(output),
                 Some(request) = requests.recv() => self.answer(request),
-                () = idle_timer.take(due_in) => {}
+                () = timeout => {}
             }
         }
         // It was asked to stop, and has nothing left to save.
@@ -216,11 +218,11 @@ impl Driver {
                 });
             }
             Event::Message { peer, name, bytes } => {
-                self.cloud.receive(now, peer, name.as_deref(), &bytes)
+                self.cloud.handle_frame(now, peer, name.as_deref(), &bytes)
             }
             Event::Gone { peer } => {
                 self.topics.tell(Input::Gone(peer));
-                self.cloud.close(now, peer, Reason::Disconnected);
+                self.cloud.handle_close(now, peer, Reason::Disconnected);
             }
         }
     }
@@ -249,7 +251,7 @@ impl Driver {
 
     fn step(&mut self) -> anyhow::Result<()> {
         let now = self.clock.now();
-        self.cloud.tick(now, process::wall_time());
+        self.cloud.handle_timeout(now, process::wall_time());
         self.recording
             .take_if(|recording| !recording.keep_up(now, &self.cloud));
         self.collect_results(now);
@@ -259,26 +261,29 @@ impl Driver {
             self.cloud.ask_for_checkpoint();
         }
         self.follow_changes(now)?;
-        if let Some(checkpoint) = self.cloud.take_checkpoint(now) {
+        if let Some(checkpoint) = self.cloud.poll_checkpoint(now) {
             self.save(self.cloud.loaded_job().job.clone(), checkpoint);
         }
         self.scrapers.serve(now, &mut self.cloud);
         let accepting = self.results.bytes() < MAX_WAITING_RESULT_BYTES && !self.sinks.is_full();
-        for (peer, frame) in self.cloud.take_frames(now, accepting) {
+        for (peer, frame) in self.cloud.poll_effects(now, accepting) {
             self.fogs.send(peer, frame);
         }
         Ok(())
     }
 
     fn collect_results(&mut self, now: Duration) {
-        for (query, batch) in self.cloud.take_results(now) {
+        let rows = match self.cloud.poll_results(now) {
+            Finalized::Rows(rows) => rows,
+            Finalized::Lanes(batches, watermarks) => {
+                return self.results.add_lane_rows(batches, watermarks);
+            }
+        };
+        for (query, batch) in rows {
             let query = &self.cloud.loaded_job().job.queries()[query];
             self.latest.add(query, &batch);
             self.sinks.send(query, &batch);
             self.results.add(query, batch);
-        }
-        if let Some((batches, watermarks)) = self.cloud.take_lane_rows() {
-            self.results.add_lane_rows(batches, watermarks);
         }
     }
 
@@ -375,7 +380,9 @@ impl Driver {
             }
             Request::View(view) => view.answer(now, &self.cloud, &mut self.latest),
             Request::Scrape(target, reply) => self.scrapers.add(target, reply),
-            Request::Command(command, reply) => drop(reply.send(self.cloud.command(now, command))),
+            Request::Command(command, reply) => {
+                drop(reply.send(self.cloud.handle_command(now, command)))
+            }
         }
     }
 
@@ -393,7 +400,7 @@ impl Driver {
                 warn!("stopping without a last checkpoint; the edges will send those rows again");
                 break;
             };
-            saved.map(|()| self.cloud.checkpoint_saved())?;
+            saved.map(|()| self.cloud.handle_checkpoint_saved())?;
         }
         drop(tokio::time::timeout(SINK_WAIT, self.drain_sinks()).await);
         self.fogs.close().await;

@@ -63,9 +63,9 @@ impl PlacementStore {
         let (config, models) = choose_listing(given, memory.as_ref())?;
         let mut controller = TopicController::new(config, models, link_timeout, process::random()?);
         match &memory {
-            Some(saved) => controller.recall(saved.clone()),
+            Some(saved) => controller.restore(saved.clone()),
             // A cloud that has never had topics needs no file.
-            None if !is_given => memory = controller.memory(),
+            None if !is_given => memory = controller.snapshot(),
             None => {}
         }
         let placement_store = PlacementStore {
@@ -78,7 +78,7 @@ impl PlacementStore {
 
     pub fn keep(&mut self, controller: &TopicController) {
         let changed = controller
-            .memory()
+            .snapshot()
             .filter(|new| Some(new) != self.memory.as_ref());
         if changed.is_some() {
             self.memory = changed;

@@ -16,7 +16,6 @@ use fogline_store::FileDisk;
 use fogline_topics::Block;
 use fogline_topics::controller::{Publication, TopicController};
 
-const TICK: Duration = Duration::from_millis(250);
 /// Far more than the brokers' windows let them have on its way.
 const INBOX: usize = 16_384;
 
@@ -100,10 +99,11 @@ fn run(
     inbox: &mpsc::Receiver<Input>,
     outbox: &UnboundedSender<Output>,
 ) {
-    let (clock, mut next_tick) = (Clock::start(), TICK);
+    let clock = Clock::start();
     let mut on_their_way: Vec<(Publication, oneshot::Sender<bool>)> = Vec::new();
     loop {
-        let first = match inbox.recv_timeout(next_tick.saturating_sub(clock.now())) {
+        let deadline = controller.poll_timeout(clock.now());
+        let first = match inbox.recv_timeout(deadline.saturating_sub(clock.now())) {
             Err(RecvTimeoutError::Disconnected) => return,
             input => input.ok(),
         };
@@ -114,8 +114,8 @@ fn run(
                     name,
                     bytes,
                     framing,
-                } => controller.receive(clock.now(), peer, name.as_deref(), bytes, framing),
-                Input::Gone(peer) => controller.close(peer),
+                } => controller.handle_frame(clock.now(), peer, name.as_deref(), bytes, framing),
+                Input::Gone(peer) => controller.handle_close(peer),
                 Input::Results {
                     topic,
                     blocks,
@@ -144,19 +144,18 @@ fn run(
         }
         let now = clock.now();
         let mut outputs = Vec::new();
-        if now >= next_tick {
-            next_tick = now + TICK;
-            controller.tick(now);
+        if now >= deadline {
+            controller.handle_timeout(now);
             placement_store.retry();
             outputs.extend(
-                Some(controller.take_uplink_bytes())
+                Some(controller.poll_uplink_bytes())
                     .filter(|bytes| !bytes.is_empty())
                     .map(Output::UplinkBytes),
             );
         }
         placement_store.keep(&controller);
         outputs.extend(
-            Some(controller.take_frames(now))
+            Some(controller.poll_effects(now))
                 .filter(|frames| !frames.is_empty())
                 .map(Output::Frames),
         );

@@ -15,9 +15,10 @@ use tracing::info;
 use self::inlet::Inlet;
 pub use self::inlet::WhenFull;
 use self::store::EdgeStore;
-use super::process::{self, BURST, Clock, IdleTimer, StopSignals, TICK};
+use super::process::{self, BURST, Clock, StopSignals};
 use super::upstream::Upstream;
 use crate::observe;
+use fogline_base::timer::TICK;
 use fogline_connectors::{Access, Durability, IntakeOptions, LiveInput, live_positions};
 use fogline_protocol::edge::{Edge, EdgeConfig};
 use fogline_protocol::frame::Reason;
@@ -93,7 +94,6 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
 
     let mut next_sync = Instant::now() + options.sync_interval;
     let mut stop_by = None;
-    let mut idle_timer = IdleTimer::new(options.link_timeout);
     let outcome = loop {
         let may_sync = Instant::now() >= storage.sync_due(next_sync);
         if storage.has_work(may_sync) {
@@ -120,15 +120,15 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
         if stop_by.is_some_and(|deadline| now >= deadline || !storage.inlet.is_reading()) {
             break Ok(());
         }
-        let is_at_rest =
-            stop_by.is_none() && driver.edge.is_attached() && storage.store.is_at_rest();
-        let due_in = match storage.inlet.sync_due() {
+        let storage_due_in = match storage.inlet.sync_due() {
             Some(due) => due
                 .saturating_duration_since(now)
                 .clamp(Duration::from_micros(1), TICK),
-            None if is_at_rest => Duration::MAX,
-            None => Duration::ZERO,
+            None if stop_by.is_none() && storage.store.is_at_rest() => Duration::MAX,
+            None => TICK,
         };
+        let clock = driver.clock.now();
+        let due_in = storage_due_in.min(driver.edge.poll_timeout(clock) - clock);
         tokio::select! {
             () = stop.recv() => {
                 stop_by.get_or_insert(now + STOP_WAIT);
@@ -136,7 +136,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
             }
             () = driver.wait() => {}
             () = storage.inlet.wait() => {}
-            () = idle_timer.take(due_in) => {}
+            () = tokio::time::sleep(due_in) => {}
         }
     };
     outcome.and(driver.leave(storage).await)
@@ -213,7 +213,7 @@ impl Driver {
                 () = self.wait() => {}
                 () = tokio::time::sleep(TICK) => {}
             }
-            self.edge.tick(self.clock.now(), self.next_seq);
+            self.edge.handle_timeout(self.clock.now(), self.next_seq);
             self.transmit().await?;
         }
     }
@@ -246,7 +246,7 @@ impl Driver {
         }
         Ok(self
             .fog
-            .apply(self.edge.take_effects(self.clock.now()))
+            .apply(self.edge.poll_effects(self.clock.now()))
             .await?)
     }
 
@@ -260,8 +260,10 @@ impl Driver {
 
     fn on_fog(&mut self, event: DialEvent) {
         match event {
-            DialEvent::Message(frame) => self.edge.receive(self.clock.now(), &frame),
-            DialEvent::Gone => self.edge.close(self.clock.now(), Reason::Disconnected),
+            DialEvent::Message(frame) => self.edge.handle_frame(self.clock.now(), &frame),
+            DialEvent::Gone => self
+                .edge
+                .handle_close(self.clock.now(), Reason::Disconnected),
         }
     }
 

@@ -158,8 +158,8 @@ impl<D: Disk + Clone> EdgeStore<D> {
 
     /// Does all that is due. Returns true once the input has ended and the cloud has all of it.
     pub fn step(&mut self, edge: &mut Edge, now: Duration) -> Result<bool, EdgeError> {
-        edge.tick(now, self.spool.next_seq());
-        for event in edge.take_events() {
+        edge.handle_timeout(now, self.spool.next_seq());
+        for event in edge.poll_events() {
             match event {
                 EdgeEvent::Job(sql) => self.keep_job(sql),
                 EdgeEvent::Trim(0) if self.spool.trimmed() > 0 => {

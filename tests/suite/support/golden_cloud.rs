@@ -54,7 +54,7 @@ pub fn run(
         .into_iter()
         .chain(bodies);
     for (counter, body) in (0..).zip(bodies) {
-        cloud.receive(
+        cloud.handle_frame(
             now,
             1,
             None,
@@ -66,12 +66,12 @@ pub fn run(
             .encode(),
         );
         now += Duration::from_secs(1);
-        cloud.tick(now, 0);
-        cloud.take_results(now);
-        cloud.take_frames(now, true);
+        cloud.handle_timeout(now, 0);
+        cloud.poll_results(now);
+        cloud.poll_effects(now, true);
     }
     cloud.status(now);
     Ok(cloud
-        .take_checkpoint(now)
+        .poll_checkpoint(now)
         .expect("a new cloud has a checkpoint due"))
 }

@@ -62,8 +62,8 @@ fn new_broker() -> Broker {
 pub fn recall(memory: PlacementSnapshot) -> Option<TopicController> {
     let (config, models) = memory.listing().ok()?;
     let mut controller = TopicController::new(config, models, 5 * SECOND, 1);
-    controller.recall(memory);
-    controller.tick(SECOND);
+    controller.restore(memory);
+    controller.handle_timeout(SECOND);
     controller.status();
     Some(controller)
 }
@@ -74,11 +74,11 @@ pub fn run_controller(said: &[Up]) -> TopicController {
     for message in said {
         channel.send(message);
         while let Some(frame) = channel.next_frame(now, 9, CLOUD) {
-            controller.receive(now, 1, None, frame, 0);
+            controller.handle_frame(now, 1, None, frame, 0);
         }
         now += SECOND;
-        controller.tick(now);
-        controller.take_frames(now);
+        controller.handle_timeout(now);
+        controller.poll_effects(now);
         controller.status();
     }
     controller
@@ -88,7 +88,7 @@ pub fn run_controller(said: &[Up]) -> TopicController {
 pub fn run_broker(down: &[Down], across: &[PeerMessage]) -> Broker {
     let (mut broker, mut channels) = (new_broker(), [Channel::default(), Channel::default()]);
     let hello = broker
-        .take_effects(SECOND)
+        .poll_effects(SECOND)
         .into_iter()
         .find_map(|effect| match effect {
             Effect::Send(Path::Cloud, frame) => Packet::decode(&frame).ok(),
@@ -101,7 +101,7 @@ pub fn run_broker(down: &[Down], across: &[PeerMessage]) -> Broker {
         .zip([(CLOUD, hello.unwrap().from), (2, 1)])
     {
         while let Some(frame) = channel.next_frame(SECOND, from, to) {
-            broker.receive(SECOND, Path::Cloud, None, &frame);
+            broker.handle_frame(SECOND, Path::Cloud, None, &frame);
         }
     }
     settle(&mut broker);
@@ -111,25 +111,25 @@ pub fn run_broker(down: &[Down], across: &[PeerMessage]) -> Broker {
 fn hear_frames(frames: &[Vec<u8>]) {
     let (mut controller, mut broker) = (new_controller(), new_broker());
     for frame in frames {
-        controller.receive(SECOND, 1, None, frame.clone().into(), 0);
-        broker.receive(SECOND, Path::Accepted(1), None, frame);
+        controller.handle_frame(SECOND, 1, None, frame.clone().into(), 0);
+        broker.handle_frame(SECOND, Path::Accepted(1), None, frame);
     }
-    controller.take_frames(SECOND);
+    controller.poll_effects(SECOND);
     settle(&mut broker);
 }
 
 /// Acts as its processors until it has no more work, before and after it gives up waiting.
 fn settle(broker: &mut Broker) {
     for now in [2 * SECOND, 20 * SECOND] {
-        broker.tick(now);
+        broker.handle_timeout(now);
         let mut rounds = 0..100_000;
-        while let effects @ [_, ..] = &broker.take_effects(now)[..] {
+        while let effects @ [_, ..] = &broker.poll_effects(now)[..] {
             assert!(rounds.next().is_some(), "the broker never runs out of work");
             for effect in effects {
                 match effect {
                     Effect::Process(stream, block) => {
                         let output = vec![block.clone()];
-                        broker.processed(
+                        broker.handle_processed(
                             now,
                             *stream,
                             Processed {
@@ -138,7 +138,7 @@ fn settle(broker: &mut Broker) {
                             },
                         );
                     }
-                    Effect::Stop(stream) => broker.stopped(now, *stream, Default::default()),
+                    Effect::Stop(stream) => broker.handle_stopped(now, *stream, Default::default()),
                     _ => {}
                 }
             }

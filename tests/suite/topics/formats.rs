@@ -165,7 +165,7 @@ fn the_clouds_file_still_holds_a_topic_its_home_and_its_pin() {
         ("trips", Some("a"), true)
     );
     assert_eq!((topic.target_seconds, topic.work_seconds), (1.0, 0.001));
-    assert_eq!(encode(&controller.memory().unwrap()), memory());
+    assert_eq!(encode(&controller.snapshot().unwrap()), memory());
 }
 
 #[test]

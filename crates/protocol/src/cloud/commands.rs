@@ -11,7 +11,7 @@ use fogline_base::spelling;
 use fogline_scheduler::{Pin, Settings};
 
 impl Cloud {
-    pub fn command(&mut self, now: Duration, command: Command) -> Result<(), CommandError> {
+    pub fn handle_command(&mut self, now: Duration, command: Command) -> Result<(), CommandError> {
         let settings = *self.placement.scheduler.settings();
         match command {
             Command::Pin { fog, pin } => self.pin(&fog, pin)?,

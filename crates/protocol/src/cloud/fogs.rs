@@ -46,7 +46,14 @@ pub struct FogCounters {
 
 impl Cloud {
     /// `key_name` is the name that the peer's key belongs to, if keys are in use.
-    pub fn receive(&mut self, now: Duration, peer: PeerId, key_name: Option<&str>, frame: &[u8]) {
+    pub fn handle_frame(
+        &mut self,
+        now: Duration,
+        peer: PeerId,
+        key_name: Option<&str>,
+        frame: &[u8],
+    ) {
+        self.idle.note_event(now);
         let outcome = match self.listening.receive(now, peer, key_name, frame) {
             None => Ok(()),
             Some(Arrival::Opened(hello)) => self.admit_fog(now, peer, hello),
@@ -65,7 +72,7 @@ impl Cloud {
             }
         }
         if let Err(reason) = outcome {
-            self.close(now, peer, reason);
+            self.handle_close(now, peer, reason);
         }
     }
 
@@ -108,7 +115,7 @@ impl Cloud {
             if session.process != hello.process {
                 return Err(Reason::NameInUse);
             }
-            self.close(now, old, Reason::Reset);
+            self.handle_close(now, old, Reason::Reset);
         }
         if self.tallies.len() >= MAX_FOGS && !self.tallies.contains_key(&hello.name) {
             return Err(Reason::Full);
@@ -154,7 +161,7 @@ impl Cloud {
     }
 
     /// Ends a fog's link. What its copy had not flushed is dropped, and its edges replay it.
-    pub fn close(&mut self, now: Duration, peer: PeerId, reason: Reason) {
+    pub fn handle_close(&mut self, now: Duration, peer: PeerId, reason: Reason) {
         self.end_session(now, peer, &reason);
         self.listening.close(now, peer, reason);
     }

@@ -19,6 +19,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
+use fogline_base::timer::{IdleTimer, TICK};
 use fogline_operators::Batch;
 
 pub use self::copy::LaneBatches;
@@ -86,6 +87,14 @@ pub enum StartError {
     LookupsTooLarge(usize),
 }
 
+/// What has become final.
+pub enum Finalized<'a> {
+    /// Each batch with the index of its query.
+    Rows(Vec<(usize, Batch)>),
+    /// In a hand-off, what has come down the lanes, and their watermarks after it.
+    Lanes(LaneBatches, &'a [i64]),
+}
+
 pub struct Cloud {
     config: CloudConfig,
     loaded: LoadedJob,
@@ -102,6 +111,7 @@ pub struct Cloud {
     /// The wall clock minus the monotonic one, in microseconds.
     clock_offset: Option<i64>,
     clock_told: Duration,
+    idle: IdleTimer,
     checkpoint_asked: bool,
     next_checkpoint: Duration,
     saving: Option<Covered>,
@@ -183,6 +193,7 @@ impl Cloud {
             grep_meters,
             clock_offset: None,
             clock_told: now,
+            idle: IdleTimer::new(config.link_timeout),
             checkpoint_asked: false,
             next_checkpoint: now,
             saving: None,
@@ -199,7 +210,7 @@ impl Cloud {
     }
 
     /// `wall` is the time of day in microseconds since 1970. No timer depends on it.
-    pub fn tick(&mut self, now: Duration, wall: i64) {
+    pub fn handle_timeout(&mut self, now: Duration, wall: i64) {
         self.catch_up(now);
         let has_jumped = self
             .wall_time(now)
@@ -212,15 +223,20 @@ impl Cloud {
             }
         }
         for peer in self.listening.stalled(now) {
-            self.close(now, peer, Reason::Silent);
+            self.handle_close(now, peer, Reason::Silent);
         }
         self.schedule(now);
     }
 
-    /// When [`tick`](Self::tick) next has a round or a checkpoint to see to.
-    pub fn next_due(&self) -> Duration {
-        if self.work.is_behind() {
-            return Duration::ZERO;
+    /// Whether batches are waiting for the next timeout, because time ran out.
+    pub fn is_behind(&self) -> bool {
+        self.work.is_behind()
+    }
+
+    /// When [`handle_timeout`](Self::handle_timeout) is next due.
+    pub fn poll_timeout(&self, now: Duration) -> Duration {
+        if self.is_behind() {
+            return now + TICK;
         }
         let may_save = self.ledger.dirty && self.saving.is_none();
         let checkpoint = if may_save {
@@ -228,7 +244,7 @@ impl Cloud {
         } else {
             Duration::MAX
         };
-        self.next_round().min(checkpoint)
+        self.idle.deadline(now, self.next_round().min(checkpoint))
     }
 
     fn wall_time(&self, now: Duration) -> Option<i64> {
@@ -236,8 +252,7 @@ impl Cloud {
             .map(|offset| offset.saturating_add(now.as_micros() as i64))
     }
 
-    /// Rows that have become final, each with the index of its query.
-    pub fn take_results(&mut self, now: Duration) -> Vec<(usize, Batch)> {
+    pub fn poll_results(&mut self, now: Duration) -> Finalized<'_> {
         self.settle_steps();
         self.ledger.advance(now);
         let mut results = self.ledger.global.take_results();
@@ -250,18 +265,14 @@ impl Cloud {
             self.done_since = None;
             self.checkpoint_asked |= finished;
         }
-        results
-    }
-
-    /// In a hand-off, what has come down the lanes, and their watermarks after it. To be called just
-    /// after [`take_results`](Self::take_results), which then gives nothing.
-    pub fn take_lane_rows(&mut self) -> Option<(LaneBatches, &[i64])> {
-        let batches = std::mem::take(self.ledger.handed.as_mut()?);
-        Some((batches, &self.ledger.watermarks))
+        match &mut self.ledger.handed {
+            Some(batches) => Finalized::Lanes(std::mem::take(batches), &self.ledger.watermarks),
+            None => Finalized::Rows(results),
+        }
     }
 
     /// While not `accepting`, fogs get no new credit, which pushes back as far as the sources.
-    pub fn take_frames(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
+    pub fn poll_effects(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
         self.listening
             .take_frames(now, accepting && !self.work.is_behind())
     }

@@ -12,8 +12,8 @@ pub type Covered = Vec<(String, u32, u64)>;
 
 impl Cloud {
     /// A checkpoint, if one is due. It holds the effect of every result taken so far, and no other
-    /// is given until [`checkpoint_saved`](Self::checkpoint_saved).
-    pub fn take_checkpoint(&mut self, now: Duration) -> Option<Checkpoint> {
+    /// is given until [`handle_checkpoint_saved`](Self::handle_checkpoint_saved).
+    pub fn poll_checkpoint(&mut self, now: Duration) -> Option<Checkpoint> {
         let due = self.checkpoint_asked || now >= self.next_checkpoint;
         if !due || !self.can_change_job() {
             return None;
@@ -77,7 +77,7 @@ impl Cloud {
     }
 
     /// The last checkpoint is durable and its results are written, so edges may trim their spools.
-    pub fn checkpoint_saved(&mut self) {
+    pub fn handle_checkpoint_saved(&mut self) {
         self.ledger.counters.checkpoints += 1;
         for (name, incarnation, seq) in self.saving.take().unwrap_or_default() {
             let member = self.ledger.roster.members.get_mut(&name);

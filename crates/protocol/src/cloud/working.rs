@@ -33,7 +33,7 @@ impl Cloud {
         if std::mem::take(&mut self.work.has_messages) {
             for peer in Vec::from_iter(self.sessions.keys().copied()) {
                 if let Err(reason) = self.handle_inbox(now, peer) {
-                    self.close(now, peer, reason);
+                    self.handle_close(now, peer, reason);
                 }
             }
         }

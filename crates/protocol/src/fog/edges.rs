@@ -39,13 +39,14 @@ impl LinkedEdge {
 }
 
 impl Fog {
-    pub fn receive_from_edge(
+    pub fn handle_edge_frame(
         &mut self,
         now: Duration,
         peer: PeerId,
         key_name: Option<&str>,
         frame: &[u8],
     ) {
+        self.idle.note_event(now);
         let outcome = match self.listening.receive(now, peer, key_name, frame) {
             None => Ok(()),
             Some(Arrival::Opened(hello)) => self.admit(now, peer, hello),
@@ -59,7 +60,7 @@ impl Fog {
         };
         if let Err(reason) = outcome {
             self.counters.refusals += u64::from(matches!(reason, Reason::Violation(_)));
-            self.close_edge(now, peer, reason);
+            self.handle_edge_close(now, peer, reason);
         }
     }
 
@@ -150,7 +151,7 @@ impl Fog {
     }
 
     /// Ends one edge's link. The uplink goes on, so a flapping edge cannot starve its neighbours.
-    pub fn close_edge(&mut self, now: Duration, peer: PeerId, reason: Reason) {
+    pub fn handle_edge_close(&mut self, now: Duration, peer: PeerId, reason: Reason) {
         if let Some(name) = self.release(peer) {
             match reason {
                 Reason::Silent | Reason::Hole | Reason::Violation(_) => {
@@ -174,7 +175,7 @@ impl Fog {
     /// An edge that has waited too long is sent away, so that it tries its next fog.
     pub(super) fn drop_stale_edges(&mut self, now: Duration) {
         for peer in self.listening.stalled(now) {
-            self.close_edge(now, peer, Reason::Silent);
+            self.handle_edge_close(now, peer, Reason::Silent);
         }
         let timeout = self.config.link_timeout;
         let overdue = |guest: &LinkedEdge| matches!(guest.stage, Stage::Waiting { since } if now.saturating_sub(since) > timeout);
@@ -189,7 +190,7 @@ impl Fog {
     ) {
         let peers = self.guests.iter().filter(|(_, guest)| chosen(guest));
         for peer in peers.map(|(&peer, _)| peer).collect::<Vec<_>>() {
-            self.close_edge(now, peer, reason.clone());
+            self.handle_edge_close(now, peer, reason.clone());
         }
     }
 }

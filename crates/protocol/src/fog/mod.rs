@@ -19,6 +19,7 @@ use super::link::{DialEffect, Dialing, Link, Listening, PeerId};
 use super::message::{FogHello, Hello};
 use super::meters::OperatorMeters;
 use super::status::{FogCounters, FogStatus};
+use fogline_base::timer::{IdleTimer, PACING_TICK, TICK};
 use fogline_scheduler::Capacity;
 
 /// Edges get no more credit while this much waits for the uplink.
@@ -56,6 +57,7 @@ pub struct Fog {
     last_trouble: Option<Reason>,
     counters: FogCounters,
     meters: OperatorMeters,
+    idle: IdleTimer,
 }
 
 impl Fog {
@@ -70,12 +72,13 @@ impl Fog {
             last_trouble: None,
             counters: FogCounters::default(),
             meters: OperatorMeters::default(),
+            idle: IdleTimer::new(config.link_timeout),
             config,
         }
     }
 
     /// Runs the batches that have come. `capacity` is asked only when a report is due.
-    pub fn tick(&mut self, now: Duration, capacity: impl FnOnce() -> Capacity) {
+    pub fn handle_timeout(&mut self, now: Duration, capacity: impl FnOnce() -> Capacity) {
         if let Some(uplink) = &mut self.uplink {
             let slice = time_slice(self.config.link_timeout);
             uplink.pipeline.tick(slice, &mut self.counters);
@@ -88,13 +91,23 @@ impl Fog {
             })
         };
         if let Err(reason) = self.dialing.keep_up(now, hello) {
-            self.close_uplink(now, reason);
+            self.handle_cloud_close(now, reason);
         }
         self.drop_stale_edges(now);
         self.report(now, capacity);
     }
 
-    /// Whether batches are waiting for the next [`tick`](Self::tick), because time ran out.
+    /// When [`handle_timeout`](Self::handle_timeout) is next due.
+    pub fn poll_timeout(&self, now: Duration) -> Duration {
+        match self.next_report() {
+            _ if self.is_pacing() => now + PACING_TICK,
+            // Under a hard cap, the broker's allowance is renewed on every tick.
+            Some(due) if !self.is_behind() && self.limit.is_none() => self.idle.deadline(now, due),
+            _ => now + TICK,
+        }
+    }
+
+    /// Whether batches are waiting for the next timeout, because time ran out.
     pub fn is_behind(&self) -> bool {
         self.uplink
             .as_ref()
@@ -102,7 +115,7 @@ impl Fog {
     }
 
     /// Whether frames are waiting on the pace, and so on the clock alone.
-    pub fn is_pacing(&self) -> bool {
+    fn is_pacing(&self) -> bool {
         self.dialing
             .link()
             .is_some_and(|link| link.is_paced() && (link.queued_bytes() > 0 || link.has_urgent()))
@@ -125,15 +138,15 @@ impl Fog {
     /// Hands over what the partials hold, and tells every peer that this process is stopping.
     pub fn leave(&mut self, now: Duration) -> FogEffects {
         for peer in self.guests.keys().copied().collect::<Vec<_>>() {
-            self.close_edge(now, peer, Reason::Leaving);
+            self.handle_edge_close(now, peer, Reason::Leaving);
         }
-        let mut effects = self.take_effects(now);
+        let mut effects = self.poll_effects(now);
         self.dialing.close(now, &Reason::Leaving);
         effects.to_cloud.extend(self.dialing.take_effects(now));
         effects
     }
 
-    pub fn take_effects(&mut self, now: Duration) -> FogEffects {
+    pub fn poll_effects(&mut self, now: Duration) -> FogEffects {
         if let (Some(uplink), Some(link)) = (&mut self.uplink, self.dialing.link_mut()) {
             uplink
                 .pipeline

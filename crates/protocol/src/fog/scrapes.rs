@@ -52,7 +52,7 @@ impl Fog {
     }
 
     /// Whether the cloud has asked for [`send_status`](Self::send_status) since the last call.
-    pub fn take_scrape(&mut self) -> bool {
+    pub fn poll_scrape(&mut self) -> bool {
         let is_clear = !self.dialing.link().is_some_and(Link::has_urgent);
         let uplink = self.uplink.as_mut().filter(|_| is_clear);
         uplink.is_some_and(|uplink| std::mem::take(&mut uplink.scrapes.own))

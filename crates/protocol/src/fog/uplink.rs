@@ -35,7 +35,8 @@ pub struct Uplink {
 }
 
 impl Fog {
-    pub fn receive_from_cloud(&mut self, now: Duration, frame: &[u8]) {
+    pub fn handle_cloud_frame(&mut self, now: Duration, frame: &[u8]) {
+        self.idle.note_event(now);
         let outcome = self
             .dialing
             .receive(now, frame)
@@ -44,12 +45,12 @@ impl Fog {
                 None => Ok(()),
             });
         if let Err(reason) = outcome {
-            self.close_uplink(now, reason);
+            self.handle_cloud_close(now, reason);
         }
     }
 
     /// Drops all soft state. The edges attach again and replay what the cloud lacks.
-    pub fn close_uplink(&mut self, now: Duration, reason: Reason) {
+    pub fn handle_cloud_close(&mut self, now: Duration, reason: Reason) {
         if self.dialing.link().is_none() {
             return;
         }

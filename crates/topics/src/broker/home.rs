@@ -94,7 +94,7 @@ impl Broker {
         }
     }
 
-    pub fn processed(&mut self, now: Duration, stream: StreamId, processed: Processed) {
+    pub fn handle_processed(&mut self, now: Duration, stream: StreamId, processed: Processed) {
         let Some(topic) = self.topics.get_mut(&stream) else {
             return;
         };

@@ -27,6 +27,7 @@ use super::prefixes::Prefixes;
 use super::status::{BrokerCounters, BrokerStatus};
 use super::{Block, Client, Delivery, Processing, Sequences, StreamId};
 use fogline_base::pacer::Pacer;
+use fogline_base::timer::PACING_TICK;
 
 /// Publishers are held back while the queue that they feed is longer than this.
 const CONGESTED_BYTES: usize = 4_000_000;
@@ -47,9 +48,9 @@ pub enum Effect {
         processing: Processing,
         state: Bytes,
     },
-    /// To be answered with [`Broker::processed`].
+    /// To be answered with [`Broker::handle_processed`].
     Process(StreamId, Block),
-    /// To be answered with [`Broker::stopped`].
+    /// To be answered with [`Broker::handle_stopped`].
     Stop(StreamId),
 }
 
@@ -99,6 +100,7 @@ pub struct Broker {
     totals: BTreeMap<Bytes, TopicCounters>,
     counters: BrokerCounters,
     effects: Vec<Effect>,
+    next_tick: Duration,
 }
 
 impl Broker {
@@ -121,8 +123,9 @@ impl Broker {
             totals: BTreeMap::new(),
             counters: BrokerCounters::default(),
             effects: Vec::new(),
+            next_tick: Duration::ZERO,
         };
-        broker.cloud_gone();
+        broker.handle_cloud_close();
         broker
     }
 
@@ -136,7 +139,13 @@ impl Broker {
     }
 
     /// `key_name` is the name that the sender's key is filed under, if that is known.
-    pub fn receive(&mut self, now: Duration, path: Path, key_name: Option<&str>, frame: &[u8]) {
+    pub fn handle_frame(
+        &mut self,
+        now: Duration,
+        path: Path,
+        key_name: Option<&str>,
+        frame: &[u8],
+    ) {
         let Ok(packet) = Packet::decode(frame) else {
             self.counters.refusals += 1;
             return;
@@ -156,7 +165,7 @@ impl Broker {
     }
 
     /// A direct connection has closed, so its peer is reached through the cloud for now.
-    pub fn path_gone(&mut self, path: Path) {
+    pub fn handle_close(&mut self, path: Path) {
         self.peers.path_gone(path);
     }
 
@@ -172,8 +181,20 @@ impl Broker {
         }
     }
 
-    /// To be called a few times a second.
-    pub fn tick(&mut self, now: Duration) {
+    /// When [`handle_timeout`](Self::handle_timeout) is next due.
+    pub fn poll_timeout(&self, now: Duration) -> Duration {
+        if self.pacer.is_open() {
+            self.next_tick
+        } else {
+            self.next_tick.min(now + PACING_TICK)
+        }
+    }
+
+    pub fn handle_timeout(&mut self, now: Duration) {
+        if now < self.next_tick {
+            return;
+        }
+        self.next_tick = now + crate::TICK;
         self.give_up_waiting(now);
         self.report(now);
         self.peers.probe(now, self.session(), &mut self.effects);
@@ -184,12 +205,7 @@ impl Broker {
         self.pacer.set(rate, framing);
     }
 
-    /// Whether frames may be waiting on the pace, and so on the clock alone.
-    pub fn is_pacing(&self) -> bool {
-        !self.pacer.is_open()
-    }
-
-    pub fn take_effects(&mut self, now: Duration) -> Vec<Effect> {
+    pub fn poll_effects(&mut self, now: Duration) -> Vec<Effect> {
         self.continue_handoffs(now);
         self.uplink.transmit(now, &mut self.effects);
         // Reports and probes are paid for but never held back, or the broker would be taken for lost.

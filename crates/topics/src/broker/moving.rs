@@ -44,7 +44,7 @@ impl Broker {
                 home.departure = Some(Departure::Stopping);
                 self.leaving.push(stream);
                 if topic.processing == Processing::None {
-                    self.stopped(now, stream, Bytes::new());
+                    self.handle_stopped(now, stream, Bytes::new());
                 } else {
                     self.effects.push(Effect::Stop(stream));
                 }
@@ -68,7 +68,7 @@ impl Broker {
         self.admit(now, stream);
     }
 
-    pub fn stopped(&mut self, now: Duration, stream: StreamId, state: Bytes) {
+    pub fn handle_stopped(&mut self, now: Duration, stream: StreamId, state: Bytes) {
         let home = self
             .topics
             .get_mut(&stream)

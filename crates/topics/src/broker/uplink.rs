@@ -31,7 +31,7 @@ impl Uplink {
 
 impl Broker {
     /// The connection to the cloud has closed, and another is being made.
-    pub fn cloud_gone(&mut self) {
+    pub fn handle_cloud_close(&mut self) {
         self.uplink = Uplink {
             id: self.rng.u32(1..).into(),
             reported: self.uplink.reported,

@@ -42,7 +42,7 @@ impl PlacementSnapshot {
 
 impl TopicController {
     /// Gives the topics that are still listed their seats and pins.
-    pub fn recall(&mut self, memory: PlacementSnapshot) {
+    pub fn restore(&mut self, memory: PlacementSnapshot) {
         let (mut entries, mut pins) = (Vec::new(), BTreeMap::new());
         for Remembered { spec, seat, pin } in memory.topics {
             pins.extend(pin.map(|fog| (spec.name.clone(), fog)));
@@ -62,9 +62,9 @@ impl TopicController {
         self.adopt(Duration::ZERO, table);
     }
 
-    /// What to save, if it may have changed. Save it before [`TopicController::take_frames`], so
+    /// What to save, if it may have changed. Save it before [`TopicController::poll_effects`], so
     /// that no broker acts on a table that a restarted cloud would not know.
-    pub fn memory(&self) -> Option<PlacementSnapshot> {
+    pub fn snapshot(&self) -> Option<PlacementSnapshot> {
         let topics = self.topics.iter().map(|topic| Remembered {
             spec: topic.spec.clone(),
             seat: topic.seat,

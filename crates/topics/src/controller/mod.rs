@@ -87,7 +87,7 @@ impl TopicController {
     }
 
     /// `key_name` is the name that the sender's key is filed under, if keys are in use.
-    pub fn receive(
+    pub fn handle_frame(
         &mut self,
         now: Duration,
         peer: u64,
@@ -150,8 +150,12 @@ impl TopicController {
         self.seat_topics(now);
     }
 
-    /// To be called a few times a second.
-    pub fn tick(&mut self, now: Duration) {
+    /// When [`handle_timeout`](Self::handle_timeout) is next due.
+    pub fn poll_timeout(&self, _now: Duration) -> Duration {
+        self.ticked + crate::TICK
+    }
+
+    pub fn handle_timeout(&mut self, now: Duration) {
         self.check_roster(now);
         self.seat_topics(now);
         if now - self.decided >= PERIOD {
@@ -195,7 +199,7 @@ impl TopicController {
     }
 
     /// Frames to send, each with its connection.
-    pub fn take_frames(&mut self, now: Duration) -> Vec<(u64, Bytes)> {
+    pub fn poll_effects(&mut self, now: Duration) -> Vec<(u64, Bytes)> {
         self.announce();
         for (&peer, connection) in &mut self.connections {
             while let Some(frame) = connection.channel.next_frame(now, CLOUD, connection.id) {
@@ -206,7 +210,7 @@ impl TopicController {
     }
 
     /// What each fog's broker has sent since the last call, which counts towards B.
-    pub fn take_uplink_bytes(&mut self) -> BTreeMap<String, u64> {
+    pub fn poll_uplink_bytes(&mut self) -> BTreeMap<String, u64> {
         std::mem::take(&mut self.uplink_bytes)
     }
 }

@@ -136,7 +136,7 @@ impl TopicController {
         }
     }
 
-    pub fn close(&mut self, peer: u64) {
+    pub fn handle_close(&mut self, peer: u64) {
         self.connections.remove(&peer);
         if let Some(record) = self
             .brokers

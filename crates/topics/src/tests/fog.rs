@@ -54,9 +54,9 @@ impl Fog {
     /// Returns what it sends, and to which fog.
     pub fn step(&mut self, now: Duration, is_tick: bool) -> Vec<(Option<usize>, Bytes)> {
         self.compute(now);
-        is_tick.then(|| self.broker.tick(now));
+        is_tick.then(|| self.broker.handle_timeout(now));
         let mut frames = Vec::new();
-        for effect in self.broker.take_effects(now) {
+        for effect in self.broker.poll_effects(now) {
             match effect {
                 Effect::Send(Path::Cloud, frame) => frames.push((None, frame)),
                 Effect::Send(Path::Accepted(fog), frame) => {
@@ -109,7 +109,7 @@ impl Fog {
                 *left = left.saturating_sub(share);
                 left.is_zero()
             }) {
-                self.broker.processed(
+                self.broker.handle_processed(
                     now,
                     stream,
                     Processed {
@@ -120,7 +120,7 @@ impl Fog {
                 );
             }
             let has_stopped = processor.is_stopping && processor.job.is_none();
-            has_stopped.then(|| self.broker.stopped(now, stream, Bytes::new()));
+            has_stopped.then(|| self.broker.handle_stopped(now, stream, Bytes::new()));
             !has_stopped
         });
     }

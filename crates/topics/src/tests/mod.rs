@@ -189,9 +189,9 @@ fn a_pace_holds_relayed_traffic_back_evenly_and_loses_none() {
     world.fogs[0].broker.set_pace(Some(PACE as f64), |_| 0);
     world.set_rate(0, "a", 400.0);
     for second in 0..6 {
-        world.controller.as_mut().unwrap().take_uplink_bytes();
+        world.controller.as_mut().unwrap().poll_uplink_bytes();
         world.run(1.0);
-        let sent = world.controller.as_mut().unwrap().take_uplink_bytes()["fog-0"];
+        let sent = world.controller.as_mut().unwrap().poll_uplink_bytes()["fog-0"];
         assert!(sent.abs_diff(PACE) < PACE / 20, "second {second}: {sent}");
     }
     let [one, other] = [1, 2].map(|fog| world.fogs[fog].received.len());
@@ -301,7 +301,7 @@ fn the_relay_counts_in_the_uplink_and_in_latency_although_no_clocks_agree() {
     let controller = world.controller.as_mut().unwrap();
     let (relayed, uplink) = (
         controller.status().relayed_bytes,
-        controller.take_uplink_bytes(),
+        controller.poll_uplink_bytes(),
     );
     assert!(relayed > 50_000 && uplink.values().sum::<u64>() > relayed);
 }

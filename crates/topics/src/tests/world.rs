@@ -72,11 +72,13 @@ impl World {
         ));
         self.memory
             .iter()
-            .for_each(|memory| controller.recall(memory.clone()));
+            .for_each(|memory| controller.restore(memory.clone()));
         self.controller_start = self.now;
         self.wire
             .retain(|_, (from, to, _)| from.is_some() && to.is_some());
-        self.fogs.iter_mut().for_each(|fog| fog.broker.cloud_gone());
+        self.fogs
+            .iter_mut()
+            .for_each(|fog| fog.broker.handle_cloud_close());
     }
 
     pub fn subscribe(&mut self, fog: usize, prefix: &'static str) {
@@ -147,9 +149,9 @@ impl World {
             }
         }
         if let Some(controller) = &mut self.controller {
-            is_tick.then(|| controller.tick(self.now - self.controller_start));
-            self.memory = controller.memory().or(self.memory.take());
-            for (peer, frame) in controller.take_frames(self.now - self.controller_start) {
+            is_tick.then(|| controller.handle_timeout(self.now - self.controller_start));
+            self.memory = controller.snapshot().or(self.memory.take());
+            for (peer, frame) in controller.poll_effects(self.now - self.controller_start) {
                 self.send(None, Some(peer as usize), frame);
             }
         }
@@ -181,7 +183,7 @@ impl World {
 
     fn arrive(&mut self, from: Option<usize>, to: Option<usize>, frame: Bytes) {
         match (from, to.map(|to| &mut self.fogs[to]), &mut self.controller) {
-            (Some(from), None, Some(controller)) => controller.receive(
+            (Some(from), None, Some(controller)) => controller.handle_frame(
                 self.now - self.controller_start,
                 from as u64,
                 None,
@@ -197,7 +199,7 @@ impl World {
                         Path::Accepted(from as u64)
                     }
                 };
-                fog.broker.receive(
+                fog.broker.handle_frame(
                     self.now + fog.clock,
                     from.map_or(Path::Cloud, direct),
                     None,
