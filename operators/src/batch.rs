@@ -115,7 +115,7 @@ impl Batch {
         )))
     }
 
-    pub(crate) fn select(&self, columns: &[usize]) -> Batch {
+    pub fn select(&self, columns: &[usize]) -> Batch {
         Batch::new(
             columns
                 .iter()

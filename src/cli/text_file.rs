@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use super::Usage;
+use fogline_base::text::as_utf8;
 use fogline_base::units::ByteSize;
-use fogline_connectors::as_utf8;
 
 /// The text without any byte-order mark, which editors on Windows add.
 pub(super) fn read(path: &Path, max_bytes: u64) -> Result<String, Usage> {

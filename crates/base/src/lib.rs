@@ -5,5 +5,6 @@ pub mod histogram;
 pub mod pacer;
 pub mod plot;
 pub mod spelling;
+pub mod text;
 pub mod timer;
 pub mod units;

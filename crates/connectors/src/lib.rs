@@ -35,7 +35,6 @@ pub use files::lookups::{read_lookups, read_only_lookups};
 pub use files::replay::{Replay, ReplayOptions};
 pub use files::shard::Shard;
 pub use format::csv;
-pub use format::encoding::as_utf8;
 pub use format::json::Encoder as JsonEncoder;
 pub use format::lines::{Lines, file_name};
 pub use format::parquet::ParquetWriter;

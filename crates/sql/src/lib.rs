@@ -50,7 +50,8 @@ fn plan(text: &str, connectors: Option<&[TargetRules]>) -> Result<Job> {
     })
 }
 
-/// `text` without the byte order mark that some editors write.
+/// A job that came as a string through the HTTP API, and was stored so, may begin with a byte-order
+/// mark. One from a file has lost it already.
 fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }

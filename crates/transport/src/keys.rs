@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use fogline_base::text::as_utf8;
 use omq_tokio::{CurveKeypair, CurvePublicKey, CurveSecretKey};
 
 use super::TransportError;
@@ -59,8 +60,8 @@ fn read_key<K>(path: &Path, decode: fn(&str) -> omq_tokio::Result<K>) -> io::Res
         return Err(not_a_key());
     }
     let mut text = String::new();
-    File::open(path)?.take(1024).read_to_string(&mut text)?;
-    Some(text.trim_start_matches('\u{feff}').trim())
+    as_utf8(File::open(path)?.take(1024)).read_to_string(&mut text)?;
+    Some(text.trim())
         .filter(|text| text.len() == KEY_CHARS)
         .and_then(|text| decode(text).ok())
         .ok_or_else(not_a_key)

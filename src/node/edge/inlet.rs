@@ -125,16 +125,16 @@ impl Inlet {
 
     /// Spools what is waiting, up to `limit` batches.
     pub fn pump(&mut self, store: &mut EdgeStore<FileDisk>, limit: usize) -> anyhow::Result<()> {
-        if let Some(parcel) = self
+        if let Some(batch) = self
             .unsent
             .take()
-            .filter(|_| !matches!(self.held, Some(Reading::EncodedBatch(_))))
+            .filter(|_| !matches!(self.held, Some(Reading::Batch(_))))
         {
-            self.spool(store, parcel)?;
+            self.spool(store, batch)?;
         }
         for _ in 0..limit {
             match self.held.take().or_else(|| self.reader()?.try_recv()) {
-                Some(Reading::EncodedBatch(parcel)) => self.spool(store, parcel)?,
+                Some(Reading::Batch(batch)) => self.spool(store, batch)?,
                 Some(Reading::Over(end, live)) => self.end_reading(store, end, live)?,
                 None => break,
             }
@@ -201,37 +201,37 @@ impl Inlet {
     fn spool(
         &mut self,
         store: &mut EdgeStore<FileDisk>,
-        parcel: EncodedBatch,
+        batch: EncodedBatch,
     ) -> anyhow::Result<()> {
         let is_end =
-            |&(table, watermark): &(_, i64)| table == parcel.record.table && watermark == i64::MAX;
-        let ends = parcel.record.watermarks.iter().any(is_end);
-        let is_bare = parcel.record.rows == 0
-            && parcel.late + parcel.rejected == 0
-            && parcel.receipt.is_none()
+            |&(table, watermark): &(_, i64)| table == batch.record.table && watermark == i64::MAX;
+        let ends = batch.record.watermarks.iter().any(is_end);
+        let is_bare = batch.record.rows == 0
+            && batch.late + batch.rejected == 0
+            && batch.receipt.is_none()
             && !ends;
         let may_wait = is_bare && !self.is_attached;
-        let spooled = !may_wait && store.append(&parcel.record, &parcel.resume)?;
-        // Any later parcel has later watermarks.
+        let spooled = !may_wait && store.append(&batch.record, &batch.resume)?;
+        // Any later batch has later watermarks.
         self.unsent = None;
         if !spooled && is_bare {
-            self.unsent = Some(parcel);
+            self.unsent = Some(batch);
             return Ok(());
         }
         // The end of a table's input is never shed: windows wait for it.
         if !spooled && (self.when_full == WhenFull::Block || ends) {
-            self.held = Some(Reading::EncodedBatch(parcel));
+            self.held = Some(Reading::Batch(batch));
             return Ok(());
         }
-        let rows = self.rows_of(&parcel.table);
+        let rows = self.rows_of(&batch.table);
         *(if spooled {
             &mut rows.accepted
         } else {
             &mut rows.shed
-        }) += u64::from(parcel.record.rows);
-        rows.late += parcel.late;
-        rows.rejected += parcel.rejected;
-        self.receipts.extend(parcel.receipt);
+        }) += u64::from(batch.record.rows);
+        rows.late += batch.late;
+        rows.rejected += batch.rejected;
+        self.receipts.extend(batch.receipt);
         Ok(())
     }
 

@@ -30,7 +30,7 @@ pub struct EncodedBatch {
 }
 
 pub enum Reading {
-    EncodedBatch(EncodedBatch),
+    Batch(EncodedBatch),
     /// The threads have gone. The live inputs are still open.
     Over(Result<End, InputError>, Vec<LiveInput>),
 }
@@ -53,8 +53,8 @@ impl Reader {
         Reader::spawn(live, move |live, is_stopped, sender| {
             let intake = Intake::open(&job, &options, resume.as_deref(), wall.clone())?;
             intake.read_all(live, is_stopped, |accepted| {
-                let parcel = pack(&job, accepted, wall.now())?;
-                Ok(sender.blocking_send(Reading::EncodedBatch(parcel)).is_ok())
+                let batch = pack(&job, accepted, wall.now())?;
+                Ok(sender.blocking_send(Reading::Batch(batch)).is_ok())
             })
         })
     }

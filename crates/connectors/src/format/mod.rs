@@ -2,7 +2,6 @@
 
 pub mod chunk;
 pub mod csv;
-pub mod encoding;
 pub mod json;
 pub mod layout;
 pub mod lines;

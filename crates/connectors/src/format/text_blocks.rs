@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::as_utf8;
+use fogline_base::text::as_utf8;
 
 /// Longer rows are rejected, so that a file without line ends cannot fill memory.
 pub const MAX_ROW_BYTES: usize = 1 << 20;

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use super::feed::{Admitted, TableIntake};
 use super::resume::Saved;
 use super::side_files::SideFiles;
+use super::table::TableIntake;
 use super::{Accepted, Next};
 use crate::files::timeline::Event;
 use crate::format::chunk::Chunk;
@@ -45,13 +45,13 @@ impl Admission {
 
     /// `tracks` has the index of each track's feed.
     pub fn take_event(&mut self, event: Event, tracks: &[usize]) -> Result<Next, InputError> {
-        let (feed, verdict) = match event {
-            Event::Chunk(track, chunk) => (tracks[track], self.judge(tracks[track], chunk)?),
-            Event::Ended(track) => (tracks[track], Some(self.feeds[tracks[track]].end())),
-            Event::Waiting => return Ok(Next::Idle),
+        let rows = match event {
+            Event::Chunk(track, chunk) => self.admit(tracks[track], chunk)?,
+            Event::Ended(track) => Some(self.feeds[tracks[track]].end()),
+            Event::Waiting => None,
             Event::Done => return Ok(Next::Done),
         };
-        Ok(verdict.map_or(Next::Idle, |verdict| Next::Rows(self.accept(feed, verdict))))
+        Ok(rows.map_or(Next::Idle, |rows| Next::Rows(self.with_progress(rows))))
     }
 
     /// `None` if it changed nothing that is worth telling.
@@ -62,28 +62,29 @@ impl Admission {
     ) -> Result<Option<Accepted>, InputError> {
         self.positions.insert(id.key.to_owned(), gathered.position);
         // A message without rows must be acknowledged too, and in its turn.
-        let verdict = self.judge(id.feed, gathered.chunk)?;
+        let rows = self.admit(id.feed, gathered.chunk)?;
         let nothing = || {
             gathered
                 .receipt
                 .is_some()
                 .then(|| self.feeds[id.feed].nothing())
         };
-        Ok(verdict.or_else(nothing).map(|verdict| Accepted {
+        Ok(rows.or_else(nothing).map(|rows| Accepted {
             receipt: gathered.receipt.map(|receipt| (id.index, receipt)),
-            ..self.accept(id.feed, verdict)
+            ..self.with_progress(rows)
         }))
     }
 
-    fn judge(&mut self, feed: usize, chunk: Chunk) -> Result<Option<Admitted>, InputError> {
+    fn admit(&mut self, feed: usize, chunk: Chunk) -> Result<Option<Accepted>, InputError> {
         let now = Now {
             monotonic: self.start.elapsed(),
             wall: self.wall.now(),
         };
-        self.feeds[feed].judge(chunk, now, &mut self.side_files)
+        self.feeds[feed].admit(chunk, now, &mut self.side_files)
     }
 
-    fn accept(&self, feed: usize, verdict: Admitted) -> Accepted {
+    /// Adds the watermarks and positions of all tables.
+    fn with_progress(&self, rows: Accepted) -> Accepted {
         let feeds = || self.feeds.iter();
         let saved = Saved {
             tables: feeds()
@@ -92,15 +93,11 @@ impl Admission {
             live: self.positions.clone(),
         };
         Accepted {
-            table: self.feeds[feed].table().key,
-            batch: verdict.batch,
             watermarks: feeds()
                 .map(|feed| (feed.table().key, feed.watermark()))
                 .collect(),
             resume: saved.encode(),
-            late: verdict.late,
-            rejected: verdict.rejected,
-            receipt: None,
+            ..rows
         }
     }
 }

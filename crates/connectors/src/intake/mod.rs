@@ -1,10 +1,10 @@
 //! Everything between a job's inputs and its accepted rows.
 
 mod admission;
-mod feed;
 mod reader;
 mod resume;
 mod side_files;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -23,10 +23,10 @@ use super::{
 };
 
 use admission::Admission;
-use feed::TableIntake;
 pub use reader::End;
 use resume::Saved;
 use side_files::SideFiles;
+use table::TableIntake;
 
 #[derive(Clone)]
 pub struct IntakeOptions {
@@ -110,7 +110,7 @@ pub struct Intake {
     /// One for each feed.
     layouts: Vec<Layout>,
     pace: Pace,
-    judge: Admission,
+    admission: Admission,
 }
 
 /// Where each live input had got to, given an [`Accepted::resume`].
@@ -190,7 +190,7 @@ impl Intake {
             tracks: indexes,
             layouts,
             pace: options.pace.clone(),
-            judge: Admission::new(feeds, saved.live, side_files, wall),
+            admission: Admission::new(feeds, saved.live, side_files, wall),
         })
     }
 
@@ -200,6 +200,7 @@ impl Intake {
         reason = "it is fallible and may have nothing yet"
     )]
     pub fn next(&mut self) -> Result<Next, InputError> {
-        self.judge.take_event(self.timeline.step()?, &self.tracks)
+        self.admission
+            .take_event(self.timeline.step()?, &self.tracks)
     }
 }

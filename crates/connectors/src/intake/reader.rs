@@ -32,12 +32,12 @@ impl Intake {
             tracks,
             layouts,
             pace,
-            mut judge,
+            mut admission,
         } = self;
-        (judge.positions).retain(|key, _| live.iter().any(|input| input.key == *key));
+        (admission.positions).retain(|key, _| live.iter().any(|input| input.key == *key));
         let mut places = Vec::new();
         for input in &*live {
-            let mut feeds = judge.feeds.iter();
+            let mut feeds = admission.feeds.iter();
             let feed = feeds.position(|feed| feed.table().name.eq_ignore_ascii_case(&input.table));
             let lookup = || {
                 InputError::Usage(format!(
@@ -47,18 +47,18 @@ impl Intake {
             };
             let feed = feed.ok_or_else(lookup)?;
             tracing::info!("table `{}` takes JSON at {}", input.table, input.name());
-            places.push((feed, judge.feeds[feed].add_source(input.name())));
+            places.push((feed, admission.feeds[feed].add_source(input.name())));
         }
         let (mut end, has_live) = (End::Stopped, !live.is_empty());
         // A batch is delivered under the lock, so that positions reach the spool in order.
-        let shared = Mutex::new((judge, deliver));
+        let shared = Mutex::new((admission, deliver));
         let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
 
         let read_files: Task = Box::new(|has_failed| {
             while !is_stopped() && !has_failed() {
                 let event = timeline.step()?;
-                let (judge, deliver) = &mut *lock();
-                let goes_on = match judge.take_event(event, &tracks)? {
+                let (admission, deliver) = &mut *lock();
+                let goes_on = match admission.take_event(event, &tracks)? {
                     Next::Rows(accepted) => deliver(accepted)?,
                     Next::Idle => true,
                     Next::Done => {
@@ -92,8 +92,10 @@ impl Intake {
                     }
                     let gathered = gatherer.read(stopped.is_some())?;
                     let is_drained = gathered.chunk.is_empty();
-                    let (judge, deliver) = &mut *lock();
-                    let goes_on = judge.take_live(&id, gathered)?.map_or(Ok(true), deliver)?;
+                    let (admission, deliver) = &mut *lock();
+                    let goes_on = admission
+                        .take_live(&id, gathered)?
+                        .map_or(Ok(true), deliver)?;
                     if !goes_on || stopped.is_some_and(|at| is_drained || at.elapsed() > DRAIN_TIME)
                     {
                         return Ok(());

@@ -7,7 +7,7 @@ use std::path::Path;
 use rustls::pki_types::pem::{Error, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::as_utf8;
+use fogline_base::text::as_utf8;
 
 /// Many times the size of a system's whole bundle of roots.
 const MAX_FILE_BYTES: u64 = 16_000_000;

@@ -1,11 +1,7 @@
 //! Sorts rows that are all in memory, and copies them only as they are asked for.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray};
 use arrow_select::interleave::interleave;
 use fogline_operators::Batch;
 
@@ -82,66 +78,9 @@ impl Sorted {
                 .iter()
                 .map(|piece| piece.column(index).as_ref())
                 .collect();
-            gather(&arrays, &picks)
+            interleave(&arrays, &picks)
+                .expect("the pieces share a schema, and are far smaller than 2 GB")
         });
         Some(Rows::from_batch(Batch::new(columns.collect(), picks.len())))
-    }
-}
-
-/// The binary that ships has Arrow's kernels optimised for size, and there they took a quarter of a sort.
-fn gather(arrays: &[&dyn Array], picks: &[(usize, usize)]) -> ArrayRef {
-    let any_type = || {
-        interleave(arrays, picks).expect("the pieces share a schema, and are far smaller than 2 GB")
-    };
-    gather_plain::<Int64Type>(arrays, picks)
-        .or_else(|| gather_plain::<Float64Type>(arrays, picks))
-        .or_else(|| gather_plain::<TimestampMicrosecondType>(arrays, picks))
-        .unwrap_or_else(any_type)
-}
-
-/// `None` unless the arrays are of this type, and have no NULL.
-fn gather_plain<T: ArrowPrimitiveType>(
-    arrays: &[&dyn Array],
-    picks: &[(usize, usize)],
-) -> Option<ArrayRef> {
-    let plain = arrays.iter().map(|array| {
-        let array = array.as_primitive_opt::<T>()?;
-        (array.null_count() == 0).then_some(&array.values()[..])
-    });
-    let pieces: Vec<&[T::Native]> = plain.collect::<Option<_>>()?;
-    let values: Vec<_> = picks
-        .iter()
-        .map(|&(piece, row)| pieces[piece][row])
-        .collect();
-    Some(Arc::new(PrimitiveArray::<T>::new(values.into(), None)))
-}
-
-#[cfg(test)]
-mod tests {
-    use arrow_array::{Float64Array, Int64Array};
-
-    use super::*;
-
-    #[test]
-    fn gathering_agrees_with_arrow() {
-        let (whole, holed) = (
-            Int64Array::from(vec![1, 2, 3]),
-            Int64Array::from(vec![None, Some(5)]),
-        );
-        let (doubles, picks) = (
-            Float64Array::from(vec![0.5, -0.0, 2.0]),
-            [(1, 0), (0, 2), (1, 1)],
-        );
-        let cases: [[&dyn Array; 2]; 3] = [
-            [&whole, &whole.slice(1, 2)],
-            [&whole, &holed],
-            [&doubles, &doubles],
-        ];
-        for arrays in cases {
-            assert_eq!(
-                &gather(&arrays, &picks),
-                &interleave(&arrays, &picks).unwrap()
-            );
-        }
     }
 }

@@ -11,9 +11,7 @@ use crate::format::rows::Rows;
 pub fn narrow(source: Box<dyn ChunkReader>, kept: Vec<usize>) -> Box<dyn ChunkReader> {
     let change = move |batch: &Batch| {
         let origins = batch.columns().len() - 1;
-        let columns = kept.iter().chain([&origins]);
-        let columns = columns.map(|&index| batch.columns()[index].clone());
-        Batch::new(columns.collect(), batch.rows())
+        batch.select(&[&kept[..], &[origins]].concat())
     };
     Box::new(Changed { source, change })
 }

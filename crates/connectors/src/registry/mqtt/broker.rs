@@ -14,7 +14,8 @@ use super::packet::{self, Hello, Reply, Request, Version};
 use super::url::MqttUrl;
 use crate::connector::{SecretFlag, SecretRules};
 use crate::tls::{TlsFiles, client_config};
-use crate::{Access, InputError, as_utf8};
+use crate::{Access, InputError};
+use fogline_base::text::as_utf8;
 
 const KEEP_ALIVE_SECONDS: u16 = 30;
 const CONNECT_TIME: Duration = Duration::from_secs(15);

@@ -12,9 +12,9 @@ use crate::{InputError, Location, Shard, files};
 use fogline_plan::engine::{EventClock, NEVER_HEARD, Now};
 use fogline_plan::graph::Table;
 
-use super::IntakeOptions;
 use super::resume::{Bookmark, Progress};
 use super::side_files::{Place, SideFiles};
+use super::{Accepted, IntakeOptions};
 
 pub struct TableIntake {
     table: Table,
@@ -30,12 +30,6 @@ pub struct TableIntake {
     told: Option<i64>,
     /// A watermark alone costs a disk sync, so it is news only at a multiple of this.
     pub pane: Option<i64>,
-}
-
-pub struct Admitted {
-    pub batch: Batch,
-    pub late: u64,
-    pub rejected: u64,
 }
 
 impl TableIntake {
@@ -119,28 +113,32 @@ impl TableIntake {
         }
     }
 
-    pub fn end(&mut self) -> Admitted {
+    pub fn end(&mut self) -> Accepted {
         if let Some(bookmark) = &mut self.bookmark {
             bookmark.ended = true;
         }
         self.nothing()
     }
 
-    pub fn nothing(&self) -> Admitted {
-        Admitted {
+    pub fn nothing(&self) -> Accepted {
+        Accepted {
+            table: self.table.key,
             batch: Batch::empty(&self.table.schema),
+            watermarks: Vec::new(),
+            resume: Vec::new(),
             late: 0,
             rejected: 0,
+            receipt: None,
         }
     }
 
     /// `None` if the chunk changed nothing that is worth telling.
-    pub fn judge(
+    pub fn admit(
         &mut self,
         mut chunk: Chunk,
         now: Now,
         side_files: &mut SideFiles,
-    ) -> Result<Option<Admitted>, InputError> {
+    ) -> Result<Option<Accepted>, InputError> {
         if let Some(bookmark) = &mut self.bookmark {
             bookmark.pass(&chunk, self.table.event_time);
         }
@@ -154,32 +152,30 @@ impl TableIntake {
         };
         side_files.write(place, &late, &chunk.rejected)?;
 
-        let schema = &self.table.schema;
-        let verdict = Admitted {
-            batch: if accepted.is_empty() {
-                Batch::empty(schema)
-            } else {
-                accepted.batch(schema.columns.len())
-            },
+        let mut admitted = Accepted {
             late: late.len() as u64,
             rejected: chunk.rejected.len() as u64,
+            ..self.nothing()
         };
+        if !accepted.is_empty() {
+            admitted.batch = accepted.batch(self.table.schema.columns.len());
+        }
         self.never_heard = self.table.event_time.is_some() && self.clock.is_never_heard(now);
         let pane = |watermark: i64| self.pane.map(|pane| watermark.div_euclid(pane));
         // A live source's first is news, since it tells the cloud which tables this edge feeds.
         let is_news = !accepted.is_empty()
-            || verdict.late + verdict.rejected > 0
+            || admitted.late + admitted.rejected > 0
             || self
                 .told
                 .is_none_or(|told| pane(told) != pane(self.watermark()));
         if is_news {
             self.told = Some(self.watermark());
         }
-        Ok(is_news.then_some(verdict))
+        Ok(is_news.then_some(admitted))
     }
 
     /// Our rows that are on time, and ours that are late. The clock sees the rows of every shard,
-    /// so dividing a file changes no verdict and a sparse shard holds no window open.
+    /// so dividing a file makes no row late and a sparse shard holds no window open.
     fn divide(&mut self, rows: &Rows, now: Now) -> (Rows, Rows) {
         if rows.is_empty() {
             self.clock.idle(now);
