@@ -105,7 +105,7 @@ impl SourceAddress {
 }
 
 /// Takes `SCHEME://HOST:PORT/PREFIX` apart into `tcp://HOST:PORT` and the prefix, which may be missing.
-pub fn endpoint_and_prefix(url: &str) -> (String, &str) {
+pub(crate) fn endpoint_and_prefix(url: &str) -> (String, &str) {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     let (address, prefix) = rest.split_once('/').unwrap_or((rest, ""));
     (format!("tcp://{address}"), prefix)
@@ -122,7 +122,7 @@ pub fn check_dial(urls: &[&str], access: &Access) -> Result<Listens, InputError>
 /// The option that says where a target is, which most connectors need.
 pub const URL: &str = "url";
 
-pub fn target_url(options: &TargetOptions) -> Result<&str, String> {
+pub(crate) fn target_url(options: &TargetOptions) -> Result<&str, String> {
     let url = options.get(URL).ok_or("this connector needs a `url`")?;
     Ok(url)
 }

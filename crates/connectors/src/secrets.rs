@@ -61,7 +61,7 @@ impl Secrets {
     }
 
     /// What may be given to the host of `url`.
-    pub fn for_url(&self, url: &str) -> Secret {
+    pub(crate) fn for_url(&self, url: &str) -> Secret {
         let Some((origin, rules)) = registry::origin(url) else {
             return Secret::new();
         };

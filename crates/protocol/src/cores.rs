@@ -1,7 +1,7 @@
 //! How the state machines, which start no threads, are lent a machine's cores.
 
 /// Each batch may unpack to megabytes, all of which are held until the last has been worked on.
-pub const MAX_WAITING_BATCHES: usize = 8;
+pub(crate) const MAX_WAITING_BATCHES: usize = 8;
 
 pub type Task<'a> = Box<dyn FnOnce() + Send + 'a>;
 

@@ -15,14 +15,14 @@ use fogline_plan::graph::{GrepRole, Job, OpId, OpSet};
 use fogline_scheduler::{HalfSample, OpSample};
 
 /// A partial flushes when it holds this much, which keeps the flush within one message.
-pub const MAX_PARTIAL_BYTES: usize = 8_000_000;
+pub(crate) const MAX_PARTIAL_BYTES: usize = 8_000_000;
 
 /// Outputs that are not sent are encoded this often in each sample, to learn their size.
 const PROBES: u32 = 2;
 
 /// The CPU time that a node gives its operators before it sees to its links again. One batch may
 /// take any time, and a peer that hears nothing would reset the link and replay that batch for ever.
-pub fn time_slice(link_timeout: Duration) -> Duration {
+pub(crate) fn time_slice(link_timeout: Duration) -> Duration {
     link_timeout / 20
 }
 
@@ -165,7 +165,7 @@ impl Half {
     }
 
     /// Counts a batch that reached a source already encoded.
-    pub fn count_input(&mut self, source: OpId, rows: u32, bytes: usize) {
+    pub(crate) fn count_input(&mut self, source: OpId, rows: u32, bytes: usize) {
         let meter = &mut self.meters[source];
         meter.sample.rows_out += u64::from(rows);
         meter.probed_rows += u64::from(rows);
@@ -189,7 +189,7 @@ impl Half {
     }
 
     /// What was measured since the last sample. `ops` are the operators that this half runs.
-    pub fn take_sample(&mut self, now: Duration, ops: &OpSet) -> HalfSample {
+    pub(crate) fn take_sample(&mut self, now: Duration, ops: &OpSet) -> HalfSample {
         for op in ops.iter() {
             self.note_memory(op);
             if self.job.grep().ops()[op].role == GrepRole::Partial {
@@ -268,7 +268,7 @@ impl Meter {
 }
 
 /// The one lane that `op` feeds, if it is a partial.
-pub fn partial_lane(job: &Job, op: OpId) -> Option<usize> {
+pub(crate) fn partial_lane(job: &Job, op: OpId) -> Option<usize> {
     job.lanes()
         .iter()
         .position(|lane| lane.from == op && lane.pane.is_some())

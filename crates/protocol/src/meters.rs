@@ -21,7 +21,7 @@ impl OperatorMeters {
     }
 
     /// Takes one period's sample of every half. `speed` is this node's, which scaled their times.
-    pub fn add_samples<'a>(
+    pub(crate) fn add_samples<'a>(
         &mut self,
         halves: impl IntoIterator<Item = &'a HalfSample>,
         speed: f32,

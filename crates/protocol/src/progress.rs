@@ -14,7 +14,7 @@ pub struct Position {
 }
 
 impl Position {
-    pub const START: Position = Position {
+    pub(crate) const START: Position = Position {
         seq: 0,
         watermark: i64::MIN,
     };
@@ -54,6 +54,6 @@ fn lane_watermark(lane: &Lane, watermarks: &Watermarks) -> i64 {
 }
 
 /// A watermark that is a time, rather than "unset" or "ended".
-pub fn as_time(watermark: i64) -> Option<i64> {
+pub(crate) fn as_time(watermark: i64) -> Option<i64> {
     (watermark != i64::MIN && for_windows(watermark) != i64::MAX).then_some(watermark)
 }

@@ -87,7 +87,7 @@ impl Catalogue {
     }
 
     /// Whether menus are drawn from every cut.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.listed.is_some()
     }
 
@@ -119,7 +119,7 @@ impl Catalogue {
 
     /// The fitting cuts that no other beats on both counts, by rising share and falling bytes.
     /// The last is therefore the paper's Gmig.
-    pub fn menu(&self, profile: &Profile, within: Option<&OpSet>) -> Vec<Choice> {
+    pub(crate) fn menu(&self, profile: &Profile, within: Option<&OpSet>) -> Vec<Choice> {
         let mut menu = self.fitting(profile, within);
         menu.sort_by(|a, b| {
             (a.share.total_cmp(&b.share))

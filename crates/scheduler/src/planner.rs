@@ -81,7 +81,7 @@ impl Planner {
     }
 
     /// `profile` must [suit](Profile::suits) the graph.
-    pub fn set_profile(&mut self, fog: &str, profile: Profile) {
+    pub(crate) fn set_profile(&mut self, fog: &str, profile: Profile) {
         debug_assert!(profile.suits(self.grep()), "{profile:?}");
         if let Some(site) = self.sites.get_mut(fog) {
             site.profile = profile;
@@ -120,7 +120,7 @@ impl Planner {
     }
 
     /// Whether the last round was `soo`'s and ended with a proof that nothing is better.
-    pub fn is_proven_optimal(&self) -> bool {
+    pub(crate) fn is_proven_optimal(&self) -> bool {
         self.proven
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use fogline_plan::graph::{Grep, OpSet};
 
 /// No figure in a profile is larger, so that sums and products of them stay finite.
-pub const CEILING: f64 = 1e15;
+pub(crate) const CEILING: f64 = 1e15;
 
 /// What one operator of a fog's copy would put out and take up, were it on the fog.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

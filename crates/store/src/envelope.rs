@@ -7,7 +7,7 @@ use bytes::{Buf, BufMut};
 use super::{Disk, StoreError};
 
 /// The magic, version, length and checksum.
-pub const HEADER_BYTES: usize = 8 + 2 + 8 + 4;
+pub(crate) const HEADER_BYTES: usize = 8 + 2 + 8 + 4;
 
 pub struct Format {
     pub name: &'static str,

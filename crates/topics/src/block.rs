@@ -58,7 +58,7 @@ impl Block {
     }
 
     /// Removes the first message, as a block of its own.
-    pub fn take_first(&mut self) -> Block {
+    pub(crate) fn take_first(&mut self) -> Block {
         let Some((message, _)) = split_first(&self.bytes) else {
             return Block::default();
         };

@@ -26,7 +26,7 @@ impl Correction {
         }
     }
 
-    pub fn fade(&mut self, weight: f64) {
+    pub(crate) fn fade(&mut self, weight: f64) {
         self.0 = self.0.powf(1.0 - weight);
     }
 }

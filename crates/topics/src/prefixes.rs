@@ -44,7 +44,7 @@ impl<T: Copy + Ord> Prefixes<T> {
         was_last
     }
 
-    pub fn remove_holder(&mut self, holder: T) {
+    pub(crate) fn remove_holder(&mut self, holder: T) {
         for prefix in self.prefixes().cloned().collect::<Vec<_>>() {
             self.remove(&prefix, holder);
         }

@@ -11,7 +11,7 @@ use super::limits::{KEEP_ALIVE, LINGER};
 use super::zmtp::Zmtp;
 
 /// Enough for a read of handshakes, heartbeats or subscriptions.
-pub const COMMAND_BYTES: usize = 1_024;
+pub(crate) const COMMAND_BYTES: usize = 1_024;
 
 /// Cancelling any wait here loses nothing.
 pub struct Connection {
@@ -56,7 +56,7 @@ impl Connection {
     }
 
     /// As [`read`](Self::read), but returns at once whether there was anything.
-    pub fn try_read(&mut self, room: usize) -> io::Result<bool> {
+    pub(crate) fn try_read(&mut self, room: usize) -> io::Result<bool> {
         self.input.resize(room, 0);
         let mut read = || Ok(rustix::io::read(&self.stream, &mut self.input[..])?);
         let would_block = |error: &io::Error| error.kind() == io::ErrorKind::WouldBlock;

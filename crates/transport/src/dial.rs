@@ -10,7 +10,7 @@ use super::keys::PublicKey;
 use super::limits::{FIRST_RETRY, HANDSHAKE_TIMEOUT, KEY_CHECK_INTERVAL, LONGEST_RETRY};
 use super::zmtp::{self, Profile, Zmtp};
 
-pub const NO_KEY_LEFT: &str = "no upstream key is left";
+pub(crate) const NO_KEY_LEFT: &str = "no upstream key is left";
 
 /// One attempt. An endpoint does not say whose it is, so each trusted key is tried in turn.
 pub async fn connect(
@@ -75,7 +75,7 @@ impl ServerKey {
     }
 
     /// Looks at the keys directory only when that is due.
-    pub fn is_revoked(&mut self) -> bool {
+    pub(crate) fn is_revoked(&mut self) -> bool {
         let now = Instant::now();
         if now < self.next_check {
             return false;
@@ -85,7 +85,7 @@ impl ServerKey {
     }
 
     /// Cancelling the wait does not put off the next check.
-    pub async fn revoked(&mut self) {
+    pub(crate) async fn revoked(&mut self) {
         while !self.is_revoked() {
             sleep_until(self.next_check).await;
         }

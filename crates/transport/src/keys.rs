@@ -112,7 +112,7 @@ impl KeyRing {
         &self.dir
     }
 
-    pub fn name_of(&self, key: &PublicKey) -> Option<Arc<str>> {
+    pub(crate) fn name_of(&self, key: &PublicKey) -> Option<Arc<str>> {
         self.listing().names.get(key).cloned()
     }
 

@@ -105,7 +105,7 @@ impl<M: Messages> SendQueue<M> {
 
     /// Waits until at most `bytes` are queued or the writer has gone. Returns `false` instead once
     /// the connection has taken nothing for `grace`.
-    pub async fn shrinks_to(&self, bytes: usize, grace: Duration) -> bool {
+    pub(crate) async fn shrinks_to(&self, bytes: usize, grace: Duration) -> bool {
         loop {
             let shrunk = self.backlog.shrunk.notified();
             if self.bytes() <= bytes || self.parcels.is_closed() {

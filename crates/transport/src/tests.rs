@@ -99,7 +99,7 @@ fn greeting(mechanism: &str) -> Vec<u8> {
 }
 
 /// All that a socket of this kind sends to be let in without keys.
-pub fn handshake_of(kind: &str) -> Vec<u8> {
+pub(crate) fn handshake_of(kind: &str) -> Vec<u8> {
     let length = kind.len() as u8;
     let ready = [
         &[4, 22 + length][..],
@@ -113,15 +113,15 @@ fn plain_handshake() -> Vec<u8> {
     handshake_of("DEALER")
 }
 
-pub const PING: &[u8] = b"\x04\x07\x04PING\0\0";
+pub(crate) const PING: &[u8] = b"\x04\x07\x04PING\0\0";
 
 /// Accepts one connection as a socket of this kind, and reads the whole of the peer's handshake.
-pub async fn accept_as(listener: &TcpListener, kind: &str) -> TcpStream {
+pub(crate) async fn accept_as(listener: &TcpListener, kind: &str) -> TcpStream {
     let (stream, _) = soon(listener.accept()).await.unwrap();
     shake_hands_as(stream, kind).await
 }
 
-pub async fn shake_hands_as(mut stream: TcpStream, kind: &str) -> TcpStream {
+pub(crate) async fn shake_hands_as(mut stream: TcpStream, kind: &str) -> TcpStream {
     stream.write_all(&handshake_of(kind)).await.unwrap();
     soon(stream.read_exact(&mut [0; 64])).await.unwrap();
     read_frame(&mut stream).await.unwrap();
@@ -129,7 +129,7 @@ pub async fn shake_hands_as(mut stream: TcpStream, kind: &str) -> TcpStream {
 }
 
 /// The body of a frame, or of a command. `None` at an orderly end.
-pub async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {
+pub(crate) async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {
     let read = async {
         let length = match stream.read_u8().await? & 2 {
             0 => stream.read_u8().await?.into(),
@@ -144,7 +144,7 @@ pub async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>
     }
 }
 
-pub async fn raw_listener() -> (TcpListener, String) {
+pub(crate) async fn raw_listener() -> (TcpListener, String) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let endpoint = format!("tcp://{}", listener.local_addr().unwrap());
     (listener, endpoint)
@@ -297,7 +297,7 @@ async fn the_largest_message_passes_and_a_larger_one_ends_the_connection() {
 }
 
 /// Both ends of every connection are in this process.
-pub fn allow_many_descriptors() {
+pub(crate) fn allow_many_descriptors() {
     use rustix::process::{Resource, getrlimit, setrlimit};
     let mut descriptors = getrlimit(Resource::Nofile);
     descriptors.current = descriptors.current.map(|current| current.max(4_096));

@@ -15,8 +15,8 @@ use super::Security;
 use super::keys::PublicKey;
 
 /// The first byte of a message from a subscriber.
-pub const CANCEL: u8 = 0;
-pub const SUBSCRIBE: u8 = 1;
+pub(crate) const CANCEL: u8 = 0;
+pub(crate) const SUBSCRIBE: u8 = 1;
 
 /// What one end of a connection is, and the largest message that it takes.
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ impl Zmtp {
         self.connection.is_ready()
     }
 
-    pub fn is_encrypted(&self) -> bool {
+    pub(crate) fn is_encrypted(&self) -> bool {
         self.connection.has_frame_transform()
     }
 
@@ -128,7 +128,7 @@ impl Zmtp {
 }
 
 /// As ZMTP 3 frames a message, which without CURVE is the same for every connection.
-pub fn write_unencrypted(frames: &[&[u8]], output: &mut Vec<u8>) {
+pub(crate) fn write_unencrypted(frames: &[&[u8]], output: &mut Vec<u8>) {
     const MORE: u8 = 1;
     const LONG: u8 = 2;
     for (index, frame) in frames.iter().enumerate() {

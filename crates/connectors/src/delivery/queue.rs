@@ -111,7 +111,7 @@ impl<D: Disk> Queue<D> {
         lock(&self.memory).rows
     }
 
-    pub fn stored_bytes(&self) -> u64 {
+    pub(crate) fn stored_bytes(&self) -> u64 {
         self.stored_bytes.load(Ordering::SeqCst)
     }
 

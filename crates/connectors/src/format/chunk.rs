@@ -4,11 +4,11 @@ use super::rows::{Origin, Rows};
 use crate::InputError;
 
 /// The most rows that are handed on at once.
-pub const BATCH_ROWS: usize = 8192;
+pub(crate) const BATCH_ROWS: usize = 8192;
 /// The most that those take in memory, unless one row is larger.
-pub const BATCH_BYTES: usize = 4_000_000;
+pub(crate) const BATCH_BYTES: usize = 4_000_000;
 /// The most text in one row. A full batch and one such row together fit a message between nodes.
-pub const MAX_ROW_TEXT_BYTES: usize = 16_000_000;
+pub(crate) const MAX_ROW_TEXT_BYTES: usize = 16_000_000;
 
 /// A file, or files, or a sort of them.
 pub trait ChunkReader: Send {
@@ -68,7 +68,7 @@ impl Rejected {
 }
 
 /// At most `limit` bytes of untrusted `text`.
-pub fn excerpt(text: &[u8], limit: usize) -> String {
+pub(crate) fn excerpt(text: &[u8], limit: usize) -> String {
     let cut = if text.len() > limit { "..." } else { "" };
     format!(
         "{}{cut}",

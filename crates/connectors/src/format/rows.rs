@@ -51,11 +51,11 @@ impl Rows {
     }
 
     /// The inverse of [`Rows::with_origins`].
-    pub fn from_batch(batch: Batch) -> Self {
+    pub(crate) fn from_batch(batch: Batch) -> Self {
         Rows(batch)
     }
 
-    pub fn with_origins(&self) -> &Batch {
+    pub(crate) fn with_origins(&self) -> &Batch {
         &self.0
     }
 
@@ -105,7 +105,7 @@ impl Rows {
     }
 
     /// How many of the first rows make one batch. One does, however large it is.
-    pub fn batch_len(&self) -> usize {
+    pub(crate) fn batch_len(&self) -> usize {
         let mut rows = self.len().min(BATCH_ROWS);
         while rows > 1 && decoded_size(&self.0.slice(0, rows)) > BATCH_BYTES {
             rows /= 2;
@@ -114,7 +114,7 @@ impl Rows {
     }
 
     /// Removes the first `count` rows and returns them.
-    pub fn take_front(&mut self, count: usize) -> Rows {
+    pub(crate) fn take_front(&mut self, count: usize) -> Rows {
         let front = self.0.slice(0, count);
         self.0 = self.0.slice(count, self.len() - count);
         Rows(front)

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use fogline_base::text::as_utf8;
 
 /// Longer rows are rejected, so that a file without line ends cannot fill memory.
-pub const MAX_ROW_BYTES: usize = 1 << 20;
+pub(crate) const MAX_ROW_BYTES: usize = 1 << 20;
 const BLOCK_BYTES: usize = 128 << 10;
 
 pub struct TextBlocks {
@@ -52,7 +52,7 @@ impl TextBlocks {
     }
 
     /// A line feed, unless the text has only carriage returns.
-    pub fn line_end(&self) -> u8 {
+    pub(crate) fn line_end(&self) -> u8 {
         self.line_end
     }
 
@@ -60,7 +60,7 @@ impl TextBlocks {
         &self.buffer[self.start..self.end]
     }
 
-    pub fn consume(&mut self, bytes: usize) {
+    pub(crate) fn consume(&mut self, bytes: usize) {
         self.start += bytes;
     }
 
@@ -122,6 +122,6 @@ impl TextBlocks {
     }
 }
 
-pub fn too_long() -> String {
+pub(crate) fn too_long() -> String {
     format!("the line is longer than {MAX_ROW_BYTES} bytes")
 }

@@ -53,7 +53,7 @@ pub const NAMES: [(&str, &[&str]); 17] = [
 pub const TIMES: [&str; 2] = ["dropoff_time", "pickup_time"];
 
 /// The columns of the DEBS 2015 Grand Challenge file, which has no header.
-pub const DEBS_COLUMNS: [&str; 17] = [
+pub(crate) const DEBS_COLUMNS: [&str; 17] = [
     "medallion",
     "hack_license",
     "pickup_datetime",
@@ -80,7 +80,7 @@ pub fn spellings(name: &str) -> &'static [&'static str] {
 }
 
 /// The names that a file with these columns gains.
-pub fn added_names(columns: &[String]) -> impl Iterator<Item = &'static str> {
+pub(crate) fn added_names(columns: &[String]) -> impl Iterator<Item = &'static str> {
     let has = |name: &str| {
         columns
             .iter()
@@ -95,7 +95,7 @@ pub fn added_names(columns: &[String]) -> impl Iterator<Item = &'static str> {
 }
 
 /// Whether any of these columns is a time under one of the TLC's own names.
-pub fn has_trip_times(columns: &[String]) -> bool {
+pub(crate) fn has_trip_times(columns: &[String]) -> bool {
     let mut published = TIMES.into_iter().flat_map(spellings);
     published.any(|name| {
         columns

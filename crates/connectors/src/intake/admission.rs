@@ -44,7 +44,11 @@ impl Admission {
     }
 
     /// `tracks` has the index of each track's feed.
-    pub fn take_event(&mut self, event: Event, tracks: &[usize]) -> Result<Next, InputError> {
+    pub(crate) fn take_event(
+        &mut self,
+        event: Event,
+        tracks: &[usize],
+    ) -> Result<Next, InputError> {
         let rows = match event {
             Event::Chunk(track, chunk) => self.admit(tracks[track], chunk)?,
             Event::Ended(track) => Some(self.feeds[tracks[track]].end()),
@@ -55,7 +59,7 @@ impl Admission {
     }
 
     /// `None` if it changed nothing that is worth telling.
-    pub fn take_live(
+    pub(crate) fn take_live(
         &mut self,
         id: &LiveId,
         gathered: Gathered,

@@ -60,7 +60,7 @@ pub struct Progress {
 impl Progress {
     /// Where to go on in `paths`. New files may follow finished ones, but a position in one file
     /// means nothing in another.
-    pub fn continue_in(
+    pub(crate) fn continue_in(
         self,
         table: &Table,
         paths: &[PathBuf],

@@ -54,12 +54,12 @@ impl TableIntake {
     }
 
     /// Gives its place among the table's inputs.
-    pub fn add_source(&mut self, name: String) -> usize {
+    pub(crate) fn add_source(&mut self, name: String) -> usize {
         self.sources.push(name);
         self.sources.len() - 1
     }
 
-    pub fn of_files(
+    pub(crate) fn of_files(
         table: &Table,
         mut layout: Layout,
         locations: &[&Location],

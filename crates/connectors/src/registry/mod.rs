@@ -10,7 +10,7 @@ use fogline_plan::graph::{Query, Target, TargetRules};
 static CONNECTORS: &[Connector] = &[mqtt::CONNECTOR, zeromq::CONNECTOR, topic::CONNECTOR];
 
 /// Those of every live input.
-pub fn schemes() -> impl Iterator<Item = &'static str> {
+pub(crate) fn schemes() -> impl Iterator<Item = &'static str> {
     sources().flat_map(|kind| kind.schemes).copied()
 }
 

@@ -39,20 +39,20 @@ impl Certificate {
         })
     }
 
-    pub fn is_self_issued(&self) -> bool {
+    pub(crate) fn is_self_issued(&self) -> bool {
         self.fields().issuer() == self.fields().subject()
     }
 
-    pub fn has_authority_key_id(&self) -> bool {
+    pub(crate) fn has_authority_key_id(&self) -> bool {
         self.find(AuthorityKeyIdentifier::OID).is_some()
     }
 
-    pub fn has_alt_names(&self) -> bool {
+    pub(crate) fn has_alt_names(&self) -> bool {
         self.find(SubjectAltName::OID).is_some()
     }
 
     /// Says only whom it claims as its issuer, which anyone can forge.
-    pub fn names_as_issuer(&self, issuer: &Certificate) -> bool {
+    pub(crate) fn names_as_issuer(&self, issuer: &Certificate) -> bool {
         let (Ok(wanted), Ok(key_id)) = (
             self.extension::<AuthorityKeyIdentifier>(),
             issuer.extension::<SubjectKeyIdentifier>(),
@@ -66,7 +66,7 @@ impl Certificate {
                 .is_none_or(|serial| serial == *issuer.fields().serial_number())
     }
 
-    pub fn check_signed_by(
+    pub(crate) fn check_signed_by(
         &self,
         issuer: &Certificate,
         algorithms: Algorithms,
@@ -91,7 +91,7 @@ impl Certificate {
     }
 
     /// Checks that this certificate's key made `signature`, by one of `algorithms`.
-    pub fn verify(
+    pub(crate) fn verify(
         &self,
         algorithms: Algorithms,
         message: &[u8],
@@ -107,7 +107,7 @@ impl Certificate {
         is_valid.then_some(()).ok_or(CertificateError::BadSignature)
     }
 
-    pub fn check_dates(&self, time: UnixTime) -> Result<(), CertificateError> {
+    pub(crate) fn check_dates(&self, time: UnixTime) -> Result<(), CertificateError> {
         let validity = self.fields().validity();
         let [not_before, not_after] = [validity.not_before, validity.not_after]
             .map(|date| UnixTime::since_unix_epoch(date.to_unix_duration()));
@@ -120,7 +120,7 @@ impl Certificate {
         }
     }
 
-    pub fn check_common_name(&self, host: &ServerName) -> Result<(), CertificateError> {
+    pub(crate) fn check_common_name(&self, host: &ServerName) -> Result<(), CertificateError> {
         let name = self.fields().subject().common_name().ok().flatten();
         let name = name.map(|name| name.value().into_owned());
         let is_host = name.as_deref().is_some_and(|name| match host {
@@ -137,7 +137,7 @@ impl Certificate {
         })
     }
 
-    pub fn check_may_serve(&self) -> Result<(), CertificateError> {
+    pub(crate) fn check_may_serve(&self) -> Result<(), CertificateError> {
         let usage_fits = self.extension::<KeyUsage>()?.is_none_or(|usage| {
             usage.digital_signature() || usage.key_encipherment() || usage.key_agreement()
         });
@@ -154,7 +154,11 @@ impl Certificate {
     }
 
     /// Whether it may vouch for a server, with `cas_below` other CAs between the two.
-    pub fn check_may_issue(&self, now: UnixTime, cas_below: u8) -> Result<(), CertificateError> {
+    pub(crate) fn check_may_issue(
+        &self,
+        now: UnixTime,
+        cas_below: u8,
+    ) -> Result<(), CertificateError> {
         if self.check_dates(now).is_err() {
             return Err(refusal(
                 "its issuer in the CA file has expired, or is not valid yet",
@@ -178,7 +182,7 @@ impl Certificate {
     }
 
     /// Refuses one that has restrictions which the other checks here do not enforce.
-    pub fn check_extensions_are_known(&self) -> Result<(), CertificateError> {
+    pub(crate) fn check_extensions_are_known(&self) -> Result<(), CertificateError> {
         const KNOWN: [ObjectIdentifier; 5] = [
             BasicConstraints::OID,
             ExtendedKeyUsage::OID,

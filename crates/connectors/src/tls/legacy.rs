@@ -20,7 +20,7 @@ pub struct LegacyCheck<'a> {
 }
 
 impl LegacyCheck<'_> {
-    pub fn verify(&self, server: &Certificate, host: &ServerName) -> Result<(), Error> {
+    pub(crate) fn verify(&self, server: &Certificate, host: &ServerName) -> Result<(), Error> {
         let is_trusted_itself =
             server.is_self_issued() && self.trusted.iter().any(|known| known.der == server.der);
         if !is_trusted_itself {

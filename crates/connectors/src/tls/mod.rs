@@ -29,7 +29,7 @@ pub struct TlsFiles {
 }
 
 /// Reads the files now. An error names the file and what is wrong with it.
-pub fn client_config(files: &TlsFiles) -> Result<Arc<ClientConfig>, String> {
+pub(crate) fn client_config(files: &TlsFiles) -> Result<Arc<ClientConfig>, String> {
     #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
     let provider = Arc::new(ring::default_provider());
     let identity = match (&files.certificate_file, &files.key_file) {

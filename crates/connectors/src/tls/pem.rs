@@ -23,7 +23,7 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String>
     Ok(certificates)
 }
 
-pub fn private_key(path: &Path) -> Result<Option<PrivateKeyDer<'static>>, String> {
+pub(crate) fn private_key(path: &Path) -> Result<Option<PrivateKeyDer<'static>>, String> {
     let text = read(path)?;
     // As PKCS #8 says it, and as OpenSSL's older format does.
     if text.contains("BEGIN ENCRYPTED PRIVATE KEY") || text.contains("Proc-Type: 4,ENCRYPTED") {

@@ -123,7 +123,7 @@ impl Job {
     }
 
     /// The operators that the `query`-th query depends on, its sink included.
-    pub fn operators_of(&self, query: usize) -> Vec<OpId> {
+    pub(crate) fn operators_of(&self, query: usize) -> Vec<OpId> {
         let sink = self
             .nodes()
             .position(|node| matches!(node.step, Step::Sink { query: own, .. } if own == query));

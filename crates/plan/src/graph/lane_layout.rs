@@ -27,7 +27,7 @@ pub fn columns(job: &Job, lane: &Lane) -> Schema {
 
 /// With names that differ from each other, such as `sum_total_error` for `sum(total).error`. None
 /// starts with an underscore.
-pub fn with_plain_names(schema: &Schema) -> Schema {
+pub(crate) fn with_plain_names(schema: &Schema) -> Schema {
     let mut columns: Vec<Column> = Vec::new();
     for column in &schema.columns {
         let mut name = plain(&column.name);

@@ -63,7 +63,7 @@ impl Step {
     }
 
     /// `None` unless the step is correct on a share of the stream.
-    pub fn grep_role(&self) -> Option<GrepRole> {
+    pub(crate) fn grep_role(&self) -> Option<GrepRole> {
         match self {
             Step::Source { .. } => Some(GrepRole::Source),
             Step::Filter(_) | Step::Project(_) | Step::Lookup(_) | Step::Union(_) => {

@@ -1,7 +1,7 @@
 //! The hash behind every identifier that is stored or sent.
 
 /// 64-bit FNV-1a. Unlike the standard library's hasher, it is the same in every build.
-pub fn stable_hash(text: &str) -> u64 {
+pub(crate) fn stable_hash(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     })

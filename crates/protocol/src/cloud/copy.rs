@@ -111,7 +111,7 @@ impl FogCopy {
         &self.cut
     }
 
-    pub fn set_cut(&mut self, cut: OpSet, ledger: &Ledger) -> Result<(), Reason> {
+    pub(crate) fn set_cut(&mut self, cut: OpSet, ledger: &Ledger) -> Result<(), Reason> {
         let grep = ledger.job.grep();
         if !grep.is_cut(&cut) {
             return Err(Reason::violation("a cut that the job does not have"));
@@ -145,7 +145,7 @@ impl FogCopy {
     }
 
     /// Whether the ledger holds part of a step.
-    pub fn must_go_on(&self) -> bool {
+    pub(crate) fn must_go_on(&self) -> bool {
         self.phase == Phase::Entered
     }
 
@@ -315,7 +315,7 @@ impl FogCopy {
         ledger.note_cause(lane, self.last_read);
     }
 
-    pub fn take_sample(&mut self, now: Duration) -> HalfSample {
+    pub(crate) fn take_sample(&mut self, now: Duration) -> HalfSample {
         self.half.take_sample(now, &self.rest)
     }
 }

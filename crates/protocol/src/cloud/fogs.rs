@@ -17,7 +17,7 @@ use fogline_base::encoding;
 use fogline_scheduler::UplinkSample;
 
 /// The most fog names that one cloud keeps.
-pub const MAX_FOGS: usize = 10_000;
+pub(crate) const MAX_FOGS: usize = 10_000;
 
 /// A fog that has a link.
 pub struct Session {

@@ -69,7 +69,7 @@ impl Ledger {
 
     /// An edge says goodbye only when it has nothing left to send, so that ends its input even if
     /// this cloud never saw a last batch.
-    pub fn hear_goodbye(&mut self, feed: &mut AttachedEdge) {
+    pub(crate) fn hear_goodbye(&mut self, feed: &mut AttachedEdge) {
         let Some(member) = self.roster.members.get_mut(&feed.name) else {
             return;
         };
@@ -90,7 +90,7 @@ impl Ledger {
     }
 
     /// Notes when the batch was read that has just advanced a lane.
-    pub fn note_cause(&mut self, lane: usize, read_at: Option<Moment>) {
+    pub(crate) fn note_cause(&mut self, lane: usize, read_at: Option<Moment>) {
         self.causes[lane] = self.causes[lane].or(read_at);
     }
 

@@ -29,7 +29,7 @@ impl QueryMeter {
 }
 
 /// The indexes of the lanes that feed the `query`-th query.
-pub fn lanes_of(job: &Job, query: usize) -> impl Iterator<Item = usize> {
+pub(crate) fn lanes_of(job: &Job, query: usize) -> impl Iterator<Item = usize> {
     (0..job.lanes().len()).filter(move |&lane| job.lanes()[lane].queries.contains(&query))
 }
 

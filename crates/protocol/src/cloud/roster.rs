@@ -15,7 +15,7 @@ use crate::status::EdgeState;
 use fogline_plan::graph::Job;
 
 /// The most edge names that one cloud keeps.
-pub const MAX_EDGES: usize = 10_000;
+pub(crate) const MAX_EDGES: usize = 10_000;
 
 /// How many of an edge's earlier spools are remembered and refused.
 const MAX_RETIRED: usize = 16;
@@ -98,7 +98,7 @@ impl EdgeRegistry {
     }
 
     /// After a change of job, nobody is waited for longer than they would have been without it.
-    pub fn keep_waits_of(&mut self, old: &EdgeRegistry) {
+    pub(crate) fn keep_waits_of(&mut self, old: &EdgeRegistry) {
         self.first_joined = old.first_joined;
         for (member, old) in self.members.values_mut().zip(old.members.values()) {
             member.said_goodbye = old.said_goodbye;
@@ -128,7 +128,7 @@ impl EdgeRegistry {
     }
 
     /// Whether this name belongs to another spool, whose edge went away less than `grace` ago.
-    pub fn may_return(&self, now: Duration, hello: &EdgeHello, grace: Duration) -> bool {
+    pub(crate) fn may_return(&self, now: Duration, hello: &EdgeHello, grace: Duration) -> bool {
         self.members.get(&hello.name).is_some_and(|member| {
             let is_new = member.spool != hello.spool && !member.retired.contains(&hello.spool);
             let just_left = matches!(member.presence, Presence::Away { since } if now.saturating_sub(since) < grace);
@@ -226,7 +226,7 @@ impl EdgeRegistry {
         watermarks
     }
 
-    pub fn all_finished(&self) -> bool {
+    pub(crate) fn all_finished(&self) -> bool {
         self.members.len() >= self.expected.max(1)
             && self
                 .members
@@ -234,7 +234,7 @@ impl EdgeRegistry {
                 .all(|member| member.is_finished() || member.forgotten)
     }
 
-    pub fn all_said_goodbye(&self) -> bool {
+    pub(crate) fn all_said_goodbye(&self) -> bool {
         self.members
             .values()
             .all(|member| member.said_goodbye || member.forgotten)

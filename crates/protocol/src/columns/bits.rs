@@ -8,7 +8,7 @@ const WINDOW: u32 = 57;
 /// The order of the Golomb code that gives a number's length.
 const LENGTH_ORDER: u32 = 2;
 
-pub fn bit_length(value: u64) -> u32 {
+pub(crate) fn bit_length(value: u64) -> u32 {
     u64::BITS - value.leading_zeros()
 }
 
@@ -17,12 +17,12 @@ pub fn fold(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }
 
-pub fn unfold(code: u64) -> i64 {
+pub(crate) fn unfold(code: u64) -> i64 {
     (code >> 1) as i64 ^ -((code & 1) as i64)
 }
 
 /// The bits that [`Writer::golomb`] takes.
-pub fn golomb_cost(value: u64, order: u32) -> u32 {
+pub(crate) fn golomb_cost(value: u64, order: u32) -> u32 {
     let class = bit_length(value >> order);
     class + 1 + golomb_tail(class, order)
 }
@@ -64,7 +64,7 @@ impl Writer {
 
     /// Values under `2^order` take `order + 1` bits, and an outlier at most twice its own length.
     #[inline(always)]
-    pub fn golomb(&mut self, value: u64, order: u32) {
+    pub(crate) fn golomb(&mut self, value: u64, order: u32) {
         let class = bit_length(value >> order);
         let tail = golomb_tail(class, order);
         if class + tail < 64 {
@@ -175,7 +175,7 @@ impl<'a> Reader<'a> {
 
     /// `order` is under 64.
     #[inline]
-    pub fn golomb(&mut self, order: u32) -> u64 {
+    pub(crate) fn golomb(&mut self, order: u32) -> u64 {
         let window = self.window();
         let class = window.trailing_zeros();
         let tail = golomb_tail(class, order);

@@ -45,7 +45,7 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
     }
 }
 
-pub fn look_up<T: Copy>(entries: &[T], ranks: Vec<i64>) -> Result<Vec<T>, DecodeError> {
+pub(crate) fn look_up<T: Copy>(entries: &[T], ranks: Vec<i64>) -> Result<Vec<T>, DecodeError> {
     if ranks
         .iter()
         .any(|&rank| rank as u64 >= entries.len() as u64)

@@ -36,7 +36,7 @@ pub struct History {
 
 impl History {
     /// One that writes each column in codes of one width.
-    pub fn fixed_width() -> Self {
+    pub(crate) fn fixed_width() -> Self {
         History {
             is_fixed_width: true,
             ..History::default()

@@ -74,14 +74,14 @@ impl Allowance {
         self.admit(bytes).inspect(|bytes| self.left -= bytes)
     }
 
-    pub fn take_rows(&mut self, rows: u64) -> Result<usize, DecodeError> {
+    pub(crate) fn take_rows(&mut self, rows: u64) -> Result<usize, DecodeError> {
         let bytes = usize::try_from(rows)
             .ok()
             .and_then(|rows| rows.checked_mul(ROW_BYTES));
         self.take(bytes).map(|_| rows as usize)
     }
 
-    pub fn take_column(&mut self, ty: &DataType, rows: usize) -> Result<(), DecodeError> {
+    pub(crate) fn take_column(&mut self, ty: &DataType, rows: usize) -> Result<(), DecodeError> {
         self.take(Some(COLUMN_BYTES + rows * value_bytes(ty)))
             .map(drop)
     }

@@ -43,7 +43,7 @@ impl Dialing {
         self.link.as_ref()
     }
 
-    pub fn link_mut(&mut self) -> Option<&mut Link> {
+    pub(crate) fn link_mut(&mut self) -> Option<&mut Link> {
         self.link.as_mut()
     }
 
@@ -99,7 +99,7 @@ impl Dialing {
         }
     }
 
-    pub fn take_effects(&mut self, now: Duration) -> Vec<DialEffect> {
+    pub(crate) fn take_effects(&mut self, now: Duration) -> Vec<DialEffect> {
         // Until the peer answers, heartbeats would only pile up behind the hello.
         if let Some(link) = self.link.as_mut().filter(|link| link.frames_received > 0) {
             link.transmit(now, true, |frame| {

@@ -85,11 +85,11 @@ impl Link {
     }
 
     /// Sends a message ahead of the queue. Callers bound these, as they count towards no backlog.
-    pub fn send_urgent(&mut self, message: &impl Serialize) {
+    pub(crate) fn send_urgent(&mut self, message: &impl Serialize) {
         self.urgent.push_back(encoding::encode(message).into());
     }
 
-    pub fn has_urgent(&self) -> bool {
+    pub(crate) fn has_urgent(&self) -> bool {
         !self.urgent.is_empty()
     }
 
@@ -103,7 +103,7 @@ impl Link {
     }
 
     /// Whether a message queued now would start to leave at once.
-    pub fn has_credit(&self) -> bool {
+    pub(crate) fn has_credit(&self) -> bool {
         self.bytes_sent + self.queued_bytes() < self.send_limit
     }
 

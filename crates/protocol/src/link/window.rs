@@ -6,7 +6,7 @@ use super::PIECE_BYTES;
 use crate::frame::{Body, Reason};
 
 /// The credit that a link starts with.
-pub const SMALLEST: u64 = 32_000;
+pub(crate) const SMALLEST: u64 = 32_000;
 const LARGEST: u64 = 512_000;
 
 /// The window is what arrived in this long. On a slow link that keeps the backlog in the sender's

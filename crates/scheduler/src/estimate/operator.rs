@@ -88,7 +88,7 @@ impl OperatorMeter {
         })
     }
 
-    pub fn rows_per_byte(&self) -> f64 {
+    pub(crate) fn rows_per_byte(&self) -> f64 {
         self.ended.rows_out / self.ended.bytes.max(1.0)
     }
 

@@ -27,13 +27,13 @@ pub struct Effort {
 
 impl Effort {
     /// The optimum, to the precision of the sums.
-    pub const EXACT: Effort = Effort {
+    pub(crate) const EXACT: Effort = Effort {
         tolerance: 1e-10,
         states: 200_000,
         steps: 4_000_000,
     };
     /// Within 0.1% of the optimum.
-    pub const QUICK: Effort = Effort {
+    pub(crate) const QUICK: Effort = Effort {
         tolerance: 1e-3,
         states: 2_000,
         steps: 200_000,
@@ -52,7 +52,7 @@ pub struct Solution {
 }
 
 /// `None` if even the lightest items are too heavy, or a group is empty. Figures must be finite.
-pub fn solve(groups: &[Vec<Item>], capacity: f64, effort: Effort) -> Option<Solution> {
+pub(crate) fn solve(groups: &[Vec<Item>], capacity: f64, effort: Effort) -> Option<Solution> {
     let relaxed = relaxation::relax(groups, capacity)?;
     Some(search::close_gap(groups, capacity, relaxed, effort))
 }

@@ -18,7 +18,7 @@ struct Upgrade {
     to: usize,
 }
 
-pub fn relax(groups: &[Vec<Item>], capacity: f64) -> Option<Relaxed> {
+pub(crate) fn relax(groups: &[Vec<Item>], capacity: f64) -> Option<Relaxed> {
     let mut picks = Vec::with_capacity(groups.len());
     let mut steps = Vec::new();
     let mut corners = Vec::new();

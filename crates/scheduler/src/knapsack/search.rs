@@ -38,7 +38,7 @@ struct Search<'a> {
     best: State,
 }
 
-pub fn close_gap(
+pub(crate) fn close_gap(
     groups: &[Vec<Item>],
     capacity: f64,
     relaxed: Relaxed,

@@ -5,7 +5,7 @@ use crate::Pin;
 use fogline_plan::graph::OpSet;
 
 /// Unasked, a fog takes on more only up to this share, so that one at its limit does not flap.
-pub const ROOM_TO_GROW: f64 = 0.8;
+pub(crate) const ROOM_TO_GROW: f64 = 0.8;
 
 /// Puts each held fog on its side. One that is held to the fog grows up to a share of `room`.
 pub fn hold(round: &mut Round, room: f64) {

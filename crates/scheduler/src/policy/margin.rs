@@ -6,7 +6,7 @@ use crate::Profile;
 /// The weight that history keeps in each round.
 const KEPT: f64 = 0.9;
 /// Wilder swings are rows that come in bunches. They even out, so they count as no more than this.
-pub const MOST_NOISE: f64 = 0.15;
+pub(crate) const MOST_NOISE: f64 = 0.15;
 
 /// How far the fogs' rates stray in step: 1 if they always do, and one over the root of their number
 /// if each goes its own way. Only that part of their noise shows in B.
@@ -49,14 +49,14 @@ pub struct Margin {
 }
 
 impl Margin {
-    pub const NONE: Margin = Margin {
+    pub(crate) const NONE: Margin = Margin {
         trend: 0.0,
         noise: 0.0,
         unison: 1.0,
     };
 
     /// What a placement needs in order to be kept.
-    pub fn to_stay(unison: Unison) -> Self {
+    pub(crate) fn to_stay(unison: Unison) -> Self {
         Margin {
             trend: 1.0,
             noise: 0.5,
@@ -66,7 +66,7 @@ impl Margin {
 
     /// What it needs in order to be chosen: more, so that the next sample does not undo the move.
     /// A lull looks like room to spare, so it needs more again for each recent move (`unrest`).
-    pub fn to_move(unison: Unison, unrest: f64) -> Self {
+    pub(crate) fn to_move(unison: Unison, unrest: f64) -> Self {
         Margin {
             trend: 1.5,
             noise: 2.0 + 2.0 * unrest,
@@ -75,7 +75,7 @@ impl Margin {
     }
 
     /// The factor by which a fog's part of B may soon have grown.
-    pub fn pooled(self, profile: &Profile) -> f64 {
+    pub(crate) fn pooled(self, profile: &Profile) -> f64 {
         self.swell(profile.trend, profile.noise * self.unison)
     }
 

@@ -56,7 +56,7 @@ impl Fog<'_> {
     }
 
     /// The fitting cut that sends the least: Gmig.
-    pub fn leanest(&self) -> &Choice {
+    pub(crate) fn leanest(&self) -> &Choice {
         self.menu.last().unwrap_or(&self.choice)
     }
 
@@ -143,7 +143,7 @@ impl<'a> Round<'a> {
     }
 
     /// A pinned fog's menu is the one cut that it has.
-    pub fn draw_menus(&mut self) {
+    pub(crate) fn draw_menus(&mut self) {
         for fog in &mut self.fogs {
             fog.menu = match fog.pin {
                 Pin::Auto => self.catalogue.menu(&fog.site.profile, None),
@@ -153,7 +153,7 @@ impl<'a> Round<'a> {
     }
 
     /// The side that the policy holds every unpinned fog to, if it is a fixed one.
-    pub fn fixed_side(&self) -> Pin {
+    pub(crate) fn fixed_side(&self) -> Pin {
         match self.settings.policy {
             Policy::Cloud => Pin::Cloud,
             Policy::Fog => Pin::Fog,

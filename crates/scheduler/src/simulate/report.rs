@@ -75,7 +75,7 @@ impl Report {
     }
 
     /// The mean of `figure` in each row.
-    pub fn by_rate(&self, run: &Run, figure: impl Fn(&RoundOutcome) -> f64) -> Vec<f64> {
+    pub(crate) fn by_rate(&self, run: &Run, figure: impl Fn(&RoundOutcome) -> f64) -> Vec<f64> {
         let mean = |row: &Vec<usize>| {
             row.iter()
                 .map(|&step| figure(&run.steps[step]))

@@ -68,7 +68,7 @@ pub struct RoundOutcome {
 }
 
 impl RoundOutcome {
-    pub fn is_over_budget(&self) -> bool {
+    pub(crate) fn is_over_budget(&self) -> bool {
         // B is summed in another order here than in the solver.
         self.uplink.0 > self.budget.0 * (1.0 + 1e-12)
     }

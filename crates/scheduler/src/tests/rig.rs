@@ -19,9 +19,9 @@ const HOURS: [f64; 25] = [
     3.5, 9.6, 17.5, 21.2, 21.2, 18.8, 18.2, 18.6, 18.4, 19.4, 19.4, 15.3, 16.9, 22.2, 24.6, 24.4,
     24.4, 21.9, 17.0, 6.5, 5.0, 3.1, 2.1, 2.1, 3.5,
 ];
-pub const DAY_PEAK: f64 = 492e3;
+pub(crate) const DAY_PEAK: f64 = 492e3;
 
-pub const ROOMY: Capacity = Capacity {
+pub(crate) const ROOMY: Capacity = Capacity {
     cores: 1.0,
     memory_bytes: 1 << 30,
     speed: 1.0,
@@ -67,7 +67,7 @@ pub fn thrifty(max: f64) -> Settings {
 }
 
 /// The raw bytes a second in one of the 120 rounds of a day that takes 30 seconds.
-pub fn day_rate(round: usize) -> f64 {
+pub(crate) fn day_rate(round: usize) -> f64 {
     let (hour, part) = (round / 5, (round % 5) as f64 / 5.0);
     20e3 * (HOURS[hour] * (1.0 - part) + HOURS[hour + 1] * part)
 }
@@ -97,7 +97,7 @@ impl Rig {
         }
     }
 
-    pub fn depths(&self) -> Vec<usize> {
+    pub(crate) fn depths(&self) -> Vec<usize> {
         let depth = |fog: &Fog| self.scheduler.cut(&fog.name).unwrap().len();
         self.fogs.iter().map(depth).collect()
     }

@@ -3,7 +3,7 @@
 use crate::envelope::Format;
 use crate::{Disk, StoreError};
 
-pub const COMMITTED: &str = "committed";
+pub(crate) const COMMITTED: &str = "committed";
 
 const FORMAT: Format = Format {
     name: "record of committed results",

@@ -14,7 +14,7 @@ pub const FORMAT: Format = Format {
     magic: b"FOGLLEDG",
     version: 1,
 };
-pub const COPIES: [&str; 2] = ["spool-a.ledger", "spool-b.ledger"];
+pub(crate) const COPIES: [&str; 2] = ["spool-a.ledger", "spool-b.ledger"];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ledger {

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-pub const HEADER_BYTES: usize = 33;
+pub(crate) const HEADER_BYTES: usize = 33;
 
 /// Well above the largest batch that a peer would decode.
 pub const MAX_BODY_BYTES: usize = 128 << 20;
@@ -74,7 +74,7 @@ impl Header {
         })
     }
 
-    pub fn with_body(self, spool: u64, mut body: Bytes) -> Option<SpoolRecord> {
+    pub(crate) fn with_body(self, spool: u64, mut body: Bytes) -> Option<SpoolRecord> {
         let sound =
             body.len() == self.body_bytes && checksum(spool, &[&body]) == self.body_checksum;
         sound.then(|| SpoolRecord {

@@ -76,7 +76,7 @@ impl Cursor {
 
     /// Moves to the first sound record after `seq`, and gives it. Going forward one record at a
     /// time reads nothing twice.
-    pub fn seek(
+    pub(crate) fn seek(
         &mut self,
         disk: &mut impl Disk,
         segments: &[Segment],

@@ -22,7 +22,7 @@ pub(super) struct Home {
 }
 
 impl Home {
-    pub fn enqueue(&mut self, born: Moment, block: Block) {
+    pub(crate) fn enqueue(&mut self, born: Moment, block: Block) {
         self.queued += block.count();
         self.queued_bytes += block.weight();
         self.queue.push_back((born, block));

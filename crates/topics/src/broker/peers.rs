@@ -127,7 +127,7 @@ impl Peers {
         }
     }
 
-    pub fn path_gone(&mut self, path: Path) {
+    pub(crate) fn path_gone(&mut self, path: Path) {
         for peer in self.peers.values_mut() {
             peer.direct.take_if(|(used, _)| *used == path);
         }
@@ -139,7 +139,7 @@ impl Peers {
         }
     }
 
-    pub fn broadcast(&mut self, message: &PeerMessage) {
+    pub(crate) fn broadcast(&mut self, message: &PeerMessage) {
         self.peers
             .values_mut()
             .for_each(|peer| peer.channel.send(message));
@@ -149,7 +149,7 @@ impl Peers {
         self.peers.get(&to).map_or(0, |peer| peer.channel.backlog())
     }
 
-    pub fn are_drained(&self) -> bool {
+    pub(crate) fn are_drained(&self) -> bool {
         self.peers.values().all(|peer| peer.channel.backlog() == 0)
     }
 
@@ -161,7 +161,7 @@ impl Peers {
             .collect()
     }
 
-    pub fn have_reached(&self, marks: &BTreeMap<Session, u64>) -> bool {
+    pub(crate) fn have_reached(&self, marks: &BTreeMap<Session, u64>) -> bool {
         marks.iter().all(|(session, &mark)| {
             self.peers
                 .get(session)

@@ -63,7 +63,7 @@ impl Channel {
         self.written
     }
 
-    pub fn has_reached(&self, mark: u64) -> bool {
+    pub(crate) fn has_reached(&self, mark: u64) -> bool {
         self.acknowledged >= mark
     }
 

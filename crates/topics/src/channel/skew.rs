@@ -43,7 +43,7 @@ impl Skew {
         self.lag.see(now, now.saturating_sub(sent));
     }
 
-    pub fn echoed(&mut self, now: Moment, ours: Moment) {
+    pub(crate) fn echoed(&mut self, now: Moment, ours: Moment) {
         self.round_trip.see(now, now.saturating_sub(ours).max(0));
     }
 

@@ -46,7 +46,7 @@ impl Watch {
         }
     }
 
-    pub fn hear_clients(&mut self, now: Duration, from: Session, report: &TopicReport) {
+    pub(crate) fn hear_clients(&mut self, now: Duration, from: Session, report: &TopicReport) {
         self.window
             .entry(from)
             .or_default()
@@ -60,7 +60,7 @@ impl Watch {
     }
 
     /// From a broker that has been its home for the whole span.
-    pub fn hear_home(&mut self, span: Duration, report: &TopicReport) {
+    pub(crate) fn hear_home(&mut self, span: Duration, report: &TopicReport) {
         let (tally, seconds) = (&report.tally, span.as_secs_f64().max(1e-3));
         self.has_traffic |= tally.arrived > 0;
         if self.has_traffic {
@@ -81,7 +81,7 @@ impl Watch {
     }
 
     /// Returns the p90 at the fog where it was worst, if there were enough messages to go by.
-    pub fn close_window(&mut self, now: Duration) -> Option<f64> {
+    pub(crate) fn close_window(&mut self, now: Duration) -> Option<f64> {
         self.publishers
             .retain(|_, heard| now - *heard < CLIENT_MEMORY);
         self.subscribers
@@ -104,7 +104,7 @@ impl Watch {
         self.p90.filter(|_| count >= FULL_WINDOW / 10)
     }
 
-    pub fn restart_window(&mut self, now: Duration) {
+    pub(crate) fn restart_window(&mut self, now: Duration) {
         self.window.clear();
         self.window_start = now;
     }

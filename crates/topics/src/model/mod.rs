@@ -164,7 +164,7 @@ impl Model {
     }
 
     /// For each topic of a broker, in seconds. It is infinite for one whose queue would grow for ever.
-    pub fn settled_p90s(&self, loads: &[Load], cores: f64) -> Vec<f64> {
+    pub(crate) fn settled_p90s(&self, loads: &[Load], cores: f64) -> Vec<f64> {
         let predictions = self.predict(loads, self.usable(cores), LONG_RUN_SECONDS);
         let settled = |(p90, pressure)| if pressure < 1.0 { p90 } else { f64::INFINITY };
         predictions.map(settled).collect()

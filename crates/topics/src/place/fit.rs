@@ -110,7 +110,7 @@ impl Problem<'_> {
     }
 
     /// Where a topic that fits nowhere does least harm: a live topic must be somewhere.
-    pub fn least_bad(&self, sets: &[Vec<usize>], topic: usize) -> Option<usize> {
+    pub(crate) fn least_bad(&self, sets: &[Vec<usize>], topic: usize) -> Option<usize> {
         let costs =
             (0..sets.len()).map(|site| (self.cost_of_adding(site, &sets[site], topic), site));
         costs
@@ -119,7 +119,7 @@ impl Problem<'_> {
     }
 
     /// The move off one broker that helps most, if any helps enough.
-    pub fn relieve(
+    pub(crate) fn relieve(
         &self,
         sets: &[Vec<usize>],
         from: usize,
@@ -160,7 +160,7 @@ impl Problem<'_> {
     }
 
     /// The moves that free one broker, the least loaded that can be, with every set still feasible.
-    pub fn consolidate(
+    pub(crate) fn consolidate(
         &self,
         sets: &[Vec<usize>],
         is_movable: impl Fn(usize) -> bool,

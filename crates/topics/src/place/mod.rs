@@ -14,7 +14,7 @@ use super::model::{Load, Model};
 use fogline_base::spelling;
 
 /// A set is feasible if each member's prediction is within this share of its target.
-pub const MARGIN: f64 = 0.9;
+pub(crate) const MARGIN: f64 = 0.9;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Demand {

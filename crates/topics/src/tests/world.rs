@@ -62,7 +62,7 @@ impl World {
         world
     }
 
-    pub fn start_cloud(&mut self) {
+    pub(crate) fn start_cloud(&mut self) {
         let (config, timeout) = (self.config.clone(), Duration::from_secs(5));
         let controller = self.controller.insert(TopicController::new(
             config,
@@ -91,7 +91,7 @@ impl World {
         );
     }
 
-    pub fn set_rate(&mut self, fog: usize, topic: &'static str, rate: f64) {
+    pub(crate) fn set_rate(&mut self, fog: usize, topic: &'static str, rate: f64) {
         self.publishers.entry((fog, topic)).or_default().0 = rate;
     }
 

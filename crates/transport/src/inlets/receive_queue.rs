@@ -59,7 +59,7 @@ impl ReceiveQueue {
     }
 
     /// Queues the `payload` of each message until the connection ends, which is always an error.
-    pub async fn fill_from(
+    pub(crate) async fn fill_from(
         &self,
         mut connection: Connection,
         payload: impl Fn(Message) -> Option<Bytes>,

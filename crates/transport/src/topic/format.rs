@@ -9,7 +9,7 @@ use fogline_topics::{Block, Delivery};
 pub const MARK: &[u8] = b"\0fl1:";
 
 /// The first byte of a message that goes against the flow, after ZeroMQ's own two.
-pub const RECEIPT: u8 = 2;
+pub(crate) const RECEIPT: u8 = 2;
 
 pub fn marked(topic: &[u8]) -> Vec<u8> {
     [MARK, topic].concat()
@@ -19,7 +19,7 @@ pub fn receipt(taken: u64) -> Vec<u8> {
     [&[RECEIPT][..], &taken.to_le_bytes()].concat()
 }
 
-pub fn parse_receipt(message: &Message) -> Option<u64> {
+pub(crate) fn parse_receipt(message: &Message) -> Option<u64> {
     let count = message.part_slice(0)?.strip_prefix(&[RECEIPT])?;
     count.try_into().ok().map(u64::from_le_bytes)
 }
@@ -28,7 +28,7 @@ pub fn header(delivery: &Delivery) -> Vec<u8> {
     [delivery.stream.to_le_bytes(), delivery.first.to_le_bytes()].concat()
 }
 
-pub fn parse_delivery(message: &Message) -> Option<Delivery> {
+pub(crate) fn parse_delivery(message: &Message) -> Option<Delivery> {
     let [topic, header, block] = message.try_as_parts().ok()?;
     let (stream, first) = header.split_first_chunk()?;
     Some(Delivery {

@@ -44,7 +44,7 @@ impl Sorted {
     }
 
     /// The average memory for one row, before any is taken.
-    pub fn row_bytes(&self) -> usize {
+    pub(crate) fn row_bytes(&self) -> usize {
         let total = |measure: fn(&Rows) -> usize| self.pieces.iter().map(measure).sum::<usize>();
         total(Rows::bytes) / total(Rows::len).max(1)
     }

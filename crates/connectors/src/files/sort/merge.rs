@@ -34,7 +34,7 @@ impl Merge {
     }
 
     /// Empty only at the end.
-    pub fn next_stretch(&mut self) -> Result<Sorted, InputError> {
+    pub(crate) fn next_stretch(&mut self) -> Result<Sorted, InputError> {
         let mut pieces = Vec::new();
         while pieces.is_empty() && !self.frontier.is_empty() {
             self.read_ahead()?;

@@ -43,7 +43,11 @@ impl Spill {
     }
 
     /// Rows that follow on from the last run extend it, so sorted input needs no merging.
-    pub fn write_run(&mut self, mut sorted: Sorted, time_column: usize) -> Result<(), InputError> {
+    pub(crate) fn write_run(
+        &mut self,
+        mut sorted: Sorted,
+        time_column: usize,
+    ) -> Result<(), InputError> {
         let block_rows = (BLOCK_BYTES / sorted.row_bytes().max(1)).clamp(1, BLOCK_ROWS);
         while let Some(block) = sorted.take(block_rows) {
             let times = block.times(time_column);
@@ -64,7 +68,7 @@ impl Spill {
         Ok(())
     }
 
-    pub fn read_block(&mut self, run: usize) -> Result<Option<Rows>, InputError> {
+    pub(crate) fn read_block(&mut self, run: usize) -> Result<Option<Rows>, InputError> {
         let unread = &mut self.runs[run];
         if unread.is_empty() {
             return Ok(None);

@@ -185,7 +185,7 @@ impl<'a> Sample<'a> {
     }
 
     /// The table's notation, with what the numbers in `fields` show of the marks that it leaves open.
-    pub fn number_notation(&self, layout: &Layout, fields: &[usize]) -> Notation {
+    pub(crate) fn number_notation(&self, layout: &Layout, fields: &[usize]) -> Notation {
         let columns = layout.schema.columns.iter().zip(fields);
         let numbers: Vec<_> = columns
             .filter(|(column, _)| column.ty.is_numeric())
@@ -288,7 +288,7 @@ pub fn has_columns(text: &[u8], line_end: u8, layout: &Layout) -> bool {
 }
 
 /// A NUL alone does not tell: C programs pad their fields with it, and a power cut leaves it too.
-pub fn is_binary(text: &[u8], line_end: u8, layout: &Layout) -> bool {
+pub(crate) fn is_binary(text: &[u8], line_end: u8, layout: &Layout) -> bool {
     let first_line = text.split(|&byte| byte == line_end).next();
     let mut fields = (first_line.unwrap_or_default()).split(|byte| DELIMITERS.contains(byte));
     let is_text = |field| {

@@ -81,7 +81,7 @@ impl Decoder {
     }
 
     /// Adds the row that one object holds, or rejects it. Blank text is neither.
-    pub fn push_text(&mut self, text: &[u8], origin: Origin, rows: &mut RowsBuilder) {
+    pub(crate) fn push_text(&mut self, text: &[u8], origin: Origin, rows: &mut RowsBuilder) {
         if text.trim_ascii().is_empty() {
             return;
         }

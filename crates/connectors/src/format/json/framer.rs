@@ -48,12 +48,12 @@ impl Framer {
     }
 
     /// As [`Framer::measure`], but `None` if more text could change the answer.
-    pub fn measure_if_whole(&mut self, text: &[u8]) -> Option<Extent> {
+    pub(crate) fn measure_if_whole(&mut self, text: &[u8]) -> Option<Extent> {
         self.advance(text, true)
     }
 
     /// The start of a further `text` that belongs to a broken record which has been measured.
-    pub fn skip_rest(&mut self, text: &[u8]) -> Extent {
+    pub(crate) fn skip_rest(&mut self, text: &[u8]) -> Extent {
         let Some(outline) = &mut self.cut_off else {
             return Extent::default();
         };

@@ -62,7 +62,7 @@ pub struct KeyWatch {
 }
 
 impl KeyWatch {
-    pub fn for_file(layout: &Layout) -> Self {
+    pub(crate) fn for_file(layout: &Layout) -> Self {
         let mut shared = lock(&layout.key_log.0);
         let log = shared.upgrade().unwrap_or_default();
         *shared = Arc::downgrade(&log);
@@ -73,12 +73,12 @@ impl KeyWatch {
         }
     }
 
-    pub fn end_file(&mut self) {
+    pub(crate) fn end_file(&mut self) {
         lock(&self.log).is_mid_file = false;
     }
 
     #[inline]
-    pub fn begin_object(&mut self, layout: &Layout) {
+    pub(crate) fn begin_object(&mut self, layout: &Layout) {
         if self.columns.len() != layout.schema.columns.len() {
             let mut log = lock(&self.log);
             log.declare(layout);
@@ -95,14 +95,14 @@ impl KeyWatch {
     }
 
     #[inline]
-    pub fn lacked(&mut self, column: usize) {
+    pub(crate) fn lacked(&mut self, column: usize) {
         if self.columns[column] < Presence::Lacked {
             self.record(column, Presence::Lacked);
         }
     }
 
     #[inline]
-    pub fn end_object(&mut self, object: &Object, has_new_keys: bool) {
+    pub(crate) fn end_object(&mut self, object: &Object, has_new_keys: bool) {
         let samples = if has_new_keys {
             &mut self.key_changes
         } else {

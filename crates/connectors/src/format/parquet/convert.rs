@@ -37,7 +37,7 @@ impl Annotation {
     }
 }
 
-pub fn is_supported(ty: &DataType) -> bool {
+pub(crate) fn is_supported(ty: &DataType) -> bool {
     !ty.is_nested() && !matches!(ty, DataType::Interval(_))
 }
 
@@ -167,7 +167,7 @@ fn texts<T>(values: impl Iterator<Item = Option<T>>, spell: impl Fn(T) -> String
 }
 
 /// Whether a widened array has a time outside the years 1 to 9999 in `row`.
-pub fn is_out_of_range(array: &ArrayRef, row: usize) -> bool {
+pub(crate) fn is_out_of_range(array: &ArrayRef, row: usize) -> bool {
     let times = array.as_primitive_opt::<Micros>();
     times.is_some_and(|times| times.is_valid(row) && !TIMESTAMPS.contains(&times.value(row)))
 }

@@ -128,7 +128,7 @@ pub fn names(fields: &Fields) -> Vec<String> {
 }
 
 /// What to add to the name of a column of the type `ty`, to reach one value inside it.
-pub fn example_path(ty: &DataType) -> Option<String> {
+pub(crate) fn example_path(ty: &DataType) -> Option<String> {
     let (step, inner) = match (ty, children(ty).first()?) {
         (DataType::Struct(_), field) => (format!(".{}", field.name()), field),
         (DataType::Map(..), entry) => (".KEY".into(), children(entry.data_type()).last()?),

@@ -60,7 +60,7 @@ impl ColumnBuilder {
     /// Appends fields of `text` for as long as they have their type's commonest spelling, and
     /// returns how many that was. The next one needs [`ColumnBuilder::push`].
     #[inline]
-    pub fn extend_plain(
+    pub(crate) fn extend_plain(
         &mut self,
         text: &[u8],
         fields: impl Iterator<Item = Range<usize>>,
@@ -107,7 +107,7 @@ impl ColumnBuilder {
     }
 
     /// As [`ColumnBuilder::push`], where a point is a decimal point whatever the notation says.
-    pub fn push_typed(&mut self, text: &[u8]) -> Result<(), Problem> {
+    pub(crate) fn push_typed(&mut self, text: &[u8]) -> Result<(), Problem> {
         let marks = (
             self.notation.decimal_comma.take(),
             self.notation.thousands.take(),
@@ -117,7 +117,7 @@ impl ColumnBuilder {
         outcome
     }
 
-    pub fn push_null(&mut self) {
+    pub(crate) fn push_null(&mut self) {
         fn pad<T: Default>(values: &mut Vec<T>) -> usize {
             values.push(T::default());
             values.len() - 1
@@ -135,7 +135,7 @@ impl ColumnBuilder {
     }
 
     /// Whether the value in `row`, which must be the latest, is NULL. Not for text.
-    pub fn ends_with_null(&self, row: usize) -> bool {
+    pub(crate) fn ends_with_null(&self, row: usize) -> bool {
         self.null_rows.last() == Some(&row)
     }
 

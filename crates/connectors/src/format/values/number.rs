@@ -13,13 +13,13 @@ const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
 
 /// Up to eight digits, read as one word: fields vary in length, so a loop would mispredict.
 #[inline]
-pub fn short_integer(text: &[u8], field: Range<usize>) -> Option<i64> {
+pub(crate) fn short_integer(text: &[u8], field: Range<usize>) -> Option<i64> {
     digits_value(right_aligned(text, field)?).map(i64::from)
 }
 
 /// Up to eight bytes of digits and one point, read as one word.
 #[inline]
-pub fn short_double(text: &[u8], field: Range<usize>) -> Option<f64> {
+pub(crate) fn short_double(text: &[u8], field: Range<usize>) -> Option<f64> {
     let length = field.len();
     let word = right_aligned(text, field)?;
     let unlike_point = word ^ (u64::from(b'.' ^ b'0') * ONES);
@@ -48,7 +48,7 @@ fn right_aligned(text: &[u8], field: Range<usize>) -> Option<u64> {
 
 /// Whether every byte of `word` is at most nine.
 #[inline]
-pub fn all_digits(word: u64) -> bool {
+pub(crate) fn all_digits(word: u64) -> bool {
     (word | word.wrapping_add(0x76 * ONES)) & HIGH_BITS == 0
 }
 

@@ -110,7 +110,7 @@ pub fn decimal_mark(text: &[u8]) -> Option<u8> {
         .rfind(|byte| numeric && b".,".contains(byte))
 }
 
-pub fn with_decimal_point(text: &[u8]) -> Vec<u8> {
+pub(crate) fn with_decimal_point(text: &[u8]) -> Vec<u8> {
     text.iter()
         .map(|&byte| if byte == b',' { b'.' } else { byte })
         .collect()

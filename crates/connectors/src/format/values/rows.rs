@@ -53,18 +53,18 @@ impl<'a> RowsBuilder<'a> {
     }
 
     /// The number that the next row will get.
-    pub fn next_row(&self) -> usize {
+    pub(crate) fn next_row(&self) -> usize {
         self.origins.len()
     }
 
     /// Starts a row, which needs one value in every column.
-    pub fn add_row(&mut self, origin: Origin) -> usize {
+    pub(crate) fn add_row(&mut self, origin: Origin) -> usize {
         self.origins.push(origin);
         self.origins.len() - 1
     }
 
     /// Notes a row that could not even be taken apart.
-    pub fn reject(&mut self, origin: Origin, reason: String, text: &[u8]) {
+    pub(crate) fn reject(&mut self, origin: Origin, reason: String, text: &[u8]) {
         self.malformed.push(Rejected::new(origin, reason, text));
     }
 
@@ -85,7 +85,7 @@ impl<'a> RowsBuilder<'a> {
 
     /// As [`RowsBuilder::push`], for a value that its format did not hold as text, such as a JSON
     /// number. The table's separators do not apply to it.
-    pub fn push_typed<T: AsRef<[u8]>>(
+    pub(crate) fn push_typed<T: AsRef<[u8]>>(
         &mut self,
         row: usize,
         index: usize,
@@ -96,7 +96,7 @@ impl<'a> RowsBuilder<'a> {
     }
 
     /// Stands in for a value that is known to be bad.
-    pub fn push_bad<T: AsRef<[u8]>>(
+    pub(crate) fn push_bad<T: AsRef<[u8]>>(
         &mut self,
         row: usize,
         index: usize,

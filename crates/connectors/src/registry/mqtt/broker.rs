@@ -30,7 +30,7 @@ const CA_FILE: &str = "ca-file";
 const CERTIFICATE_FILE: &str = "certificate-file";
 const KEY_FILE: &str = "key-file";
 
-pub const SECRETS: SecretRules = SecretRules {
+pub(crate) const SECRETS: SecretRules = SecretRules {
     origin: MqttUrl::origin_of,
     check: |origin, secret| {
         if secret.contains_key(PASSWORD) && secret.contains_key(PASSWORD_FILE) {
@@ -201,7 +201,7 @@ impl Broker {
         Ok(Connection::new(stream, socket, version))
     }
 
-    pub fn change_client_id(&mut self, id: &str) {
+    pub(crate) fn change_client_id(&mut self, id: &str) {
         self.hello.client_id = format!("fogline-{id}");
     }
 

@@ -84,7 +84,7 @@ impl Connection {
     }
 
     /// False, and nothing is sent, if it is over the limit that the broker has announced.
-    pub fn send_if_it_fits(&mut self, request: Request) -> Result<bool, Failure> {
+    pub(crate) fn send_if_it_fits(&mut self, request: Request) -> Result<bool, Failure> {
         let start = self.output.len();
         self.send(request)?;
         let limit = self.welcome.max_packet_bytes.unwrap_or(u32::MAX);

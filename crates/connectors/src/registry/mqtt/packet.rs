@@ -9,15 +9,15 @@ const MAX_BYTES: usize = 256 << 20;
 
 /// Reason codes.
 pub const FAILURE: u8 = 0x80;
-pub const UNSUPPORTED_VERSION: u8 = 0x84;
-pub const BAD_CLIENT_ID: u8 = 0x85;
-pub const BAD_LOGIN: u8 = 0x86;
-pub const NOT_AUTHORIZED: u8 = 0x87;
+pub(crate) const UNSUPPORTED_VERSION: u8 = 0x84;
+pub(crate) const BAD_CLIENT_ID: u8 = 0x85;
+pub(crate) const BAD_LOGIN: u8 = 0x86;
+pub(crate) const NOT_AUTHORIZED: u8 = 0x87;
 const UNAVAILABLE: u8 = 0x88;
-pub const TAKEN_OVER: u8 = 0x8e;
-pub const BAD_TOPIC: u8 = 0x90;
-pub const TOO_LARGE: u8 = 0x95;
-pub const BAD_PAYLOAD: u8 = 0x99;
+pub(crate) const TAKEN_OVER: u8 = 0x8e;
+pub(crate) const BAD_TOPIC: u8 = 0x90;
+pub(crate) const TOO_LARGE: u8 = 0x95;
+pub(crate) const BAD_PAYLOAD: u8 = 0x99;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Version {

@@ -116,7 +116,7 @@ impl Unconfirmed {
 
     /// The ids to acknowledge, now that the first `safe` messages are stored. `ping` is the count of
     /// pongs that will show that the broker has them.
-    pub fn take_acks(&mut self, safe: u64, ping: u64) -> Vec<u16> {
+    pub(crate) fn take_acks(&mut self, safe: u64, ping: u64) -> Vec<u16> {
         let due = std::iter::from_fn(|| self.owed.pop_front_if(|(count, ..)| *count <= safe));
         let (ids, keys): (Vec<_>, Vec<_>) = due.map(|(_, id, key)| (id, key)).unzip();
         self.fences

@@ -20,7 +20,7 @@ const HANG_UPS: u32 = 3;
 /// Until a row has been taken, only one over this size is blamed for that.
 const SMALL_BYTES: usize = 1000;
 
-pub const KIND: SinkKind = SinkKind {
+pub(crate) const KIND: SinkKind = SinkKind {
     rules: TargetRules {
         connector: "mqtt",
         options: &[URL],

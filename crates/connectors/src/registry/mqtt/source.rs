@@ -16,7 +16,7 @@ use crate::{Access, Background, InputError, Message, Receipt, Source};
 /// How long a broker keeps the session of a process that has none of its own, through a break.
 const PASSING_SESSION_SECONDS: u32 = 600;
 
-pub const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: SourceKind = SourceKind {
     schemes: &["mqtt", "mqtts"],
     parse: |text| {
         let url: MqttUrl = text.parse()?;

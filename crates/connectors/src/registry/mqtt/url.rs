@@ -67,7 +67,7 @@ impl FromStr for MqttUrl {
 
 impl MqttUrl {
     /// The [`origin`](Self::origin) of a URL that may lack its topic.
-    pub fn origin_of(text: &str) -> Option<String> {
+    pub(crate) fn origin_of(text: &str) -> Option<String> {
         let (scheme, rest) = text.split_once("://")?;
         let authority = rest.split('/').next()?;
         let url: MqttUrl = format!("{scheme}://{authority}/#").parse().ok()?;
@@ -96,7 +96,7 @@ impl MqttUrl {
         )
     }
 
-    pub fn bare_host(&self) -> &str {
+    pub(crate) fn bare_host(&self) -> &str {
         self.host.trim_matches(['[', ']'])
     }
 
@@ -107,7 +107,9 @@ impl MqttUrl {
 
 /// The filters in order, less those that another covers. A broker may send a message once for each
 /// filter that it matches, so the rest must not overlap.
-pub fn disjoint_filters<'a>(filters: impl Iterator<Item = &'a str>) -> Result<Vec<String>, String> {
+pub(crate) fn disjoint_filters<'a>(
+    filters: impl Iterator<Item = &'a str>,
+) -> Result<Vec<String>, String> {
     let all: BTreeSet<_> = filters.collect();
     let is_covered = |filter: &str| {
         all.iter()

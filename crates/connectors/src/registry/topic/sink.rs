@@ -10,7 +10,7 @@ use fogline_topics::{MAX_MESSAGE_BYTES, MAX_NAME_BYTES};
 
 const TOPIC: &str = "topic";
 
-pub const KIND: SinkKind = SinkKind {
+pub(crate) const KIND: SinkKind = SinkKind {
     rules: TargetRules {
         connector: "topic",
         options: &[TOPIC],

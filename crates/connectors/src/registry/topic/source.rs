@@ -8,7 +8,7 @@ use crate::{InputError, Message, Source};
 use fogline_topics::{Block, Continuity, Sequences};
 use fogline_transport::topic::Subscriber;
 
-pub const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: SourceKind = SourceKind {
     schemes: &["topic"],
     parse: SourceAddress::plain,
     check: check_dial,

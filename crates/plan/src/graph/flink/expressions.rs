@@ -9,7 +9,7 @@ const MAX_PRODUCT_SCALE: u8 = 6;
 /// The most for which the odd part of a power of ten fits in half of a double's digits.
 const MAX_PLACES: i64 = 11;
 
-pub fn type_name(ty: Type) -> String {
+pub(crate) fn type_name(ty: Type) -> String {
     match ty {
         Type::Text => "STRING".into(),
         Type::Timestamp => "TIMESTAMP(6)".into(),

@@ -13,7 +13,7 @@ use crate::graph::lane_layout::{self, SEGMENT, WATERMARK};
 use crate::graph::{Job, Lane};
 
 /// The lane without its bookkeeping records. A lane of states also has `_time`, the pane as event time.
-pub fn rows_view(job: &Job, lane: &Lane) -> String {
+pub(crate) fn rows_view(job: &Job, lane: &Lane) -> String {
     format!("_{}_rows", lane_layout::name(job, lane))
 }
 

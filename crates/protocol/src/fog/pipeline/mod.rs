@@ -122,7 +122,7 @@ impl Pipeline {
         self.settle(counters);
     }
 
-    pub fn take_messages(&mut self) -> Vec<FogToCloud> {
+    pub(crate) fn take_messages(&mut self) -> Vec<FogToCloud> {
         std::mem::take(&mut self.messages)
     }
 
@@ -137,15 +137,15 @@ impl Pipeline {
         );
     }
 
-    pub fn detach(&mut self, slot: Slot, counters: &mut FogCounters) {
+    pub(crate) fn detach(&mut self, slot: Slot, counters: &mut FogCounters) {
         self.request(Some(Request::Detach(slot)), counters);
     }
 
-    pub fn set_cut(&mut self, cut: OpSet, counters: &mut FogCounters) {
+    pub(crate) fn set_cut(&mut self, cut: OpSet, counters: &mut FogCounters) {
         self.request(Some(Request::Cut(cut)), counters);
     }
 
-    pub fn flush_all(&mut self, counters: &mut FogCounters) {
+    pub(crate) fn flush_all(&mut self, counters: &mut FogCounters) {
         self.request(Some(Request::FlushAll), counters);
     }
 
@@ -314,7 +314,7 @@ impl Pipeline {
     }
 
     /// Called once a period, with the memory that the fog can spare.
-    pub fn take_sample(&mut self, now: Duration, memory_bytes: u64) -> HalfSample {
+    pub(crate) fn take_sample(&mut self, now: Duration, memory_bytes: u64) -> HalfSample {
         // A lane of plain rows has no flush to carry its watermark past a filter that rejects all.
         if self.job.lanes().iter().any(|lane| lane.pane.is_none()) {
             self.tell_progress();
