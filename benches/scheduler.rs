@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use fogline_base::units::ByteRate;
-use fogline_plan::graph::{Grep, GrepOp, GrepRole};
+use fogline_plan::graph::{Replicable, ReplicableOp, ReplicableRole};
 use fogline_scheduler::*;
 
 const OPERATORS: usize = 50;
@@ -20,14 +20,14 @@ const MEAN_RATE: f64 = 100e3;
 const ROW_BYTES: f64 = 20.0;
 
 /// `branches` chains of equal length that all read one source.
-fn graph(branches: usize) -> Grep {
+fn graph(branches: usize) -> Replicable {
     let length = OPERATORS / branches;
-    let op = |id: usize| GrepOp {
+    let op = |id: usize| ReplicableOp {
         label: format!("operator {id}"),
         role: if id == 0 {
-            GrepRole::Source
+            ReplicableRole::Source
         } else {
-            GrepRole::Stateless
+            ReplicableRole::Stateless
         },
         inputs: Vec::from_iter(
             id.checked_sub(1)
@@ -35,15 +35,15 @@ fn graph(branches: usize) -> Grep {
         ),
         feeds_lane: id > 0 && id.is_multiple_of(length),
     };
-    Grep::new((0..=OPERATORS).map(op).collect())
+    Replicable::new((0..=OPERATORS).map(op).collect())
 }
 
 /// A second of a fog with its own rate, selectivities, costs and size.
-fn sample(grep: &Grep, rng: &mut fastrand::Rng) -> FogSample {
+fn sample(replicable: &Replicable, rng: &mut fastrand::Rng) -> FogSample {
     let rows = MEAN_RATE / ROW_BYTES * (0.1 + 1.8 * rng.f64());
-    let branches = grep.consumers(0).len() as f64;
+    let branches = replicable.consumers(0).len() as f64;
     let mut ops: Vec<OpSample> = Vec::new();
-    for op in grep.ops() {
+    for op in replicable.ops() {
         let rows_in = op
             .inputs
             .first()
@@ -80,7 +80,7 @@ fn sample(grep: &Grep, rng: &mut fastrand::Rng) -> FogSample {
 }
 
 /// Returns the median time of a round, and the scheduler after the last.
-fn time_round(grep: &Grep, fogs: usize) -> (Duration, Scheduler) {
+fn time_round(replicable: &Replicable, fogs: usize) -> (Duration, Scheduler) {
     let mut rng = fastrand::Rng::with_seed(1);
     let settings = Settings {
         uplink_max: ByteRate(MEAN_RATE * fogs as f64 / 2.0),
@@ -90,8 +90,8 @@ fn time_round(grep: &Grep, fogs: usize) -> (Duration, Scheduler) {
         },
         ..Settings::default()
     };
-    let mut scheduler = Scheduler::new(grep.clone(), settings);
-    let samples: Vec<FogSample> = (0..fogs).map(|_| sample(grep, &mut rng)).collect();
+    let mut scheduler = Scheduler::new(replicable.clone(), settings);
+    let samples: Vec<FogSample> = (0..fogs).map(|_| sample(replicable, &mut rng)).collect();
     let mut times = [Duration::ZERO; REPEATS];
     for time in &mut times {
         for (fog, sample) in samples.iter().enumerate() {

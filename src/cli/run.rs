@@ -115,12 +115,12 @@ fn execute(
     let live = LiveInput::open_all(&args.input, access, None)?;
     let is_live = !live.is_empty();
     let mut results = Results::create(job, args.out.as_deref(), &args.input, access, stop)?;
-    let mut tally = RunCounters::default();
+    let mut counters = RunCounters::default();
 
     let end = read_ahead(intake, live, stop.clone(), |rows| {
         let write = |piece| results.write(piece);
         engine.push_to(rows.table, &rows.batch, rows.watermark(), write)?;
-        tally.count(&rows);
+        counters.count(&rows);
         if is_live {
             results.publish()?;
         }
@@ -132,15 +132,15 @@ fn execute(
     // A stopped query fails the run, but only once the others are written.
     let outcome = (end == End::Finished).then(|| engine.finish_to(|piece| results.write(piece)));
     let finished = results.finish();
-    tally.failures = engine.take_failures();
-    tally.report(args);
+    counters.failures = engine.take_failures();
+    counters.report(args);
     outcome.transpose()?;
     finished?;
     if end == End::Stopped && !is_live {
         bail!("stopped before the end of the input; the results are incomplete");
     }
     let mut tables = job.tables().iter();
-    match tables.find(|table| tally.is_readable.get(&table.key) == Some(&false)) {
+    match tables.find(|table| counters.is_readable.get(&table.key) == Some(&false)) {
         Some(table) => bail!("every row of table `{}` was rejected", table.name),
         None => Ok(()),
     }

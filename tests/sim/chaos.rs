@@ -169,7 +169,7 @@ fn run(seed: u64, happened: &mut Happened) {
             let cut: OpSet = fog.cut.into_iter().collect();
             happened.count(
                 "cut that splits Grep",
-                u64::from(!cut.is_empty() && cut != JOB.job.grep().full_cut()),
+                u64::from(!cut.is_empty() && cut != JOB.job.replicable().full_cut()),
             );
             let unions = JOB
                 .job

@@ -268,7 +268,7 @@ fn a_filter_on_the_fog_that_rejects_everything_still_lets_windows_close() {
     let mut world = under_way(world);
     assert_eq!(
         world.status().fogs[1].cut.len(),
-        JOB.job.grep().full_cut().len()
+        JOB.job.replicable().full_cut().len()
     );
     world.run_until("every watermark is set", |world| {
         world

@@ -23,22 +23,22 @@ pub struct Checkpoint {
     /// The cuts that are not empty, by fog.
     pub cuts: Vec<(String, OpSet)>,
     /// What the flags said, and what commands have made of that, if they have changed it.
-    pub steering: Option<(Steering, Steering)>,
+    pub steering: Option<(LiveSettings, LiveSettings)>,
     /// Whether another engine has the global part, and so its state.
     pub hands_off: bool,
 }
 
 /// The settings that commands can change. Rates are bytes a second.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Steering {
+pub struct LiveSettings {
     pub policy: Policy,
     pub uplink_min: f64,
     pub uplink_max: f64,
 }
 
-impl Steering {
+impl LiveSettings {
     pub fn of(settings: &Settings) -> Self {
-        Steering {
+        LiveSettings {
             policy: settings.policy,
             uplink_min: settings.uplink_min.0,
             uplink_max: settings.uplink_max.0,
@@ -51,7 +51,7 @@ impl Checkpoint {
     pub fn settings(&self, flags: Settings) -> Settings {
         let steered = self
             .steering
-            .filter(|(then, _)| *then == Steering::of(&flags));
+            .filter(|(then, _)| *then == LiveSettings::of(&flags));
         let steered = steered.map(|(_, now)| Settings {
             policy: now.policy,
             uplink_min: ByteRate(now.uplink_min),

@@ -1,4 +1,5 @@
-//! One half of a fog's copy of Grep, and the measurements that the scheduler needs of it.
+//! One half of a fog's copy of the replicable part, and the measurements that the scheduler needs
+//! of it.
 //!
 //! The fog runs the operators in its cut and the cloud runs the rest, both with this type.
 
@@ -10,8 +11,8 @@ use bytes::Bytes;
 use fogline_operators::Batch;
 
 use super::columns;
-use fogline_plan::engine::{EngineError, Lookups, Product, Replica, Turn};
-use fogline_plan::graph::{GrepRole, Job, OpId, OpSet};
+use fogline_plan::engine::{EngineError, Lookups, OperatorRun, Product, Replica};
+use fogline_plan::graph::{Job, OpId, OpSet, ReplicableRole};
 use fogline_scheduler::{HalfSample, OpSample};
 
 /// A partial flushes when it holds this much, which keeps the flush within one message.
@@ -74,7 +75,7 @@ impl Half {
             job: job.clone(),
             replica: Replica::new(job.clone(), lookups)?,
             stopwatch,
-            meters: vec![Meter::default(); job.grep().ops().len()],
+            meters: vec![Meter::default(); job.replicable().ops().len()],
             sampled: now,
         })
     }
@@ -119,7 +120,7 @@ impl Half {
         runs: impl Fn(OpId) -> bool,
         sent: &OpSet,
         cpu_left: &mut Duration,
-        mut take: impl FnMut(&mut Replica, Turn) -> ControlFlow<B>,
+        mut take: impl FnMut(&mut Replica, OperatorRun) -> ControlFlow<B>,
     ) -> Ran<B> {
         let cpu_time = self.stopwatch.cpu_time;
         let mut started = cpu_time();
@@ -192,7 +193,7 @@ impl Half {
     pub(crate) fn take_sample(&mut self, now: Duration, ops: &OpSet) -> HalfSample {
         for op in ops.iter() {
             self.note_memory(op);
-            if self.job.grep().ops()[op].role == GrepRole::Partial {
+            if self.job.replicable().ops()[op].role == ReplicableRole::Partial {
                 self.meters[op].sample.pending_bytes = self.pending_bytes(op);
             }
         }

@@ -1,4 +1,4 @@
-//! Adds up the scheduler's samples of Grep into running totals for each operator.
+//! Adds up the scheduler's samples of the replicable part into running totals for each operator.
 
 use fogline_plan::engine::OperatorTotals;
 use fogline_plan::graph::Job;
@@ -15,7 +15,7 @@ impl OperatorMeters {
     /// Another job numbers its operators anew, so the totals start again.
     pub fn follow(&mut self, job: &Job) {
         if self.fingerprint.replace(job.fingerprint()) != Some(job.fingerprint()) {
-            let ops = 0..job.grep().ops().len();
+            let ops = 0..job.replicable().ops().len();
             self.totals = ops.map(|op| OperatorTotals::new(job, op)).collect();
         }
     }

@@ -63,9 +63,9 @@ pub struct CloudStatus {
     pub outlook: Outlook,
     /// The job's fingerprint in hexadecimal, which changes when its graph does.
     pub job: String,
-    /// The labels of Grep's operators, which a fog's `cut` indexes.
+    /// The labels of the replicable part's operators, which a fog's `cut` indexes.
     pub operators: Vec<String>,
-    /// Of all that runs here: the cloud's halves of Grep together, then the global part.
+    /// Of all that runs here: the cloud's halves of the replicable part together, then the global part.
     #[serde(default)]
     pub operator_totals: Vec<OperatorTotals>,
     pub fogs: Vec<FogSummary>,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::{Load, Profile};
-use fogline_plan::graph::{self, Grep, GrepRole, OpId, OpSet};
+use fogline_plan::graph::{self, OpId, OpSet, Replicable, ReplicableRole};
 
 /// A graph with more cuts than this is wide: its cuts are searched for, not listed.
 const MOST_LISTED: usize = 4096;
@@ -34,11 +34,11 @@ struct Crossing {
 }
 
 impl Crossing {
-    fn new(grep: &Grep, cut: &OpSet) -> Self {
-        let ops: Vec<OpId> = grep.crossing(cut).iter().collect();
+    fn new(replicable: &Replicable, cut: &OpSet) -> Self {
+        let ops: Vec<OpId> = replicable.crossing(cut).iter().collect();
         let streams = ops
             .iter()
-            .any(|&op| grep.ops()[op].role != GrepRole::Partial);
+            .any(|&op| replicable.ops()[op].role != ReplicableRole::Partial);
         Crossing { ops, streams }
     }
 
@@ -60,17 +60,17 @@ struct Listed {
 }
 
 pub struct Catalogue {
-    grep: Grep,
+    replicable: Replicable,
     listed: Option<Vec<Listed>>,
 }
 
 impl Catalogue {
-    pub fn new(grep: Grep) -> Self {
-        let listed = graph::cuts(&grep, MOST_LISTED).map(|cuts| {
+    pub fn new(replicable: Replicable) -> Self {
+        let listed = graph::cuts(&replicable, MOST_LISTED).map(|cuts| {
             let places: BTreeMap<&OpSet, usize> = cuts.iter().zip(0..).collect();
             let list = |cut: &OpSet| Listed {
                 cut: Arc::new(cut.clone()),
-                crossing: Crossing::new(&grep, cut),
+                crossing: Crossing::new(&replicable, cut),
                 extends: cut.iter().last().map(|last| {
                     let mut shallower = cut.clone();
                     shallower.remove(last);
@@ -79,11 +79,11 @@ impl Catalogue {
             };
             cuts.iter().map(list).collect()
         });
-        Catalogue { grep, listed }
+        Catalogue { replicable, listed }
     }
 
-    pub fn grep(&self) -> &Grep {
-        &self.grep
+    pub fn replicable(&self) -> &Replicable {
+        &self.replicable
     }
 
     /// Whether menus are drawn from every cut.
@@ -93,13 +93,13 @@ impl Catalogue {
 
     /// Whether a fog with this cut sends a message for every batch.
     pub fn streams(&self, cut: &OpSet) -> bool {
-        Crossing::new(&self.grep, cut).streams
+        Crossing::new(&self.replicable, cut).streams
     }
 
     pub fn value(&self, profile: &Profile, cut: impl Into<Arc<OpSet>>) -> Choice {
         let cut = cut.into();
         Choice {
-            bytes: Crossing::new(&self.grep, &cut).bytes(profile),
+            bytes: Crossing::new(&self.replicable, &cut).bytes(profile),
             share: profile.usage(&cut).share(),
             cut,
         }
@@ -110,7 +110,7 @@ impl Catalogue {
         let mut choices = match (&self.listed, within) {
             (Some(listed), _) => value_all(listed, profile),
             (None, Some(within)) => self.search(profile, within),
-            (None, None) => self.search(profile, &self.grep.full_cut()),
+            (None, None) => self.search(profile, &self.replicable.full_cut()),
         };
         choices
             .retain(|choice| choice.fits() && within.is_none_or(|all| choice.cut.is_subset(all)));
@@ -133,7 +133,7 @@ impl Catalogue {
     /// Gsat: `from`, and as much more of `within` as keeps the fog's share at most `room`.
     pub fn fill(&self, profile: &Profile, from: &OpSet, within: &OpSet, room: f64) -> OpSet {
         let mut used = profile.usage(from);
-        graph::saturate(&self.grep, from, |op| {
+        graph::saturate(&self.replicable, from, |op| {
             let more = used.plus(profile.loads[op]);
             let admitted = within.contains(op) && more.share() <= room;
             if admitted {
@@ -149,7 +149,7 @@ impl Catalogue {
         let weight = |load: Load| load.cpu + load.memory;
         let cheapest = |within: &OpSet, price: f64| {
             let bytes = |op: OpId| profile.loads[op].bytes;
-            let cut = graph::min_cut(&self.grep, within, bytes, |op| {
+            let cut = graph::min_cut(&self.replicable, within, bytes, |op| {
                 price * weight(profile.loads[op])
             });
             self.value(profile, cut)

@@ -7,7 +7,7 @@ use super::estimate::Estimator;
 use super::link::{Bottleneck, Traffic};
 use super::{Decision, FogSample, HalfSample, Outlook, Pin, Planner, Settings, UplinkSample, pace};
 use fogline_base::units::ByteRate;
-use fogline_plan::graph::{Grep, OpSet};
+use fogline_plan::graph::{OpSet, Replicable};
 
 /// Everything measured about one fog.
 struct Meters {
@@ -28,9 +28,9 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(grep: Grep, settings: Settings) -> Self {
+    pub fn new(replicable: Replicable, settings: Settings) -> Self {
         Scheduler {
-            planner: Planner::new(grep, settings),
+            planner: Planner::new(replicable, settings),
             meters: BTreeMap::new(),
             shared_link: Bottleneck::default(),
         }
@@ -52,7 +52,7 @@ impl Scheduler {
     pub fn join(&mut self, fog: &str) {
         self.planner.join(fog);
         let meters = Meters {
-            estimator: Estimator::new(self.planner.grep()),
+            estimator: Estimator::new(self.planner.replicable()),
             traffic: Traffic::default(),
             link: Bottleneck::default(),
             backlog: 0,
@@ -154,7 +154,7 @@ impl Scheduler {
 
     fn refresh_profiles(&mut self) {
         for (fog, meters) in &self.meters {
-            let profile = meters.estimator.profile(self.planner.grep());
+            let profile = meters.estimator.profile(self.planner.replicable());
             self.planner.set_profile(fog, profile);
         }
     }

@@ -9,7 +9,7 @@ use super::link::Limit;
 use super::policy::{Round, Site, adaptive, fixed, rcs, soo};
 use super::{Decision, FogOutlook, Outlook, Pin, Policy, Profile, Program, Settings};
 use fogline_base::units::ByteRate;
-use fogline_plan::graph::{Grep, OpSet};
+use fogline_plan::graph::{OpSet, Replicable};
 
 /// Works on profiles alone, so a live cluster, a trace and a scenario all drive the same code.
 pub struct Planner {
@@ -25,9 +25,9 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn new(grep: Grep, settings: Settings) -> Self {
+    pub fn new(replicable: Replicable, settings: Settings) -> Self {
         Planner {
-            catalogue: Catalogue::new(grep),
+            catalogue: Catalogue::new(replicable),
             settings,
             sites: BTreeMap::new(),
             pins: BTreeMap::new(),
@@ -38,8 +38,8 @@ impl Planner {
         }
     }
 
-    pub fn grep(&self) -> &Grep {
-        self.catalogue.grep()
+    pub fn replicable(&self) -> &Replicable {
+        self.catalogue.replicable()
     }
 
     pub fn settings(&self) -> &Settings {
@@ -51,7 +51,7 @@ impl Planner {
     }
 
     pub fn join(&mut self, fog: &str) {
-        let site = Site::new(Profile::idle(self.grep()));
+        let site = Site::new(Profile::idle(self.replicable()));
         self.sites.insert(fog.to_owned(), site);
     }
 
@@ -82,7 +82,7 @@ impl Planner {
 
     /// `profile` must [suit](Profile::suits) the graph.
     pub(crate) fn set_profile(&mut self, fog: &str, profile: Profile) {
-        debug_assert!(profile.suits(self.grep()), "{profile:?}");
+        debug_assert!(profile.suits(self.replicable()), "{profile:?}");
         if let Some(site) = self.sites.get_mut(fog) {
             site.profile = profile;
         }
@@ -141,7 +141,7 @@ impl Planner {
             outlook.predicted.0 += choice.bytes;
             outlook.fogs.push(FogOutlook {
                 name: name.clone(),
-                input: ByteRate(site.profile.input(self.grep())),
+                input: ByteRate(site.profile.input(self.replicable())),
                 predicted: ByteRate(choice.bytes),
                 cpu_share: usage.cpu,
                 memory_share: usage.memory,

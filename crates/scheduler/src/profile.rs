@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use fogline_plan::graph::{Grep, OpSet};
+use fogline_plan::graph::{OpSet, Replicable};
 
 /// No figure in a profile is larger, so that sums and products of them stay finite.
 pub(crate) const CEILING: f64 = 1e15;
@@ -68,7 +68,7 @@ impl Default for Surroundings {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
-    /// One for each operator of Grep.
+    /// One for each operator of the replicable part.
     pub loads: Vec<Load>,
     pub overhead: Overhead,
     /// How far the input is expected to rise before a move could take effect, as a fraction.
@@ -82,16 +82,16 @@ pub struct Profile {
 
 impl Profile {
     /// The profile of a fog about which nothing is known yet.
-    pub fn idle(grep: &Grep) -> Self {
+    pub fn idle(replicable: &Replicable) -> Self {
         Profile {
-            loads: vec![Load::default(); grep.ops().len()],
+            loads: vec![Load::default(); replicable.ops().len()],
             ..Profile::default()
         }
     }
 
     /// The raw stream's bytes a second, the paper's |S_j|.
-    pub fn input(&self, grep: &Grep) -> f64 {
-        let sources = (0..self.loads.len()).filter(|&op| grep.is_source(op));
+    pub fn input(&self, replicable: &Replicable) -> f64 {
+        let sources = (0..self.loads.len()).filter(|&op| replicable.is_source(op));
         sources.fold(0.0, |sum, op| sum + self.loads[op].bytes)
     }
 
@@ -101,14 +101,14 @@ impl Profile {
             .fold(Load::default(), |sum, op| sum.plus(self.loads[op]))
     }
 
-    /// Whether this, which may come from a file, is a profile for `grep` with usable figures.
-    pub fn suits(&self, grep: &Grep) -> bool {
+    /// Whether this, which may come from a file, is a profile for `replicable` with usable figures.
+    pub fn suits(&self, replicable: &Replicable) -> bool {
         let Overhead {
             streaming,
             flushing,
         } = self.overhead;
         let (loads, around) = (self.loads.iter(), self.surroundings);
-        self.loads.len() == grep.ops().len()
+        self.loads.len() == replicable.ops().len()
             && loads
                 .flat_map(|load| [load.bytes, load.cpu, load.memory])
                 .chain([streaming, flushing, self.trend, self.noise])

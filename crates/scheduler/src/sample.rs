@@ -24,7 +24,7 @@ pub struct OpSample {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HalfSample {
     pub span_micros: u64,
-    /// One for each operator of Grep. Only the fog's half measures the sources.
+    /// One for each operator of the replicable part. Only the fog's half measures the sources.
     pub ops: Vec<OpSample>,
 }
 

@@ -13,7 +13,7 @@ use fogline_base::units::ByteRate;
 pub enum Policy {
     /// Every cut is empty.
     Cloud,
-    /// Every fog runs all of Grep that fits.
+    /// Every fog runs all of the replicable part that fits.
     Fog,
     /// The paper's resource constraint satisfaction: keeps B between its bounds.
     Rcs,

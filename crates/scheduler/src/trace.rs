@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Planner, Profile, Settings};
-use fogline_plan::graph::{Grep, GrepOp};
+use fogline_plan::graph::{Replicable, ReplicableOp};
 
 const VERSION: u32 = 1;
 
@@ -17,8 +17,8 @@ const VERSION: u32 = 1;
 #[serde(rename_all = "lowercase")]
 pub enum TraceEntry {
     Version(u32),
-    /// Grep. Every fog starts again from the empty cut.
-    Graph(Vec<GrepOp>),
+    /// The replicable part. Every fog starts again from the empty cut.
+    Graph(Vec<ReplicableOp>),
     Settings(Settings),
     Round {
         seconds: f64,
@@ -29,7 +29,7 @@ pub enum TraceEntry {
 /// Writes a trace, repeating the graph and the settings only when they change.
 #[derive(Default)]
 pub struct Recorder {
-    graph: Option<Vec<GrepOp>>,
+    graph: Option<Vec<ReplicableOp>>,
     settings: Option<Settings>,
 }
 
@@ -40,7 +40,7 @@ impl Recorder {
         if self.graph.is_none() {
             records.push(TraceEntry::Version(VERSION));
         }
-        let (ops, settings) = (planner.grep().ops(), *planner.settings());
+        let (ops, settings) = (planner.replicable().ops(), *planner.settings());
         if self.graph.as_deref() != Some(ops) {
             self.graph = Some(ops.to_vec());
             records.push(TraceEntry::Graph(ops.to_vec()));
@@ -69,7 +69,7 @@ pub struct TraceError {
 /// Reads and checks a trace. A last line that was cut short, as by a crash, is left out.
 pub fn read(text: &str) -> Result<Vec<TraceEntry>, TraceError> {
     let mut records = Vec::new();
-    let (mut grep, mut has_settings) = (None, false);
+    let (mut replicable, mut has_settings) = (None, false);
     for (text, line) in text.split_inclusive('\n').zip(1..) {
         let checked = match serde_json::from_str(text) {
             Ok(TraceEntry::Version(VERSION)) => continue,
@@ -77,7 +77,7 @@ pub fn read(text: &str) -> Result<Vec<TraceEntry>, TraceError> {
                 "this trace has version {other}, and only version {VERSION} can be read"
             )),
             _ if line == 1 => Err("this is not a trace from `fogline cloud --record`".into()),
-            Ok(record) => check(&record, &mut grep, &mut has_settings).map(|()| record),
+            Ok(record) => check(&record, &mut replicable, &mut has_settings).map(|()| record),
             Err(_) if !text.ends_with('\n') => break,
             Err(error) => Err(error.to_string()),
         };
@@ -88,7 +88,7 @@ pub fn read(text: &str) -> Result<Vec<TraceEntry>, TraceError> {
 
 fn check(
     record: &TraceEntry,
-    grep: &mut Option<Grep>,
+    replicable: &mut Option<Replicable>,
     has_settings: &mut bool,
 ) -> Result<(), String> {
     match record {
@@ -98,19 +98,22 @@ fn check(
             settings.check()
         }
         TraceEntry::Graph(ops) => {
-            let is_ordered = |(id, op): (usize, &GrepOp)| op.inputs.iter().all(|&input| input < id);
+            let is_ordered =
+                |(id, op): (usize, &ReplicableOp)| op.inputs.iter().all(|&input| input < id);
             if !ops.iter().enumerate().all(is_ordered) {
                 return Err("an operator comes before its input".into());
             }
-            *grep = Some(Grep::new(ops.clone()));
+            *replicable = Some(Replicable::new(ops.clone()));
             Ok(())
         }
         TraceEntry::Round { .. } if !*has_settings => {
             Err("a round comes before the settings".into())
         }
         TraceEntry::Round { fogs, .. } => {
-            let grep = grep.as_ref().ok_or("a round comes before the graph")?;
-            match fogs.iter().find(|(_, profile)| !profile.suits(grep)) {
+            let replicable = replicable
+                .as_ref()
+                .ok_or("a round comes before the graph")?;
+            match fogs.iter().find(|(_, profile)| !profile.suits(replicable)) {
                 Some((fog, _)) => Err(format!("the figures for `{fog}` do not suit the graph")),
                 None => Ok(()),
             }

@@ -40,7 +40,7 @@ pub struct Member {
 pub struct Entry {
     pub name: String,
     pub processing: Processing,
-    pub seat: Assignment,
+    pub assignment: Assignment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,8 +96,8 @@ pub enum PeerMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SequencedPublish {
     /// Where its sender believes that the topic lives.
-    pub seat: Assignment,
-    /// The broker that it was published to, and how many letters of the stream that had sent before.
+    pub assignment: Assignment,
+    /// The broker that it was published to, and how many publishes of the stream that had sent before.
     pub origin: (Session, u64),
     /// When it reached that broker.
     pub born: Moment,
@@ -107,9 +107,9 @@ pub struct SequencedPublish {
 /// All that a topic's home knows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Handoff {
-    pub seat: Assignment,
+    pub assignment: Assignment,
     pub next_number: u64,
-    pub next_letters: BTreeMap<Session, u64>,
+    pub next_publishes: BTreeMap<Session, u64>,
     /// Blocks in order, not yet processed, and when each was born.
     pub queue: Vec<(Moment, Block)>,
     /// The open windows of a SQL topic.
@@ -133,7 +133,7 @@ pub struct TopicReport {
     pub held: Option<u64>,
     /// Messages waiting to be processed.
     pub queued: u64,
-    pub tally: TopicCounters,
+    pub counters: TopicCounters,
 }
 
 /// What one broker saw of one topic, in messages.

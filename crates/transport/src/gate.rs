@@ -10,7 +10,7 @@ use omq_tokio::{
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::limits::{KEY_CHECK_INTERVAL, MAX_PEERS};
-use super::security::Standing;
+use super::security::Authorization;
 use super::task::Task;
 use super::{Security, TransportError};
 
@@ -94,7 +94,7 @@ impl Gate {
         peers.sort_by_key(|peer| peer.connection_id);
         let mut kept = 0;
         for peer in peers {
-            if self.security.standing(&peer) == Standing::Revoked {
+            if self.security.authorization(&peer) == Authorization::Revoked {
                 self.log(address(&peer), "its key has been removed");
             } else if kept == MAX_PEERS {
                 let reason = format!("the limit of {MAX_PEERS} peers is reached");

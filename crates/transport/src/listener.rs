@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use omq_tokio::{Identity, Message, Socket, SocketType};
 
-use super::security::Standing;
+use super::security::Authorization;
 use super::task::Task;
 use super::{Security, TransportError, gate, limits};
 
@@ -110,7 +110,7 @@ impl Listener {
     fn admit(&mut self, mut message: Message) -> Option<Event> {
         let sender: Identity = message.pop_identity()?;
         let bytes = message.into_bytes().ok()?;
-        let Standing::Admitted(name) = self.security.standing(sender.peer_info()) else {
+        let Authorization::Admitted(name) = self.security.authorization(sender.peer_info()) else {
             return None;
         };
         let peer = sender.peer_info().connection_id;

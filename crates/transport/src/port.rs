@@ -77,7 +77,7 @@ async fn accept<F>(
 ) where
     F: Future<Output = io::Result<()>> + Send + 'static,
 {
-    let (mut guests, log) = (JoinSet::new(), Arc::new(RefusalLog::default()));
+    let (mut clients, log) = (JoinSet::new(), Arc::new(RefusalLog::default()));
     let mut key_checks = tokio::time::interval(KEY_CHECK_INTERVAL);
     let mut handshakes = Handshakes::default();
     for id in 0.. {
@@ -86,7 +86,7 @@ async fn accept<F>(
             accepted = listener.accept(), if !is_full => accepted,
             // Newcomers wait in the kernel's backlog meanwhile.
             () = sleep(FIRST_RETRY), if is_full => continue,
-            Some(_) = guests.join_next() => continue,
+            Some(_) = clients.join_next() => continue,
             _ = key_checks.tick(), if security.has_keys() => {
                 security.refresh_accepted();
                 continue;
@@ -97,7 +97,7 @@ async fn accept<F>(
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        if guests.len() >= MAX_PEERS {
+        if clients.len() >= MAX_PEERS {
             log.note(format_args!(
                 "{address}: the limit of {MAX_PEERS} clients is reached"
             ));
@@ -110,7 +110,7 @@ async fn accept<F>(
             continue;
         };
         let (security, serve, log) = (security.clone(), serve.clone(), log.clone());
-        guests.spawn(async move {
+        clients.spawn(async move {
             let open = Connection::open(stream, Zmtp::server(profile, &security));
             let opened = timeout(HANDSHAKE_TIMEOUT, open).await;
             drop(permit);

@@ -29,7 +29,7 @@ struct Curve {
 
 /// What a listening socket makes of a connected peer.
 #[derive(PartialEq)]
-pub(super) enum Standing {
+pub(super) enum Authorization {
     /// With the name that its key is filed under, if keys are in use.
     Admitted(Option<Arc<str>>),
     Revoked,
@@ -184,15 +184,17 @@ impl Security {
         }
     }
 
-    pub(super) fn standing(&self, peer: &PeerInfo) -> Standing {
+    pub(super) fn authorization(&self, peer: &PeerInfo) -> Authorization {
         let Some(curve) = &self.curve else {
-            return Standing::Admitted(None);
+            return Authorization::Admitted(None);
         };
         let name = match &peer.authentication.public_key {
             Some(PeerPublicKey::Curve(key)) => curve.accept.name_of(key),
             _ => None,
         };
-        name.map_or(Standing::Revoked, |name| Standing::Admitted(Some(name)))
+        name.map_or(Authorization::Revoked, |name| {
+            Authorization::Admitted(Some(name))
+        })
     }
 }
 

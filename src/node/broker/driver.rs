@@ -11,7 +11,7 @@ use super::{ALONE, Allowance, Authority, Endpoints, Options, Requests};
 use fogline_topics::broker::{Broker, Effect, Path};
 use fogline_topics::message::{Member, Table};
 use fogline_topics::status::{BrokerStatus, ClientCounters};
-use fogline_transport::topic::{Post, PublishPort, SubscribePort, Subscription};
+use fogline_transport::topic::{PublishPort, PublishedMessages, SubscribePort, Subscription};
 use fogline_transport::{Dialer, Listener};
 
 /// How long a stopping broker waits for its topics to move and its subscribers to read.
@@ -28,7 +28,7 @@ pub struct Driver {
     publishers: Option<PublishPort>,
     subscribers: Option<SubscribePort>,
     /// Published, and kept so that their publishers wait for a queue to shorten.
-    held: Vec<Post>,
+    held: Vec<PublishedMessages>,
     malformed: u64,
     workers: Workers,
     outcomes: mpsc::UnboundedReceiver<Outcome>,
@@ -155,7 +155,7 @@ impl Driver {
         }
     }
 
-    fn on_post(&mut self, mut post: Post) {
+    fn on_post(&mut self, mut post: PublishedMessages) {
         let now = self.start.elapsed();
         self.malformed += post.malformed;
         for (topic, block) in &mut post.blocks {

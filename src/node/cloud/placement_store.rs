@@ -18,7 +18,7 @@ pub type Listing = (Config, Models);
 pub struct PlacementStore {
     disk: FileDisk,
     /// The latest, and whether the disk refused it.
-    memory: Option<PlacementSnapshot>,
+    snapshot: Option<PlacementSnapshot>,
     is_unsaved: bool,
 }
 
@@ -26,8 +26,8 @@ pub fn decode(
     disk: &impl Disk,
     file: Option<Contents>,
 ) -> Result<Option<PlacementSnapshot>, StoreError> {
-    let memory = file.map(|file| encoding::decode(&file.body)).transpose();
-    memory.map_err(|error| StoreError::Damaged {
+    let snapshot = file.map(|file| encoding::decode(&file.body)).transpose();
+    snapshot.map_err(|error| StoreError::Damaged {
         path: disk.path("topics"),
         reason: error.to_string(),
     })
@@ -58,19 +58,19 @@ impl PlacementStore {
         link_timeout: Duration,
     ) -> anyhow::Result<(TopicController, Self)> {
         let body = Document::load(&mut disk, Document::Topics)?;
-        let mut memory = decode(&disk, body)?;
+        let mut snapshot = decode(&disk, body)?;
         let is_given = given.is_some();
-        let (config, models) = choose_listing(given, memory.as_ref())?;
+        let (config, models) = choose_listing(given, snapshot.as_ref())?;
         let mut controller = TopicController::new(config, models, link_timeout, process::random()?);
-        match &memory {
+        match &snapshot {
             Some(saved) => controller.restore(saved.clone()),
             // A cloud that has never had topics needs no file.
-            None if !is_given => memory = controller.snapshot(),
+            None if !is_given => snapshot = controller.snapshot(),
             None => {}
         }
         let placement_store = PlacementStore {
             disk,
-            memory,
+            snapshot,
             is_unsaved: false,
         };
         Ok((controller, placement_store))
@@ -79,9 +79,9 @@ impl PlacementStore {
     pub fn keep(&mut self, controller: &TopicController) {
         let changed = controller
             .snapshot()
-            .filter(|new| Some(new) != self.memory.as_ref());
+            .filter(|new| Some(new) != self.snapshot.as_ref());
         if changed.is_some() {
-            self.memory = changed;
+            self.snapshot = changed;
             self.save();
         }
     }
@@ -94,8 +94,14 @@ impl PlacementStore {
 
     /// A full disk must not keep a lost broker's topics from being placed again.
     fn save(&mut self) {
-        let Some(memory) = &self.memory else { return };
-        let outcome = Document::save(&mut self.disk, Document::Topics, &encoding::encode(memory));
+        let Some(snapshot) = &self.snapshot else {
+            return;
+        };
+        let outcome = Document::save(
+            &mut self.disk,
+            Document::Topics,
+            &encoding::encode(snapshot),
+        );
         if let (Err(error), false) = (&outcome, self.is_unsaved) {
             warn!("a restart would forget the latest moves and pins of topics: {error}");
         }

@@ -168,7 +168,7 @@ impl Lab {
         let entries = trial.topics.iter().zip(0..).map(|(load, stream)| Entry {
             name: stream.to_string(),
             processing: Processing::Work(Duration::from_secs_f64(load.work)),
-            seat: Assignment {
+            assignment: Assignment {
                 stream,
                 epoch: 0,
                 home: ALONE,

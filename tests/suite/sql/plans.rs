@@ -36,7 +36,7 @@ fn queries_share_their_prefix_and_unread_columns_go_early() {
             "source", "project", "filter", "partial", "project", "merge", "project", "sink", "sink"
         ]
     );
-    assert_eq!(job.grep().ops().len(), 5);
+    assert_eq!(job.replicable().ops().len(), 5);
     assert_eq!(columns(&job, 1), ["ts", "zone", "fare", "tip"]);
     assert_eq!(columns(&job, 2), ["ts", "zone", "tip"]);
     let lanes: Vec<_> = job
@@ -110,12 +110,13 @@ fn stored_identifiers_are_pinned() {
     );
 }
 
-/// The filters in Grep, each with the kind of operator that it reads.
+/// The filters in the replicable part, each with the kind of operator that it reads.
 fn filters(query: &str) -> Vec<String> {
     let job = compile(&format!(
         "{TABLE} CREATE TABLE zones (id INT, name VARCHAR) WITH (kind = 'lookup'); INSERT INTO q {query}"
     ));
-    let filters = (0..job.grep().ops().len()).filter(|&op| job.node(op).step.kind() == "filter");
+    let filters =
+        (0..job.replicable().ops().len()).filter(|&op| job.node(op).step.kind() == "filter");
     filters
         .map(|op| {
             format!(

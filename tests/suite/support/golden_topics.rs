@@ -27,7 +27,7 @@ pub fn table() -> Table {
         topics: vec![Entry {
             name: "trips".into(),
             processing: Processing::Work(Duration::from_millis(1)),
-            seat: Assignment {
+            assignment: Assignment {
                 stream: 7,
                 epoch: 3,
                 home: 1,

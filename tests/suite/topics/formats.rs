@@ -19,9 +19,9 @@ use crate::wire_formats::assert_golden;
 
 fn handoff(queue: Block) -> PeerMessage {
     PeerMessage::Handoff(Handoff {
-        seat: table().topics[0].seat,
+        assignment: table().topics[0].assignment,
         next_number: 40,
-        next_letters: [(2, 5)].into(),
+        next_publishes: [(2, 5)].into(),
         queue: vec![(-6, queue)],
         state: "windows".into(),
     })
@@ -54,7 +54,7 @@ fn packets() {
 fn what_a_broker_tells_the_cloud_still_means_the_same() {
     let mut latency = Histogram::default();
     latency.record(2_000, 60);
-    let tally = TopicCounters {
+    let counters = TopicCounters {
         published: 10,
         arrived: 60,
         processed: 60,
@@ -71,7 +71,7 @@ fn what_a_broker_tells_the_cloud_still_means_the_same() {
             stream: 7,
             held: Some(3),
             queued: 2,
-            tally,
+            counters,
         }],
     };
     let hello = Up::Hello {
@@ -80,7 +80,7 @@ fn what_a_broker_tells_the_cloud_still_means_the_same() {
     };
     let said = vec![
         hello,
-        Up::Holding(table().topics[0].seat),
+        Up::Holding(table().topics[0].assignment),
         Up::Report(report),
         Up::Leaving,
     ];
@@ -94,11 +94,14 @@ fn what_a_broker_tells_the_cloud_still_means_the_same() {
 
 #[test]
 fn what_a_broker_is_told_still_means_the_same() {
-    let (seat, block) = (table().topics[0].seat, Block::from_iter(["one", "two"]));
+    let (assignment, block) = (
+        table().topics[0].assignment,
+        Block::from_iter(["one", "two"]),
+    );
     let mut listed = table();
     for (stream, processing) in [(8, Processing::None), (9, Processing::Sql("SELECT".into()))] {
         let mut entry = listed.topics[0].clone();
-        (entry.name, entry.seat.stream, entry.processing) =
+        (entry.name, entry.assignment.stream, entry.processing) =
             (stream.to_string(), stream, processing);
         listed.topics.push(entry);
     }
@@ -122,7 +125,7 @@ fn what_a_broker_is_told_still_means_the_same() {
     let across = vec![
         PeerMessage::Subscribe("tr".into()),
         PeerMessage::Publish(SequencedPublish {
-            seat,
+            assignment,
             origin: (2, 5),
             born: 13,
             block: block.clone(),
@@ -131,7 +134,7 @@ fn what_a_broker_is_told_still_means_the_same() {
         handoff(block),
         PeerMessage::Cancel("tr".into()),
     ];
-    // Two each from the cloud, the letter and the handoff's queue.
+    // Two each from the cloud, the publish and the handoff's queue.
     let status = golden_topics::run_broker(&down, &across).status();
     assert_eq!(
         (status.topics["trips"].processed, status.counters.refusals),

@@ -13,7 +13,7 @@ use super::stage::{Stage, blame};
 use crate::graph::{Job, OpId};
 
 /// What one operator did with one piece.
-pub struct Turn {
+pub struct OperatorRun {
     pub op: OpId,
     pub rows_in: usize,
     /// How often an expression failed and gave NULL.
@@ -110,7 +110,7 @@ impl Flow {
     }
 
     /// Takes the next turn, if any is left. What is queued for an operator is dropped unless it `runs`.
-    pub(super) fn next(&mut self, runs: impl Fn(OpId) -> bool) -> Option<Turn> {
+    pub(super) fn next(&mut self, runs: impl Fn(OpId) -> bool) -> Option<OperatorRun> {
         loop {
             let (op, task) = self.tasks.pop()?;
             if !runs(op) {
@@ -138,7 +138,7 @@ impl Flow {
                     .rev()
                     .for_each(|batch| self.deliver(op, batch));
             }
-            return Some(Turn {
+            return Some(OperatorRun {
                 op,
                 rows_in,
                 failures: out.failures,

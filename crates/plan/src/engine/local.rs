@@ -16,7 +16,7 @@ pub struct Local {
     global: Global,
     table_watermarks: BTreeMap<TableKey, i64>,
     lane_watermarks: Vec<i64>,
-    /// In Grep.
+    /// In the replicable part.
     failures: u64,
 }
 
@@ -165,8 +165,11 @@ impl Local {
     }
 
     pub fn state_bytes(&self) -> usize {
-        let grep = 0..self.job.grep().ops().len();
-        grep.map(|op| self.replica.state_bytes(op)).sum::<usize>() + self.global.state_bytes()
+        let replicable = 0..self.job.replicable().ops().len();
+        replicable
+            .map(|op| self.replica.state_bytes(op))
+            .sum::<usize>()
+            + self.global.state_bytes()
     }
 
     /// How often an expression has failed and given NULL since the last call.

@@ -11,7 +11,7 @@ mod totals;
 
 pub use error::EngineError;
 pub use event_time::{ClockState, EventClock, NEVER_HEARD, Now, for_windows};
-pub use flow::{Product, Turn};
+pub use flow::{OperatorRun, Product};
 pub use global::{Global, GlobalState, OperatorState};
 pub use local::Local;
 pub use replica::Replica;

@@ -1,10 +1,10 @@
-//! One copy of Grep.
+//! One copy of the replicable part.
 
 use std::sync::Arc;
 
 use fogline_operators::{Batch, Partial, PartialInput};
 
-use super::flow::{Flow, Product, Turn};
+use super::flow::{Flow, OperatorRun, Product};
 use super::global::OnResults;
 use super::stage::{Stage, blame, check_output, instantiate};
 use super::{EngineError, Global, Lookups};
@@ -14,7 +14,8 @@ use crate::graph::{Job, OpId};
 /// could reach the limit on text that is meant for one window.
 const MAX_FED_PARTIAL_BYTES: usize = 256 << 20;
 
-/// An instance of every operator of Grep. A fog has one, and the cloud has one for each fog.
+/// An instance of every operator of the replicable part. A fog has one, and the cloud has one for
+/// each fog.
 ///
 /// The caller can take the operators' turns one at a time, to stop at a cut and time each of them.
 pub struct Replica {
@@ -24,7 +25,7 @@ pub struct Replica {
 
 impl Replica {
     pub fn new(job: Arc<Job>, lookups: &Lookups) -> Result<Replica, EngineError> {
-        let stages = instantiate(&job, 0..job.grep().ops().len(), lookups)?;
+        let stages = instantiate(&job, 0..job.replicable().ops().len(), lookups)?;
         Ok(Replica::of(job, stages))
     }
 
@@ -54,7 +55,7 @@ impl Replica {
     }
 
     /// The next turn of an operator that `runs`, until all that was started has gone through.
-    pub fn next_turn(&mut self, runs: impl Fn(OpId) -> bool) -> Option<Turn> {
+    pub fn next_turn(&mut self, runs: impl Fn(OpId) -> bool) -> Option<OperatorRun> {
         self.flow.next(runs)
     }
 
@@ -63,8 +64,8 @@ impl Replica {
         self.flow.clear();
     }
 
-    /// Runs all of Grep on a batch of `source`, straight into `global`, which stops the queries of
-    /// an operator that cannot go on. Gives how often an expression failed.
+    /// Runs all of the replicable part on a batch of `source`, straight into `global`, which stops
+    /// the queries of an operator that cannot go on. Gives how often an expression failed.
     pub fn feed(
         &mut self,
         source: OpId,

@@ -13,10 +13,11 @@ pub struct OperatorTotals {
     pub kind: String,
     pub rows_in: u64,
     pub rows_out: u64,
-    /// As on the uplink for an operator of Grep, and as in memory for any other.
+    /// As on the uplink for an operator of the replicable part, and as in memory for any other.
     pub bytes_out: u64,
     pub cpu_seconds: f64,
-    /// Not a total: what it holds now, or for an operator of Grep held at most in the last period.
+    /// Not a total: what it holds now, or for an operator of the replicable part held at most in
+    /// the last period.
     pub state_bytes: u64,
 }
 

@@ -1,4 +1,4 @@
-//! A compiled job: G, the part of it that is Grep, and the lanes between them.
+//! A compiled job: G, the part of it that is the replicable part, and the lanes between them.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,9 @@ use petgraph::visit::{Dfs, Reversed, Walker};
 use super::fingerprint::fingerprint;
 use super::plan::short;
 use super::prune::prune;
-use super::{Grep, GrepOp, Lane, Node, OpId, Plan, Query, Step, Table, TableKey, stable_hash};
+use super::{
+    Lane, Node, OpId, Plan, Query, Replicable, ReplicableOp, Step, Table, TableKey, stable_hash,
+};
 
 #[derive(Debug)]
 pub struct Job {
@@ -18,7 +20,7 @@ pub struct Job {
     queries: Vec<Query>,
     /// A node's index is its `OpId`.
     graph: DiGraph<Node, ()>,
-    grep: Grep,
+    replicable: Replicable,
     lanes: Vec<Lane>,
     fingerprint: u64,
 }
@@ -26,7 +28,7 @@ pub struct Job {
 impl Job {
     /// `plan` must hold one sink for each of `queries`.
     pub fn new(sql: String, tables: Vec<Table>, queries: Vec<Query>, plan: &Plan) -> Job {
-        let (nodes, grep_size) = grep_first(prune(&plan.nodes));
+        let (nodes, replicable_size) = replicable_first(prune(&plan.nodes));
         let fingerprint = fingerprint(&tables, &queries, &nodes);
         let mut graph = DiGraph::new();
         for node in nodes {
@@ -41,12 +43,12 @@ impl Job {
             tables,
             queries,
             graph,
-            grep: Grep::default(),
+            replicable: Replicable::default(),
             lanes: Vec::new(),
             fingerprint,
         };
-        job.lanes = job.find_lanes(grep_size);
-        job.grep = job.find_grep(grep_size);
+        job.lanes = job.find_lanes(replicable_size);
+        job.replicable = job.find_replicable(replicable_size);
         job
     }
 
@@ -68,15 +70,15 @@ impl Job {
         &self.queries
     }
 
-    pub fn grep(&self) -> &Grep {
-        &self.grep
+    pub fn replicable(&self) -> &Replicable {
+        &self.replicable
     }
 
     pub fn lanes(&self) -> &[Lane] {
         &self.lanes
     }
 
-    /// Every operator, in topological order with Grep's first.
+    /// Every operator, in topological order with the replicable part's first.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> {
         self.graph.raw_nodes().iter().map(|node| &node.weight)
     }
@@ -182,13 +184,13 @@ impl Job {
             .collect()
     }
 
-    fn find_lanes(&self, grep_size: usize) -> Vec<Lane> {
+    fn find_lanes(&self, replicable_size: usize) -> Vec<Lane> {
         let mut lanes = Vec::new();
-        for (to, node) in self.nodes().enumerate().skip(grep_size) {
+        for (to, node) in self.nodes().enumerate().skip(replicable_size) {
             let inputs = node.inputs.iter().enumerate();
             lanes.extend(
                 inputs
-                    .filter(|&(_, &from)| from < grep_size)
+                    .filter(|&(_, &from)| from < replicable_size)
                     .map(|(input, &from)| self.lane(from, to, input)),
             );
         }
@@ -225,32 +227,36 @@ impl Job {
         }
     }
 
-    fn find_grep(&self, grep_size: usize) -> Grep {
+    fn find_replicable(&self, replicable_size: usize) -> Replicable {
         let ops = self
             .nodes()
-            .take(grep_size)
+            .take(replicable_size)
             .enumerate()
-            .map(|(op, node)| GrepOp {
+            .map(|(op, node)| ReplicableOp {
                 label: short(self.describe(op)),
-                role: node.step.grep_role().expect("Grep's operators come first"),
+                role: node
+                    .step
+                    .replicable_role()
+                    .expect("Grep's operators come first"),
                 inputs: node.inputs.clone(),
                 feeds_lane: self.lanes.iter().any(|lane| lane.from == op),
             });
-        Grep::new(ops.collect())
+        Replicable::new(ops.collect())
     }
 }
 
-/// Moves Grep, the largest predecessor-closed set of replicable operators, to the front of a
-/// topological order, and says how large it is.
-fn grep_first(nodes: Vec<Node>) -> (Vec<Node>, usize) {
-    let mut in_grep = Vec::with_capacity(nodes.len());
+/// Moves the replicable part, the largest predecessor-closed set of replicable operators, to the
+/// front of a topological order, and says how large it is.
+fn replicable_first(nodes: Vec<Node>) -> (Vec<Node>, usize) {
+    let mut is_replicable = Vec::with_capacity(nodes.len());
     for node in &nodes {
-        in_grep.push(
-            node.step.grep_role().is_some() && node.inputs.iter().all(|&input| in_grep[input]),
+        is_replicable.push(
+            node.step.replicable_role().is_some()
+                && node.inputs.iter().all(|&input| is_replicable[input]),
         );
     }
     let mut order: Vec<_> = nodes.into_iter().enumerate().collect();
-    order.sort_by_key(|&(op, _)| !in_grep[op]);
+    order.sort_by_key(|&(op, _)| !is_replicable[op]);
     let mut renumbered = vec![0; order.len()];
     for (new, (old, node)) in order.iter_mut().enumerate() {
         renumbered[*old] = new;
@@ -258,6 +264,9 @@ fn grep_first(nodes: Vec<Node>) -> (Vec<Node>, usize) {
             .iter_mut()
             .for_each(|input| *input = renumbered[*input]);
     }
-    let grep_size = in_grep.iter().filter(|&&inside| inside).count();
-    (order.into_iter().map(|(_, node)| node).collect(), grep_size)
+    let replicable_size = is_replicable.iter().filter(|&&inside| inside).count();
+    (
+        order.into_iter().map(|(_, node)| node).collect(),
+        replicable_size,
+    )
 }

@@ -1,15 +1,15 @@
-//! The arcs that leave Grep.
+//! The arcs that leave the replicable part.
 
 use super::{OpId, TableKey};
 
 /// A stable hash of what a lane carries and who reads it, so it survives replanning.
 pub type LaneId = u64;
 
-/// An arc from Grep to the global part. The cloud keeps each edge's progress by lane.
+/// An arc from the replicable part to the global part. The cloud keeps each edge's progress by lane.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lane {
     pub id: LaneId,
-    /// An operator of Grep.
+    /// An operator of the replicable part.
     pub from: OpId,
     /// An operator of the global part.
     pub to: OpId,

@@ -1,10 +1,10 @@
-//! The minimum edge-cut of Grep.
+//! The minimum edge-cut of the replicable part.
 
 use petgraph::algo::ford_fulkerson;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, EdgeRef};
 
-use super::{Grep, OpId, OpSet, saturate};
+use super::{OpId, OpSet, Replicable, saturate};
 
 /// Weights are scaled to add up to at most 2^50, so no flow ever fills such an arc.
 const UNCUTTABLE: u64 = 1 << 60;
@@ -15,30 +15,30 @@ const PRECISION_BITS: f64 = 50.0;
 ///
 /// Both weights must be finite and not negative.
 pub fn min_cut(
-    grep: &Grep,
+    replicable: &Replicable,
     within: &OpSet,
     bytes: impl Fn(OpId) -> f64,
     price: impl Fn(OpId) -> f64,
 ) -> OpSet {
-    if grep.ops().iter().all(|op| op.inputs.len() <= 1) {
-        cut_forest(grep, within, bytes, price)
+    if replicable.ops().iter().all(|op| op.inputs.len() <= 1) {
+        cut_forest(replicable, within, bytes, price)
     } else {
-        cut_by_flow(grep, within, bytes, price)
+        cut_by_flow(replicable, within, bytes, price)
     }
 }
 
 /// Without a union, no two branches meet, and one pass from the leaves does instead of a flow:
 /// each output is either sent, or read on the fog by all of its readers.
 fn cut_forest(
-    grep: &Grep,
+    replicable: &Replicable,
     within: &OpSet,
     bytes: impl Fn(OpId) -> f64,
     price: impl Fn(OpId) -> f64,
 ) -> OpSet {
     // What running all of an operator's readers comes to, and all that follows from them.
-    let mut onward = vec![0.0; grep.ops().len()];
+    let mut onward = vec![0.0; replicable.ops().len()];
     let mut kept = OpSet::new();
-    for (id, op) in grep.ops().iter().enumerate().rev() {
+    for (id, op) in replicable.ops().iter().enumerate().rev() {
         let mut least = bytes(id);
         if !op.feeds_lane && onward[id] < least {
             least = onward[id];
@@ -51,8 +51,8 @@ fn cut_forest(
             };
         }
     }
-    saturate(grep, &OpSet::new(), |op| {
-        grep.ops()[op]
+    saturate(replicable, &OpSet::new(), |op| {
+        replicable.ops()[op]
             .inputs
             .iter()
             .any(|&input| kept.contains(input))
@@ -60,12 +60,12 @@ fn cut_forest(
 }
 
 fn cut_by_flow(
-    grep: &Grep,
+    replicable: &Replicable,
     within: &OpSet,
     bytes: impl Fn(OpId) -> f64,
     price: impl Fn(OpId) -> f64,
 ) -> OpSet {
-    let count = grep.ops().len();
+    let count = replicable.ops().len();
     // Whole numbers make "this arc is full" exact, and a power of two keeps ties tied.
     let total: f64 = (0..count).map(|op| bytes(op) + price(op)).sum();
     let scale = (PRECISION_BITS - total.max(1e-9).log2().ceil()).exp2();
@@ -74,11 +74,11 @@ fn cut_by_flow(
     let mut network = DiGraph::<(), u64>::new();
     let ops: Vec<NodeIndex> = (0..count).map(|_| network.add_node(())).collect();
     let (fog, cloud) = (network.add_node(()), network.add_node(()));
-    for (id, op) in grep.ops().iter().enumerate() {
+    for (id, op) in replicable.ops().iter().enumerate() {
         // All readers hang from one node, so that an output is paid for once.
         let output = network.add_node(());
         network.add_edge(ops[id], output, whole(bytes(id)));
-        for &reader in grep.consumers(id) {
+        for &reader in replicable.consumers(id) {
             network.add_edge(output, ops[reader], UNCUTTABLE);
             // Nothing flows from the cloud back down to a fog.
             network.add_edge(ops[reader], ops[id], UNCUTTABLE);
@@ -86,7 +86,7 @@ fn cut_by_flow(
         if op.feeds_lane {
             network.add_edge(output, cloud, UNCUTTABLE);
         }
-        if grep.is_source(id) {
+        if replicable.is_source(id) {
             network.add_edge(fog, ops[id], UNCUTTABLE);
         } else if within.contains(id) {
             network.add_edge(ops[id], cloud, whole(price(id)));
@@ -97,7 +97,7 @@ fn cut_by_flow(
 
     reachable_after_flow(&network, fog, cloud)
         .into_iter()
-        .filter(|&node| node < count && !grep.is_source(node))
+        .filter(|&node| node < count && !replicable.is_source(node))
         .collect()
 }
 
@@ -130,10 +130,10 @@ mod tests {
         let mut not_empty = 0;
         for seed in 0..2000 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let grep = shapes::random(&mut rng, 9);
-            let ids = 0..grep.ops().len();
+            let replicable = shapes::random(&mut rng, 9);
+            let ids = 0..replicable.ops().len();
             // Small whole weights, so that ties are common.
-            let most = |op| if grep.is_source(op) { 40 } else { 12 };
+            let most = |op| if replicable.is_source(op) { 40 } else { 12 };
             let bytes: Vec<f64> = ids.clone().map(|op| rng.u8(..most(op)).into()).collect();
             let price: Vec<f64> = ids
                 .clone()
@@ -141,15 +141,15 @@ mod tests {
                 .collect();
             let within: OpSet = ids.filter(|_| rng.u8(..10) > 0).collect();
             let value = |cut: &OpSet| {
-                let sent: f64 = grep.crossing(cut).iter().map(|op| bytes[op]).sum();
+                let sent: f64 = replicable.crossing(cut).iter().map(|op| bytes[op]).sum();
                 let paid: f64 = cut.iter().map(|op| price[op]).sum();
                 ((sent + paid) as u64, cut.len())
             };
 
-            let all = cuts(&grep, usize::MAX).unwrap();
+            let all = cuts(&replicable, usize::MAX).unwrap();
             let allowed = all.into_iter().filter(|cut| cut.is_subset(&within));
             let best = allowed.min_by_key(value).unwrap();
-            let found = min_cut(&grep, &within, |op| bytes[op], |op| price[op]);
+            let found = min_cut(&replicable, &within, |op| bytes[op], |op| price[op]);
             assert_eq!(found, best, "seed {seed}");
             not_empty += usize::from(!found.is_empty());
         }
@@ -158,12 +158,12 @@ mod tests {
 
     #[test]
     fn an_output_with_several_readers_is_sent_once() {
-        let grep = shapes::fan(3);
+        let replicable = shapes::fan(3);
         let cut_for = |each: f64| {
             let bytes = |op| if op == 0 { 10.0 } else { each };
-            min_cut(&grep, &grep.full_cut(), bytes, |_| 0.0)
+            min_cut(&replicable, &replicable.full_cut(), bytes, |_| 0.0)
         };
         assert_eq!(cut_for(4.0), OpSet::new());
-        assert_eq!(cut_for(3.0), grep.full_cut());
+        assert_eq!(cut_for(3.0), replicable.full_cut());
     }
 }

@@ -1,10 +1,10 @@
-//! The operator graph G, its replicable part Grep, and the cuts through Grep.
+//! The operator graph G, its replicable part the replicable part, and the cuts through the
+//! replicable part.
 
 mod cuts;
 mod explain;
 mod fingerprint;
 pub mod flink;
-mod grep;
 mod job;
 mod lane;
 pub mod lane_layout;
@@ -15,6 +15,7 @@ pub mod options;
 mod plan;
 mod prune;
 mod pushdown;
+mod replicable;
 #[cfg(any(test, feature = "test-shapes"))]
 pub mod shapes;
 mod stable_hash;
@@ -24,13 +25,13 @@ pub mod target;
 pub use cuts::{cuts, saturate};
 pub use explain::Explanation;
 pub use fingerprint::table_key;
-pub use grep::{Grep, GrepOp, GrepRole};
 pub use job::Job;
 pub use lane::{Lane, LaneId};
 pub use min_cut::min_cut;
 pub use node::{Node, Step};
 pub use op_set::{OpId, OpSet};
 pub use plan::Plan;
+pub use replicable::{Replicable, ReplicableOp, ReplicableRole};
 use stable_hash::stable_hash;
 pub use table::{Preset, Query, Table, TableKey, TableKind};
 pub use target::{Escape, FileFormat, Target, TargetOptions, TargetRules};

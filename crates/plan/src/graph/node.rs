@@ -9,7 +9,7 @@ use fogline_operators::join::{Condition, Lookup, Pairing, ViewStep};
 use fogline_operators::over::Ordered;
 use fogline_operators::{Filter, Project, Schema, Union, Window};
 
-use super::{GrepRole, OpId, TableKey};
+use super::{OpId, ReplicableRole, TableKey};
 use fogline_base::units::format_duration;
 
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ pub enum Step {
     Union(Union),
     Partial(Arc<Aggregation>),
     Merge(Arc<Aggregation>),
-    /// A partial and its merge in one, where the partial could not be in Grep.
+    /// A partial and its merge in one, where the partial could not be in the replicable part.
     Aggregate(Arc<Aggregation>),
     Join(Pairing),
     Over(Ordered),
@@ -63,13 +63,13 @@ impl Step {
     }
 
     /// `None` unless the step is correct on a share of the stream.
-    pub(crate) fn grep_role(&self) -> Option<GrepRole> {
+    pub(crate) fn replicable_role(&self) -> Option<ReplicableRole> {
         match self {
-            Step::Source { .. } => Some(GrepRole::Source),
+            Step::Source { .. } => Some(ReplicableRole::Source),
             Step::Filter(_) | Step::Project(_) | Step::Lookup(_) | Step::Union(_) => {
-                Some(GrepRole::Stateless)
+                Some(ReplicableRole::Stateless)
             }
-            Step::Partial(_) => Some(GrepRole::Partial),
+            Step::Partial(_) => Some(ReplicableRole::Partial),
             Step::Merge(_)
             | Step::Aggregate(_)
             | Step::Join(_)

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// An operator's place in its job's topological order. Grep's operators come first.
+/// An operator's place in its job's topological order. The replicable part's operators come first.
 pub type OpId = usize;
 
 /// A set of operators, such as a cut.

@@ -25,7 +25,7 @@ pub struct Plan {
 struct Lineage {
     tables: BTreeSet<TableKey>,
     paths: usize,
-    in_grep: bool,
+    is_replicable: bool,
     /// Whether its rows come from a lookup table, and so never flow.
     is_static: bool,
 }
@@ -155,7 +155,7 @@ impl Plan {
             Window::INSTANT => aggregation.clock.is_event_time(),
             window => matches!(window, Window::Session { .. }),
         };
-        if !self.lineages[input].in_grep || by_instant {
+        if !self.lineages[input].is_replicable || by_instant {
             return self.add(
                 Step::Aggregate(aggregation),
                 vec![input],
@@ -194,7 +194,7 @@ impl Plan {
             let mut lineage = Lineage {
                 tables: BTreeSet::new(),
                 paths: 0,
-                in_grep: step.grep_role().is_some(),
+                is_replicable: step.replicable_role().is_some(),
                 is_static: false,
             };
             if let Step::Source { table, .. } = step {
@@ -203,7 +203,7 @@ impl Plan {
             for before in inputs.iter().map(|&input| &self.lineages[input]) {
                 lineage.tables.extend(&before.tables);
                 lineage.paths = lineage.paths.saturating_add(before.paths);
-                lineage.in_grep &= before.in_grep;
+                lineage.is_replicable &= before.is_replicable;
                 lineage.is_static |= before.is_static;
             }
             self.lineages.push(lineage);

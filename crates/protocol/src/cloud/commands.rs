@@ -5,7 +5,7 @@ use std::time::Duration;
 use tracing::warn;
 
 use super::Cloud;
-use super::roster::Presence;
+use super::edge_registry::Presence;
 use crate::status::{Command, CommandError};
 use fogline_base::spelling;
 use fogline_scheduler::{Pin, Settings};
@@ -40,8 +40,8 @@ impl Cloud {
     }
 
     fn pin(&mut self, fog: &str, pin: Pin) -> Result<(), CommandError> {
-        if !self.tallies.contains_key(fog) {
-            let hint = spelling::hint(fog, self.tallies.keys());
+        if !self.fog_totals.contains_key(fog) {
+            let hint = spelling::hint(fog, self.fog_totals.keys());
             return Err(CommandError::Unknown(format!(
                 "no fog named `{fog}` has joined{hint}"
             )));
@@ -59,15 +59,15 @@ impl Cloud {
             )));
         }
         self.pin(fog, Pin::Auto)?;
-        self.tallies.remove(fog);
+        self.fog_totals.remove(fog);
         Ok(())
     }
 
     /// The edge's progress is kept, so that it repeats no row if it does come back.
     fn forget(&mut self, edge: &str) -> Result<(), CommandError> {
-        let members = &mut self.ledger.roster.members;
+        let members = &mut self.ledger.edge_registry.members;
         let Some(member) = members.get_mut(edge) else {
-            let hint = match self.tallies.contains_key(edge) {
+            let hint = match self.fog_totals.contains_key(edge) {
                 true => "; to forget the fog of that name, add --fog".to_owned(),
                 false => spelling::hint(edge, members.keys()),
             };

@@ -1,4 +1,4 @@
-//! The cloud's half of one fog's copy of Grep, which feeds the lanes.
+//! The cloud's half of one fog's copy of the replicable part, which feeds the lanes.
 //!
 //! Like the fog's half, it is soft state that lives as long as the link.
 
@@ -92,12 +92,12 @@ impl FogCopy {
         loaded: &LoadedJob,
         stopwatch: Stopwatch,
     ) -> Result<Self, EngineError> {
-        let grep = loaded.job.grep();
+        let replicable = loaded.job.replicable();
         Ok(FogCopy {
             half: Half::new(now, &loaded.job, &loaded.lookups, stopwatch)?,
             cut: OpSet::new(),
-            crossing: grep.crossing(&OpSet::new()),
-            rest: grep.full_cut(),
+            crossing: replicable.crossing(&OpSet::new()),
+            rest: replicable.full_cut(),
             feeds: BTreeMap::new(),
             last_read: None,
             waiting: VecDeque::new(),
@@ -112,12 +112,12 @@ impl FogCopy {
     }
 
     pub(crate) fn set_cut(&mut self, cut: OpSet, ledger: &Ledger) -> Result<(), Reason> {
-        let grep = ledger.job.grep();
-        if !grep.is_cut(&cut) {
+        let replicable = ledger.job.replicable();
+        if !replicable.is_cut(&cut) {
             return Err(Reason::violation("a cut that the job does not have"));
         }
-        self.crossing = grep.crossing(&cut);
-        self.rest = grep.full_cut().without(&cut);
+        self.crossing = replicable.crossing(&cut);
+        self.rest = replicable.full_cut().without(&cut);
         self.cut = cut;
         Ok(())
     }

@@ -7,7 +7,7 @@ use tracing::{info, warn};
 
 use super::Cloud;
 use super::copy::{AttachedEdge, FogCopy};
-use super::roster::Presence;
+use super::edge_registry::Presence;
 use super::scrapes::Answers;
 use crate::cores::MAX_WAITING_BATCHES;
 use crate::frame::Reason;
@@ -35,7 +35,7 @@ pub struct Session {
 
 /// What is counted for a fog's name across its links.
 #[derive(Default)]
-pub struct FogCounters {
+pub struct FogTotals {
     /// Of its latest link, which may have ended.
     peer: PeerId,
     pub uplink_bytes: u64,
@@ -67,8 +67,8 @@ impl Cloud {
         if let Some(session) = self.sessions.get_mut(&peer) {
             let bytes = frame.len() as u64 + (self.config.framing)(frame.len());
             session.uplink.bytes += bytes;
-            if let Some(tally) = self.tallies.get_mut(&session.name) {
-                tally.uplink_bytes += bytes;
+            if let Some(totals) = self.fog_totals.get_mut(&session.name) {
+                totals.uplink_bytes += bytes;
             }
         }
         if let Err(reason) = outcome {
@@ -77,7 +77,7 @@ impl Cloud {
     }
 
     pub(super) fn session_of(&self, fog: &str) -> Option<(PeerId, &Session)> {
-        let peer = self.tallies.get(fog)?.peer;
+        let peer = self.fog_totals.get(fog)?.peer;
         let session = self.sessions.get(&peer)?;
         (session.name == fog).then_some((peer, session))
     }
@@ -88,8 +88,8 @@ impl Cloud {
         if let Some(session) = peer.and_then(|peer| self.sessions.get_mut(&peer)) {
             session.uplink.bytes += bytes;
         }
-        if let Some(tally) = self.tallies.get_mut(fog) {
-            tally.uplink_bytes += bytes;
+        if let Some(totals) = self.fog_totals.get_mut(fog) {
+            totals.uplink_bytes += bytes;
         }
     }
 
@@ -117,7 +117,7 @@ impl Cloud {
             }
             self.handle_close(now, old, Reason::Reset);
         }
-        if self.tallies.len() >= MAX_FOGS && !self.tallies.contains_key(&hello.name) {
+        if self.fog_totals.len() >= MAX_FOGS && !self.fog_totals.contains_key(&hello.name) {
             return Err(Reason::Full);
         }
         let copy = FogCopy::new(now, &self.loaded, self.config.stopwatch);
@@ -137,7 +137,7 @@ impl Cloud {
         if let Some(time) = self.wall_time(now) {
             self.listening.send(peer, &CloudToFog::Time(time));
         }
-        self.tallies.entry(hello.name.clone()).or_default().peer = peer;
+        self.fog_totals.entry(hello.name.clone()).or_default().peer = peer;
         self.placement.scheduler.join(&hello.name);
         if let Some(cut) = self.placement.carried.remove(&hello.name) {
             self.listening.send(peer, &CloudToFog::Cut(cut.clone()));
@@ -185,7 +185,7 @@ impl Cloud {
     }
 
     fn mark_away(&mut self, now: Duration, edge: &str) {
-        if let Some(member) = self.ledger.roster.members.get_mut(edge) {
+        if let Some(member) = self.ledger.edge_registry.members.get_mut(edge) {
             member.presence = Presence::Away { since: now };
             if !member.is_finished() {
                 warn!(%edge, "edge {edge} is away");
@@ -259,7 +259,7 @@ impl Cloud {
                     return Ok(());
                 };
                 if ledger
-                    .roster
+                    .edge_registry
                     .members
                     .get(&feed.name)
                     .is_some_and(|member| member.applied != feed.seen)
@@ -292,16 +292,16 @@ impl Cloud {
                     &mut ledger.counters.expression_failures,
                     expression_failures,
                 );
-                let tally = self.tallies.entry(session.name.clone()).or_default();
-                let grep = ledger.job.grep();
-                for (_, op) in (0..grep.ops().len())
+                let totals = self.fog_totals.entry(session.name.clone()).or_default();
+                let replicable = ledger.job.replicable();
+                for (_, op) in (0..replicable.ops().len())
                     .zip(&sample.half.ops)
-                    .filter(|&(id, _)| grep.is_source(id))
+                    .filter(|&(id, _)| replicable.is_source(id))
                 {
-                    add(&mut tally.input_bytes, op.bytes_out);
-                    add(&mut tally.input_rows, op.rows_out);
+                    add(&mut totals.input_bytes, op.bytes_out);
+                    add(&mut totals.input_rows, op.rows_out);
                 }
-                tally.backlog_bytes = sample.backlog_bytes;
+                totals.backlog_bytes = sample.backlog_bytes;
                 self.placement.scheduler.report(&session.name, sample);
             }
         }
@@ -318,7 +318,7 @@ impl Cloud {
         let who = format!("edge {}", edge.name);
         let presence = self
             .ledger
-            .roster
+            .edge_registry
             .members
             .get(&edge.name)
             .map(|member| member.presence);
@@ -345,7 +345,7 @@ impl Cloud {
         // Or a second edge with the name would retire the first the moment that its link blinked.
         if self
             .ledger
-            .roster
+            .edge_registry
             .may_return(now, edge, self.config.link_timeout)
         {
             self.refuse(&who, &Reason::NameInUse);
@@ -356,7 +356,7 @@ impl Cloud {
             slot,
             process: edge.process,
         };
-        let (seen, after, durable) = match self.ledger.roster.admit(now, edge, presence) {
+        let (seen, after, durable) = match self.ledger.edge_registry.admit(now, edge, presence) {
             Ok(member) => (member.applied.clone(), member.complete(), member.durable),
             Err(reason) => {
                 self.refuse(&who, &reason);

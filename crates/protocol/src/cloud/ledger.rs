@@ -7,7 +7,7 @@ use fogline_operators::Batch;
 use tracing::error;
 
 use super::copy::{AttachedEdge, LaneBatches};
-use super::roster::EdgeRegistry;
+use super::edge_registry::EdgeRegistry;
 use crate::message::{BatchOutput, Moment};
 use crate::progress::as_time;
 use crate::status::CloudCounters;
@@ -19,7 +19,7 @@ pub struct Ledger {
     pub global: Global,
     /// Set in a hand-off, where it takes the rows and the global part stays empty.
     pub handed: Option<LaneBatches>,
-    pub roster: EdgeRegistry,
+    pub edge_registry: EdgeRegistry,
     pub latest_watermark: i64,
     /// What the global part was last told, by lane.
     pub watermarks: Vec<i64>,
@@ -41,7 +41,7 @@ impl Ledger {
         }
     }
 
-    /// Stops the queries that depend on an operator of Grep that cannot go on.
+    /// Stops the queries that depend on an operator of the replicable part that cannot go on.
     pub fn stop(&mut self, op: OpId, reason: &str) {
         self.dirty = true;
         self.global.stop(op, reason);
@@ -49,7 +49,7 @@ impl Ledger {
 
     /// Notes that an edge has come as far as `step`, whether or not any lane has it yet.
     pub fn hear(&mut self, edge: &str, step: &BatchOutput) {
-        let Some(member) = self.roster.members.get_mut(edge) else {
+        let Some(member) = self.edge_registry.members.get_mut(edge) else {
             return;
         };
         if step.seq <= member.highest {
@@ -70,7 +70,7 @@ impl Ledger {
     /// An edge says goodbye only when it has nothing left to send, so that ends its input even if
     /// this cloud never saw a last batch.
     pub(crate) fn hear_goodbye(&mut self, feed: &mut AttachedEdge) {
-        let Some(member) = self.roster.members.get_mut(&feed.name) else {
+        let Some(member) = self.edge_registry.members.get_mut(&feed.name) else {
             return;
         };
         member.said_goodbye = true;
@@ -83,7 +83,7 @@ impl Ledger {
 
     /// Records that a lane now has all that its fog has seen of one edge.
     pub fn apply(&mut self, feed: &AttachedEdge, lane: usize) {
-        if let Some(member) = self.roster.members.get_mut(&feed.name) {
+        if let Some(member) = self.edge_registry.members.get_mut(&feed.name) {
             self.dirty |= member.applied.0[lane] != feed.seen.0[lane];
             member.applied.0[lane] = feed.seen.0[lane];
         }
@@ -96,7 +96,7 @@ impl Ledger {
 
     /// Closes the windows that can be closed.
     pub fn advance(&mut self, now: Duration) {
-        let watermarks = self.roster.watermarks(now);
+        let watermarks = self.edge_registry.watermarks(now);
         if watermarks != self.watermarks || self.dirty {
             if let Err(error) = self.global.advance(&watermarks) {
                 error!("windows could not be closed: {error}");

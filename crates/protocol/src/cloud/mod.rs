@@ -3,13 +3,13 @@
 
 mod commands;
 mod copy;
+mod edge_registry;
 mod fogs;
 mod history;
 mod ledger;
 mod placement;
 mod queries;
 mod replanning;
-mod roster;
 mod saving;
 mod scrapes;
 mod summary;
@@ -23,14 +23,14 @@ use fogline_base::timer::{IdleTimer, TICK};
 use fogline_operators::Batch;
 
 pub use self::copy::LaneBatches;
-use self::fogs::{FogCounters, Session};
+use self::edge_registry::EdgeRegistry;
+use self::fogs::{FogTotals, Session};
 use self::history::History;
 pub use self::history::Past;
 use self::ledger::Ledger;
 use self::placement::Placement;
 use self::queries::QueryMeter;
 use self::replanning::NextJob;
-use self::roster::EdgeRegistry;
 use self::saving::Covered;
 pub use self::scrapes::{ScrapeError, Scraped};
 use self::working::Work;
@@ -104,10 +104,10 @@ pub struct Cloud {
     listening: Listening,
     sessions: BTreeMap<PeerId, Session>,
     work: Work,
-    tallies: BTreeMap<String, FogCounters>,
+    fog_totals: BTreeMap<String, FogTotals>,
     queries: Vec<QueryMeter>,
     /// Of the halves that run here.
-    grep_meters: OperatorMeters,
+    replica_meters: OperatorMeters,
     /// The wall clock minus the monotonic one, in microseconds.
     clock_offset: Option<i64>,
     clock_told: Duration,
@@ -136,11 +136,13 @@ impl Cloud {
         let settings = saved
             .as_ref()
             .map_or(config.settings, |saved| saved.settings(config.settings));
-        let mut scheduler = Scheduler::new(job.grep().clone(), settings);
+        let mut scheduler = Scheduler::new(job.replicable().clone(), settings);
         let of_this_job = saved.iter().filter(|saved| saved.job.sql == job_text.sql);
         let cuts = of_this_job.flat_map(|saved| saved.cuts.iter().cloned());
-        let carried = cuts.filter(|(_, cut)| job.grep().is_cut(cut)).collect();
-        let mut tallies = BTreeMap::new();
+        let carried = cuts
+            .filter(|(_, cut)| job.replicable().is_cut(cut))
+            .collect();
+        let mut fog_totals = BTreeMap::new();
         let (mut global, edges, latest_watermark) = match saved {
             None => (
                 Global::new(job.clone(), &loaded.lookups)?,
@@ -150,7 +152,7 @@ impl Cloud {
             Some(saved) => {
                 for (fog, pin) in saved.pins {
                     scheduler.pin(&fog, pin);
-                    tallies.insert(fog, FogCounters::default());
+                    fog_totals.insert(fog, FogTotals::default());
                 }
                 let state = checkpoint::load_operators(saved.operators)?;
                 let seen = latest_trusted_time(&job, saved.latest_watermark);
@@ -163,12 +165,18 @@ impl Cloud {
         };
         global.limit_state(config.state_limit);
         global.meter(config.stopwatch.cpu_time);
-        let mut grep_meters = OperatorMeters::default();
-        grep_meters.follow(&job);
+        let mut replica_meters = OperatorMeters::default();
+        replica_meters.follow(&job);
         Ok(Cloud {
             ledger: Ledger {
                 global,
-                roster: EdgeRegistry::new(now, &job, edges, config.expected_edges, config.max_wait),
+                edge_registry: EdgeRegistry::new(
+                    now,
+                    &job,
+                    edges,
+                    config.expected_edges,
+                    config.max_wait,
+                ),
                 latest_watermark,
                 watermarks: vec![i64::MIN; job.lanes().len()],
                 causes: vec![None; job.lanes().len()],
@@ -188,9 +196,9 @@ impl Cloud {
             listening: Listening::new(config.link_timeout),
             sessions: BTreeMap::new(),
             work: Work::default(),
-            tallies,
+            fog_totals,
             queries: vec![QueryMeter::new(now); job.queries().len()],
-            grep_meters,
+            replica_meters,
             clock_offset: None,
             clock_told: now,
             idle: IdleTimer::new(config.link_timeout),
@@ -258,7 +266,7 @@ impl Cloud {
         let mut results = self.ledger.global.take_results();
         self.meter_queries(now, &results);
         self.follow_next_job(now, &mut results);
-        let finished = self.ledger.roster.all_finished();
+        let finished = self.ledger.edge_registry.all_finished();
         if finished && self.is_saved() {
             self.done_since.get_or_insert(now);
         } else {
@@ -280,7 +288,7 @@ impl Cloud {
     /// Whether every window is written, and the edges know it or have had time to learn it.
     pub fn may_exit(&self, now: Duration) -> bool {
         self.done_since.is_some_and(|since| {
-            self.ledger.roster.all_said_goodbye()
+            self.ledger.edge_registry.all_said_goodbye()
                 || now.saturating_sub(since) > self.config.link_timeout * 2
         })
     }

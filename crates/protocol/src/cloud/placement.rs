@@ -49,7 +49,7 @@ impl Cloud {
         *next_round = next_round.saturating_add(period).max(now + period / 2);
         let copies = self.sessions.values_mut().map(|session| &mut session.copy);
         let halves: Vec<_> = copies.map(|copy| copy.take_sample(now)).collect();
-        self.grep_meters
+        self.replica_meters
             .add_samples(&halves, self.config.stopwatch.speed);
         for (session, half) in self.sessions.values_mut().zip(halves) {
             let uplink = std::mem::take(&mut session.uplink);

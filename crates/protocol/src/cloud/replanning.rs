@@ -95,7 +95,9 @@ impl Cloud {
                 *meter = self.queries[old].clone();
             }
         }
-        next.ledger.roster.keep_waits_of(&self.ledger.roster);
+        next.ledger
+            .edge_registry
+            .keep_waits_of(&self.ledger.edge_registry);
         next.ledger.counters = self.ledger.counters;
 
         self.checkpoint_asked = true;
@@ -104,7 +106,7 @@ impl Cloud {
         self.placement.carried = next.placement.carried;
         self.ledger = next.ledger;
         self.queries = next.queries;
-        self.grep_meters = next.grep_meters;
+        self.replica_meters = next.replica_meters;
         self.job_text = next.job_text;
         self.loaded = next.loaded;
     }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Cloud;
-use super::roster::Presence;
-use crate::checkpoint::{self, Checkpoint, Steering};
+use super::edge_registry::Presence;
+use crate::checkpoint::{self, Checkpoint, LiveSettings};
 use crate::message::CloudToFog;
 
 /// What the checkpoint that is being saved covers: each edge, its incarnation and a seq.
@@ -29,7 +29,7 @@ impl Cloud {
     pub(super) fn begin_saving(&mut self, now: Duration) {
         self.ledger.dirty = false;
         self.next_checkpoint = now.saturating_add(self.config.checkpoint_interval);
-        let members = self.ledger.roster.members.iter();
+        let members = self.ledger.edge_registry.members.iter();
         self.saving = Some(
             members
                 .map(|(name, edge)| (name.clone(), edge.incarnation, edge.complete()))
@@ -57,15 +57,15 @@ impl Cloud {
             .chain(&self.placement.carried)
             .filter(|(_, cut)| !cut.is_empty());
         let (flags, now) = (
-            Steering::of(&self.config.settings),
-            Steering::of(scheduler.settings()),
+            LiveSettings::of(&self.config.settings),
+            LiveSettings::of(scheduler.settings()),
         );
         Checkpoint {
             cuts: cuts.map(|(fog, cut)| (fog.clone(), cut.clone())).collect(),
             steering: (flags != now).then_some((flags, now)),
             hands_off: self.config.hands_off,
             job: self.job_text.clone(),
-            edges: self.ledger.roster.save(&self.ledger.job),
+            edges: self.ledger.edge_registry.save(&self.ledger.job),
             latest_watermark: self.ledger.latest_watermark,
             operators: checkpoint::save_operators(self.ledger.global.snapshot()),
             pins: scheduler
@@ -80,7 +80,7 @@ impl Cloud {
     pub fn handle_checkpoint_saved(&mut self) {
         self.ledger.counters.checkpoints += 1;
         for (name, incarnation, seq) in self.saving.take().unwrap_or_default() {
-            let member = self.ledger.roster.members.get_mut(&name);
+            let member = self.ledger.edge_registry.members.get_mut(&name);
             let Some(member) =
                 member.filter(|edge| edge.incarnation == incarnation && edge.durable < seq)
             else {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::Cloud;
-use super::roster::Presence;
+use super::edge_registry::Presence;
 use crate::link::PeerId;
 use crate::message::{CloudToFog, MAX_STATUS_BYTES, Slot};
 use crate::status::Target;
@@ -115,12 +115,12 @@ impl Cloud {
     fn route_to(&self, target: &Target) -> Result<(PeerId, Option<Slot>), ScrapeError> {
         let unknown = |hint| ScrapeError::Unknown(target.clone(), hint);
         let route = match target {
-            Target::Fog(name) if !self.tallies.contains_key(name) => {
-                return Err(unknown(spelling::hint(name, self.tallies.keys())));
+            Target::Fog(name) if !self.fog_totals.contains_key(name) => {
+                return Err(unknown(spelling::hint(name, self.fog_totals.keys())));
             }
             Target::Fog(name) => self.session_of(name).map(|(peer, _)| (peer, None)),
             Target::Edge(name) => {
-                let members = &self.ledger.roster.members;
+                let members = &self.ledger.edge_registry.members;
                 let member = members.get(name);
                 match member
                     .ok_or_else(|| unknown(spelling::hint(name, members.keys())))?

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Cloud;
-use super::fogs::FogCounters;
+use super::edge_registry::{Member, Presence};
+use super::fogs::FogTotals;
 use super::queries::lanes_of;
-use super::roster::{Member, Presence};
 use crate::progress::as_time;
 use crate::status::{CloudStatus, EdgeSummary, FogSummary, QuerySummary};
 use fogline_plan::engine::for_windows;
@@ -15,7 +15,7 @@ impl Cloud {
         let scheduler = &self.placement.scheduler;
         let settings = scheduler.settings();
         let job = &self.ledger.job;
-        let roster = &self.ledger.roster;
+        let edge_registry = &self.ledger.edge_registry;
         CloudStatus {
             topics: Default::default(),
             policy: settings.policy,
@@ -24,23 +24,28 @@ impl Cloud {
             uplink_max: settings.uplink_max.0,
             outlook: scheduler.outlook(),
             job: format!("{:016x}", job.fingerprint()),
-            operators: job.grep().ops().iter().map(|op| op.label.clone()).collect(),
+            operators: job
+                .replicable()
+                .ops()
+                .iter()
+                .map(|op| op.label.clone())
+                .collect(),
             operator_totals: [
-                self.grep_meters.totals(),
+                self.replica_meters.totals(),
                 &self.ledger.global.operator_totals(),
             ]
             .concat(),
             fogs: self
-                .tallies
+                .fog_totals
                 .iter()
-                .map(|(name, tally)| self.fog_summary(name, tally))
+                .map(|(name, totals)| self.fog_summary(name, totals))
                 .collect(),
-            edges: roster
+            edges: edge_registry
                 .members
                 .iter()
                 .map(|(name, member)| self.edge_summary(now, name, member))
                 .collect(),
-            expected_edges: roster.expected,
+            expected_edges: edge_registry.expected,
             queries: (0..job.queries().len())
                 .map(|query| self.query_summary(now, query))
                 .collect(),
@@ -54,7 +59,7 @@ impl Cloud {
         }
     }
 
-    fn fog_summary(&self, name: &str, tally: &FogCounters) -> FogSummary {
+    fn fog_summary(&self, name: &str, totals: &FogTotals) -> FogSummary {
         let session = self.session_of(name).map(|(_, session)| session);
         FogSummary {
             name: name.to_owned(),
@@ -70,10 +75,10 @@ impl Cloud {
                 .iter()
                 .flat_map(|session| session.copy.cut().iter())
                 .collect(),
-            uplink_bytes: tally.uplink_bytes,
-            input_bytes: tally.input_bytes,
-            input_rows: tally.input_rows,
-            backlog_bytes: session.map_or(0, |_| tally.backlog_bytes),
+            uplink_bytes: totals.uplink_bytes,
+            input_bytes: totals.input_bytes,
+            input_rows: totals.input_rows,
+            backlog_bytes: session.map_or(0, |_| totals.backlog_bytes),
         }
     }
 
@@ -84,7 +89,7 @@ impl Cloud {
         };
         EdgeSummary {
             name: name.to_owned(),
-            state: self.ledger.roster.state(now, member),
+            state: self.ledger.edge_registry.state(now, member),
             fog: session.map(|session| session.name.clone()),
             incarnation: member.incarnation,
             watermark: member
@@ -109,7 +114,7 @@ impl Cloud {
         let waits = for_windows(meter.watermark) != i64::MAX && !job.state_ids(query).is_empty();
         let panes = lanes_of(job, query).filter_map(|lane| job.lanes()[lane].pane);
         let watermark = as_time(meter.watermark);
-        let edges = self.ledger.roster.awaited(now);
+        let edges = self.ledger.edge_registry.awaited(now);
         let slowest = edges
             .map(|(name, member)| (lowest(&|lane| member.applied.0[lane].watermark), name))
             .min();

@@ -69,8 +69,10 @@ impl Cloud {
             .cores
             .worth(outputs.map(|(_, bytes)| bytes.len()).sum());
         let job = &*self.ledger.job;
-        let grep = 0..job.grep().ops().len();
-        let needed = &grep.filter(|&op| self.ledger.global.needs(op)).collect();
+        let replicable = 0..job.replicable().ops().len();
+        let needed = &replicable
+            .filter(|&op| self.ledger.global.needs(op))
+            .collect();
         let share = self.work.cpu_left / copies.len() as u32;
         let mut shares = vec![share; copies.len()];
         let tasks = copies.iter_mut().zip(&mut shares);

@@ -71,7 +71,7 @@ impl Fog {
                 "a fog dialled a fog; --cloud must name the cloud",
             ));
         };
-        self.guests.insert(
+        self.edges.insert(
             peer,
             LinkedEdge {
                 hello,
@@ -88,18 +88,14 @@ impl Fog {
         let Some(uplink) = self.uplink.as_mut().filter(has_job) else {
             return;
         };
-        for guest in self
-            .guests
-            .values_mut()
-            .filter(|guest| guest.slot().is_none())
-        {
+        for edge in self.edges.values_mut().filter(|edge| edge.slot().is_none()) {
             let slot = uplink.next_slot;
             uplink.next_slot += 1;
             uplink.pipeline.send(FogToCloud::Attach {
                 slot,
-                edge: guest.hello.clone(),
+                edge: edge.hello.clone(),
             });
-            guest.stage = Stage::Attaching(slot);
+            edge.stage = Stage::Attaching(slot);
         }
     }
 
@@ -110,7 +106,7 @@ impl Fog {
                 hello,
                 stage: Stage::Attached { slot, last_seq },
             }),
-        ) = (&mut self.uplink, self.guests.get_mut(&peer))
+        ) = (&mut self.uplink, self.edges.get_mut(&peer))
         else {
             return Err(Reason::violation("an edge spoke before it was attached"));
         };
@@ -145,8 +141,8 @@ impl Fog {
     }
 
     pub(super) fn attached_peer(&self, wanted: Slot) -> Option<PeerId> {
-        let is_it = |guest: &LinkedEdge| matches!(guest.stage, Stage::Attached { slot, .. } if slot == wanted);
-        let found = self.guests.iter().find(|(_, guest)| is_it(guest));
+        let is_it = |edge: &LinkedEdge| matches!(edge.stage, Stage::Attached { slot, .. } if slot == wanted);
+        let found = self.edges.iter().find(|(_, edge)| is_it(edge));
         found.map(|(&peer, _)| peer)
     }
 
@@ -164,12 +160,12 @@ impl Fog {
     }
 
     fn release(&mut self, peer: PeerId) -> Option<String> {
-        let guest = self.guests.remove(&peer)?;
-        if let (Some(uplink), Some(slot)) = (&mut self.uplink, guest.slot()) {
+        let edge = self.edges.remove(&peer)?;
+        if let (Some(uplink), Some(slot)) = (&mut self.uplink, edge.slot()) {
             uplink.pipeline.detach(slot, &mut self.counters);
             uplink.scrapes.forget(slot);
         }
-        Some(guest.hello.name)
+        Some(edge.hello.name)
     }
 
     /// An edge that has waited too long is sent away, so that it tries its next fog.
@@ -178,7 +174,7 @@ impl Fog {
             self.handle_edge_close(now, peer, Reason::Silent);
         }
         let timeout = self.config.link_timeout;
-        let overdue = |guest: &LinkedEdge| matches!(guest.stage, Stage::Waiting { since } if now.saturating_sub(since) > timeout);
+        let overdue = |edge: &LinkedEdge| matches!(edge.stage, Stage::Waiting { since } if now.saturating_sub(since) > timeout);
         self.close_edges_where(now, &Reason::NoUplink, overdue);
     }
 
@@ -188,7 +184,7 @@ impl Fog {
         reason: &Reason,
         chosen: impl Fn(&LinkedEdge) -> bool,
     ) {
-        let peers = self.guests.iter().filter(|(_, guest)| chosen(guest));
+        let peers = self.edges.iter().filter(|(_, edge)| chosen(edge));
         for peer in peers.map(|(&peer, _)| peer).collect::<Vec<_>>() {
             self.handle_edge_close(now, peer, reason.clone());
         }

@@ -53,7 +53,7 @@ pub struct Fog {
     /// The latest term of any cloud, and when its link was last up.
     term: (u64, Duration),
     listening: Listening,
-    guests: BTreeMap<PeerId, LinkedEdge>,
+    edges: BTreeMap<PeerId, LinkedEdge>,
     last_trouble: Option<Reason>,
     counters: FogCounters,
     meters: OperatorMeters,
@@ -68,7 +68,7 @@ impl Fog {
             term: (0, Duration::ZERO),
             limit: None,
             listening: Listening::new(config.link_timeout),
-            guests: BTreeMap::new(),
+            edges: BTreeMap::new(),
             last_trouble: None,
             counters: FogCounters::default(),
             meters: OperatorMeters::default(),
@@ -137,7 +137,7 @@ impl Fog {
 
     /// Hands over what the partials hold, and tells every peer that this process is stopping.
     pub fn leave(&mut self, now: Duration) -> FogEffects {
-        for peer in self.guests.keys().copied().collect::<Vec<_>>() {
+        for peer in self.edges.keys().copied().collect::<Vec<_>>() {
             self.handle_edge_close(now, peer, Reason::Leaving);
         }
         let mut effects = self.poll_effects(now);
@@ -169,7 +169,7 @@ impl Fog {
             broker: Default::default(),
             connected: pipeline.is_some(),
             operators: pipeline.map_or(0, |pipeline| pipeline.cut().len()),
-            edges: self.guests.len(),
+            edges: self.edges.len(),
             backlog_bytes: self.dialing.link().map_or(0, Link::backlog_bytes),
             state_bytes: pipeline.map_or(0, |pipeline| pipeline.state_bytes() as u64),
             counters: self.counters,

@@ -59,7 +59,7 @@ impl Fog {
             self.counters.link_resets += 1;
             self.term.1 = now;
         }
-        self.close_edges_where(now, &Reason::Reset, |guest| guest.slot().is_some());
+        self.close_edges_where(now, &Reason::Reset, |edge| edge.slot().is_some());
         if self.last_trouble.as_ref() == Some(&reason) {
             debug!("no link to the cloud: {reason}");
         } else if reason == Reason::Reset {
@@ -93,13 +93,13 @@ impl Fog {
                 }
                 // The edge may have left while the cloud was answering.
                 let asked = self
-                    .guests
+                    .edges
                     .iter_mut()
-                    .find(|(_, guest)| guest.stage == Stage::Attaching(slot));
-                let Some((&peer, guest)) = asked else {
+                    .find(|(_, edge)| edge.stage == Stage::Attaching(slot));
+                let Some((&peer, edge)) = asked else {
                     return Ok(());
                 };
-                guest.stage = Stage::Attached {
+                edge.stage = Stage::Attached {
                     slot,
                     last_seq: after,
                 };
@@ -120,12 +120,12 @@ impl Fog {
                 );
             }
             CloudToFog::Evict { slot, reason } => {
-                self.close_edges_where(now, &reason, |guest| guest.slot() == Some(slot));
+                self.close_edges_where(now, &reason, |edge| edge.slot() == Some(slot));
             }
             CloudToFog::Durable { slot, seq } => self.forward(slot, &FogToEdge::Durable(seq)),
             CloudToFog::Farewell(slot) => self.forward(slot, &FogToEdge::Farewell),
             CloudToFog::Cut(cut) => {
-                if !uplink.pipeline.job().grep().is_cut(&cut) {
+                if !uplink.pipeline.job().replicable().is_cut(&cut) {
                     return Err(Reason::violation("a cut that the job does not have"));
                 }
                 info!("now running {} operators", cut.len());
@@ -144,7 +144,7 @@ impl Fog {
             CloudToFog::Scrape(slot) => self.hear_scrape(slot),
             CloudToFog::Time(time) => {
                 uplink.clock = Some((time, now));
-                for &peer in self.guests.keys() {
+                for &peer in self.edges.keys() {
                     self.listening.send(peer, &FogToEdge::Time(time));
                 }
             }

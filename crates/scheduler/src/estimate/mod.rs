@@ -16,7 +16,7 @@ use self::operator::{Half, OperatorMeter};
 use self::rate::Rate;
 use super::profile::CEILING;
 use super::{Capacity, FogSample, HalfSample, Load, Overhead, Profile, UplinkSample};
-use fogline_plan::graph::{Grep, GrepRole, OpId};
+use fogline_plan::graph::{OpId, Replicable, ReplicableRole};
 
 /// The weight of one period in the average of the overhead.
 const OVERHEAD_GAIN: f64 = 0.3;
@@ -34,12 +34,12 @@ pub struct Estimator {
 }
 
 impl Estimator {
-    pub fn new(grep: &Grep) -> Self {
-        let meter = |role| OperatorMeter::new(role == GrepRole::Partial);
+    pub fn new(replicable: &Replicable) -> Self {
+        let meter = |role| OperatorMeter::new(role == ReplicableRole::Partial);
         Estimator {
-            operators: grep.ops().iter().map(|op| meter(op.role)).collect(),
-            sources: (0..grep.ops().len())
-                .filter(|&op| grep.is_source(op))
+            operators: replicable.ops().iter().map(|op| meter(op.role)).collect(),
+            sources: (0..replicable.ops().len())
+                .filter(|&op| replicable.is_source(op))
                 .map(|op| (op, Rate::default()))
                 .collect(),
             cores: None,
@@ -91,8 +91,8 @@ impl Estimator {
         *average += OVERHEAD_GAIN * (overhead - *average);
     }
 
-    pub fn profile(&self, grep: &Grep) -> Profile {
-        let mut profile = Profile::idle(grep);
+    pub fn profile(&self, replicable: &Replicable) -> Profile {
+        let mut profile = Profile::idle(replicable);
         let mut rows = vec![0.0; self.operators.len()];
         let input: f64 = self.sources.iter().map(|(_, rate)| rate.level()).sum();
         for (op, rate) in &self.sources {
@@ -105,8 +105,8 @@ impl Estimator {
         }
 
         let cores = self.cores.map_or(f64::INFINITY, median);
-        for op in grep.full_cut().iter() {
-            let inputs = || grep.ops()[op].inputs.iter();
+        for op in replicable.full_cut().iter() {
+            let inputs = || replicable.ops()[op].inputs.iter();
             let rows_in: f64 = inputs().map(|&input| rows[input]).sum();
             let meter = &self.operators[op];
             // An operator that has seen no rows is assumed to save nothing, so nothing moves for it.

@@ -58,7 +58,7 @@ fn a_partial_is_valued_over_whole_cycles_and_before_the_first() {
 
 #[test]
 fn either_half_can_measure_an_operator() {
-    let grep = shapes::chain(1);
+    let replicable = shapes::chain(1);
     let partial = OpSample {
         rows_in: 100,
         bytes_out: 50,
@@ -67,16 +67,16 @@ fn either_half_can_measure_an_operator() {
         state_bytes: 1 << 28,
         ..OpSample::default()
     };
-    let on_fog = feed(&mut Estimator::new(&grep), &report(100, partial));
+    let on_fog = feed(&mut Estimator::new(&replicable), &report(100, partial));
     assert_near(on_fog.loads[1].cpu, 0.1, 1e-9);
     assert_near(on_fog.loads[1].memory, 0.25, 1e-9);
 
-    let mut estimator = Estimator::new(&grep);
+    let mut estimator = Estimator::new(&replicable);
     let unmeasured = feed(&mut estimator, &report(100, OpSample::default()));
     assert_eq!(unmeasured.loads[1].bytes, unmeasured.loads[0].bytes);
     let cloud_half = half([OpSample::default(), partial]);
     estimator.observe(&cloud_half, UplinkSample::default(), 0.25, true);
-    assert_eq!(estimator.profile(&grep), on_fog);
+    assert_eq!(estimator.profile(&replicable), on_fog);
 }
 
 #[test]
@@ -131,18 +131,18 @@ fn swings_are_noise_and_a_fall_is_not() {
 
 #[test]
 fn overhead_is_kept_apart_for_cuts_that_only_flush() {
-    let grep = shapes::chain(1);
-    let mut estimator = Estimator::new(&grep);
+    let replicable = shapes::chain(1);
+    let mut estimator = Estimator::new(&replicable);
     let uplink = |overhead: u64| UplinkSample {
         bytes: 1000 + overhead,
         payload_bytes: 1000,
     };
     estimator.observe(&HalfSample::default(), uplink(500), 0.25, true);
-    assert_eq!(estimator.profile(&grep).overhead.flushing, 2000.0);
+    assert_eq!(estimator.profile(&replicable).overhead.flushing, 2000.0);
     estimator.observe(&HalfSample::default(), uplink(100), 0.25, false);
     let Overhead {
         streaming,
         flushing,
-    } = estimator.profile(&grep).overhead;
+    } = estimator.profile(&replicable).overhead;
     assert_eq!((streaming, flushing), (2000.0, 400.0));
 }

@@ -4,7 +4,7 @@
 //! optimum closely, and with shaky ones it sits still.
 
 use super::Round;
-use super::margin::{MOST_NOISE, Margin, Unison};
+use super::margin::{Correlation, MOST_NOISE, Margin};
 use super::round::Fog;
 use crate::catalogue::Choice;
 use crate::knapsack::{self, Effort, Item};
@@ -26,7 +26,7 @@ const REGRET_KEPT: f64 = 0.95;
 pub struct History {
     /// What has been lost of late by not moving.
     regret: f64,
-    unison: Unison,
+    unison: Correlation,
 }
 
 pub fn plan(round: &mut Round, history: &mut History) {
@@ -76,7 +76,7 @@ fn trouble(round: &Round, budget: f64, margin: Margin) -> Option<String> {
 }
 
 /// Moves at once, to the cheapest placement that is safe or else to the one that sends the least.
-fn restore(round: &mut Round, budget: f64, unit: f64, unison: Unison, cause: &str) {
+fn restore(round: &mut Round, budget: f64, unit: f64, unison: Correlation, cause: &str) {
     let priced = |fog: &Fog| price(fog) * unit;
     let with = |margin| solve(round, budget, margin, priced);
     let target = with(Margin::to_move(unison, 0.0))

@@ -11,7 +11,7 @@ pub(crate) const ROOM_TO_GROW: f64 = 0.8;
 pub fn hold(round: &mut Round, room: f64) {
     let (catalogue, policy, fixed_side) =
         (round.catalogue, round.settings.policy, round.fixed_side());
-    let (nothing, everything) = (OpSet::new(), catalogue.grep().full_cut());
+    let (nothing, everything) = (OpSet::new(), catalogue.replicable().full_cut());
     for fog in &mut round.fogs {
         let (pin, profile, now) = (fog.pin, &fog.site.profile, &fog.choice);
         let cut = match if pin == Pin::Auto { fixed_side } else { pin } {

@@ -11,17 +11,17 @@ pub(crate) const MOST_NOISE: f64 = 0.15;
 /// How far the fogs' rates stray in step: 1 if they always do, and one over the root of their number
 /// if each goes its own way. Only that part of their noise shows in B.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Unison {
+pub struct Correlation {
     /// The recent changes in B, and what they would have been had no fog's change offset another's.
     net: f64,
     gross: f64,
 }
 
-impl Unison {
+impl Correlation {
     pub fn observe(&mut self, round: &mut Round) {
         let (mut net, mut gross) = (0.0, 0.0);
         for fog in &mut round.fogs {
-            let input = fog.site.profile.input(round.catalogue.grep());
+            let input = fog.site.profile.input(round.catalogue.replicable());
             let last = std::mem::replace(&mut fog.site.last_input, input);
             if last > 0.0 {
                 let change = fog.choice.bytes * (input - last) / input.max(last);
@@ -56,7 +56,7 @@ impl Margin {
     };
 
     /// What a placement needs in order to be kept.
-    pub(crate) fn to_stay(unison: Unison) -> Self {
+    pub(crate) fn to_stay(unison: Correlation) -> Self {
         Margin {
             trend: 1.0,
             noise: 0.5,
@@ -66,7 +66,7 @@ impl Margin {
 
     /// What it needs in order to be chosen: more, so that the next sample does not undo the move.
     /// A lull looks like room to spare, so it needs more again for each recent move (`unrest`).
-    pub(crate) fn to_move(unison: Unison, unrest: f64) -> Self {
+    pub(crate) fn to_move(unison: Correlation, unrest: f64) -> Self {
         Margin {
             trend: 1.5,
             noise: 2.0 + 2.0 * unrest,

@@ -68,7 +68,7 @@ fn withdraw(round: &mut Round, low: f64) {
 fn by_rising_rate(round: &Round, wanted: impl Fn(&OpSet) -> bool) -> Vec<usize> {
     let mut rates: Vec<(f64, usize)> = (round.fogs.iter().zip(0..))
         .filter(|(fog, _)| fog.pin == Pin::Auto && wanted(&fog.choice.cut))
-        .map(|(fog, index)| (fog.site.profile.input(round.catalogue.grep()), index))
+        .map(|(fog, index)| (fog.site.profile.input(round.catalogue.replicable()), index))
         .collect();
     rates.sort_by(|a, b| a.0.total_cmp(&b.0));
     rates.into_iter().map(|(_, index)| index).collect()

@@ -6,7 +6,7 @@ use crate::profile::CEILING;
 use crate::trace::TraceEntry;
 use crate::{Cost, Planner, Policy, Profile, Program, Settings};
 use fogline_base::units::ByteRate;
-use fogline_plan::graph::Grep;
+use fogline_plan::graph::Replicable;
 
 /// What to change about a scenario or a trace.
 #[derive(Clone, Copy, Debug, Default)]
@@ -104,13 +104,13 @@ pub fn run(
         policy,
         ..Settings::default()
     };
-    let mut planner = Planner::new(Grep::default(), settings);
+    let mut planner = Planner::new(Replicable::default(), settings);
     let (mut steps, mut program, mut moves) = (Vec::new(), None, 0);
     for record in records {
         match record {
             TraceEntry::Version(_) => {}
             TraceEntry::Graph(ops) => {
-                planner = Planner::new(Grep::new(ops.clone()), *planner.settings())
+                planner = Planner::new(Replicable::new(ops.clone()), *planner.settings())
             }
             TraceEntry::Settings(settings) => {
                 planner.set_settings(overrides.settings(*settings, policy)?)

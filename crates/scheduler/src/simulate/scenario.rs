@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::trace::TraceEntry;
 use crate::{Load, Profile, Settings, Surroundings, Weights};
 use fogline_base::units::{ByteRate, ByteSize, parse_duration};
-use fogline_plan::graph::{Grep, GrepOp, GrepRole};
+use fogline_plan::graph::{Replicable, ReplicableOp, ReplicableRole};
 
 /// The most loads (steps times fogs times operators) to hold in memory.
 const MOST_LOADS: f64 = 2e7;
@@ -121,11 +121,11 @@ impl Scenario {
     }
 
     fn records(&self) -> Result<Vec<TraceEntry>, String> {
-        let (settings, grep) = (self.settings()?, self.grep()?);
+        let (settings, replicable) = (self.settings()?, self.replicable()?);
         let fogs = self.each_fog()?;
         let width = fogs.len().to_string().len();
         let mut records = vec![
-            TraceEntry::Graph(grep.ops().to_vec()),
+            TraceEntry::Graph(replicable.ops().to_vec()),
             TraceEntry::Settings(settings),
         ];
         let delays = self.fogs.iter().flat_map(|fog| [fog.delay, fog.edge_delay]);
@@ -136,9 +136,9 @@ impl Scenario {
         for (step, rates) in self.traffic.rates(fogs.len())?.into_iter().enumerate() {
             let mut profiles = BTreeMap::new();
             for ((fog, rate), number) in fogs.iter().zip(rates).zip(1..) {
-                let mut profile = self.profile(&grep, fog, rate);
-                profile.surroundings = self.surroundings(&grep, fog, &profile, least_delay);
-                if !profile.suits(&grep) {
+                let mut profile = self.profile(&replicable, fog, rate);
+                profile.surroundings = self.surroundings(&replicable, fog, &profile, least_delay);
+                if !profile.suits(&replicable) {
                     return Err(format!("step {} has a figure out of range", step + 1));
                 }
                 profiles.insert(format!("fog-{number:0width$}"), profile);
@@ -166,10 +166,10 @@ impl Scenario {
         settings.check().map(|()| settings)
     }
 
-    fn grep(&self) -> Result<Grep, String> {
-        let mut ops = vec![GrepOp {
+    fn replicable(&self) -> Result<Replicable, String> {
+        let mut ops = vec![ReplicableOp {
             label: SOURCE.into(),
-            role: GrepRole::Source,
+            role: ReplicableRole::Source,
             inputs: Vec::new(),
             feeds_lane: true,
         }];
@@ -197,14 +197,14 @@ impl Scenario {
             for &input in &inputs {
                 ops[input].feeds_lane = input > 0 && self.operators[input - 1].output;
             }
-            ops.push(GrepOp {
+            ops.push(ReplicableOp {
                 label: name.clone(),
-                role: GrepRole::Stateless,
+                role: ReplicableRole::Stateless,
                 inputs,
                 feeds_lane: true,
             });
         }
-        Ok(Grep::new(ops))
+        Ok(Replicable::new(ops))
     }
 
     fn each_fog(&self) -> Result<Vec<&Fog>, String> {
@@ -229,12 +229,12 @@ impl Scenario {
     }
 
     /// An operator takes its cost times one second of its input (the paper's equations 1 and 4).
-    fn profile(&self, grep: &Grep, fog: &Fog, rate: f64) -> Profile {
+    fn profile(&self, replicable: &Replicable, fog: &Fog, rate: f64) -> Profile {
         let mut loads = vec![Load {
             bytes: rate,
             ..Load::default()
         }];
-        for (operator, op) in self.operators.iter().zip(&grep.ops()[1..]) {
+        for (operator, op) in self.operators.iter().zip(&replicable.ops()[1..]) {
             let input: f64 = op.inputs.iter().map(|&input| loads[input].bytes).sum();
             loads.push(Load {
                 bytes: input * operator.selectivity,
@@ -250,12 +250,12 @@ impl Scenario {
 
     fn surroundings(
         &self,
-        grep: &Grep,
+        replicable: &Replicable,
         fog: &Fog,
         profile: &Profile,
         least_delay: f64,
     ) -> Surroundings {
-        let rate = profile.input(grep);
+        let rate = profile.input(replicable);
         let ratio = |delay: Option<Delay>| delay.map_or(1.0, |delay| delay.0 / least_delay);
         let cloud_ratio = self
             .cloud_capacity
@@ -264,7 +264,7 @@ impl Scenario {
             .edge_capacity
             .map_or(0.0, |edge| rate * fog.edge_cost / edge.0);
         Surroundings {
-            other_shares: edge_share + cloud_ratio * profile.usage(&grep.full_cut()).share(),
+            other_shares: edge_share + cloud_ratio * profile.usage(&replicable.full_cut()).share(),
             cloud_ratio,
             edge_links: (fog.edge_bandwidth)
                 .map_or(0.0, |link| rate / link.0 * ratio(fog.edge_delay)),

@@ -137,10 +137,10 @@ fn a_pin_acts_without_figures_and_outlives_its_fog() {
 fn absurd_reports_leave_every_figure_finite() {
     for seed in 0..200 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let grep = shapes::random(&mut rng, 30);
+        let replicable = shapes::random(&mut rng, 30);
         let mut settings = settings(Policy::ALL[seed as usize % 5], 1e4);
         settings.hard_cap = true;
-        let mut scheduler = Scheduler::new(grep.clone(), settings);
+        let mut scheduler = Scheduler::new(replicable.clone(), settings);
         scheduler.join("a");
         scheduler.join("b");
         for round in 0..8 {
@@ -181,7 +181,7 @@ fn absurd_reports_leave_every_figure_finite() {
                 scheduler
                     .round()
                     .iter()
-                    .all(|decision| grep.is_cut(&decision.cut))
+                    .all(|decision| replicable.is_cut(&decision.cut))
             );
             let outlook = scheduler.outlook();
             let paces: f64 = outlook.fogs.iter().map(|fog| fog.pace.unwrap().0).sum();

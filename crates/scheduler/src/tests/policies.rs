@@ -1,6 +1,6 @@
 use super::rig::{settings, thrifty};
 use crate::*;
-use fogline_plan::graph::{self, Grep, OpSet, shapes};
+use fogline_plan::graph::{self, OpSet, Replicable, shapes};
 
 /// A chain of two operators that halve the bytes and then keep a fifth, each at `cpu` of the fog.
 fn halving(rate: f64, cpu: f64) -> Profile {
@@ -19,8 +19,8 @@ fn halving(rate: f64, cpu: f64) -> Profile {
     }
 }
 
-fn planner(grep: Grep, settings: Settings, fogs: usize) -> Planner {
-    let mut planner = Planner::new(grep, settings);
+fn planner(replicable: Replicable, settings: Settings, fogs: usize) -> Planner {
+    let mut planner = Planner::new(replicable, settings);
     (0..fogs).for_each(|fog| planner.join(&fog.to_string()));
     planner
 }
@@ -117,9 +117,9 @@ fn noise_that_evens_out_across_fogs_needs_little_margin() {
     assert!((0.98..=1.0).contains(&budget_used(false)));
 }
 
-fn random_profile(grep: &Grep, rng: &mut fastrand::Rng) -> Profile {
+fn random_profile(replicable: &Replicable, rng: &mut fastrand::Rng) -> Profile {
     let mut profile = Profile::default();
-    for op in grep.ops() {
+    for op in replicable.ops() {
         let input: f64 = op
             .inputs
             .iter()
@@ -139,14 +139,18 @@ fn random_profile(grep: &Grep, rng: &mut fastrand::Rng) -> Profile {
 }
 
 /// The B and RU of every placement that respects the fogs, from the paper's formulas.
-fn every_placement(grep: &Grep, profiles: &[Profile], settings: &Settings) -> Vec<(f64, f64)> {
+fn every_placement(
+    replicable: &Replicable,
+    profiles: &[Profile],
+    settings: &Settings,
+) -> Vec<(f64, f64)> {
     let Weights { compute, network } = settings.weights;
-    let cuts: Vec<OpSet> = graph::cuts(grep, usize::MAX).unwrap();
+    let cuts: Vec<OpSet> = graph::cuts(replicable, usize::MAX).unwrap();
     let mut placements = vec![(0.0, 0.0)];
     for profile in profiles {
         let mut longer = Vec::new();
         for cut in &cuts {
-            let bytes: f64 = grep
+            let bytes: f64 = replicable
                 .crossing(cut)
                 .iter()
                 .map(|op| profile.loads[op].bytes)
@@ -168,19 +172,24 @@ fn soo_equals_brute_force_and_adaptive_is_close() {
     let (mut infeasible, mut bound_by_budget) = (0, 0);
     for seed in 0..3000 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (grep, fogs) = (shapes::random(&mut rng, 4), rng.usize(1..=4));
-        let profiles: Vec<Profile> = (0..fogs).map(|_| random_profile(&grep, &mut rng)).collect();
-        let raw: f64 = profiles.iter().map(|profile| profile.input(&grep)).sum();
+        let (replicable, fogs) = (shapes::random(&mut rng, 4), rng.usize(1..=4));
+        let profiles: Vec<Profile> = (0..fogs)
+            .map(|_| random_profile(&replicable, &mut rng))
+            .collect();
+        let raw: f64 = profiles
+            .iter()
+            .map(|profile| profile.input(&replicable))
+            .sum();
         let mut settings = settings(Policy::Soo, raw * (0.5 + 0.6 * rng.f64()));
         settings.weights.compute = 4.0 * rng.f64();
 
-        let placements = every_placement(&grep, &profiles, &settings);
+        let placements = every_placement(&replicable, &profiles, &settings);
         let least_ru = |max: f64| {
             let within = placements.iter().filter(|(bytes, _)| *bytes <= max);
             within.map(|&(_, ru)| ru).min_by(f64::total_cmp)
         };
         let [soo, adaptive] = [Policy::Soo, Policy::Adaptive].map(|policy| {
-            let mut planner = planner(grep.clone(), Settings { policy, ..settings }, fogs);
+            let mut planner = planner(replicable.clone(), Settings { policy, ..settings }, fogs);
             depths(&mut planner, &profiles);
             assert_eq!(planner.is_proven_optimal(), policy == Policy::Soo);
             planner.outlook()

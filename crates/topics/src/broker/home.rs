@@ -1,4 +1,4 @@
-//! What a topic's home does: put letters in order, have them processed, and number the output.
+//! What a topic's home does: put publishes in order, have them processed, and number the output.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::{Block, Delivery, Processing, StreamId};
 pub(super) struct Home {
     pub epoch: u64,
     pub next_number: u64,
-    pub next_letters: BTreeMap<Session, u64>,
+    pub next_publishes: BTreeMap<Session, u64>,
     pub queue: VecDeque<(Moment, Block)>,
     pub queued: u64,
     pub queued_bytes: usize,
@@ -44,7 +44,7 @@ impl Home {
 }
 
 impl Broker {
-    /// Queues the letters whose turn has come, and those that have waited too long for it.
+    /// Queues the publishes whose turn has come, and those that have waited too long for it.
     pub(super) fn admit(&mut self, now: Duration, stream: StreamId) {
         let Some(topic) = self.topics.get_mut(&stream) else {
             return;
@@ -52,7 +52,7 @@ impl Broker {
         let Some(home) = &mut topic.home else { return };
         let mut from = (0, 0);
         while let Some((&(origin, number), &(came, _))) = topic.early.range(from..).next() {
-            let due = home.next_letters.entry(origin).or_default();
+            let due = home.next_publishes.entry(origin).or_default();
             if number > *due && now - came <= PATIENCE {
                 let Some(next_origin) = origin.checked_add(1) else {
                     break;
@@ -60,17 +60,17 @@ impl Broker {
                 from = (next_origin, 0);
                 continue;
             }
-            let Some((_, letter)) = topic.early.remove(&(origin, number)) else {
+            let Some((_, publish)) = topic.early.remove(&(origin, number)) else {
                 break;
             };
-            topic.early_bytes -= letter.block.weight();
-            topic.tally.arrived += letter.block.count();
+            topic.early_bytes -= publish.block.weight();
+            topic.counters.arrived += publish.block.count();
             let is_in_order = number >= *due;
             *due = number.saturating_add(1).max(*due);
             if !is_in_order || home.queued_bytes > QUEUE_BYTES {
-                self.counters.dropped_at_home += letter.block.count();
-            } else if !letter.block.is_empty() {
-                home.enqueue(letter.born, letter.block);
+                self.counters.dropped_at_home += publish.block.count();
+            } else if !publish.block.is_empty() {
+                home.enqueue(publish.born, publish.block);
             }
         }
         self.work(now, stream);
@@ -85,7 +85,7 @@ impl Broker {
             && let Some((born, block)) = home.dequeue(&topic.processing)
         {
             if topic.processing == Processing::None {
-                topic.tally.processed += block.count();
+                topic.counters.processed += block.count();
                 self.emit(now, stream, born, block);
             } else {
                 home.in_hand = Some((born, block.count()));
@@ -101,9 +101,9 @@ impl Broker {
         let Some((born, count)) = topic.home.as_mut().and_then(|home| home.in_hand.take()) else {
             return;
         };
-        topic.tally.processed += count;
-        topic.tally.rejected += processed.rejected;
-        topic.tally.cpu_micros += processed.cpu.as_micros() as u64;
+        topic.counters.processed += count;
+        topic.counters.rejected += processed.rejected;
+        topic.counters.cpu_micros += processed.cpu.as_micros() as u64;
         for block in processed.output {
             self.emit(now, stream, born, block);
         }

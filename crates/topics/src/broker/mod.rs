@@ -66,15 +66,15 @@ pub struct Processed {
 struct Topic {
     name: Bytes,
     processing: Processing,
-    seat: Assignment,
-    /// Letters sent for this broker's publishers.
-    letters: u64,
+    assignment: Assignment,
+    /// Publishes sent for this broker's publishers.
+    publishes: u64,
     home: Option<Home>,
-    /// Letters that came before an earlier one, or before the handoff, and when they came.
+    /// Publishes that came before an earlier one, or before the handoff, and when they came.
     early: BTreeMap<(Session, u64), (Duration, SequencedPublish)>,
     early_bytes: usize,
     /// Since the last report.
-    tally: TopicCounters,
+    counters: TopicCounters,
 }
 
 pub struct Broker {
@@ -222,9 +222,9 @@ impl Broker {
 
     pub fn status(&self) -> BrokerStatus {
         let topics = self.topics.values().map(|topic| {
-            let mut tally = self.totals.get(&topic.name).cloned().unwrap_or_default();
-            tally.merge(&topic.tally);
-            (String::from_utf8_lossy(&topic.name).into_owned(), tally)
+            let mut counters = self.totals.get(&topic.name).cloned().unwrap_or_default();
+            counters.merge(&topic.counters);
+            (String::from_utf8_lossy(&topic.name).into_owned(), counters)
         });
         BrokerStatus {
             homed: self
@@ -233,7 +233,7 @@ impl Broker {
                 .filter(|topic| topic.home.is_some())
                 .count(),
             topics: topics
-                .filter(|(_, tally)| *tally != TopicCounters::default())
+                .filter(|(_, counters)| *counters != TopicCounters::default())
                 .collect(),
             counters: self.counters,
             ..BrokerStatus::default()

@@ -2,7 +2,7 @@
 //!
 //! The old home finishes the block in hand, waits until every broker has what it delivered, and
 //! hands over its numbers, its queue and its processor's state. So nothing that the new home
-//! delivers can overtake. Letters that still reach the old home are forwarded, and the new home
+//! delivers can overtake. Publishes that still reach the old home are forwarded, and the new home
 //! puts them back in order by their numbers.
 
 use std::collections::BTreeMap;
@@ -27,20 +27,20 @@ pub(super) enum Departure {
 
 impl Broker {
     /// Acts on news of where a topic lives, from the cloud or from a broker that heard it sooner.
-    pub(super) fn reseat(&mut self, now: Duration, seat: Assignment) {
+    pub(super) fn reassign(&mut self, now: Duration, assignment: Assignment) {
         let me = self.session();
-        let Some(topic) = self.topics.get_mut(&seat.stream) else {
+        let Some(topic) = self.topics.get_mut(&assignment.stream) else {
             return;
         };
-        if seat.epoch > topic.seat.epoch {
-            topic.seat = seat;
+        if assignment.epoch > topic.assignment.epoch {
+            topic.assignment = assignment;
         }
-        let (seat, stream) = (topic.seat, seat.stream);
+        let (assignment, stream) = (topic.assignment, assignment.stream);
         match &mut topic.home {
-            None if seat.home == me && seat.epoch == 0 => {
+            None if assignment.home == me && assignment.epoch == 0 => {
                 self.settle(now, stream, Home::default(), Bytes::new())
             }
-            Some(home) if seat.home != me && home.departure.is_none() => {
+            Some(home) if assignment.home != me && home.departure.is_none() => {
                 home.departure = Some(Departure::Stopping);
                 self.leaving.push(stream);
                 if topic.processing == Processing::None {
@@ -104,63 +104,69 @@ impl Broker {
                 }
             };
             let handoff = Handoff {
-                seat: topic.seat,
+                assignment: topic.assignment,
                 next_number: home.next_number,
-                next_letters: std::mem::take(&mut home.next_letters),
+                next_publishes: std::mem::take(&mut home.next_publishes),
                 queue: home.queue.drain(..).collect(),
                 state,
             };
             (topic.home, topic.early_bytes) = (None, 0);
             self.peers
-                .send(topic.seat.home, &PeerMessage::Handoff(handoff));
-            for (_, letter) in std::mem::take(&mut topic.early).into_values() {
-                self.route(now, letter);
+                .send(topic.assignment.home, &PeerMessage::Handoff(handoff));
+            for (_, publish) in std::mem::take(&mut topic.early).into_values() {
+                self.route(now, publish);
             }
         }
     }
 
     pub(super) fn take_over(&mut self, now: Duration, handoff: Handoff) {
         let Handoff {
-            seat,
+            assignment,
             next_number,
-            next_letters,
+            next_publishes,
             queue,
             state,
         } = handoff;
         let me = self.session();
-        let Some(topic) = self.topics.get_mut(&seat.stream) else {
+        let Some(topic) = self.topics.get_mut(&assignment.stream) else {
             return;
         };
-        if topic.home.is_some() || seat.home != me || seat.epoch < topic.seat.epoch {
+        if topic.home.is_some()
+            || assignment.home != me
+            || assignment.epoch < topic.assignment.epoch
+        {
             self.counters.refusals += 1;
             return;
         }
-        topic.seat = seat;
+        topic.assignment = assignment;
         let mut home = Home {
-            epoch: seat.epoch,
+            epoch: assignment.epoch,
             next_number,
-            next_letters,
+            next_publishes,
             ..Home::default()
         };
         queue
             .into_iter()
             .for_each(|(born, block)| home.enqueue(born, block));
-        self.uplink.channel.send(&Up::Holding(seat));
-        self.settle(now, seat.stream, home, state);
+        self.uplink.channel.send(&Up::Holding(assignment));
+        self.settle(now, assignment.stream, home, state);
     }
 
     /// The cloud has started the topic afresh, or no longer lists it.
     pub(super) fn abandon(&mut self, topic: Topic) {
-        let early = topic.early.values().map(|(_, letter)| letter.block.count());
+        let early = topic
+            .early
+            .values()
+            .map(|(_, publish)| publish.block.count());
         self.counters.dropped_at_home += early.sum::<u64>();
         self.totals
             .entry(topic.name)
             .or_default()
-            .merge(&topic.tally);
+            .merge(&topic.counters);
         if let Some(home) = topic.home {
             self.counters.dropped_at_home += home.queued;
             if topic.processing != Processing::None && home.departure.is_none() {
-                self.effects.push(Effect::Stop(topic.seat.stream));
+                self.effects.push(Effect::Stop(topic.assignment.stream));
             }
         }
     }

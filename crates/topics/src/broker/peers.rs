@@ -116,7 +116,7 @@ impl Peers {
                     self.interest.remove(prefix, from);
                     continue;
                 }
-                PeerMessage::Publish(letter) => translate(&mut letter.born),
+                PeerMessage::Publish(publish) => translate(&mut publish.born),
                 PeerMessage::Deliver { born, .. } => translate(born),
                 PeerMessage::Handoff(handoff) => handoff
                     .queue

@@ -20,20 +20,20 @@ impl Broker {
         else {
             return self.publish_unlisted(now, name, block);
         };
-        topic.tally.published += block.count();
+        topic.counters.published += block.count();
         // Dropped before it is numbered, or the home would wait for it.
-        if self.peers.backlog(topic.seat.home) > QUEUE_BYTES {
+        if self.peers.backlog(topic.assignment.home) > QUEUE_BYTES {
             self.counters.dropped_in_transit += block.count();
             return;
         }
-        let letter = SequencedPublish {
-            seat: topic.seat,
-            origin: (me, topic.letters),
+        let publish = SequencedPublish {
+            assignment: topic.assignment,
+            origin: (me, topic.publishes),
             born,
             block,
         };
-        topic.letters += 1;
-        self.route(now, letter);
+        topic.publishes += 1;
+        self.route(now, publish);
     }
 
     fn publish_unlisted(&mut self, now: Duration, topic: Bytes, block: Block) {
@@ -64,7 +64,7 @@ impl Broker {
             return false;
         };
         let queued = topic.home.as_ref().map_or(0, |home| home.queued_bytes);
-        queued + topic.early_bytes + self.peers.backlog(topic.seat.home) > CONGESTED_BYTES
+        queued + topic.early_bytes + self.peers.backlog(topic.assignment.home) > CONGESTED_BYTES
     }
 
     pub(super) fn handle(&mut self, now: Duration, message: PeerMessage) {
@@ -74,10 +74,14 @@ impl Broker {
     pub(super) fn handle_since(&mut self, now: Duration, came: Duration, message: PeerMessage) {
         match message {
             PeerMessage::Deliver { born, delivery } => self.deliver(now, born, delivery, false),
-            PeerMessage::Publish(letter) if self.topics.contains_key(&letter.seat.stream) => {
-                self.route(now, letter)
+            PeerMessage::Publish(publish)
+                if self.topics.contains_key(&publish.assignment.stream) =>
+            {
+                self.route(now, publish)
             }
-            PeerMessage::Handoff(handoff) if self.topics.contains_key(&handoff.seat.stream) => {
+            PeerMessage::Handoff(handoff)
+                if self.topics.contains_key(&handoff.assignment.stream) =>
+            {
                 self.take_over(now, handoff)
             }
             stray if self.stray_bytes > QUEUE_BYTES => {
@@ -90,25 +94,25 @@ impl Broker {
         }
     }
 
-    /// Passes a letter towards the latest home that either it or this broker knows of.
-    pub(super) fn route(&mut self, now: Duration, mut letter: SequencedPublish) {
-        let (me, stream) = (self.session(), letter.seat.stream);
-        self.reseat(now, letter.seat);
+    /// Passes a publish towards the latest home that either it or this broker knows of.
+    pub(super) fn route(&mut self, now: Duration, mut publish: SequencedPublish) {
+        let (me, stream) = (self.session(), publish.assignment.stream);
+        self.reassign(now, publish.assignment);
         let Some(topic) = self.topics.get_mut(&stream) else {
             return;
         };
-        if topic.home.is_none() && topic.seat.home != me {
-            letter.seat = topic.seat;
+        if topic.home.is_none() && topic.assignment.home != me {
+            publish.assignment = topic.assignment;
             return self
                 .peers
-                .send(topic.seat.home, &PeerMessage::Publish(letter));
+                .send(topic.assignment.home, &PeerMessage::Publish(publish));
         }
         if topic.early_bytes > QUEUE_BYTES {
             // Its number still counts.
-            self.counters.dropped_at_home += std::mem::take(&mut letter.block).count();
+            self.counters.dropped_at_home += std::mem::take(&mut publish.block).count();
         }
-        topic.early_bytes += letter.block.weight();
-        if let Some((_, repeat)) = topic.early.insert(letter.origin, (now, letter)) {
+        topic.early_bytes += publish.block.weight();
+        if let Some((_, repeat)) = topic.early.insert(publish.origin, (now, publish)) {
             topic.early_bytes -= repeat.block.weight();
         }
         self.admit(now, stream);
@@ -145,17 +149,17 @@ impl Broker {
             .filter(|_| is_home || !clients.is_empty())
         {
             topic
-                .tally
+                .counters
                 .latency
                 .record(moment(now).saturating_sub(born).max(0) as u64, count);
-            topic.tally.delivered += if clients.is_empty() { 0 } else { count };
+            topic.counters.delivered += if clients.is_empty() { 0 } else { count };
         }
         if !clients.is_empty() {
             self.effects.push(Effect::Deliver(clients, delivery));
         }
     }
 
-    /// Stops waiting for tables and letters that a crash must have taken.
+    /// Stops waiting for tables and publishes that a crash must have taken.
     pub(super) fn give_up_waiting(&mut self, now: Duration) {
         for (_, stray) in self
             .strays
@@ -181,7 +185,7 @@ impl Broker {
 /// The messages in it, and their weight.
 fn load(message: &PeerMessage) -> (u64, usize) {
     let blocks: Vec<&Block> = match message {
-        PeerMessage::Publish(letter) => vec![&letter.block],
+        PeerMessage::Publish(publish) => vec![&publish.block],
         PeerMessage::Handoff(handoff) => handoff.queue.iter().map(|(_, block)| block).collect(),
         _ => Vec::new(),
     };

@@ -82,9 +82,11 @@ impl Broker {
     /// Takes up a table. A broker that is being profiled is given one directly.
     pub fn follow(&mut self, now: Duration, me: Session, table: Table) {
         if me != self.session() {
-            // The others have forgotten our channels and our letters.
+            // The others have forgotten our channels and our publishes.
             self.peers = Peers::default();
-            self.topics.values_mut().for_each(|topic| topic.letters = 0);
+            self.topics
+                .values_mut()
+                .for_each(|topic| topic.publishes = 0);
         }
         let mut others = table.members.clone();
         others.remove(&me);
@@ -97,11 +99,11 @@ impl Broker {
         let mut before = std::mem::take(&mut self.topics);
         self.streams.clear();
         for entry in entries {
-            let (stream, seat) = (entry.seat.stream, entry.seat);
+            let (stream, assignment) = (entry.assignment.stream, entry.assignment);
             let topic = before.remove(&stream).unwrap_or_else(|| Topic::new(entry));
             self.streams.insert(topic.name.clone(), stream);
             self.topics.insert(stream, topic);
-            self.reseat(now, seat);
+            self.reassign(now, assignment);
         }
         before.into_values().for_each(|topic| self.abandon(topic));
         self.totals
@@ -121,12 +123,12 @@ impl Broker {
         self.uplink.reported = now;
         let mut topics = Vec::new();
         for (&stream, topic) in &mut self.topics {
-            let tally = std::mem::take(&mut topic.tally);
-            if topic.home.is_some() || tally != TopicCounters::default() {
+            let counters = std::mem::take(&mut topic.counters);
+            if topic.home.is_some() || counters != TopicCounters::default() {
                 self.totals
                     .entry(topic.name.clone())
                     .or_default()
-                    .merge(&tally);
+                    .merge(&counters);
                 let (held, queued) = topic
                     .home
                     .as_ref()
@@ -136,7 +138,7 @@ impl Broker {
                     stream,
                     held,
                     queued: queued.unwrap_or(0),
-                    tally,
+                    counters,
                 });
             }
         }
@@ -162,12 +164,12 @@ impl Topic {
         Topic {
             name: entry.name.into(),
             processing: entry.processing,
-            seat: entry.seat,
-            letters: 0,
+            assignment: entry.assignment,
+            publishes: 0,
             home: None,
             early: BTreeMap::new(),
             early_bytes: 0,
-            tally: TopicCounters::default(),
+            counters: TopicCounters::default(),
         }
     }
 }

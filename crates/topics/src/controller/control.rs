@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::TopicController;
-use super::seats::Listed;
+use super::assignments::ListedTopic;
 use crate::message::Session;
 use crate::place::{Delay, Demand, Move, Problem, Site};
 use fogline_base::units::format_duration;
@@ -56,7 +56,7 @@ impl TopicController {
             .collect();
         let site = |&session: &Session| {
             let record = &self.brokers[&session];
-            let delay = |topic: &Listed| {
+            let delay = |topic: &ListedTopic| {
                 let inward = topic
                     .watch
                     .publishers
@@ -76,7 +76,7 @@ impl TopicController {
                 correction: record.correction.factor(),
             }
         };
-        let demand = |topic: &Listed| Demand {
+        let demand = |topic: &ListedTopic| Demand {
             load: topic.watch.load,
             target: topic.spec.target.as_secs_f64(),
             correction: topic.correction.factor(),
@@ -84,8 +84,8 @@ impl TopicController {
         let mut sets = vec![Vec::new(); sessions.len()];
         for (index, topic) in self.topics.iter().enumerate() {
             if let Some(site) = topic
-                .seat
-                .and_then(|seat| sessions.binary_search(&seat.home).ok())
+                .assignment
+                .and_then(|assignment| sessions.binary_search(&assignment.home).ok())
             {
                 sets[site].push(index);
             }
@@ -125,12 +125,14 @@ impl TopicController {
     pub(super) fn control(&mut self, now: Duration) {
         self.learn(now);
         let is_movable = |index: usize| {
-            let topic: &Listed = &self.topics[index];
-            let is_settled =
-                now - topic.seated >= DWELL || topic.seat.is_some_and(|seat| seat.epoch == 0);
+            let topic: &ListedTopic = &self.topics[index];
+            let is_settled = now - topic.assigned >= DWELL
+                || topic
+                    .assignment
+                    .is_some_and(|assignment| assignment.epoch == 0);
             let is_reachable = topic
-                .seat
-                .is_some_and(|seat| self.brokers.contains_key(&seat.home));
+                .assignment
+                .is_some_and(|assignment| self.brokers.contains_key(&assignment.home));
             topic.handoff.is_none() && topic.pin.is_none() && is_settled && is_reachable
         };
         let Layout {
@@ -180,7 +182,7 @@ impl TopicController {
         let mut members = set.iter().zip(problem.predict(&problem.sites[site], set));
         let over = members.find_map(|(&index, predicted)| {
             let (
-                Listed {
+                ListedTopic {
                     spec,
                     watch,
                     misses,

@@ -3,10 +3,10 @@
 //! A restarted cloud recalls the table from its [`PlacementSnapshot`]. One that has none takes it
 //! back from the first broker to return.
 
+mod assignments;
+mod brokers;
 mod control;
-mod memory;
-mod roster;
-mod seats;
+mod snapshot;
 mod summary;
 mod watch;
 
@@ -15,9 +15,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-pub use self::memory::PlacementSnapshot;
-use self::roster::{BrokerEntry, Connection};
-use self::seats::Listed;
+use self::assignments::ListedTopic;
+use self::brokers::{Connection, KnownBroker};
+pub use self::snapshot::PlacementSnapshot;
 use super::channel::{CLOUD, Packet};
 use super::message::{Down, Session, Up};
 use super::model::Models;
@@ -39,8 +39,8 @@ pub struct TopicController {
     link_timeout: Duration,
     rng: fastrand::Rng,
     connections: BTreeMap<u64, Connection>,
-    brokers: BTreeMap<Session, BrokerEntry>,
-    topics: Vec<Listed>,
+    brokers: BTreeMap<Session, KnownBroker>,
+    topics: Vec<ListedTopic>,
     /// The table has changed since it was last sent.
     is_stale: bool,
     /// Until a broker has said hello, none is given up for lost: its topics have nowhere to go.
@@ -70,7 +70,7 @@ impl TopicController {
             rng: fastrand::Rng::with_seed(seed),
             connections: BTreeMap::new(),
             brokers: BTreeMap::new(),
-            topics: config.topics.into_iter().map(Listed::new).collect(),
+            topics: config.topics.into_iter().map(ListedTopic::new).collect(),
             is_stale: true,
             is_greeted: false,
             ticked: Duration::ZERO,
@@ -141,13 +141,15 @@ impl TopicController {
                 {
                     self.greet(now, peer, member, known);
                 }
-                (Up::Holding(seat), Some(from)) => self.confirm(from, seat.stream, seat.epoch),
+                (Up::Holding(assignment), Some(from)) => {
+                    self.confirm(from, assignment.stream, assignment.epoch)
+                }
                 (Up::Report(report), Some(from)) => self.take_report(now, from, report),
                 (Up::Leaving, Some(from)) => self.let_leave(from),
                 _ => {}
             }
         }
-        self.seat_topics(now);
+        self.assign_topics(now);
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
@@ -156,8 +158,8 @@ impl TopicController {
     }
 
     pub fn handle_timeout(&mut self, now: Duration) {
-        self.check_roster(now);
-        self.seat_topics(now);
+        self.check_brokers(now);
+        self.assign_topics(now);
         if now - self.decided >= PERIOD {
             self.decided = now;
             self.control(now);
@@ -166,7 +168,7 @@ impl TopicController {
 
     /// Has a broker publish results of the job. `None` if there is no broker.
     pub fn publish(&mut self, topic: &Bytes, blocks: Vec<Block>) -> Option<Publication> {
-        let is_usable = |record: &BrokerEntry| record.peer.is_some() && !record.is_leaving;
+        let is_usable = |record: &KnownBroker| record.peer.is_some() && !record.is_leaving;
         if !self
             .outlet
             .and_then(|session| self.brokers.get(&session))

@@ -12,10 +12,11 @@ impl TopicController {
                 .map(|record| record.member.name.clone())
         };
         let brokers = self.brokers.iter().map(|(&session, record)| {
-            let own = self
-                .topics
-                .iter()
-                .filter(|topic| topic.seat.is_some_and(|seat| seat.home == session));
+            let own = self.topics.iter().filter(|topic| {
+                topic
+                    .assignment
+                    .is_some_and(|assignment| assignment.home == session)
+            });
             BrokerSummary {
                 name: record.member.name.clone(),
                 connected: record.peer.is_some(),
@@ -34,7 +35,10 @@ impl TopicController {
             .enumerate()
             .map(|(index, topic)| TopicSummary {
                 name: topic.spec.name.clone(),
-                broker: topic.seat.as_ref().and_then(|seat| name(&seat.home)),
+                broker: topic
+                    .assignment
+                    .as_ref()
+                    .and_then(|assignment| name(&assignment.home)),
                 moving: topic.handoff.is_some(),
                 pinned: topic.pin.is_some(),
                 rate: topic.watch.load.rate,

@@ -16,7 +16,7 @@ const CLIENT_MEMORY: Duration = Duration::from_secs(30);
 /// A rate or a processing time is averaged over about this many messages, at least.
 const SMOOTHING_MESSAGES: f64 = 20.0;
 
-pub struct Watch {
+pub struct LatencyWatch {
     pub load: Load,
     /// The guess stands until a message has come, or a late publisher would find its broker taken.
     has_traffic: bool,
@@ -31,9 +31,9 @@ pub struct Watch {
     pub subscribers: BTreeMap<Session, Duration>,
 }
 
-impl Watch {
+impl LatencyWatch {
     pub fn new(spec: &TopicSpec) -> Self {
-        Watch {
+        LatencyWatch {
             load: spec.load(),
             has_traffic: false,
             p90: None,
@@ -50,31 +50,31 @@ impl Watch {
         self.window
             .entry(from)
             .or_default()
-            .merge(&report.tally.latency);
-        if report.tally.published > 0 {
+            .merge(&report.counters.latency);
+        if report.counters.published > 0 {
             self.publishers.insert(from, now);
         }
-        if report.tally.delivered > 0 {
+        if report.counters.delivered > 0 {
             self.subscribers.insert(from, now);
         }
     }
 
     /// From a broker that has been its home for the whole span.
     pub(crate) fn hear_home(&mut self, span: Duration, report: &TopicReport) {
-        let (tally, seconds) = (&report.tally, span.as_secs_f64().max(1e-3));
-        self.has_traffic |= tally.arrived > 0;
+        let (counters, seconds) = (&report.counters, span.as_secs_f64().max(1e-3));
+        self.has_traffic |= counters.arrived > 0;
         if self.has_traffic {
-            let rate = tally.arrived as f64 / seconds;
+            let rate = counters.arrived as f64 / seconds;
             // A surge must be seen at once, but a lull may be brief, and a few messages prove little.
             let most = if rate > self.load.rate { 0.7 } else { 0.3 };
             let weight =
                 (rate.max(self.load.rate) * seconds / SMOOTHING_MESSAGES).clamp(0.05, most);
             self.load.rate += weight * (rate - self.load.rate);
         }
-        if tally.processed > 0 {
-            let work = tally.cpu_micros as f64 / 1e6 / tally.processed as f64;
+        if counters.processed > 0 {
+            let work = counters.cpu_micros as f64 / 1e6 / counters.processed as f64;
             self.load.work +=
-                (tally.processed as f64 / SMOOTHING_MESSAGES).min(0.5) * (work - self.load.work);
+                (counters.processed as f64 / SMOOTHING_MESSAGES).min(0.5) * (work - self.load.work);
         }
         self.is_draining = report.queued < self.queued && self.queued as f64 > self.load.rate / 4.0;
         self.queued = report.queued;

@@ -114,7 +114,7 @@ fn direct_brokers_serve_while_the_cloud_is_down_and_it_resumes_their_table() {
         world.run(20.0);
         assert!(world.fogs[2].received.len() > before + 800, "seed {seed}");
         // With its data directory, and without.
-        world.memory.take_if(|_| seed % 2 == 0);
+        world.snapshot.take_if(|_| seed % 2 == 0);
         world.start_cloud();
         world.run(3.0);
         assert_eq!(world.home(0), 0, "seed {seed}");

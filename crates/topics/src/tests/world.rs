@@ -23,7 +23,7 @@ pub struct World {
     pub now: Duration,
     pub controller: Option<TopicController>,
     /// The cloud's data directory.
-    pub memory: Option<PlacementSnapshot>,
+    pub snapshot: Option<PlacementSnapshot>,
     pub fogs: Vec<Fog>,
     pub rng: fastrand::Rng,
     /// Of a thousand packets.
@@ -47,7 +47,7 @@ impl World {
         let mut world = World {
             now: Duration::ZERO,
             controller: None,
-            memory: None,
+            snapshot: None,
             fogs,
             rng,
             loss: 0,
@@ -70,9 +70,9 @@ impl World {
             timeout,
             self.rng.u64(..),
         ));
-        self.memory
+        self.snapshot
             .iter()
-            .for_each(|memory| controller.restore(memory.clone()));
+            .for_each(|snapshot| controller.restore(snapshot.clone()));
         self.controller_start = self.now;
         self.wire
             .retain(|_, (from, to, _)| from.is_some() && to.is_some());
@@ -150,7 +150,7 @@ impl World {
         }
         if let Some(controller) = &mut self.controller {
             is_tick.then(|| controller.handle_timeout(self.now - self.controller_start));
-            self.memory = controller.snapshot().or(self.memory.take());
+            self.snapshot = controller.snapshot().or(self.snapshot.take());
             for (peer, frame) in controller.poll_effects(self.now - self.controller_start) {
                 self.send(None, Some(peer as usize), frame);
             }

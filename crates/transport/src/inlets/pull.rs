@@ -21,9 +21,9 @@ impl Pull {
     pub fn bind(endpoint: &str, security: &Security) -> Result<Self, TransportError> {
         let (context, queue) = (Context::new(), Arc::new(ReceiveQueue::default()));
         let (endpoint, security, shared) = (endpoint.to_owned(), security.clone(), queue.clone());
-        let serve = move |guest: AcceptedClient| {
+        let serve = move |client: AcceptedClient| {
             let queue = shared.clone();
-            async move { queue.fill_from(guest.connection, as_lines).await }
+            async move { queue.fill_from(client.connection, as_lines).await }
         };
         let port = context.block_on(async move {
             Port::bind(&endpoint, limits::inlet(SocketType::Pull), &security, serve).await

@@ -46,7 +46,7 @@ impl PubOutlet {
         let (subscribers, closing) = (Arc::default(), watch::Sender::new(false));
         let serve = {
             let (subscribers, closing) = (Arc::clone(&subscribers), closing.clone());
-            move |guest| serve(guest, Arc::clone(&subscribers), closing.subscribe())
+            move |client| serve(client, Arc::clone(&subscribers), closing.subscribe())
         };
         let context = Context::new();
         let (endpoint, security) = (endpoint.to_owned(), security.clone());
@@ -199,19 +199,19 @@ impl Drop for Subscriber {
 }
 
 async fn serve(
-    guest: AcceptedClient,
+    client: AcceptedClient,
     subscribers: Arc<Mutex<Vec<Weak<Subscriber>>>>,
     mut closing: watch::Receiver<bool>,
 ) -> io::Result<()> {
     if *closing.borrow() {
         return Ok(());
     }
-    let mut connection = guest.connection;
+    let mut connection = client.connection;
     // It is only an aid, so a kernel may lack it.
     let _ = SockRef::from(&connection.stream).set_tcp_notsent_lowat(UNSENT_BYTES);
     let (queue, mut writer) = SendQueue::new();
     let subscriber = Arc::new(Subscriber {
-        address: guest.address,
+        address: client.address,
         queue,
         prefixes: Mutex::default(),
         missed: Mutex::default(),

@@ -12,5 +12,5 @@ mod subscribers;
 mod tests;
 
 pub use client::{Publisher, Subscriber};
-pub use publishers::{Post, PublishPort};
+pub use publishers::{PublishPort, PublishedMessages};
 pub use subscribers::{SubscribePort, Subscription};

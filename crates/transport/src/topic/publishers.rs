@@ -16,7 +16,7 @@ use fogline_topics::{Block, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Packer};
 const READ_BYTES: usize = 64_000;
 
 /// What one publisher sent in one go. Nothing more is read from it until this is dropped.
-pub struct Post {
+pub struct PublishedMessages {
     /// With their topics, in the order sent.
     pub blocks: Vec<(Bytes, Block)>,
     pub malformed: u64,
@@ -25,7 +25,7 @@ pub struct Post {
 
 pub struct PublishPort {
     port: Port,
-    posts: mpsc::UnboundedReceiver<Post>,
+    posts: mpsc::UnboundedReceiver<PublishedMessages>,
 }
 
 impl PublishPort {
@@ -35,7 +35,7 @@ impl PublishPort {
             endpoint,
             limits::topic(SocketType::XSub),
             security,
-            move |guest| serve(guest.connection, sender.clone()),
+            move |client| serve(client.connection, sender.clone()),
         )
         .await?;
         Ok(PublishPort { port, posts })
@@ -46,12 +46,15 @@ impl PublishPort {
     }
 
     /// Cancelling the wait loses nothing.
-    pub async fn recv(&mut self) -> Option<Post> {
+    pub async fn recv(&mut self) -> Option<PublishedMessages> {
         self.posts.recv().await
     }
 }
 
-async fn serve(mut connection: Connection, posts: mpsc::UnboundedSender<Post>) -> io::Result<()> {
+async fn serve(
+    mut connection: Connection,
+    posts: mpsc::UnboundedSender<PublishedMessages>,
+) -> io::Result<()> {
     connection.zmtp.send(&[&[SUBSCRIBE]])?;
     let (mut sorter, mut taken) = (Sorter::default(), 0);
     loop {
@@ -70,7 +73,7 @@ async fn serve(mut connection: Connection, posts: mpsc::UnboundedSender<Post>) -
                 std::mem::take(&mut sorter.blocks),
                 std::mem::take(&mut sorter.malformed),
             );
-            drop(posts.send(Post {
+            drop(posts.send(PublishedMessages {
                 blocks,
                 malformed,
                 _hold: hold,

@@ -82,8 +82,8 @@ impl SubscribePort {
     ) -> Result<Self, TransportError> {
         let (notify, notices) = mpsc::channel(256);
         let (depart, departures) = mpsc::unbounded_channel();
-        let serve = move |guest: AcceptedClient| {
-            serve(Departure(guest.id, depart.clone()), guest, notify.clone())
+        let serve = move |client: AcceptedClient| {
+            serve(Departure(client.id, depart.clone()), client, notify.clone())
         };
         let port = Port::bind(endpoint, limits::topic(SocketType::XPub), security, serve).await?;
         Ok(SubscribePort {
@@ -196,17 +196,17 @@ impl Drop for Departure {
 
 async fn serve(
     _departure: Departure,
-    mut guest: AcceptedClient,
+    mut client: AcceptedClient,
     notices: mpsc::Sender<Notice>,
 ) -> io::Result<()> {
     let (parcels, mut writer) = SendQueue::new();
     let prefixes = BTreeSet::new();
-    let joined = Notice::Joined(guest.id, Queue { parcels, prefixes });
+    let joined = Notice::Joined(client.id, Queue { parcels, prefixes });
     drop(notices.send(joined).await);
     loop {
-        while let Some(message) = guest.connection.zmtp.next_message() {
-            drop(notices.send(Notice::Said(guest.id, message)).await);
+        while let Some(message) = client.connection.zmtp.next_message() {
+            drop(notices.send(Notice::Said(client.id, message)).await);
         }
-        writer.step(&mut guest.connection).await?;
+        writer.step(&mut client.connection).await?;
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Global;
-use crate::engine::{OperatorTotals, Product, Turn};
+use crate::engine::{OperatorRun, OperatorTotals, Product};
 
 pub(super) struct Meters {
     cpu_time: fn() -> Duration,
@@ -46,7 +46,7 @@ impl Global {
     }
 
     /// Charges the time since the last turn to this one.
-    pub(super) fn count_turn(&mut self, turn: &Turn) {
+    pub(super) fn count_turn(&mut self, turn: &OperatorRun) {
         let Some(meters) = &mut self.meters else {
             return;
         };

@@ -1,4 +1,4 @@
-//! Everything after Grep: the part of a job that must see the whole stream.
+//! Everything after the replicable part: the part of a job that must see the whole stream.
 
 mod metering;
 mod stopping;
@@ -39,7 +39,7 @@ pub(super) type OnResults<'a, E> = &'a mut dyn FnMut(&mut Global) -> Result<(), 
 
 pub struct Global {
     job: Arc<Job>,
-    /// The first operator after Grep.
+    /// The first operator after the replicable part.
     first: OpId,
     flow: Flow,
     results: Vec<(usize, Batch)>,
@@ -49,14 +49,14 @@ pub struct Global {
     state_limit: Option<ByteSize>,
     /// The reason for each stopped query.
     stopped: BTreeMap<usize, String>,
-    /// The operators, those of Grep too, that only stopped queries depend on.
+    /// The operators, those of the replicable part too, that only stopped queries depend on.
     unneeded: OpSet,
     meters: Option<Meters>,
 }
 
 impl Global {
     pub fn new(job: Arc<Job>, lookups: &Lookups) -> Result<Global, EngineError> {
-        let first = job.grep().ops().len();
+        let first = job.replicable().ops().len();
         let stages = instantiate(&job, first..job.nodes().len(), lookups)?;
         Ok(Global {
             flow: Flow::new(job.clone(), first, stages, CHUNK_ROWS),
@@ -125,7 +125,7 @@ impl Global {
         Ok(())
     }
 
-    /// Takes an output of an operator of Grep on each lane that leaves it.
+    /// Takes an output of an operator of the replicable part on each lane that leaves it.
     pub(super) fn push_from<E: From<EngineError>>(
         &mut self,
         op: OpId,

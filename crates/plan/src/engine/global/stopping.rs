@@ -23,7 +23,7 @@ impl Global {
         self.stopped.get(&query).map(String::as_str)
     }
 
-    /// Whether a query that has not been stopped depends on `op`, which may be in Grep.
+    /// Whether a query that has not been stopped depends on `op`, which may be in the replicable part.
     pub fn needs(&self, op: OpId) -> bool {
         !self.unneeded.contains(op)
     }
@@ -66,8 +66,8 @@ impl Global {
         }
     }
 
-    /// Stops the queries that depend on `op`, which may be in Grep, and drops every operator that
-    /// only they need.
+    /// Stops the queries that depend on `op`, which may be in the replicable part, and drops every
+    /// operator that only they need.
     pub fn stop(&mut self, op: OpId, reason: &str) {
         let mut unneeded: OpSet = (0..self.job.nodes().len()).collect();
         for (index, query) in self.job.queries().iter().enumerate() {

@@ -6,16 +6,16 @@ use super::{Explanation, Operator};
 use crate::graph::plan::short;
 
 impl Explanation {
-    /// Grep and the global part as two clusters, with the lanes in bold.
+    /// The replicable part and the global part as two clusters, with the lanes in bold.
     pub fn dot(&self) -> impl Display {
         fmt::from_fn(|f| {
-            let (grep, global) = self.parts();
+            let (replicable, global) = self.parts();
             writeln!(f, "digraph job {{\n  node [shape=box];")?;
-            write_cluster(f, "grep", "Grep: on a fog or in the cloud", grep)?;
+            write_cluster(f, "grep", "Grep: on a fog or in the cloud", replicable)?;
             write_cluster(f, "global", "Global part: in the cloud", global)?;
             for operator in &self.operators {
                 for &input in &operator.inputs {
-                    let is_lane = input < grep.len() && operator.id >= grep.len();
+                    let is_lane = input < replicable.len() && operator.id >= replicable.len();
                     let style = if is_lane {
                         " [label=\"lane\", style=bold]"
                     } else {

@@ -1,4 +1,5 @@
-//! A job's graph, Grep, lanes and possible cuts as plain data, for text, Graphviz and JSON.
+//! A job's graph, the replicable part, lanes and possible cuts as plain data, for text, Graphviz
+//! and JSON.
 
 mod dot;
 mod text;
@@ -18,7 +19,8 @@ pub struct Explanation {
     fingerprint: String,
     queries: Vec<String>,
     operators: Vec<Operator>,
-    grep: Vec<OpId>,
+    #[serde(rename = "grep")]
+    replicable: Vec<OpId>,
     lanes: Vec<NamedLane>,
     /// `None` if there are too many to list.
     cuts: Option<Vec<Cut>>,
@@ -60,11 +62,11 @@ struct Cut {
 
 impl Explanation {
     pub fn of(job: &Job) -> Explanation {
-        let grep = job.grep();
-        let cuts = cuts(grep, MOST_CUTS).map(|cuts| {
+        let replicable = job.replicable();
+        let cuts = cuts(replicable, MOST_CUTS).map(|cuts| {
             let cuts = cuts.iter().map(|cut| Cut {
                 fog: cut.iter().collect(),
-                uplink: grep.crossing(cut).iter().collect(),
+                uplink: replicable.crossing(cut).iter().collect(),
             });
             cuts.collect()
         });
@@ -77,7 +79,7 @@ impl Explanation {
                 .map(|query| query.name.clone())
                 .collect(),
             operators: (0..job.nodes().len()).map(|op| operator(job, op)).collect(),
-            grep: (0..grep.ops().len()).collect(),
+            replicable: (0..replicable.ops().len()).collect(),
             lanes: job
                 .lanes()
                 .iter()
@@ -87,9 +89,9 @@ impl Explanation {
         }
     }
 
-    /// The operators of Grep, and those of the global part.
+    /// The operators of the replicable part, and those of the global part.
     fn parts(&self) -> (&[Operator], &[Operator]) {
-        self.operators.split_at(self.grep.len())
+        self.operators.split_at(self.replicable.len())
     }
 }
 

@@ -14,9 +14,10 @@ impl Display for Explanation {
                 "The job has no queries. Add an `INSERT INTO name SELECT ...`."
             );
         }
-        let (grep, global) = self.parts();
+        let (replicable, global) = self.parts();
         writeln!(f, "Grep: one copy for each fog, split by that fog's cut")?;
-        grep.iter()
+        replicable
+            .iter()
             .try_for_each(|operator| write_operator(f, operator))?;
         writeln!(f, "\nGlobal part: always in the cloud")?;
         global

@@ -39,7 +39,7 @@ pub struct Refusal {
 pub fn script(job: &Job, lanes: &Path, out: &Path) -> Result<String, Refusal> {
     let mut statements = vec![PREAMBLE.to_owned(), checkpoint_storage(out)];
     let mut inserts = Vec::new();
-    for op in job.grep().ops().len()..job.nodes().len() {
+    for op in job.replicable().ops().len()..job.nodes().len() {
         let refusal = |what| {
             let mut queries = job.queries().iter().enumerate();
             let query = queries.find(|&(query, _)| job.operators_of(query).contains(&op));

@@ -1,4 +1,4 @@
-//! The fog's half of Grep: batches in, steps and flushes out.
+//! The fog's half of the replicable part: batches in, steps and flushes out.
 //!
 //! All of this is soft state. It lives as long as one uplink.
 

@@ -11,7 +11,7 @@ use fogline_operators::{Batch, OperatorError, Partial, PartialInput};
 use crate::columns;
 use crate::half::{Encoded, Half, MAX_PARTIAL_BYTES};
 use crate::message::MAX_STEP_BYTES;
-use fogline_plan::engine::{EngineError, Product, Replica, Turn};
+use fogline_plan::engine::{EngineError, OperatorRun, Product, Replica};
 use fogline_plan::graph::{Job, OpId, OpSet, Step};
 
 /// The most that one batch may add to a partial, whose flush must still fit a message.
@@ -87,7 +87,7 @@ impl Staging {
     }
 
     /// Breaks off if the batch does not fit, or if an operator fails: only the cloud stops queries.
-    pub fn take(&mut self, job: &Job, crossing: &OpSet, turn: Turn) -> ControlFlow<()> {
+    pub fn take(&mut self, job: &Job, crossing: &OpSet, turn: OperatorRun) -> ControlFlow<()> {
         self.prepared.failures += turn.failures;
         let fits = match turn.product {
             Ok(Product::Rows(batches)) if crossing.contains(turn.op) => {

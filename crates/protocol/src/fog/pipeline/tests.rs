@@ -14,7 +14,7 @@ fn offloaded(sql: &str, lookups: Lookups, cores: Cores) -> Pipeline {
         cpu_time: || Duration::ZERO,
         speed: 1.0,
     };
-    let (cut, lanes) = (job.grep().full_cut(), job.lanes().len());
+    let (cut, lanes) = (job.replicable().full_cut(), job.lanes().len());
     let loaded = LoadedJob { job, lookups };
     let mut pipeline = Pipeline::new(Duration::ZERO, &loaded, stopwatch, cores).unwrap();
     pipeline.attach(0, Progress(vec![Position::START; lanes]));
@@ -55,7 +55,7 @@ fn a_batch_that_grows_past_the_message_limit_is_forwarded_raw() {
     let expected = [
         FogToCloud::Cut(OpSet::new()),
         FogToCloud::BatchOutput(raw),
-        FogToCloud::Cut(pipeline.job().grep().full_cut()),
+        FogToCloud::Cut(pipeline.job().replicable().full_cut()),
     ];
     assert_eq!(pipeline.take_messages(), expected);
 }

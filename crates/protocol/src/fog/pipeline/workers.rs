@@ -26,7 +26,7 @@ pub type Outcome = Result<Option<Prepared>, Box<dyn Error + Send + Sync>>;
 impl Plan {
     pub fn new(job: &Job, cut: OpSet) -> Self {
         Plan {
-            crossing: job.grep().crossing(&cut),
+            crossing: job.replicable().crossing(&cut),
             cut,
         }
     }
@@ -47,7 +47,7 @@ impl Plan {
             _ => return Poll::Ready(Err("the job no longer has its table".into())),
         };
         let (is_forwarded, runs) = (self.crossing.contains(source), |op| self.cut.contains(op));
-        if job.grep().consumers(source).iter().copied().any(runs) {
+        if job.replicable().consumers(source).iter().copied().any(runs) {
             let mut staging = match share.staging.take() {
                 Some(staging) => staging,
                 None => {

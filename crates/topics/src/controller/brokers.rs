@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::TopicController;
-use super::seats::Listed;
+use super::assignments::ListedTopic;
 use crate::channel::Channel;
 use crate::correction::Correction;
 use crate::message::{Down, Member, Report, Session, Table};
@@ -26,7 +26,7 @@ pub(super) struct Connection {
     pub table_mark: u64,
 }
 
-pub(super) struct BrokerEntry {
+pub(super) struct KnownBroker {
     pub member: Member,
     pub peer: Option<u64>,
     /// For how long it has owed a report or an acknowledgement.
@@ -37,14 +37,14 @@ pub(super) struct BrokerEntry {
     pub correction: Correction,
 }
 
-impl BrokerEntry {
+impl KnownBroker {
     fn new(member: Member, peer: Option<u64>) -> Self {
         let cores = if member.cores.is_finite() {
             member.cores.clamp(0.01, 4_096.0)
         } else {
             1.0
         };
-        BrokerEntry {
+        KnownBroker {
             member: Member { cores, ..member },
             peer,
             silence: Duration::ZERO,
@@ -80,7 +80,7 @@ impl TopicController {
     ) {
         self.is_stale = true;
         if !std::mem::replace(&mut self.is_greeted, true) {
-            // Recalled seats could not be confirmed any sooner.
+            // Restored assignments could not be confirmed any sooner.
             let handoffs = self.topics.iter_mut().flat_map(|topic| &mut topic.handoff);
             handoffs.for_each(|(_, since)| *since = now);
         }
@@ -105,8 +105,8 @@ impl TopicController {
     pub(super) fn adopt(&mut self, now: Duration, table: Table) {
         let members = table.members.into_iter();
         self.brokers
-            .extend(members.map(|(session, member)| (session, BrokerEntry::new(member, None))));
-        self.adopt_seats(now, table.topics);
+            .extend(members.map(|(session, member)| (session, KnownBroker::new(member, None))));
+        self.adopt_assignments(now, table.topics);
     }
 
     pub(super) fn members(&self) -> BTreeMap<Session, Member> {
@@ -129,7 +129,7 @@ impl TopicController {
         // Above any channel's id, so that a packet's address says which it is.
         let session = self.rng.u64(1 << 32..);
         self.brokers
-            .insert(session, BrokerEntry::new(member, Some(peer)));
+            .insert(session, KnownBroker::new(member, Some(peer)));
         if let Some(namesake) = namesake {
             self.brokers.remove(&namesake);
             self.transfer_topics(now, namesake, session);
@@ -158,7 +158,7 @@ impl TopicController {
             .and_modify(|record| record.is_leaving = true);
     }
 
-    pub(super) fn check_roster(&mut self, now: Duration) {
+    pub(super) fn check_brokers(&mut self, now: Duration) {
         let elapsed = (now - std::mem::replace(&mut self.ticked, now)).min(LONGEST_TICK);
         if !self.is_greeted {
             return;
@@ -207,7 +207,7 @@ impl TopicController {
         for (you, peer) in due {
             let table = Table {
                 members: self.members(),
-                topics: self.topics.iter().filter_map(Listed::entry).collect(),
+                topics: self.topics.iter().filter_map(ListedTopic::entry).collect(),
             };
             let connection = self.connections.entry(peer).or_default();
             connection.channel.send(&Down::Table { you, table });
@@ -230,7 +230,10 @@ impl TopicController {
             .map(|topic| (topic.stream, topic))
             .collect();
         for topic in &mut self.topics {
-            if let Some(heard) = topic.seat.and_then(|seat| by_stream.remove(&seat.stream)) {
+            if let Some(heard) = topic
+                .assignment
+                .and_then(|assignment| by_stream.remove(&assignment.stream))
+            {
                 self.is_stale |= topic.hear(now, from, report.span, &heard);
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::TopicController;
-use super::watch::Watch;
+use super::watch::LatencyWatch;
 use crate::correction::Correction;
 use crate::message::{Assignment, Entry, Session, TopicReport};
 use crate::status::MoveSummary;
@@ -15,28 +15,28 @@ use fogline_base::spelling;
 const HANDOFF_TIMEOUT: Duration = Duration::from_secs(60);
 const KEPT_DECISIONS: usize = 50;
 
-pub(super) struct Listed {
+pub(super) struct ListedTopic {
     pub spec: TopicSpec,
-    pub seat: Option<Assignment>,
+    pub assignment: Option<Assignment>,
     /// Until its home confirms that it has it: the broker that it is leaving, and since when.
     pub handoff: Option<(Session, Duration)>,
     /// When it came to its home.
-    pub seated: Duration,
+    pub assigned: Duration,
     pub pin: Option<String>,
-    pub watch: Watch,
+    pub watch: LatencyWatch,
     pub correction: Correction,
     /// Windows in a row in which it missed its target.
     pub misses: u32,
 }
 
-impl Listed {
+impl ListedTopic {
     pub fn new(spec: TopicSpec) -> Self {
-        let watch = Watch::new(&spec);
-        Listed {
+        let watch = LatencyWatch::new(&spec);
+        ListedTopic {
             spec,
-            seat: None,
+            assignment: None,
             handoff: None,
-            seated: Duration::ZERO,
+            assigned: Duration::ZERO,
             pin: None,
             watch,
             correction: Correction::default(),
@@ -48,26 +48,24 @@ impl Listed {
         Some(Entry {
             name: self.spec.name.clone(),
             processing: self.spec.processing.clone(),
-            seat: self.seat?,
+            assignment: self.assignment?,
         })
     }
 
     /// Returns whether the table was wrong, as one taken from a broker that was behind can be.
     fn confirm(&mut self, home: Session, epoch: u64) -> bool {
-        let Some(seat) = self
-            .seat
-            .as_mut()
-            .filter(|seat| epoch > seat.epoch || (epoch, home) == (seat.epoch, seat.home))
-        else {
+        let Some(assignment) = self.assignment.as_mut().filter(|assignment| {
+            epoch > assignment.epoch || (epoch, home) == (assignment.epoch, assignment.home)
+        }) else {
             return false;
         };
         self.handoff = None;
         std::mem::replace(
-            seat,
+            assignment,
             Assignment {
                 epoch,
                 home,
-                ..*seat
+                ..*assignment
             },
         )
         .epoch
@@ -86,7 +84,7 @@ impl Listed {
         let Some(epoch) = report.held else {
             return false;
         };
-        if self.handoff.is_none() && now - self.seated >= span {
+        if self.handoff.is_none() && now - self.assigned >= span {
             self.watch.hear_home(span, report);
         }
         self.confirm(from, epoch)
@@ -95,14 +93,15 @@ impl Listed {
 
 impl TopicController {
     pub(super) fn confirm(&mut self, home: Session, stream: StreamId, epoch: u64) {
-        let topic = self
-            .topics
-            .iter_mut()
-            .find(|topic| topic.seat.is_some_and(|seat| seat.stream == stream));
+        let topic = self.topics.iter_mut().find(|topic| {
+            topic
+                .assignment
+                .is_some_and(|assignment| assignment.stream == stream)
+        });
         self.is_stale |= topic.is_some_and(|topic| topic.confirm(home, epoch));
     }
 
-    pub(super) fn adopt_seats(&mut self, now: Duration, entries: Vec<Entry>) {
+    pub(super) fn adopt_assignments(&mut self, now: Duration, entries: Vec<Entry>) {
         let mut entries: BTreeMap<String, Entry> = entries
             .into_iter()
             .map(|entry| (entry.name.clone(), entry))
@@ -111,8 +110,11 @@ impl TopicController {
             let entry = entries
                 .remove(&topic.spec.name)
                 .filter(|entry| entry.processing == topic.spec.processing);
-            topic.seat = entry.map(|entry| entry.seat);
-            (topic.handoff, topic.seated) = (topic.seat.map(|seat| (seat.home, now)), now);
+            topic.assignment = entry.map(|entry| entry.assignment);
+            (topic.handoff, topic.assigned) = (
+                topic.assignment.map(|assignment| (assignment.home, now)),
+                now,
+            );
         }
     }
 
@@ -133,12 +135,12 @@ impl TopicController {
             ));
         };
         (topic.pin, self.is_stale) = (fog, true);
-        self.seat_topics(now);
+        self.assign_topics(now);
         Ok(())
     }
 
     /// Places topics that have no broker, or one that is lost or leaving, and follows pins.
-    pub(super) fn seat_topics(&mut self, now: Duration) {
+    pub(super) fn assign_topics(&mut self, now: Duration) {
         let is_staying = |session: &Session| {
             self.brokers
                 .get(session)
@@ -155,15 +157,16 @@ impl TopicController {
                 .and_then(|fog| self.session_named(fog))
                 .filter(is_staying);
             match topic
-                .seat
-                .filter(|seat| self.brokers.contains_key(&seat.home) && !handoff_failed)
+                .assignment
+                .filter(|assignment| self.brokers.contains_key(&assignment.home) && !handoff_failed)
             {
                 None => homeless.push((index, true)),
                 Some(_) if topic.handoff.is_some() => {}
-                Some(seat) if !is_staying(&seat.home) => homeless.push((index, false)),
-                Some(seat) => {
-                    pinned.extend(pin.filter(|&pin| pin != seat.home).map(|pin| (index, pin)))
-                }
+                Some(assignment) if !is_staying(&assignment.home) => homeless.push((index, false)),
+                Some(assignment) => pinned.extend(
+                    pin.filter(|&pin| pin != assignment.home)
+                        .map(|pin| (index, pin)),
+                ),
             }
         }
         for (topic, to) in pinned {
@@ -185,8 +188,8 @@ impl TopicController {
     pub(super) fn transfer_topics(&mut self, now: Duration, lost: Session, heir: Session) {
         for index in 0..self.topics.len() {
             if self.topics[index]
-                .seat
-                .is_some_and(|seat| seat.home == lost)
+                .assignment
+                .is_some_and(|assignment| assignment.home == lost)
             {
                 self.start_afresh(now, index, heir);
             }
@@ -194,7 +197,7 @@ impl TopicController {
     }
 
     fn start_afresh(&mut self, now: Duration, index: usize, home: Session) {
-        if self.topics[index].seat.is_some() {
+        if self.topics[index].assignment.is_some() {
             self.restarts += 1;
             self.record(
                 now,
@@ -204,7 +207,7 @@ impl TopicController {
             );
         }
         let (stream, topic) = (self.rng.u64(..), &mut self.topics[index]);
-        (topic.seat, topic.handoff, topic.seated) = (
+        (topic.assignment, topic.handoff, topic.assigned) = (
             Some(Assignment {
                 stream,
                 epoch: 0,
@@ -223,7 +226,7 @@ impl TopicController {
         home: Session,
         reason: String,
     ) {
-        let Some(seat) = self.topics[index].seat else {
+        let Some(assignment) = self.topics[index].assignment else {
             return;
         };
         self.moves += 1;
@@ -231,20 +234,20 @@ impl TopicController {
         // What was measured on either broker no longer holds.
         for topic in self.topics.iter_mut().filter(|topic| {
             topic
-                .seat
-                .is_some_and(|its| [seat.home, home].contains(&its.home))
+                .assignment
+                .is_some_and(|its| [assignment.home, home].contains(&its.home))
         }) {
             topic.misses = 0;
             topic.watch.restart_window(now);
         }
         let topic = &mut self.topics[index];
-        (topic.seat, topic.handoff, topic.seated) = (
+        (topic.assignment, topic.handoff, topic.assigned) = (
             Some(Assignment {
-                epoch: seat.epoch.saturating_add(1),
+                epoch: assignment.epoch.saturating_add(1),
                 home,
-                ..seat
+                ..assignment
             }),
-            Some((seat.home, now)),
+            Some((assignment.home, now)),
             now,
         );
         self.is_stale = true;
@@ -261,7 +264,9 @@ impl TopicController {
             number: self.moves + self.restarts,
             at_seconds: now.as_secs_f64(),
             topic: topic.spec.name.clone(),
-            from: topic.seat.and_then(|seat| name(seat.home)),
+            from: topic
+                .assignment
+                .and_then(|assignment| name(assignment.home)),
             to: name(to).unwrap_or_default(),
             reason,
         });

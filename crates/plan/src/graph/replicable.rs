@@ -1,4 +1,4 @@
-//! The shape of Grep: all that cutting and scheduling need to know about a job.
+//! The shape of the replicable part: all that cutting and scheduling need to know about a job.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,7 +6,7 @@ use super::{OpId, OpSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum GrepRole {
+pub enum ReplicableRole {
     /// A table's batches as they reach the fog. A source is in no cut and costs nothing.
     Source,
     Stateless,
@@ -15,48 +15,48 @@ pub enum GrepRole {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GrepOp {
+pub struct ReplicableOp {
     /// A few words for people, such as `filter fare > 0`.
     pub label: String,
-    pub role: GrepRole,
+    pub role: ReplicableRole,
     pub inputs: Vec<OpId>,
     /// Whether an operator of the global part reads this one's output.
     pub feeds_lane: bool,
 }
 
-/// The operators that are correct on a share of the stream, in topological order.
+/// The operators that are correct on a share of the stream, in topological order: the paper's Grep.
 ///
 /// A cut is the predecessor-closed set of them that runs on a fog, sources left out.
 #[derive(Clone, Debug, Default)]
-pub struct Grep {
-    ops: Vec<GrepOp>,
+pub struct Replicable {
+    ops: Vec<ReplicableOp>,
     consumers: Vec<Vec<OpId>>,
 }
 
-impl Grep {
+impl Replicable {
     /// Each operator's inputs must come before it.
-    pub fn new(ops: Vec<GrepOp>) -> Self {
+    pub fn new(ops: Vec<ReplicableOp>) -> Self {
         let mut consumers = vec![Vec::new(); ops.len()];
         for (id, op) in ops.iter().enumerate() {
             for &input in &op.inputs {
-                assert!(input < id, "Grep is not in topological order");
+                assert!(input < id, "the operators are not in topological order");
                 consumers[input].push(id);
             }
         }
-        Grep { ops, consumers }
+        Replicable { ops, consumers }
     }
 
-    pub fn ops(&self) -> &[GrepOp] {
+    pub fn ops(&self) -> &[ReplicableOp] {
         &self.ops
     }
 
-    /// The operators inside Grep that read `op`.
+    /// The operators inside the replicable part that read `op`.
     pub fn consumers(&self, op: OpId) -> &[OpId] {
         &self.consumers[op]
     }
 
     pub fn is_source(&self, op: OpId) -> bool {
-        self.ops[op].role == GrepRole::Source
+        self.ops[op].role == ReplicableRole::Source
     }
 
     /// The deepest cut: everything but the sources.

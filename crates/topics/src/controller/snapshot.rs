@@ -17,13 +17,13 @@ pub struct PlacementSnapshot {
     /// The one that the topics file named, as JSON, which has a version of its own.
     model: Option<String>,
     members: BTreeMap<Session, Member>,
-    topics: Vec<Remembered>,
+    topics: Vec<SavedTopic>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Remembered {
+struct SavedTopic {
     spec: TopicSpec,
-    seat: Option<Assignment>,
+    assignment: Option<Assignment>,
     pin: Option<String>,
 }
 
@@ -41,22 +41,27 @@ impl PlacementSnapshot {
 }
 
 impl TopicController {
-    /// Gives the topics that are still listed their seats and pins.
-    pub fn restore(&mut self, memory: PlacementSnapshot) {
+    /// Gives the topics that are still listed their assignments and pins.
+    pub fn restore(&mut self, snapshot: PlacementSnapshot) {
         let (mut entries, mut pins) = (Vec::new(), BTreeMap::new());
-        for Remembered { spec, seat, pin } in memory.topics {
+        for SavedTopic {
+            spec,
+            assignment,
+            pin,
+        } in snapshot.topics
+        {
             pins.extend(pin.map(|fog| (spec.name.clone(), fog)));
-            entries.extend(seat.map(|seat| Entry {
+            entries.extend(assignment.map(|assignment| Entry {
                 name: spec.name,
                 processing: spec.processing,
-                seat,
+                assignment,
             }));
         }
         for topic in &mut self.topics {
             topic.pin = pins.remove(&topic.spec.name);
         }
         let table = Table {
-            members: memory.members,
+            members: snapshot.members,
             topics: entries,
         };
         self.adopt(Duration::ZERO, table);
@@ -65,15 +70,15 @@ impl TopicController {
     /// What to save, if it may have changed. Save it before [`TopicController::poll_effects`], so
     /// that no broker acts on a table that a restarted cloud would not know.
     pub fn snapshot(&self) -> Option<PlacementSnapshot> {
-        let topics = self.topics.iter().map(|topic| Remembered {
+        let topics = self.topics.iter().map(|topic| SavedTopic {
             spec: topic.spec.clone(),
-            seat: topic.seat,
+            assignment: topic.assignment,
             pin: topic.pin.clone(),
         });
         self.is_stale.then(|| PlacementSnapshot {
             k: self.k,
             model: self.models.chosen().map(Model::to_json),
-            // With no topic to seat, fogs that come and go need not cost a write.
+            // With no topic to assign, fogs that come and go need not cost a write.
             members: match self.topics.is_empty() {
                 true => BTreeMap::new(),
                 false => self.members(),
