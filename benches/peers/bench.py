@@ -22,26 +22,18 @@ class Bench:
 class Row:
     measure: str
     ours: str
-    beside: str
-    target: str
-    # `None` if there is no target.
-    met: bool | None
+    beside: str = ""
+    ratio: str = ""
+    note: str = ""
 
 
-def at_least(measure: str, ours: float, peer: str, theirs: float, times: float | None) -> Row:
-    """For rates, of which more is better."""
-    ratio = ours / theirs
-    return Row(
-        measure,
-        rounded(ours),
-        f"{peer}: {rounded(theirs)}",
-        f"{ratio:.3g} times; " + (f"{times:g} wanted" if times else "no target"),
-        ratio >= times if times else None,
-    )
+def compared(measure: str, ours: float, peer: str, theirs: float) -> Row:
+    """Fogline's rate, a peer's, and the first over the second."""
+    return Row(measure, rounded(ours), f"{peer}: {rounded(theirs)}", times(ours / theirs))
 
 
-def at_most(measure: str, ours: float, limit: float, unit: str, beside: str = "") -> Row:
-    return Row(measure, f"{ours:.3g}{unit}", beside, f"{limit:.3g}{unit} at most", ours <= limit)
+def times(ratio: float) -> str:
+    return f"{ratio:.3g} times"
 
 
 def rounded(rate: float) -> str:

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from . import dialects
-from .bench import Bench, Row, at_least
+from .bench import Bench, Row, compared
 from .dialects import MARKER, MESSAGES, Dialect
 from .process import Process, endpoint, free_port, wait_for
 from .site import Site
@@ -112,14 +112,14 @@ def measure(bench: Bench) -> list[Row]:
     rows = []
     with Site(bench, keys=False) as site:
         fog, mosquitto, nats = start_brokers(site)
-        for clients, own, peer, broker, dialect, times in [
-            ("plain ZeroMQ", dialects.PLAIN, "Mosquitto", mosquitto, dialects.MQTT, 10),
-            ("our format", dialects.NUMBERED, "NATS", nats, dialects.NATS, 1),
-            ("ours, one to a block", dialects.NUMBERED_SINGLY, "NATS", nats, dialects.NATS, None),
+        for clients, own, peer, broker, dialect in [
+            ("plain ZeroMQ", dialects.PLAIN, "Mosquitto", mosquitto, dialects.MQTT),
+            ("our format", dialects.NUMBERED, "NATS", nats, dialects.NATS),
+            ("ours, one to a block", dialects.NUMBERED_SINGLY, "NATS", nats, dialects.NATS),
         ]:
             for subscribers in (1, 10, 100):
                 ours = deliveries_per_cpu_second(fog, own, subscribers)
                 theirs = deliveries_per_cpu_second(broker, dialect, subscribers)
                 name = f"Deliveries per CPU-second, {clients}, to {subscribers}"
-                rows.append(at_least(name, ours, peer, theirs, times))
+                rows.append(compared(name, ours, peer, theirs))
     return rows

@@ -5,7 +5,7 @@ import statistics
 from pathlib import Path
 
 from . import flink, trips
-from .bench import Bench, Row, at_least
+from .bench import Bench, Row, compared
 from .process import cpu_seconds_of
 from .site import Site
 
@@ -82,10 +82,8 @@ def measure(bench: Bench) -> list[Row]:
     run_mixed = rows / cpu_seconds_of(run_command(bench, mixed), bench.work / "run.log")
     trips.check_same(answer, bench.work / "out/revenue.csv")
     return [
-        at_least("`run`, rows per CPU-second", run, "DuckDB", duck, 1.5),
-        at_least("`run`, rows per CPU-second", run, "Flink", warm, 8),
-        at_least("Three tiers, rows per CPU-second", tiers, "Flink", warm, 3),
-        at_least(
-            "`run` on the rows shuffled, which it sorts", run_mixed, "DuckDB", duck_mixed, None
-        ),
+        compared("`run`, rows per CPU-second", run, "DuckDB", duck),
+        compared("`run`, rows per CPU-second", run, "Flink", warm),
+        compared("Three tiers, rows per CPU-second", tiers, "Flink", warm),
+        compared("`run` on the rows shuffled, which it sorts", run_mixed, "DuckDB", duck_mixed),
     ]

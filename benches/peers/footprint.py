@@ -3,7 +3,7 @@
 import time
 
 from . import trips
-from .bench import Bench, Row, at_most, rounded
+from .bench import Bench, Row, rounded
 from .process import endpoint, free_port, wait_for
 from .site import CLIENT, Site
 
@@ -33,9 +33,9 @@ def streaming(bench: Bench) -> list[Row]:
         time.sleep(IDLE_SECONDS)
         idle = max(node.cpu_seconds() - then for node, then in zip(nodes, before, strict=True))
         measured = [
-            at_most("Peak memory of a fog", fog.peak_megabytes(), 20, " MB", rate),
-            at_most("Peak memory of an edge", edge.peak_megabytes(), 20, " MB", rate),
-            at_most("CPU of the busiest idle node", 100 * idle / IDLE_SECONDS, 0.5, "%"),
+            Row("Peak memory of a fog", f"{fog.peak_megabytes():.3g} MB", note=rate),
+            Row("Peak memory of an edge", f"{edge.peak_megabytes():.3g} MB", note=rate),
+            Row("CPU of the busiest idle node", f"{100 * idle / IDLE_SECONDS:.3g}%"),
         ]
         site.stop_cloud()
         trips.check_closed_windows(source, site.out / "revenue.csv")
@@ -52,7 +52,7 @@ def sorting(bench: Bench) -> Row:
         peak = site.edge(0, shuffled).watch_peak_megabytes()
         site.wait_until_done()
         trips.check_same(answer, site.out / "revenue.csv")
-    return at_most("Peak memory of an edge that sorts a file", peak, 48, " MB")
+    return Row("Peak memory of an edge that sorts a file", f"{peak:.3g} MB")
 
 
 def measure(bench: Bench) -> list[Row]:

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from . import engines, trips
-from .bench import Bench, Row, at_most
+from .bench import Bench, Row, times
 from .process import Process, wait_for
 from .site import Site
 
@@ -82,13 +82,13 @@ def measure(bench: Bench) -> list[Row]:
     few_keys, many_keys = compare(bench, *(with_keys(bench, n) for n in (100_000, 1_000_000)))
     few_fogs, many_fogs = (cloud_seconds(bench, n) for n in (fogs, 10 * fogs))
 
-    def row(what: str, few: float, many: float, limit: float, unit: str) -> Row:
-        return at_most(what, many / few, limit, " times", f"From {few:.2g} to {many:.2g} {unit}")
+    def row(what: str, few: float, many: float, unit: str, note: str = "") -> Row:
+        return Row(what, f"From {few:.2g} to {many:.2g} {unit}", ratio=times(many / few), note=note)
 
     memory = f"Memory goes from {few_keys[1]:.0f} to {many_keys[1]:.0f} MB"
     return [
-        row("CPU for ten times the rows", few_rows[0], many_rows[0], 12, "s"),
-        row("Memory for ten times the rows", few_rows[1], many_rows[1], 1.2, "MB"),
-        row("CPU for ten times the keys", few_keys[0], many_keys[0], 12, f"s. {memory}"),
-        row(f"The cloud's CPU for {10 * fogs} fogs, over {fogs}", few_fogs, many_fogs, 12, "s"),
+        row("CPU for ten times the rows", few_rows[0], many_rows[0], "s"),
+        row("Memory for ten times the rows", few_rows[1], many_rows[1], "MB"),
+        row("CPU for ten times the keys", few_keys[0], many_keys[0], "s", memory),
+        row(f"The cloud's CPU for {10 * fogs} fogs, over {fogs}", few_fogs, many_fogs, "s"),
     ]

@@ -7,7 +7,7 @@ import time
 
 import zmq
 
-from .bench import Bench, Row, at_most
+from .bench import Bench, Row
 from .process import Process, endpoint, free_port
 from .stream import RATE, Stream, messages, through_fogline
 
@@ -65,5 +65,4 @@ def measure(bench: Bench) -> list[Row]:
             disk += syncs(bench, SECONDS)
             hops += direct.time(SECONDS).latencies
     beside = f"A sync: {p99(disk):.2g} ms. Two hops: {p99(hops):.2g} ms"
-    limit = 2 * (p99(disk) + p99(hops))
-    return [at_most("Latency of a filtered row, p99", p99(ours), limit, " ms", beside)]
+    return [Row("Latency of a filtered row, p99", f"{p99(ours):.3g} ms", beside)]

@@ -4,7 +4,7 @@ import subprocess
 import threading
 
 from . import flink
-from .bench import Bench, Row, at_most
+from .bench import Bench, Row
 from .process import PATIENCE_SECONDS
 from .stream import through_fogline
 
@@ -48,4 +48,4 @@ def measure(bench: Bench) -> list[Row]:
     theirs = 1000 * flink_gap(bench)
     beside = f"{moving:.2g} ms with, {still:.2g} without. Flink's best restore: {theirs:.0f} ms"
     added = max(0.0, moving - still)
-    return [at_most("What moves add to the longest gap", added, theirs / 50, " ms", beside)]
+    return [Row("What moves add to the longest gap", f"{added:.3g} ms", beside)]

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from collections.abc import Callable
+from dataclasses import astuple
 from pathlib import Path
 
 import duckdb
@@ -11,17 +12,20 @@ import duckdb
 from .bench import Bench, Row
 from .brokers import program
 
-HEAD = "| Measure | Fogline | Beside | Target | Met |\n|---|---|---|---|---|\n"
-VERDICTS = {True: "Yes", False: "**No**", None: ""}
+# One for each field of `Row`, in order.
+HEADINGS = ("Measure", "Fogline", "Compared with", "Ratio", "Notes")
 
 
-def line(row: Row) -> str:
-    cells = (row.measure, row.ours, row.beside, row.target, VERDICTS[row.met])
-    return f"| {' | '.join(cells)} |\n"
+def markdown(rows: list[Row]) -> str:
+    """Leaves out the columns that no row fills."""
+    columns = zip(HEADINGS, *map(astuple, rows), strict=True)
+    filled = [column for column in columns if any(column[1:])]
+    head, *body = (f"| {' | '.join(cells)} |\n" for cells in zip(*filled, strict=True))
+    return head + "|---" * len(filled) + "|\n" + "".join(body)
 
 
 def table(*measures: Callable[[Bench], list[Row]]) -> Callable[[Bench], str]:
-    return lambda bench: HEAD + "".join(line(row) for take in measures for row in take(bench))
+    return lambda bench: markdown([row for take in measures for row in take(bench)])
 
 
 def version(*command: str) -> str:

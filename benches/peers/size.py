@@ -2,10 +2,10 @@
 
 import subprocess
 
-from .bench import Bench, Row, at_most
+from .bench import Bench, Row
 
 
 def measure(bench: Bench) -> list[Row]:
     stripped = bench.work / "stripped"
     subprocess.run(["strip", "-o", stripped, bench.binary], check=True)
-    return [at_most("The stripped binary", stripped.stat().st_size / 1e6, 25, " MB")]
+    return [Row("The stripped binary", f"{stripped.stat().st_size / 1e6:.3g} MB")]

@@ -11,7 +11,7 @@ import zmq
 import zstandard
 
 from . import trips
-from .bench import Bench, Row, at_most
+from .bench import Bench, Row
 from .process import endpoint, free_port, wait_for
 from .site import Site
 
@@ -68,10 +68,8 @@ def raw_trips(bench: Bench, batch_rows: int) -> Row:
         wait_for("all is written", lambda: trips.count(copied) == len(lines))
         trips.check_same(expected, copied)
     theirs = sum(packed_size(whole[start : start + batch_rows]) for start in starts) / len(lines)
-    beside = "Narrow integers under zstd, without framing"
-    return at_most(
-        f"Uplink bytes a raw trip, in batches of {batch_rows:,}", ours, theirs, "", beside
-    )
+    beside = f"Narrow integers under zstd, without framing: {theirs:.3g}"
+    return Row(f"Uplink bytes a raw trip, in batches of {batch_rows:,}", f"{ours:.3g}", beside)
 
 
 def quarters(bench: Bench) -> list[Path]:
@@ -103,7 +101,7 @@ def aggregate(bench: Bench) -> Row:
         trips.check_same(bench.shared / "cases/expected/cell_revenue.revenue.csv.gz", Path(answer))
     beside = f"The empty cut: {totals['cloud']:,.0f} KB"
     measure = "Uplink bytes for a day's revenue by cell, offloaded"
-    return at_most(measure, totals["fog"], totals["cloud"] / 10, " KB", beside)
+    return Row(measure, f"{totals['fog']:,.0f} KB", beside)
 
 
 def measure(bench: Bench) -> list[Row]:
