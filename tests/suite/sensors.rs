@@ -20,9 +20,7 @@ fn start(table_options: &str, edge_flags: &str) -> (Cluster, Push) {
     cluster.fog("fog", "");
     let input = endpoint(free_port());
     cluster.edge("edge", &["fog"], &[format!("readings={input}")], edge_flags);
-    cluster.wait_for("the edge listens", || {
-        cluster.log("edge").contains(&input).then_some(())
-    });
+    cluster.wait_for("the edge has the job", || rows(&cluster, "accepted"));
     (
         cluster,
         Push::connect(&input, &Security::default()).unwrap(),

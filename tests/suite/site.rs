@@ -30,7 +30,7 @@ impl Site {
         cluster.fog("fog-1", fog);
         cluster.edge("edge-1", &["fog-1"], &[format!("trips={input}")], edge);
         let site = Self { cluster, input };
-        site.await_log("edge-1", &site.input);
+        site.await_log("edge-1", &format!("takes JSON at {}", site.input));
         site
     }
 
