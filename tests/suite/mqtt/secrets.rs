@@ -12,7 +12,7 @@ use crate::support::workspace::Workspace;
 
 #[test]
 fn tls_and_passwords_are_checked_and_no_password_is_logged() {
-    let Some(broker) = Mosquitto::start() else {
+    let Some(broker) = Mosquitto::with_password() else {
         return;
     };
     let url = |login: &str, host: &str| format!("mqtts://{login}@{host}:{}/#", broker.tls_port);
@@ -39,7 +39,7 @@ fn tls_and_passwords_are_checked_and_no_password_is_logged() {
 
 #[test]
 fn a_secrets_file_gives_each_port_its_password_or_its_client_certificate() {
-    let Some(broker) = Mosquitto::start() else {
+    let Some(broker) = Mosquitto::with_password() else {
         return;
     };
     let [with_password, with_certificate] =

@@ -1,4 +1,4 @@
-//! A real MQTT broker on loopback, with a plain port and one that wants TLS and a password.
+//! A real MQTT broker on loopback, with a plain port and two that want TLS.
 //!
 //! `FOGLINE_MOSQUITTO` names another build than the one on the path.
 
@@ -44,6 +44,16 @@ impl Mosquitto {
 
     /// With these `settings` for the plain port, and if there is an `acl`, those access rules.
     pub fn with(settings: &str, acl: &str) -> Option<Self> {
+        Mosquitto::launch(settings, acl, false)
+    }
+
+    /// Its TLS port wants a password. That takes `per_listener_settings`, with which Mosquitto 2.0.12
+    /// and later keep no message for a client that is away.
+    pub fn with_password() -> Option<Self> {
+        Mosquitto::launch("", "", true)
+    }
+
+    fn launch(settings: &str, acl: &str, has_password: bool) -> Option<Self> {
         for name in ["mosquitto", "openssl"] {
             if tool(name).arg("-h").output().is_err() {
                 super::skip(&format!("{name} is not installed"));
@@ -57,13 +67,13 @@ impl Mosquitto {
             tls_port: free_port(),
             certificate_port: free_port(),
         };
-        broker.configure(settings, acl);
+        broker.configure(settings, acl, has_password);
         broker.resume();
         Some(broker)
     }
 
     /// The certificates are made as the broker's own manual says: with the host only in the Common Name.
-    fn configure(&self, settings: &str, acl: &str) {
+    fn configure(&self, settings: &str, acl: &str, has_password: bool) {
         let key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
         let mut commands = vec![format!(
             "openssl req -x509 {key} -keyout ca.key -out ca.pem -days 2 -subj /CN=authority"
@@ -85,12 +95,17 @@ impl Mosquitto {
             assert!(output.status.success(), "{output:?}");
         }
         let rules = if acl.is_empty() { "" } else { "acl_file acl" };
+        let passwords = if has_password {
+            "password_file passwords"
+        } else {
+            ""
+        };
         let tls = "cafile ca.pem\ncertfile server.pem\nkeyfile server.key";
         let config = format!(
-            "per_listener_settings true\nlog_dest none\n\
+            "per_listener_settings {has_password}\nlog_dest none\n\
              listener {} 127.0.0.1\nallow_anonymous true\n{settings}\n{rules}\n\
              listener {} 127.0.0.1\nrequire_certificate true\nuse_identity_as_username true\n{tls}\n\
-             listener {} 127.0.0.1\npassword_file passwords\n{tls}\n",
+             listener {} 127.0.0.1\n{passwords}\n{tls}\n",
             self.port, self.certificate_port, self.tls_port
         );
         fs::write(self.path("mosquitto.conf"), config).unwrap();
