@@ -36,7 +36,7 @@ pub(super) fn report(outcome: anyhow::Result<()>, style: &Style) -> ExitCode {
     // A rendered SQL error brings its own heading.
     let message = message.strip_prefix("error: ").unwrap_or(&message);
     // With stderr closed, the status is the only report left.
-    let _ = writeln!(io::stderr(), "{}", style.last_words(message.trim_end()));
+    let _ = writeln!(io::stderr(), "{}", style.fatal_error(message.trim_end()));
     if error.is::<Usage>() || error.chain().any(is_usage) {
         ExitCode::from(USAGE_STATUS)
     } else {

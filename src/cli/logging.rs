@@ -46,7 +46,7 @@ impl Style {
     }
 
     /// The error that ends the process, which no level may hide.
-    pub fn last_words(&self, message: &str) -> String {
+    pub fn fatal_error(&self, message: &str) -> String {
         match self {
             Self::Text => format!("error: {message}"),
             Self::Journal => with_priority(Level::ERROR, &format!("error: {message}")),

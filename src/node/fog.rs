@@ -111,7 +111,7 @@ async fn serve(
         driver.fog.pay_for_broker(spent);
         let effects = driver.fog.poll_effects(now);
         driver.apply(effects).await?;
-        let timeout = driver.clock.sleep_until(driver.deadline(now));
+        let timeout = driver.clock.sleep_until(driver.deadline());
         tokio::select! {
             () = stop.recv() => break,
             event = driver.cloud.recv() => driver.on_cloud(event),
@@ -127,7 +127,8 @@ async fn serve(
 }
 
 impl Driver {
-    fn deadline(&self, now: Duration) -> Duration {
+    fn deadline(&self) -> Duration {
+        let now = self.clock.now();
         let deadline = self.fog.poll_timeout(now);
         match self.scraped {
             Some(_) => deadline.min(now + TICK),

@@ -193,7 +193,7 @@ impl FogHost {
 
 pub struct RunningCloud {
     pub cloud: Cloud,
-    archive: CheckpointStore<MemoryDisk>,
+    checkpoints: CheckpointStore<MemoryDisk>,
     results: Results,
     saving: bool,
 }
@@ -211,7 +211,7 @@ impl RunningCloud {
             checkpoint,
             results: std::mem::take(&mut self.results),
         };
-        self.archive.stage(pending).unwrap();
+        self.checkpoints.stage(pending).unwrap();
         self.saving = true;
     }
 }
@@ -237,13 +237,13 @@ pub struct CloudHost {
 
 impl CloudHost {
     pub fn boot(&mut self, now: Duration) -> Result<(), StoreError> {
-        let (archive, saved) = CheckpointStore::open(self.disk.clone(), self.out.clone())?;
+        let (checkpoints, saved) = CheckpointStore::open(self.disk.clone(), self.out.clone())?;
         let stored = |saved: &Checkpoint| LoadedJob::from_text(&saved.job).unwrap();
         let job = saved.as_ref().map_or_else(|| JOB.clone(), stored);
         let cloud = Cloud::new(now, self.config.clone(), job, saved).unwrap();
         self.running = Some(RunningCloud {
             cloud,
-            archive,
+            checkpoints,
             results: Results::default(),
             saving: false,
         });
@@ -254,7 +254,7 @@ impl CloudHost {
         let (
             Some(RunningCloud {
                 cloud,
-                archive,
+                checkpoints,
                 results,
                 saving,
             }),
@@ -271,14 +271,14 @@ impl CloudHost {
         }
         // Saving takes time, in which the cloud goes on.
         if *saving && !self.disk_stalled && turn.rng.bool() {
-            archive.finish()?;
+            checkpoints.finish()?;
             cloud.handle_checkpoint_saved();
             *saving = false;
         }
         cloud.handle_timeout(now, self.clock + now.as_micros() as i64);
         collect(cloud, results, now);
         if let Some(checkpoint) = cloud.poll_checkpoint(now) {
-            archive.stage(PendingCheckpoint {
+            checkpoints.stage(PendingCheckpoint {
                 job: cloud.loaded_job().job.clone(),
                 checkpoint,
                 results: std::mem::take(results),

@@ -13,7 +13,8 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 
 pub struct IdleTimer {
     longest: Duration,
-    busy_until: Duration,
+    /// Set from an event until the timers have run a tick after it.
+    busy_until: Option<Duration>,
 }
 
 impl IdleTimer {
@@ -21,13 +22,17 @@ impl IdleTimer {
     pub fn new(link_timeout: Duration) -> Self {
         IdleTimer {
             longest: (link_timeout / 10).clamp(TICK, LONGEST_SLEEP),
-            busy_until: Duration::ZERO,
+            busy_until: None,
         }
     }
 
     /// An event may leave something to do shortly, such as confirming what has arrived.
     pub fn note_event(&mut self, now: Duration) {
-        self.busy_until = now + TICK;
+        self.busy_until = Some(now + TICK);
+    }
+
+    pub fn note_timeout(&mut self, now: Duration) {
+        self.busy_until.take_if(|until| now >= *until);
     }
 
     /// When to wake, given the next timer that must be met. One that is overdue waits for
@@ -35,7 +40,7 @@ impl IdleTimer {
     pub fn deadline(&self, now: Duration, due: Duration) -> Duration {
         if due <= now {
             now + TICK
-        } else if now < self.busy_until {
+        } else if self.busy_until.is_some() {
             due.min(now + TICK)
         } else {
             due.min(now + self.longest)
@@ -53,6 +58,7 @@ mod tests {
         let sleep = |timeout, idle_ms, due_in_ms| {
             let mut timer = IdleTimer::new(Duration::from_secs(timeout));
             timer.note_event(now - Duration::from_millis(idle_ms));
+            timer.note_timeout(now);
             (timer.deadline(now, now + Duration::from_millis(due_in_ms)) - now).as_millis()
         };
         assert_eq!(
@@ -63,5 +69,13 @@ mod tests {
             [sleep(5, 0, 900), sleep(5, 49, 7), sleep(5, 50, 0)],
             [50, 7, 50]
         );
+    }
+
+    #[test]
+    fn an_event_is_followed_up_though_its_work_takes_longer_than_a_tick() {
+        let mut timer = IdleTimer::new(Duration::from_secs(5));
+        timer.note_event(Duration::ZERO);
+        timer.note_timeout(Duration::ZERO);
+        assert_eq!(timer.deadline(4 * TICK, Duration::MAX), 5 * TICK);
     }
 }

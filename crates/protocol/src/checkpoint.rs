@@ -23,7 +23,7 @@ pub struct Checkpoint {
     /// The cuts that are not empty, by fog.
     pub cuts: Vec<(String, OpSet)>,
     /// What the flags said, and what commands have made of that, if they have changed it.
-    pub steering: Option<(LiveSettings, LiveSettings)>,
+    pub live_settings: Option<(LiveSettings, LiveSettings)>,
     /// Whether another engine has the global part, and so its state.
     pub hands_off: bool,
 }
@@ -50,7 +50,7 @@ impl Checkpoint {
     /// Commands outlast a restart, unless the flags for what they set have been edited since.
     pub fn settings(&self, flags: Settings) -> Settings {
         let steered = self
-            .steering
+            .live_settings
             .filter(|(then, _)| *then == LiveSettings::of(&flags));
         let steered = steered.map(|(_, now)| Settings {
             policy: now.policy,

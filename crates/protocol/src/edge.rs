@@ -77,6 +77,7 @@ impl Edge {
     }
 
     pub fn handle_timeout(&mut self, now: Duration, next_seq: u64) {
+        self.idle.note_timeout(now);
         let EdgeConfig { name, process, .. } = &self.config;
         let (process, spool) = (*process, self.spool);
         let hello = || {

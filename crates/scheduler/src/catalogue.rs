@@ -86,7 +86,7 @@ impl Catalogue {
         &self.replicable
     }
 
-    /// Whether menus are drawn from every cut.
+    /// Whether every cut is a candidate.
     pub(crate) fn is_complete(&self) -> bool {
         self.listed.is_some()
     }
@@ -119,15 +119,15 @@ impl Catalogue {
 
     /// The fitting cuts that no other beats on both counts, by rising share and falling bytes.
     /// The last is therefore the paper's Gmig.
-    pub(crate) fn menu(&self, profile: &Profile, within: Option<&OpSet>) -> Vec<Choice> {
-        let mut menu = self.fitting(profile, within);
-        menu.sort_by(|a, b| {
+    pub(crate) fn candidates(&self, profile: &Profile, within: Option<&OpSet>) -> Vec<Choice> {
+        let mut candidates = self.fitting(profile, within);
+        candidates.sort_by(|a, b| {
             (a.share.total_cmp(&b.share))
                 .then_with(|| a.bytes.total_cmp(&b.bytes))
                 .then_with(|| a.cut.len().cmp(&b.cut.len()))
         });
-        menu.dedup_by(|next, kept| next.bytes >= kept.bytes);
-        menu
+        candidates.dedup_by(|next, kept| next.bytes >= kept.bytes);
+        candidates
     }
 
     /// Gsat: `from`, and as much more of `within` as keeps the fog's share at most `room`.

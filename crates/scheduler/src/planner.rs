@@ -98,7 +98,7 @@ impl Planner {
         let mut history = self.history;
         let mut round = self.begin();
         fixed::hold(&mut round, fixed::ROOM_TO_GROW);
-        round.draw_menus();
+        round.list_candidates();
         let mut proven = false;
         match round.settings.policy {
             Policy::Cloud | Policy::Fog => {}

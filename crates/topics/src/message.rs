@@ -97,7 +97,7 @@ pub enum PeerMessage {
 pub struct SequencedPublish {
     /// Where its sender believes that the topic lives.
     pub assignment: Assignment,
-    /// The broker that it was published to, and how many publishes of the stream that had sent before.
+    /// The broker that it was published to, and its number among that broker's for the stream.
     pub origin: (Session, u64),
     /// When it reached that broker.
     pub born: Moment,

@@ -14,7 +14,7 @@ use super::connection::{COMMAND_BYTES, Connection};
 use super::lock::lock;
 use super::zmtp;
 
-/// The most parcels in one write, and the bytes after which it takes no more.
+/// The most shared_frames in one write, and the bytes after which it takes no more.
 const BURST: usize = 512;
 const BURST_BYTES: usize = 256_000;
 const ENCRYPTED_WRITE_BYTES: usize = 64_000;
@@ -63,12 +63,12 @@ struct Backlog {
 
 /// It has no bound of its own: its owner decides what to do about one that is too long.
 pub struct SendQueue<M> {
-    parcels: mpsc::UnboundedSender<Arc<SharedFrames<M>>>,
+    shared_frames: mpsc::UnboundedSender<Arc<SharedFrames<M>>>,
     backlog: Arc<Backlog>,
 }
 
 pub struct QueueWriter<M> {
-    parcels: mpsc::UnboundedReceiver<Arc<SharedFrames<M>>>,
+    shared_frames: mpsc::UnboundedReceiver<Arc<SharedFrames<M>>>,
     backlog: Arc<Backlog>,
 }
 
@@ -81,11 +81,17 @@ impl<M: Messages> SendQueue<M> {
             shrunk: Notify::new(),
         });
         let writer = QueueWriter {
-            parcels: receiver,
+            shared_frames: receiver,
             backlog: backlog.clone(),
         };
-        let parcels = sender;
-        (SendQueue { parcels, backlog }, writer)
+        let shared_frames = sender;
+        (
+            SendQueue {
+                shared_frames,
+                backlog,
+            },
+            writer,
+        )
     }
 
     /// The weight of all that the kernel has yet to take.
@@ -94,13 +100,13 @@ impl<M: Messages> SendQueue<M> {
     }
 
     /// Returns whether the writer is still there.
-    pub fn push(&self, parcel: &Arc<SharedFrames<M>>) -> bool {
+    pub fn push(&self, shared: &Arc<SharedFrames<M>>) -> bool {
         if self.bytes() == 0 {
             *lock(&self.backlog.progress) = Instant::now();
         }
-        let weight = parcel.messages.weight();
+        let weight = shared.messages.weight();
         self.backlog.bytes.fetch_add(weight, Ordering::Relaxed);
-        self.parcels.send(parcel.clone()).is_ok()
+        self.shared_frames.send(shared.clone()).is_ok()
     }
 
     /// Waits until at most `bytes` are queued or the writer has gone. Returns `false` instead once
@@ -108,7 +114,7 @@ impl<M: Messages> SendQueue<M> {
     pub(crate) async fn shrinks_to(&self, bytes: usize, grace: Duration) -> bool {
         loop {
             let shrunk = self.backlog.shrunk.notified();
-            if self.bytes() <= bytes || self.parcels.is_closed() {
+            if self.bytes() <= bytes || self.shared_frames.is_closed() {
                 return true;
             }
             let deadline = *lock(&self.backlog.progress) + grace;
@@ -127,15 +133,15 @@ impl<M: Messages> QueueWriter<M> {
         connection.flush().await?;
         let first = tokio::select! {
             read = connection.read(COMMAND_BYTES) => return read,
-            Some(parcel) = self.parcels.recv() => parcel,
+            Some(shared) = self.shared_frames.recv() => shared,
         };
         let (mut weight, mut burst) = (first.messages.weight(), vec![first]);
         while weight < BURST_BYTES
             && burst.len() < BURST
-            && let Ok(parcel) = self.parcels.try_recv()
+            && let Ok(shared) = self.shared_frames.try_recv()
         {
-            weight += parcel.messages.weight();
-            burst.push(parcel);
+            weight += shared.messages.weight();
+            burst.push(shared);
         }
         self.write(connection, &burst).await?;
         self.backlog.bytes.fetch_sub(weight, Ordering::Relaxed);
@@ -145,12 +151,12 @@ impl<M: Messages> QueueWriter<M> {
 
     async fn write(&self, to: &mut Connection, burst: &[Arc<SharedFrames<M>>]) -> io::Result<()> {
         if !to.zmtp.is_encrypted() {
-            let framed = burst.iter().map(|parcel| parcel.unencrypted());
+            let framed = burst.iter().map(|shared| shared.unencrypted());
             let mut slices: Vec<_> = framed.map(IoSlice::new).collect();
             return self.write_all(&mut to.stream, &mut slices).await;
         }
-        for (parcel, number) in burst.iter().zip(1..) {
-            parcel.messages.each(|frames| to.zmtp.send(frames))?;
+        for (shared, number) in burst.iter().zip(1..) {
+            shared.messages.each(|frames| to.zmtp.send(frames))?;
             if to.zmtp.output.len() > ENCRYPTED_WRITE_BYTES || number == burst.len() {
                 let slices = &mut [IoSlice::new(&to.zmtp.output)];
                 self.write_all(&mut to.stream, slices).await?;
@@ -172,7 +178,7 @@ impl<M: Messages> QueueWriter<M> {
 
 impl<M> Drop for QueueWriter<M> {
     fn drop(&mut self) {
-        self.parcels.close();
+        self.shared_frames.close();
         self.backlog.shrunk.notify_waiters();
     }
 }

@@ -258,10 +258,10 @@ async fn a_dialer_reconnects_to_a_restarted_listener() {
     let endpoint = listener.endpoint();
     for _ in 0..3 {
         let (peer, _) = exchange(&mut listener, &mut dialer).await;
-        let last_words = Bytes::from("goodbye");
-        listener.send(peer, last_words.clone());
+        let last_frame = Bytes::from("goodbye");
+        listener.send(peer, last_frame.clone());
         listener.close().await;
-        assert_eq!(soon(dialer.recv()).await, DialEvent::Message(last_words));
+        assert_eq!(soon(dialer.recv()).await, DialEvent::Message(last_frame));
         assert_eq!(soon(dialer.recv()).await, DialEvent::Gone);
         let security = site.security("server");
         listener = Listener::bind(&endpoint, &security).await.unwrap();

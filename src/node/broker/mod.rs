@@ -41,7 +41,7 @@ pub struct Options {
 pub enum Authority {
     /// The cloud at this endpoint.
     Cloud(String),
-    /// Nobody: it is being measured with these topics, all seated at session [`ALONE`].
+    /// Nobody: it is being measured with these topics, all assigned to session [`ALONE`].
     Fixed(Vec<Entry>),
 }
 

@@ -20,7 +20,7 @@ pub fn dry_run(options: &Options) -> anyhow::Result<(Arc<Job>, usize)> {
 }
 
 fn try_once(options: &Options) -> anyhow::Result<(Arc<Job>, usize)> {
-    let (stored, memory) = peek(&options.data_dir)?;
+    let (stored, snapshot) = peek(&options.data_dir)?;
     let (saved, mut job_file, lanes) = match stored {
         Some(stored) => (Some(stored.checkpoint), stored.job_file, stored.lanes),
         None => Default::default(),
@@ -32,7 +32,7 @@ fn try_once(options: &Options) -> anyhow::Result<(Arc<Job>, usize)> {
         lanes.check(&LaneFiles(folder.clone()), &job)?;
     }
     Cloud::new(Duration::ZERO, config, revision.loaded, saved)?;
-    let (listed, _) = placement_store::choose_listing(options.topics.clone(), memory.as_ref())?;
+    let (listed, _) = placement_store::choose_listing(options.topics.clone(), snapshot.as_ref())?;
     Ok((job, listed.topics.len()))
 }
 

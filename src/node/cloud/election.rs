@@ -73,19 +73,19 @@ type FleetCheck = Option<Result<(), ForeignCloud>>;
 
 /// Dropping it withdraws.
 pub struct Candidacy {
-    verdict: watch::Receiver<FleetCheck>,
+    fleet_check: watch::Receiver<FleetCheck>,
     /// Its own thread, so that a busy leader does not miss its heartbeats.
     _session: Background,
 }
 
 impl Candidacy {
     pub fn declare(candidate: Candidate) -> std::io::Result<Self> {
-        let (news, verdict) = watch::channel(None);
+        let (news, fleet_check) = watch::channel(None);
         let session = Background::spawn("zookeeper", async move |dismissal| {
             let mut client = None;
             tokio::select! {
-                stranger = candidate.keep_standing(&news, &mut client) => {
-                    news.send_replace(Some(Err(stranger)));
+                foreign = candidate.keep_standing(&news, &mut client) => {
+                    news.send_replace(Some(Err(foreign)));
                 }
                 _ = dismissal => {}
             }
@@ -96,23 +96,23 @@ impl Candidacy {
             }
         })?;
         Ok(Candidacy {
-            verdict,
+            fleet_check,
             _session: session,
         })
     }
 
     /// Cancelling the wait loses nothing.
     pub async fn win(&mut self) -> anyhow::Result<()> {
-        let verdict = self.verdict.wait_for(Option::is_some).await.ok();
-        let verdict = verdict.and_then(|verdict| verdict.clone());
-        Ok(verdict.context("the ZooKeeper thread crashed")??)
+        let fleet_check = self.fleet_check.wait_for(Option::is_some).await.ok();
+        let fleet_check = fleet_check.and_then(|fleet_check| fleet_check.clone());
+        Ok(fleet_check.context("the ZooKeeper thread crashed")??)
     }
 }
 
 impl Candidate {
     async fn keep_standing(
         &self,
-        verdict: &watch::Sender<FleetCheck>,
+        fleet_check: &watch::Sender<FleetCheck>,
         session: &mut Option<Client>,
     ) -> ForeignCloud {
         let (servers, mut logged) = (&self.ensemble.servers, None);
@@ -120,18 +120,18 @@ impl Candidate {
             let stand = async {
                 let connector = Client::connector().with_session_timeout(self.timeout);
                 let client = session.insert(connector.connect(servers).await?);
-                if let Some(stranger) = self.join(client).await? {
-                    return Ok(stranger);
+                if let Some(foreign) = self.join(client).await? {
+                    return Ok(foreign);
                 }
                 info!(timeout = ?client.session_timeout(), "connected to ZooKeeper");
                 logged = None;
-                match self.hold_lock(client, verdict).await? {}
+                match self.hold_lock(client, fleet_check).await? {}
             };
             let error: Error = match stand.await {
-                Ok(stranger) => return stranger,
+                Ok(foreign) => return foreign,
                 Err(error) => error,
             };
-            verdict.send_replace(None);
+            fleet_check.send_replace(None);
             *session = None;
             if logged.replace(error.clone()) != Some(error.clone()) {
                 warn!("no standby can take over until ZooKeeper at {servers} is back: {error}");
@@ -150,15 +150,17 @@ impl Candidate {
         // A cloud that has been killed stays in the list until its session expires.
         let deadline = Instant::now() + 2 * client.session_timeout();
         loop {
-            let stranger = self.find_stranger(client, &list, own.into_i64()).await?;
-            if stranger.is_none() || Instant::now() > deadline {
-                return Ok(stranger);
+            let foreign = self
+                .find_foreign_cloud(client, &list, own.into_i64())
+                .await?;
+            if foreign.is_none() || Instant::now() > deadline {
+                return Ok(foreign);
             }
             tokio::time::sleep(RETRY_AFTER).await;
         }
     }
 
-    async fn find_stranger(
+    async fn find_foreign_cloud(
         &self,
         client: &Client,
         list: &str,
@@ -185,14 +187,14 @@ impl Candidate {
     async fn hold_lock(
         &self,
         client: &Client,
-        verdict: &watch::Sender<FleetCheck>,
+        fleet_check: &watch::Sender<FleetCheck>,
     ) -> Result<Infallible, Error> {
         let folder = format!("{}/election", self.ensemble.path);
         let prefix = LockPrefix::new_curator(&folder, "cloud-")?;
         let options = LockOptions::new(Acls::anyone_all());
         let options = options.with_ancestor_options(open(CreateMode::Persistent))?;
         let lock = client.lock(prefix, self.label.as_bytes(), options).await?;
-        verdict.send_replace(Some(Ok(())));
+        fleet_check.send_replace(Some(Ok(())));
         // The watch also fires when the session ends, and then the next check fails.
         loop {
             match client.check_and_watch_stat(lock.lock_path()).await {

@@ -109,13 +109,13 @@ impl Driver {
         term: Option<&Term>,
     ) -> anyhow::Result<Self> {
         let fogs = Listener::bind(&options.listen, &options.access.security).await?;
-        let (mut archive, saved) = CheckpointStore::open(data.clone(), out)?;
+        let (mut checkpoints, saved) = CheckpointStore::open(data.clone(), out)?;
         if saved.is_some() {
             info!("resuming from the checkpoint");
         }
-        let revision = start::choose_job(options, saved.as_ref(), &mut archive.job_file)?;
+        let revision = start::choose_job(options, saved.as_ref(), &mut checkpoints.job_file)?;
         if let Some(lanes) = &options.lanes {
-            archive.hand_off(Box::new(LaneFiles(lanes.clone())), &revision.loaded.job)?;
+            checkpoints.hand_off(Box::new(LaneFiles(lanes.clone())), &revision.loaded.job)?;
         }
         let mut results = Results::default();
         results.start_afresh(revision.fresh);
@@ -141,7 +141,7 @@ impl Driver {
             cloud,
             clock: Clock::start(),
             fogs,
-            writer: Writer::start(archive)?,
+            writer: Writer::start(checkpoints)?,
             recording: options.record.clone().map(Recording::create).transpose()?,
             results,
             latest: LatestResults::default(),

@@ -19,7 +19,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(mut archive: CheckpointStore<FileDisk>) -> std::io::Result<Self> {
+    pub fn start(mut store: CheckpointStore<FileDisk>) -> std::io::Result<Self> {
         let (work, checkpoints) = channel::<(_, FlushBarrier)>();
         let (report, done) = mpsc::unbounded_channel();
         std::thread::Builder::new()
@@ -28,8 +28,8 @@ impl Writer {
                 for (pending, barrier) in checkpoints {
                     // The queues go first: once the checkpoint is saved, nothing would make their rows again.
                     let outcome = waiting_for_room(|| barrier.persist())
-                        .and_then(|()| archive.stage(pending))
-                        .and_then(|()| waiting_for_room(|| archive.finish()));
+                        .and_then(|()| store.stage(pending))
+                        .and_then(|()| waiting_for_room(|| store.finish()));
                     if report.send(outcome).is_err() {
                         break;
                     }

@@ -44,12 +44,12 @@ pub(super) fn broker(page: &Page, status: &BrokerStatus) -> Result<()> {
         ["reason"],
         drops,
     )?;
-    let stages = status.topics.iter().flat_map(|(topic, tally)| {
+    let stages = status.topics.iter().flat_map(|(topic, totals)| {
         let counts = [
-            ("published", tally.published),
-            ("processed", tally.processed),
-            ("rejected", tally.rejected),
-            ("delivered", tally.delivered),
+            ("published", totals.published),
+            ("processed", totals.processed),
+            ("rejected", totals.rejected),
+            ("delivered", totals.delivered),
         ];
         counts.map(|(stage, count)| ([topic.as_str(), stage], count))
     });
@@ -63,7 +63,7 @@ pub(super) fn broker(page: &Page, status: &BrokerStatus) -> Result<()> {
     let latencies = status
         .topics
         .iter()
-        .map(|(topic, tally)| (topic, &tally.latency));
+        .map(|(topic, totals)| (topic, &totals.latency));
     page.histograms("topic_latency_seconds", help, "topic", latencies)
 }
 

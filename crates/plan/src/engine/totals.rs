@@ -16,8 +16,7 @@ pub struct OperatorTotals {
     /// As on the uplink for an operator of the replicable part, and as in memory for any other.
     pub bytes_out: u64,
     pub cpu_seconds: f64,
-    /// Not a total: what it holds now, or for an operator of the replicable part held at most in
-    /// the last period.
+    /// Not a total, but what it holds now. For a replicable operator, its peak in the last period.
     pub state_bytes: u64,
 }
 

@@ -1,4 +1,4 @@
-//! A compiled job: G, the part of it that is the replicable part, and the lanes between them.
+//! A compiled job: its replicable part, its global part, and the lanes between them.
 
 use std::collections::BTreeSet;
 
@@ -78,7 +78,7 @@ impl Job {
         &self.lanes
     }
 
-    /// Every operator, in topological order with the replicable part's first.
+    /// Every operator, in topological order. The replicable ones come first.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> {
         self.graph.raw_nodes().iter().map(|node| &node.weight)
     }

@@ -1,5 +1,4 @@
-//! The operator graph G, its replicable part the replicable part, and the cuts through the
-//! replicable part.
+//! The operator graph, its replicable part, and the cuts through that.
 
 mod cuts;
 mod explain;

@@ -69,23 +69,23 @@ impl Ledger {
 
     /// An edge says goodbye only when it has nothing left to send, so that ends its input even if
     /// this cloud never saw a last batch.
-    pub(crate) fn hear_goodbye(&mut self, feed: &mut AttachedEdge) {
-        let Some(member) = self.edge_registry.members.get_mut(&feed.name) else {
+    pub(crate) fn hear_goodbye(&mut self, edge: &mut AttachedEdge) {
+        let Some(member) = self.edge_registry.members.get_mut(&edge.name) else {
             return;
         };
         member.said_goodbye = true;
         if !std::mem::replace(&mut member.ended, true) {
-            let positions = member.applied.0.iter_mut().chain(&mut feed.seen.0);
+            let positions = member.applied.0.iter_mut().chain(&mut edge.seen.0);
             positions.for_each(|position| position.watermark = i64::MAX);
             self.dirty = true;
         }
     }
 
     /// Records that a lane now has all that its fog has seen of one edge.
-    pub fn apply(&mut self, feed: &AttachedEdge, lane: usize) {
-        if let Some(member) = self.edge_registry.members.get_mut(&feed.name) {
-            self.dirty |= member.applied.0[lane] != feed.seen.0[lane];
-            member.applied.0[lane] = feed.seen.0[lane];
+    pub fn apply(&mut self, edge: &AttachedEdge, lane: usize) {
+        if let Some(member) = self.edge_registry.members.get_mut(&edge.name) {
+            self.dirty |= member.applied.0[lane] != edge.seen.0[lane];
+            member.applied.0[lane] = edge.seen.0[lane];
         }
     }
 

@@ -219,6 +219,7 @@ impl Cloud {
 
     /// `wall` is the time of day in microseconds since 1970. No timer depends on it.
     pub fn handle_timeout(&mut self, now: Duration, wall: i64) {
+        self.idle.note_timeout(now);
         self.catch_up(now);
         let has_jumped = self
             .wall_time(now)

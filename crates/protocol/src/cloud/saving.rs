@@ -62,7 +62,7 @@ impl Cloud {
         );
         Checkpoint {
             cuts: cuts.map(|(fog, cut)| (fog.clone(), cut.clone())).collect(),
-            steering: (flags != now).then_some((flags, now)),
+            live_settings: (flags != now).then_some((flags, now)),
             hands_off: self.config.hands_off,
             job: self.job_text.clone(),
             edges: self.ledger.edge_registry.save(&self.ledger.job),

@@ -79,6 +79,7 @@ impl Fog {
 
     /// Runs the batches that have come. `capacity` is asked only when a report is due.
     pub fn handle_timeout(&mut self, now: Duration, capacity: impl FnOnce() -> Capacity) {
+        self.idle.note_timeout(now);
         if let Some(uplink) = &mut self.uplink {
             let slice = time_slice(self.config.link_timeout);
             uplink.pipeline.tick(slice, &mut self.counters);

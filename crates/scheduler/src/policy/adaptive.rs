@@ -26,24 +26,24 @@ const REGRET_KEPT: f64 = 0.95;
 pub struct History {
     /// What has been lost of late by not moving.
     regret: f64,
-    unison: Correlation,
+    correlation: Correlation,
 }
 
 pub fn plan(round: &mut Round, history: &mut History) {
-    history.unison.observe(round);
+    history.correlation.observe(round);
     let room = round.limit.map_or(f64::MAX, Limit::room);
     let budget = round.settings.uplink_max.0.min(room);
     let unit = (round.cost() / round.fogs.len() as f64).max(1e-12);
-    match trouble(round, budget, Margin::to_stay(history.unison)) {
+    match trouble(round, budget, Margin::to_stay(history.correlation)) {
         Some(cause) => {
             history.regret = 0.0;
-            restore(round, budget, unit, history.unison, &cause);
+            restore(round, budget, unit, history.correlation, &cause);
         }
         None => improve(round, budget, unit, history),
     }
     for fog in &mut round.fogs {
         let moved = fog.choice.cut != fog.before.cut;
-        fog.site.unrest = fog.site.unrest * UNREST_KEPT + f64::from(moved);
+        fog.site.recent_moves = fog.site.recent_moves * UNREST_KEPT + f64::from(moved);
     }
 }
 
@@ -76,13 +76,13 @@ fn trouble(round: &Round, budget: f64, margin: Margin) -> Option<String> {
 }
 
 /// Moves at once, to the cheapest placement that is safe or else to the one that sends the least.
-fn restore(round: &mut Round, budget: f64, unit: f64, unison: Correlation, cause: &str) {
+fn restore(round: &mut Round, budget: f64, unit: f64, correlation: Correlation, cause: &str) {
     let priced = |fog: &Fog| price(fog) * unit;
     let with = |margin| solve(round, budget, margin, priced);
-    let target = with(Margin::to_move(unison, 0.0))
-        .or_else(|| with(Margin::to_stay(unison)))
+    let target = with(Margin::to_move(correlation, 0.0))
+        .or_else(|| with(Margin::to_stay(correlation)))
         .unwrap_or_else(|| {
-            let lean = |fog| lean_choice(round, fog, Margin::to_stay(unison));
+            let lean = |fog| lean_choice(round, fog, Margin::to_stay(correlation));
             let lean: Vec<Choice> = round.fogs.iter().map(lean).collect();
             let is_over = lean.iter().map(|choice| choice.bytes).sum::<f64>() > budget;
             // The budget comes before any margin.
@@ -101,8 +101,8 @@ fn restore(round: &mut Round, budget: f64, unit: f64, unison: Correlation, cause
 fn improve(round: &mut Round, budget: f64, unit: f64, history: &mut History) {
     let regret = &mut history.regret;
     *regret *= REGRET_KEPT;
-    let unrest: f64 = round.fogs.iter().map(|fog| fog.site.unrest).sum();
-    let margin = Margin::to_move(history.unison, unrest / round.fogs.len() as f64);
+    let recent_moves: f64 = round.fogs.iter().map(|fog| fog.site.recent_moves).sum();
+    let margin = Margin::to_move(history.correlation, recent_moves / round.fogs.len() as f64);
     let Some(target) = solve(round, budget, margin, |_| LEAST_PRICE * unit) else {
         return;
     };
@@ -133,9 +133,9 @@ fn solve(
     price: impl Fn(&Fog) -> f64,
 ) -> Option<Vec<Choice>> {
     let items = |fog: &Fog| {
-        let (swell, price) = (margin.pooled(&fog.site.profile), price(fog));
+        let (growth, price) = (margin.pooled(&fog.site.profile), price(fog));
         let item = |choice: &Choice| Item {
-            weight: choice.bytes * swell,
+            weight: choice.bytes * growth,
             cost: round.model.of(&fog.site.profile, choice).ru
                 + if std::ptr::eq(choice, &fog.choice) {
                     0.0
@@ -154,7 +154,7 @@ fn solve(
 
 /// The present cut while it fits, and the others if they would still fit with `margin`.
 fn candidates<'a>(round: &Round, fog: &'a Fog, margin: Margin) -> impl Iterator<Item = &'a Choice> {
-    let swell = margin.alone(&fog.site.profile);
+    let growth = margin.alone(&fog.site.profile);
     let present = Some(&fog.choice).filter(|choice| choice.fits());
     // A backlog holds the edges back, so what looks like a lull is no reason to send more.
     let mut limits = round.limit.iter().chain(&fog.site.limit);
@@ -162,10 +162,10 @@ fn candidates<'a>(round: &Round, fog: &'a Fog, margin: Margin) -> impl Iterator<
         Some(present) if limits.any(|limit| limit.draining) => present.bytes,
         _ => f64::INFINITY,
     };
-    let others = fog.menu.iter().filter(move |choice| {
-        choice.share * swell <= 1.0
+    let others = fog.candidates.iter().filter(move |choice| {
+        choice.share * growth <= 1.0
             && choice.bytes <= most_bytes
-            && suits_link(fog, choice.bytes, swell)
+            && suits_link(fog, choice.bytes, growth)
     });
     others.chain(present.filter(|choice| suits_link(fog, choice.bytes, 1.0)))
 }
@@ -181,20 +181,20 @@ fn lean_choice(round: &Round, fog: &Fog, margin: Margin) -> Choice {
     }
 }
 
-/// Whether the fog's own link can carry `swell` times `bytes`, or no cut would send markedly less.
-fn suits_link(fog: &Fog, bytes: f64, swell: f64) -> bool {
+/// Whether the fog's own link can carry `growth` times `bytes`, or no cut would send markedly less.
+fn suits_link(fog: &Fog, bytes: f64, growth: f64) -> bool {
     let is_nearly_least = || is_lost_in_noise(fog, bytes, fog.leanest().bytes);
-    (fog.site.limit).is_none_or(|limit| bytes * swell <= limit.room() || is_nearly_least())
+    (fog.site.limit).is_none_or(|limit| bytes * growth <= limit.room() || is_nearly_least())
 }
 
 /// Whether sending `least` in place of `bytes` is too small a saving to tell from the fog's noise.
 fn is_lost_in_noise(fog: &Fog, bytes: f64, least: f64) -> bool {
-    let doubt = fog.site.profile.noise * (1.0 + fog.site.unrest);
+    let doubt = fog.site.profile.noise * (1.0 + fog.site.recent_moves);
     bytes <= least * (1.0 + LEAST_PRICE + doubt.min(MOST_DOUBT))
 }
 
 /// What a move of this fog must gain, as a part of the mean fog's RU.
 fn price(fog: &Fog) -> f64 {
     let noise = fog.site.profile.noise.min(MOST_NOISE);
-    LEAST_PRICE + NOISE_PRICE * noise * (1.0 + fog.site.unrest)
+    LEAST_PRICE + NOISE_PRICE * noise * (1.0 + fog.site.recent_moves)
 }

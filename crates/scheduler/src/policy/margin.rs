@@ -45,46 +45,46 @@ impl Correlation {
 pub struct Margin {
     trend: f64,
     noise: f64,
-    unison: f64,
+    correlation: f64,
 }
 
 impl Margin {
     pub(crate) const NONE: Margin = Margin {
         trend: 0.0,
         noise: 0.0,
-        unison: 1.0,
+        correlation: 1.0,
     };
 
     /// What a placement needs in order to be kept.
-    pub(crate) fn to_stay(unison: Correlation) -> Self {
+    pub(crate) fn to_stay(correlation: Correlation) -> Self {
         Margin {
             trend: 1.0,
             noise: 0.5,
-            unison: unison.ratio(),
+            correlation: correlation.ratio(),
         }
     }
 
     /// What it needs in order to be chosen: more, so that the next sample does not undo the move.
-    /// A lull looks like room to spare, so it needs more again for each recent move (`unrest`).
-    pub(crate) fn to_move(unison: Correlation, unrest: f64) -> Self {
+    /// A lull looks like room to spare, so it needs more again for each recent move.
+    pub(crate) fn to_move(correlation: Correlation, recent_moves: f64) -> Self {
         Margin {
             trend: 1.5,
-            noise: 2.0 + 2.0 * unrest,
-            unison: unison.ratio(),
+            noise: 2.0 + 2.0 * recent_moves,
+            correlation: correlation.ratio(),
         }
     }
 
     /// The factor by which a fog's part of B may soon have grown.
     pub(crate) fn pooled(self, profile: &Profile) -> f64 {
-        self.swell(profile.trend, profile.noise * self.unison)
+        self.growth(profile.trend, profile.noise * self.correlation)
     }
 
     /// Likewise for its share and its own link, where no other fog's lull can offset a burst.
     pub fn alone(self, profile: &Profile) -> f64 {
-        self.swell(profile.trend, profile.noise)
+        self.growth(profile.trend, profile.noise)
     }
 
-    fn swell(self, trend: f64, noise: f64) -> f64 {
+    fn growth(self, trend: f64, noise: f64) -> f64 {
         1.0 + self.trend * trend + self.noise * noise.min(MOST_NOISE)
     }
 }

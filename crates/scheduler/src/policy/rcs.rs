@@ -23,10 +23,10 @@ pub fn plan(round: &mut Round) {
 
 fn adjust(round: &mut Round) {
     for fog in round.fogs.iter_mut().filter(|fog| !fog.choice.fits()) {
-        let mut menu = round
+        let mut candidates = round
             .catalogue
-            .menu(&fog.site.profile, Some(&fog.choice.cut));
-        if let Some(smaller) = menu.pop() {
+            .candidates(&fog.site.profile, Some(&fog.choice.cut));
+        if let Some(smaller) = candidates.pop() {
             fog.choose(smaller, || "this is the minimum cut of what fits".into());
         }
     }
@@ -39,9 +39,9 @@ fn replicate(round: &mut Round, mut bytes: f64) {
             break;
         }
         let fog = &mut round.fogs[index];
-        let gmig = fog.leanest().clone();
-        let saved = fog.choice.bytes - gmig.bytes;
-        fog.choose(gmig, || {
+        let least_bytes_cut = fog.leanest().clone();
+        let saved = fog.choice.bytes - least_bytes_cut.bytes;
+        fog.choose(least_bytes_cut, || {
             format!("B is {}, above the maximum of {max}", ByteRate(bytes))
         });
         bytes -= saved;

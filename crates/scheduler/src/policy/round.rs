@@ -19,7 +19,7 @@ pub struct Site {
     /// Its raw stream's rate in the last round under `adaptive`.
     pub last_input: f64,
     /// Its recent moves under `adaptive`; each fades with time.
-    pub unrest: f64,
+    pub recent_moves: f64,
 }
 
 impl Site {
@@ -29,7 +29,7 @@ impl Site {
             cut: Arc::default(),
             limit: None,
             last_input: 0.0,
-            unrest: 0.0,
+            recent_moves: 0.0,
         }
     }
 }
@@ -42,8 +42,8 @@ pub struct Fog<'a> {
     pub before: Choice,
     /// The cut that it will leave with.
     pub choice: Choice,
-    /// What a policy may choose from; see [`Catalogue::menu`].
-    pub menu: Vec<Choice>,
+    /// What a policy may choose from; see [`Catalogue::candidates`].
+    pub candidates: Vec<Choice>,
     cause: String,
 }
 
@@ -57,7 +57,7 @@ impl Fog<'_> {
 
     /// The fitting cut that sends the least: Gmig.
     pub(crate) fn leanest(&self) -> &Choice {
-        self.menu.last().unwrap_or(&self.choice)
+        self.candidates.last().unwrap_or(&self.choice)
     }
 
     fn finish(self) -> Option<Decision> {
@@ -129,7 +129,7 @@ impl<'a> Round<'a> {
                 pin: pins.get(name).copied().unwrap_or_default(),
                 choice: before.clone(),
                 before,
-                menu: Vec::new(),
+                candidates: Vec::new(),
                 cause: String::new(),
             }
         };
@@ -142,11 +142,11 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// A pinned fog's menu is the one cut that it has.
-    pub(crate) fn draw_menus(&mut self) {
+    /// A pinned fog's only candidate is the cut that it has.
+    pub(crate) fn list_candidates(&mut self) {
         for fog in &mut self.fogs {
-            fog.menu = match fog.pin {
-                Pin::Auto => self.catalogue.menu(&fog.site.profile, None),
+            fog.candidates = match fog.pin {
+                Pin::Auto => self.catalogue.candidates(&fog.site.profile, None),
                 Pin::Cloud | Pin::Fog => vec![fog.choice.clone()],
             };
         }

@@ -14,7 +14,7 @@ pub fn plan(round: &mut Round) -> bool {
             weight: choice.bytes,
             cost: model.of(&fog.site.profile, choice).ru,
         };
-        fog.menu.iter().map(item).collect()
+        fog.candidates.iter().map(item).collect()
     };
     let groups: Vec<Vec<Item>> = round.fogs.iter().map(items).collect();
     let Some(solution) = knapsack::solve(&groups, max.0, Effort::EXACT) else {
@@ -29,7 +29,7 @@ pub fn plan(round: &mut Round) -> bool {
     };
     let (before, after) = (round.cost(), solution.cost);
     for (fog, &pick) in round.fogs.iter_mut().zip(&solution.picks) {
-        take(fog, fog.menu[pick].clone(), || {
+        take(fog, fog.candidates[pick].clone(), || {
             format!("the least RU within {max} is {after:.3}, against {before:.3} now")
         });
     }

@@ -1,6 +1,6 @@
 //! The cloud's side of topics: it keeps the table, relays between brokers, and moves topics.
 //!
-//! A restarted cloud recalls the table from its [`PlacementSnapshot`]. One that has none takes it
+//! A restarted cloud restores the table from its [`PlacementSnapshot`]. One that has none takes it
 //! back from the first broker to return.
 
 mod assignments;

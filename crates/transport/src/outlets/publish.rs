@@ -81,12 +81,12 @@ impl PubOutlet {
             packer.push(message);
             if packer.is_full() || number == messages.len() {
                 let (topic, block) = (topic.to_owned(), packer.take());
-                let (count, parcel) = (
+                let (count, frames) = (
                     block.count(),
                     SharedFrames::new(Publication { topic, block }),
                 );
                 for subscriber in &subscribers {
-                    subscriber.offer(&parcel, count).await;
+                    subscriber.offer(&frames, count).await;
                 }
             }
         }
@@ -145,11 +145,11 @@ impl Subscriber {
         }
     }
 
-    async fn offer(&self, parcel: &Arc<SharedFrames<Publication>>, count: u64) {
+    async fn offer(&self, frames: &Arc<SharedFrames<Publication>>, count: u64) {
         let has_stalled = *lock(&self.missed) > 0;
         let grace = if has_stalled { Duration::ZERO } else { GRACE };
         if self.queue.shrinks_to(QUEUE_BYTES, grace).await {
-            self.queue.push(parcel);
+            self.queue.push(frames);
             return;
         }
         let mut missed = lock(&self.missed);

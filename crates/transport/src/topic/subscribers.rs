@@ -55,7 +55,7 @@ impl Messages for Formed {
 }
 
 struct Queue {
-    parcels: SendQueue<Formed>,
+    shared_frames: SendQueue<Formed>,
     prefixes: BTreeSet<(Form, Bytes)>,
 }
 
@@ -108,7 +108,9 @@ impl SubscribePort {
     }
 
     pub fn is_drained(&self) -> bool {
-        self.queues.values().all(|queue| queue.parcels.bytes() == 0)
+        self.queues
+            .values()
+            .all(|queue| queue.shared_frames.bytes() == 0)
     }
 
     /// The next changes, which may be none. Cancelling the wait loses nothing.
@@ -163,22 +165,22 @@ impl SubscribePort {
 
     /// Never waits.
     pub fn deliver(&mut self, clients: &[Client], delivery: &Delivery) {
-        let mut parcels = [None, None];
+        let mut shared_frames = [None, None];
         for client in clients {
             let Some(queue) = self.queues.get(&client.connection) else {
                 continue;
             };
-            if queue.parcels.bytes() >= self.queue_bytes {
+            if queue.shared_frames.bytes() >= self.queue_bytes {
                 self.counters.dropped_slow += delivery.block.count();
                 continue;
             }
-            let parcel = parcels[client.form as usize].get_or_insert_with(|| {
+            let frames = shared_frames[client.form as usize].get_or_insert_with(|| {
                 SharedFrames::new(Formed {
                     delivery: delivery.clone(),
                     form: client.form,
                 })
             });
-            if queue.parcels.push(parcel) {
+            if queue.shared_frames.push(frames) {
                 self.counters.deliveries += delivery.block.count();
             }
         }
@@ -199,9 +201,15 @@ async fn serve(
     mut client: AcceptedClient,
     notices: mpsc::Sender<Notice>,
 ) -> io::Result<()> {
-    let (parcels, mut writer) = SendQueue::new();
+    let (shared_frames, mut writer) = SendQueue::new();
     let prefixes = BTreeSet::new();
-    let joined = Notice::Joined(client.id, Queue { parcels, prefixes });
+    let joined = Notice::Joined(
+        client.id,
+        Queue {
+            shared_frames,
+            prefixes,
+        },
+    );
     drop(notices.send(joined).await);
     loop {
         while let Some(message) = client.connection.zmtp.next_message() {

@@ -22,7 +22,7 @@ export interface Status {
   state_bytes: number;
   done: boolean;
   sinks: Sink[];
-  topics: Hub;
+  topics: TopicsStatus;
 }
 
 export interface Sink {
@@ -82,7 +82,7 @@ export interface Decision {
   reason: string;
 }
 
-export interface Hub {
+export interface TopicsStatus {
   brokers: { name: string }[];
   topics: Topic[];
   moves: number;

@@ -27,7 +27,7 @@ use fogline_plan::graph::{Job, OpId, OpSet};
 use fogline_scheduler::HalfSample;
 
 /// One attached edge.
-struct AttachedEdge {
+struct EdgeProgress {
     /// With every batch so far.
     seen: Progress,
     /// What the cloud will know once it has every flush so far.
@@ -56,7 +56,7 @@ pub struct Pipeline {
     requests: VecDeque<Request>,
     /// Of the time slice.
     cpu_left: Duration,
-    feeds: BTreeMap<Slot, AttachedEdge>,
+    feeds: BTreeMap<Slot, EdgeProgress>,
     /// The edge whose batch came last.
     last_slot: Slot,
     /// The most that one partial may hold.
@@ -129,7 +129,7 @@ impl Pipeline {
     pub fn attach(&mut self, slot: Slot, progress: Progress) {
         self.feeds.insert(
             slot,
-            AttachedEdge {
+            EdgeProgress {
                 seen: progress.clone(),
                 flushed: progress,
                 untold: None,

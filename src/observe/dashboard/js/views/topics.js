@@ -6,7 +6,7 @@ import { compareNames, counted, duration, whole } from "../format.js";
 import { change, state } from "../state.js";
 import { badge, empty, field, form, heading, meter, scroller, search } from "./widgets.js";
 
-/** @import { Hub, Topic } from "../answers" */
+/** @import { Topic, TopicsStatus } from "../answers" */
 /** @import { Snapshot } from "../state.js" */
 
 const TOPICS_SHOWN = 50;
@@ -21,8 +21,8 @@ const strain = (topic) => (topic.p90_seconds ?? 0) / topic.target_seconds;
 export const isMissing = (topic) => topic.broker !== null && strain(topic) > 1;
 
 /** @param {Snapshot} snapshot */
-export function topics({ status: { topics: hub } }) {
-  if (hub.topics.length === 0) {
+export function topics({ status: { topics: all } }) {
+  if (all.topics.length === 0) {
     return [
       heading("Topics", "Each topic's p90 latency against its target"),
       empty("No topics are listed", "Give the cloud a file of them with `--topics FILE`."),
@@ -30,13 +30,13 @@ export function topics({ status: { topics: hub } }) {
   }
   /** @param {Topic} topic */
   const isFine = (topic) => Number(topic.broker !== null && !isMissing(topic));
-  const found = hub.topics
+  const found = all.topics
     .filter(({ name }) => name.toLowerCase().includes(state.topicFilter))
     .sort((a, b) => isFine(a) - isFine(b) || compareNames(a.name, b.name));
   const shown = found.slice(0, TOPICS_SHOWN);
-  const missing = hub.topics.filter(isMissing).length;
-  const note = `${whole(missing)} of ${counted(hub.topics.length, "topic")} over their p90 target`;
-  const isLong = hub.topics.length >= SEARCH_FROM || state.topicFilter !== "";
+  const missing = all.topics.filter(isMissing).length;
+  const note = `${whole(missing)} of ${counted(all.topics.length, "topic")} over their p90 target`;
+  const isLong = all.topics.length >= SEARCH_FROM || state.topicFilter !== "";
   const rest = found.length - shown.length;
   const list = h(
     "ul.latencies",
@@ -52,7 +52,7 @@ export function topics({ status: { topics: hub } }) {
       isLong && search("Find a topic", (topicFilter) => change({ topicFilter })),
     ),
     scroller("Each topic's latency", list),
-    h("footer", {}, pinForm(shown, hub)),
+    h("footer", {}, pinForm(shown, all)),
   ];
 }
 
@@ -85,7 +85,7 @@ function row(topic) {
 
 /**
  * @param {Topic[]} shown
- * @param {Hub} hub
+ * @param {TopicsStatus} all
  */
 function pinForm(shown, { brokers }) {
   /** @type {(id: string, items: { name: string }[]) => import("../dom.js").Shape} */
