@@ -14,7 +14,7 @@ use super::connection::{COMMAND_BYTES, Connection};
 use super::lock::lock;
 use super::zmtp;
 
-/// The most shared_frames in one write, and the bytes after which it takes no more.
+/// The most `SharedFrames` in one write, and the bytes after which it takes no more.
 const BURST: usize = 512;
 const BURST_BYTES: usize = 256_000;
 const ENCRYPTED_WRITE_BYTES: usize = 64_000;

@@ -26,7 +26,7 @@ fn cluster(job: &str, url: &str, edge_flags: &str) -> Cluster {
         &[format!("readings={url}")],
         edge_flags,
     );
-    cluster.wait_for_log("edge-1", "attached to the cloud", 1);
+    cluster.wait_for_log("edge-1", "takes JSON at", 1);
     wait_for_subscription(&cluster, 1);
     cluster
 }
