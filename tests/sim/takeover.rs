@@ -72,3 +72,23 @@ fn fogs_turn_an_earlier_term_away_for_a_while() {
     }
     world.finish();
 }
+
+#[test]
+fn a_cut_outlasts_a_restart_though_its_fogs_first_link_ends_at_once() {
+    let (mut world, second) = (under_way(), Duration::from_secs(1));
+    let (max, min) = (ByteRate(1e9), Some(ByteRate(0.0)));
+    world.command(Command::Budget { max, min }).unwrap();
+    world.command(Command::Policy(Policy::Rcs)).unwrap();
+    world.run_for(second);
+    let cut = world.status().fogs[0].cut.clone();
+    restart(&mut world, Duration::ZERO);
+    world.run_until("the fog has dialled", |world| {
+        world.status().fogs.first().is_some_and(|fog| fog.connected)
+    });
+    world.kill(Node::Fog(0));
+    world.heal();
+    world.run_for(3 * LINK_TIMEOUT);
+    assert!(!cut.is_empty());
+    assert_eq!(world.status().fogs[0].cut, cut);
+    world.finish();
+}

@@ -139,7 +139,7 @@ impl Cloud {
         }
         self.fog_totals.entry(hello.name.clone()).or_default().peer = peer;
         self.placement.scheduler.join(&hello.name);
-        if let Some(cut) = self.placement.carried.remove(&hello.name) {
+        if let Some(cut) = self.placement.carried.get(&hello.name).cloned() {
             self.listening.send(peer, &CloudToFog::Cut(cut.clone()));
             self.placement.scheduler.resume(&hello.name, cut);
         }
@@ -196,6 +196,7 @@ impl Cloud {
     fn take_message(&mut self, now: Duration, peer: PeerId, bytes: &[u8]) -> Result<(), Reason> {
         if let Some(session) = self.sessions.get_mut(&peer) {
             session.inbox.push_back(encoding::decode(bytes)?);
+            self.placement.carried.remove(&session.name);
         }
         self.handle_inbox(now, peer)
     }

@@ -18,7 +18,8 @@ const REMEMBERED: usize = 200;
 
 pub struct Placement {
     pub scheduler: Scheduler,
-    /// The checkpoint's cuts, for the fogs that have yet to come back.
+    /// The checkpoint's cuts, for the fogs that have yet to answer a welcome. A fog may give up a
+    /// link just as the cloud accepts it.
     pub carried: BTreeMap<String, OpSet>,
     pub moves: Moves,
     pub decisions: VecDeque<DecisionSummary>,

@@ -53,8 +53,9 @@ impl Cloud {
             .sessions
             .values()
             .filter_map(|session| Some((&session.name, scheduler.cut(&session.name)?)));
+        let carried = self.placement.carried.iter();
         let cuts = present
-            .chain(&self.placement.carried)
+            .chain(carried.filter(|(fog, _)| scheduler.cut(fog).is_none()))
             .filter(|(_, cut)| !cut.is_empty());
         let (flags, now) = (
             LiveSettings::of(&self.config.settings),
