@@ -1,4 +1,4 @@
-//! Version 1 of the messages and of the checkpoint's body, pinned as the stored formats are.
+//! Version 2 of the messages and version 1 of the checkpoint's body, pinned as the stored formats are.
 
 use std::fmt::Debug;
 
@@ -13,7 +13,7 @@ use fogline_protocol::checkpoint::{Checkpoint, load_operators};
 use fogline_protocol::frame::{Body, Frame, Reason};
 use fogline_protocol::message::{
     CloudToFog, EdgeHello, EdgeToFog, FogHello, FogToCloud, FogToEdge, Hello, JobText, Moment,
-    Record, Stamp,
+    Record, RowTotals, Stamp,
 };
 use fogline_protocol::progress::Position;
 use fogline_scheduler::Policy;
@@ -133,6 +133,13 @@ fn messages() {
         vec![FogToCloud::Status(Some(slot), rows.clone())],
     );
     assert_golden("term", vec![CloudToFog::Term(7)]);
+    let totals = RowTotals {
+        late: 8,
+        rejected: 9,
+    };
+    assert_golden("edge-totals", vec![EdgeToFog::Totals(totals)]);
+    assert_golden("fog-totals", vec![FogToCloud::Totals(slot, totals)]);
+    assert_golden("closed", vec![CloudToFog::Closed(vec![9, -9])]);
     let job = JobText {
         sql,
         lookups: vec![("zones".into(), rows)],

@@ -7,12 +7,15 @@ use tracing::{debug, info, warn};
 
 use super::frame::Reason;
 use super::link::{DialEffect, Dialing};
-use super::message::{EdgeHello, EdgeToFog, FogToEdge, Hello};
+use super::message::{EdgeHello, EdgeToFog, FogToEdge, Hello, RowTotals};
 use fogline_base::encoding;
 use fogline_base::timer::{IdleTimer, TICK};
 
 /// A dead holder of this name is noticed in one link timeout, and waited for during another.
 const RIVAL_TIMEOUTS: u32 = 3;
+
+/// The least time between two messages with the row totals.
+const TOTALS_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct EdgeConfig {
     pub name: String,
@@ -43,6 +46,9 @@ struct Cursor {
     checkpoint_asked: u64,
     said_goodbye: bool,
     scraped: bool,
+    /// `None` at first, since the cloud may have none, or those of an earlier process.
+    totals_sent: Option<RowTotals>,
+    next_totals: Duration,
 }
 
 pub struct Edge {
@@ -55,6 +61,7 @@ pub struct Edge {
     leaving_since: Option<Duration>,
     confirmed: bool,
     link_resets: u64,
+    totals: RowTotals,
     events: Vec<EdgeEvent>,
     idle: IdleTimer,
 }
@@ -72,6 +79,7 @@ impl Edge {
             leaving_since: None,
             confirmed: false,
             link_resets: 0,
+            totals: RowTotals::default(),
             events: Vec::new(),
         }
     }
@@ -91,12 +99,36 @@ impl Edge {
         if let Err(reason) = self.dialing.keep_up(now, hello) {
             self.handle_close(now, reason);
         }
+        if self.totals_due().is_some_and(|due| due <= now) {
+            self.send_totals(now);
+        }
+    }
+
+    /// They are sent by a later [`handle_timeout`](Self::handle_timeout), if they have changed.
+    pub fn set_totals(&mut self, totals: RowTotals) {
+        self.totals = totals;
+    }
+
+    /// `None` if the cloud has the totals, or there is no link to send them on.
+    fn totals_due(&self) -> Option<Duration> {
+        let cursor = self.cursor.as_ref()?;
+        (cursor.totals_sent != Some(self.totals)).then_some(cursor.next_totals)
+    }
+
+    fn send_totals(&mut self, now: Duration) {
+        if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut())
+            && cursor.totals_sent.replace(self.totals) != Some(self.totals)
+        {
+            cursor.next_totals = now + TOTALS_INTERVAL;
+            link.send(&EdgeToFog::Totals(self.totals));
+        }
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
     pub fn poll_timeout(&self, now: Duration) -> Duration {
         if self.is_attached() && self.leaving_since.is_none() {
-            self.idle.deadline(now, Duration::MAX)
+            let due = self.totals_due().unwrap_or(Duration::MAX);
+            self.idle.deadline(now, due)
         } else {
             now + TICK
         }
@@ -129,6 +161,8 @@ impl Edge {
                     checkpoint_asked: 0,
                     said_goodbye: false,
                     scraped: false,
+                    totals_sent: None,
+                    next_totals: Duration::ZERO,
                 });
                 (self.rival_since, self.last_trouble) = (None, None);
                 self.events
@@ -214,6 +248,7 @@ impl Edge {
 
     /// To be called once all input is checkpointed, and until it says that the edge may exit.
     pub fn say_goodbye(&mut self, now: Duration) -> bool {
+        self.send_totals(now);
         if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut())
             && !std::mem::replace(&mut cursor.said_goodbye, true)
         {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use fogline_base::encoding::{self, DecodeError};
 
 /// The first byte of every frame.
-pub(crate) const PROTOCOL_VERSION: u8 = 1;
+pub(crate) const PROTOCOL_VERSION: u8 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame {

@@ -62,6 +62,14 @@ pub struct Record {
     pub stamp: Stamp,
 }
 
+/// An edge's rows of all tables, since its process started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RowTotals {
+    /// Accepted, but behind the watermark when they were read.
+    pub late: u64,
+    pub rejected: u64,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EdgeHello {
     pub name: String,
@@ -98,13 +106,17 @@ impl Hello {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum EdgeToFog {
     /// An encoded [`Record`], straight from the spool.
-    Batch { seq: u64, record: Bytes },
+    Batch {
+        seq: u64,
+        record: Bytes,
+    },
     /// Asks that everything sent so far be checkpointed, so that the spool can be trimmed.
     Checkpoint,
     /// The edge knows that all its input is checkpointed.
     Goodbye,
     /// Answers a scrape, in a form that no link looks into.
     Status(Bytes),
+    Totals(RowTotals),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,6 +159,7 @@ pub enum FogToCloud {
     },
     /// Answers a scrape of an edge, or without a slot of the fog itself.
     Status(Option<Slot>, Bytes),
+    Totals(Slot, RowTotals),
 }
 
 /// An edge has reached `seq`, and this is what that batch put on the cut's arcs.
@@ -195,6 +208,8 @@ pub enum CloudToFog {
     Scrape(Option<Slot>),
     /// Comes just before the welcome, from a cloud that takes turns with others.
     Term(u64),
+    /// For each lane, the watermark through which the cloud has closed windows.
+    Closed(Vec<i64>),
 }
 
 /// A job as it is shipped and stored.

@@ -145,6 +145,12 @@ pub struct EdgeSummary {
     pub incarnation: u32,
     /// Its lowest watermark in microseconds, unless that is unset or its input has ended.
     pub watermark: Option<i64>,
+    /// Accepted rows that were behind the watermark, since the edge's process started.
+    #[serde(default)]
+    pub late_rows: u64,
+    /// Rows that it could not read, in the same time.
+    #[serde(default)]
+    pub rejected_rows: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

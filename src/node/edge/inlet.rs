@@ -11,6 +11,7 @@ use super::reader::{EncodedBatch, Reader, Reading};
 use super::store::EdgeStore;
 use fogline_connectors::{End, InputError, IntakeOptions, LiveInput, Receipt, WallClock};
 use fogline_plan::graph::{Job, Table};
+use fogline_protocol::message::RowTotals;
 use fogline_protocol::status::TableRows;
 use fogline_sql as sql;
 use fogline_store::FileDisk;
@@ -233,6 +234,13 @@ impl Inlet {
         rows.rejected += batch.rejected;
         self.receipts.extend(batch.receipt);
         Ok(())
+    }
+
+    pub fn totals(&self) -> RowTotals {
+        RowTotals {
+            late: self.rows.values().map(|rows| rows.late).sum(),
+            rejected: self.rows.values().map(|rows| rows.rejected).sum(),
+        }
     }
 
     fn rows_of(&mut self, table: &str) -> &mut TableRows {

@@ -226,6 +226,7 @@ impl Driver {
             };
             self.on_fog(event);
         }
+        self.edge.set_totals(inlet.totals());
         let done = store.step(&mut self.edge, self.clock.now())?;
         if let Some(time) = store.take_cloud_time() {
             inlet.wall.set(time);

@@ -9,7 +9,7 @@ use tracing::warn;
 use crate::checkpoint::SavedEdge;
 use crate::frame::Reason;
 use crate::link::PeerId;
-use crate::message::{EdgeHello, Slot};
+use crate::message::{EdgeHello, RowTotals, Slot};
 use crate::progress::{Position, Progress};
 use crate::status::EdgeState;
 use fogline_plan::graph::Job;
@@ -48,6 +48,8 @@ pub struct Member {
     pub durable: u64,
     pub presence: Presence,
     pub said_goodbye: bool,
+    /// As the edge last told them. They are not checkpointed: it tells them whenever it attaches.
+    pub totals: RowTotals,
 }
 
 impl Member {
@@ -102,6 +104,7 @@ impl EdgeRegistry {
         self.first_joined = old.first_joined;
         for (member, old) in self.members.values_mut().zip(old.members.values()) {
             member.said_goodbye = old.said_goodbye;
+            member.totals = old.totals;
             if let Presence::Away { .. } = old.presence {
                 member.presence = old.presence;
             }
@@ -154,6 +157,7 @@ impl EdgeRegistry {
             durable: 0,
             presence,
             said_goodbye: false,
+            totals: RowTotals::default(),
         };
         if self.members.len() >= MAX_EDGES && !self.members.contains_key(&hello.name) {
             return Err(Reason::Full);
@@ -264,6 +268,7 @@ fn restore(now: Duration, job: &Job, edge: SavedEdge) -> (String, Member) {
         durable: 0,
         presence: Presence::Away { since: now },
         said_goodbye: false,
+        totals: RowTotals::default(),
     };
     member.durable = member.complete();
     (edge.name, member)

@@ -273,6 +273,13 @@ impl Cloud {
                 }
             }
             FogToCloud::Status(slot, status) => session.answers.hear(now, slot, status),
+            FogToCloud::Totals(slot, totals) => {
+                if let Some(feed) = session.copy.feeds.get(&slot)
+                    && let Some(member) = ledger.edge_registry.members.get_mut(&feed.name)
+                {
+                    member.totals = totals;
+                }
+            }
             FogToCloud::Checkpoint => self.checkpoint_asked = true,
             FogToCloud::Goodbye(slot) => {
                 let Some(feed) = session.copy.feeds.get_mut(&slot) else {

@@ -99,6 +99,8 @@ impl Cloud {
                 .map(|position| position.watermark)
                 .min()
                 .and_then(as_time),
+            late_rows: member.totals.late,
+            rejected_rows: member.totals.rejected,
         }
     }
 

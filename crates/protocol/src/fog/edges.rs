@@ -132,6 +132,7 @@ impl Fog {
                 uplink.pipeline.settle(&mut self.counters);
                 uplink.pipeline.send(FogToCloud::Goodbye(*slot));
             }
+            EdgeToFog::Totals(totals) => uplink.pipeline.send(FogToCloud::Totals(*slot, totals)),
             EdgeToFog::Status(status) => {
                 let slot = *slot;
                 return self.pass_status_on(slot, status);

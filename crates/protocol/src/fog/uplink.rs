@@ -141,6 +141,14 @@ impl Fog {
                     link.set_pace(limit, self.config.framing);
                 }
             }
+            CloudToFog::Closed(watermarks) => {
+                if watermarks.len() != uplink.pipeline.job().lanes().len() {
+                    return Err(Reason::violation(
+                        "watermarks for other lanes than the job's",
+                    ));
+                }
+                uplink.pipeline.note_closed(&watermarks);
+            }
             CloudToFog::Scrape(slot) => self.hear_scrape(slot),
             CloudToFog::Time(time) => {
                 uplink.clock = Some((time, now));

@@ -120,6 +120,6 @@ fn a_newer_protocol_is_refused_by_name() {
     };
     assert_eq!(
         reason.to_string(),
-        "the peer speaks protocol version 9, and this release speaks version 1"
+        "the peer speaks protocol version 9, and this release speaks version 2"
     );
 }

@@ -57,6 +57,8 @@ pub struct Pipeline {
     /// Of the time slice.
     cpu_left: Duration,
     feeds: BTreeMap<Slot, EdgeProgress>,
+    /// For each lane, the watermark through which the cloud has closed windows.
+    closed: Vec<i64>,
     /// The edge whose batch came last.
     last_slot: Slot,
     /// The most that one partial may hold.
@@ -80,6 +82,7 @@ impl Pipeline {
             requests: VecDeque::new(),
             cpu_left: Duration::ZERO,
             feeds: BTreeMap::new(),
+            closed: vec![i64::MIN; loaded.job.lanes().len()],
             last_slot: 0,
             partial_budget: MAX_PARTIAL_BYTES,
             messages: Vec::new(),
@@ -135,6 +138,12 @@ impl Pipeline {
                 untold: None,
             },
         );
+    }
+
+    pub(crate) fn note_closed(&mut self, watermarks: &[i64]) {
+        for (closed, &watermark) in self.closed.iter_mut().zip(watermarks) {
+            *closed = watermark.max(*closed);
+        }
     }
 
     pub(crate) fn detach(&mut self, slot: Slot, counters: &mut FogCounters) {
