@@ -181,5 +181,10 @@ fn documents_and_the_outbox() {
         &encoding::encode(&(0x0123_abcd_u32, true)),
     )
     .unwrap();
-    assert_golden(disk, "documents-2", 5);
+    // Later checkpoints have another version in their envelope, and the same outbox.
+    let mut older = golden_disk("documents-2", &["checkpoint"]);
+    let older = Document::peek(&mut older, Document::Checkpoint).unwrap();
+    assert_eq!(older.unwrap().body, state);
+    disk.remove("checkpoint").unwrap();
+    assert_golden(disk, "documents-2", 4);
 }

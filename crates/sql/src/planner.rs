@@ -54,12 +54,14 @@ pub(super) fn plan(
             at,
         )?;
     }
-    Ok(Job::new(
+    let end = statements.last().map_or(Location::new(1, 1), |&(at, _)| at);
+    Job::new(
         text.to_owned(),
         planner.tables,
         planner.queries,
         &planner.plan,
-    ))
+    )
+    .map_err(|error| SqlError::new(error.to_string(), end))
 }
 
 pub(super) fn refuse_statement(statement: &Statement, at: Location) -> SqlError {

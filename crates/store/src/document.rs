@@ -26,7 +26,7 @@ impl Document {
     /// The format's name is also the file's.
     fn format(self) -> Format {
         let (name, magic, version) = match self {
-            Document::Checkpoint => ("checkpoint", b"FOGLCKPT", 2),
+            Document::Checkpoint => ("checkpoint", b"FOGLCKPT", 3),
             Document::Job => ("job", b"FOGLEJOB", 1),
             Document::Session => ("session", b"FOGLSESS", 1),
             Document::Topics => ("topics", b"FOGLTOPC", 1),
@@ -152,11 +152,11 @@ mod tests {
     fn a_newer_version_is_refused_by_name() {
         let mut disk = MemoryDisk::new();
         let newer = Format {
-            version: 3,
+            version: 99,
             ..Checkpoint.format()
         };
         disk.write("checkpoint", 0, &newer.seal(b"state")).unwrap();
-        assert!(complaint(disk).contains("checkpoint format version 3"));
+        assert!(complaint(disk).contains("checkpoint format version 99"));
     }
 
     #[test]

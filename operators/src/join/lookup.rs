@@ -15,7 +15,7 @@ pub struct Lookup {
     /// What a view or a subquery does to the table first.
     pub view: Vec<ViewStep>,
     pub condition: Condition,
-    /// The columns of each pair to pass on, in rising order.
+    /// The columns of each pair to pass on, the stream's before the table's.
     pub keep: Vec<usize>,
 }
 

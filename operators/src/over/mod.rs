@@ -39,6 +39,11 @@ impl OverCall {
         self.function.ty(&self.args)
     }
 
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let order = self.order.iter().map(|(key, _)| key);
+        self.args.iter().chain(&self.partition).chain(order)
+    }
+
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let order = self.order.iter_mut().map(|(key, _)| key);
         self.args.iter_mut().chain(&mut self.partition).chain(order)

@@ -9,6 +9,7 @@ mod options;
 mod parts;
 mod placement_store;
 mod recording;
+pub mod released_ids;
 pub mod results;
 mod scrapers;
 mod start;

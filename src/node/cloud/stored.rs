@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::hand_off::LanesState;
+use super::released_ids;
 use fogline_base::encoding::{self, DecodeError};
 use fogline_protocol::checkpoint::Checkpoint;
 use fogline_store::{Contents, Disk, OutboxState, OutboxStateV1, StoreError};
@@ -32,6 +33,20 @@ impl Stored {
     }
 
     pub fn migrate(file: &Contents) -> Result<Self, DecodeError> {
+        let mut stored = Stored::in_layout_of(file)?;
+        if file.version < 3 {
+            let Checkpoint {
+                job,
+                operators,
+                edges,
+                ..
+            } = &mut stored.checkpoint;
+            released_ids::migrate(&job.sql, operators, edges)?;
+        }
+        Ok(stored)
+    }
+
+    fn in_layout_of(file: &Contents) -> Result<Self, DecodeError> {
         if file.version > 1 {
             return encoding::decode(&file.body);
         }

@@ -16,6 +16,21 @@ fn view_chain(length: usize) -> String {
     )
 }
 
+/// Each query reads another column, and so needs its own copy of a long chain of views.
+fn many_readers_of_one_over() -> String {
+    let each = |count, part: fn(usize) -> String| (0..count).map(part).collect::<String>();
+    format!(
+        "CREATE TABLE t (ts TIMESTAMP {}) WITH (event_time = 'ts');
+         CREATE VIEW v0 AS SELECT *, row_number() OVER (ORDER BY ts) AS n FROM t; {} {}",
+        each(60, |n| format!(", c{n} INT")),
+        each(200, |n| format!(
+            "CREATE VIEW v{} AS FROM v{n} SELECT * WHERE n > {n};",
+            n + 1
+        )),
+        each(60, |n| format!("INSERT INTO q{n} SELECT c{n} FROM v200;")),
+    )
+}
+
 #[test]
 fn oversized_jobs_are_refused() {
     let nest = |open: &str, close: &str, depth| {
@@ -62,6 +77,7 @@ fn oversized_jobs_are_refused() {
         (select(&format!("{}a", "a, ".repeat(2000))), "columns"),
         (select(&format!("'{}'", "x".repeat(5000))), "text constant"),
         (view_chain(3000), "operators"),
+        (many_readers_of_one_over(), "a copy of each join"),
     ];
     for (sql, reason) in jobs {
         let error = fogline_sql::compile(&sql).expect_err(reason);

@@ -5,6 +5,7 @@ mod case;
 mod differential;
 mod errors;
 mod explain;
+mod ids;
 mod limits;
 mod manual;
 mod plans;

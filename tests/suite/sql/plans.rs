@@ -1,6 +1,6 @@
 //! The shape of compiled jobs, and what must stay the same when a job is edited.
 
-use fogline_plan::graph::Job;
+use fogline_plan::graph::{Job, lane_layout};
 
 use super::compile;
 
@@ -96,8 +96,9 @@ fn stored_identifiers_are_pinned() {
             job.tables()[0].key,
             job.lanes()[0].id
         ),
-        "e8a6fb2 5b6949e2a2e9ed30 2de60a43583726ed"
+        "e8a6fb2 4f19fef298393044 f9d259ef2dd97bc1"
     );
+    assert_eq!(lane_layout::name(&job, &job.lanes()[0]), "tips_a2e9ed30");
     assert_eq!(
         columns(&job, job.lanes()[0].from),
         [

@@ -5,12 +5,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::Int64Array;
+use fogline::node::cloud::released_ids;
 use fogline_base::encoding::decode;
+use fogline_operators::Batch;
 use fogline_operators::aggregate::AggregateFunction;
 use fogline_operators::over::OverFunction;
 use fogline_plan::engine::{GlobalState, Local, Lookups};
 use fogline_plan::graph::Job;
-use fogline_protocol::checkpoint::load_operators;
+use fogline_protocol::checkpoint::{SavedOperator, load_operators};
+use fogline_protocol::columns;
 
 use super::{compile, rows};
 use crate::formats::golden;
@@ -45,7 +49,9 @@ fn first_part(job: &Arc<Job>) -> Local {
 }
 
 fn saved() -> GlobalState {
-    load_operators(decode(&golden("state/operators")).unwrap()).unwrap()
+    let mut operators = decode(&golden("state/operators")).unwrap();
+    released_ids::migrate(JOB, &mut operators, &mut []).unwrap();
+    load_operators(operators).unwrap()
 }
 
 /// Each operator's numbers and rows, however those are ordered and cut into batches.
@@ -76,6 +82,28 @@ fn saved_state_carries_on_to_the_same_answers() {
     });
     assert!(unbroken.iter().all(|lines| !lines.is_empty()));
     assert_eq!(resumed, unbroken);
+}
+
+#[test]
+fn a_saved_join_that_does_not_fit_its_job_is_an_error() {
+    let mut operators: Vec<SavedOperator> = decode(&golden("state/operators")).unwrap();
+    let narrow = Batch::new(vec![Arc::new(Int64Array::from(vec![0]))], 1);
+    for operator in &mut operators {
+        operator.batches = vec![columns::encode(&narrow).into()];
+    }
+    assert!(released_ids::migrate(JOB, &mut operators, &mut []).is_err());
+}
+
+/// The migration gives whatever ids the planner does, so the golden state cannot pin them.
+#[test]
+fn the_ids_of_version_3_are_pinned() {
+    let job = compile(&format!(
+        "{JOB} CREATE TABLE names (k VARCHAR, name VARCHAR) WITH (kind = 'lookup');
+         INSERT INTO named SELECT name FROM t JOIN names USING (k) WHERE p UNION ALL SELECT k FROM counts"
+    ));
+    let states = job.nodes().filter(|node| node.step.is_checkpointed());
+    let ids = (states.map(|node| node.id)).chain(job.lanes().iter().map(|lane| lane.id));
+    assert_eq!(format!("{:x}", ids.fold(0, u64::wrapping_add)), "d2df5c54b1aefdc6");
 }
 
 #[test]

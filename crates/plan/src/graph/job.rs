@@ -10,7 +10,8 @@ use super::fingerprint::fingerprint;
 use super::plan::short;
 use super::prune::prune;
 use super::{
-    Lane, Node, OpId, Plan, Query, Replicable, ReplicableOp, Step, Table, TableKey, stable_hash,
+    Lane, Node, OpId, Plan, Query, Replicable, ReplicableOp, Step, Table, TableKey,
+    TooManyOperators, stable_hash,
 };
 
 #[derive(Debug)]
@@ -27,8 +28,13 @@ pub struct Job {
 
 impl Job {
     /// `plan` must hold one sink for each of `queries`.
-    pub fn new(sql: String, tables: Vec<Table>, queries: Vec<Query>, plan: &Plan) -> Job {
-        let (nodes, replicable_size) = replicable_first(prune(&plan.nodes));
+    pub fn new(
+        sql: String,
+        tables: Vec<Table>,
+        queries: Vec<Query>,
+        plan: &Plan,
+    ) -> Result<Job, TooManyOperators> {
+        let (nodes, replicable_size) = replicable_first(prune(plan, &tables)?);
         let fingerprint = fingerprint(&tables, &queries, &nodes);
         let mut graph = DiGraph::new();
         for node in nodes {
@@ -49,7 +55,7 @@ impl Job {
         };
         job.lanes = job.find_lanes(replicable_size);
         job.replicable = job.find_replicable(replicable_size);
-        job
+        Ok(job)
     }
 
     pub fn sql(&self) -> &str {
@@ -212,9 +218,11 @@ impl Job {
                 Step::Sink { query, .. } => Some(query),
                 _ => None,
             });
+        // Named by its reader, whose id covers all before it: pruning may change `from`.
+        let named_by = |reader: u64| stable_hash(&format!("lane {input} of {reader}"));
         Lane {
-            // Named by its reader, whose id covers all before it: pruning may change `from`.
-            id: stable_hash(&format!("lane {input} of {}", self.node(to).id)),
+            id: named_by(self.node(to).id),
+            origin_id: named_by(self.node(to).origin.id),
             from,
             to,
             input,

@@ -8,7 +8,10 @@ pub type LaneId = u64;
 /// An arc from the replicable part to the global part. The cloud keeps each edge's progress by lane.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lane {
+    /// Unique in the job. Into a merge, a join or an `OVER`, it also fixes the lane's columns.
     pub id: LaneId,
+    /// The same hash of its reader's [`Origin`](super::Origin).
+    pub origin_id: LaneId,
     /// An operator of the replicable part.
     pub from: OpId,
     /// An operator of the global part.

@@ -11,13 +11,19 @@ pub const WATERMARK: &str = "_watermark";
 /// Flink's window functions add these, and refuse a table that has them.
 const RESERVED: [&str; 3] = ["window_start", "window_end", "window_time"];
 
-/// Its first query's, and enough of its id to tell it from that query's other lanes.
+/// Its first query's, and enough of a hash to tell it from that query's other lanes.
 pub fn name(job: &Job, lane: &Lane) -> String {
+    // The folders of running hand-offs are named by origin, which copies of a union share.
+    let first = (job.lanes().iter()).find(|other| other.origin_id == lane.origin_id);
+    let hash = match first == Some(lane) {
+        true => lane.origin_id,
+        false => lane.id,
+    };
     let query = lane.queries.first().map(|&query| &job.queries()[query]);
     format!(
         "{}_{:08x}",
         plain(query.map_or("", |query| &query.name)),
-        lane.id as u32
+        hash as u32
     )
 }
 

@@ -1,13 +1,16 @@
 //! The operator graph, its replicable part, and the cuts through that.
 
 mod cuts;
+mod demand;
 mod explain;
 mod fingerprint;
 pub mod flink;
+mod identity;
 mod job;
 mod lane;
 pub mod lane_layout;
 mod min_cut;
+mod narrow;
 mod node;
 mod op_set;
 pub mod options;
@@ -22,12 +25,13 @@ mod table;
 pub mod target;
 
 pub use cuts::{cuts, saturate};
+pub use demand::TooManyOperators;
 pub use explain::Explanation;
 pub use fingerprint::table_key;
 pub use job::Job;
 pub use lane::{Lane, LaneId};
 pub use min_cut::min_cut;
-pub use node::{Node, Step};
+pub use node::{Node, Origin, Step};
 pub use op_set::{OpId, OpSet};
 pub use plan::Plan;
 pub use replicable::{Replicable, ReplicableOp, ReplicableRole};

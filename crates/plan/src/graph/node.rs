@@ -14,13 +14,33 @@ use fogline_base::units::format_duration;
 
 #[derive(Clone, Debug)]
 pub struct Node {
-    /// A stable hash of what the operator computes from the sources on. Other queries, aliases and
-    /// pruning do not change it, so it finds the operator's state again after an edit of the job.
+    /// A stable hash of the rows and columns that the operator gives, from the sources on.
+    ///
+    /// For one that has state or reads a lane it is unique in the job, and other queries, aliases
+    /// and unread columns do not change it. So it finds the state again after an edit of the job.
     pub id: u64,
+    pub origin: Origin,
     pub step: Step,
     pub inputs: Vec<OpId>,
     /// Of its output.
     pub schema: Schema,
+}
+
+/// The operator of the [`Plan`](super::Plan) that a pruned one was made from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// A hash of its signature and its inputs', in which every column is known by its position.
+    /// Checkpoints before version 3 hold these, and lanes' folders are named by them.
+    pub id: u64,
+    /// For each input of a join or an `OVER`, which of the plan's columns are held.
+    pub held: Vec<Vec<usize>>,
+}
+
+impl Origin {
+    pub(super) fn new(id: u64) -> Origin {
+        let held = Vec::new();
+        Origin { id, held }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -10,9 +10,10 @@ use fogline_operators::over::Ordered;
 use fogline_operators::{Column, Project, Schema, Type, Union, Window};
 
 use super::node::{call_name, list};
-use super::{Node, OpId, Step, Table, TableKey, TableKind, stable_hash};
+use super::{Node, OpId, Origin, Step, Table, TableKey, TableKind, stable_hash};
 
-/// Operators in topological order, before any column or unused view is pruned.
+/// Operators in topological order, before any column or unused view is pruned. Until then, an
+/// operator's id is that of its [`Origin`].
 #[derive(Debug, Default)]
 pub struct Plan {
     pub(super) nodes: Vec<Node>,
@@ -70,6 +71,10 @@ impl Plan {
     /// Whether any of the rows of `op` come from `table`.
     pub fn reads(&self, op: OpId, table: TableKey) -> bool {
         self.lineages[op].tables.contains(&table)
+    }
+
+    pub(super) fn is_replicable(&self, op: OpId) -> bool {
+        self.lineages[op].is_replicable
     }
 
     /// The number of ways from a source to `op`. Unions and joins of views can double it at each level.
@@ -209,6 +214,7 @@ impl Plan {
             self.lineages.push(lineage);
             self.nodes.push(Node {
                 id,
+                origin: Origin::new(id),
                 step,
                 inputs,
                 schema,

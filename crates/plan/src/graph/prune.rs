@@ -1,187 +1,196 @@
-//! Drops each column as soon as nothing later reads it, so that every cut is as cheap as it can be.
+//! Drops each column as soon as nothing later reads it, so that every cut is as cheap as it can be,
+//! and gives each operator its id.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::Expr;
-use fogline_operators::join::Lookup;
-use fogline_operators::{Filter, Project, Schema, Union};
+use fogline_operators::{Project, Schema};
 
-use super::{Node, OpId, Step, stable_hash};
-
-type Columns = BTreeSet<usize>;
-
-/// Where the output of an operator of the plan is to be found after pruning.
-#[derive(Clone, Default)]
-struct Placed {
-    op: OpId,
-    /// The columns that are left, in rising order.
-    columns: Vec<usize>,
-}
-
-impl Placed {
-    fn position(&self, column: usize) -> usize {
-        self.columns
-            .binary_search(&column)
-            .expect("a column that is read is kept")
-    }
-
-    fn renumber(&self, expr: &Expr) -> Expr {
-        expr.renumber(|column| self.position(column))
-    }
-}
+use super::demand::{Columns, Demands, TooManyOperators, demands, is_union_of_lanes, reads};
+use super::identity::Identity;
+use super::narrow::{Placed, narrow};
+use super::{Node, OpId, Origin, Plan, Step, Table, stable_hash};
 
 /// The operators that lead to a sink, still in topological order, with only the columns they need.
-pub(super) fn prune(nodes: &[Node]) -> Vec<Node> {
-    let wanted = wanted_columns(nodes);
-    let mut pruned: Vec<Node> = Vec::new();
-    let mut places = vec![Placed::default(); nodes.len()];
-    for (op, node) in nodes.iter().enumerate() {
-        let Some(wanted) = &wanted[op] else { continue };
-        let inputs: Vec<_> = node.inputs.iter().map(|&input| &places[input]).collect();
-        let (step, columns) = narrow(nodes, node, wanted, &inputs);
-        if let Step::Project(project) = &step
-            && copies_input(project, inputs[0].columns.len())
-        {
-            places[op] = Placed {
-                op: inputs[0].op,
-                columns,
-            };
-            continue;
-        }
-        let inputs = inputs.iter().map(|input| input.op).collect();
-        pruned.push(Node {
-            id: node.id,
-            step,
-            inputs,
-            schema: select(&node.schema, &columns),
-        });
-        places[op] = Placed {
-            op: pruned.len() - 1,
-            columns,
-        };
-
-        if matches!(node.step, Step::Source { .. }) && wanted.len() < node.schema.columns.len() {
-            let columns: Vec<_> = wanted.iter().copied().collect();
-            pruned.push(narrowed_source(node, pruned.len() - 1, &columns));
-            places[op] = Placed {
-                op: pruned.len() - 1,
-                columns,
-            };
-        }
-    }
-    pruned
-}
-
-/// The columns of each operator that later ones read, or `None` if no sink depends on it.
-fn wanted_columns(nodes: &[Node]) -> Vec<Option<Columns>> {
-    let mut wanted: Vec<Option<Columns>> = vec![None; nodes.len()];
-    for (op, node) in nodes.iter().enumerate().rev() {
-        if matches!(node.step, Step::Sink { .. }) {
-            wanted[op] = Some(Columns::new());
-        }
-        let Some(own) = wanted[op].clone() else {
-            continue;
-        };
-        for &input in &node.inputs {
-            let read = wanted[input].get_or_insert_default();
-            match &node.step {
-                Step::Filter(filter) => {
-                    read.extend(own.iter().copied().chain(filter.predicate.columns()))
-                }
-                Step::Project(project) => read.extend(
-                    own.iter()
-                        .flat_map(|&column| project.columns[column].columns()),
-                ),
-                Step::Union(_) => read.extend(&own),
-                Step::Lookup(Lookup { condition, .. }) => {
-                    let tested = condition
-                        .left_keys
-                        .iter()
-                        .chain(&condition.rest)
-                        .flat_map(Expr::columns);
-                    let width = nodes[input].schema.columns.len();
-                    read.extend(
-                        own.iter()
-                            .copied()
-                            .chain(tested)
-                            .filter(|&column| column < width),
-                    );
-                }
-                // Never fewer calls: the layout of stored state must not depend on other queries.
-                Step::Partial(aggregation) | Step::Aggregate(aggregation) => {
-                    read.extend(aggregation.exprs().flat_map(Expr::columns))
-                }
-                // For the same reason, rows that are held keep all their columns.
-                Step::Source { .. }
-                | Step::Merge(_)
-                | Step::Join(_)
-                | Step::Over(_)
-                | Step::Sink { .. } => read.extend(0..nodes[input].schema.columns.len()),
-            }
-        }
-    }
-    wanted
-}
-
-/// The step on its pruned inputs, and the columns that it still gives.
-fn narrow(nodes: &[Node], node: &Node, wanted: &Columns, inputs: &[&Placed]) -> (Step, Vec<usize>) {
-    let kept = wanted.iter().copied();
-    let all = (0..node.schema.columns.len()).collect();
-    let renumbered = |aggregation: &Aggregation| {
-        Arc::new(aggregation.map_exprs(|expr| inputs[0].renumber(expr)))
+pub(super) fn prune(plan: &Plan, tables: &[Table]) -> Result<Vec<Node>, TooManyOperators> {
+    let demands = demands(plan)?;
+    let mut pruner = Pruner {
+        plan,
+        tables,
+        demands: &demands,
+        places: Vec::new(),
+        nodes: Vec::new(),
+        identities: Vec::new(),
+        known: BTreeMap::new(),
     };
-    match &node.step {
-        Step::Filter(filter) => {
-            let predicate = inputs[0].renumber(&filter.predicate);
-            let keep = kept
-                .clone()
-                .map(|column| inputs[0].position(column))
-                .collect();
-            (Step::Filter(Filter { predicate, keep }), kept.collect())
-        }
-        Step::Project(project) => {
-            let columns = kept
-                .clone()
-                .map(|column| inputs[0].renumber(&project.columns[column]))
-                .collect();
-            (Step::Project(Project { columns }), kept.collect())
-        }
-        Step::Union(_) => {
-            let positions =
-                |input: &&Placed| kept.clone().map(|column| input.position(column)).collect();
-            (
-                Step::Union(Union {
-                    columns: inputs.iter().map(positions).collect(),
-                }),
-                kept.collect(),
-            )
-        }
-        Step::Lookup(lookup) => {
-            let width = nodes[node.inputs[0]].schema.columns.len();
-            let position = |column: usize| match column.checked_sub(width) {
-                Some(in_table) => inputs[0].columns.len() + in_table,
-                None => inputs[0].position(column),
-            };
-            let mut lookup = lookup.clone();
-            let tested = lookup
-                .condition
-                .left_keys
-                .iter_mut()
-                .chain(&mut lookup.condition.rest);
-            tested.for_each(|expr| *expr = expr.renumber(position));
-            lookup.keep = kept.clone().map(position).collect();
-            (Step::Lookup(lookup), kept.collect())
-        }
-        Step::Partial(aggregation) => (Step::Partial(renumbered(aggregation)), all),
-        Step::Aggregate(aggregation) => (Step::Aggregate(renumbered(aggregation)), all),
-        Step::Source { .. }
-        | Step::Merge(_)
-        | Step::Join(_)
-        | Step::Over(_)
-        | Step::Sink { .. } => (node.step.clone(), all),
+    for (op, own) in demands.iter().enumerate() {
+        let places = (own.sets.iter()).map(|wanted| (wanted, pruner.place(op, wanted)));
+        let places = places.collect();
+        pruner.places.push(places);
     }
+    Ok(without_unread(pruner.nodes))
+}
+
+struct Pruner<'a> {
+    plan: &'a Plan,
+    tables: &'a [Table],
+    /// These two are by operator of the plan.
+    demands: &'a [Demands],
+    places: Vec<BTreeMap<&'a Columns, Placed>>,
+    nodes: Vec<Node>,
+    /// One for each of `nodes`.
+    identities: Vec<Identity>,
+    known: BTreeMap<Key, OpId>,
+}
+
+/// Operators with the same key are made once.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    /// For those whose state or lanes are stored by id, which must then be unique in the job.
+    Id(u64),
+    /// For the others: the origin, the signature and the inputs.
+    Copy(u64, String, Vec<OpId>),
+}
+
+impl Pruner<'_> {
+    /// Makes the copy of the plan's `op` that gives the `wanted` columns.
+    fn place(&mut self, op: OpId, wanted: &Columns) -> Placed {
+        let planned = &self.plan.nodes[..];
+        let node = &planned[op];
+        let holds_rows = matches!(node.step, Step::Join(_) | Step::Over(_));
+        let mut origin = Origin::new(node.id);
+        let mut inputs = Vec::new();
+        for (side, &input) in node.inputs.iter().enumerate() {
+            let read = reads(planned, node, wanted, side);
+            let mut placed = self.placed(input, &read);
+            if holds_rows {
+                placed = self.held(node, side, &placed, &read);
+                origin.held.push(placed.columns());
+            }
+            inputs.push(placed);
+        }
+        let (step, positions) = narrow([planned, &self.nodes], node, wanted, &inputs);
+        let mut placed = Placed { op: 0, positions };
+        let schema = select(&node.schema, &placed.columns());
+        let is_stored = step.is_checkpointed()
+            || matches!(step, Step::Partial(_))
+            || is_union_of_lanes(self.plan, op);
+        let inputs = inputs.iter().map(|input| input.op).collect();
+        placed.op = self.add(origin, step, inputs, schema, is_stored);
+
+        // Edges send every declared column, so the first step on a fog drops those that no query reads.
+        if matches!(node.step, Step::Source { .. }) {
+            let columns: Vec<_> = wanted.iter().copied().collect();
+            let origin = Origin::new(stable_hash(&format!("pruned {}", node.id)));
+            return Placed::new(self.pick(origin, placed.op, &columns), &columns);
+        }
+        placed
+    }
+
+    /// The copy of the plan's `op` that serves a reader of these columns.
+    fn placed(&self, op: OpId, read: &Columns) -> Placed {
+        let mut copies = self.places[op].values();
+        let found = match self.demands[op].is_split {
+            true => self.places[op].get(read),
+            false => copies.next(),
+        };
+        found.expect("what is read has been demanded").clone()
+    }
+
+    /// The `side`-th input of a join or an `OVER`, with exactly the columns that are `read`, each once.
+    fn held(&mut self, holder: &Node, side: usize, input: &Placed, read: &Columns) -> Placed {
+        let ids = &self.identities[input.op].columns;
+        let id = |column: usize| ids[input.position(column)];
+        let mut firsts = BTreeMap::new();
+        for &column in read {
+            firsts.entry(id(column)).or_insert(column);
+        }
+        // By id, so that their order in a table or view is of no account. `OVER` breaks ties by it.
+        let mut columns: Vec<_> = firsts.into_values().collect();
+        if matches!(holder.step, Step::Over(_)) {
+            columns.sort_unstable();
+        }
+        let by_id: BTreeMap<_, _> = columns.iter().map(|&own| id(own)).zip(0..).collect();
+        let positions = read.iter().map(|&own| (own, by_id[&id(own)])).collect();
+        let picks: Vec<_> = columns.iter().map(|&own| input.position(own)).collect();
+        let origin = Origin::new(self.plan.nodes[holder.inputs[side]].id);
+        let op = self.pick(origin, input.op, &picks);
+        Placed { op, positions }
+    }
+
+    /// An operator with just these columns of `op`. If `op` is a projection of the same origin, the
+    /// new one is a narrower copy of it, and does not follow it.
+    fn pick(&mut self, origin: Origin, op: OpId, columns: &[usize]) -> OpId {
+        let node = &self.nodes[op];
+        let schema = select(&node.schema, columns);
+        let columns = columns.iter().copied();
+        let (input, columns) = match &node.step {
+            Step::Project(project) if node.origin == origin => {
+                let exprs = columns.map(|column| project.columns[column].clone());
+                (node.inputs[0], exprs.collect())
+            }
+            _ => {
+                let expr = |column: usize| Expr::column(column, node.schema.columns[column].ty);
+                (op, columns.map(expr).collect())
+            }
+        };
+        let step = Step::Project(Project { columns });
+        self.add(origin, step, vec![input], schema, false)
+    }
+
+    /// Gives the operator that does `step`, which need not be a new one.
+    fn add(
+        &mut self,
+        origin: Origin,
+        step: Step,
+        inputs: Vec<OpId>,
+        schema: Schema,
+        is_stored: bool,
+    ) -> OpId {
+        if let Step::Project(project) = &step
+            && copies_input(project, self.nodes[inputs[0]].schema.columns.len())
+        {
+            return inputs[0];
+        }
+        let before: Vec<_> = inputs.iter().map(|&op| &self.identities[op]).collect();
+        let identity = Identity::of(&step, &before, schema.columns.len(), self.tables);
+        let id = identity.id();
+        let key = match is_stored {
+            true => Key::Id(id),
+            false => Key::Copy(origin.id, step.signature(), inputs.clone()),
+        };
+        *self.known.entry(key).or_insert_with(|| {
+            self.identities.push(identity);
+            self.nodes.push(Node {
+                id,
+                origin,
+                step,
+                inputs,
+                schema,
+            });
+            self.nodes.len() - 1
+        })
+    }
+}
+
+/// Drops the operators whose readers all turned out to have a twin, or took a narrower copy.
+fn without_unread(nodes: Vec<Node>) -> Vec<Node> {
+    let mut is_read = vec![false; nodes.len()];
+    for (op, node) in nodes.iter().enumerate().rev() {
+        is_read[op] |= matches!(node.step, Step::Sink { .. });
+        if is_read[op] {
+            node.inputs.iter().for_each(|&input| is_read[input] = true);
+        }
+    }
+    let (mut kept, mut renumbered) = (Vec::new(), Vec::new());
+    for (mut node, is_read) in nodes.into_iter().zip(is_read) {
+        renumbered.push(kept.len());
+        if is_read {
+            node.inputs.iter_mut().for_each(|op| *op = renumbered[*op]);
+            kept.push(node);
+        }
+    }
+    kept
 }
 
 fn copies_input(project: &Project, input_width: usize) -> bool {
@@ -190,21 +199,6 @@ fn copies_input(project: &Project, input_width: usize) -> bool {
         .iter()
         .map(Expr::as_column)
         .eq((0..input_width).map(Some))
-}
-
-/// Edges send every declared column, so the first step on a fog drops those that no query reads.
-fn narrowed_source(source: &Node, op: OpId, kept: &[usize]) -> Node {
-    let columns = kept
-        .iter()
-        .map(|&column| Expr::column(column, source.schema.columns[column].ty));
-    Node {
-        id: stable_hash(&format!("pruned {}", source.id)),
-        step: Step::Project(Project {
-            columns: columns.collect(),
-        }),
-        inputs: vec![op],
-        schema: select(&source.schema, kept),
-    }
 }
 
 fn select(schema: &Schema, columns: &[usize]) -> Schema {

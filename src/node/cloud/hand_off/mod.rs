@@ -70,6 +70,11 @@ pub enum HandOffError {
         "lane `{0}` lacks the segments that this data directory wrote; give the same --lanes as before"
     )]
     Missing(String),
+    #[error(
+        "lane `{0}` is now one with a lane that carries the same, so Flink would get no more of it; \
+         start the job with a new --data-dir and --lanes"
+    )]
+    Merged(String),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -77,7 +82,12 @@ pub enum HandOffError {
 impl LanesState {
     /// Whether `log` is the one that this state was written with. It changes nothing.
     pub fn check(&self, log: &dyn LaneLog, job: &Job) -> Result<(), HandOffError> {
-        for name in job.lanes().iter().map(|lane| lane_layout::name(job, lane)) {
+        let lanes = job.lanes().iter();
+        let names: Vec<_> = lanes.map(|lane| lane_layout::name(job, lane)).collect();
+        if let Some(gone) = self.0.keys().find(|name| !names.contains(name)) {
+            return Err(HandOffError::Merged(gone.clone()));
+        }
+        for name in names {
             match (self.0.get(&name), log.has_begun(&name)?) {
                 (None, true) => return Err(HandOffError::Occupied(name)),
                 (Some(tail), false) if tail.number > 1 || tail.records.is_none() => {
