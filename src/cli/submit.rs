@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::api::ApiArgs;
 use super::job::read_job;
 use fogline_connectors::{InputSpec, read_only_lookups, target_rules};
-use fogline_protocol::job_change::{self, JobChange, Submission};
+use fogline_protocol::job_change::{self, Effect, JobChange, Submission};
 use fogline_protocol::loaded_job::encode_lookups;
 use fogline_sql as sql;
 
@@ -44,7 +44,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     } else if names.is_empty() {
         "no query is running yet".to_owned()
     } else {
-        format!("now running {}", names.join(", "))
+        let changed = |effect, what| {
+            let names = job_change::affected(&running, &job, effect);
+            (!names.is_empty()).then(|| format!("; {what} {}", names.join(", ")))
+        };
+        let reset = changed(Effect::Reset, "reset").unwrap_or_default();
+        let renamed = changed(Effect::Renamed, "renamed the columns of").unwrap_or_default();
+        format!("now running {}{reset}{renamed}", names.join(", "))
     };
     client.change(JobChange::Submit(Submission {
         file_name: file_name.clone(),

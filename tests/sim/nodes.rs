@@ -124,6 +124,7 @@ impl EdgeHost {
             Ok(done) => self.exited = done,
             Err(EdgeError::Refused(reason)) => (self.exited, self.refused) = (true, Some(reason)),
             Err(EdgeError::Store(error)) => return Err(error),
+            Err(error @ EdgeError::Job(_)) => panic!("{error}"),
         }
         store.write_changes()?;
         self.cloud_time = store.take_cloud_time().or(self.cloud_time);

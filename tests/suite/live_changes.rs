@@ -1,6 +1,7 @@
 //! `fogline submit` and `fogline cancel` on real nodes.
 
 use fogline_transport::{Push, Security};
+use rustix::process::Signal;
 
 use crate::support::cluster::{Cluster, endpoint, free_port};
 
@@ -31,11 +32,17 @@ impl Live {
         Live { cluster, sensor }
     }
 
-    /// Sends 20 rows, which is enough for their time to be trusted, and waits for the cloud.
-    fn send(&self, hour: i64, value: i32) {
+    /// Sends 20 rows, which is enough for their time to be trusted, and gives that time.
+    fn publish(&self, hour: i64, value: i32) -> i64 {
         let seconds = 1_600_002_000 + hour * 3600 + 60;
         let row = format!("{{\"time\":{seconds},\"value\":{value}}}\n");
         self.sensor.send(row.repeat(20).into()).unwrap();
+        seconds
+    }
+
+    /// Also waits for the cloud.
+    fn send(&self, hour: i64, value: i32) {
+        let seconds = self.publish(hour, value);
         self.cluster.wait_for_status("the rows arrive", |status| {
             status.queries[0].watermark >= Some((seconds - 60) * 1_000_000)
         });
@@ -125,9 +132,99 @@ fn a_bad_or_destructive_job_changes_nothing() {
         .collect();
     cluster.write("zones.csv", &format!("id\n{ids}"));
     cluster.command("submit zones.sql --input zones=zones.csv");
-    cluster.command("submit other.sql --reset sums");
+    let said = cluster.command("submit other.sql --reset sums");
+    assert_eq!(said, "submitted other.sql: now running sums; reset sums\n");
+    assert_eq!(cluster.read("out/sums.csv.1"), "total\n20\n");
     cluster.wait_for_text("out/sums.csv", "total\n");
     live.send(2, 3);
     live.send(3, 3);
     cluster.wait_for_text("out/sums.csv", "total\n20\n");
+}
+
+#[test]
+fn a_site_that_is_offline_while_its_table_changes_loses_nothing() {
+    let mut live = Live::start();
+    live.send(0, 1);
+    live.cluster.kill("fog-1");
+    live.cluster.wait_for_log("edge-1", "no link to a fog", 1);
+    for (hour, value) in [(0, 2), (1, 3), (2, 4)] {
+        live.publish(hour, value);
+    }
+    live.cluster.wait_for("the rows are spooled", || {
+        let accepted = r#"fogline_rows_total{outcome="accepted""#;
+        (live.cluster.metric("edge-1", accepted) == Some(80.0)).then_some(())
+    });
+    for columns in ["(unit VARCHAR, time", "(site INT, unit VARCHAR, time"] {
+        live.cluster
+            .write("wider.sql", &JOB.replace("(time", columns));
+        let said = live.cluster.command("submit wider.sql");
+        assert_eq!(said, "submitted wider.sql: now running sums\n");
+    }
+    live.cluster.signal("edge-1", Signal::TERM);
+    live.cluster.wait_for_success("edge-1");
+    live.cluster.restart("edge-1");
+    live.cluster.restart("fog-1");
+    live.cluster
+        .wait_for_text("out/sums.csv", "total\n60\n60\n");
+
+    live.send(2, 5);
+    live.send(3, 6);
+    live.cluster
+        .wait_for_text("out/sums.csv", "total\n60\n60\n180\n");
+    let status = live.cluster.status().unwrap();
+    assert_eq!(status.counters.unusable_batches, 0);
+    assert!(!live.cluster.path("out/sums.csv.1").exists());
+}
+
+#[test]
+fn a_file_is_read_once_while_its_table_changes_under_a_join() {
+    const ROWS: u64 = 6000;
+    let job = |columns: &str| {
+        format!(
+            "CREATE TABLE t ({columns}) WITH (event_time = 'time');
+             CREATE VIEW w AS SELECT * FROM TUMBLE(t, time, INTERVAL 1 DAY);
+             INSERT INTO pairs SELECT count(*) AS pairs, sum(b.n) AS total
+             FROM w a JOIN w b USING (window_end, n) GROUP BY window_end;
+             INSERT INTO copy SELECT n FROM t;"
+        )
+    };
+    let mut cluster = Cluster::new();
+    let lines = (0..ROWS).map(|n| format!("{},{n},a,1\n", 1_600_000_000 + n));
+    cluster.write(
+        "t.csv",
+        &format!("time,n,a,b\n{}", String::from_iter(lines)),
+    );
+    let first = cluster.write("job.sql", &job("time TIMESTAMP, a VARCHAR, n INT"));
+    cluster.cloud(&first, "--checkpoint-interval 100ms --exit-when-done");
+    cluster.fog("fog-1", "");
+    cluster.edge("edge-1", &["fog-1"], &["t=t.csv".into()], "--speed 20");
+    for columns in ["b INT, n INT, time TIMESTAMP", "n INT, time TIMESTAMP"] {
+        let copied = cluster.read("out/copy.csv").lines().count();
+        cluster.wait_for("more rows are copied", || {
+            (cluster.read("out/copy.csv").lines().count() > copied + 10).then_some(())
+        });
+        cluster.write("next.sql", &job(columns));
+        cluster.command("submit next.sql");
+    }
+    cluster.hurry("edge-1");
+    cluster.wait_for_success("cloud");
+    let pairs = format!("pairs,total\n{ROWS},{}\n", (0..ROWS).sum::<u64>());
+    assert_eq!(cluster.read("out/pairs.csv"), pairs);
+    let copy = cluster.read("out/copy.csv");
+    assert!(copy.lines().skip(1).eq((0..ROWS).map(|n| n.to_string())));
+}
+
+#[test]
+fn another_alias_keeps_the_open_window_and_moves_the_file_aside() {
+    let live = Live::start();
+    live.send(0, 1);
+    live.send(1, 2);
+    live.cluster.wait_for_text("out/sums.csv", "total\n20\n");
+    live.cluster
+        .write("alias.sql", &JOB.replace("total", "amount"));
+    let said = live.cluster.command("submit alias.sql");
+    assert!(said.ends_with("; renamed the columns of sums\n"), "{said}");
+    live.send(2, 3);
+    live.cluster.wait_for_text("out/sums.csv", "amount\n40\n");
+    assert_eq!(live.cluster.read("out/sums.csv.1"), "total\n20\n");
 }

@@ -9,6 +9,15 @@ use crate::support::workspace::Workspace;
 
 #[test]
 fn the_data_directories_of_the_first_release_finish_with_the_right_answer() {
+    finish(|job| job);
+}
+
+#[test]
+fn they_do_so_too_if_the_table_changes_with_the_upgrade() {
+    finish(|job| job.replace("(time TIMESTAMP, n INT)", "(n INT, time TIMESTAMP)"));
+}
+
+fn finish(edit: fn(String) -> String) {
     let mut cluster = Cluster::new();
     let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/release-1/.");
     let copied = Command::new("cp")
@@ -19,7 +28,8 @@ fn the_data_directories_of_the_first_release_finish_with_the_right_answer() {
     assert!(copied.unwrap().success());
     assert!(cluster.read("out/sums.csv").lines().count() < 6);
 
-    cluster.cloud(&cluster.path("job.sql"), "--exit-when-done");
+    let job = cluster.write("job.sql", &edit(cluster.read("job.sql")));
+    cluster.cloud(&job, "--exit-when-done");
     cluster.fog("fog-1", "");
     cluster.edge("edge-1", &["fog-1"], &["t=t.csv".into()], "");
     cluster.wait_for_success("cloud");

@@ -278,6 +278,8 @@ pub struct EdgeStatus {
     pub spool_limit_bytes: u64,
     /// Synced batches that the spool could not read back.
     pub damaged_batches: u64,
+    /// Spooled values that were sent as NULL, because they did not fit their changed table.
+    pub conversion_failures: u64,
     pub sent_bytes: u64,
     pub link_resets: u64,
 }

@@ -13,6 +13,8 @@ pub enum Document {
     Checkpoint,
     /// An edge's last job, with which it can spool before it has an uplink.
     Job,
+    /// The columns of the tables whose batches an edge's spool may hold.
+    Tables,
     /// The name under which other systems keep an edge's messages while it is away.
     Session,
     /// The cloud's listed topics, where they live, and their pins.
@@ -28,6 +30,7 @@ impl Document {
         let (name, magic, version) = match self {
             Document::Checkpoint => ("checkpoint", b"FOGLCKPT", 3),
             Document::Job => ("job", b"FOGLEJOB", 1),
+            Document::Tables => ("tables", b"FOGLTABL", 1),
             Document::Session => ("session", b"FOGLSESS", 1),
             Document::Topics => ("topics", b"FOGLTOPC", 1),
         };

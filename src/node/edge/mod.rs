@@ -1,10 +1,14 @@
 //! Drives an edge on real inputs, a real disk and real sockets.
 
+mod conversion;
+mod declarations;
 mod inlet;
 mod newest;
 mod reader;
 mod session;
 pub mod store;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -237,6 +241,7 @@ impl Driver {
         self.status.tables = inlet.rows.values().cloned().collect();
         self.status.spool_bytes = store.spool().bytes();
         self.status.damaged_batches = store.damaged_batches();
+        self.status.conversion_failures = store.conversion_failures();
         self.transmit().await?;
         Ok(done)
     }

@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use tracing::{error, info, warn};
 
+use super::conversion::Converter;
+use super::declarations::Declarations;
 use fogline_base::encoding;
 use fogline_protocol::edge::{Edge, EdgeEvent};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::message::Record;
+use fogline_sql::{self as sql, SqlError};
 use fogline_store::{Damage, Disk, Document, Spool, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +23,8 @@ pub enum EdgeError {
     Store(#[from] StoreError),
     #[error("this edge is refused: {0}")]
     Refused(Reason),
+    #[error("this edge cannot read the cloud's job: {0}")]
+    Job(SqlError),
 }
 
 pub struct EdgeStore<D> {
@@ -28,6 +33,10 @@ pub struct EdgeStore<D> {
     job: Option<String>,
     heard_job: bool,
     is_job_unsaved: bool,
+    declarations: Declarations,
+    converter: Converter,
+    /// Batches under this are from before this run.
+    first_seq: u64,
     /// The cloud has every batch through this one, and the spool has yet to be trimmed.
     trim_to: Option<u64>,
     resume: Option<Vec<u8>>,
@@ -50,7 +59,15 @@ impl<D: Disk + Clone> EdgeStore<D> {
             }
             Err(error) => return Err(error),
         };
+        let mut declarations = Declarations::load(&mut disk)?;
+        // Nothing is spooled under a job that does not compile, and its reader says what is wrong.
+        if let Some(Ok(job)) = job.as_deref().map(sql::compile) {
+            declarations.add(&job);
+        }
         let mut store = EdgeStore {
+            declarations,
+            converter: Converter::default(),
+            first_seq: spool.next_seq(),
             disk,
             spool,
             job,
@@ -96,6 +113,10 @@ impl<D: Disk + Clone> EdgeStore<D> {
         self.damaged_batches
     }
 
+    pub fn conversion_failures(&self) -> u64 {
+        self.converter.failures()
+    }
+
     pub fn has_unsynced(&self) -> bool {
         self.unsynced
     }
@@ -110,9 +131,8 @@ impl<D: Disk + Clone> EdgeStore<D> {
         if self.spool.is_full() {
             return Ok(false);
         }
-        let appended = self
-            .spool
-            .append(&encoding::encode(record), resume)
+        let appended = (self.declarations.save(&mut self.disk))
+            .and_then(|()| self.spool.append(&encoding::encode(record), resume))
             .map(drop);
         if self.unless_disk_full(appended)? {
             self.unsynced = true;
@@ -161,7 +181,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
         edge.handle_timeout(now, self.spool.next_seq());
         for event in edge.poll_events() {
             match event {
-                EdgeEvent::Job(sql) => self.keep_job(sql),
+                EdgeEvent::Job(sql) => self.keep_job(sql).map_err(EdgeError::Job)?,
                 EdgeEvent::Trim(0) if self.spool.trimmed() > 0 => {
                     warn!(
                         "the cloud has none of the batches that were acknowledged before, which this spool no longer holds"
@@ -180,7 +200,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
     fn send(&mut self, edge: &mut Edge) -> Result<(), StoreError> {
         while let Some(after) = edge.wants_batch_after() {
             if let Some((seq, record)) = self.spool.read_after(after)? {
-                edge.send_batch(seq, record);
+                edge.send_batch(seq, self.converter.convert(seq, record));
                 continue;
             }
             if edge.is_checkpointed() {
@@ -202,10 +222,21 @@ impl<D: Disk + Clone> EdgeStore<D> {
         }
     }
 
-    fn keep_job(&mut self, sql: String) {
+    /// Every link starts with the job, so no batch is sent before it can be converted for that one.
+    fn keep_job(&mut self, text: String) -> Result<(), SqlError> {
+        let is_new = self.job.as_ref() != Some(&text);
+        if is_new || !self.heard_job {
+            let job = sql::compile(&text)?;
+            if self.spool.trimmed() >= self.first_seq {
+                self.declarations.forget_earlier_runs();
+            }
+            self.declarations.add(&job);
+            self.converter.follow(&job, &self.declarations);
+        }
         self.heard_job = true;
-        self.is_job_unsaved |= self.job.as_ref() != Some(&sql);
-        self.job = Some(sql);
+        self.is_job_unsaved |= is_new;
+        self.job = Some(text);
+        Ok(())
     }
 
     pub fn has_changes(&self) -> bool {
@@ -218,7 +249,8 @@ impl<D: Disk + Clone> EdgeStore<D> {
             .job
             .as_ref()
             .filter(|_| std::mem::take(&mut self.is_job_unsaved))
-            && let Err(error) = Document::save(&mut self.disk, Document::Job, sql.as_bytes())
+            && let Err(error) = (self.declarations.save(&mut self.disk))
+                .and_then(|()| Document::save(&mut self.disk, Document::Job, sql.as_bytes()))
         {
             warn!("after a restart this edge will need the cloud to send the job: {error}");
         }

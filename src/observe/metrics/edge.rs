@@ -27,6 +27,12 @@ impl Report for EdgeStatus {
         page.gauge("spool_limit_bytes", help, self.spool_limit_bytes as f64)?;
         let help = "Synced batches that the spool could not read back.";
         page.counter("spool_damaged_batches_total", help, self.damaged_batches)?;
+        let help = "Spooled values that did not fit their changed table, and became NULL.";
+        page.counter(
+            "spool_conversion_failures_total",
+            help,
+            self.conversion_failures,
+        )?;
 
         page.upstream(self.connected, self.sent_bytes)?;
         page.link_resets(self.link_resets)

@@ -103,7 +103,10 @@ fn the_ids_of_version_3_are_pinned() {
     ));
     let states = job.nodes().filter(|node| node.step.is_checkpointed());
     let ids = (states.map(|node| node.id)).chain(job.lanes().iter().map(|lane| lane.id));
-    assert_eq!(format!("{:x}", ids.fold(0, u64::wrapping_add)), "d2df5c54b1aefdc6");
+    assert_eq!(
+        format!("{:x}", ids.fold(0, u64::wrapping_add)),
+        "d2df5c54b1aefdc6"
+    );
 }
 
 #[test]

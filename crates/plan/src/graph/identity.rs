@@ -55,11 +55,11 @@ impl Identity {
         let table = tables.iter().find(|table| table.name == name);
         let table = table.expect("a plan reads only declared tables");
         let columns: Vec<_> = (table.schema.columns.iter())
-            .map(|column| hash!("column {} {}", column.name.to_lowercase(), column.ty))
+            .map(|column| hash!("column {} {}", column.name.to_ascii_lowercase(), column.ty))
             .collect();
         let time = table.event_time.map_or(0, |column| columns[column]);
         Identity {
-            rows: hash!("table {} by {time}", name.to_lowercase()),
+            rows: hash!("table {} by {time}", name.to_ascii_lowercase()),
             columns,
         }
     }

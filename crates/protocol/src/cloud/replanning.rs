@@ -22,6 +22,8 @@ pub(super) struct NextJob {
     loaded: LoadedJob,
     /// For each running query that goes on, its index in this job.
     successors: Vec<Option<usize>>,
+    /// The results of queries whose columns it renames, which must not leave under the old names.
+    withheld: Vec<(usize, Batch)>,
 }
 
 impl Cloud {
@@ -50,10 +52,13 @@ impl Cloud {
         let checkpoint = self.successor(now, loaded.clone())?.snapshot();
         let successors = self.loaded.job.queries().iter().map(|old| {
             let mut queries = loaded.job.queries().iter();
-            queries.position(|new| new == old && !revision.fresh.contains(&new.name))
+            let goes_on =
+                revision.renamed.contains(&old.name) || !revision.fresh.contains(&old.name);
+            queries.position(|new| new.name == old.name && goes_on)
         });
         self.next_job = Some(NextJob {
             successors: successors.collect(),
+            withheld: Vec::new(),
             loaded,
         });
         self.begin_saving(now);
@@ -62,9 +67,15 @@ impl Cloud {
 
     /// Drops the results of queries that a pending change has ended, and switches jobs once it is saved.
     pub(super) fn follow_next_job(&mut self, now: Duration, results: &mut Vec<(usize, Batch)>) {
-        let Some(next) = &self.next_job else { return };
+        let Some(next) = &mut self.next_job else {
+            return;
+        };
         results.retain(|(query, _)| next.successors[*query].is_some());
+        let (old, new) = (self.loaded.job.queries(), next.loaded.job.queries());
+        let is_renamed = |(query, _): &mut (usize, Batch)| !new.contains(&old[*query]);
+        next.withheld.extend(results.extract_if(.., is_renamed));
         if let Some(next) = self.next_job.take_if(|_| self.saving.is_none()) {
+            results.extend(next.withheld);
             for (query, _) in results {
                 *query = next.successors[*query].unwrap_or_default();
             }

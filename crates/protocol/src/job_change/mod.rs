@@ -8,7 +8,7 @@ use super::loaded_job::{self, LoadedJob};
 use super::status::CommandError;
 use fogline_base::spelling;
 use fogline_plan::engine::Lookups;
-use fogline_plan::graph::{Job, TableKind, TargetRules};
+use fogline_plan::graph::{Job, Step, TableKind, TargetRules};
 use fogline_sql as sql;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,8 +31,28 @@ pub struct Submission {
 /// A change that has been found acceptable.
 pub struct Revision {
     pub loaded: LoadedJob,
-    /// The queries whose results start afresh: the new ones, and those that are reset.
+    /// The queries whose result files start afresh: the new ones, those that are reset, and the renamed.
     pub fresh: Vec<String>,
+    /// Those that go on with all their state, under other names for their columns.
+    pub renamed: Vec<String>,
+}
+
+/// What a change of job does to a query of the new job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Added,
+    /// It keeps its columns, its target and its state.
+    GoesOn,
+    /// Nothing changes but the names of its columns.
+    Renamed,
+    Reset,
+}
+
+/// The names of the queries of `new` on which replacing `old` has this effect.
+pub fn affected(old: &Job, new: &Job, wanted: Effect) -> Vec<String> {
+    let queries = new.queries().iter().enumerate();
+    let chosen = queries.filter(|&(index, _)| effect(old, new, index) == wanted);
+    chosen.map(|(_, query)| query.name.clone()).collect()
 }
 
 impl JobChange {
@@ -112,49 +132,73 @@ impl Revision {
         given: Lookups,
         resets: &[String],
     ) -> Result<Revision, CommandError> {
-        let mut fresh = Vec::new();
-        for (index, query) in job.queries().iter().enumerate() {
-            let name = &query.name;
-            let mut old = running.job.queries().iter();
-            match old.position(|old| old.name.eq_ignore_ascii_case(name)) {
-                Some(old) if goes_on(&running.job, old, &job, index) => continue,
-                Some(_) => check_reset(name, resets)?,
-                None => {}
-            }
-            fresh.push(name.clone());
-        }
+        let [added, renamed, reset] = [Effect::Added, Effect::Renamed, Effect::Reset]
+            .map(|effect| affected(&running.job, &job, effect));
+        check_resets(&reset, resets)?;
+        let fresh = [added, reset, renamed.clone()].concat();
         let lookups = with_kept_lookups(running, &job, given)?;
         let job = Arc::new(job);
         Ok(Revision {
             loaded: LoadedJob { job, lookups },
             fresh,
+            renamed,
         })
     }
 }
 
-/// Whether a query keeps its columns, its target and its state, and can still read the rows that
-/// edges have spooled for it.
-fn goes_on(old: &Job, old_index: usize, new: &Job, new_index: usize) -> bool {
-    let lanes = old.lanes().iter();
-    let mut tables = lanes
-        .filter(|lane| lane.queries.contains(&old_index))
-        .flat_map(|lane| &lane.tables);
-    old.queries()[old_index] == new.queries()[new_index]
-        && old
-            .state_ids(old_index)
-            .is_subset(&new.state_ids(new_index))
-        && tables.all(|&key| new.tables().iter().any(|table| table.key == key))
+fn effect(old: &Job, new: &Job, index: usize) -> Effect {
+    let query = &new.queries()[index];
+    let mut running = old.queries().iter().enumerate();
+    let Some((old_index, before)) =
+        running.find(|(_, old)| old.name.eq_ignore_ascii_case(&query.name))
+    else {
+        return Effect::Added;
+    };
+    if before == query && old.state_ids(old_index).is_subset(&new.state_ids(index)) {
+        Effect::GoesOn
+    } else if before.options == query.options && sink_id(old, old_index) == sink_id(new, index) {
+        Effect::Renamed
+    } else {
+        Effect::Reset
+    }
 }
 
-fn check_reset(name: &str, resets: &[String]) -> Result<(), CommandError> {
-    if resets.iter().any(|reset| reset.eq_ignore_ascii_case(name)) {
+/// It covers the query's name and all that the query computes, but not what its columns are called.
+fn sink_id(job: &Job, index: usize) -> Option<u64> {
+    let is_own = |step: &Step| matches!(step, Step::Sink { query, .. } if *query == index);
+    Some(job.nodes().find(|node| is_own(&node.step))?.id)
+}
+
+/// The refusal names all that are `needed`, so that the next try is the last.
+fn check_resets(needed: &[String], given: &[String]) -> Result<(), CommandError> {
+    let is_among =
+        |names: &[String], name: &str| names.iter().any(|own| own.eq_ignore_ascii_case(name));
+    if needed.iter().all(|name| is_among(given, name)) {
         return Ok(());
     }
-    let slip = spelling::nearest(name, resets).map(|given| format!(" (not `{given}`)"));
+    let unused: Vec<_> = given
+        .iter()
+        .filter(|name| !is_among(needed, name))
+        .collect();
+    let missing = needed.iter().filter(|name| !is_among(given, name));
+    let slips: String = missing
+        .filter_map(|name| spelling::nearest(name, unused.iter().copied()))
+        .map(|slip| format!(" (not `{slip}`)"))
+        .collect();
+    let names: Vec<_> = needed.iter().map(|name| format!("`{name}`")).collect();
+    let flags: Vec<_> = needed
+        .iter()
+        .map(|name| format!("--reset {name}"))
+        .collect();
+    let (queries, its, file) = match needed {
+        [_] => ("query", "its", "file"),
+        _ => ("queries", "their", "files"),
+    };
     Err(CommandError::Refused(format!(
-        "the job changes query `{name}`, which would discard its state; to start its windows and \
-         its result file afresh, add --reset {name}{}",
-        slip.unwrap_or_default()
+        "the job changes {queries} {}, which would discard {its} state; to start {its} windows and \
+         {its} result {file} afresh, add {}{slips}",
+        names.join(", "),
+        flags.join(" ")
     )))
 }
 
@@ -178,3 +222,6 @@ fn with_kept_lookups(
     }
     Ok(given)
 }
+
+#[cfg(test)]
+mod tests;
