@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::TimestampMicrosecondType;
+use arrow_array::{Array, ArrayRef};
 
 use crate::aggregate::{Aggregation, Groups};
 use crate::arrays::{self, check_piece, text_bytes};
@@ -36,6 +38,7 @@ pub struct Partial {
     // The pane is one more key, because a flush takes all panes at once.
     groups: Groups,
     state_columns: usize,
+    oldest_pane: Option<i64>,
 }
 
 impl Partial {
@@ -45,6 +48,7 @@ impl Partial {
             state_columns: aggregation.state_types().count(),
             aggregation,
             groups,
+            oldest_pane: None,
         }
     }
 
@@ -76,13 +80,48 @@ impl Partial {
 
     /// Takes what a partial of the same aggregation has evaluated.
     pub fn add(&mut self, input: &PartialInput) -> Result<(), OperatorError> {
-        self.groups
-            .update(&input.keys, &input.arguments, input.rows)
+        let before = self.groups();
+        let added = self
+            .groups
+            .update(&input.keys, &input.arguments, input.rows);
+        self.note_panes(&input.keys, before);
+        added
     }
 
     /// Takes the flush of a partial of the same aggregation.
     pub fn merge(&mut self, states: &Batch) -> Result<(), OperatorError> {
-        self.groups.merge(states.columns(), states.rows())
+        let before = self.groups();
+        let merged = self.groups.merge(states.columns(), states.rows());
+        self.note_panes(states.columns(), before);
+        merged
+    }
+
+    /// The first of `columns` has the panes. An older pane is a new group, so most batches need no look.
+    fn note_panes(&mut self, columns: &[ArrayRef], groups_before: usize) {
+        let panes = columns.first().filter(|_| self.groups() > groups_before);
+        let Some(panes) =
+            panes.and_then(|panes| panes.as_primitive_opt::<TimestampMicrosecondType>())
+        else {
+            return;
+        };
+        let oldest = match panes.null_count() {
+            0 => panes.values().iter().copied().min(),
+            _ => panes.iter().flatten().min(),
+        };
+        self.oldest_pane = self.oldest_pane.into_iter().chain(oldest).min();
+    }
+
+    /// The start of the oldest pane that it holds. That is a value of the aggregation's time column,
+    /// which need not be event time itself.
+    pub fn oldest_pane(&self) -> Option<i64> {
+        self.oldest_pane
+    }
+
+    /// Whether it holds a row of a window that is closed at this watermark of the sources.
+    pub fn holds_rows_before(&self, watermark: i64) -> bool {
+        let Aggregation { window, clock, .. } = &*self.aggregation;
+        self.oldest_pane
+            .is_some_and(|pane| window.end(window.first_start(pane)) <= clock.earliest(watermark))
     }
 
     /// The state of every open pane: the pane, the keys, then each aggregate's state columns.

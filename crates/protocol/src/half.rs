@@ -185,6 +185,11 @@ impl Half {
         Some((batch, bytes))
     }
 
+    /// Whether a partial holds a row of a window that is closed at this watermark of its lane.
+    pub fn holds_rows_before(&self, partial: OpId, watermark: i64) -> bool {
+        self.replica.holds_rows_before(partial, watermark)
+    }
+
     pub fn state_bytes(&self, op: OpId) -> usize {
         self.replica.state_bytes(op)
     }

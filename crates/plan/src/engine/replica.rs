@@ -135,6 +135,12 @@ impl Replica {
         self.partial(op).map_or(0, Partial::groups)
     }
 
+    /// Whether a partial holds a row of a window that is closed at this watermark of its lane.
+    pub fn holds_rows_before(&self, partial: OpId, watermark: i64) -> bool {
+        self.partial(partial)
+            .is_some_and(|partial| partial.holds_rows_before(watermark))
+    }
+
     pub fn state_bytes(&self, op: OpId) -> usize {
         match self.flow.stage(op) {
             Some(Stage::Partial(partial)) => partial.state_bytes(),

@@ -83,6 +83,7 @@ impl Fog {
         if let Some(uplink) = &mut self.uplink {
             let slice = time_slice(self.config.link_timeout);
             uplink.pipeline.tick(slice, &mut self.counters);
+            uplink.pipeline.flush_overdue(now, &mut self.counters);
         }
         let FogConfig { name, process, .. } = &self.config;
         let hello = || {
@@ -100,7 +101,11 @@ impl Fog {
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
     pub fn poll_timeout(&self, now: Duration) -> Duration {
-        match self.next_report() {
+        let next_flush = self
+            .uplink
+            .as_ref()
+            .and_then(|uplink| uplink.pipeline.next_flush());
+        match self.next_report().into_iter().chain(next_flush).min() {
             _ if self.is_pacing() => now + PACING_TICK,
             // Under a hard cap, the broker's allowance is renewed on every tick.
             Some(due) if !self.is_behind() && self.limit.is_none() => self.idle.deadline(now, due),

@@ -2,6 +2,7 @@
 //!
 //! All of this is soft state. It lives as long as one uplink.
 
+mod flushing;
 mod staging;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use tracing::warn;
 
+use self::flushing::LaneTimer;
 use self::staging::Prepared;
 use self::workers::{Outcome, Plan, StatelessWorkers};
 use crate::cores::{Cores, MAX_WAITING_BATCHES};
@@ -23,7 +25,7 @@ use crate::message::{BatchOutput, FogToCloud, Record, Slot};
 use crate::progress::Progress;
 use crate::status::FogCounters;
 use fogline_plan::engine::EngineError;
-use fogline_plan::graph::{Job, OpId, OpSet};
+use fogline_plan::graph::{Job, OpSet};
 use fogline_scheduler::HalfSample;
 
 /// One attached edge.
@@ -57,8 +59,8 @@ pub struct Pipeline {
     /// Of the time slice.
     cpu_left: Duration,
     feeds: BTreeMap<Slot, EdgeProgress>,
-    /// For each lane, the watermark through which the cloud has closed windows.
-    closed: Vec<i64>,
+    /// One for each lane.
+    timers: Vec<LaneTimer>,
     /// The edge whose batch came last.
     last_slot: Slot,
     /// The most that one partial may hold.
@@ -82,7 +84,7 @@ impl Pipeline {
             requests: VecDeque::new(),
             cpu_left: Duration::ZERO,
             feeds: BTreeMap::new(),
-            closed: vec![i64::MIN; loaded.job.lanes().len()],
+            timers: vec![LaneTimer::START; loaded.job.lanes().len()],
             last_slot: 0,
             partial_budget: MAX_PARTIAL_BYTES,
             messages: Vec::new(),
@@ -138,12 +140,6 @@ impl Pipeline {
                 untold: None,
             },
         );
-    }
-
-    pub(crate) fn note_closed(&mut self, watermarks: &[i64]) {
-        for (closed, &watermark) in self.closed.iter_mut().zip(watermarks) {
-            *closed = watermark.max(*closed);
-        }
     }
 
     pub(crate) fn detach(&mut self, slot: Slot, counters: &mut FogCounters) {
@@ -261,6 +257,9 @@ impl Pipeline {
             stamp: record.stamp,
             outputs: prepared.sent,
         };
+        // The cloud moves the watermark of an input that has ended only as far as its last real one.
+        let ending = feed.untold.take_if(|untold| ends_input(untold, &step));
+        self.messages.extend(ending.map(FogToCloud::BatchOutput));
         if step.outputs.is_empty() {
             feed.untold = Some(step);
         } else {
@@ -272,45 +271,6 @@ impl Pipeline {
                 || this.plan.cut.contains(partial)
                     && this.half.state_bytes(partial) > this.partial_budget
         });
-    }
-
-    /// Whether a flush of this lane's partial could let the cloud close a window.
-    fn has_crossed_pane(&self, lane: usize) -> bool {
-        let Some(length) = self.job.lanes()[lane].pane else {
-            return false;
-        };
-        let pane = |progress: &Progress| progress.0[lane].watermark.div_euclid(length);
-        let seen = self.feeds.values().map(|feed| pane(&feed.seen)).min();
-        seen != self.feeds.values().map(|feed| pane(&feed.flushed)).min()
-    }
-
-    fn flush_every_lane(&mut self, counters: &mut FogCounters) {
-        self.tell_progress();
-        self.flush_where(counters, |_, _, _| true);
-    }
-
-    /// The fog times the flushes of both halves, so a partial's output is the same under any cut.
-    fn flush_where(
-        &mut self,
-        counters: &mut FogCounters,
-        due: impl Fn(&Self, usize, OpId) -> bool,
-    ) {
-        let job = self.job.clone();
-        for (index, lane) in job.lanes().iter().enumerate() {
-            if lane.pane.is_none() || !due(self, index, lane.from) {
-                continue;
-            }
-            self.tell_progress();
-            for feed in self.feeds.values_mut() {
-                feed.flushed.0[index] = feed.seen.0[index];
-            }
-            let state = self.half.flush(lane.from).map(|(_, bytes)| bytes);
-            self.messages.push(FogToCloud::Flush {
-                partial: lane.from,
-                state,
-            });
-            counters.flushes += 1;
-        }
     }
 
     /// The cloud times results from the last step before a flush, so the last batch goes last.
@@ -331,4 +291,10 @@ impl Pipeline {
         self.partial_budget = memory_bytes.min(MAX_PARTIAL_BYTES as u64) as usize;
         self.half.take_sample(now, &self.plan.cut)
     }
+}
+
+/// Whether a table's input ends between these two steps of an edge.
+fn ends_input(before: &BatchOutput, step: &BatchOutput) -> bool {
+    let mut watermarks = step.watermarks.iter();
+    watermarks.any(|entry| entry.1 == i64::MAX && !before.watermarks.contains(entry))
 }

@@ -144,3 +144,148 @@ fn several_cores_send_and_count_what_one_does() {
     };
     assert_eq!(run(three), alone);
 }
+
+const SECOND: i64 = 1_000_000;
+const MINUTES: &str =
+    "SELECT count(*) AS n FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) GROUP BY window_start";
+
+/// An offloaded query on a clock of whole seconds.
+struct Timed {
+    pipeline: Pipeline,
+    counters: FogCounters,
+    now: Duration,
+    seq: u64,
+}
+
+impl Timed {
+    fn new(query: &str, edges: Slot) -> Self {
+        let table = "CREATE TABLE t (ts TIMESTAMP) WITH (event_time = 'ts')";
+        let sql = format!("{table}; INSERT INTO q {query};");
+        let mut pipeline = offloaded(&sql, Lookups::new(), Cores::ONE);
+        (1..edges).for_each(|slot| pipeline.attach(slot, Progress(vec![Position::START])));
+        Timed {
+            pipeline,
+            counters: FogCounters::default(),
+            now: Duration::ZERO,
+            seq: 0,
+        }
+    }
+
+    fn row(&mut self, slot: Slot, time: i64, watermark: i64) {
+        let times = Arc::new(TimestampMicrosecondArray::from(vec![time * SECOND]));
+        let watermark = watermark.saturating_mul(SECOND);
+        let record = record(&self.pipeline, vec![times], watermark);
+        self.seq += 1;
+        self.pipeline
+            .push(slot, self.seq, record, &mut self.counters);
+        self.pipeline.settle(&mut self.counters);
+        self.pipeline.flush_overdue(self.now, &mut self.counters);
+    }
+
+    /// Gives the flushes since the last call.
+    fn wait(&mut self, seconds: u64) -> u64 {
+        for _ in 0..seconds {
+            self.now += Duration::from_secs(1);
+            self.pipeline.flush_overdue(self.now, &mut self.counters);
+        }
+        std::mem::take(&mut self.counters.flushes)
+    }
+}
+
+#[test]
+fn rows_in_order_are_flushed_once_a_pane() {
+    let hops = "SELECT count(*) AS n FROM HOP(t, ts, INTERVAL '1' MINUTE, INTERVAL '5' MINUTE)
+        GROUP BY window_start";
+    for query in [MINUTES, hops] {
+        let (mut fog, mut flushes) = (Timed::new(query, 2), 0);
+        for second in 3..600 {
+            fog.row(0, second, second);
+            fog.row(1, second - 3, second - 3);
+            flushes += fog.wait(1);
+        }
+        assert_eq!(flushes + fog.wait(100), 10);
+        assert_eq!(fog.pipeline.next_flush(), None);
+    }
+}
+
+#[test]
+fn a_stuck_edge_hides_its_neighbours_progress_for_five_seconds() {
+    let mut fog = Timed::new(MINUTES, 2);
+    for minute in 0..3 {
+        fog.row(0, minute * 60, minute * 60);
+        assert_eq!(
+            fog.pipeline.next_flush(),
+            Some(fog.now + Duration::from_secs(5))
+        );
+        assert_eq!([fog.wait(4), fog.wait(1), fog.wait(55)], [0, 1, 0]);
+        let messages = fog.pipeline.take_messages();
+        let [FogToCloud::BatchOutput(step), FogToCloud::Flush { .. }] = &messages[..] else {
+            panic!("{messages:?}");
+        };
+        assert_eq!(step.watermarks[0].1, minute * 60 * SECOND);
+    }
+}
+
+#[test]
+fn rows_of_a_closed_window_share_a_flush_within_a_second() {
+    let mut fog = Timed::new(MINUTES, 1);
+    fog.row(0, 130, 130);
+    assert_eq!(fog.wait(0), 1);
+    fog.row(0, 120, 130);
+    assert_eq!(fog.wait(60), 0, "its window is open");
+    fog.row(0, 119, 130);
+    fog.row(0, 5, 130);
+    assert_eq!([fog.wait(0), fog.wait(1), fog.wait(60)], [0, 1, 0]);
+
+    // The cloud does not reopen a window when a watermark falls.
+    fog.row(0, 10, 10);
+    assert_eq!(fog.wait(0), 1);
+    fog.row(0, 11, 11);
+    assert_eq!(fog.wait(1), 1);
+}
+
+#[test]
+fn a_window_that_the_cloud_has_closed_is_flushed_whatever_its_column() {
+    let of_ends =
+        "SELECT count(*) AS n FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) GROUP BY window_end";
+    let of_windows = "SELECT count(*) AS n
+        FROM TUMBLE((SELECT window_end AS minute FROM TUMBLE(t, ts, INTERVAL '1' MINUTE)),
+            minute, INTERVAL '2' MINUTE)
+        GROUP BY window_start";
+    for query in [MINUTES, of_ends, of_windows] {
+        let mut fog = Timed::new(query, 1);
+        fog.row(0, 10, 10);
+        assert_eq!(fog.wait(0), 1);
+        fog.row(0, 11, 11);
+        fog.pipeline.note_closed(&[59 * SECOND]);
+        assert_eq!(fog.wait(60), 0, "{query}");
+        fog.pipeline.note_closed(&[60 * SECOND]);
+        assert_eq!(fog.wait(2), 1, "{query}");
+    }
+}
+
+#[test]
+fn the_end_of_input_follows_the_last_real_watermark_and_makes_no_later_row_late() {
+    let mut fog = Timed::new(MINUTES, 1);
+    fog.row(0, 10, 10);
+    fog.pipeline.take_messages();
+    fog.row(0, 20, 20);
+    fog.row(0, 30, 30);
+    fog.row(0, 40, i64::MAX);
+    let watermark = |message: FogToCloud| match message {
+        FogToCloud::BatchOutput(step) => Some(step.watermarks[0].1),
+        _ => None,
+    };
+    let told = fog
+        .pipeline
+        .take_messages()
+        .into_iter()
+        .filter_map(watermark);
+    assert_eq!(told.collect::<Vec<_>>(), [30 * SECOND, i64::MAX]);
+
+    fog.pipeline.attach(1, Progress(vec![Position::START]));
+    fog.row(1, 600, 600);
+    fog.wait(0);
+    fog.row(1, 601, 601);
+    assert_eq!(fog.wait(60), 0);
+}
