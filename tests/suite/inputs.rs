@@ -146,7 +146,7 @@ fn the_debs_layout_needs_no_header() {
 }
 
 #[test]
-fn late_and_bad_rows_are_set_aside_and_sorting_leaves_none_late() {
+fn a_late_row_counts_and_a_bad_row_is_set_aside() {
     let workspace = Workspace::new(READINGS);
     let good = "2020-01-01 10:00:00,1\n".repeat(20);
     workspace.write("in.csv", format!("time,value\n2088-01-01 00:00:00,7\n{good}2020-01-01 09:00:00,5\n2020-01-01 10:00:00,oops\n"));
@@ -159,12 +159,8 @@ fn late_and_bad_rows_are_set_aside_and_sorting_leaves_none_late() {
     };
 
     workspace.printed("readings=in.csv", &["--order", "file", "--out", "out"]);
-    assert_eq!(totals(), ["20", "7"]);
-    let late = workspace.rows("out/_late.csv");
-    assert_eq!(
-        (late.len(), &*late[0][1], &*late[0][4]),
-        (1, "23", "2020-01-01 09:00:00,5")
-    );
+    assert_eq!(totals(), ["5", "20", "7"]);
+    assert!(workspace.rows("out/_late.csv").is_empty());
 
     workspace.printed("readings=in.csv", &["--out", "out"]);
     assert_eq!(totals(), ["5", "20", "7"]);

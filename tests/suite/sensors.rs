@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
+use fogline_protocol::status::CloudStatus;
 use fogline_transport::{Push, Security};
 
 use crate::support::cluster::{Cluster, endpoint, free_port};
@@ -44,19 +45,33 @@ fn rows(cluster: &Cluster, outcome: &str) -> Option<f64> {
 }
 
 #[test]
-fn with_idle_timeout_a_silent_source_closes_its_last_window() {
-    let (cluster, push) = start(", idle_timeout = '1 second'", "");
-    push.send(r#"{"ts": "2025-01-01 00:00:00"}"#.to_owned().into())
-        .unwrap();
-    let written = || {
-        fs::read_to_string(cluster.path("out/counts.csv"))
-            .ok()
-            .filter(|csv| csv.lines().count() > 1)
+fn a_silent_source_closes_its_last_window() {
+    let sites = ["", ", idle_timeout = '1 second'"].map(|options| start(options, ""));
+    for (_, push) in &sites {
+        send(push, 0);
+    }
+    for (cluster, _) in &sites {
+        let expected = "window_start,readings\n2025-01-01 00:00:00,1\n";
+        cluster.wait_for_text("out/counts.csv", expected);
+    }
+}
+
+#[test]
+fn the_cloud_learns_an_edges_late_and_rejected_rows_again_after_a_restart() {
+    let (mut cluster, push) = start("", "");
+    for tenths in [600, 601, 0, 1] {
+        send(&push, tenths);
+    }
+    push.send("not JSON".to_owned().into()).unwrap();
+    let has_totals = |status: &CloudStatus| {
+        let mut edges = status.edges.iter();
+        edges.any(|edge| (edge.late_rows, edge.rejected_rows) == (2, 1))
     };
-    assert_eq!(
-        cluster.wait_for("the window closes", written),
-        "window_start,readings\n2025-01-01 00:00:00,1\n"
-    );
+    cluster.wait_for_status("the totals arrive", has_totals);
+    assert_eq!(rows(&cluster, "accepted"), Some(4.0));
+    cluster.kill("cloud");
+    cluster.restart("cloud");
+    cluster.wait_for_status("the totals arrive again", has_totals);
 }
 
 #[test]

@@ -18,6 +18,11 @@ pub trait Source: Send {
     /// Waits about as long as it is told, and not at all for zero.
     fn receive(&mut self, patience: Duration) -> Result<Option<Message>, InputError>;
 
+    /// Whether a message could arrive now. Only then does silence move event time on.
+    fn is_connected(&self) -> bool {
+        true
+    }
+
     /// `None` if the sender keeps no copy.
     fn receipt(&mut self, _count: u64) -> Option<Receipt> {
         None

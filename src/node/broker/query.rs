@@ -115,6 +115,6 @@ mod tests {
             );
             query = Query::resume(SQL, &query.suspend().unwrap()).unwrap();
         }
-        assert_eq!(output, [br#"{"zone":"7","n":10}"#; 3]);
+        assert_eq!(output, [br#"{"zone":"7","n":10}"#; 4]);
     }
 }

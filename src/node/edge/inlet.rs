@@ -207,10 +207,8 @@ impl Inlet {
         let is_end =
             |&(table, watermark): &(_, i64)| table == batch.record.table && watermark == i64::MAX;
         let ends = batch.record.watermarks.iter().any(is_end);
-        let is_bare = batch.record.rows == 0
-            && batch.late + batch.rejected == 0
-            && batch.receipt.is_none()
-            && !ends;
+        let is_bare =
+            batch.record.rows == 0 && batch.rejected == 0 && batch.receipt.is_none() && !ends;
         let may_wait = is_bare && !self.is_attached;
         let spooled = !may_wait && store.append(&batch.record, &batch.resume)?;
         // Any later batch has later watermarks.

@@ -18,7 +18,7 @@ impl Report for EdgeStatus {
             ];
             outcomes.map(|(outcome, count)| ([rows.table.as_str(), outcome], count))
         });
-        let help = "Input rows, by what became of them.";
+        let help = "Input rows, by what became of them. Late rows are among the accepted.";
         page.counters("rows_total", help, ["table", "outcome"], rows)?;
 
         let help = "Bytes in the spool.";

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpListener;
+use std::time::Instant;
 
 use fogline_store::{FileDisk, Spool};
 use rustix::process::Signal;
@@ -356,4 +357,28 @@ fn a_filter_that_an_acl_file_denies_in_silence_gets_a_warning() {
     publish(&broker, 0..3);
     cluster.wait_for_log("edge-1", "access rules", 1);
     assert_eq!(accepted(&cluster), 0);
+}
+
+#[test]
+fn event_time_stands_still_while_the_broker_is_away() {
+    let Some(mut broker) = Mosquitto::start() else {
+        return;
+    };
+    let job = "CREATE TABLE readings (ts TIMESTAMP) WITH (event_time = 'ts', idle_timeout = '2 seconds');
+        INSERT INTO counts SELECT count(*) AS n FROM TUMBLE(readings, ts, INTERVAL '1' SECOND) GROUP BY window_start;";
+    let cluster = cluster(job, &url(broker.port), "");
+    let row = r#"{"ts": "2025-01-01 00:00:00"}"#;
+    broker.client().publish("plant/1/reading", row);
+    cluster.wait_for("the row is read", || {
+        (accepted(&cluster) == 1).then_some(())
+    });
+    broker.kill();
+
+    // Silence would have closed the window after three seconds.
+    let outage = Instant::now();
+    let status =
+        cluster.wait_for_status("the outage has lasted", |_| outage.elapsed().as_secs() >= 5);
+    assert_eq!(status.queries[0].rows, 0);
+    broker.resume();
+    cluster.wait_for_text("out/counts.csv", "n\n1\n");
 }

@@ -3,11 +3,10 @@
 use std::time::Instant;
 
 use super::resume::Saved;
-use super::side_files::SideFiles;
+use super::side_files::RejectedRows;
 use super::table::TableIntake;
 use super::{Accepted, Next};
 use crate::files::timeline::Event;
-use crate::format::chunk::Chunk;
 use crate::live::{Gathered, Positions};
 use crate::{InputError, WallClock};
 use fogline_plan::engine::Now;
@@ -15,7 +14,7 @@ use fogline_plan::engine::Now;
 pub struct Admission {
     pub feeds: Vec<TableIntake>,
     pub positions: Positions,
-    side_files: SideFiles,
+    rejected: RejectedRows,
     wall: WallClock,
     start: Instant,
 }
@@ -31,13 +30,13 @@ impl Admission {
     pub fn new(
         feeds: Vec<TableIntake>,
         positions: Positions,
-        side_files: SideFiles,
+        rejected: RejectedRows,
         wall: WallClock,
     ) -> Self {
         Admission {
             feeds,
             positions,
-            side_files,
+            rejected,
             wall,
             start: Instant::now(),
         }
@@ -50,7 +49,10 @@ impl Admission {
         tracks: &[usize],
     ) -> Result<Next, InputError> {
         let rows = match event {
-            Event::Chunk(track, chunk) => self.admit(tracks[track], chunk)?,
+            Event::Chunk(track, chunk) => {
+                let now = self.now();
+                self.feeds[tracks[track]].admit(chunk, now, &mut self.rejected)?
+            }
             Event::Ended(track) => Some(self.feeds[tracks[track]].end()),
             Event::Waiting => None,
             Event::Done => return Ok(Next::Done),
@@ -65,8 +67,12 @@ impl Admission {
         gathered: Gathered,
     ) -> Result<Option<Accepted>, InputError> {
         self.positions.insert(id.key.to_owned(), gathered.position);
+        let (now, feed) = (self.now(), &mut self.feeds[id.feed]);
+        if gathered.is_connected {
+            feed.listen(now);
+        }
+        let rows = feed.admit(gathered.chunk, now, &mut self.rejected)?;
         // A message without rows must be acknowledged too, and in its turn.
-        let rows = self.admit(id.feed, gathered.chunk)?;
         let nothing = || {
             gathered
                 .receipt
@@ -79,12 +85,17 @@ impl Admission {
         }))
     }
 
-    fn admit(&mut self, feed: usize, chunk: Chunk) -> Result<Option<Accepted>, InputError> {
-        let now = Now {
+    /// As reading stops: the time that silence has added since the last batch, so that it is stored.
+    pub(crate) fn take_last(&mut self, feed: usize) -> Option<Accepted> {
+        let rows = self.feeds[feed].untold_time()?;
+        Some(self.with_progress(rows))
+    }
+
+    fn now(&self) -> Now {
+        Now {
             monotonic: self.start.elapsed(),
             wall: self.wall.now(),
-        };
-        self.feeds[feed].admit(chunk, now, &mut self.side_files)
+        }
     }
 
     /// Adds the watermarks and positions of all tables.

@@ -1,6 +1,7 @@
 //! Everything between a job's inputs and its accepted rows.
 
 mod admission;
+mod cadence;
 mod reader;
 mod resume;
 mod side_files;
@@ -23,9 +24,10 @@ use super::{
 };
 
 use admission::Admission;
+use cadence::Cadence;
 pub use reader::End;
 use resume::Saved;
-use side_files::SideFiles;
+use side_files::RejectedRows;
 use table::TableIntake;
 
 #[derive(Clone)]
@@ -37,9 +39,9 @@ pub struct IntakeOptions {
     pub shard: Option<Shard>,
     /// The column whose value picks a row's shard. It need not be declared.
     pub shard_by: Option<String>,
-    /// Where `_late.csv` and `_rejected.csv` go.
+    /// Where `_rejected.csv` goes.
     pub side_dir: Option<PathBuf>,
-    /// The most bytes that are kept of each.
+    /// The most bytes that are kept of it.
     pub side_cap: Option<u64>,
     /// Where a large sort keeps its runs.
     pub scratch_dir: PathBuf,
@@ -79,12 +81,14 @@ pub struct Accepted {
     pub table: TableKey,
     /// Empty if only a watermark or a count has changed.
     pub batch: Batch,
-    /// Of every table that this intake feeds: `i64::MAX` once its files have ended.
+    /// Of every table that this intake feeds: `i64::MAX` once its files have ended. A live
+    /// table's can fall.
     pub watermarks: Vec<(TableKey, i64)>,
     /// Given to [`Intake::open`], this continues after the batch.
     pub resume: Vec<u8>,
-    /// The rows set aside since the last batch.
+    /// How many of the batch's rows were behind the watermark when they were read.
     pub late: u64,
+    /// The rows set aside since the last batch.
     pub rejected: u64,
     /// To be confirmed once this batch and all before it are safe. It comes with the index of its
     /// live input, whose earlier receipts it makes needless.
@@ -102,7 +106,7 @@ impl Accepted {
     }
 }
 
-/// Reads, sorts, paces and shards a job's inputs, and sets late and bad rows aside.
+/// Reads, sorts, paces and shards a job's inputs, and sets bad rows aside.
 pub struct Intake {
     timeline: Timeline,
     /// The index of each track's feed.
@@ -119,7 +123,7 @@ pub fn live_positions(resume: Option<&[u8]>) -> Result<Positions, InputError> {
 }
 
 impl Intake {
-    /// Opens every file. Without `resume`, side files start afresh.
+    /// Opens every file. Without `resume`, the list of rejected rows starts afresh.
     pub fn open(
         job: &Job,
         options: &IntakeOptions,
@@ -175,12 +179,12 @@ impl Intake {
                     feed
                 }
             };
-            feed.pane = job.watermark_step(table.key);
+            feed.cadence = Cadence::of(job, table);
             feeds.push(feed);
             layouts.push(layout);
         }
         let (indexes, tracks) = tracks.into_iter().unzip();
-        let side_files = SideFiles::open(
+        let rejected = RejectedRows::open(
             options.side_dir.as_deref(),
             options.side_cap,
             resume.is_some(),
@@ -190,7 +194,7 @@ impl Intake {
             tracks: indexes,
             layouts,
             pace: options.pace.clone(),
-            admission: Admission::new(feeds, saved.live, side_files, wall),
+            admission: Admission::new(feeds, saved.live, rejected, wall),
         })
     }
 

@@ -95,9 +95,12 @@ impl Intake {
                     let (admission, deliver) = &mut *lock();
                     let goes_on = admission
                         .take_live(&id, gathered)?
-                        .map_or(Ok(true), deliver)?;
-                    if !goes_on || stopped.is_some_and(|at| is_drained || at.elapsed() > DRAIN_TIME)
-                    {
+                        .map_or(Ok(true), &mut *deliver)?;
+                    if !goes_on {
+                        return Ok(());
+                    }
+                    if stopped.is_some_and(|at| is_drained || at.elapsed() > DRAIN_TIME) {
+                        admission.take_last(feed).map(deliver).transpose()?;
                         return Ok(());
                     }
                 }

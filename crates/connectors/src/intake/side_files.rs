@@ -1,21 +1,19 @@
-//! `_late.csv` and `_rejected.csv`: the rows that were set aside, and why.
+//! Files that list the rows that were set aside, and why.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::format::chunk::Rejected;
-use crate::format::rows::{Origin, Rows};
-use crate::format::values::Cells;
+use crate::format::rows::Origin;
 use crate::{InputError, format::csv};
 use fogline_plan::graph::Table;
 
 const HEADER: &[u8] = b"source,line,reason,table,row\n";
-const LATE: &str = "late: more than max_delay behind the trusted time";
 
-pub struct SideFiles {
-    late: Option<SideFile>,
-    rejected: Option<SideFile>,
+/// `_rejected.csv`.
+pub struct RejectedRows {
+    file: Option<SideFile>,
     warned: bool,
 }
 
@@ -42,48 +40,26 @@ impl Place<'_> {
     }
 }
 
-impl SideFiles {
-    /// Neither file exists until it has a row.
+impl RejectedRows {
+    /// The file does not exist until it has a row.
     pub fn open(dir: Option<&Path>, cap: Option<u64>, keep: bool) -> Result<Self, InputError> {
-        let open = |name| {
-            dir.map(|dir| SideFile::open(dir, name, cap, keep))
-                .transpose()
-        };
-        Ok(SideFiles {
-            late: open("_late")?,
-            rejected: open("_rejected")?,
+        let file = dir.map(|dir| SideFile::open(dir, "_rejected", cap, keep));
+        Ok(RejectedRows {
+            file: file.transpose()?,
             warned: false,
         })
     }
 
-    pub fn write(
-        &mut self,
-        place: Place,
-        late: &Rows,
-        rejected: &[Rejected],
-    ) -> Result<(), InputError> {
+    pub fn write(&mut self, place: Place, rejected: &[Rejected]) -> Result<(), InputError> {
         if let Some(first) = rejected.first().filter(|_| !self.warned) {
             self.warned = true;
             first.warn(&place.sources[first.origin.input()]);
         }
-        if let Some(file) = &mut self.rejected {
-            file.append(
-                rejected
-                    .iter()
-                    .map(|row| place.entry(row.origin, &row.reason, &row.text)),
-            )?;
+        let entry = |row: &Rejected| place.entry(row.origin, &row.reason, &row.text);
+        match &mut self.file {
+            Some(file) => file.append(rejected.iter().map(entry)),
+            None => Ok(()),
         }
-        if let Some(file) = &mut self.late {
-            let columns = match late.is_empty() {
-                true => Vec::new(),
-                false => Cells::of_batch(&place.table.schema, late.with_origins()),
-            };
-            file.append(late.origins().enumerate().map(|(row, origin)| {
-                let text = csv::row_text(&columns, row);
-                place.entry(origin, LATE, &String::from_utf8_lossy(&text))
-            }))?;
-        }
-        Ok(())
     }
 }
 

@@ -12,24 +12,29 @@ use crate::{InputError, Location, Shard, files};
 use fogline_plan::engine::{EventClock, NEVER_HEARD, Now};
 use fogline_plan::graph::Table;
 
+use super::cadence::Cadence;
 use super::resume::{Bookmark, Progress};
-use super::side_files::{Place, SideFiles};
+use super::side_files::{Place, RejectedRows};
 use super::{Accepted, IntakeOptions};
+
+/// A live input is read several times a second. After a longer break it was disconnected or pushed
+/// back, and rows may be waiting at the sender.
+const LONGEST_READ: Duration = Duration::from_secs(2);
 
 pub struct TableIntake {
     table: Table,
-    /// What each input is called in the side files.
+    /// What each input is called in the list of rejected rows.
     sources: Vec<String>,
     clock: EventClock,
     /// For files only.
     bookmark: Option<Bookmark>,
     shard: Option<Shard>,
     shard_column: Option<usize>,
-    never_heard: bool,
+    /// The monotonic time of the last read of a connected live input.
+    listened: Option<Duration>,
     /// The watermark that was last handed out.
     told: Option<i64>,
-    /// A watermark alone costs a disk sync, so it is news only at a multiple of this.
-    pub pane: Option<i64>,
+    pub cadence: Cadence,
 }
 
 impl TableIntake {
@@ -47,9 +52,9 @@ impl TableIntake {
             // A message reaches one reader only, so there is nothing to divide.
             shard: None,
             shard_column: None,
-            never_heard: false,
+            listened: None,
             told: None,
-            pane: None,
+            cadence: Cadence::default(),
         }
     }
 
@@ -88,8 +93,8 @@ impl TableIntake {
             bookmark: Some(bookmark),
             shard: options.shard,
             shard_column,
-            never_heard: false,
-            pane: None,
+            listened: None,
+            cadence: Cadence::default(),
         };
         Ok((feed, track))
     }
@@ -101,7 +106,7 @@ impl TableIntake {
     pub fn watermark(&self) -> i64 {
         match &self.bookmark {
             Some(bookmark) if bookmark.ended => i64::MAX,
-            _ if self.never_heard => NEVER_HEARD,
+            _ if self.table.event_time.is_some() && self.clock.is_never_heard() => NEVER_HEARD,
             _ => self.clock.watermark(),
         }
     }
@@ -132,12 +137,20 @@ impl TableIntake {
         }
     }
 
+    /// To be called before each chunk of a live input that is connected.
+    pub fn listen(&mut self, now: Now) {
+        let before = self.listened.replace(now.monotonic);
+        if before.is_none_or(|before| now.monotonic.saturating_sub(before) > LONGEST_READ) {
+            self.clock.resume(now);
+        }
+    }
+
     /// `None` if the chunk changed nothing that is worth telling.
     pub fn admit(
         &mut self,
         mut chunk: Chunk,
         now: Now,
-        side_files: &mut SideFiles,
+        rejected_rows: &mut RejectedRows,
     ) -> Result<Option<Accepted>, InputError> {
         if let Some(bookmark) = &mut self.bookmark {
             bookmark.pass(&chunk, self.table.event_time);
@@ -145,61 +158,62 @@ impl TableIntake {
         chunk
             .rejected
             .retain(|row| self.shard.is_none_or(|shard| shard.owns_line(row.origin)));
-        let (accepted, late) = self.divide(&chunk.rows, now);
         let place = Place {
             table: &self.table,
             sources: &self.sources,
         };
-        side_files.write(place, &late, &chunk.rejected)?;
+        rejected_rows.write(place, &chunk.rejected)?;
 
+        let now = Now {
+            wall: now.wall.and_then(|wall| self.table.timezone.local(wall)),
+            ..now
+        };
+        let (rows, late) = self.select(chunk.rows, now);
+        if self.listened == Some(now.monotonic) {
+            self.clock.idle(now);
+        }
         let mut admitted = Accepted {
-            late: late.len() as u64,
+            late,
             rejected: chunk.rejected.len() as u64,
             ..self.nothing()
         };
-        if !accepted.is_empty() {
-            admitted.batch = accepted.batch(self.table.schema.columns.len());
+        if !rows.is_empty() {
+            admitted.batch = rows.batch(self.table.schema.columns.len());
         }
-        self.never_heard = self.table.event_time.is_some() && self.clock.is_never_heard(now);
-        let pane = |watermark: i64| self.pane.map(|pane| watermark.div_euclid(pane));
         // A live source's first is news, since it tells the cloud which tables this edge feeds.
-        let is_news = !accepted.is_empty()
-            || admitted.late + admitted.rejected > 0
-            || self
-                .told
-                .is_none_or(|told| pane(told) != pane(self.watermark()));
+        let is_news = !rows.is_empty()
+            || admitted.rejected > 0
+            || (self.told).is_none_or(|told| self.cadence.is_news(told, self.watermark()));
         if is_news {
             self.told = Some(self.watermark());
         }
         Ok(is_news.then_some(admitted))
     }
 
-    /// Our rows that are on time, and ours that are late. The clock sees the rows of every shard,
-    /// so dividing a file makes no row late and a sparse shard holds no window open.
-    fn divide(&mut self, rows: &Rows, now: Now) -> (Rows, Rows) {
-        if rows.is_empty() {
-            self.clock.idle(now);
-            return Default::default();
+    /// A batch without rows, if the watermark has moved at all since the last batch.
+    pub fn untold_time(&mut self) -> Option<Accepted> {
+        let watermark = self.watermark();
+        (self.told.replace(watermark) != Some(watermark)).then(|| self.nothing())
+    }
+
+    /// Our shard's rows, and how many of them are late. The clock sees the rows of every shard, so
+    /// dividing a file makes no row late and a sparse shard holds no window open.
+    fn select(&mut self, rows: Rows, now: Now) -> (Rows, u64) {
+        let shard = self.shard.filter(|_| !rows.is_empty());
+        let ours = shard.map(|shard| shard.select(&rows, self.shard_column));
+        let times = (self.table.event_time).map_or(&[][..], |column| rows.times(column));
+        let mut late = 0;
+        for (row, &time) in times.iter().enumerate() {
+            if !self.clock.admit(time, now) {
+                late += u64::from(ours.as_ref().is_none_or(|ours| ours[row]));
+            }
         }
-        let on_time: Vec<bool> = match self.table.event_time {
-            Some(column) => rows
-                .times(column)
-                .iter()
-                .map(|&time| self.clock.admit(time, now))
-                .collect(),
-            None => vec![true; rows.len()],
-        };
-        let ours = match self.shard {
-            Some(shard) => shard.select(rows, self.shard_column),
-            None => vec![true; rows.len()],
-        };
-        let select = |wanted: bool| {
-            let keep = ours
-                .iter()
-                .zip(&on_time)
-                .map(|(&ours, &on_time)| ours & (on_time == wanted));
-            rows.filter(&keep.collect::<Vec<_>>())
-        };
-        (select(true), select(false))
+        match ours {
+            Some(ours) => (rows.filter(&ours), late),
+            None => (rows, late),
+        }
     }
 }
+
+#[cfg(test)]
+mod tests;

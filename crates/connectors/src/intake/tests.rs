@@ -95,11 +95,9 @@ fn restarts_neither_repeat_nor_skip_a_row() {
         let (whole, resumes) = fixture.read(false);
         assert!(resumes.len() > 4);
         assert_eq!(whole.late > 0, order == Order::File);
-        assert_eq!(
-            whole.rows.len() as u64 + whole.late + whole.rejected,
-            ROWS as u64
-        );
+        assert_eq!(whole.rows.len() as u64 + whole.rejected, ROWS as u64);
 
+        assert!(!fixture.dir.path().join("_late.csv").exists());
         assert!(fixture.read(true).0 == whole, "{order}");
         let rejected = fs::read_to_string(fixture.dir.path().join("_rejected.csv")).unwrap();
         assert_eq!(rejected.lines().count(), 1 + ROWS / 100);
@@ -130,7 +128,7 @@ fn other_files_may_follow_only_finished_ones() {
 }
 
 #[test]
-fn shards_divide_the_rows_and_change_no_verdict() {
+fn shards_divide_the_rows_and_make_none_late() {
     let mut fixture = Fixture::new(Order::File);
     let (mut whole, _) = fixture.read(false);
     whole.rows.sort();

@@ -29,6 +29,7 @@ pub struct Gathered {
     /// After the chunk.
     pub position: Position,
     pub receipt: Option<Receipt>,
+    pub is_connected: bool,
 }
 
 /// Decides how long one chunk waits for each of its messages.
@@ -123,6 +124,7 @@ impl<'a> Gatherer<'a> {
             chunk: rows.finish(),
             position: self.input.position(),
             receipt: self.input.take_receipt(),
+            is_connected: self.input.source.is_connected(),
         })
     }
 }

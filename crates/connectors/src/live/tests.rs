@@ -105,6 +105,7 @@ fn a_large_message_is_read_once_a_chunk_at_a_time_through_restarts_and_acknowled
                 chunk: Chunk { rows, rejected },
                 position,
                 receipt,
+                ..
             } = gather(&mut input, *columns, &Pace::default());
             let count = rows.len() + rejected.len();
             assert!((1..=BATCH_ROWS).contains(&count));

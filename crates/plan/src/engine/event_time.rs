@@ -1,9 +1,17 @@
-//! Which rows are late: a watermark that a few wrong timestamps cannot drag forward.
+//! How far a source's event time has come: a watermark that a few wrong timestamps cannot drag forward.
+//!
+//! It decides when windows first close, and never whether a row counts.
+
+mod live;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use fogline_operators::DAY;
 use serde::{Deserialize, Serialize};
+
+use self::live::Live;
 
 /// How many of the latest rows have a say when time jumps.
 const RECENT: usize = 16;
@@ -28,7 +36,7 @@ pub fn for_windows(watermark: i64) -> i64 {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {
     pub monotonic: Duration,
-    /// Microseconds since 1970, if a source that deserves belief has told us.
+    /// Microseconds since 1970 in the table's zone, if a source that deserves belief has told us.
     pub wall: Option<i64>,
 }
 
@@ -61,10 +69,45 @@ impl Default for ClockState {
     }
 }
 
-/// Follows one source's event time, row by row, so that batching cannot change a verdict.
+impl ClockState {
+    #[inline]
+    fn record(&mut self, time: i64) {
+        self.recent[self.rows as usize % RECENT] = time;
+        self.rows = self.rows.saturating_add(1);
+        self.ahead = self.ahead << 1 | u16::from(time > self.trusted);
+    }
+
+    /// The times of up to `count` rows, the latest row first.
+    fn latest(&self, count: usize) -> impl Iterator<Item = i64> {
+        let rows = (0..self.rows).rev().take(count.min(RECENT));
+        rows.map(|row| self.recent[row as usize % RECENT])
+    }
+
+    /// Rises to the fifth-smallest of the last sixteen times, and tells whether that was a rise.
+    #[inline]
+    fn jump(&mut self, now: Now) -> bool {
+        if (self.ahead.count_ones() as usize) < RECENT - STRAGGLERS || self.rows < RECENT as u64 {
+            return false;
+        }
+        let mut recent = self.recent;
+        self.rise(*recent.select_nth_unstable(STRAGGLERS).1, now)
+    }
+
+    #[inline]
+    fn rise(&mut self, time: i64, now: Now) -> bool {
+        let rises = time > self.trusted && time <= now.horizon();
+        if rises {
+            self.trusted = time;
+        }
+        rises
+    }
+}
+
+/// Follows one source's event time, row by row, so that batching cannot change it.
 ///
 /// Trusted time rises to a row at most `max_delay` ahead of it, or to the fifth-smallest time of
-/// the last sixteen rows. A row is late if it is more than `max_delay` behind.
+/// the last sixteen rows. That is all for stored rows. A live source's time also goes by when its
+/// rows arrive, and can fall.
 #[derive(Clone, Debug)]
 pub struct EventClock {
     state: ClockState,
@@ -72,17 +115,8 @@ pub struct EventClock {
     live: Option<Live>,
 }
 
-#[derive(Clone, Debug)]
-struct Live {
-    idle_timeout: Option<Duration>,
-    last_rise: Duration,
-    last_row: Duration,
-    /// Silence before this has already moved the clock.
-    idled_until: Duration,
-}
-
 impl EventClock {
-    /// A clock for stored rows, whose verdicts do not depend on how fast they are read.
+    /// A clock for stored rows, which does not depend on how fast they are read.
     pub fn stored(max_delay: Duration, state: ClockState) -> Self {
         EventClock {
             state,
@@ -98,14 +132,8 @@ impl EventClock {
         state: ClockState,
         now: Duration,
     ) -> Self {
-        let live = Live {
-            idle_timeout,
-            last_rise: now,
-            last_row: now,
-            idled_until: now,
-        };
         EventClock {
-            live: Some(live),
+            live: Some(Live::new(micros(max_delay), idle_timeout, &state, now)),
             ..EventClock::stored(max_delay, state)
         }
     }
@@ -120,99 +148,41 @@ impl EventClock {
     }
 
     /// Whether the source has passed its idle timeout without ever giving a row.
-    pub fn is_never_heard(&self, now: Now) -> bool {
-        let has_timed_out = |live: &Live| {
-            live.idle_timeout
-                .is_some_and(|timeout| now.monotonic.saturating_sub(live.last_row) >= timeout)
-        };
-        self.state.rows == 0 && self.live.as_ref().is_some_and(has_timed_out)
+    pub fn is_never_heard(&self) -> bool {
+        self.state.rows == 0 && self.live.as_ref().is_some_and(Live::is_idle)
     }
 
     /// Takes in the next row, and tells whether it is on time.
     #[inline]
     pub fn admit(&mut self, time: i64, now: Now) -> bool {
         let on_time = time >= self.watermark();
-        self.step_to(time, now);
-
         let state = &mut self.state;
-        state.recent[state.rows as usize % RECENT] = time;
-        state.rows = state.rows.saturating_add(1);
-        state.ahead = state.ahead << 1 | u16::from(time > state.trusted);
-        if state.ahead != 0 {
-            self.jump(now);
-        }
         if let Some(live) = &mut self.live {
-            live.last_row = now.monotonic;
-            live.idled_until = now.monotonic;
+            live.admit(state, time, now);
+            return on_time;
+        }
+        if state.trusted != UNSET && time <= state.trusted.saturating_add(self.max_delay) {
+            state.rise(time, now);
+        }
+        state.record(time);
+        if state.ahead != 0 {
+            state.jump(now);
         }
         on_time
     }
 
-    /// Notes that the source has nothing to give, and tells whether that moved the watermark.
-    pub fn idle(&mut self, now: Now) -> bool {
-        let Some(live) = &mut self.live else {
-            return false;
-        };
-        let silence = now.monotonic.saturating_sub(live.last_row);
-        if self.state.rows == 0 || live.idle_timeout.is_none_or(|timeout| silence < timeout) {
-            return false;
-        }
-        let unspent = micros(now.monotonic.saturating_sub(live.idled_until));
-        live.idled_until = now.monotonic;
-
-        let before = self.watermark();
-        if self.state.trusted == UNSET {
-            self.trust_the_few(now);
-        }
-        if self.state.trusted != UNSET {
-            let moved_on = self.state.trusted.saturating_add(unspent);
-            self.rise(moved_on.min(now.horizon()), now);
-        }
-        self.watermark() > before
-    }
-
-    #[inline]
-    fn step_to(&mut self, time: i64, now: Now) {
-        let waited = self.live.as_ref().map_or(0, |live| {
-            micros(now.monotonic.saturating_sub(live.last_rise))
-        });
-        let reach = self
-            .state
-            .trusted
-            .saturating_add(self.max_delay)
-            .saturating_add(waited);
-        if self.state.trusted != UNSET && time <= reach {
-            self.rise(time, now);
+    /// Notes that a live source has been listened to until `now`, and that all it gave is admitted.
+    /// Without these calls only rows move its time.
+    pub fn idle(&mut self, now: Now) {
+        if let Some(live) = &mut self.live {
+            live.idle(&mut self.state, now);
         }
     }
 
-    fn jump(&mut self, now: Now) {
-        let enough_ahead = self.state.ahead.count_ones() as usize >= RECENT - STRAGGLERS;
-        if enough_ahead && self.state.rows >= RECENT as u64 {
-            let mut recent = self.state.recent;
-            self.rise(*recent.select_nth_unstable(STRAGGLERS).1, now);
-        }
-    }
-
-    /// Starts from the earliest row of a source that fell silent before it could fill the ring,
-    /// whose windows would otherwise never close.
-    fn trust_the_few(&mut self, now: Now) {
-        let mut recent = self.state.recent;
-        let seen = &mut recent[..self.state.rows.min(RECENT as u64) as usize];
-        seen.sort_unstable();
-        self.rise(seen[0], now);
-        for &time in &seen[1..] {
-            self.step_to(time, now);
-        }
-    }
-
-    #[inline]
-    fn rise(&mut self, time: i64, now: Now) {
-        if time > self.state.trusted && time <= now.horizon() {
-            self.state.trusted = time;
-            if let Some(live) = &mut self.live {
-                live.last_rise = now.monotonic;
-            }
+    /// Notes that nothing could be heard from a live source until `now`, which is not silence.
+    pub fn resume(&mut self, now: Now) {
+        if let Some(live) = &mut self.live {
+            live.resume(now);
         }
     }
 }
@@ -220,6 +190,3 @@ impl EventClock {
 fn micros(duration: Duration) -> i64 {
     i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)
 }
-
-#[cfg(test)]
-mod tests;

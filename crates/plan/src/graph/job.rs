@@ -149,30 +149,6 @@ impl Job {
             .collect()
     }
 
-    /// Windows over `table` close only when its watermark crosses a multiple of this many
-    /// microseconds, or near enough for those without panes. `None` if nothing waits for it.
-    pub fn watermark_step(&self, table: TableKey) -> Option<i64> {
-        const WITHOUT_PANES: i64 = 1_000_000;
-        let waits = |lane: &&Lane| {
-            lane.queries
-                .iter()
-                .any(|&query| !self.state_ids(query).is_empty())
-        };
-        let lanes = self
-            .lanes()
-            .iter()
-            .filter(|lane| lane.tables.contains(&table))
-            .filter(waits);
-        lanes
-            .map(|lane| lane.pane.unwrap_or(WITHOUT_PANES))
-            .reduce(|mut a, mut b| {
-                while b != 0 {
-                    (a, b) = (b, a % b);
-                }
-                a
-            })
-    }
-
     /// `op` and all that it reads, directly or not.
     fn upstream(&self, op: OpId) -> BTreeSet<OpId> {
         let reversed = Reversed(&self.graph);

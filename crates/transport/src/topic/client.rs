@@ -225,6 +225,10 @@ impl Subscriber {
         })
     }
 
+    pub fn is_connected(&self) -> bool {
+        self.connection.is_some()
+    }
+
     /// An empty block says that the fog has taken the subscription.
     pub fn recv(&mut self) -> Option<Delivery> {
         use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};

@@ -1,5 +1,6 @@
 //! `mqtt://HOST:PORT/FILTER`: a subscription's messages, as its reader sees them.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -32,11 +33,12 @@ pub(crate) const KIND: SourceKind = SourceKind {
         let ((sender, messages), (safe, stored)) = (mpsc::channel(), watch::channel(0));
         let id = session.map(|session| session.name.to_owned());
         let subscription = Subscription::new(broker, filters, id, sender, stored, state.clone());
-        let name = subscription.name();
+        let (name, is_subscribed) = (subscription.name(), subscription.is_subscribed.clone());
         let thread = Background::spawn("mqtt", |dismissal| subscription.run(dismissal));
         Ok(Box::new(MqttSource {
             _thread: thread.map_err(|cause| InputError::reading(&name, cause))?,
             name,
+            is_subscribed,
             messages,
             safe,
             state,
@@ -73,6 +75,7 @@ struct MqttSource {
     /// Dropped first, so that the last acknowledgements leave.
     _thread: Background,
     name: String,
+    is_subscribed: Arc<AtomicBool>,
     messages: mpsc::Receiver<Received>,
     /// How many messages are stored for good.
     safe: watch::Sender<u64>,
@@ -82,6 +85,10 @@ struct MqttSource {
 impl Source for MqttSource {
     fn name(&self) -> String {
         self.name.clone()
+    }
+
+    fn is_connected(&self) -> bool {
+        self.is_subscribed.load(Ordering::Relaxed)
     }
 
     fn receive(&mut self, patience: Duration) -> Result<Option<Message>, InputError> {

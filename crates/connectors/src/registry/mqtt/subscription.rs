@@ -1,6 +1,7 @@
 //! Stays subscribed to a broker, passes each message on once, and acknowledges what is stored.
 
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
@@ -42,6 +43,8 @@ pub struct Subscription {
     safe: watch::Receiver<u64>,
     state: Arc<Mutex<SessionState>>,
     has_subscribed: bool,
+    /// On the present connection.
+    pub is_subscribed: Arc<AtomicBool>,
     /// When to warn, until the first message.
     expected_by: Option<Instant>,
     /// Why there is no connection, as last logged.
@@ -83,6 +86,7 @@ impl Subscription {
             safe,
             state,
             has_subscribed: false,
+            is_subscribed: Arc::default(),
             expected_by: None,
             trouble: None,
         }
@@ -108,6 +112,7 @@ impl Subscription {
                 _ = &mut dismissal => return self.leave(connection).await,
             };
             drop(connection);
+            self.is_subscribed.store(false, Ordering::Relaxed);
             self.leave_shared_session(&failure);
             // Settings that have worked are not at fault, and the broker may yet be put right.
             if let Some(help) = self.broker.help(&failure).filter(|_| !self.has_subscribed) {
@@ -255,6 +260,7 @@ impl Subscription {
 
     fn subscribed(&mut self) {
         (self.has_subscribed, self.trouble) = (true, None);
+        self.is_subscribed.store(true, Ordering::Relaxed);
         info!("subscribed to {}", self.name());
     }
 

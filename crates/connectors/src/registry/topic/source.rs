@@ -37,6 +37,10 @@ impl Source for TopicSource {
         self.url.clone()
     }
 
+    fn is_connected(&self) -> bool {
+        self.subscriber.is_connected()
+    }
+
     fn receive(&mut self, patience: Duration) -> Result<Option<Message>, InputError> {
         while self.block.is_empty() {
             let delivery = match patience.is_zero() {

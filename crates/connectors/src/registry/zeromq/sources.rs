@@ -51,6 +51,10 @@ impl Source for SubSource {
         self.url.clone()
     }
 
+    fn is_connected(&self) -> bool {
+        self.socket.is_connected()
+    }
+
     fn receive(&mut self, patience: Duration) -> Result<Option<Message>, InputError> {
         let frame = self.socket.recv_timeout(patience);
         Ok(frame.map(without_topic).map(Message::of))

@@ -15,12 +15,6 @@ fn stored() -> EventClock {
     EventClock::stored(MINUTE, ClockState::default())
 }
 
-fn live(idle_timeout: Option<Duration>, rows: i64) -> EventClock {
-    let mut clock = EventClock::live(MINUTE, idle_timeout, ClockState::default(), Duration::ZERO);
-    assert!((0..rows).all(|_| clock.admit(1000 * SECOND, at(0))));
-    clock
-}
-
 #[test]
 fn a_row_from_the_far_future_costs_no_good_row_wherever_it_comes() {
     for place in 0..40 {
@@ -34,35 +28,27 @@ fn a_row_from_the_far_future_costs_no_good_row_wherever_it_comes() {
 
 #[test]
 fn a_row_at_the_watermark_is_on_time_and_an_older_one_is_late() {
-    let mut clock = live(None, 16);
+    let mut clock = stored();
+    assert!((0..16).all(|_| clock.admit(1000 * SECOND, at(0))));
     assert!(clock.admit(940 * SECOND, at(0)));
     assert!(!clock.admit(940 * SECOND - 1, at(0)));
 }
 
 #[test]
-fn a_live_source_may_step_as_far_as_it_has_waited() {
-    let mut clock = live(None, 16);
-    clock.admit(1600 * SECOND, at(500));
-    assert_eq!(clock.watermark(), 940 * SECOND);
-    clock.admit(1600 * SECOND, at(540));
-    assert_eq!(clock.watermark(), 1540 * SECOND);
-}
-
-#[test]
-fn silence_moves_the_watermark_only_after_the_idle_timeout() {
-    assert!(!live(None, 16).idle(at(1000)));
-    assert!(!live(Some(MINUTE), 0).idle(at(1000)));
-    for rows in [1, 16] {
-        let mut clock = live(Some(MINUTE), rows);
-        assert!(!clock.idle(at(59)));
-        assert!(clock.idle(at(60)));
-        assert!(clock.idle(at(70)));
-        assert_eq!(clock.watermark(), 1010 * SECOND);
+fn no_row_of_a_sorted_file_is_behind_the_watermark() {
+    for seed in 0..100 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let max_delay = Duration::from_secs(rng.u64(0..3));
+        let (mut clock, mut time) = (EventClock::stored(max_delay, ClockState::default()), 0);
+        for _ in 0..300 {
+            time += rng.i64(0..3) << rng.u32(0..40);
+            assert!(clock.admit(time, at(0)), "seed {seed}");
+        }
     }
 }
 
 #[test]
-fn verdicts_follow_the_stated_rule_across_restarts() {
+fn stored_rows_follow_the_stated_rule_across_restarts() {
     let delay = 60 * SECOND;
     let now = Now {
         wall: Some(0),

@@ -1,0 +1,33 @@
+//! When a watermark is worth a batch of its own, which costs a disk sync and uplink bytes.
+
+use std::time::Duration;
+
+use fogline_plan::graph::{Job, Lane, Table};
+
+/// Stands in for the pane of a lane that has none, such as a session's.
+const DEFAULT_STEP: Duration = Duration::from_secs(10);
+/// A short `idle_timeout` asks for promptness, and shortens that step as far as this.
+const SHORTEST_STEP: Duration = Duration::from_secs(1);
+
+/// The pane of each lane that waits for one table's watermark, in microseconds.
+#[derive(Default)]
+pub struct Cadence(Vec<i64>);
+
+impl Cadence {
+    pub fn of(job: &Job, table: &Table) -> Self {
+        let step = table.idle_timeout.unwrap_or(DEFAULT_STEP);
+        let step = step.clamp(SHORTEST_STEP, DEFAULT_STEP).as_micros() as i64;
+        let waits = |lane: &&Lane| {
+            let has_state = |&query: &usize| !job.state_ids(query).is_empty();
+            lane.tables.contains(&table.key) && lane.queries.iter().any(has_state)
+        };
+        let lanes = job.lanes().iter().filter(waits);
+        Cadence(lanes.map(|lane| lane.pane.unwrap_or(step)).collect())
+    }
+
+    /// Whether `watermark` is in another pane than `told`, for any of the lanes.
+    pub fn is_news(&self, told: i64, watermark: i64) -> bool {
+        let differs = |&pane: &i64| told.div_euclid(pane) != watermark.div_euclid(pane);
+        self.0.iter().any(differs)
+    }
+}
