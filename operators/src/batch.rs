@@ -1,12 +1,13 @@
 //! The unit of data between operators.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, UInt64Array, new_empty_array};
+use arrow_array::{Array, ArrayRef, UInt64Array, new_empty_array, new_null_array};
 use arrow_select::concat::concat;
 use arrow_select::interleave::interleave;
 use arrow_select::take::take_arrays;
 
-use crate::{OperatorError, Schema, Type};
+use crate::arrays::Native;
+use crate::{Column, OperatorError, Schema, Type};
 
 /// Some rows, column by column. Cloning shares the arrays.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +39,45 @@ impl Batch {
                 .collect(),
             0,
         )
+    }
+
+    /// One column of a type that is kept as 64-bit integers.
+    pub fn of_integers(ty: Type, values: Vec<i64>) -> Self {
+        let rows = values.len();
+        Batch::new(vec![i64::array(ty, values, None)], rows)
+    }
+
+    /// The values of a column of integers or times. Those of NULLs may be anything.
+    pub fn integers(&self, column: usize) -> &[i64] {
+        i64::values(&self.columns[column])
+    }
+
+    /// The rows whose numbers are `wanted`.
+    pub fn keep(&self, wanted: impl Fn(usize) -> bool) -> Batch {
+        let rows: Vec<_> = (0..self.rows).filter(|&row| wanted(row)).collect();
+        if rows.len() == self.rows {
+            return self.clone();
+        }
+        self.take(&rows).expect("some of a batch's rows fit a batch")
+    }
+
+    /// Rows of `schema` that have these columns at `places`, and NULL elsewhere. `None` if they
+    /// do not fit there.
+    pub fn spread(&self, places: &[usize], schema: &Schema) -> Option<Batch> {
+        let column = |(index, column): (usize, &Column)| {
+            match places.iter().position(|&place| place == index) {
+                Some(own) => self.columns.get(own).cloned(),
+                None => Some(new_null_array(&column.ty.arrow(), self.rows)),
+            }
+        };
+        let columns = schema.columns.iter().enumerate().map(column);
+        let rows = Batch::new(columns.collect::<Option<_>>()?, self.rows);
+        (places.len() == self.columns.len() && schema.describes(&rows)).then_some(rows)
+    }
+
+    /// The columns from the `first` on.
+    pub fn columns_from(&self, first: usize) -> Batch {
+        Batch::new(self.columns[first..].to_vec(), self.rows)
     }
 
     pub fn columns(&self) -> &[ArrayRef] {
@@ -79,7 +119,7 @@ impl Batch {
     }
 
     /// A copy of the given rows, which may repeat.
-    pub(crate) fn take(&self, rows: &[usize]) -> Result<Batch, OperatorError> {
+    pub fn take(&self, rows: &[usize]) -> Result<Batch, OperatorError> {
         let indices = UInt64Array::from_iter_values(rows.iter().map(|&row| row as u64));
         Ok(Batch::new(
             take_arrays(&self.columns, &indices, None)?,
@@ -126,7 +166,7 @@ impl Batch {
     }
 
     /// These columns, then those of `right`.
-    pub(crate) fn beside(&self, right: &Batch) -> Batch {
+    pub fn beside(&self, right: &Batch) -> Batch {
         Batch::new([&self.columns[..], &right.columns].concat(), self.rows)
     }
 
@@ -136,7 +176,7 @@ impl Batch {
     }
 
     /// The memory that its arrays keep alive.
-    pub(crate) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.columns.iter().map(Array::get_array_memory_size).sum()
     }
 

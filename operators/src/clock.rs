@@ -57,7 +57,7 @@ impl Clock {
     }
 
     /// The lowest value still to come, once no event time under `watermark` is.
-    pub(crate) fn earliest(&self, watermark: i64) -> i64 {
+    pub fn earliest(&self, watermark: i64) -> i64 {
         self.through(watermark, |window, bound, time| match (window, bound) {
             (Window::Session { .. }, _) => time + 1,
             (_, WindowBound::Start) => window.first_start(time),
@@ -66,11 +66,42 @@ impl Clock {
     }
 
     /// The highest value that event times up to `seen` have a part in.
-    pub(crate) fn latest(&self, seen: i64) -> i64 {
+    pub fn latest(&self, seen: i64) -> i64 {
         self.through(seen, |window, bound, time| match bound {
             WindowBound::Start => window.last_start(time),
             WindowBound::End => window.end(window.last_start(time)),
         })
+    }
+
+    /// The lowest watermark at which no value under `value` is still to come.
+    pub fn reached_at(&self, value: i64) -> i64 {
+        let before = |value: i64, &(window, bound): &(Window, WindowBound)| {
+            let last = value.saturating_sub(1);
+            match (window, bound) {
+                _ if value == i64::MIN || value == i64::MAX => value,
+                (Window::Session { .. }, _) => last,
+                (_, WindowBound::Start) => window.end(window.last_start(last)),
+                (_, WindowBound::End) => {
+                    window.end(window.last_start(window.first_start(last).saturating_sub(1)))
+                }
+            }
+        };
+        self.0.iter().rev().fold(value, before)
+    }
+
+    /// Whether both clocks move at the same watermarks, as the two bounds of one window do.
+    pub fn ticks_with(&self, other: &Clock) -> bool {
+        match (self.0.split_last(), other.0.split_last()) {
+            (Some(((own, _), before)), Some(((others, _), also))) => {
+                own == others && before == also
+            }
+            (own, others) => own == others,
+        }
+    }
+
+    /// How many windows lie between event time and this clock.
+    pub fn depth(&self) -> usize {
+        self.0.len()
     }
 
     fn through(&self, time: i64, step: impl Fn(Window, WindowBound, i64) -> i64) -> i64 {
@@ -88,5 +119,28 @@ impl Clock {
         steps
             .map(|(window, bound)| format!(" {} of {}", bound.name(), window.signature()))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_reached_at_the_first_watermark_that_has_passed_all_below_it() {
+        let windows = [(4, 4), (2, 6), (4, 6), (1, 1)];
+        let windows = windows.map(|(slide, size)| Window::Fixed { slide, size });
+        let windows = windows.into_iter().chain([Window::Session { gap: 3 }]);
+        let steps = windows.flat_map(|window| WindowBound::BOTH.map(|bound| (window, bound)));
+        let longer = |clock: Clock| {
+            let steps = steps.clone();
+            steps.filter_map(move |(window, bound)| clock.bound(window, bound))
+        };
+        for clock in longer(Clock::default()).flat_map(longer) {
+            for value in -20..20 {
+                let first = (-99..).find(|&watermark| clock.earliest(watermark) >= value);
+                assert_eq!(Some(clock.reached_at(value)), first, "{clock:?} {value}");
+            }
+        }
     }
 }

@@ -17,6 +17,11 @@ pub struct Timed {
 }
 
 impl Timed {
+    /// The lowest watermark that has passed the rows with this time.
+    pub fn released_at(&self, time: i64) -> i64 {
+        self.clock.reached_at(time.saturating_add(1))
+    }
+
     pub(crate) fn times<'a>(&self, batch: &'a Batch) -> &'a [i64] {
         i64::values(&batch.columns()[self.column])
     }
@@ -47,7 +52,6 @@ pub(crate) struct Held {
     closed: i64,
     /// Times under this would lack rows, so they are dropped.
     first: i64,
-    late_rows: u64,
 }
 
 impl Held {
@@ -58,16 +62,14 @@ impl Held {
             bytes: 0,
             closed: i64::MIN,
             first: i64::MIN,
-            late_rows: 0,
         }
     }
 
     pub(crate) fn push(&mut self, batch: &Batch) -> Result<(), OperatorError> {
         let (array, times) = (&batch.columns()[self.input.column], self.input.times(batch));
-        let counts = |row: usize| array.is_valid(row) && times[row] >= self.first;
-        let rows = (0..batch.rows()).filter(|&row| counts(row));
-        let (open, late): (Vec<_>, Vec<_>) = rows.partition(|&row| times[row] >= self.closed);
-        self.late_rows = self.late_rows.saturating_add(late.len() as u64);
+        let least = self.first.max(self.closed);
+        let counts = |&row: &usize| array.is_valid(row) && times[row] >= least;
+        let open: Vec<_> = (0..batch.rows()).filter(counts).collect();
         // A copy, so that a slice does not keep the whole of its batch alive.
         self.keep(batch.take(&open)?);
         Ok(())
@@ -97,16 +99,8 @@ impl Held {
 
     /// Takes out the rows with times under `frontier`, after which more such rows are late.
     pub(crate) fn release(&mut self, frontier: i64) -> Result<Vec<Batch>, OperatorError> {
-        let released = self.take_before(frontier)?;
-        self.closed = match frontier {
-            i64::MAX => {
-                let times = released.iter().flat_map(|rows| self.input.times(rows));
-                let instants = times.map(|&time| (time, time.saturating_add(1)));
-                crate::end_of_input::close(self.closed, instants.collect())
-            }
-            _ => self.closed.max(frontier),
-        };
-        Ok(released)
+        self.closed = self.closed.max(frontier);
+        self.take_before(frontier)
     }
 
     /// Takes out the rows with times under `frontier`, or all of them if that is `i64::MAX`.
@@ -134,26 +128,33 @@ impl Held {
     pub(crate) fn save(&self, part: usize, state: &mut State) {
         state
             .numbers
-            .extend([self.closed, self.first, self.late_rows as i64]);
+            .extend([self.closed, self.first, 0]);
         self.batches
             .iter()
             .for_each(|(_, batch)| state.add_part(part, batch));
     }
 
     pub(crate) fn load(&mut self, part: usize, state: &State) -> Result<(), OperatorError> {
-        let Some(&[closed, first, late_rows @ 0..=i64::MAX]) = state.numbers.chunks(3).nth(part)
+        let Some(&[closed, first, _]) = state.numbers.chunks(3).nth(part)
         else {
             return Err(OperatorError::WrongState);
         };
-        (self.closed, self.first, self.late_rows) = (closed, first, late_rows as u64);
+        (self.closed, self.first) = (closed, first);
         state
             .part(part, &self.input.types)?
             .iter()
             .try_for_each(|batch| self.push(batch))
     }
 
-    pub(crate) fn late_rows(&self) -> u64 {
-        self.late_rows
+    /// The watermark that has released all that has gone.
+    pub(crate) fn closed(&self) -> i64 {
+        self.input.clock.reached_at(self.closed)
+    }
+
+    /// The watermark that releases the first row.
+    pub(crate) fn next_due(&self) -> i64 {
+        let earliest = self.batches.iter().map(|&(earliest, _)| earliest).min();
+        earliest.map_or(i64::MAX, |time| self.input.released_at(time))
     }
 
     pub(crate) fn bytes(&self) -> usize {

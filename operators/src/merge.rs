@@ -8,7 +8,7 @@ use crate::aggregate::Aggregation;
 use crate::arrays::{Native, for_each_valid};
 use crate::panes::Panes;
 use crate::window::align;
-use crate::{Batch, Operator, OperatorError, Output, State, Type, Window, end_of_input};
+use crate::{Batch, Operator, OperatorError, Output, State, Type, Window};
 
 /// Its rows hold the window's start and end, the keys, then each aggregate's value.
 pub struct Merge {
@@ -18,7 +18,6 @@ pub struct Merge {
     closed: i64,
     /// Windows that start before this time would lack rows, so they are never emitted.
     first_start: i64,
-    late_rows: i64,
 }
 
 impl Merge {
@@ -28,7 +27,6 @@ impl Merge {
             aggregation,
             closed: i64::MIN,
             first_start: i64::MIN,
-            late_rows: 0,
         }
     }
 
@@ -43,11 +41,6 @@ impl Merge {
         let last_start = window.last_start(pane);
         if last_start < self.first_start {
             return Ok(());
-        }
-        if window.end(window.first_start(pane)) <= self.closed {
-            self.late_rows = self
-                .late_rows
-                .saturating_add(self.aggregation.rows_in(columns));
         }
         if window.end(last_start) <= self.closed {
             return Ok(());
@@ -64,26 +57,25 @@ impl Merge {
         )
     }
 
-    /// Emits the oldest window that has rows, if the watermark allows that, and gives its bounds.
-    fn close_next(
-        &mut self,
-        watermark: i64,
-        out: &mut Output,
-    ) -> Result<Option<(i64, i64)>, OperatorError> {
-        let window = self.aggregation.window;
-        let Some(oldest) = self.panes.first() else {
-            return Ok(None);
-        };
+    /// The bounds of the oldest window that has rows.
+    fn next_window(&self) -> Option<(i64, i64)> {
+        let (window, oldest) = (self.aggregation.window, self.panes.first()?);
         let start = match window {
             Window::Fixed { slide, size } if slide < size => {
                 window.first_start(oldest.max(self.closed))
             }
             _ => oldest,
         };
-        let end = window.end(start);
-        if end > watermark {
-            return Ok(None);
-        }
+        Some((start, window.end(start)))
+    }
+
+    /// Emits the oldest window that has rows, and says whether the watermark allowed that.
+    fn close_next(&mut self, watermark: i64, out: &mut Output) -> Result<bool, OperatorError> {
+        let window = self.aggregation.window;
+        let due = self.next_window().filter(|&(_, end)| end <= watermark);
+        let Some(((start, end), oldest)) = due.zip(self.panes.first()) else {
+            return Ok(false);
+        };
         let groups = if window.is_tumbling() {
             self.panes.pop()
         } else {
@@ -103,7 +95,7 @@ impl Merge {
             out.emit(stamped(&[start, end], columns, groups.len()));
         }
         self.closed = self.closed.max(end);
-        Ok(Some((start, end)))
+        Ok(true)
     }
 
     fn absorb_all(&mut self, states: &Batch) -> Result<(), OperatorError> {
@@ -147,21 +139,15 @@ impl Operator for Merge {
 
     fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
         let watermark = self.aggregation.clock.earliest(watermark);
-        let (closed, mut emitted) = (self.closed, Vec::new());
-        while let Some(bounds) = self.close_next(watermark, out)? {
-            emitted.push(bounds);
-        }
-        self.closed = match watermark {
-            i64::MAX => end_of_input::close(closed, emitted),
-            _ => self.closed.max(watermark),
-        };
+        while self.close_next(watermark, out)? {}
+        self.closed = self.closed.max(watermark);
         Ok(())
     }
 
     fn snapshot(&self) -> Option<State> {
         let panes = self.panes.iter();
         Some(State {
-            numbers: vec![self.closed, self.first_start, self.late_rows],
+            numbers: vec![self.closed, self.first_start, 0],
             batches: panes
                 .map(|(pane, groups)| stamped(&[pane], groups.state(), groups.len()))
                 .collect(),
@@ -169,15 +155,15 @@ impl Operator for Merge {
     }
 
     fn restore(&mut self, state: State) -> Result<(), OperatorError> {
-        let [closed, first_start, late_rows @ 0..=i64::MAX] = state.numbers[..] else {
+        let [closed, first_start, _] = state.numbers[..] else {
             return Err(OperatorError::WrongState);
         };
         for batch in &state.batches {
             batch.check_state(self.aggregation.state_types())?;
             self.absorb_all(batch)?;
         }
-        // Only now, or panes that outlive their first windows would count as late.
-        (self.closed, self.first_start, self.late_rows) = (closed, first_start, late_rows);
+        // Only now, or panes that outlive their first windows would be dropped.
+        (self.closed, self.first_start) = (closed, first_start);
         Ok(())
     }
 
@@ -185,8 +171,13 @@ impl Operator for Merge {
         self.first_start = self.aggregation.clock.latest(seen).saturating_add(1);
     }
 
-    fn late_rows(&self) -> u64 {
-        self.late_rows.unsigned_abs()
+    fn closed(&self) -> i64 {
+        self.aggregation.clock.reached_at(self.closed)
+    }
+
+    fn next_due(&self) -> i64 {
+        let end = self.next_window().map_or(i64::MAX, |(_, end)| end);
+        self.aggregation.clock.reached_at(end)
     }
 
     fn state_bytes(&self) -> usize {

@@ -17,8 +17,7 @@ pub trait Operator: Send {
     fn push(&mut self, input: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError>;
 
     /// Emits what is final now that no row older than `watermark` is expected.
-    ///
-    /// The watermark may fall, and `i64::MAX` is the end of the input known so far.
+    /// `i64::MAX` is the end of all input.
     fn advance(&mut self, _watermark: i64, _out: &mut Output) -> Result<(), OperatorError> {
         Ok(())
     }
@@ -47,9 +46,14 @@ pub trait Operator: Send {
         None
     }
 
-    /// The rows that came after their window had closed.
-    fn late_rows(&self) -> u64 {
-        0
+    /// The watermark through which it has emitted. It drops the rows that it is given behind that.
+    fn closed(&self) -> i64 {
+        i64::MIN
+    }
+
+    /// No watermark under this makes it emit anything.
+    fn next_due(&self) -> i64 {
+        i64::MAX
     }
 
     fn state_bytes(&self) -> usize {
@@ -79,6 +83,7 @@ impl Output {
 /// An operator's state, in terms that a checkpoint can store without knowing the operator.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
+    /// Three for each input: where it has closed, where it starts, and one that is reserved.
     pub numbers: Vec<i64>,
     pub batches: Vec<Batch>,
 }

@@ -48,8 +48,12 @@ impl Operator for WholeAggregate {
         self.merge.start_after(seen);
     }
 
-    fn late_rows(&self) -> u64 {
-        self.merge.late_rows()
+    fn closed(&self) -> i64 {
+        self.merge.closed()
+    }
+
+    fn next_due(&self) -> i64 {
+        self.merge.next_due()
     }
 
     fn state_bytes(&self) -> usize {

@@ -4,6 +4,8 @@ pub mod encoding;
 pub mod histogram;
 pub mod pacer;
 pub mod plot;
+pub mod segment;
+pub mod spans;
 pub mod spelling;
 pub mod text;
 pub mod timer;

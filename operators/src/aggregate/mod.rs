@@ -30,7 +30,6 @@ pub(crate) use groups::Groups;
 pub(crate) use keys::Keys;
 pub(crate) use ranges::RangeTotals;
 
-use crate::arrays::{Native, for_each_valid};
 use crate::expr::Expr;
 use crate::{Clock, Type, Window};
 
@@ -47,7 +46,7 @@ pub struct Aggregation {
 }
 
 impl Aggregation {
-    /// Every aggregation counts its rows, so that a merge can tell how many came too late.
+    /// Every aggregation counts its rows, so that the cloud can tell how many came late.
     pub const ROW_COUNT: usize = 0;
 
     /// Every expression that the partial evaluates.
@@ -79,14 +78,9 @@ impl Aggregation {
         )
     }
 
-    /// How many input rows some states stand for, given their keys and state columns.
-    pub(crate) fn rows_in(&self, columns: &[ArrayRef]) -> i64 {
-        let counts = &columns[self.keys.len() + Aggregation::ROW_COUNT];
-        let mut rows = 0i64;
-        for_each_valid(counts, |row| {
-            rows = rows.saturating_add(i64::values(counts)[row].max(0))
-        });
-        rows
+    /// The column of a partial's output that says how many rows each state stands for.
+    pub fn row_count_column(&self) -> usize {
+        1 + self.keys.len() + Aggregation::ROW_COUNT
     }
 
     /// The types of a partial's output: the pane, the keys and the state columns.

@@ -85,10 +85,12 @@ impl Operator for WindowJoin {
         self.held.iter_mut().for_each(|side| side.start_after(seen));
     }
 
-    fn late_rows(&self) -> u64 {
-        self.held[0]
-            .late_rows()
-            .saturating_add(self.held[1].late_rows())
+    fn closed(&self) -> i64 {
+        self.held[0].closed().max(self.held[1].closed())
+    }
+
+    fn next_due(&self) -> i64 {
+        self.held[0].next_due().min(self.held[1].next_due())
     }
 
     fn state_bytes(&self) -> usize {

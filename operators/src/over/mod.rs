@@ -221,8 +221,12 @@ impl Operator for Over {
         self.held.start_after(seen);
     }
 
-    fn late_rows(&self) -> u64 {
-        self.held.late_rows()
+    fn closed(&self) -> i64 {
+        self.held.closed()
+    }
+
+    fn next_due(&self) -> i64 {
+        self.held.next_due()
     }
 
     fn state_bytes(&self) -> usize {

@@ -29,7 +29,6 @@ pub(crate) struct Sessions {
     closed: i64,
     /// Sessions that start before this time may lack rows, so they are never emitted.
     first_start: i64,
-    late_rows: i64,
 }
 
 /// What has come since the last fold, the spans of sessions that have ended since included.
@@ -80,7 +79,6 @@ impl Sessions {
             bytes_after_fold: 0,
             closed: i64::MIN,
             first_start: i64::MIN,
-            late_rows: 0,
         }
     }
 
@@ -127,15 +125,9 @@ fn bounded(starts: Vec<i64>, ends: Vec<i64>, rest: &[ArrayRef]) -> Batch {
 impl Operator for Sessions {
     fn push(&mut self, _: usize, states: &Batch, _: &mut Output) -> Result<(), OperatorError> {
         let instants = &states.columns()[0];
-        let timed = (0..states.rows()).filter(|&row| instants.is_valid(row));
-        let (open, late): (Vec<_>, Vec<_>) =
-            timed.partition(|&row| i64::values(instants)[row] >= self.closed);
-        let late = self
-            .aggregation
-            .rows_in(&states.take(&late)?.columns()[1..]);
-        self.late_rows = self.late_rows.saturating_add(late);
-
-        let states = states.take(&open)?;
+        let is_open =
+            |&row: &usize| instants.is_valid(row) && i64::values(instants)[row] >= self.closed;
+        let states = states.take(&Vec::from_iter((0..states.rows()).filter(is_open)))?;
         let starts = i64::values(&states.columns()[0]);
         let ends = starts
             .iter()
@@ -151,13 +143,7 @@ impl Operator for Sessions {
     fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
         let watermark = self.aggregation.clock.earliest(watermark);
         let mut ended = self.spans.open.take_ended(watermark);
-        self.closed = match watermark {
-            i64::MAX => {
-                let emitted = ended.iter().map(|session| (session.start, session.end));
-                crate::end_of_input::close(self.closed, emitted.collect())
-            }
-            _ => self.closed.max(watermark),
-        };
+        self.closed = self.closed.max(watermark);
         ended.retain(|session| session.start >= self.first_start);
         if !ended.is_empty() {
             let groups = self.total(&ended)?;
@@ -176,16 +162,16 @@ impl Operator for Sessions {
             open.expect("some of a batch's rows fit a batch")
         });
         Some(State {
-            numbers: vec![self.closed, self.first_start, self.late_rows],
+            numbers: vec![self.closed, self.first_start, 0],
             batches: batches.collect(),
         })
     }
 
     fn restore(&mut self, state: State) -> Result<(), OperatorError> {
-        let [closed, first_start, late_rows @ 0..=i64::MAX] = state.numbers[..] else {
+        let [closed, first_start, _] = state.numbers[..] else {
             return Err(OperatorError::WrongState);
         };
-        (self.closed, self.first_start, self.late_rows) = (closed, first_start, late_rows);
+        (self.closed, self.first_start) = (closed, first_start);
         for spans in state.batches {
             spans.check_state(
                 [Type::Timestamp]
@@ -204,8 +190,13 @@ impl Operator for Sessions {
             .end(self.aggregation.clock.latest(seen));
     }
 
-    fn late_rows(&self) -> u64 {
-        self.late_rows.unsigned_abs()
+    fn closed(&self) -> i64 {
+        self.aggregation.clock.reached_at(self.closed)
+    }
+
+    fn next_due(&self) -> i64 {
+        let end = self.spans.open.first_end().unwrap_or(i64::MAX);
+        self.aggregation.clock.reached_at(end)
     }
 
     fn state_bytes(&self) -> usize {

@@ -67,6 +67,10 @@ impl OpenSessions {
         ended
     }
 
+    pub(super) fn first_end(&self) -> Option<i64> {
+        self.by_end.first().map(|&(end, ..)| end)
+    }
+
     pub(super) fn places(&self) -> impl Iterator<Item = Place> {
         self.by_key
             .values()

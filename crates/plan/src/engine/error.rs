@@ -12,6 +12,8 @@ pub enum EngineError {
     NoSuchLane(usize),
     #[error("a batch does not have the columns of `{0}`")]
     WrongColumns(String),
+    #[error("the checkpoint's history is not that of its job")]
+    WrongHistory,
     #[error("the lookup table `{0}` has not been loaded")]
     MissingLookup(String),
     #[error("query {query} cannot go on: {reason}")]

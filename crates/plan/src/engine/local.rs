@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use fogline_operators::Batch;
 
-use super::global::OnResults;
-use super::{EngineError, Global, GlobalState, Lookups, Replica};
+use super::global::OnChanges;
+use super::{Change, EngineError, Global, Lookups, Replica};
 use crate::graph::{Job, TableKey};
 
 /// One [`Replica`] feeding the [`Global`] part directly.
@@ -21,10 +21,16 @@ pub struct Local {
 }
 
 impl Local {
+    /// For rows that are never behind their table's watermark.
     pub fn new(job: Arc<Job>, lookups: &Lookups) -> Result<Local, EngineError> {
+        Local::around(Global::new(job, lookups)?, lookups)
+    }
+
+    pub fn around(global: Global, lookups: &Lookups) -> Result<Local, EngineError> {
+        let job = global.job().clone();
         Ok(Local {
             replica: Replica::new(job.clone(), lookups)?,
-            global: Global::new(job.clone(), lookups)?,
+            global,
             table_watermarks: job
                 .tables()
                 .iter()
@@ -36,27 +42,18 @@ impl Local {
         })
     }
 
-    /// Carries on from [`Local::suspend`] of the same job.
-    pub fn resume(
-        job: Arc<Job>,
-        lookups: &Lookups,
-        state: GlobalState,
-    ) -> Result<Local, EngineError> {
-        let global = Global::restore(job.clone(), lookups, state, i64::MIN)?;
-        Ok(Local {
-            global,
-            ..Local::new(job, lookups)?
-        })
+    pub fn global(&mut self) -> &mut Global {
+        &mut self.global
     }
 
-    /// All its state, with what the partials held merged in.
-    pub fn suspend(mut self) -> Result<GlobalState, EngineError> {
+    /// Gives the global part all that the partials hold.
+    pub fn flush(&mut self) -> Result<(), EngineError> {
         for (index, lane) in self.job.lanes().iter().enumerate() {
             if let Some(states) = lane.pane.and_then(|_| self.replica.flush(lane.from)) {
                 self.global.push(index, &states)?;
             }
         }
-        Ok(self.global.snapshot())
+        Ok(())
     }
 
     /// Takes a table's next rows, if any, and its watermark after them. The results wait for
@@ -72,17 +69,17 @@ impl Local {
         self.push_with(table, batch, watermark, &mut |_| Ok(()))
     }
 
-    /// As [`push`](Self::push), but `write` gets the results a piece at a time, as they are made.
+    /// As [`push`](Self::push), but `write` gets the changes a piece at a time, as they are made.
     /// Once it has failed, nothing more may be pushed.
     pub fn push_to<E: From<EngineError>>(
         &mut self,
         table: TableKey,
         batch: &Batch,
         watermark: i64,
-        mut write: impl FnMut(Vec<(usize, Batch)>) -> Result<(), E>,
+        mut write: impl FnMut(Vec<(usize, Change)>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.push_with(table, batch, watermark, &mut |global| {
-            write(global.take_results())
+        self.push_with(table, batch, watermark, &mut |output| {
+            write(output.take())
         })
     }
 
@@ -91,16 +88,16 @@ impl Local {
         table: TableKey,
         batch: &Batch,
         watermark: i64,
-        on_results: OnResults<E>,
+        on_changes: OnChanges<E>,
     ) -> Result<(), E> {
         if let Some(source) = self.job.source(table).filter(|_| !batch.is_empty()) {
             let global = &mut self.global;
-            self.failures += self.replica.feed_with(source, batch, global, on_results)?;
+            self.failures += self.replica.feed_with(source, batch, global, on_changes)?;
         }
         self.table_watermarks
             .entry(table)
             .and_modify(|known| *known = watermark.max(*known));
-        self.advance(on_results)?;
+        self.advance(on_changes)?;
         let mut queries = 0..self.job.queries().len();
         if queries.any(|query| self.global.stopped(query).is_none()) {
             return Ok(());
@@ -118,20 +115,20 @@ impl Local {
     /// As [`finish`](Self::finish), with `write` as in [`push_to`](Self::push_to).
     pub fn finish_to<E: From<EngineError>>(
         &mut self,
-        mut write: impl FnMut(Vec<(usize, Batch)>) -> Result<(), E>,
+        mut write: impl FnMut(Vec<(usize, Change)>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.finish_with(&mut |global| write(global.take_results()))
+        self.finish_with(&mut |output| write(output.take()))
     }
 
-    fn finish_with<E: From<EngineError>>(&mut self, on_results: OnResults<E>) -> Result<(), E> {
+    fn finish_with<E: From<EngineError>>(&mut self, on_changes: OnChanges<E>) -> Result<(), E> {
         self.table_watermarks
             .values_mut()
             .for_each(|watermark| *watermark = i64::MAX);
-        self.advance(on_results)?;
+        self.advance(on_changes)?;
         Ok(self.check_none_stopped()?)
     }
 
-    fn advance<E: From<EngineError>>(&mut self, on_results: OnResults<E>) -> Result<(), E> {
+    fn advance<E: From<EngineError>>(&mut self, on_changes: OnChanges<E>) -> Result<(), E> {
         for (index, lane) in self.job.lanes().iter().enumerate() {
             let tables = lane.tables.iter().map(|table| self.table_watermarks[table]);
             let now = tables.min().unwrap_or(i64::MAX);
@@ -141,10 +138,10 @@ impl Local {
             if lane.pane.is_some_and(crossed)
                 && let Some(states) = self.replica.flush(lane.from)
             {
-                self.global.push_with(index, &states, on_results)?;
+                self.global.push_with(index, &states, on_changes)?;
             }
         }
-        self.global.advance_with(&self.lane_watermarks, on_results)
+        self.global.advance_with(&self.lane_watermarks, on_changes)
     }
 
     /// With nobody watching a status page, a short answer must not pass for a whole one.

@@ -4,6 +4,7 @@ mod error;
 mod event_time;
 mod flow;
 mod global;
+mod instance;
 mod local;
 mod replica;
 mod stage;
@@ -12,7 +13,11 @@ mod totals;
 pub use error::EngineError;
 pub use event_time::{ClockState, EventClock, NEVER_HEARD, Now, for_windows};
 pub use flow::{OperatorRun, Product};
-pub use global::{Global, GlobalState, OperatorState};
+pub use global::{
+    Change, Global, Goal, History, Newcomers, QueryProgress, Record, Repair, Repaired, Retention,
+    Saving, SetAside,
+};
+pub use instance::{GlobalState, OperatorState};
 pub use local::Local;
 pub use replica::Replica;
 pub use stage::Lookups;

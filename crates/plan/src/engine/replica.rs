@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fogline_operators::{Batch, Partial, PartialInput};
 
 use super::flow::{Flow, OperatorRun, Product};
-use super::global::OnResults;
-use super::stage::{Stage, blame, check_output, instantiate};
+use super::global::OnChanges;
+use super::stage::{Stage, blame, check_lookups, check_output, stage};
 use super::{EngineError, Global, Lookups};
 use crate::graph::{Job, OpId};
 
@@ -25,16 +25,18 @@ pub struct Replica {
 
 impl Replica {
     pub fn new(job: Arc<Job>, lookups: &Lookups) -> Result<Replica, EngineError> {
-        let stages = instantiate(&job, 0..job.replicable().ops().len(), lookups)?;
+        check_lookups(&job, lookups)?;
+        let ops = 0..job.replicable().ops().len();
+        let stages = ops.map(|op| stage(&job, op, &job.node(op).step, lookups));
+        let stages = stages.collect::<Result<_, _>>()?;
         Ok(Replica::of(job, stages))
     }
 
     /// As a new one, but it shares this one's lookup tables.
     pub fn twin(&self) -> Result<Replica, EngineError> {
-        let stages = self
-            .flow
-            .stages()
-            .map(|(op, stage)| stage.twin(&self.job, op));
+        let fresh = |op| stage(&self.job, op, &self.job.node(op).step, &Lookups::new());
+        let stages = self.flow.stages();
+        let stages = stages.map(|(op, own)| own.share().map_or_else(|| fresh(op), Ok));
         Ok(Replica::of(
             self.job.clone(),
             stages.collect::<Result<_, _>>()?,
@@ -80,10 +82,10 @@ impl Replica {
         source: OpId,
         batch: &Batch,
         global: &mut Global,
-        on_results: OnResults<E>,
+        on_changes: OnChanges<E>,
     ) -> Result<u64, E> {
         self.start(source, batch)?;
-        global.push_from(source, batch, on_results)?;
+        global.push_from(source, batch, on_changes)?;
         let mut failures = 0;
         while let Some(turn) = self.next_turn(|op| global.needs(op)) {
             let op = turn.op;
@@ -100,7 +102,7 @@ impl Replica {
             match batches {
                 Ok(batches) => batches
                     .iter()
-                    .try_for_each(|batch| global.push_from(op, batch, on_results))?,
+                    .try_for_each(|batch| global.push_from(op, batch, on_changes))?,
                 Err(error) => global.stop(op, &error.to_string()),
             }
         }

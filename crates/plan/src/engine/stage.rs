@@ -18,28 +18,21 @@ pub(super) enum Stage {
     Partial(Box<Partial>),
     /// With the index of its query.
     Sink(usize),
-    /// Only stopped queries needed it.
-    Stopped,
+    /// It is another unit's, or only stopped queries needed it.
+    Absent,
 }
 
 impl Stage {
-    /// Another instance of `op`, without this one's state.
-    pub(super) fn twin(&self, job: &Job, op: OpId) -> Result<Stage, EngineError> {
-        if let Stage::Operator(operator) = self
-            && let Some(shared) = operator.share()
-        {
-            return Ok(Stage::Operator(shared));
+    /// A second instance, if this one's memory can serve both.
+    pub(super) fn share(&self) -> Option<Stage> {
+        match self {
+            Stage::Operator(operator) => operator.share().map(Stage::Operator),
+            _ => None,
         }
-        stage(job, op, &Lookups::new())
     }
 }
 
-/// New instances of the operators `ops`.
-pub(super) fn instantiate(
-    job: &Job,
-    ops: impl Iterator<Item = OpId>,
-    lookups: &Lookups,
-) -> Result<Vec<Stage>, EngineError> {
+pub(super) fn check_lookups(job: &Job, lookups: &Lookups) -> Result<(), EngineError> {
     for table in job.tables() {
         if lookups
             .get(&table.name)
@@ -48,11 +41,12 @@ pub(super) fn instantiate(
             return Err(EngineError::WrongColumns(table.name.clone()));
         }
     }
-    ops.map(|op| stage(job, op, lookups)).collect()
+    Ok(())
 }
 
-fn stage(job: &Job, op: OpId, lookups: &Lookups) -> Result<Stage, EngineError> {
-    Ok(Stage::Operator(match &job.node(op).step {
+/// A new instance of `op`, which performs `step`.
+pub(super) fn stage(job: &Job, op: OpId, step: &Step, lookups: &Lookups) -> Result<Stage, EngineError> {
+    Ok(Stage::Operator(match step {
         Step::Source { .. } => return Ok(Stage::Source),
         Step::Partial(aggregation) => {
             return Ok(Stage::Partial(Box::new(Partial::new(aggregation.clone()))));

@@ -159,7 +159,7 @@ impl Job {
     }
 
     /// `op` and all that read it, directly or not.
-    fn downstream(&self, op: OpId) -> BTreeSet<OpId> {
+    pub(super) fn downstream(&self, op: OpId) -> BTreeSet<OpId> {
         Dfs::new(&self.graph, NodeIndex::new(op))
             .iter(&self.graph)
             .map(NodeIndex::index)

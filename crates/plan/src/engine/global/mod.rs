@@ -1,106 +1,96 @@
 //! Everything after the replicable part: the part of a job that must see the whole stream.
+//!
+//! With a journal, no row is too late. One that comes for a closed window marks the results that
+//! it can change as dirty, and a [`Repair`] makes those again. The owner keeps the journal.
 
-mod metering;
+mod closing;
+mod history;
+mod job_change;
+mod late;
+mod output;
+mod repair;
+mod repairing;
+mod saving;
 mod stopping;
+mod trimming;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use fogline_operators::{Batch, Operator, State};
-
-use self::metering::Meters;
-use super::flow::{Flow, Product};
-use super::stage::{Stage, blame, check_output, instantiate};
-use super::totals::memory_bytes;
-use super::{EngineError, Lookups};
-use crate::graph::{Job, Lane, OpId, OpSet};
+use fogline_base::segment::Stream;
 use fogline_base::units::ByteSize;
+use fogline_operators::Batch;
 
-/// Large flushes and windows go through the operators in pieces that fit the cache.
-const CHUNK_ROWS: usize = 8192;
+pub use self::closing::Goal;
+pub use self::history::History;
+pub use self::job_change::Newcomers;
+pub use self::late::SetAside;
+pub use self::output::Change;
+pub(super) use self::output::OnChanges;
+use self::output::Output;
+pub use self::repair::{Repair, Repaired};
+pub use self::saving::{Record, Saving};
+pub use self::trimming::Retention;
+use super::instance::{Instance, Meters};
+use super::stage::check_output;
+use super::{EngineError, GlobalState, Lookups, OperatorTotals};
+use crate::graph::{Job, OpId, OpSet, Units};
 
-/// What a checkpoint holds of the global part.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct GlobalState {
-    pub operators: Vec<OperatorState>,
+/// A unit as it runs.
+struct Live {
+    instance: Instance,
+    /// Never given a row. Other instances are its twins, and so share its lookup tables.
+    template: Instance,
+    /// The number of the repair that is under way.
+    repair: Option<u64>,
+    /// If that will replace the instance, the rows that have come since it began, by lane.
+    backlog: Vec<(usize, Batch)>,
+    /// Whether the journal cannot give the state from the last snapshot on.
+    needs_snapshot: bool,
 }
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct OperatorState {
-    /// The operator's [`Node::id`](crate::graph::Node::id).
-    pub id: u64,
-    pub numbers: Vec<i64>,
-    pub batches: Vec<Batch>,
-}
-
-/// Is called whenever a piece of results has been made, and may take it. An error breaks the work
-/// off part of the way through, so nothing more may be pushed.
-pub(super) type OnResults<'a, E> = &'a mut dyn FnMut(&mut Global) -> Result<(), E>;
 
 pub struct Global {
     job: Arc<Job>,
-    /// The first operator after the replicable part.
-    first: OpId,
-    flow: Flow,
-    results: Vec<(usize, Batch)>,
-    /// Of `results`, by query.
-    result_bytes: BTreeMap<usize, u64>,
-    failures: u64,
+    units: Arc<Units>,
+    history: History,
+    live: Vec<Live>,
+    has_journal: bool,
+    /// What the journal has yet to get.
+    unsaved: saving::Unsaved,
+    output: Output,
+    set_aside: Vec<SetAside>,
     state_limit: Option<ByteSize>,
-    /// The reason for each stopped query.
-    stopped: BTreeMap<usize, String>,
-    /// The operators, those of the replicable part too, that only stopped queries depend on.
+    /// Windows stop closing while their results take this many bytes.
+    output_pause: u64,
+    /// The operators of the replicable part that only queries which cannot catch up depend on.
     unneeded: OpSet,
-    meters: Option<Meters>,
+}
+
+/// How a query's results stand.
+pub struct QueryProgress {
+    /// They are all out, and right for the rows so far, through this time.
+    pub right_through: i64,
+    pub late_rows: u64,
+    pub set_aside_rows: u64,
+    pub awaits_repair: bool,
 }
 
 impl Global {
+    /// Without a journal, for rows that are never behind the watermark.
     pub fn new(job: Arc<Job>, lookups: &Lookups) -> Result<Global, EngineError> {
-        let first = job.replicable().ops().len();
-        let stages = instantiate(&job, first..job.nodes().len(), lookups)?;
+        let global = Global::with_journal(job, lookups)?;
         Ok(Global {
-            flow: Flow::new(job.clone(), first, stages, CHUNK_ROWS),
-            job,
-            first,
-            results: Vec::new(),
-            result_bytes: BTreeMap::new(),
-            failures: 0,
-            state_limit: None,
-            stopped: BTreeMap::new(),
-            unneeded: OpSet::new(),
-            meters: None,
+            has_journal: false,
+            ..global
         })
     }
 
-    /// Continues from `state`, which may be that of the job before an edit.
-    ///
-    /// State that no operator claims is dropped. Operators without state have missed rows up to
-    /// the time `seen`, so they emit only the windows that start after it.
-    pub fn restore(
-        job: Arc<Job>,
-        lookups: &Lookups,
-        state: GlobalState,
-        seen: i64,
-    ) -> Result<Global, EngineError> {
-        let mut global = Global::new(job.clone(), lookups)?;
-        let mut saved = state.operators;
-        for op in global.first..job.nodes().len() {
-            let Some(Stage::Operator(operator)) = global.flow.stage_mut(op) else {
-                continue;
-            };
-            match saved.iter().position(|state| state.id == job.node(op).id) {
-                Some(found) => {
-                    let OperatorState {
-                        numbers, batches, ..
-                    } = saved.swap_remove(found);
-                    operator
-                        .restore(State { numbers, batches })
-                        .map_err(blame(&job, op))?;
-                }
-                None => operator.start_after(seen),
-            }
-        }
-        Ok(global)
+    pub fn job(&self) -> &Arc<Job> {
+        &self.job
+    }
+
+    pub fn units(&self) -> &Arc<Units> {
+        &self.units
     }
 
     /// Takes rows or partial states from the `lane`-th lane.
@@ -112,16 +102,32 @@ impl Global {
         &mut self,
         lane: usize,
         batch: &Batch,
-        on_results: OnResults<E>,
+        on_changes: OnChanges<E>,
     ) -> Result<(), E> {
-        let job = self.job.clone();
-        let &Lane {
-            from, to, input, ..
-        } = job.lanes().get(lane).ok_or(EngineError::NoSuchLane(lane))?;
-        check_output(&job, from, batch)?;
-        self.flow.push(to, input, batch);
-        self.drain(on_results)?;
-        self.enforce_limits();
+        let known = self.job.lanes().get(lane);
+        let from = known.ok_or(EngineError::NoSuchLane(lane))?.from;
+        check_output(&self.job, from, batch)?;
+        let batch = match self.has_journal {
+            true => self.admit(lane, batch),
+            false => batch.clone(),
+        };
+        for (index, unit) in self.units.clone().all.iter().enumerate() {
+            if batch.is_empty() || !unit.lanes.contains(&lane) {
+                continue;
+            }
+            let (live, output) = (&mut self.live[index], &mut self.output);
+            if live.repair.is_some() && !unit.is_bounded {
+                live.backlog.push((lane, batch.clone()));
+            }
+            live.instance.push(lane, &batch, &mut |query, rows| {
+                let refusal = output.emit(query, &self.history.queries[query], rows);
+                on_changes(output).map(|()| refusal)
+            })?;
+            self.history.units[index].is_shown = false;
+            self.note_stops(index);
+        }
+        // The owner gets a chance to close windows first.
+        self.enforce_state_limit(2);
         Ok(())
     }
 
@@ -130,115 +136,110 @@ impl Global {
         &mut self,
         op: OpId,
         batch: &Batch,
-        on_results: OnResults<E>,
+        on_changes: OnChanges<E>,
     ) -> Result<(), E> {
         let job = self.job.clone();
         let mut lanes = (0..job.lanes().len()).filter(|&lane| job.lanes()[lane].from == op);
-        lanes.try_for_each(|lane| self.push_with(lane, batch, on_results))
+        lanes.try_for_each(|lane| self.push_with(lane, batch, on_changes))
     }
 
-    /// Emits the windows that are final, given each lane's watermark. A watermark may fall.
-    ///
-    /// `i64::MAX` emits all open windows but closes only those up to the last one emitted, so an
-    /// edge that joins later with later rows still counts.
-    pub fn advance(&mut self, lane_watermarks: &[i64]) -> Result<(), EngineError> {
-        self.advance_with(lane_watermarks, &mut |_| Ok(()))
+    /// What has become of the results since the last call, each change with its query's index.
+    pub fn take_changes(&mut self) -> Vec<(usize, Change)> {
+        self.output.take()
     }
 
-    pub(super) fn advance_with<E>(
-        &mut self,
-        lane_watermarks: &[i64],
-        on_results: OnResults<E>,
-    ) -> Result<(), E> {
-        let job = self.job.clone();
-        let mut watermarks = vec![i64::MAX; job.nodes().len()];
-        for (index, lane) in job.lanes().iter().enumerate() {
-            let watermark = lane_watermarks.get(index).copied().unwrap_or(i64::MIN);
-            watermarks[lane.to] = watermarks[lane.to].min(watermark);
-        }
-        for op in self.first..watermarks.len() {
-            let inputs = job.node(op).inputs.iter();
-            watermarks[op] = inputs
-                .map(|&input| watermarks[input])
-                .fold(watermarks[op], i64::min);
-            // Only what holds rows back waits for the watermark.
-            if job.node(op).step.is_checkpointed() {
-                self.flow.advance(op, watermarks[op]);
-                self.drain(on_results)?;
-            }
-        }
-        self.enforce_state_limit();
-        Ok(())
-    }
-
-    /// Runs the operators until all that is queued has gone through.
-    fn drain<E>(&mut self, on_results: OnResults<E>) -> Result<(), E> {
-        self.start_meters();
-        while let Some(turn) = self.flow.next(|op| !self.unneeded.contains(op)) {
-            self.count_turn(&turn);
-            self.failures += turn.failures;
-            match turn.product {
-                Ok(Product::Results(query, batch)) => {
-                    *self.result_bytes.entry(query).or_default() += memory_bytes(&batch);
-                    self.results.push((query, batch));
-                    on_results(self)?;
-                }
-                Ok(_) => {}
-                Err(error) => self.stop(turn.op, &error.to_string()),
-            }
-            // There is no telling how much more a join has to give.
-            if turn.has_more {
-                self.enforce_limits();
-            }
-        }
-        Ok(())
-    }
-
-    /// The rows that have become final since the last call, each batch with its query's index.
+    /// The rows among those changes, without their due times. Without a journal that is all of them.
     pub fn take_results(&mut self) -> Vec<(usize, Batch)> {
-        self.result_bytes.clear();
-        std::mem::take(&mut self.results)
+        let appended = |(query, change)| match change {
+            Change::Append(rows) => Some((query, rows.columns_from(1))),
+            Change::Replace(..) => None,
+        };
+        self.output.take().into_iter().filter_map(appended).collect()
+    }
+
+    /// Under which the journal is to keep what a correction must know of the query's results.
+    /// `None` if they are never corrected.
+    pub fn result_stream(&self, query: usize) -> Option<Stream> {
+        let is_corrected = self.has_journal && !self.units.reaches[query].is_empty();
+        is_corrected.then(|| self.history.queries[query].stream)
     }
 
     /// How often an expression has failed and given NULL since the last call.
     pub fn take_failures(&mut self) -> u64 {
-        std::mem::take(&mut self.failures)
+        let failures = self.live.iter_mut().map(|live| &mut live.instance.failures);
+        failures.map(std::mem::take).sum()
     }
 
-    /// All rows so far that reached a closed window of the `query`-th query. Snapshots keep it.
-    pub fn late_rows(&self, query: usize) -> u64 {
-        let own = self.job.operators_of(query);
-        let operators = self.operators().filter(|(op, _)| own.contains(op));
-        operators.fold(0, |late, (_, operator)| {
-            late.saturating_add(operator.late_rows())
-        })
-    }
-
-    pub fn state_bytes(&self) -> usize {
-        self.operators()
-            .map(|(_, operator)| operator.state_bytes())
-            .sum()
-    }
-
-    /// The operators' state. Results that have not been taken are no part of it.
-    pub fn snapshot(&self) -> GlobalState {
-        let states = self.operators().filter_map(|(op, operator)| {
-            let State { numbers, batches } = operator.snapshot()?;
-            Some(OperatorState {
-                id: self.job.node(op).id,
-                numbers,
-                batches,
-            })
-        });
-        GlobalState {
-            operators: states.collect(),
+    pub fn progress(&self, query: usize) -> QueryProgress {
+        let own = &self.history.queries[query];
+        let watermark = self.watermark(self.units.of_query[query]);
+        let stopped = own.stop.as_ref().map(|stop| stop.through.unwrap_or(i64::MIN));
+        let wrong = own.pending().first().map(|first| first.saturating_sub(1));
+        QueryProgress {
+            right_through: stopped.into_iter().chain(wrong).fold(watermark, i64::min),
+            late_rows: own.late_rows,
+            set_aside_rows: own.set_aside_rows,
+            awaits_repair: !(own.dirty.is_empty() && own.repairing.is_empty()),
         }
     }
 
-    fn operators(&self) -> impl Iterator<Item = (OpId, &dyn Operator)> {
-        self.flow.stages().filter_map(|(op, stage)| match stage {
-            Stage::Operator(operator) => Some((op, &**operator)),
-            _ => None,
+    pub fn state_bytes(&self) -> usize {
+        let sizes = self.live.iter().map(|live| live.instance.state_bytes());
+        sizes.sum()
+    }
+
+    /// The operators' state, as it is now.
+    pub fn snapshot(&self) -> GlobalState {
+        let states = self.live.iter().flat_map(|live| live.instance.snapshot());
+        let mut operators: Vec<_> = states.collect();
+        operators.sort_by_key(|operator| operator.id);
+        operators.dedup_by_key(|operator| operator.id);
+        GlobalState { operators }
+    }
+
+    /// From now on every live operator is measured, by this clock.
+    pub fn meter(&mut self, cpu_time: fn() -> Duration) {
+        for live in &mut self.live {
+            live.instance.meters = Some(Meters::new(cpu_time));
+        }
+    }
+
+    /// One for each operator of the global part.
+    pub fn operator_totals(&self) -> Vec<OperatorTotals> {
+        let first = self.job.replicable().ops().len();
+        let ops = first..self.job.nodes().len();
+        let mut all: Vec<_> = ops.map(|op| OperatorTotals::new(&self.job, op)).collect();
+        for Live { instance, .. } in &self.live {
+            for (op, operator) in instance.operators() {
+                all[op - first].state_bytes += operator.state_bytes() as u64;
+            }
+            for (op, own) in instance.meters.iter().flat_map(|meters| &meters.totals) {
+                let totals = &mut all[op - first];
+                totals.rows_in += own.rows_in;
+                totals.rows_out += own.rows_out;
+                totals.bytes_out += own.bytes_out;
+                totals.cpu_seconds += own.cpu_seconds;
+            }
+        }
+        all
+    }
+}
+
+impl Live {
+    fn new(template: Instance) -> Result<Live, EngineError> {
+        Ok(Live {
+            instance: template.twin()?,
+            template,
+            repair: None,
+            backlog: Vec::new(),
+            needs_snapshot: false,
         })
+    }
+
+    fn replace(&mut self, mut instance: Instance) {
+        instance.meters = self.instance.meters.take();
+        instance.failures = self.instance.failures;
+        instance.state_limit = self.template.state_limit;
+        self.instance = instance;
     }
 }

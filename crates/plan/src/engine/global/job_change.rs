@@ -1,0 +1,294 @@
+//! Starts a global part: afresh, from a checkpoint, or from that of another job.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fogline_base::spans::{Span, Spans};
+
+use super::history::{Birth, Covers, LaneHistory, QueryHistory, Snapshot, UnitHistory};
+use super::{Global, History, Live};
+use crate::engine::instance::Instance;
+use crate::engine::stage::check_lookups;
+use crate::engine::{EngineError, GlobalState, Lookups, OperatorState};
+use crate::graph::{Job, OpSet, Units};
+
+/// What is new in a job.
+pub struct Newcomers<'a> {
+    /// The queries whose results start afresh, whether or not their names are new.
+    pub fresh: &'a [String],
+    /// For a unit's lanes, how far their rows have come. A new operator has missed those.
+    pub seen: &'a dyn Fn(&[usize]) -> i64,
+}
+
+impl Global {
+    pub fn with_journal(job: Arc<Job>, lookups: &Lookups) -> Result<Global, EngineError> {
+        let mut global = Global::blank(job, lookups)?;
+        global.begin_history(History::default(), &|_| i64::MIN);
+        Ok(global)
+    }
+
+    /// For the job that `history` is of. Its state is empty until [`start_recovery`](Self::start_recovery).
+    pub fn open(job: Arc<Job>, lookups: &Lookups, history: History) -> Result<Global, EngineError> {
+        let mut global = Global::with_journal(job, lookups)?;
+        let shape = |history: &History| {
+            let lanes = history.lanes.iter().map(|lane| lane.id);
+            let units = history.units.iter().map(|unit| Vec::from_iter(unit.births.keys().copied()));
+            (Vec::from_iter(lanes), history.queries.len(), Vec::from_iter(units))
+        };
+        if shape(&history) != shape(&global.history) {
+            return Err(EngineError::WrongHistory);
+        }
+        global.history = history;
+        global.resume_history();
+        Ok(global)
+    }
+
+    /// Goes on from `state`, which was saved without a journal when rows had come up to the time
+    /// `seen`. An operator that has none emits only the windows that start after that.
+    pub fn inherit(
+        job: Arc<Job>,
+        lookups: &Lookups,
+        state: GlobalState,
+        seen: i64,
+    ) -> Result<Global, EngineError> {
+        let mut global = Global::blank(job, lookups)?;
+        global.begin_history(History::default(), &|_| seen);
+        let number = global.history.new_number();
+        for (unit, plan) in global.units.all.iter().enumerate() {
+            let (own, instance) = (&mut global.history.units[unit], &mut global.live[unit].instance);
+            instance.restore(state.operators.clone(), |_| seen)?;
+            own.births.values_mut().for_each(|birth| birth.origin = plan.is_bounded.then_some(number));
+            let closed: BTreeMap<_, _> = instance.operators().map(|(op, own)| (op, own.closed())).collect();
+            let mut floors = Vec::new();
+            for &lane in &plan.lanes {
+                let entries = global.units.times[lane].iter().flat_map(|time| &time.entries);
+                let floor = entries.filter_map(|(op, _)| closed.get(op)).max();
+                let own = &mut global.history.lanes[lane];
+                own.floor = floor.map_or(own.floor, |&floor| floor.max(own.floor));
+                own.inherited = Span::through(seen).into();
+                own.covered = own.inherited.clone();
+                floors.extend(floor.copied());
+            }
+            own.watermark = floors.into_iter().min().unwrap_or(i64::MIN);
+            (own.goal, instance.watermark) = (own.watermark, own.watermark);
+            own.snapshots.extend((!own.births.is_empty()).then(|| Snapshot {
+                number,
+                watermark: own.watermark,
+                covers: Covers::default(),
+                taken: i64::MIN,
+                volume: 0,
+            }));
+        }
+        global.history.queries.iter_mut().for_each(|own| own.start = i64::MIN);
+        global.unsaved.snapshots.push((number, state));
+        Ok(global)
+    }
+
+    fn blank(job: Arc<Job>, lookups: &Lookups) -> Result<Global, EngineError> {
+        check_lookups(&job, lookups)?;
+        let units = Arc::new(Units::new(&job));
+        let live = units.all.iter();
+        let live = live.map(|unit| Live::new(Instance::new(&job, unit, lookups)?));
+        Ok(Global {
+            live: live.collect::<Result<_, _>>()?,
+            job,
+            units,
+            history: History::default(),
+            has_journal: true,
+            unsaved: Default::default(),
+            output: Default::default(),
+            set_aside: Vec::new(),
+            state_limit: None,
+            output_pause: u64::MAX,
+            unneeded: OpSet::new(),
+        })
+    }
+
+    /// Makes every lane, query and unit new to the journal that `history` is of.
+    fn begin_history(&mut self, mut history: History, seen: &dyn Fn(&[usize]) -> i64) {
+        let (job, units) = (&self.job, &self.units);
+        let lanes = job.lanes().iter().zip(&units.times).map(|(lane, time)| {
+            let columns = time.iter().flat_map(|time| &time.columns);
+            let types = columns.map(|&column| job.schema(lane.from).columns[column].ty.to_string());
+            LaneHistory {
+                id: lane.id,
+                stream: history.new_number(),
+                layout: Vec::from_iter(types).join(" "),
+                floor: i64::MIN,
+                covered: Spans::default(),
+                inherited: Spans::default(),
+                lost: Spans::default(),
+            }
+        });
+        history.lanes = lanes.collect();
+        let seen: Vec<_> = units.all.iter().map(|unit| seen(&unit.lanes)).collect();
+        let queries = job.queries().iter().zip(&units.of_query);
+        let queries = queries.map(|(query, &unit)| QueryHistory::new(&query.name, history.new_number(), seen[unit]));
+        history.queries = queries.collect();
+        let units = units.all.iter().zip(seen).map(|(unit, seen)| {
+            let ids = unit.queries.iter().flat_map(|&query| job.state_ids(query));
+            UnitHistory {
+                births: ids.map(|id| (id, Birth { seen, origin: None })).collect(),
+                watermark: i64::MIN,
+                goal: i64::MIN,
+                is_shown: false,
+                snapshots: Vec::new(),
+                volume: 0,
+            }
+        });
+        history.units = units.collect();
+        self.history = history;
+    }
+
+    /// No repair outlives its process or its job.
+    fn resume_history(&mut self) {
+        for (query, own) in self.history.queries.iter_mut().enumerate() {
+            own.dirty.extend(std::mem::take(&mut own.repairing).iter());
+            if let Some(stop) = &own.stop {
+                let live = &mut self.live[self.units.of_query[query]];
+                live.instance.stop_query(query, &stop.reason);
+            }
+        }
+        self.find_unneeded();
+    }
+
+    /// Whether a change of job would make any query go on.
+    pub fn has_stopped_queries(&self) -> bool {
+        self.history.queries.iter().any(|own| own.stop.is_some())
+    }
+
+    /// The global part of `job`, with the state and the history of all that it shares with this
+    /// one. Stopped queries go on, and catch up. This one's changes must have been taken.
+    pub fn successor(
+        &mut self,
+        job: Arc<Job>,
+        lookups: &Lookups,
+        newcomers: Newcomers,
+    ) -> Result<Global, EngineError> {
+        self.seal_records();
+        let mut next = Global::blank(job, lookups)?;
+        (next.has_journal, next.unsaved) = (self.has_journal, self.unsaved.clone());
+        next.begin_history(self.history.clone(), newcomers.seen);
+        // Both may yet be saved, so neither may use the other's numbers.
+        self.history.last_number = next.history.last_number;
+        next.take_over_lanes(self);
+        for unit in 0..next.live.len() {
+            next.take_over_unit(unit, self, newcomers.fresh)?;
+        }
+        Ok(next)
+    }
+
+    fn take_over_lanes(&mut self, old: &Global) {
+        for lane in &mut self.history.lanes {
+            let mut lanes = old.history.lanes.iter().zip(old.job.lanes());
+            let Some((same, plan)) = lanes.find(|(same, _)| same.id == lane.id) else {
+                continue;
+            };
+            let is_whole = !plan.queries.iter().all(|&query| old.has_missed_rows(query));
+            if is_whole && same.layout == lane.layout {
+                lane.clone_from(same);
+            } else if is_whole {
+                (lane.lost, lane.covered) = (same.covered.clone(), same.covered.clone());
+            }
+        }
+    }
+
+    /// The queries of `old` whose state a unit can go on from.
+    fn predecessors(&self, unit: usize, old: &Global) -> Vec<usize> {
+        let (plan, births) = (&self.units.all[unit], &self.history.units[unit].births);
+        let gives_state = |&query: &usize| {
+            let ids = old.job.state_ids(query);
+            let name = &old.history.queries[query].name;
+            match plan.is_bounded {
+                _ if old.has_missed_rows(query) || ids.is_empty() => false,
+                true if !old.units.all[old.units.of_query[query]].is_bounded => false,
+                true => ids.iter().any(|id| births.contains_key(id)),
+                false => {
+                    name.eq_ignore_ascii_case(&self.history.queries[plan.queries[0]].name)
+                        && ids.iter().all(|id| births.contains_key(id))
+                }
+            }
+        };
+        (0..old.history.queries.len()).filter(gives_state).collect()
+    }
+
+    fn take_over_unit(&mut self, unit: usize, old: &Global, fresh: &[String]) -> Result<(), EngineError> {
+        let (units, predecessors) = (self.units.clone(), self.predecessors(unit, old));
+        let donors: BTreeSet<_> = predecessors.iter().map(|&query| old.units.of_query[query]).collect();
+        let ids: BTreeSet<_> = predecessors.iter().flat_map(|&query| old.job.state_ids(query)).collect();
+        let (plan, own) = (&units.all[unit], &mut self.history.units[unit]);
+        let histories = || donors.iter().map(|&donor| &old.history.units[donor]);
+        for (id, birth) in own.births.iter_mut().filter(|(id, _)| ids.contains(id)) {
+            *birth = histories().find_map(|donor| donor.births.get(id)).map_or(*birth, |birth| *birth);
+        }
+        own.watermark = histories().map(|donor| donor.watermark).min().unwrap_or(i64::MIN);
+        own.goal = histories().map(|donor| donor.goal).fold(i64::MIN, i64::max);
+        let has_same_lanes = plan.lanes.iter().all(|&lane| {
+            let LaneHistory { id, stream, .. } = self.history.lanes[lane];
+            (old.history.lanes.iter()).all(|same| same.id != id || same.stream == stream)
+        });
+        if let [donor] = Vec::from_iter(donors.iter().copied())[..]
+            && let same = &old.history.units[donor]
+            && old.units.all[donor].is_bounded == plan.is_bounded
+            && (!plan.is_bounded || same.births == own.births && !old.has_stopped_queries())
+            && has_same_lanes
+        {
+            (own.snapshots, own.volume) = (same.snapshots.clone(), same.volume);
+            self.live[unit].needs_snapshot = old.live[donor].needs_snapshot;
+        }
+
+        let states = donors.iter().flat_map(|&donor| old.live[donor].instance.snapshot());
+        let states: Vec<OperatorState> = states.filter(|state| ids.contains(&state.id)).collect();
+        let instance = &mut self.live[unit].instance;
+        instance.restore(states, |id| own.seen(id))?;
+        // This tells the new operators, and the others have been there.
+        instance.advance::<EngineError>(own.watermark, &mut |_, _| Ok(None))?;
+
+        let mut is_shown = histories().all(|donor| donor.is_shown);
+        for &query in &plan.queries {
+            is_shown &= self.take_over_query(query, old, &predecessors, fresh);
+        }
+        self.history.units[unit].is_shown = is_shown;
+        Ok(())
+    }
+
+    /// Says whether the query goes on just as it was.
+    fn take_over_query(&mut self, query: usize, old: &Global, predecessors: &[usize], fresh: &[String]) -> bool {
+        let unit = self.units.of_query[query];
+        let (ids, closed) = (self.job.state_ids(query), self.history.units[unit].goal);
+        let sharers = predecessors.iter().filter(|&&other| !old.job.state_ids(other).is_disjoint(&ids));
+        let sharers: Vec<_> = sharers.copied().collect();
+        let own = &mut self.history.queries[query];
+        let is_same = |&&other: &&usize| old.history.queries[other].name.eq_ignore_ascii_case(&own.name);
+        let same = sharers.iter().find(is_same).filter(|_| !fresh.contains(&own.name));
+        let is_unchanged = same.is_some_and(|&same| old.job.state_ids(same) == ids);
+        match same {
+            Some(&same) => {
+                *own = QueryHistory {
+                    name: own.name.clone(),
+                    ..old.history.queries[same].clone()
+                };
+                own.dirty.extend(std::mem::take(&mut own.repairing).iter());
+                if !is_unchanged {
+                    (own.floor, own.outdated) = (closed, own.shown.clone());
+                }
+            }
+            None if sharers.is_empty() => {}
+            None => own.start = closed,
+        }
+        // Whatever is wrong with the state that it shares is wrong for it too.
+        let mut right_through = own.stop.take().and_then(|stop| stop.through);
+        if !is_unchanged {
+            let sharers = sharers.iter().map(|&other| old.progress(other).right_through);
+            let has_doubts = |other: &usize| {
+                let other = &old.history.queries[*other];
+                other.stop.is_some() || !other.pending().is_empty()
+            };
+            if predecessors.iter().any(has_doubts) {
+                right_through = sharers.chain(right_through).min();
+            }
+        }
+        right_through.inspect(|&time| self.rebuild_after(query, time));
+        is_unchanged && right_through.is_none()
+    }
+}

@@ -1,0 +1,209 @@
+//! What a checkpoint adds to the journal: the rows that have come, and now and then a snapshot.
+
+use std::collections::BTreeMap;
+
+use fogline_base::segment::Stream;
+use fogline_base::spans::Span;
+use fogline_operators::Batch;
+
+use super::history::{Covers, MAX_SPANS, Snapshot};
+use super::{Global, History, Retention};
+use crate::engine::GlobalState;
+use crate::engine::totals::memory_bytes;
+
+/// A unit gets a snapshot once its rows since the last take this much, and as much as its state.
+pub(super) const MIN_SNAPSHOT_VOLUME: u64 = 8_000_000;
+
+/// What a record counts for besides its rows, since replaying it takes time however small it is.
+pub(super) const RECORD_VOLUME: u64 = 256;
+
+/// Small batches are joined into records of up to this size.
+const RECORD_BYTES: u64 = 1 << 20;
+
+/// A unit with unbounded reach keeps at most this many snapshots, sparser as they get older.
+const MAX_SNAPSHOTS: usize = 48;
+
+/// Rows within this span of each other are not worth separate records.
+const COMPACT_SPAN: u64 = 600_000_000;
+
+/// Rows of one lane, with the columns that the journal keeps.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub stream: Stream,
+    pub times: Span,
+    pub rows: Batch,
+}
+
+/// The records and snapshots must be durable before the history is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Saving {
+    pub history: History,
+    /// Their position is the history's.
+    pub records: Vec<Record>,
+    /// Each with its number.
+    pub snapshots: Vec<(u64, GlobalState)>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Unsaved {
+    /// By lane, with their size.
+    rows: BTreeMap<usize, (Vec<Batch>, u64)>,
+    records: Vec<Record>,
+    pub snapshots: Vec<(u64, GlobalState)>,
+    bytes: u64,
+}
+
+impl Global {
+    /// What waits in memory for the journal, or for a repair to end.
+    pub fn unsaved_bytes(&self) -> u64 {
+        let backlogs = self.live.iter().flat_map(|live| &live.backlog);
+        self.unsaved.bytes + backlogs.map(|(_, rows)| rows.bytes() as u64).sum::<u64>()
+    }
+
+    pub(super) fn keep_for_journal(&mut self, lane: usize, rows: Batch) {
+        let bytes = memory_bytes(&rows);
+        let waiting = self.unsaved.rows.get(&lane);
+        if waiting.is_some_and(|(_, waiting)| waiting + bytes > RECORD_BYTES) {
+            self.seal_lane(lane);
+        }
+        self.unsaved.bytes += bytes + RECORD_VOLUME;
+        let (batches, waiting) = self.unsaved.rows.entry(lane).or_default();
+        batches.push(rows);
+        *waiting += bytes;
+    }
+
+    pub(super) fn seal_records(&mut self) {
+        while let Some((&lane, _)) = self.unsaved.rows.first_key_value() {
+            self.seal_lane(lane);
+        }
+    }
+
+    /// A few rows with stray times get records of their own, or every repair would read the rest.
+    fn seal_lane(&mut self, lane: usize) {
+        let (batches, bytes) = self.unsaved.rows.remove(&lane).unwrap_or_default();
+        let rows = Batch::concat(&batches).expect("they are small, or there is one");
+        let Some((rows, time)) = rows.zip(self.units.times[lane].as_ref()) else {
+            return;
+        };
+        let times = time.times(&rows);
+        let (times, own) = (times.integers(0), &mut self.history.lanes[lane]);
+        let spans = clusters(times);
+        own.covered.cover(spans.iter().copied(), MAX_SPANS);
+        self.unsaved.records.extend(spans.iter().map(|&span| Record {
+            stream: own.stream,
+            times: span,
+            rows: match spans.len() {
+                1 => rows.clone(),
+                _ => rows.keep(|row| span.contains(times[row])),
+            },
+        }));
+        for (plan, unit) in self.units.all.iter().zip(&mut self.history.units) {
+            if plan.lanes.contains(&lane) {
+                unit.volume = unit.volume.saturating_add(bytes + RECORD_VOLUME);
+            }
+        }
+    }
+
+    /// All that has changed since the last call. `wall` is in microseconds since 1970.
+    pub fn save(&mut self, retention: Retention, wall: i64) -> Saving {
+        self.seal_records();
+        self.history.position = self.history.position.saturating_add(1);
+        for unit in 0..self.live.len() {
+            if self.is_snapshot_due(unit, retention, wall) {
+                self.take_snapshot(unit, wall);
+            }
+        }
+        let Unsaved {
+            records,
+            mut snapshots,
+            ..
+        } = std::mem::take(&mut self.unsaved);
+        let needed = self.history.snapshots();
+        snapshots.retain(|(number, _)| needed.contains(number));
+        Saving {
+            history: self.history.clone(),
+            records,
+            snapshots,
+        }
+    }
+
+    fn is_snapshot_due(&self, unit: usize, retention: Retention, wall: i64) -> bool {
+        let (own, live) = (&self.history.units[unit], &self.live[unit]);
+        let Some(last) = own.snapshots.last().filter(|_| !live.needs_snapshot) else {
+            return !own.births.is_empty();
+        };
+        let volume = own.volume.saturating_sub(last.volume);
+        let is_large = volume >= MIN_SNAPSHOT_VOLUME.max(live.instance.state_bytes() as u64);
+        if self.units.all[unit].is_bounded {
+            return is_large;
+        }
+        // Its journal is trimmed from one snapshot to the next.
+        let is_old = volume > 0 && wall.saturating_sub(last.taken) >= retention.step();
+        (is_large || is_old) && self.is_live_state_right(unit)
+    }
+
+    pub(super) fn is_live_state_right(&self, unit: usize) -> bool {
+        self.units.all[unit].queries.iter().all(|&query| {
+            let own = &self.history.queries[query];
+            own.stop.is_none() && own.pending().is_empty()
+        })
+    }
+
+    fn take_snapshot(&mut self, unit: usize, wall: i64) {
+        if std::mem::take(&mut self.live[unit].needs_snapshot) || self.units.all[unit].is_bounded {
+            self.history.units[unit].snapshots.clear();
+        }
+        let operators = self.live[unit].instance.snapshot();
+        let own = &self.history.units[unit];
+        let snapshot = Snapshot {
+            number: 0,
+            watermark: own.watermark,
+            covers: Covers::default().and(self.history.position, i64::MAX),
+            taken: wall,
+            volume: own.volume,
+        };
+        self.add_snapshot(unit, snapshot, GlobalState { operators });
+    }
+
+    pub(super) fn add_snapshot(&mut self, unit: usize, snapshot: Snapshot, state: GlobalState) {
+        let (number, now) = (self.history.new_number(), snapshot.volume);
+        self.unsaved.snapshots.push((number, state));
+        let all = &mut self.history.units[unit].snapshots;
+        all.push(Snapshot { number, ..snapshot });
+        if all.len() <= MAX_SNAPSHOTS {
+            return;
+        }
+        // The one that lengthens a replay least, in proportion.
+        let cost = |index: &usize| {
+            let age = |index: usize| now.saturating_sub(all[index].volume) as f64 + 1.0;
+            age(index - 1) / age(index + 1)
+        };
+        let spare = (1..all.len() - 1).min_by(|a, b| cost(a).total_cmp(&cost(b)));
+        all.remove(spare.expect("there are many"));
+    }
+}
+
+/// Spans that hold all of `times`, and leave out the gaps that are wide beside the whole.
+fn clusters(times: &[i64]) -> Vec<Span> {
+    let whole = Span::around(times);
+    let width = whole.last.abs_diff(whole.first);
+    if whole.is_empty() || width <= COMPACT_SPAN {
+        return Vec::from_iter((!whole.is_empty()).then_some(whole));
+    }
+    // No gap within one of these parts is wide enough.
+    const PARTS: u64 = 8;
+    let mut parts = [Span::EMPTY; PARTS as usize];
+    let length = width / PARTS + 1;
+    for &time in times {
+        let part = &mut parts[(time.abs_diff(whole.first) / length) as usize];
+        *part = part.hull(Span::new(time, time));
+    }
+    let mut spans: Vec<Span> = Vec::new();
+    for part in parts.into_iter().filter(|part| !part.is_empty()) {
+        match spans.last_mut() {
+            Some(last) if part.first.abs_diff(last.last) < length => last.last = part.last,
+            _ => spans.push(part),
+        }
+    }
+    spans
+}

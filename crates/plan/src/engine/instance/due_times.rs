@@ -1,0 +1,134 @@
+//! Gives every row that leaves an operator with state its due time, in an extra first column that
+//! the later operators carry to the sink. A row that has passed no state has `i64::MIN` there.
+
+use std::iter::once;
+
+use fogline_operators::expr::{Expr, WindowBound};
+use fogline_operators::{Batch, Operator, OperatorError, Output, State, Type};
+
+use crate::engine::stage::Stage;
+use crate::graph::{Emission, Job, OpId, Step};
+
+/// The step of `op`, for rows with that column if it has no state.
+pub(super) fn widened(job: &Job, op: OpId) -> Step {
+    let shift = |expr: &mut Expr| *expr = expr.renumber(|column| column + 1);
+    let carry = |keep: &mut Vec<usize>| {
+        *keep = once(0).chain(keep.iter().map(|column| column + 1)).collect();
+    };
+    let mut step = job.node(op).step.clone();
+    match &mut step {
+        Step::Filter(filter) => {
+            shift(&mut filter.predicate);
+            carry(&mut filter.keep);
+        }
+        Step::Project(project) => {
+            project.columns.iter_mut().for_each(shift);
+            project.columns.insert(0, Expr::column(0, Type::Timestamp));
+        }
+        Step::Lookup(lookup) => {
+            let condition = &mut lookup.condition;
+            let tested = condition.left_keys.iter_mut().chain(&mut condition.rest);
+            tested.for_each(shift);
+            carry(&mut lookup.keep);
+        }
+        Step::Union(union) => union.columns.iter_mut().for_each(carry),
+        _ => {}
+    }
+    step
+}
+
+/// A lane's rows as `op` takes them.
+pub(super) fn entering(job: &Job, op: OpId, rows: &Batch) -> Batch {
+    if job.node(op).step.is_checkpointed() {
+        return rows.clone();
+    }
+    Batch::of_integers(Type::Timestamp, vec![i64::MIN; rows.rows()]).beside(rows)
+}
+
+pub(super) fn stamping(job: &Job, op: OpId, stage: Stage) -> Stage {
+    let node = job.node(op);
+    match (stage, Emission::of(&node.step)) {
+        (Stage::Operator(operator), Some(emission)) => {
+            let is_lane = |&input: &OpId| input < job.replicable().ops().len();
+            Stage::Operator(Box::new(Stamping {
+                operator,
+                emission,
+                from_lane: node.inputs.iter().map(is_lane).collect(),
+            }))
+        }
+        (stage, _) => stage,
+    }
+}
+
+struct Stamping {
+    operator: Box<dyn Operator>,
+    emission: Emission,
+    /// For each input.
+    from_lane: Vec<bool>,
+}
+
+impl Stamping {
+    fn stamp(&self, out: &mut Output) {
+        for rows in &mut out.batches {
+            let columns = match &self.emission {
+                Emission::Windows(..) => [WindowBound::End as usize; 2],
+                Emission::Rows { inputs, .. } => match &inputs[..] {
+                    [left, right] => [left.column, left.types.len() + right.column],
+                    _ => [inputs[0].column; 2],
+                },
+            };
+            // An outer join leaves one side's time NULL.
+            let nulls = rows.columns()[columns[0]].nulls();
+            let values = columns.map(|column| rows.integers(column));
+            let mut last = None;
+            let due = |row: usize| {
+                let value = values[usize::from(nulls.is_some_and(|nulls| nulls.is_null(row)))][row];
+                last.take_if(|(known, _)| *known != value);
+                let (_, due) = last.get_or_insert_with(|| (value, self.emission.due(value)));
+                *due
+            };
+            let dues = (0..rows.rows()).map(due).collect();
+            *rows = Batch::of_integers(Type::Timestamp, dues).beside(rows);
+        }
+    }
+}
+
+impl Operator for Stamping {
+    fn push(&mut self, input: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
+        let rows = batch.columns_from(usize::from(!self.from_lane[input]));
+        self.operator.push(input, &rows, out)
+    }
+
+    fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
+        let advanced = self.operator.advance(watermark, out);
+        advanced.map(|()| self.stamp(out))
+    }
+
+    fn resume(&mut self, out: &mut Output) -> Result<(), OperatorError> {
+        self.operator.resume(out).map(|()| self.stamp(out))
+    }
+
+    fn snapshot(&self) -> Option<State> {
+        self.operator.snapshot()
+    }
+
+    fn restore(&mut self, state: State) -> Result<(), OperatorError> {
+        self.operator.restore(state)
+    }
+
+    fn start_after(&mut self, seen: i64) {
+        self.operator.start_after(seen);
+    }
+
+    fn closed(&self) -> i64 {
+        self.operator.closed()
+    }
+
+    fn next_due(&self) -> i64 {
+        self.operator.next_due()
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.operator.state_bytes()
+    }
+}
