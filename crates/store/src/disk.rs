@@ -37,4 +37,28 @@ pub trait Disk {
     fn remove(&mut self, name: &str) -> Result<(), StoreError>;
 
     fn sync_directory(&mut self) -> Result<(), StoreError>;
+
+    /// Durably gives a file other contents. A reader finds the old or the new, and never a mix.
+    fn replace(&mut self, name: &str, contents: &[u8]) -> Result<(), StoreError> {
+        replace_by_draft(self, name, contents)
+    }
+
+    /// Puts a file out of the reach of any earlier owner of the directory that still has it open.
+    fn detach(&mut self, _name: &str) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
+
+pub(super) fn replace_by_draft<D: Disk + ?Sized>(
+    disk: &mut D,
+    name: &str,
+    contents: &[u8],
+) -> Result<(), StoreError> {
+    // Readers of a folder skip a name that starts with a dot.
+    const DRAFT: &str = ".draft";
+    disk.remove(DRAFT)?;
+    disk.write(DRAFT, 0, contents)?;
+    disk.sync(DRAFT)?;
+    disk.rename(DRAFT, name)?;
+    disk.sync_directory()
 }

@@ -75,7 +75,7 @@ impl Format {
     }
 }
 
-fn checksum(header: &[u8], body: &[u8]) -> u32 {
+pub(crate) fn checksum(header: &[u8], body: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(header);
     hasher.update(body);

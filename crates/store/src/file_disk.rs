@@ -5,7 +5,9 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::disk::replace_by_draft;
 use super::{Disk, StoreError};
 
 /// Opens a file for each operation, which costs little beside a sync and notices at once a file
@@ -17,13 +19,23 @@ pub struct FileDisk {
     fence: Option<Fence>,
     /// Whether users may remove the directory, or a file in it, at any moment.
     is_public: bool,
+    writes: Writes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Writes {
+    Plain,
+    /// On a full disk they wait until there is room.
+    Patient,
+    /// Nothing is synced.
+    Temporary,
 }
 
 /// Stops a cloud from changing result files once its term is over.
 ///
 /// A check can pass just before a pause, so what follows it must be harmless however late it comes.
-/// A write is, because the next leader puts the same bytes at the same offset, and replaces rather
-/// than empties a file that it starts afresh. A removal is, because it needs the bin.
+/// A write is, because the next leader first puts a copy in place of each file. A removal or a
+/// replacement is, because it needs the bin.
 #[derive(Clone, Debug)]
 pub(super) struct Fence {
     /// The next leader removes both folders.
@@ -37,6 +49,16 @@ impl Fence {
     fn check(&self) -> io::Result<()> {
         let probed = File::create(self.term.join("probe")).map(drop);
         if_found(probed)?.ok_or_else(|| io::Error::other("another cloud has taken over"))
+    }
+
+    /// Puts the file that `make` creates in place of `path`.
+    fn swap(&self, path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+        let draft = self.bin.join("draft");
+        fs::create_dir_all(&self.bin)?;
+        self.check()?;
+        make(&draft)?;
+        File::open(&draft)?.sync_data()?;
+        fs::rename(draft, path)
     }
 
     fn discard(&self, path: &Path) -> io::Result<()> {
@@ -114,6 +136,7 @@ impl FileDisk {
             directory: Arc::new(directory),
             fence: None,
             is_public: false,
+            writes: Writes::Plain,
         })
     }
 
@@ -135,6 +158,34 @@ impl FileDisk {
             }
         })?;
         self.sync_directory()
+    }
+
+    /// For a thread that has nothing better to do on a full disk than to wait.
+    pub fn patient(self) -> FileDisk {
+        FileDisk {
+            writes: Writes::Patient,
+            ..self
+        }
+    }
+
+    /// For files that need not outlive a power cut.
+    pub fn temporary(self) -> FileDisk {
+        FileDisk {
+            writes: Writes::Temporary,
+            ..self
+        }
+    }
+
+    fn change(
+        &self,
+        action: &'static str,
+        name: &str,
+        act: impl Fn(&Path) -> io::Result<()>,
+    ) -> Result<(), StoreError> {
+        match self.writes {
+            Writes::Patient => waiting_for_room(|| self.with(action, name, &act)),
+            _ => self.with(action, name, act),
+        }
     }
 
     pub(super) fn fenced(self, fence: Fence) -> FileDisk {
@@ -188,6 +239,23 @@ impl FileDisk {
     }
 }
 
+/// Repeats `write` for as long as the disk is full.
+pub fn waiting_for_room(mut write: impl FnMut() -> Result<(), StoreError>) -> Result<(), StoreError> {
+    const RETRY_AFTER: Duration = Duration::from_secs(1);
+    let mut outcome = write();
+    if let Err(error) = &outcome
+        && error.is_full()
+    {
+        tracing::warn!("waiting for room: {error}");
+        while outcome.as_ref().is_err_and(StoreError::is_full) {
+            std::thread::sleep(RETRY_AFTER);
+            outcome = write();
+        }
+        tracing::info!("no longer waiting for room");
+    }
+    outcome
+}
+
 /// A new directory survives a power cut only once its parent is synced.
 fn create_durably(path: &Path) -> io::Result<File> {
     let path = std::path::absolute(path)?;
@@ -237,13 +305,13 @@ impl Disk for FileDisk {
     }
 
     fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> Result<(), StoreError> {
-        self.with("write", name, |path| {
+        self.change("write", name, |path| {
             self.writable(path)?.write_all_at(bytes, offset)
         })
     }
 
     fn truncate(&mut self, name: &str, length: u64) -> Result<(), StoreError> {
-        self.with("write", name, |path| match &self.fence {
+        self.change("write", name, |path| match &self.fence {
             Some(fence) if length == 0 => fence
                 .discard(path)
                 .and_then(|()| self.writable(path).map(drop)),
@@ -252,6 +320,9 @@ impl Disk for FileDisk {
     }
 
     fn sync(&mut self, name: &str) -> Result<(), StoreError> {
+        if self.writes == Writes::Temporary {
+            return Ok(());
+        }
         self.with("sync", name, |path| {
             self.unless_removed(File::open(path).and_then(|file| file.sync_data()))
         })
@@ -279,11 +350,32 @@ impl Disk for FileDisk {
 
     fn sync_directory(&mut self) -> Result<(), StoreError> {
         let synced = match self.is_public {
+            _ if self.writes == Writes::Temporary => Ok(()),
             true => File::open(&self.path).and_then(|directory| directory.sync_all()),
             false => self.directory.sync_all(),
         };
         self.unless_removed(synced)
             .map_err(|cause| StoreError::io("sync", self.path.clone(), cause))
+    }
+
+    fn replace(&mut self, name: &str, contents: &[u8]) -> Result<(), StoreError> {
+        let Some(fence) = &self.fence else {
+            return replace_by_draft(self, name, contents);
+        };
+        self.with("replace", name, |path| {
+            fence.swap(path, |draft| fs::write(draft, contents))
+        })?;
+        self.sync_directory()
+    }
+
+    fn detach(&mut self, name: &str) -> Result<(), StoreError> {
+        let Some(fence) = &self.fence else {
+            return Ok(());
+        };
+        self.with("take over", name, |path| {
+            if_found(fence.swap(path, |draft| fs::copy(path, draft).map(drop))).map(drop)
+        })?;
+        self.sync_directory()
     }
 }
 

@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::file_disk::{Fence, if_found};
-use super::{Disk, Document, FileDisk, StoreError};
+use super::{Disk, Document, FileDisk, JOURNAL, StoreError};
 
 const PREFIX: &str = ".term-";
 /// The folder of the sinks' queues. It passes on whole, so that an earlier leader can add to none.
@@ -135,7 +135,7 @@ fn create(parent: &Path, (number, random): Rank) -> Result<PathBuf, StoreError> 
 }
 
 fn carried() -> impl Iterator<Item = &'static str> {
-    [QUEUES].into_iter().chain(Document::CLOUD_FILES)
+    [QUEUES, JOURNAL].into_iter().chain(Document::CLOUD_FILES)
 }
 
 fn carry(from: &Path, to: &Path) -> Result<(), StoreError> {
@@ -179,10 +179,12 @@ fn drain(earlier: &Path, to: &Path) -> Result<(), StoreError> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
     use std::sync::mpsc;
 
     use super::*;
-    use crate::Outbox;
+    use crate::{Journal, JournalState, Label, Log, Outbox, OutboxState, Piece};
+    use fogline_base::spans::Span;
 
     fn begin(root: &Path) -> Term {
         Term::begin(root, &root.join("out"), fastrand::u64(..))
@@ -248,12 +250,12 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let mut frozen = begin(root.path());
         let mut stale =
-            Outbox::open(frozen.out.clone(), frozen.data.clone(), Default::default()).unwrap();
+            Outbox::open(frozen.out.clone(), frozen.data.clone(), frozen.data.clone(), Default::default()).unwrap();
         stale.begin("a.csv", b"n\n").unwrap();
         stale.stage("a.csv", b"1\n");
 
         let Term { out, data, .. } = begin(root.path());
-        let mut next = Outbox::open(out, data, stale.state()).unwrap();
+        let mut next = Outbox::open(out, data.clone(), data, stale.state()).unwrap();
         next.stage("a.csv", b"2\n");
         next.state();
         next.commit().unwrap();
@@ -264,5 +266,52 @@ mod tests {
             fs::read(root.path().join("out/a.csv")).unwrap(),
             b"n\n1\n2\n"
         );
+    }
+
+    /// It has checked its term and opened its files, and is frozen just before it writes.
+    #[test]
+    fn a_leader_that_wakes_with_its_files_open_damages_no_journal_and_no_corrected_file() {
+        let root = tempfile::tempdir().unwrap();
+        let label = Label {
+            stream: 1,
+            position: 1,
+            place: 0,
+            times: Span::new(0, 0),
+        };
+        let lead = |outbox: OutboxState, journal: JournalState| {
+            let Term { out, data, .. } = begin(root.path());
+            let folder = data.subdirectory(JOURNAL).unwrap();
+            let journal = Journal::open(folder.clone(), journal, 0, |_| false).unwrap();
+            (Outbox::open(out, data, folder.clone(), outbox).unwrap(), journal, folder)
+        };
+        let (mut outbox, mut journal, folder) = lead(Default::default(), Default::default());
+        outbox.begin("a.csv", b"n\n").unwrap();
+        outbox.stage("a.csv", b"1\n");
+        journal.append(Log::Rows, label, b"first", 0).unwrap();
+        let saved = (outbox.state(), journal.sync().unwrap());
+        outbox.commit().unwrap();
+        let (result, segment) = (root.path().join("out/a.csv"), folder.path(&Log::Rows.file(0)));
+        let held = [&result, &segment].map(|path| File::options().append(true).open(path).unwrap());
+
+        let (mut next, mut next_journal, _) = lead(saved.0, saved.1);
+        assert!(next.rewrite("a.csv", 0, &[Piece::New(b"2\n")]).unwrap());
+        next_journal.append(Log::Rows, label, b"second", 0).unwrap();
+        next.state();
+        next.commit().unwrap();
+        let mut reader = next_journal.reader().unwrap();
+        held.iter().for_each(|mut file| file.write_all(b"stale\n").unwrap());
+
+        journal.append(Log::Rows, label, b"stale", 0).unwrap();
+        assert!(journal.sync().is_err());
+        assert_eq!(fs::read(result).unwrap(), b"n\n2\n");
+        let mut bodies = Vec::new();
+        for segment in reader.segments.clone() {
+            let keep = |_, _, body: &[u8]| {
+                bodies.push(body.to_vec());
+                Ok(())
+            };
+            reader.scan(&segment, Log::Rows, keep).unwrap();
+        }
+        assert_eq!(bodies, [&b"first"[..], b"second"]);
     }
 }

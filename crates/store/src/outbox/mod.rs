@@ -1,9 +1,11 @@
 //! Result files in which each row appears once, whenever the process dies.
 //!
 //! New rows go into a checkpoint, with the offset at which they belong, before they go into their
-//! file. Writing them again after a crash is then harmless.
+//! file. Writing them again after a crash is then harmless. So it is with a file's corrected end.
 
 mod committed;
+mod correcting;
+mod file;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +15,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::committed::COMMITTED;
+pub use self::correcting::{Piece, TAIL_PREFIX};
+use self::file::{Append, Places, ResultFile};
 use super::{Disk, StoreError};
 
 /// The outbox's part of a checkpoint.
@@ -23,6 +27,24 @@ pub struct OutboxState {
     moves: BTreeMap<String, String>,
     /// Counts the states from 1.
     number: u64,
+    places: BTreeMap<String, Places>,
+    /// Files that get other contents as a whole.
+    replacements: BTreeMap<String, Bytes>,
+}
+
+/// As version 2 of the checkpoint has it.
+#[derive(Deserialize)]
+pub struct OutboxStateV2(BTreeMap<String, Append>, BTreeMap<String, String>, u64);
+
+impl From<OutboxStateV2> for OutboxState {
+    fn from(OutboxStateV2(files, moves, number): OutboxStateV2) -> Self {
+        OutboxState {
+            files,
+            moves,
+            number,
+            ..OutboxState::default()
+        }
+    }
 }
 
 /// As version 1 of the checkpoint has it.
@@ -40,30 +62,17 @@ impl From<OutboxStateV1> for OutboxState {
     }
 }
 
-/// Rows, and where they belong.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Append {
-    header: Bytes,
-    /// The length of the file without `rows`. `None` if it is to be started afresh.
-    offset: Option<u64>,
-    rows: Bytes,
-}
-
-#[derive(Default)]
-struct ResultFile {
-    /// What the last checkpoint holds, and so may be written.
-    sealed: Append,
-    staged: Vec<u8>,
-    /// Whether some of `sealed` may be in the file already.
-    interrupted: bool,
-}
-
 pub struct Outbox<D> {
     disk: D,
     /// Where it records which state has been committed.
     data: D,
+    /// Where the new ends of corrected files wait.
+    tails: D,
     files: BTreeMap<String, ResultFile>,
     moves: BTreeMap<String, String>,
+    replacements: BTreeMap<String, Bytes>,
+    /// The tails that are not needed after the next commit.
+    spent_tails: Vec<String>,
     number: u64,
     /// Whether that record is behind the files.
     is_unrecorded: bool,
@@ -71,29 +80,39 @@ pub struct Outbox<D> {
 
 impl<D: Disk> Outbox<D> {
     /// Finishes the commit of the checkpoint that `state` is from. `disk` holds the result files.
-    pub fn open(disk: D, mut data: D, mut state: OutboxState) -> Result<Self, StoreError> {
+    pub fn open(mut disk: D, mut data: D, mut tails: D, mut state: OutboxState) -> Result<Self, StoreError> {
         // The files cannot tell: they may have been moved away since, with those rows in them.
-        if committed::read(&mut data)? == Some(state.number) {
-            state.moves.clear();
-            state.files.values_mut().for_each(Append::finish);
+        let is_committed = committed::read(&mut data)? == Some(state.number);
+        if is_committed {
+            (state.moves, state.replacements) = Default::default();
         }
-        let files = state.files.into_iter().map(|(name, sealed)| {
-            let interrupted = sealed.is_pending();
-            let staged = Vec::new();
-            (
-                name,
-                ResultFile {
-                    sealed,
-                    staged,
-                    interrupted,
-                },
-            )
-        });
+        let mut spent_tails = tails.list()?;
+        spent_tails.retain(|name| name.starts_with(TAIL_PREFIX));
+        let mut files = BTreeMap::new();
+        for (name, sealed) in state.files {
+            let mut file = ResultFile {
+                sealed,
+                places: state.places.remove(&name).unwrap_or_default(),
+                ..ResultFile::default()
+            };
+            // A tail is removed only once it is in its file.
+            let tail = file.places.tail.as_ref();
+            if is_committed || tail.is_some_and(|tail| !spent_tails.contains(&tail.name)) {
+                file.finish();
+            }
+            file.interrupted = file.is_pending();
+            disk.detach(&name)?;
+            files.insert(name, file);
+        }
+        state.moves.keys().try_for_each(|name| disk.detach(name))?;
         let mut outbox = Outbox {
             disk,
             data,
-            files: files.collect(),
+            tails,
+            files,
             moves: state.moves,
+            replacements: state.replacements,
+            spent_tails,
             number: state.number,
             is_unrecorded: false,
         };
@@ -135,7 +154,7 @@ impl<D: Disk> Outbox<D> {
             if present.contains(name) && !self.moves.contains_key(name) {
                 self.moves.insert(name.to_owned(), aside.clone());
             }
-            let has_work = |file: &ResultFile| file.sealed.is_pending() || !file.staged.is_empty();
+            let has_work = |file: &ResultFile| file.is_pending() || !file.staged.is_empty();
             if let Some(file) = self.files.remove(name).filter(has_work) {
                 self.files.insert(aside, file);
             }
@@ -181,9 +200,13 @@ impl<D: Disk> Outbox<D> {
             }
             (name.clone(), file.sealed.clone())
         });
+        let files = files.collect();
+        let places = self.files.iter();
         self.number = self.number.wrapping_add(1);
         OutboxState {
-            files: files.collect(),
+            files,
+            places: places.map(|(name, file)| (name.clone(), file.places.clone())).collect(),
+            replacements: self.replacements.clone(),
             moves: self.moves.clone(),
             number: self.number,
         }
@@ -192,12 +215,13 @@ impl<D: Disk> Outbox<D> {
     /// Appends and syncs the rows of the last [`state`](Self::state), which must have been saved.
     /// After an error it may be called again. One file's error does not hold back the others.
     pub fn commit(&mut self) -> Result<(), StoreError> {
+        self.commit_replacements()?;
         self.move_aside()?;
         let mut outcome = Ok(());
         for (name, file) in &mut self.files {
-            if file.sealed.is_pending() {
+            if file.is_pending() {
                 self.is_unrecorded = true;
-                outcome = outcome.and(file.commit(&mut self.disk, name));
+                outcome = outcome.and(file.commit(&mut self.disk, name, &mut self.tails));
             }
         }
         outcome?;
@@ -205,7 +229,7 @@ impl<D: Disk> Outbox<D> {
             committed::write(&mut self.data, self.number)?;
             self.is_unrecorded = false;
         }
-        Ok(())
+        (self.spent_tails.drain(..)).try_for_each(|name| self.tails.remove(&name))
     }
 
     fn move_aside(&mut self) -> Result<(), StoreError> {
@@ -232,86 +256,3 @@ impl<D: Disk> Outbox<D> {
     }
 }
 
-impl Append {
-    fn is_pending(&self) -> bool {
-        self.offset.is_none() || !self.rows.is_empty()
-    }
-
-    /// Where the rows go.
-    fn start(&self) -> u64 {
-        self.offset.unwrap_or(self.header.len() as u64)
-    }
-
-    fn finish(&mut self) {
-        self.offset = Some(self.start().saturating_add(self.rows.len() as u64));
-        self.rows = Bytes::new();
-    }
-}
-
-impl ResultFile {
-    fn commit(&mut self, disk: &mut impl Disk, name: &str) -> Result<(), StoreError> {
-        self.follow_edits(disk, name)?;
-        self.interrupted = true;
-        let Append {
-            header,
-            offset,
-            rows,
-        } = &self.sealed;
-        if offset.is_none() {
-            disk.truncate(name, 0)?;
-            disk.write(name, 0, header)?;
-        }
-        disk.write(name, self.sealed.start(), rows)?;
-        disk.sync(name)?;
-        if offset.is_none_or(|offset| offset == 0) {
-            disk.sync_directory()?;
-        }
-        self.sealed.finish();
-        self.interrupted = false;
-        Ok(())
-    }
-
-    /// Users delete, empty and edit result files. Rows go on after whatever they have left.
-    fn follow_edits(&mut self, disk: &mut impl Disk, name: &str) -> Result<(), StoreError> {
-        let Append {
-            header,
-            offset: Some(offset),
-            rows,
-        } = self.sealed.clone()
-        else {
-            return Ok(());
-        };
-        let size = disk.size(name)?.unwrap_or(0);
-        let unsure = if self.interrupted {
-            rows.len() as u64
-        } else {
-            0
-        };
-        if size
-            .checked_sub(offset)
-            .is_some_and(|extra| extra <= unsure)
-        {
-            return Ok(());
-        }
-
-        let mut holds =
-            |at: u64, bytes: &[u8]| disk.read(name, at, bytes.len()).map(|found| found == bytes);
-        let written = self.interrupted
-            && (holds(offset, &rows)? || holds(size.saturating_sub(unsure), &rows)?);
-        let rows = if written { Bytes::new() } else { rows };
-        (self.sealed.offset, self.sealed.rows) = if size == 0 || size < header.len() as u64 {
-            (None, rows)
-        } else if holds(size - 1, b"\n")? {
-            (Some(size), rows)
-        } else {
-            (Some(size), [b"\n", &rows[..]].concat().into())
-        };
-        self.interrupted = false;
-        tracing::warn!(
-            "{} has {size} bytes where {offset} were written: somebody has changed it, and new \
-             rows will follow what is left",
-            disk.path(name).display()
-        );
-        Ok(())
-    }
-}

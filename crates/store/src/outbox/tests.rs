@@ -10,12 +10,16 @@ fn text(disk: &MemoryDisk) -> String {
     String::from_utf8(disk.clone().read(FILE, 0, usize::MAX).unwrap()).unwrap()
 }
 
+fn open(disk: &MemoryDisk, state: OutboxState) -> Result<Outbox<MemoryDisk>, StoreError> {
+    Outbox::open(disk.clone(), disk.clone(), disk.clone(), state)
+}
+
 /// Resumes from the checkpoint, if there is one, and writes the rows 0 to 5, one a checkpoint.
 fn run(disk: &mut MemoryDisk) -> Result<(), StoreError> {
     let saved = Document::load(disk, Document::Checkpoint)?;
     let (next, state): (u8, OutboxState) =
         saved.map_or_else(Default::default, |file| decode(&file.body).unwrap());
-    let mut outbox = Outbox::open(disk.clone(), disk.clone(), state)?;
+    let mut outbox = open(disk, state)?;
     outbox.begin(FILE, b"n\n")?;
     for row in next..6 {
         outbox.stage(FILE, format!("{row}\n").as_bytes());
@@ -32,7 +36,7 @@ fn run(disk: &mut MemoryDisk) -> Result<(), StoreError> {
 /// An outbox that has committed two rows, and the state that it saved for the second.
 fn started() -> (MemoryDisk, Outbox<MemoryDisk>, OutboxState) {
     let disk = MemoryDisk::new();
-    let mut outbox = Outbox::open(disk.clone(), disk.clone(), OutboxState::default()).unwrap();
+    let mut outbox = open(&disk, OutboxState::default()).unwrap();
     outbox.begin(FILE, b"n\n").unwrap();
     append(&mut outbox, "1000\n");
     let state = append(&mut outbox, "2\n");
@@ -107,11 +111,11 @@ fn rows_follow_whatever_a_user_has_left() {
         let (mut disk, mut outbox, state) = started();
         edit(&mut disk).unwrap();
         for _ in 0..restarts {
-            outbox = Outbox::open(disk.clone(), disk.clone(), state.clone()).unwrap();
+            outbox = open(&disk, state.clone()).unwrap();
         }
         let state = append(&mut outbox, "3\n");
         assert_eq!(text(&disk), expected);
-        Outbox::open(disk.clone(), disk.clone(), state).unwrap();
+        open(&disk, state).unwrap();
         assert_eq!(text(&disk), expected);
     }
 }
@@ -144,9 +148,38 @@ fn a_file_that_is_set_aside_gets_its_last_rows_through_a_power_cut_at_any_step()
         interrupted += u32::from(outbox.commit().is_err());
         disk.cut_power(&mut Rng::with_seed(steps));
         disk.fail_after(u64::MAX);
-        Outbox::open(disk.clone(), disk.clone(), state).unwrap();
+        open(&disk, state).unwrap();
         assert_eq!(text(&disk), "m\n", "{steps} steps");
         assert_eq!(disk.read("fares.csv.1", 0, 99).unwrap(), b"n\n1000\n2\n3\n");
     }
     assert!((5..20).contains(&interrupted));
+}
+
+#[test]
+fn a_corrected_end_replaces_the_old_through_a_power_cut_at_any_step() {
+    let mut interrupted = 0;
+    for (steps, new) in (0..16).flat_map(|steps| ["", "7\n", "777777\n"].map(|new| (steps, new))) {
+        let (disk, mut outbox, _) = started();
+        assert_eq!(outbox.intact(FILE), 0..7);
+        let pieces = [Piece::Old(5..7), Piece::New(new.as_bytes())];
+        assert!(outbox.rewrite(FILE, 0, &pieces).unwrap());
+        let state = outbox.state();
+        disk.fail_after(steps);
+        interrupted += u32::from(outbox.commit().is_err());
+        disk.cut_power(&mut Rng::with_seed(steps));
+        append(&mut open(&disk, state).unwrap(), "3\n");
+        assert_eq!(text(&disk), format!("n\n2\n{new}3\n"), "{steps} steps");
+    }
+    assert!((15..48).contains(&interrupted));
+}
+
+#[test]
+fn a_corrected_end_is_appended_to_a_file_that_has_been_rotated_away() {
+    let (mut disk, mut outbox, _) = started();
+    assert!(outbox.rewrite(FILE, 5, &[Piece::New(b"9\n")]).unwrap());
+    outbox.state();
+    disk.remove(FILE).unwrap();
+    outbox.commit().unwrap();
+    assert_eq!((text(&disk).as_str(), outbox.intact(FILE)), ("n\n9\n", 5..7));
+    assert_eq!(outbox.read(FILE, 5..7).unwrap(), b"9\n");
 }
