@@ -19,6 +19,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     if let Some(Ok(state)) = bytes.get(ENVELOPE_BYTES..).map(decode) {
         disk.write("fares.csv", 0, b"zone,fare\nHarb").unwrap();
-        assert_eq!(Outbox::open(disk, MemoryDisk::new(), state).unwrap().staged_bytes(), 0);
+        let outbox = Outbox::open(disk, MemoryDisk::new(), MemoryDisk::new(), state);
+        assert_eq!(outbox.unwrap().staged_bytes(), 0);
     }
 });

@@ -17,7 +17,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(messages) = decode::<Vec<FogToCloud>>(bytes)
         && messages.iter().all(is_quick)
     {
-        let checkpoint = golden_cloud::run(&JOB, None, &messages).unwrap();
-        golden_cloud::run(&JOB, Some(checkpoint), &[]).unwrap();
+        let disks = Default::default();
+        golden_cloud::run(&JOB, &disks, &messages).unwrap();
+        golden_cloud::run(&JOB, &disks, &[]).unwrap();
     }
 });

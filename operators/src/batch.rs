@@ -58,17 +58,19 @@ impl Batch {
         if rows.len() == self.rows {
             return self.clone();
         }
-        self.take(&rows).expect("some of a batch's rows fit a batch")
+        self.take(&rows)
+            .expect("some of a batch's rows fit a batch")
     }
 
     /// Rows of `schema` that have these columns at `places`, and NULL elsewhere. `None` if they
     /// do not fit there.
     pub fn spread(&self, places: &[usize], schema: &Schema) -> Option<Batch> {
-        let column = |(index, column): (usize, &Column)| {
-            match places.iter().position(|&place| place == index) {
-                Some(own) => self.columns.get(own).cloned(),
-                None => Some(new_null_array(&column.ty.arrow(), self.rows)),
-            }
+        let column = |(index, column): (usize, &Column)| match places
+            .iter()
+            .position(|&place| place == index)
+        {
+            Some(own) => self.columns.get(own).cloned(),
+            None => Some(new_null_array(&column.ty.arrow(), self.rows)),
         };
         let columns = schema.columns.iter().enumerate().map(column);
         let rows = Batch::new(columns.collect::<Option<_>>()?, self.rows);

@@ -126,17 +126,14 @@ impl Held {
 
     /// Adds itself to `state` as its `part`-th part. Parts must be saved in order.
     pub(crate) fn save(&self, part: usize, state: &mut State) {
-        state
-            .numbers
-            .extend([self.closed, self.first, 0]);
+        state.numbers.extend([self.closed, self.first, 0]);
         self.batches
             .iter()
             .for_each(|(_, batch)| state.add_part(part, batch));
     }
 
     pub(crate) fn load(&mut self, part: usize, state: &State) -> Result<(), OperatorError> {
-        let Some(&[closed, first, _]) = state.numbers.chunks(3).nth(part)
-        else {
+        let Some(&[closed, first, _]) = state.numbers.chunks(3).nth(part) else {
             return Err(OperatorError::WrongState);
         };
         (self.closed, self.first) = (closed, first);

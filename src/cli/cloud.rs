@@ -10,10 +10,13 @@ use super::{Usage, check};
 use crate::node::cloud;
 use fogline_base::units::{ByteRate, ByteSize, parse_duration};
 use fogline_connectors::InputSpec;
+use fogline_plan::engine::Retention;
 use fogline_scheduler::{Policy, Settings, Weights};
 
 /// What its key and its logs call it.
 pub const NAME: &str = "cloud";
+
+const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(30);
 
 /// Run the cloud: merge what the fogs send, write results, and decide what runs where
 #[derive(clap::Args, Debug)]
@@ -27,7 +30,7 @@ pub struct Args {
     /// Where fogs connect
     #[arg(long, value_name = "ENDPOINT", default_value = "tcp://127.0.0.1:7400")]
     listen: String,
-    /// Where the checkpoint is kept
+    /// Where the checkpoint and the journal are kept
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
     /// Write each query to DIR/NAME.csv [default: `out` in the data directory]
@@ -36,12 +39,18 @@ pub struct Args {
     /// The file that holds a lookup table
     #[arg(long, value_name = "LOOKUP=FILE", num_args = 1..)]
     input: Vec<InputSpec>,
-    /// Close no window until this many edges have joined
+    /// Wait for this many edges to join, as for an edge that is away
     #[arg(long, value_name = "N", default_value_t = 1)]
     expect_edges: usize,
-    /// Close windows without an edge that has been away this long [default: wait for ever]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    /// The longest that a window waits for other edges once one has passed it [default: 30s, or forever with --lanes]
+    #[arg(long, value_name = "DURATION|forever", value_parser = max_wait)]
     max_wait: Option<Duration>,
+    /// How long closed windows can still be corrected
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = parse_duration)]
+    retention: Duration,
+    /// The size to which the journal that corrections need is trimmed
+    #[arg(long, value_name = "SIZE", default_value = "10GB")]
+    retention_size: ByteSize,
     /// Exit once all expected edges have finished and every window is written
     #[arg(long)]
     exit_when_done: bool,
@@ -132,6 +141,13 @@ impl Scheduling {
     }
 }
 
+fn max_wait(text: &str) -> Result<Duration, String> {
+    match text.eq_ignore_ascii_case("forever") {
+        true => Ok(Duration::MAX),
+        false => parse_duration(text).map_err(|error| format!("{error}, or `forever`")),
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
     if args.role.check {
         return check::report(options(args).and_then(check::cloud));
@@ -145,6 +161,9 @@ fn options(args: Args) -> anyhow::Result<cloud::Options> {
     let job = file
         .as_ref()
         .and_then(|(_, text)| fogline_sql::compile(text).ok());
+    // Flink cannot take a correction.
+    let default_wait = args.scaling.lanes.is_none().then_some(DEFAULT_MAX_WAIT);
+    let max_wait = args.max_wait.or(default_wait);
     Ok(cloud::Options {
         settings: args.scheduling.settings()?,
         access: args
@@ -168,7 +187,8 @@ fn options(args: Args) -> anyhow::Result<cloud::Options> {
         out: args.out.unwrap_or_else(|| args.data_dir.join("out")),
         data_dir: args.data_dir,
         expected_edges: args.expect_edges,
-        max_wait: args.max_wait,
+        max_wait: max_wait.filter(|&wait| wait < Duration::MAX),
+        retention: Retention::new(args.retention, args.retention_size),
         exit_when_done: args.exit_when_done,
         checkpoint_interval: args.checkpoint_interval,
         state_limit: args.state_limit,

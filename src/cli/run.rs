@@ -1,11 +1,14 @@
 //! `fogline run`: a whole job in one process.
 
 mod results;
+mod scratch;
+mod target;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 
@@ -13,7 +16,7 @@ use fogline_connectors::{
     Accepted, Access, End, InputError, InputSpec, Intake, IntakeOptions, LiveInput, Order,
     WallClock, read_lookups,
 };
-use fogline_plan::engine::Local;
+use fogline_plan::engine::{Global, Local};
 use fogline_plan::graph::{Job, Query, TableKey, Target};
 use fogline_transport::Security;
 
@@ -21,6 +24,9 @@ use super::secrets::SecretArgs;
 use super::stop::Stop;
 use super::{Usage, input_help, load_job};
 use results::Results;
+
+/// Repairs rest for this long, or for as long as the last one took.
+const REPAIR_PAUSE: Duration = Duration::from_millis(500);
 
 /// Run a job in this process, on files or a socket
 #[derive(clap::Args)]
@@ -43,7 +49,10 @@ pub struct Args {
 #[derive(Default)]
 struct RunCounters {
     accepted: u64,
+    /// Those of them that were behind the watermark.
     late: u64,
+    /// Those of these that a query could not count.
+    set_aside: u64,
     rejected: u64,
     /// For each table that has had rows, whether any could be read.
     is_readable: BTreeMap<TableKey, bool>,
@@ -111,28 +120,56 @@ fn execute(
     intake: Intake,
     stop: &Stop,
 ) -> anyhow::Result<()> {
-    let mut engine = Local::new(job.clone(), &read_lookups(job, &args.input)?)?;
+    let lookups = read_lookups(job, &args.input)?;
     let live = LiveInput::open_all(&args.input, access, None)?;
     let is_live = !live.is_empty();
-    let mut results = Results::create(job, args.out.as_deref(), &args.input, access, stop)?;
-    let mut counters = RunCounters::default();
+    // Files in event-time order have no late rows.
+    let global = match is_live || args.order == Order::File {
+        true => Global::with_journal(job.clone(), &lookups)?,
+        false => Global::new(job.clone(), &lookups)?,
+    };
+    let mut results = Results::create(
+        &global,
+        args.out.as_deref(),
+        &args.input,
+        is_live,
+        access,
+        stop,
+    )?;
+    let mut engine = Local::around(global, &lookups)?;
+    let (mut counters, mut next_repair) = (RunCounters::default(), Instant::now());
 
     let end = read_ahead(intake, live, stop.clone(), |rows| {
-        let write = |piece| results.write(piece);
-        engine.push_to(rows.table, &rows.batch, rows.watermark(), write)?;
-        counters.count(&rows);
+        if let Some(rows) = &rows {
+            let write = |piece| results.write(piece);
+            engine.push_to(rows.table, &rows.batch, rows.watermark(), write)?;
+            counters.count(rows);
+            results.keep_up(engine.global())?;
+        }
+        // Files are corrected once, at their end.
+        if is_live && Instant::now() >= next_repair {
+            let started = Instant::now();
+            repair(&mut engine, &mut results)?;
+            next_repair = Instant::now() + started.elapsed().max(REPAIR_PAUSE);
+        }
         if is_live {
             results.publish()?;
         }
-        rows.receipt
-            .into_iter()
-            .for_each(|(_, receipt)| receipt.confirm());
+        let receipts = rows.into_iter().filter_map(|rows| rows.receipt);
+        receipts.for_each(|(_, receipt)| receipt.confirm());
         Ok(())
     })?;
+    repair(&mut engine, &mut results)?;
     // A stopped query fails the run, but only once the others are written.
-    let outcome = (end == End::Finished).then(|| engine.finish_to(|piece| results.write(piece)));
+    let outcome = (end == End::Finished).then(|| {
+        let outcome = engine.finish_to(|piece| results.write(piece));
+        results.repair(engine.global()).and(outcome)
+    });
     let finished = results.finish();
     counters.failures = engine.take_failures();
+    let queries = 0..job.queries().len();
+    let set_aside = queries.map(|query| engine.global().progress(query).set_aside_rows);
+    counters.set_aside = set_aside.max().unwrap_or(0);
     counters.report(args);
     outcome.transpose()?;
     finished?;
@@ -146,13 +183,19 @@ fn execute(
     }
 }
 
+fn repair(engine: &mut Local, results: &mut Results) -> anyhow::Result<()> {
+    engine.flush_late_rows()?;
+    results.keep_up(engine.global())?;
+    results.repair(engine.global())
+}
+
 /// Reads on another thread, since that is about half of the work. All that is read is taken, even
-/// after a stop.
+/// after a stop. While nothing comes, `take` is now and then given `None`.
 fn read_ahead(
     intake: Intake,
     mut live: Vec<LiveInput>,
     stop: Stop,
-    take: impl FnMut(Accepted) -> anyhow::Result<()>,
+    mut take: impl FnMut(Option<Accepted>) -> anyhow::Result<()>,
 ) -> anyhow::Result<End> {
     const BATCHES: usize = 2;
     let (sender, read) = mpsc::sync_channel(BATCHES);
@@ -167,7 +210,12 @@ fn read_ahead(
             )
         })?;
     // An error must not wait for the reader, which may be stuck on a pipe.
-    read.into_iter().try_for_each(take)?;
+    loop {
+        match read.recv_timeout(REPAIR_PAUSE) {
+            Err(mpsc::RecvTimeoutError::Disconnected) => break,
+            rows => take(rows.ok())?,
+        }
+    }
     let (end, _live) = reader
         .join()
         .map_err(|_| anyhow!("the input thread crashed"))?;
@@ -176,7 +224,7 @@ fn read_ahead(
 
 impl RunCounters {
     fn count(&mut self, rows: &Accepted) {
-        let read = rows.batch.rows() as u64 + rows.late;
+        let read = rows.batch.rows() as u64;
         if read + rows.rejected > 0 {
             *self.is_readable.entry(rows.table).or_default() |= read > 0;
         }
@@ -189,12 +237,13 @@ impl RunCounters {
         let RunCounters {
             accepted,
             late,
+            set_aside,
             rejected,
             failures,
             ..
         } = self;
         tracing::info!("{accepted} rows accepted, {late} late, {rejected} rejected");
-        for (_, file) in [(late, "_late.csv"), (rejected, "_rejected.csv")]
+        for (_, file) in [(set_aside, "_late.csv"), (rejected, "_rejected.csv")]
             .into_iter()
             .filter(|(count, _)| **count > 0)
         {

@@ -7,8 +7,10 @@ mod cores;
 pub mod edge;
 pub mod fog;
 pub mod host;
+pub mod journal;
 pub mod lab;
 mod process;
+pub mod results;
 mod upstream;
 
-pub use process::StopSignals;
+pub use process::{StopSignals, wall_time};

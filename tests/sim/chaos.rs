@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fogline_base::units::ByteRate;
+use fogline_base::units::{ByteRate, ByteSize};
 use fogline_plan::graph::OpSet;
-use fogline_protocol::status::Command;
+use fogline_protocol::job_change::{JobChange, Submission};
+use fogline_protocol::status::{Command, QuerySummary};
 use fogline_scheduler::{Pin, Policy};
 
 use crate::cpu;
 use crate::network::Node;
-use crate::workload::{JOB, Script};
+use crate::workload::{LARGER_JOB, START, Script, WIDER_TABLES};
 use crate::world::World;
 
 /// How often each kind of fault took effect.
 #[derive(Debug, Default)]
 struct Happened(BTreeMap<&'static str, u64>);
 
-const KINDS: [&str; 19] = [
+const KINDS: [&str; 26] = [
     "move",
     "cut that splits Grep",
     "union split by the cut",
@@ -37,6 +38,13 @@ const KINDS: [&str; 19] = [
     "link reset",
     "fog out of time",
     "cloud out of time",
+    "late row",
+    "correction",
+    "crash in mid-repair",
+    "edge that was not waited for",
+    "change of job",
+    "change of a table",
+    "query past the state limit",
 ];
 
 impl Happened {
@@ -48,11 +56,18 @@ impl Happened {
 
 fn random_world(seed: u64) -> World {
     let mut world = World::new(seed, 1 + seed as usize % 3, 1 + seed as usize / 3 % 4, 0);
+    world.cloud.job = LARGER_JOB.clone();
     let rng = &mut world.rng;
+    let disorder = [0, 30, 300][rng.usize(..3)];
+    let config = &mut world.cloud.config;
+    config.expected_edges = rng.usize(1..=config.expected_edges);
+    config.max_wait = [None, Some(0), Some(900)][rng.usize(..3)].map(Duration::from_millis);
+    config.state_limit = ByteSize([u64::MAX, u64::MAX, 30_000][rng.usize(..3)]);
+    config.retention.snapshot_bytes = [1, 3_000, 8_000_000][rng.usize(..3)];
     for edge in &mut world.edges {
         let tables: &[usize] = [&[0, 1][..], &[0, 1], &[0], &[1]][rng.usize(..4)];
         let batches = rng.usize(0..90);
-        edge.script = Script::random(rng, tables, batches, 0..100);
+        edge.script = Script::with_disorder(rng, tables, batches, 0..100, disorder);
         edge.spool_limit = [600, 5_000, 1 << 30][rng.usize(..3)];
     }
     let settings = &mut world.cloud.config.settings;
@@ -60,8 +75,51 @@ fn random_world(seed: u64) -> World {
     settings.hard_cap = rng.u8(..4) == 0;
     settings.uplink_max = ByteRate(if settings.hard_cap { 30_000.0 } else { 3_000.0 });
     settings.uplink_min = ByteRate(2_000.0);
+    for edge in 0..world.edges.len() {
+        let delay = [0, 0, world.rng.u64(..20_000)][world.rng.usize(..3)];
+        world.edges[edge].absent_until = Duration::from_millis(delay);
+    }
     world.heal();
     world
+}
+
+/// Widens the tables, or adds or cancels a query that shares state with the others.
+fn change_job(world: &mut World, happened: &mut Happened) {
+    const EXTRAS: [&str; 4] = [
+        "SELECT name FROM trend WHERE amounts > 2",
+        "SELECT middle, n FROM trend JOIN tens USING (window_end)",
+        "SELECT lag(n) OVER (ORDER BY window_end) AS before FROM tens",
+        "SELECT count(*) FROM SESSION(paid, ts, INTERVAL '4' SECOND) GROUP BY window_end",
+    ];
+    let has_extra = world
+        .status()
+        .queries
+        .iter()
+        .any(|query| query.name == "extra");
+    let submit = |sql: String| {
+        JobChange::Submit(Submission {
+            sql,
+            ..Submission::default()
+        })
+    };
+    let (kind, change) = match world.rng.usize(..=EXTRAS.len()) {
+        0 => ("change of a table", submit(WIDER_TABLES.into())),
+        _ if has_extra => (
+            "change of job",
+            JobChange::Cancel {
+                query: "extra".into(),
+            },
+        ),
+        extra => (
+            "change of job",
+            submit(format!("INSERT INTO extra {}", EXTRAS[extra - 1])),
+        ),
+    };
+    let running = world.cloud.running.as_mut().unwrap();
+    if running.cloud.can_change_job() {
+        running.change_job(world.now, &change);
+        happened.count(kind, 1);
+    }
 }
 
 fn strike(world: &mut World, happened: &mut Happened) {
@@ -75,7 +133,7 @@ fn strike(world: &mut World, happened: &mut Happened) {
         !world.down.contains(&node),
         !world.down.contains(&Node::Cloud),
     );
-    match world.rng.u8(..24) {
+    match world.rng.u8(..26) {
         0..=1 if is_up => {
             let kind = match node {
                 Node::Cloud => "cloud crash",
@@ -83,6 +141,15 @@ fn strike(world: &mut World, happened: &mut Happened) {
                 Node::Edge(_) => "edge crash",
             };
             happened.count(kind, 1);
+            let is_repairing = world
+                .cloud
+                .running
+                .iter()
+                .any(|running| running.is_repairing());
+            happened.count(
+                "crash in mid-repair",
+                u64::from(node == Node::Cloud && is_repairing),
+            );
             if world.rng.bool() {
                 world.kill(node)
             } else {
@@ -122,6 +189,8 @@ fn strike(world: &mut World, happened: &mut Happened) {
             let policy = Policy::ALL[world.rng.usize(..Policy::ALL.len())];
             world.command(Command::Policy(policy)).unwrap();
         }
+        18 if cloud_is_up && !world.frozen.contains(&Node::Cloud) => change_job(world, happened),
+        19 => world.cloud.clock = START - world.now.as_micros() as i64,
         _ => world.heal(),
     }
 }
@@ -151,6 +220,17 @@ fn run(seed: u64, happened: &mut Happened) {
         let behind = cloud.filter(|running| running.cloud.is_behind());
         happened.count("cloud out of time", behind.count() as u64);
         let status = world.status();
+        let count = |has: fn(&QuerySummary) -> bool| {
+            status.queries.iter().filter(|query| has(query)).count() as u64
+        };
+        happened.count(
+            "edge that was not waited for",
+            count(|query| !query.owed.is_empty()),
+        );
+        happened.count(
+            "query past the state limit",
+            count(|query| query.stopped.is_some()),
+        );
         for (edge, fog) in status
             .edges
             .into_iter()
@@ -169,9 +249,9 @@ fn run(seed: u64, happened: &mut Happened) {
             let cut: OpSet = fog.cut.into_iter().collect();
             happened.count(
                 "cut that splits Grep",
-                u64::from(!cut.is_empty() && cut != JOB.job.replicable().full_cut()),
+                u64::from(!cut.is_empty() && cut != LARGER_JOB.job.replicable().full_cut()),
             );
-            let unions = JOB
+            let unions = LARGER_JOB
                 .job
                 .nodes()
                 .enumerate()
@@ -190,16 +270,21 @@ fn run(seed: u64, happened: &mut Happened) {
             );
         }
     }
+    // Stopped queries catch up when the cloud is started with room for them.
+    if std::mem::replace(&mut world.cloud.config.state_limit, ByteSize(u64::MAX)).0 < u64::MAX {
+        world.kill(Node::Cloud);
+    }
     world.finish();
     let status = world.status();
     assert!(
         world.edges.iter().all(|edge| edge.refused.is_none()),
         "seed {seed}: an edge was refused"
     );
-    assert!(
-        status.queries.iter().all(|query| query.late_rows == 0),
-        "seed {seed}: a window closed early"
-    );
+    for query in status.queries.iter().filter(|query| query.name != "extra") {
+        assert_eq!(query.set_aside_rows, 0, "seed {seed}: {}", query.name);
+        happened.count("late row", query.late_rows);
+        happened.count("correction", query.corrections);
+    }
     assert_eq!(status.counters.unusable_batches, 0, "seed {seed}");
     happened.count("lost message", world.network.lost);
     happened.count("swallowed message", world.network.swallowed);

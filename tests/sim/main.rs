@@ -3,6 +3,8 @@
 //! `FOGLINE_SIM_SEEDS=10000` runs more seeds, and `FOGLINE_SIM_SEED=7` replays one.
 
 mod chaos;
+mod cloud;
+mod corrections;
 mod cpu;
 mod large_batches;
 mod live_changes;

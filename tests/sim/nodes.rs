@@ -1,26 +1,20 @@
-//! The three roles as the simulator drives them: the counterpart of the tokio drivers.
+//! Edges and fogs as the simulator drives them: the counterpart of the tokio drivers.
 
 use std::time::Duration;
 
 use fastrand::Rng;
-use fogline::node::cloud::checkpoint_store::{CheckpointStore, PendingCheckpoint};
-use fogline::node::cloud::results::Results;
 use fogline::node::edge::store::{EdgeError, EdgeStore};
-use fogline_protocol::checkpoint::Checkpoint;
-use fogline_protocol::cloud::{Cloud, CloudConfig};
 use fogline_protocol::cores::Cores;
 use fogline_protocol::edge::{Edge, EdgeConfig};
 use fogline_protocol::fog::{Fog, FogConfig};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::half::Stopwatch;
-use fogline_protocol::job_change::JobChange;
 use fogline_protocol::link::DialEffect;
-use fogline_protocol::loaded_job::LoadedJob;
 use fogline_scheduler::Capacity;
 use fogline_store::{MemoryDisk, StoreError};
 
 use crate::network::{Network, Node};
-use crate::workload::{JOB, Script};
+use crate::workload::{Script, as_declared};
 
 pub const LINK_TIMEOUT: Duration = Duration::from_millis(600);
 pub const STOPWATCH: Stopwatch = Stopwatch {
@@ -69,6 +63,8 @@ pub struct EdgeHost {
     /// Where a blank disk starts in the script, and where the source pauses.
     pub from: usize,
     pub until: usize,
+    /// It does nothing before this time.
+    pub absent_until: Duration,
     pub running: Option<(Edge, EdgeStore<MemoryDisk>)>,
     pub exited: bool,
     pub refused: Option<Reason>,
@@ -99,7 +95,11 @@ impl EdgeHost {
 
     pub fn turn(&mut self, me: Node, mut turn: Turn) -> Result<(), StoreError> {
         let position = self.position();
-        let Some((edge, store)) = &mut self.running else {
+        let Some((edge, store)) = self
+            .running
+            .as_mut()
+            .filter(|_| turn.now >= self.absent_until)
+        else {
             return Ok(());
         };
         for packet in turn.network.receive(turn.now, me) {
@@ -114,8 +114,9 @@ impl EdgeHost {
             .0
             .get(position)
             .filter(|_| position < self.until && store.job().is_some());
-        if let Some(record) = next.filter(|_| turn.rng.u8(..3) == 0) {
-            self.pushed_back += u64::from(!store.append(record, &(position + 1).to_le_bytes())?);
+        if let Some((record, job)) = next.filter(|_| turn.rng.u8(..3) == 0).zip(store.job()) {
+            let record = as_declared(record, job);
+            self.pushed_back += u64::from(!store.append(&record, &(position + 1).to_le_bytes())?);
         }
         if turn.rng.u8(..3) == 0 {
             store.sync()?;
@@ -189,106 +190,5 @@ impl FogHost {
         for (peer, frame) in effects.to_edges {
             turn.network.send(now, peer, me, Some(frame));
         }
-    }
-}
-
-pub struct RunningCloud {
-    pub cloud: Cloud,
-    checkpoints: CheckpointStore<MemoryDisk>,
-    results: Results,
-    saving: bool,
-}
-
-impl RunningCloud {
-    pub fn change_job(&mut self, now: Duration, change: &JobChange) {
-        let revision = change.revise(self.cloud.loaded_job(), &[]).unwrap();
-        collect(&mut self.cloud, &mut self.results, now);
-        let Some(checkpoint) = self.cloud.change_job(now, &revision).unwrap() else {
-            return;
-        };
-        self.results.start_afresh(revision.fresh);
-        let pending = PendingCheckpoint {
-            job: revision.loaded.job,
-            checkpoint,
-            results: std::mem::take(&mut self.results),
-        };
-        self.checkpoints.stage(pending).unwrap();
-        self.saving = true;
-    }
-}
-
-fn collect(cloud: &mut Cloud, results: &mut Results, now: Duration) {
-    let fogline_protocol::cloud::Finalized::Rows(rows) = cloud.poll_results(now) else {
-        panic!("the simulator hands nothing off");
-    };
-    for (query, batch) in rows {
-        results.add(&cloud.loaded_job().job.queries()[query], batch);
-    }
-}
-
-pub struct CloudHost {
-    pub config: CloudConfig,
-    pub disk: MemoryDisk,
-    pub out: MemoryDisk,
-    pub running: Option<RunningCloud>,
-    /// The wall clock minus virtual time, in microseconds.
-    pub clock: i64,
-    pub disk_stalled: bool,
-}
-
-impl CloudHost {
-    pub fn boot(&mut self, now: Duration) -> Result<(), StoreError> {
-        let (checkpoints, saved) = CheckpointStore::open(self.disk.clone(), self.out.clone())?;
-        let stored = |saved: &Checkpoint| LoadedJob::from_text(&saved.job).unwrap();
-        let job = saved.as_ref().map_or_else(|| JOB.clone(), stored);
-        let cloud = Cloud::new(now, self.config.clone(), job, saved).unwrap();
-        self.running = Some(RunningCloud {
-            cloud,
-            checkpoints,
-            results: Results::default(),
-            saving: false,
-        });
-        Ok(())
-    }
-
-    pub fn turn(&mut self, turn: Turn) -> Result<(), StoreError> {
-        let (
-            Some(RunningCloud {
-                cloud,
-                checkpoints,
-                results,
-                saving,
-            }),
-            now,
-        ) = (&mut self.running, turn.now)
-        else {
-            return Ok(());
-        };
-        for (peer, packet) in turn.network.accept(now, Node::Cloud) {
-            match packet {
-                Some(frame) => cloud.handle_frame(now, peer, None, &frame),
-                None => cloud.handle_close(now, peer, Reason::Disconnected),
-            }
-        }
-        // Saving takes time, in which the cloud goes on.
-        if *saving && !self.disk_stalled && turn.rng.bool() {
-            checkpoints.finish()?;
-            cloud.handle_checkpoint_saved();
-            *saving = false;
-        }
-        cloud.handle_timeout(now, self.clock + now.as_micros() as i64);
-        collect(cloud, results, now);
-        if let Some(checkpoint) = cloud.poll_checkpoint(now) {
-            checkpoints.stage(PendingCheckpoint {
-                job: cloud.loaded_job().job.clone(),
-                checkpoint,
-                results: std::mem::take(results),
-            })?;
-            *saving = true;
-        }
-        for (peer, frame) in cloud.poll_effects(now, !self.disk_stalled) {
-            turn.network.send(now, peer, Node::Cloud, Some(frame));
-        }
-        Ok(())
     }
 }

@@ -225,15 +225,11 @@ fn after_max_wait_windows_close_and_the_returning_rows_are_counted() {
     assert_eq!(world.rows("by_kind"), 0);
     world.run_for(A_WHILE * 6);
     assert_eq!(state(&world, 1), EdgeState::Overdue);
-    let rows = world.rows("by_kind");
-    assert!(rows > 0);
-    world.run_to_end();
-    assert_eq!(
-        world.rows("by_kind"),
-        rows,
-        "a closed window must not be written again"
-    );
-    assert!(world.status().queries[1].late_rows > 0);
+    assert!(world.rows("by_kind") > 0);
+    assert_eq!(world.status().queries[1].owed, ["edge-1"]);
+    world.finish();
+    let query = &world.status().queries[1];
+    assert!(query.corrections > 0 && query.owed.is_empty());
 }
 
 #[test]

@@ -67,11 +67,51 @@ INSERT INTO steps
 SELECT ts, amount - lag(amount) OVER (PARTITION BY zone ORDER BY ts) AS step FROM paid WHERE amount > 180;
 ";
 
+/// What is hardest to correct: windows on windows, joins across windows and tables, rows that go.
+const MORE_SQL: &str = "
+CREATE VIEW tens AS
+SELECT window_start, window_end, count(*) AS n FROM TUMBLE(trips, ts, INTERVAL '10' SECOND) GROUP BY ALL;
+
+INSERT INTO peaks
+SELECT window_start, max(n) AS peak FROM HOP(tens, window_end, INTERVAL '30' SECOND, INTERVAL '1' MINUTE) GROUP BY ALL;
+
+INSERT INTO growth
+SELECT b.n - a.n AS change FROM tens a FULL JOIN tens b ON a.window_end = b.window_start;
+
+INSERT INTO running SELECT window_end, sum(n) OVER (ORDER BY window_end) AS total FROM tens;
+
+INSERT INTO paired
+SELECT a.window_end, a.zone, b.amount FROM TUMBLE(paid, ts, INTERVAL '10' SECOND) a
+JOIN TUMBLE(meters, ts, INTERVAL '10' SECOND) b USING (window_end, zone) WHERE a.amount > 190 AND b.amount > 90;
+
+INSERT INTO mixed
+SELECT n FROM tens UNION ALL SELECT amount FROM meters WHERE amount > 97;
+
+CREATE TABLE odd (zone INT, n BIGINT) WITH (corrections = 'append', deletes = 'true');
+INSERT INTO odd
+SELECT 0, count(*) FROM TUMBLE(meters, ts, INTERVAL '20' SECOND) GROUP BY window_end, zone HAVING count(*) % 2 = 1;
+";
+
 const MAX_DELAY: i64 = 5_000_000;
+
+/// The event time at which every script begins.
+pub const START: i64 = 1_700_000_000_000_000;
+
+/// The same tables with a column more, which no query reads.
+pub const WIDER_TABLES: &str = "
+CREATE TABLE trips (note VARCHAR, ts TIMESTAMP, zone INT, amount BIGINT, kind VARCHAR)
+WITH (event_time = 'ts', max_delay = '5 seconds');
+CREATE TABLE meters (note VARCHAR, ts TIMESTAMP, zone INT, amount BIGINT, kind VARCHAR)
+WITH (event_time = 'ts', max_delay = '5 seconds');";
 
 pub static JOB: LazyLock<LoadedJob> = LazyLock::new(|| LoadedJob {
     job: Arc::new(fogline_sql::compile(SQL).unwrap()),
     lookups: Lookups::from([("zones".to_owned(), zones())]),
+});
+
+pub static LARGER_JOB: LazyLock<LoadedJob> = LazyLock::new(|| LoadedJob {
+    job: Arc::new(fogline_sql::compile(&[SQL, MORE_SQL].concat()).unwrap()),
+    ..JOB.clone()
 });
 
 /// One zone has two names, and some have none.
@@ -96,6 +136,18 @@ impl Script {
         batches: usize,
         amounts: std::ops::Range<i64>,
     ) -> Script {
+        Script::with_disorder(rng, tables, batches, amounts, 0)
+    }
+
+    /// At `disorder` in a thousand batches the edge's clock steps either way, or the rows come from
+    /// a device with a wrong clock, or they are delayed by up to hours.
+    pub fn with_disorder(
+        rng: &mut Rng,
+        tables: &[usize],
+        batches: usize,
+        amounts: std::ops::Range<i64>,
+        disorder: u16,
+    ) -> Script {
         let keys: Vec<_> = tables
             .iter()
             .map(|&table| JOB.job.tables()[table].key)
@@ -104,9 +156,19 @@ impl Script {
         let mut records = Vec::new();
         for _ in 0..batches {
             let table = rng.usize(..keys.len());
-            let clock: &mut i64 = clocks[table].get_or_insert(1_700_000_000_000_000);
+            let clock: &mut i64 = clocks[table].get_or_insert(START);
             *clock += rng.i64(0..6_000_000);
-            let batch = rows(rng, *clock, amounts.clone());
+            let mut time = *clock;
+            if disorder > 0 && rng.u16(..1000) < disorder {
+                let (size, kind) = (1_000_000 << rng.u8(..14), rng.u8(..10));
+                let shift = rng.i64(0..size);
+                match kind {
+                    0 => *clock += if rng.bool() { shift } else { -shift },
+                    1 => time = [shift, time + shift, 2 * START][rng.usize(..3)],
+                    _ => time -= shift,
+                }
+            }
+            let batch = rows(rng, time, amounts.clone());
             let watermark = |clock: &Option<i64>| clock.map_or(i64::MIN, |time| time - MAX_DELAY);
             records.push(Record {
                 table: keys[table],
@@ -132,7 +194,34 @@ impl Script {
     }
 }
 
-/// Out of order, but never late.
+/// `record` as an edge that has the job `sql` would spool it.
+pub fn as_declared(record: &Record, sql: &str) -> Record {
+    static WIDER: LazyLock<Job> = LazyLock::new(|| fogline_sql::compile(WIDER_TABLES).unwrap());
+    if !sql.contains("note VARCHAR") {
+        return record.clone();
+    }
+    let key = |key| WIDER.tables()[usize::from(key != JOB.job.tables()[0].key)].key;
+    let mut wider = Record {
+        table: key(record.table),
+        watermarks: Vec::from_iter(
+            record
+                .watermarks
+                .iter()
+                .map(|&(table, time)| (key(table), time)),
+        ),
+        ..record.clone()
+    };
+    if let Ok(rows) = columns::decode_any(&record.columns) {
+        let notes = Batch::new(
+            vec![Arc::new(StringArray::new_null(rows.rows()))],
+            rows.rows(),
+        );
+        wider.columns = columns::encode(&notes.beside(&rows)).into();
+    }
+    wider
+}
+
+/// Up to `max_delay` before `clock`.
 fn rows(rng: &mut Rng, clock: i64, amounts: std::ops::Range<i64>) -> Batch {
     // A few batches are large enough to travel in pieces.
     let count = if rng.u8(..40) == 0 {
@@ -159,9 +248,12 @@ fn rows(rng: &mut Rng, clock: i64, amounts: std::ops::Range<i64>) -> Batch {
     Batch::new(columns.into(), count)
 }
 
-pub fn single_process_answer<'a>(scripts: impl Iterator<Item = &'a Script>) -> Answer {
-    let job: &Job = &JOB.job;
-    let mut local = Local::new(JOB.job.clone(), &JOB.lookups).unwrap();
+pub fn single_process_answer<'a>(
+    loaded: &LoadedJob,
+    scripts: impl Iterator<Item = &'a Script>,
+) -> Answer {
+    let job: &Job = &loaded.job;
+    let mut local = Local::new(loaded.job.clone(), &loaded.lookups).unwrap();
     for record in scripts
         .flat_map(|script| &script.0)
         .filter(|record| record.rows > 0)
@@ -188,6 +280,33 @@ pub fn single_process_answer<'a>(scripts: impl Iterator<Item = &'a Script>) -> A
         .zip(files)
         .map(|(query, file)| (query.name.clone(), sorted_lines(&file)))
         .collect()
+}
+
+/// A result file's lines, sorted. If its corrections are appended, they are applied first.
+pub fn table(file: &[u8]) -> Vec<String> {
+    let mut lines = std::str::from_utf8(file).unwrap().lines();
+    let header = lines.next().unwrap_or_default();
+    let Some(header) = header.strip_suffix(",_window,_revision,_change") else {
+        return sorted_lines(file);
+    };
+    let mut rows = Vec::new();
+    for line in lines {
+        let [change, _, window, row] = line.rsplitn(4, ',').collect::<Vec<_>>()[..] else {
+            panic!("{line}");
+        };
+        match change {
+            "delete" => drop(
+                rows.swap_remove(
+                    rows.iter()
+                        .position(|own| *own == (window, row))
+                        .expect(line),
+                ),
+            ),
+            _ => rows.push((window, row)),
+        }
+    }
+    let lines = rows.into_iter().map(|(_, row)| row).chain([header]);
+    sorted_lines(Vec::from_iter(lines).join("\n").as_bytes())
 }
 
 pub fn sorted_lines(file: &[u8]) -> Vec<String> {

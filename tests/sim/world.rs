@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
+use fogline_plan::engine::Retention;
 use fogline_protocol::cloud::CloudConfig;
 use fogline_protocol::status::{CloudStatus, Command, CommandError};
 use fogline_scheduler::{Pin, Policy, Settings};
 use fogline_store::{Disk, MemoryDisk};
 
+use crate::cloud::CloudHost;
 use crate::network::{Network, Node};
-use crate::nodes::{CloudHost, EdgeHost, FRAMING, FogHost, LINK_TIMEOUT, STOPWATCH, Turn};
-use crate::workload::{Answer, JOB, Script, single_process_answer, sorted_lines};
+use crate::nodes::{EdgeHost, FRAMING, FogHost, LINK_TIMEOUT, STOPWATCH, Turn};
+use crate::workload::{Answer, JOB, START, Script, single_process_answer, table};
 
 const TICK: Duration = Duration::from_millis(20);
 
@@ -49,6 +51,7 @@ impl World {
             settings,
             expected_edges: edges,
             max_wait: None,
+            retention: Retention::FOREVER,
             link_timeout: LINK_TIMEOUT,
             checkpoint_interval: Duration::from_millis(300),
             state_limit: fogline_base::units::ByteSize(u64::MAX),
@@ -66,6 +69,7 @@ impl World {
             script: Script::random(&mut rng, &[0, 1], batches, 0..100),
             from: 0,
             until: usize::MAX,
+            absent_until: Duration::ZERO,
             running: None,
             exited: false,
             refused: None,
@@ -83,11 +87,13 @@ impl World {
                 })
                 .collect(),
             cloud: CloudHost {
+                job: JOB.clone(),
                 config,
                 disk: MemoryDisk::new(),
+                journal: MemoryDisk::new(),
                 out: MemoryDisk::new(),
                 running: None,
-                clock: 0,
+                clock: START + fogline_operators::DAY,
                 disk_stalled: false,
             },
             network: Network::new(rng.fork()),
@@ -112,7 +118,9 @@ impl World {
 
     pub fn disks(&self, node: Node) -> Vec<MemoryDisk> {
         match node {
-            Node::Cloud => vec![self.cloud.disk.clone(), self.cloud.out.clone()],
+            Node::Cloud => Vec::from(
+                [&self.cloud.disk, &self.cloud.journal, &self.cloud.out].map(MemoryDisk::clone),
+            ),
             Node::Fog(_) => Vec::new(),
             Node::Edge(edge) => vec![self.edges[edge].disk.clone()],
         }
@@ -253,8 +261,10 @@ impl World {
             .for_each(|edge| edge.until = usize::MAX);
         self.run_to_end();
         let accepted = self.edges.iter().filter(|edge| edge.refused.is_none());
-        let expected = single_process_answer(accepted.map(|edge| &edge.script));
-        assert_eq!(self.answer(), expected, "seed {}", self.seed);
+        let expected = single_process_answer(&self.cloud.job, accepted.map(|edge| &edge.script));
+        for (query, rows) in self.answer() {
+            assert_eq!(rows, expected[&query], "seed {}: {query}", self.seed);
+        }
     }
 
     pub fn run_to_end(&mut self) {
@@ -276,9 +286,9 @@ impl World {
                 .size(&file)
                 .unwrap()
                 .map(|size| out.read(&file, 0, size as usize).unwrap());
-            (name.clone(), sorted_lines(&bytes.unwrap_or_default()))
+            (name.clone(), table(&bytes.unwrap_or_default()))
         };
-        JOB.job
+        (self.cloud.job.job)
             .queries()
             .iter()
             .map(|query| read(&query.name))

@@ -12,7 +12,7 @@ use arrow_array::{
 use fogline_base::encoding;
 use fogline_operators::Batch;
 use fogline_protocol::columns;
-use fogline_store::{Disk, Document, MemoryDisk, Outbox, OutboxState, OutboxStateV1, Spool};
+use fogline_store::{Disk, Document, MemoryDisk, Outbox, OutboxStateV1, OutboxStateV2, Spool};
 
 pub fn golden(name: &str) -> Vec<u8> {
     fs::read(
@@ -152,7 +152,7 @@ fn documents_and_the_outbox_of_version_1() {
 
     let mut out = MemoryDisk::new();
     out.write("fares.csv", 0, b"zone,fare\n").unwrap();
-    Outbox::open(out.clone(), disk, state.into()).unwrap();
+    Outbox::open(out.clone(), disk.clone(), disk, state.into()).unwrap();
     assert_eq!(file.version, 1);
     assert_eq!(
         out.read("fares.csv", 0, 99).unwrap(),
@@ -162,18 +162,25 @@ fn documents_and_the_outbox_of_version_1() {
 }
 
 #[test]
-fn documents_and_the_outbox() {
-    let (mut out, mut disk) = (MemoryDisk::new(), MemoryDisk::new());
-    let mut outbox = Outbox::open(out.clone(), disk.clone(), OutboxState::default()).unwrap();
-    outbox.begin("fares.csv", b"zone,fare\n").unwrap();
+fn documents_and_the_outbox_of_version_2() {
+    let mut disk = golden_disk("documents-2", &["checkpoint", "committed"]);
+    let file = Document::load(&mut disk, Document::Checkpoint).unwrap();
+    let state: OutboxStateV2 = encoding::decode(&file.unwrap().body).unwrap();
+    let mut out = MemoryDisk::new();
+    out.write("fares.csv", 0, b"zone,fare\n").unwrap();
+    out.write("tips.csv", 0, b"earlier\n").unwrap();
+    Outbox::open(out.clone(), disk.clone(), disk, state.into()).unwrap();
+    assert_eq!(
+        out.read("fares.csv", 0, 99).unwrap(),
+        b"zone,fare\nHarbour,12.5\n"
+    );
+    assert_eq!(out.read("tips.csv.1", 0, 99).unwrap(), b"earlier\n");
+
+    let mut disk = MemoryDisk::new();
+    let mut outbox = Outbox::open(out, disk.clone(), disk.clone(), Default::default()).unwrap();
+    outbox.begin("new.csv", b"n\n").unwrap();
     outbox.state();
     outbox.commit().unwrap();
-    outbox.stage("fares.csv", b"Harbour,12.5\n");
-    out.write("tips.csv", 0, b"earlier\n").unwrap();
-    outbox.begin("tips.csv", b"tip\n").unwrap();
-
-    let state = encoding::encode(&outbox.state());
-    Document::save(&mut disk, Document::Checkpoint, &state).unwrap();
     Document::save(&mut disk, Document::Job, b"SELECT fare FROM trips").unwrap();
     Document::save(
         &mut disk,
@@ -181,10 +188,5 @@ fn documents_and_the_outbox() {
         &encoding::encode(&(0x0123_abcd_u32, true)),
     )
     .unwrap();
-    // Later checkpoints have another version in their envelope, and the same outbox.
-    let mut older = golden_disk("documents-2", &["checkpoint"]);
-    let older = Document::peek(&mut older, Document::Checkpoint).unwrap();
-    assert_eq!(older.unwrap().body, state);
-    disk.remove("checkpoint").unwrap();
-    assert_golden(disk, "documents-2", 4);
+    assert_golden(disk, "documents-2", 3);
 }

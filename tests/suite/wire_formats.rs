@@ -4,12 +4,11 @@ use std::fmt::Debug;
 
 use bytes::Bytes;
 use fastrand::Rng;
-use fogline::node::cloud::stored::Stored;
+use fogline::node::cloud::checkpoint_store::{CheckpointStore, Disks};
+use fogline::node::journal::recover;
 use fogline_base::encoding::{decode, encode};
 use fogline_connectors::csv;
-use fogline_plan::engine::Global;
 use fogline_plan::graph::OpSet;
-use fogline_protocol::checkpoint::{Checkpoint, load_operators};
 use fogline_protocol::frame::{Body, Frame, Reason};
 use fogline_protocol::message::{
     CloudToFog, EdgeHello, EdgeToFog, FogHello, FogToCloud, FogToEdge, Hello, JobText, Moment,
@@ -17,7 +16,7 @@ use fogline_protocol::message::{
 };
 use fogline_protocol::progress::Position;
 use fogline_scheduler::Policy;
-use fogline_store::Contents;
+use fogline_store::{Disk, MemoryDisk};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -174,11 +173,12 @@ fn messages() {
     );
 }
 
-/// The results of the windows that are open in `checkpoint`.
-fn open_windows(checkpoint: Checkpoint) -> String {
+/// The results of the windows that are open in the checkpoint on `disks`.
+fn open_windows(disks: Disks<MemoryDisk>) -> String {
     let loaded = golden_cloud::job();
-    let state = load_operators(checkpoint.operators).unwrap();
-    let mut global = Global::restore(loaded.job.clone(), &loaded.lookups, state, i64::MIN).unwrap();
+    let (mut store, resumed) = CheckpointStore::open(disks).unwrap();
+    let mut global = resumed.unwrap().global.open(&loaded).unwrap();
+    recover(&mut global, &mut store.reader().unwrap()).unwrap();
     global.advance(&[i64::MAX]).unwrap();
     let mut text = Vec::new();
     for (query, batch) in global.take_results() {
@@ -195,18 +195,27 @@ fn an_uplink_and_its_checkpoint_still_mean_the_same() {
     let mut uplink: Vec<FogToCloud> = decode(&golden("cloud/uplink")).unwrap();
     // The checkpoint is from before the goodbye, which ends the edge's input.
     uplink.retain(|message| !matches!(message, FogToCloud::Goodbye(_)));
-    let heard = golden_cloud::run(&golden_cloud::job(), None, &uplink).unwrap();
+    let (heard, mut released) = (Disks::default(), Disks::<MemoryDisk>::default());
+    golden_cloud::run(&golden_cloud::job(), &heard, &uplink).unwrap();
     let body = golden("cloud/checkpoint-body");
-    let stored = Stored::migrate(&Contents { version: 1, body }).unwrap();
-    assert_eq!(stored.checkpoint.edges, heard.edges);
-    assert_eq!(
-        stored.checkpoint.cuts,
-        [("fog-1".into(), OpSet::from_iter([1]))]
-    );
-    let steered = stored.checkpoint.settings(Default::default());
+    let header = [&b"FOGLCKPT\x01\0"[..], &(body.len() as u64).to_le_bytes()].concat();
+    let checksum = crc32fast::hash(&[&header[..], &body].concat()).to_le_bytes();
+    let file = [&header[..], &checksum, &body].concat();
+    released.data.write("checkpoint", 0, &file).unwrap();
+    let checkpoint = |disks: &Disks<_>| {
+        CheckpointStore::open(disks.clone())
+            .unwrap()
+            .1
+            .unwrap()
+            .checkpoint
+    };
+    let stored = checkpoint(&released);
+    assert_eq!(stored.edges, checkpoint(&heard).edges);
+    assert_eq!(stored.cuts, [("fog-1".into(), OpSet::from_iter([1]))]);
+    let steered = stored.settings(Default::default());
     assert_eq!((steered.policy, steered.uplink_max.0), (Policy::Rcs, 20.0));
     assert_eq!(open_windows(heard), expected);
-    assert_eq!(open_windows(stored.checkpoint), expected);
+    assert_eq!(open_windows(released), expected);
 }
 
 #[test]
@@ -217,11 +226,9 @@ fn a_cloud_outlives_any_mutated_uplink() {
         let (mut rng, mut bytes) = (Rng::with_seed(seed), sound.clone());
         bytes[rng.usize(..sound.len())] ^= rng.u8(1..);
         if let Ok(uplink) = decode::<Vec<FogToCloud>>(&bytes) {
-            let checkpoint = golden_cloud::run(&job, None, &uplink).unwrap();
-            assert!(
-                golden_cloud::run(&job, Some(checkpoint), &[]).is_ok(),
-                "seed {seed}"
-            );
+            let disks = Disks::default();
+            golden_cloud::run(&job, &disks, &uplink).unwrap();
+            assert!(golden_cloud::run(&job, &disks, &[]).is_ok(), "seed {seed}");
             delivered += 1;
         }
     }

@@ -27,7 +27,7 @@ pub use background::Background;
 pub use check::check_inputs;
 pub use connector::{Access, PublishToBrokers, SecretFlag, URL};
 pub use delivery::{
-    Deliveries, DeliveryOptions, FlushBarrier, LeaderCheck, OpenedSinks, check_sink,
+    Deliveries, DeliveryOptions, FlushBarrier, LeaderCheck, OpenedSinks, check_sink, room,
 };
 pub use error::InputError;
 pub use files::column_names;

@@ -28,8 +28,8 @@ impl MessageReader {
         })
     }
 
-    /// The rows that can be read and are on time, and the count of the others.
-    pub fn read(&mut self, block: &Block, mut is_on_time: impl FnMut(i64) -> bool) -> (Batch, u64) {
+    /// The rows that can be read, and the count of the others.
+    pub fn read(&mut self, block: &Block) -> (Batch, u64) {
         let mut builder = RowsBuilder::new(&self.layout, block.count() as usize);
         for object in block
             .messages()
@@ -38,16 +38,7 @@ impl MessageReader {
             self.decoder
                 .push_text(&object, Origin::default(), &mut builder);
         }
-        let (seen, mut rows) = (builder.seen(), builder.finish().rows);
-        if let Some(column) = self.layout.event_time.filter(|_| !rows.is_empty()) {
-            rows = rows.filter(
-                &rows
-                    .times(column)
-                    .iter()
-                    .map(|&time| is_on_time(time))
-                    .collect::<Vec<_>>(),
-            );
-        }
+        let (seen, rows) = (builder.seen(), builder.finish().rows);
         let schema = &self.layout.schema;
         let batch = if rows.is_empty() {
             Batch::empty(schema)

@@ -1,4 +1,6 @@
-//! The cloud's durable state. It is saved whole or not at all.
+//! The cloud's durable state, beside the global part's history. It is saved whole or not at all.
+
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -12,13 +14,14 @@ use fogline_plan::engine::{GlobalState, OperatorState};
 use fogline_plan::graph::{LaneId, OpSet};
 use fogline_scheduler::{Pin, Policy, Settings};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
+    /// It seldom changes, and so is stored apart.
+    #[serde(skip)]
     pub job: JobText,
     pub edges: Vec<SavedEdge>,
-    /// The highest watermark that any edge has sent, its stamps' included, short of the end of its input.
-    pub latest_watermark: i64,
-    pub operators: Vec<SavedOperator>,
+    /// By each table's name in lower case, the time up to which its rows have come.
+    pub progress: BTreeMap<String, i64>,
     pub pins: Vec<(String, Pin)>,
     /// The cuts that are not empty, by fog.
     pub cuts: Vec<(String, OpSet)>,

@@ -161,7 +161,7 @@ impl Edge {
                     checkpoint_asked: 0,
                     said_goodbye: false,
                     scraped: false,
-                    totals_sent: None,
+                    totals_sent: Some(RowTotals::default()),
                     next_totals: Duration::ZERO,
                 });
                 (self.rival_since, self.last_trouble) = (None, None);

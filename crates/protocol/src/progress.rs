@@ -44,7 +44,7 @@ impl Progress {
 }
 
 /// An edge that feeds none of a lane's tables does not hold it back.
-fn lane_watermark(lane: &Lane, watermarks: &Watermarks) -> i64 {
+pub(crate) fn lane_watermark(lane: &Lane, watermarks: &Watermarks) -> i64 {
     let fed = watermarks
         .iter()
         .filter(|(table, _)| lane.tables.contains(table));

@@ -77,6 +77,9 @@ pub struct CloudStatus {
     pub decisions: Vec<DecisionSummary>,
     pub counters: CloudCounters,
     pub state_bytes: u64,
+    /// Of the journal's segments on disk.
+    #[serde(default)]
+    pub journal_bytes: u64,
     /// Every expected edge has finished and every window is written.
     pub done: bool,
     /// Filled in by the node, as is the next.
@@ -160,6 +163,21 @@ pub struct QuerySummary {
     pub rows: u64,
     /// Rows that reached a window after it had closed.
     pub late_rows: u64,
+    /// Those of them that could not be counted, and are listed in `_late.csv`.
+    #[serde(default)]
+    pub set_aside_rows: u64,
+    /// How often earlier results have been changed since the cloud started.
+    #[serde(default)]
+    pub corrections: u64,
+    /// Whether late rows have come that its results do not show yet.
+    #[serde(default)]
+    pub awaits_correction: bool,
+    /// In microseconds. Every edge has passed this time, and the results up to it show all their rows.
+    #[serde(default)]
+    pub complete_through: Option<i64>,
+    /// The edges that it has gone on without, and whose rows are still to come.
+    #[serde(default)]
+    pub owed: Vec<String>,
     /// In microseconds, unless it is unset or all input has ended.
     pub watermark: Option<i64>,
     /// The cloud's clock minus the watermark.

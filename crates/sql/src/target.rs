@@ -6,7 +6,7 @@ use sqlparser::tokenizer::Location;
 use super::names::{simple, start};
 use super::options::{Known, Options, known};
 use super::{Result, SqlError, create_table};
-use fogline_plan::graph::options::{FORMAT, SPREADSHEET_SAFE};
+use fogline_plan::graph::options::{CORRECTIONS, DELETES, FORMAT, SPREADSHEET_SAFE};
 use fogline_plan::graph::target::{CONNECTOR, FILE};
 use fogline_plan::graph::{Query, Target, TargetOptions, TargetRules};
 
@@ -44,7 +44,13 @@ fn read_options(
     };
     keys.sort();
     keys.dedup();
-    let mut all: Vec<Known> = vec![(CONNECTOR, &names), known(FORMAT), known(SPREADSHEET_SAFE)];
+    let mut all: Vec<Known> = vec![
+        (CONNECTOR, &names),
+        known(FORMAT),
+        known(SPREADSHEET_SAFE),
+        known(CORRECTIONS),
+        known(DELETES),
+    ];
     keys.retain(|key| all.iter().all(|(common, _)| common != key));
     all.extend(keys.iter().map(|key| (key.as_str(), &[][..])));
 

@@ -240,7 +240,9 @@ impl FileDisk {
 }
 
 /// Repeats `write` for as long as the disk is full.
-pub fn waiting_for_room(mut write: impl FnMut() -> Result<(), StoreError>) -> Result<(), StoreError> {
+pub fn waiting_for_room(
+    mut write: impl FnMut() -> Result<(), StoreError>,
+) -> Result<(), StoreError> {
     const RETRY_AFTER: Duration = Duration::from_secs(1);
     let mut outcome = write();
     if let Err(error) = &outcome

@@ -1,4 +1,4 @@
-//! A disk for tests and the simulator, which takes every liberty that [`Disk`] allows.
+//! A disk in memory. For tests and the simulator, it can take every liberty that [`Disk`] allows.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};

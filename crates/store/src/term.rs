@@ -249,8 +249,13 @@ mod tests {
     fn a_leader_that_wakes_between_its_checkpoint_and_its_results_changes_no_file() {
         let root = tempfile::tempdir().unwrap();
         let mut frozen = begin(root.path());
-        let mut stale =
-            Outbox::open(frozen.out.clone(), frozen.data.clone(), frozen.data.clone(), Default::default()).unwrap();
+        let mut stale = Outbox::open(
+            frozen.out.clone(),
+            frozen.data.clone(),
+            frozen.data.clone(),
+            Default::default(),
+        )
+        .unwrap();
         stale.begin("a.csv", b"n\n").unwrap();
         stale.stage("a.csv", b"1\n");
 
@@ -282,7 +287,11 @@ mod tests {
             let Term { out, data, .. } = begin(root.path());
             let folder = data.subdirectory(JOURNAL).unwrap();
             let journal = Journal::open(folder.clone(), journal, 0, |_| false).unwrap();
-            (Outbox::open(out, data, folder.clone(), outbox).unwrap(), journal, folder)
+            (
+                Outbox::open(out, data, folder.clone(), outbox).unwrap(),
+                journal,
+                folder,
+            )
         };
         let (mut outbox, mut journal, folder) = lead(Default::default(), Default::default());
         outbox.begin("a.csv", b"n\n").unwrap();
@@ -290,7 +299,10 @@ mod tests {
         journal.append(Log::Rows, label, b"first", 0).unwrap();
         let saved = (outbox.state(), journal.sync().unwrap());
         outbox.commit().unwrap();
-        let (result, segment) = (root.path().join("out/a.csv"), folder.path(&Log::Rows.file(0)));
+        let (result, segment) = (
+            root.path().join("out/a.csv"),
+            folder.path(&Log::Rows.file(0)),
+        );
         let held = [&result, &segment].map(|path| File::options().append(true).open(path).unwrap());
 
         let (mut next, mut next_journal, _) = lead(saved.0, saved.1);
@@ -299,7 +311,8 @@ mod tests {
         next.state();
         next.commit().unwrap();
         let mut reader = next_journal.reader().unwrap();
-        held.iter().for_each(|mut file| file.write_all(b"stale\n").unwrap());
+        held.iter()
+            .for_each(|mut file| file.write_all(b"stale\n").unwrap());
 
         journal.append(Log::Rows, label, b"stale", 0).unwrap();
         assert!(journal.sync().is_err());

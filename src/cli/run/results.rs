@@ -1,87 +1,60 @@
 //! Where `run` puts each query's rows.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use fogline_operators::Batch;
 
-use crate::cli::Usage;
+use super::scratch::Scratch;
+use super::target::{Correcting, Output, Target, commit};
 use crate::cli::stop::Stop;
-use fogline_connectors::{
-    Access, Deliveries, DeliveryOptions, InputSpec, Lines, ParquetWriter, file_name,
-};
-use fogline_plan::graph::{FileFormat, Job, Query, Target};
+use crate::node::results::{Changes, late};
+use crate::node::wall_time;
+use fogline_connectors::{Access, Deliveries, DeliveryOptions, InputSpec};
+use fogline_plan::engine::{Change, Global};
+use fogline_plan::graph::{self, FileFormat, Query};
 
 /// Reading waits while the network sinks are this many rows behind.
 const MAX_UNTAKEN_ROWS: usize = 100_000;
 /// How long a stopped run still waits for them.
 const STOP_WAIT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(5);
-
-enum Output {
-    Lines(Lines, File),
-    Parquet(Box<ParquetWriter<File>>),
-    Network,
-}
+/// Rows go to the journal when this many bytes of them wait.
+const MAX_UNSAVED_BYTES: u64 = 1_000_000;
 
 /// Rows that are to be printed wait in temporary files, so that queries do not interleave and a
 /// run that starts again has printed nothing.
 pub struct Results<'a> {
-    queries: &'a [Query],
-    targets: Vec<Output>,
+    targets: Targets<'a>,
+    /// Set if rows can be late.
+    scratch: Option<Scratch>,
     out: Option<&'a Path>,
     /// The query whose header is the last one on the screen.
     printing: Option<usize>,
+}
+
+struct Targets<'a> {
+    all: Vec<Target>,
     network: Deliveries,
     stop: &'a Stop,
 }
 
-impl<'a> Results<'a> {
-    pub fn create(
-        job: &'a Job,
-        out: Option<&'a Path>,
-        inputs: &[InputSpec],
-        access: &Access,
-        stop: &'a Stop,
-    ) -> anyhow::Result<Self> {
-        let delivery = DeliveryOptions {
-            access: access.clone(),
-            dead_letter_dir: out.map(Path::to_owned),
-            ..DeliveryOptions::default()
-        };
-        let network = Deliveries::start(job, delivery)?;
-        let targets = job
-            .queries()
-            .iter()
-            .map(|query| match network.serves(query) {
-                true => Ok(Output::Network),
-                false => file(query, out, inputs),
-            });
-        Ok(Results {
-            queries: job.queries(),
-            targets: targets.collect::<Result<_, _>>()?,
-            out,
-            printing: None,
-            network,
-            stop,
-        })
-    }
-
-    pub fn write(&mut self, results: Vec<(usize, Batch)>) -> anyhow::Result<()> {
-        for (index, batch) in results {
-            let query = &self.queries[index];
-            let written = match &mut self.targets[index] {
-                Output::Lines(lines, file) => file.write_all(&lines.rows(&batch)),
-                Output::Parquet(writer) => writer.write(&batch),
-                Output::Network => {
-                    self.network.send(query, &batch);
-                    Ok(())
-                }
-            };
-            written.with_context(|| unwritable(query))?;
+impl Targets<'_> {
+    fn write(
+        &mut self,
+        mut correcting: Correcting,
+        changes: Vec<(usize, Change)>,
+    ) -> anyhow::Result<()> {
+        for (query, change) in changes {
+            let target = &mut self.all[query];
+            target.changes.add(change);
+            let parts =
+                (correcting.as_mut()).map(|(journal, outbox)| (&mut **journal, &mut **outbox));
+            let written = target.write(parts, &self.network);
+            written.with_context(|| unwritable(&target.changes.query))?;
+            target.changes.clear();
             self.wait_for_network(MAX_UNTAKEN_ROWS)?;
         }
         Ok(())
@@ -105,6 +78,83 @@ impl<'a> Results<'a> {
         }
         Ok(())
     }
+}
+
+impl<'a> Results<'a> {
+    pub fn create(
+        global: &Global,
+        out: Option<&'a Path>,
+        inputs: &[InputSpec],
+        is_live: bool,
+        access: &Access,
+        stop: &'a Stop,
+    ) -> anyhow::Result<Self> {
+        let delivery = DeliveryOptions {
+            access: access.clone(),
+            dead_letter_dir: out.map(Path::to_owned),
+            ..DeliveryOptions::default()
+        };
+        let network = Deliveries::start(global.job(), delivery)?;
+        let changes = (0..global.job().queries().len()).map(|query| Changes::new(global, query));
+        let changes: Vec<_> = changes.collect();
+        let mut corrected = changes.iter().filter(|changes| changes.stream.is_some());
+        // A Parquet file's rows wait in the journal.
+        let is_parquet =
+            |own: &Changes| own.query.target == graph::Target::File(FileFormat::Parquet);
+        let may_forget = is_live && !corrected.clone().any(is_parquet);
+        let scratch = corrected.next().map(|_| Scratch::create(out, may_forget));
+        let mut scratch = scratch.transpose()?;
+        let targets = changes.into_iter().map(|changes| {
+            let outbox = scratch.as_mut().map(|scratch| &mut scratch.outbox);
+            match network.serves(&changes.query) {
+                true => Ok(Target::network(changes)),
+                false => Target::file(changes, out, inputs, is_live, outbox),
+            }
+        });
+        Ok(Results {
+            targets: Targets {
+                all: targets.collect::<Result<_, _>>()?,
+                network,
+                stop,
+            },
+            scratch,
+            out,
+            printing: None,
+        })
+    }
+
+    pub fn write(&mut self, changes: Vec<(usize, Change)>) -> anyhow::Result<()> {
+        let parts = (self.scratch.as_mut()).map(|own| (&mut own.journal, &mut own.outbox));
+        self.targets.write(parts, changes)
+    }
+
+    /// Moves the rows that wait for the journal there.
+    pub fn keep_up(&mut self, global: &mut Global) -> anyhow::Result<()> {
+        let Some(scratch) = &mut self.scratch else {
+            return Ok(());
+        };
+        let lines = late::take_lines(global);
+        if !lines.is_empty() {
+            scratch.outbox.begin(late::FILE, late::HEADER)?;
+            scratch.outbox.stage(late::FILE, &lines);
+            commit(&mut scratch.outbox)?;
+        }
+        if global.unsaved_bytes() >= MAX_UNSAVED_BYTES {
+            (scratch.journal).keep_up(global, scratch.retention, wall_time())?;
+        }
+        Ok(())
+    }
+
+    /// Corrects the results that late rows have changed.
+    pub fn repair(&mut self, global: &mut Global) -> anyhow::Result<()> {
+        let Some(scratch) = self.scratch.as_mut().filter(|_| global.is_repair_due()) else {
+            return Ok(());
+        };
+        let write = |journal: &mut _, changes| {
+            (self.targets).write(Some((journal, &mut scratch.outbox)), changes)
+        };
+        (scratch.journal).repair(global, scratch.retention, wall_time(), write)
+    }
 
     /// Prints the rows that are waiting, if any are meant for the screen. The first call shows
     /// every query, even one that has no rows.
@@ -114,16 +164,27 @@ impl<'a> Results<'a> {
         }
         let mut stdout = io::stdout().lock();
         let is_first = self.printing.is_none();
-        for (index, (query, target)) in self.queries.iter().zip(&mut self.targets).enumerate() {
-            let Output::Lines(lines, file) = target else {
-                continue;
+        let count = self.targets.all.len();
+        for (index, target) in self.targets.all.iter_mut().enumerate() {
+            let (query, mut corrected) = (&target.changes.query, None);
+            let (lines, file) = match (&mut target.output, &self.scratch) {
+                (Output::Lines(lines, file), _) => (lines, file),
+                // Its input is files, so this is the end.
+                (Output::Corrected(lines, name), Some(scratch)) => {
+                    let path = scratch.folder.path().join(name);
+                    (
+                        lines,
+                        corrected.insert(File::options().read(true).write(true).open(path)?),
+                    )
+                }
+                _ => continue,
             };
             if file.stream_position()? == 0 && !is_first {
                 continue;
             }
             let previous = self.printing.replace(index);
             if previous != Some(index) {
-                if self.queries.len() > 1 {
+                if count > 1 {
                     let gap = if previous.is_some() { "\n" } else { "" };
                     writeln!(stdout, "{gap}-- {}", query.name)?;
                 }
@@ -139,21 +200,21 @@ impl<'a> Results<'a> {
 
     pub fn finish(mut self) -> anyhow::Result<()> {
         self.publish()?;
-        for (query, target) in self.queries.iter().zip(self.targets.drain(..)) {
-            if let Output::Parquet(writer) = target {
-                writer.finish().with_context(|| unwritable(query))?;
-            }
+        for target in self.targets.all.drain(..) {
+            let context = unwritable(&target.changes.query);
+            let journal = self.scratch.as_mut().map(|scratch| &mut scratch.journal);
+            target.finish(journal).context(context)?;
         }
-        self.wait_for_network(0)?;
-        let Some(sink) = self
-            .network
+        self.targets.wait_for_network(0)?;
+        let network = &self.targets.network;
+        let Some(sink) = network
             .status()
             .into_iter()
             .find(|sink| sink.dead_letters > 0)
         else {
             return Ok(());
         };
-        let place = match self.network.dead_letter_file(&sink.query) {
+        let place = match network.dead_letter_file(&sink.query) {
             Some(path) => format!("they are in {}", path.display()),
             None => "with --out DIR they are kept in a file".into(),
         };
@@ -164,50 +225,6 @@ impl<'a> Results<'a> {
             sink.target
         )
     }
-}
-
-fn file(query: &Query, out: Option<&Path>, inputs: &[InputSpec]) -> anyhow::Result<Output> {
-    let format = match query.target {
-        Target::File(format) => format,
-        // Only a cloud can reach it.
-        Target::Connector(_) => FileFormat::default(),
-    };
-    let lines = Lines::new(format, &query.schema);
-    let Some(dir) = out else {
-        let needs_out = || {
-            Usage(format!(
-                "`{}` is Parquet, so it needs --out DIR",
-                query.name
-            ))
-        };
-        let file = tempfile::tempfile().context("cannot create a temporary file for the results");
-        return Ok(Output::Lines(lines.ok_or_else(needs_out)?, file?));
-    };
-    let path = dir.join(file_name(&query.name, format));
-    refuse_input(&path, inputs)?;
-    let start = |mut file: File| match lines {
-        Some(lines) => (file.write_all(&lines.header())).map(|()| Output::Lines(lines, file)),
-        None => ParquetWriter::new(file, &query.schema).map(|file| Output::Parquet(file.into())),
-    };
-    let created = File::create(&path).and_then(start);
-    created.with_context(|| format!("cannot write to {}", path.display()))
-}
-
-fn refuse_input(path: &Path, inputs: &[InputSpec]) -> anyhow::Result<()> {
-    let Ok(target) = fs::canonicalize(path) else {
-        return Ok(());
-    };
-    for input in inputs {
-        let mut files = input.files()?.into_iter().flat_map(fs::canonicalize);
-        if files.any(|file| file == target) {
-            let path = path.display();
-            let message = format!(
-                "{path} is an input, and the results would replace it; choose another --out"
-            );
-            return Err(Usage(message).into());
-        }
-    }
-    Ok(())
 }
 
 fn unwritable(query: &Query) -> String {

@@ -1,27 +1,51 @@
 //! SQL over a topic's messages, on the engine that runs jobs.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
+use crate::node::journal::{self, JournalWriter};
 use crate::node::process::wall_time;
+use crate::node::results::{Changes, revisions};
 use fogline_base::encoding;
+use fogline_base::units::ByteSize;
 use fogline_connectors::{MessageReader, MessageWriter};
-use fogline_plan::engine::{ClockState, EventClock, Local, Lookups, Now};
+use fogline_plan::engine::{
+    Change, ClockState, EventClock, Global, History, Local, Lookups, Now, Retention,
+};
 use fogline_plan::graph::{Job, TableKind};
-use fogline_protocol::checkpoint::{SavedOperator, load_operators, save_operators};
 use fogline_sql as sql;
+use fogline_store::{Disk, JournalState, MemoryDisk};
 use fogline_topics::Block;
 use fogline_topics::broker::Processed;
+
+/// The journal is in memory, and moves with the topic.
+const RETENTION: Retention = Retention::new(Duration::from_secs(86_400), ByteSize(2_000_000));
+
+/// What the next broker goes on from.
+#[derive(Serialize, Deserialize)]
+struct Moved {
+    clock: ClockState,
+    revision: u64,
+    history: History,
+    journal: JournalState,
+    files: Vec<(String, Bytes)>,
+}
 
 /// Messages are rows of the job's one table, and the rows of its one query are delivered.
 pub struct Query {
     job: Arc<Job>,
     engine: Local,
+    journal: JournalWriter<MemoryDisk>,
+    disk: MemoryDisk,
+    changes: Changes,
+    revision: u64,
     reader: MessageReader,
-    writer: MessageWriter,
+    /// For rows that appear for the first time, and for corrections.
+    writers: [MessageWriter; 2],
     clock: EventClock,
     start: Instant,
 }
@@ -43,22 +67,34 @@ impl Query {
             table.idle_timeout.is_none(),
             "`sql` cannot have an idle_timeout: only messages close its windows"
         );
-        let (clock, engine) = if state.is_empty() {
+        let (mut disk, lookups) = (MemoryDisk::new(), Lookups::new());
+        let (global, journal, clock, revision) = if state.is_empty() {
+            let journal =
+                JournalWriter::open(disk.clone(), Default::default(), &History::default())?;
             (
+                Global::with_journal(job.clone(), &lookups)?,
+                journal,
                 ClockState::default(),
-                Local::new(job.clone(), &Lookups::new())?,
+                0,
             )
         } else {
-            let (clock, operators): (ClockState, Vec<SavedOperator>) = encoding::decode(state)?;
-            (
-                clock,
-                Local::resume(job.clone(), &Lookups::new(), load_operators(operators)?)?,
-            )
+            let moved: Moved = encoding::decode(state)?;
+            for (name, bytes) in &moved.files {
+                disk.write(name, 0, bytes)?;
+            }
+            let mut journal = JournalWriter::open(disk.clone(), moved.journal, &moved.history)?;
+            let mut global = Global::open(job.clone(), &lookups, moved.history)?;
+            journal::recover(&mut global, &mut journal.files.reader()?)?;
+            (global, journal, moved.clock, moved.revision)
         };
         Ok(Query {
-            engine,
+            changes: Changes::new(&global, 0),
+            engine: Local::around(global, &lookups)?,
+            journal,
+            disk,
+            revision,
             reader: MessageReader::new(table)?,
-            writer: MessageWriter::new(&query.schema),
+            writers: [&query.schema, &revisions::schema(&query.schema)].map(MessageWriter::new),
             clock: EventClock::live(table.max_delay, None, clock, Default::default()),
             start: Instant::now(),
             job,
@@ -66,27 +102,66 @@ impl Query {
     }
 
     pub fn process(&mut self, block: &Block) -> anyhow::Result<Processed> {
+        let (table, wall) = (&self.job.tables()[0], wall_time());
         let now = Now {
             monotonic: self.start.elapsed(),
-            wall: Some(wall_time()),
+            wall: table.timezone.local(wall),
         };
-        let (batch, rejected) = self.reader.read(block, |time| self.clock.admit(time, now));
+        let (batch, unreadable) = self.reader.read(block);
+        for &time in table
+            .event_time
+            .map_or(&[][..], |column| batch.integers(column))
+        {
+            self.clock.admit(time, now);
+        }
+        let set_aside = self.engine.global().progress(0).set_aside_rows;
         self.engine
-            .push(self.job.tables()[0].key, &batch, self.clock.watermark())?;
-        let results = self.engine.take_results();
-        let output = results
-            .iter()
-            .flat_map(|(_, rows)| self.writer.write(rows))
-            .collect();
+            .push(table.key, &batch, self.clock.watermark())?;
+        self.engine.flush_late_rows()?;
+
+        let (global, mut output) = (self.engine.global(), Vec::new());
+        let mut write = |journal: &mut _, changes: Vec<(usize, Change)>| {
+            (changes.into_iter()).for_each(|(_, change)| self.changes.add(change));
+            let corrections = revisions::corrections(journal, &self.changes, &mut self.revision)?;
+            let [plain, marked] = &self.writers;
+            let firsts = self.changes.appended.iter();
+            output.extend(firsts.flat_map(|rows| plain.write(&rows.columns_from(1))));
+            output.extend(corrections.iter().flat_map(|rows| marked.write(rows)));
+            self.changes.clear();
+            Ok(())
+        };
+        write(&mut self.journal, global.take_changes())?;
+        // No timer would come back to it, since only messages drive a topic.
+        if global.is_repair_due() {
+            self.journal.repair(global, RETENTION, wall, write)?;
+        } else if global.unsaved_bytes() >= RETENTION.segment_bytes() {
+            self.journal.keep_up(global, RETENTION, wall)?;
+        }
+        global.take_set_aside();
         Ok(Processed {
             output,
-            rejected,
+            rejected: unreadable + global.progress(0).set_aside_rows - set_aside,
             ..Processed::default()
         })
     }
 
-    pub fn suspend(self) -> anyhow::Result<Bytes> {
-        Ok(encoding::encode(&(self.clock.state(), save_operators(self.engine.suspend()?))).into())
+    pub fn suspend(mut self) -> anyhow::Result<Bytes> {
+        self.engine.flush()?;
+        let (history, journal) =
+            self.journal
+                .keep_up(self.engine.global(), RETENTION, wall_time())?;
+        let mut files = Vec::new();
+        for name in self.disk.list()? {
+            files.push((name.clone(), self.disk.read(&name, 0, usize::MAX)?.into()));
+        }
+        let moved = Moved {
+            clock: self.clock.state().clone(),
+            revision: self.revision,
+            history,
+            journal,
+            files,
+        };
+        Ok(encoding::encode(&moved).into())
     }
 }
 
@@ -116,5 +191,32 @@ mod tests {
             query = Query::resume(SQL, &query.suspend().unwrap()).unwrap();
         }
         assert_eq!(output, [br#"{"zone":"7","n":10}"#; 4]);
+    }
+
+    #[test]
+    fn a_late_message_corrects_its_window_also_after_a_move() {
+        let mut query = Query::resume(SQL, &[]).unwrap();
+        let mut send = |minute: u32| {
+            let message = format!(r#"{{"at_time": "2020-01-01 00:{minute:02}:00", "zone": "7"}}"#);
+            let processed = query
+                .process(&Block::from_iter([message.as_str()]))
+                .unwrap();
+            assert_eq!(processed.rejected, 0);
+            let blank = Query::resume(SQL, &[]).unwrap();
+            query = Query::resume(
+                SQL,
+                &std::mem::replace(&mut query, blank).suspend().unwrap(),
+            )
+            .unwrap();
+            let messages = processed.output.iter().flat_map(Block::messages);
+            Vec::from_iter(messages.map(|message| String::from_utf8_lossy(message).into_owned()))
+        };
+        assert_eq!((0..25).flat_map(&mut send).count(), 2);
+        for (n, revision) in [(11, 1), (12, 2)] {
+            let marks = format!(
+                r#""_window":"2020-01-01T00:10:00","_revision":{revision},"_change":"update""#
+            );
+            assert_eq!(send(3), [format!(r#"{{"zone":"7","n":{n},{marks}}}"#)]);
+        }
     }
 }

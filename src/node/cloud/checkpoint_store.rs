@@ -1,66 +1,77 @@
-//! The cloud's disk: checkpoints, and the result files that follow them exactly once.
+//! The cloud's disk: the journal, checkpoints, and the result files that follow them exactly once.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fogline_operators::Batch;
-
 use super::hand_off::{HandOffError, LaneLog, LaneWriter, LanesState};
-use super::parts::{self, Parts};
-use super::results::Results;
-use super::stored::Stored;
+use super::result_files::{ResultFiles, Staged};
+use super::stored::{self, JOB_PREFIX, Resumed, Stored, StoredJob};
+use crate::node::journal::JournalWriter;
+use crate::node::results::Results;
+use crate::node::results::parts::Parts;
 use fogline_base::encoding;
-use fogline_connectors::{Lines, file_name};
-use fogline_plan::graph::{FileFormat, Job, Query, Target};
+use fogline_plan::engine::History;
+use fogline_plan::graph::Job;
 use fogline_protocol::checkpoint::Checkpoint;
-use fogline_store::{Disk, Document, Outbox, StoreError};
+use fogline_protocol::cloud::DueCheckpoint;
+use fogline_store::{Disk, Document, JournalReader, JournalState, Outbox, StoreError};
 
-/// A checkpoint, and the results that came about since the one before.
+/// A checkpoint, and the changes to results that came about since the one before.
 pub struct PendingCheckpoint {
     pub job: Arc<Job>,
-    pub checkpoint: Checkpoint,
+    /// Its repairs are not the store's affair.
+    pub due: DueCheckpoint,
     pub results: Results,
+}
+
+/// The data directory, the journal's folder in it, and the folder of results.
+#[derive(Clone, Default)]
+pub struct Disks<D> {
+    pub data: D,
+    pub journal: D,
+    pub out: D,
 }
 
 pub struct CheckpointStore<D> {
     disk: D,
-    outbox: Outbox<D>,
-    parts: Parts<D>,
+    journal: JournalWriter<D>,
+    files: ResultFiles<D>,
+    /// The text of `--job` when it was last applied.
     pub job_file: Option<String>,
+    /// What the journal's folder has of the job, after the number of that file.
+    job: (u64, Option<StoredJob>),
     /// The checkpoint's, until [`hand_off`](Self::hand_off) takes them.
     saved_lanes: LanesState,
     lanes: Option<LaneWriter>,
     /// Staged, but not yet saved and committed.
-    unfinished: Option<Checkpoint>,
+    unfinished: Option<(Checkpoint, History, JournalState)>,
 }
 
 impl<D: Disk + Clone> CheckpointStore<D> {
     /// Gives the last checkpoint, after writing whatever results of it a crash cut short.
-    pub fn open(mut disk: D, out: D) -> Result<(Self, Option<Checkpoint>), StoreError> {
-        let body = Document::load(&mut disk, Document::Checkpoint)?;
-        let stored = Stored::decode(&disk, body)?;
-        let (checkpoint, outbox, last_parts, job_file, saved_lanes) = match stored {
-            Some(stored) => (
-                Some(stored.checkpoint),
-                stored.outbox,
-                stored.last_parts,
-                stored.job_file,
-                stored.lanes,
-            ),
-            None => Default::default(),
-        };
-        Ok((
-            CheckpointStore {
-                parts: Parts::new(out.clone(), last_parts),
-                outbox: Outbox::open(out, disk.clone(), outbox)?,
-                disk,
-                job_file,
-                saved_lanes,
-                lanes: None,
-                unfinished: None,
+    pub fn open(mut disks: Disks<D>) -> Result<(Self, Option<Resumed>), StoreError> {
+        let body = Document::load(&mut disks.data, Document::Checkpoint)?;
+        let (mut stored, resumed) = stored::read(&disks.data, &mut disks.journal, body)?.unzip();
+        let stored = stored.take().unwrap_or_default();
+        // A correction may have been sent under the next revision, and then lost in a crash.
+        let revisions = stored.revisions.into_iter();
+        let revisions = revisions.map(|(query, last)| (query, last.saturating_add(1)));
+        let store = CheckpointStore {
+            journal: JournalWriter::open(disks.journal.clone(), stored.journal, &stored.history)?,
+            files: ResultFiles {
+                parts: Parts::new(disks.out.clone(), stored.last_parts),
+                outbox: Outbox::open(disks.out, disks.data.clone(), disks.journal, stored.outbox)?,
+                revisions: revisions.collect(),
             },
-            checkpoint,
-        ))
+            disk: disks.data,
+            job_file: resumed
+                .as_ref()
+                .and_then(|resumed| resumed.job_file.clone()),
+            job: (stored.job, None),
+            saved_lanes: stored.lanes,
+            lanes: None,
+            unfinished: None,
+        };
+        Ok((store, resumed))
     }
 
     /// From now on lanes are written to `log`, and no result files.
@@ -73,63 +84,55 @@ impl<D: Disk + Clone> CheckpointStore<D> {
         Ok(())
     }
 
+    /// It sees all that has been staged.
+    pub fn reader(&mut self) -> Result<JournalReader<D>, StoreError> {
+        self.journal.files.reader()
+    }
+
     /// To be followed by [`finish`](Self::finish) until that succeeds.
-    pub fn stage(&mut self, pending: PendingCheckpoint) -> Result<(), StoreError> {
-        if let Some(lanes) = &mut self.lanes {
-            lanes.stage(&pending.job, &pending.results.lanes);
-            self.unfinished = Some(pending.checkpoint);
-            return Ok(());
-        }
-        let Results { rows, fresh, .. } = &pending.results;
-        // A query that has been cancelled keeps its file until its last rows are in it.
-        let queries = pending.job.queries();
-        let going_on = queries.iter().filter(|query| !fresh.contains(&query.name));
-        let with_rows = rows.values().map(|(query, _)| query);
-        let kept: BTreeSet<_> = going_on.chain(with_rows).filter_map(lasting_file).collect();
-        let known: Vec<_> = self.outbox.files().map(str::to_owned).collect();
-        for file in known.iter().filter(|file| !kept.contains(*file)) {
-            self.outbox.forget(file);
-        }
-        for (query, batches) in rows.values() {
-            self.stage_rows(query, batches)?;
-            match query.target {
-                _ if !fresh.contains(&query.name) => {}
-                Target::File(FileFormat::Parquet) => {
-                    self.parts.set_aside(&mut self.outbox, query)?
+    pub fn stage(&mut self, pending: PendingCheckpoint) -> Result<Staged, StoreError> {
+        let PendingCheckpoint { job, due, results } = pending;
+        let history = self.journal.add(due.global, due.retention, due.wall)?;
+        let staged = match &mut self.lanes {
+            Some(lanes) => {
+                let (lines, set_aside) = lanes.stage(&job, results.lanes);
+                self.files.list_late(&lines)?;
+                Staged {
+                    set_aside,
+                    ..Staged::default()
                 }
-                _ => self.outbox.set_aside(lasting_file(query).as_slice())?,
             }
-        }
-        for query in queries {
-            self.stage_rows(query, &[])?;
-        }
-        self.unfinished = Some(pending.checkpoint);
-        Ok(())
+            None => self.files.stage(&mut self.journal, &job, &results)?,
+        };
+        self.stage_job((due.checkpoint.job.clone(), self.job_file.clone()))?;
+        self.unfinished = Some((due.checkpoint, history, self.journal.files.sync()?));
+        Ok(staged)
     }
 
-    fn stage_rows(&mut self, query: &Query, batches: &[Batch]) -> Result<(), StoreError> {
-        let Target::File(format) = query.target else {
+    /// With its lookup tables it can be large, so it is written only when it has changed.
+    fn stage_job(&mut self, job: StoredJob) -> Result<(), StoreError> {
+        let (number, stored) = &mut self.job;
+        if stored.as_ref() == Some(&job) {
             return Ok(());
-        };
-        let Some(lines) = Lines::new(format, &query.schema) else {
-            return self.parts.stage(&mut self.outbox, query, batches);
-        };
-        let file = file_name(&query.name, format);
-        self.outbox.begin(&file, &lines.header())?;
-        for batch in batches {
-            self.outbox.stage(&file, &lines.rows(batch));
         }
+        *number = number.wrapping_add(1);
+        let (files, name) = (&mut self.journal.files, stored::job_file(*number));
+        files.write_blob(&name, &encoding::encode(stored.insert(job)))?;
+        files.keep_blobs(|other| other == name || !other.starts_with(JOB_PREFIX));
         Ok(())
     }
 
-    /// Saves the checkpoint with the rows in it, and only then appends them to their files.
+    /// Saves the checkpoint with the rows in it, and only then writes them to their files.
     pub fn finish(&mut self) -> Result<(), StoreError> {
-        if let Some(checkpoint) = &self.unfinished {
+        if let Some((checkpoint, history, journal)) = self.unfinished.clone() {
             let stored = Stored {
-                checkpoint: checkpoint.clone(),
-                outbox: self.outbox.state(),
-                last_parts: self.parts.last.clone(),
-                job_file: self.job_file.clone(),
+                checkpoint,
+                job: self.job.0,
+                history,
+                journal,
+                outbox: self.files.outbox.state(),
+                last_parts: self.files.parts.last.clone(),
+                revisions: self.files.revisions.clone(),
                 lanes: self
                     .lanes
                     .as_ref()
@@ -143,16 +146,8 @@ impl<D: Disk + Clone> CheckpointStore<D> {
             )?;
             self.unfinished = None;
         }
+        self.journal.files.remove_obsolete()?;
         self.lanes.as_mut().map(LaneWriter::commit).transpose()?;
-        self.outbox.commit()
-    }
-}
-
-/// The file by which the outbox knows `query` from one checkpoint to the next.
-fn lasting_file(query: &Query) -> Option<String> {
-    match query.target {
-        Target::File(FileFormat::Parquet) => Some(parts::first(&query.name)),
-        Target::File(format) => Some(file_name(&query.name, format)),
-        Target::Connector(_) => None,
+        self.files.outbox.commit()
     }
 }

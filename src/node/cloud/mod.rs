@@ -6,11 +6,11 @@ mod election;
 mod failover;
 pub mod hand_off;
 mod options;
-mod parts;
 mod placement_store;
 mod recording;
 pub mod released_ids;
-pub mod results;
+pub mod result_files;
+pub mod resume;
 mod scrapers;
 mod start;
 pub mod stored;
@@ -18,41 +18,50 @@ mod topics;
 mod writer;
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
-use self::checkpoint_store::{CheckpointStore, PendingCheckpoint};
+use self::checkpoint_store::{CheckpointStore, Disks, PendingCheckpoint};
 pub use self::dry_run::dry_run;
 pub use self::election::{Ensemble, ForeignCloud};
 use self::hand_off::LaneFiles;
 pub use self::options::Options;
 use self::recording::Recording;
-use self::results::Results;
+use self::result_files::Staged;
 use self::scrapers::Scrapers;
 pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
-use self::writer::Writer;
+use self::writer::{RepairOutput, Saved, Writer};
+use super::journal::ReplayError;
 use super::process::{self, BURST, Clock, StopSignals};
+use super::results::{Results, late};
 use crate::observe::{self, LatestResults, Request, Standby, TopicPin};
 use fogline_base::timer::TICK;
 use fogline_connectors::{
     Access, Deliveries, DeliveryOptions, LeaderCheck, OpenedSinks, target_rules,
 };
+use fogline_plan::engine::Change;
 use fogline_plan::graph::Job;
-use fogline_protocol::checkpoint::Checkpoint;
-use fogline_protocol::cloud::{Cloud, Finalized};
+use fogline_protocol::cloud::{Cloud, DueCheckpoint, Finalized};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::job_change::{JobChange, Revision};
 use fogline_protocol::status::CommandError;
-use fogline_store::{FileDisk, QUEUES, Term};
+use fogline_store::{FileDisk, JOURNAL, QUEUES, StoreError, Term};
 use fogline_topics::channel::Packet;
 use fogline_transport::{Event, Listener};
 
-/// Fogs get no more credit while results of this size wait for a checkpoint.
-const MAX_WAITING_RESULT_BYTES: usize = 16_000_000;
+/// No windows close while results of this size wait for a checkpoint, and fogs get no more credit.
+const MAX_WAITING_BYTES: usize = 16_000_000;
+
+/// Nor do they while this much waits for the journal.
+const MAX_UNSAVED_BYTES: u64 = 64_000_000;
+
+const LATE_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// How long a stopping cloud waits for its last checkpoint.
 const STOP_WAIT: Duration = Duration::from_secs(10);
@@ -63,7 +72,7 @@ const SINK_WAIT: Duration = Duration::from_secs(2);
 /// How many changes of job may wait for the disk.
 const MAX_WAITING_CHANGES: usize = 16;
 
-type PreparedChange = (Revision, OpenedSinks, Checkpoint);
+type PreparedChange = (Revision, OpenedSinks, DueCheckpoint);
 type Reply = oneshot::Sender<Result<(), CommandError>>;
 
 pub fn run(options: Options) -> anyhow::Result<()> {
@@ -75,6 +84,9 @@ struct Driver {
     clock: Clock,
     fogs: Listener,
     writer: Writer,
+    repaired: mpsc::Receiver<RepairOutput>,
+    late_file: PathBuf,
+    next_late_warning: Duration,
     recording: Option<Recording>,
     results: Results,
     latest: LatestResults,
@@ -110,11 +122,19 @@ impl Driver {
         term: Option<&Term>,
     ) -> anyhow::Result<Self> {
         let fogs = Listener::bind(&options.listen, &options.access.security).await?;
-        let (mut checkpoints, saved) = CheckpointStore::open(data.clone(), out)?;
-        if saved.is_some() {
+        let journal = data.subdirectory(JOURNAL)?.patient();
+        let disks = Disks {
+            data: data.clone(),
+            journal,
+            out,
+        };
+        let (mut checkpoints, resumed) = CheckpointStore::open(disks)?;
+        if resumed.is_some() {
             info!("resuming from the checkpoint");
         }
-        let revision = start::choose_job(options, saved.as_ref(), &mut checkpoints.job_file)?;
+        let reader = Some(checkpoints.reader()?);
+        let (number, job_file) = (term.map(|term| term.number), &mut checkpoints.job_file);
+        let (cloud, revision) = start::start_cloud(options, number, resumed, job_file, reader)?;
         if let Some(lanes) = &options.lanes {
             checkpoints.hand_off(Box::new(LaneFiles(lanes.clone())), &revision.loaded.job)?;
         }
@@ -133,16 +153,17 @@ impl Driver {
                 .cloned()
                 .map(|term| Arc::new(move || term.is_current()) as LeaderCheck),
         };
-        let job = revision.loaded.job.clone();
-        let config = options.config(term.map(|term| term.number));
-        let cloud = Cloud::new(Duration::ZERO, config, revision.loaded, saved)?;
-        let sinks = Deliveries::start(&job, delivery)?;
+        let sinks = Deliveries::start(&revision.loaded.job, delivery)?;
+        let (writer, repaired) = Writer::start(checkpoints, options.data_dir.clone())?;
         info!("listening on {}", fogs.endpoint());
         Ok(Driver {
             cloud,
             clock: Clock::start(),
             fogs,
-            writer: Writer::start(checkpoints)?,
+            writer,
+            repaired,
+            late_file: options.out.join(late::FILE),
+            next_late_warning: Duration::ZERO,
             recording: options.record.clone().map(Recording::create).transpose()?,
             results,
             latest: LatestResults::default(),
@@ -178,10 +199,12 @@ impl Driver {
             let timeout = self
                 .clock
                 .sleep_until(self.cloud.poll_timeout(self.clock.now()));
+            let has_room = self.has_room();
             tokio::select! {
                 () = stop.recv() => break,
                 event = self.fogs.recv() => self.on_fog(event),
-                saved = self.writer.saved() => saved.map(|()| self.cloud.handle_checkpoint_saved())?,
+                saved = self.writer.saved() => self.on_saved(saved?),
+                output = self.repaired.recv(), if has_room => self.on_repaired(output)?,
                 Some(output) = self.topics.outputs.recv() => self.on_topics(output),
                 Some(request) = requests.recv() => self.answer(request),
                 () = timeout => {}
@@ -258,7 +281,8 @@ impl Driver {
         self.collect_results(now);
         self.latest.tick(now);
         self.sinks.tick(now);
-        if self.results.bytes() >= MAX_WAITING_RESULT_BYTES / 2 {
+        let unsaved = self.cloud.unsaved_bytes();
+        if self.results.bytes() >= MAX_WAITING_BYTES / 2 || unsaved >= MAX_UNSAVED_BYTES / 8 {
             self.cloud.ask_for_checkpoint();
         }
         self.follow_changes(now)?;
@@ -266,7 +290,7 @@ impl Driver {
             self.save(self.cloud.loaded_job().job.clone(), checkpoint);
         }
         self.scrapers.serve(now, &mut self.cloud);
-        let accepting = self.results.bytes() < MAX_WAITING_RESULT_BYTES && !self.sinks.is_full();
+        let accepting = self.has_room() && unsaved < MAX_UNSAVED_BYTES && !self.sinks.is_full();
         for (peer, frame) in self.cloud.poll_effects(now, accepting) {
             self.fogs.send(peer, frame);
         }
@@ -274,30 +298,71 @@ impl Driver {
     }
 
     fn collect_results(&mut self, now: Duration) {
-        let rows = match self.cloud.poll_results(now) {
-            Finalized::Rows(rows) => rows,
+        let (changes, global) = match self.cloud.poll_results(now, self.has_room()) {
+            Finalized::Changes(changes, global) => (changes, global),
             Finalized::Lanes(batches, watermarks) => {
                 return self.results.add_lane_rows(batches, watermarks);
             }
         };
-        for (query, batch) in rows {
-            let query = &self.cloud.loaded_job().job.queries()[query];
-            self.latest.add(query, &batch);
-            self.sinks.send(query, &batch);
-            self.results.add(query, batch);
+        for (index, change) in changes {
+            let query = &global.job().queries()[index];
+            for rows in change.rows().iter().map(|rows| rows.columns_from(1)) {
+                self.latest.add(query, &rows);
+                if let Change::Append(_) = change {
+                    self.sinks.send(&query.name, &query.schema, &rows);
+                }
+            }
+            self.results.add(global, index, change);
+        }
+        self.results.add_set_aside(global);
+    }
+
+    fn has_room(&self) -> bool {
+        self.results.bytes() < MAX_WAITING_BYTES
+    }
+
+    fn save(&mut self, job: Arc<Job>, due: DueCheckpoint) {
+        let results = std::mem::take(&mut self.results);
+        if !results.late.is_empty() {
+            self.warn_of_late_rows();
+        }
+        let pending = PendingCheckpoint { job, due, results };
+        self.writer.save(pending, self.sinks.barrier());
+    }
+
+    fn on_saved(&mut self, saved: Saved) {
+        let Staged {
+            corrected,
+            set_aside,
+            ..
+        } = saved.staged;
+        if !set_aside.is_empty() {
+            self.warn_of_late_rows();
+        }
+        self.cloud.count_corrections(&corrected, &set_aside);
+        (self.cloud).handle_checkpoint_saved(saved.journal.segments, saved.room);
+    }
+
+    fn warn_of_late_rows(&mut self) {
+        let now = self.clock.now();
+        if now >= self.next_late_warning {
+            self.next_late_warning = now + LATE_WARNING_INTERVAL;
+            let file = self.late_file.display();
+            warn!("rows have come too late to be counted; they are listed in {file}");
         }
     }
 
-    fn save(&mut self, job: Arc<Job>, checkpoint: Checkpoint) {
-        let results = std::mem::take(&mut self.results);
-        self.writer.save(
-            PendingCheckpoint {
-                job,
-                checkpoint,
-                results,
-            },
-            self.sinks.barrier(),
-        );
+    fn on_repaired(&mut self, output: Option<RepairOutput>) -> anyhow::Result<()> {
+        match output.context("the repair thread crashed")? {
+            Ok(piece) => self.cloud.handle_repaired(self.clock.now(), piece),
+            Err((repair, _)) if !self.cloud.awaits_repair(repair) => {}
+            Err((_, ReplayError::Segment(number, error @ StoreError::Damaged { .. }))) => {
+                error!("the windows in the journal up to here can no longer be corrected: {error}");
+                self.cloud.handle_damaged_segment(number);
+            }
+            Err((_, error)) => return Err(error).context("a repair has failed"),
+        }
+        Ok(())
     }
 
     fn follow_changes(&mut self, now: Duration) -> std::io::Result<()> {
@@ -401,7 +466,7 @@ impl Driver {
                 warn!("stopping without a last checkpoint; the edges will send those rows again");
                 break;
             };
-            saved.map(|()| self.cloud.handle_checkpoint_saved())?;
+            self.on_saved(saved?);
         }
         drop(tokio::time::timeout(SINK_WAIT, self.drain_sinks()).await);
         self.fogs.close().await;

@@ -9,6 +9,7 @@ use crate::node::{cores, host};
 use crate::observe;
 use fogline_base::units::ByteSize;
 use fogline_connectors::Access;
+use fogline_plan::engine::Retention;
 use fogline_protocol::cloud::CloudConfig;
 use fogline_protocol::half::Stopwatch;
 use fogline_scheduler::Settings;
@@ -29,6 +30,7 @@ pub struct Options {
     pub record: Option<PathBuf>,
     pub expected_edges: usize,
     pub max_wait: Option<Duration>,
+    pub retention: Retention,
     pub exit_when_done: bool,
     pub checkpoint_interval: Duration,
     pub state_limit: ByteSize,
@@ -45,6 +47,7 @@ impl Options {
             settings: self.settings,
             expected_edges: self.expected_edges,
             max_wait: self.max_wait,
+            retention: self.retention,
             link_timeout: self.link_timeout,
             checkpoint_interval: self.checkpoint_interval,
             state_limit: self.state_limit,

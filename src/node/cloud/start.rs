@@ -2,19 +2,24 @@
 //! was edited.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use tracing::warn;
 
 use super::Options;
+use super::resume::resume;
+use super::stored::Resumed;
 use fogline_connectors::{InputSpec, read_only_lookups, target_rules};
 use fogline_plan::engine::Lookups;
 use fogline_plan::graph::{Job, flink};
 use fogline_protocol::checkpoint::Checkpoint;
+use fogline_protocol::cloud::Cloud;
 use fogline_protocol::job_change::{self, Revision};
 use fogline_protocol::loaded_job::LoadedJob;
 use fogline_protocol::status::CommandError;
 use fogline_sql as sql;
+use fogline_store::{FileDisk, JournalReader};
 
 #[derive(Clone)]
 pub struct JobOptions {
@@ -26,12 +31,14 @@ pub struct JobOptions {
 }
 
 /// `job_file` is the text of `--job` when it was last applied, and is brought up to date.
-pub fn choose_job(
-    all: &Options,
-    saved: Option<&Checkpoint>,
+pub fn start_cloud(
+    options: &Options,
+    term: Option<u64>,
+    resumed: Option<Resumed>,
     job_file: &mut Option<String>,
-) -> anyhow::Result<Revision> {
-    let options = &all.job;
+    journal: Option<JournalReader<FileDisk>>,
+) -> anyhow::Result<(Cloud, Revision)> {
+    let saved = resumed.as_ref().map(|resumed| &resumed.checkpoint);
     let running = match saved {
         Some(saved) => LoadedJob::from_text(&saved.job)
             .map_err(|why| anyhow!("cannot run the checkpoint's job: {why}"))?,
@@ -40,6 +47,28 @@ pub fn choose_job(
             lookups: Lookups::new(),
         },
     };
+    let (revision, config) = (
+        choose_job(options, saved, &running, job_file)?,
+        options.config(term),
+    );
+    let cloud = resume(
+        Duration::ZERO,
+        config,
+        &running,
+        &revision,
+        resumed,
+        journal,
+    )?;
+    Ok((cloud, revision))
+}
+
+fn choose_job(
+    all: &Options,
+    saved: Option<&Checkpoint>,
+    running: &LoadedJob,
+    job_file: &mut Option<String>,
+) -> anyhow::Result<Revision> {
+    let options = &all.job;
     // An unedited file must not undo what has been submitted or cancelled since.
     let edited = options
         .file
@@ -58,7 +87,7 @@ pub fn choose_job(
         warn!("there is no query to run until one is submitted");
     }
     let given = read_only_lookups(&job, &options.lookups)?;
-    Ok(Revision::new(&running, job, given, &options.resets)?)
+    Ok(Revision::new(running, job, given, &options.resets)?)
 }
 
 /// The open windows are either in the checkpoint or in Flink, and cannot pass between them.

@@ -1,41 +1,72 @@
-//! Saves checkpoints on a thread of their own, so that a slow disk never delays a heartbeat.
+//! Saves checkpoints and runs repairs, each on a thread of their own, so that neither a slow disk
+//! nor a long replay ever delays a heartbeat.
 
+use std::path::PathBuf;
 use std::sync::mpsc::{Sender, channel};
-use std::time::Duration;
 
 use anyhow::anyhow;
 use tokio::sync::mpsc;
-use tracing::{info, warn};
 
 use super::checkpoint_store::{CheckpointStore, PendingCheckpoint};
-use fogline_connectors::FlushBarrier;
-use fogline_store::{FileDisk, StoreError};
+use super::result_files::Staged;
+use crate::node::journal::{ReplayError, replay};
+use fogline_connectors::{FlushBarrier, room};
+use fogline_plan::engine::{Repair, Repaired};
+use fogline_store::{FileDisk, JournalReader, StoreError, waiting_for_room};
 
-const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// A checkpoint is on disk, with its results.
+pub struct Saved {
+    pub staged: Staged,
+    pub journal: JournalReader<FileDisk>,
+    /// What is free of the journal's disk.
+    pub room: u64,
+}
+
+/// An error comes after the number of its repair.
+pub type RepairOutput = Result<Repaired, (u64, ReplayError)>;
 
 pub struct Writer {
     work: Sender<(PendingCheckpoint, FlushBarrier)>,
-    done: mpsc::UnboundedReceiver<Result<(), StoreError>>,
+    done: mpsc::UnboundedReceiver<Result<Saved, StoreError>>,
 }
 
 impl Writer {
-    pub fn start(mut store: CheckpointStore<FileDisk>) -> std::io::Result<Self> {
-        let (work, checkpoints) = channel::<(_, FlushBarrier)>();
+    /// Also gives what the repairs make. They wait while that is not taken.
+    pub fn start(
+        mut store: CheckpointStore<FileDisk>,
+        data_dir: PathBuf,
+    ) -> std::io::Result<(Self, mpsc::Receiver<RepairOutput>)> {
+        let (work, checkpoints) = channel::<(PendingCheckpoint, FlushBarrier)>();
         let (report, done) = mpsc::unbounded_channel();
+        let (repairer, repaired) = start_repairer()?;
+        let mut save = move |mut pending: PendingCheckpoint, mut barrier: FlushBarrier| {
+            let repairs = std::mem::take(&mut pending.due.repairs);
+            let mut staged = store.stage(pending)?;
+            for (query, schema, rows) in staged.messages.drain(..) {
+                barrier.send(&query, &schema, &rows);
+            }
+            // The queues go first: once the checkpoint is saved, nothing would make their rows again.
+            waiting_for_room(|| barrier.persist())?;
+            // Meanwhile nothing is acknowledged, so the edges keep their rows.
+            waiting_for_room(|| store.finish())?;
+            let journal = store.reader()?;
+            for repair in repairs {
+                repairer.send((repair, journal.clone())).ok();
+            }
+            Ok(Saved {
+                staged,
+                journal,
+                room: room(&data_dir),
+            })
+        };
         std::thread::Builder::new()
             .name("checkpoints".into())
             .spawn(move || {
-                for (pending, barrier) in checkpoints {
-                    // The queues go first: once the checkpoint is saved, nothing would make their rows again.
-                    let outcome = waiting_for_room(|| barrier.persist())
-                        .and_then(|()| store.stage(pending))
-                        .and_then(|()| waiting_for_room(|| store.finish()));
-                    if report.send(outcome).is_err() {
-                        break;
-                    }
-                }
+                let mut checkpoints = checkpoints.into_iter();
+                checkpoints
+                    .try_for_each(|(pending, barrier)| report.send(save(pending, barrier)).ok())
             })?;
-        Ok(Writer { work, done })
+        Ok((Writer { work, done }, repaired))
     }
 
     /// The `barrier` is for the rows in the checkpoint that go to network sinks.
@@ -44,25 +75,29 @@ impl Writer {
         self.work.send((pending, barrier)).ok();
     }
 
-    /// Waits until a checkpoint and its results are on disk. Cancelling the wait loses nothing.
-    pub async fn saved(&mut self) -> anyhow::Result<()> {
+    /// Cancelling the wait loses nothing.
+    pub async fn saved(&mut self) -> anyhow::Result<Saved> {
         let crashed = || anyhow!("the checkpoint thread crashed");
         Ok(self.done.recv().await.ok_or_else(crashed)??)
     }
 }
 
-/// Waits out a full disk. Meanwhile nothing is acknowledged, so the edges keep their rows.
-fn waiting_for_room(mut write: impl FnMut() -> Result<(), StoreError>) -> Result<(), StoreError> {
-    let mut outcome = write();
-    if let Err(error) = &outcome
-        && error.is_full()
-    {
-        warn!("waiting for room: {error}");
-        while outcome.as_ref().is_err_and(StoreError::is_full) {
-            std::thread::sleep(RETRY_AFTER);
-            outcome = write();
-        }
-        info!("no longer waiting for room");
-    }
-    outcome
+type Repairer = Sender<(Repair, JournalReader<FileDisk>)>;
+
+fn start_repairer() -> std::io::Result<(Repairer, mpsc::Receiver<RepairOutput>)> {
+    let (repairer, repairs): (Repairer, _) = channel();
+    let (report, repaired) = mpsc::channel(1);
+    std::thread::Builder::new()
+        .name("repairs".into())
+        .spawn(move || {
+            for (repair, mut journal) in repairs {
+                let number = repair.number();
+                let gone = |_| ReplayError::Other(anyhow!("the cloud has stopped"));
+                let hand_over = |piece| report.blocking_send(Ok(piece)).map_err(gone);
+                if let Err(error) = replay(repair, &mut journal, hand_over) {
+                    report.blocking_send(Err((number, error))).ok();
+                }
+            }
+        })?;
+    Ok((repairer, repaired))
 }

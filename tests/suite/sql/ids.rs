@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fogline_operators::Type;
-use fogline_plan::engine::Local;
+use fogline_plan::engine::{Global, Local};
 use fogline_plan::graph::{Job, Step, lane_layout};
 
 use super::{compile, rows};
@@ -242,8 +242,10 @@ fn state_carries_on_under_a_table_with_other_columns() {
             let mut local = Local::new(old.clone(), &lookups).unwrap();
             feed(&mut local, &old, 0..90);
             local.take_results();
-            let state = local.suspend().unwrap();
-            let mut local = Local::resume(next.clone(), &lookups, state).unwrap();
+            local.flush().unwrap();
+            let state = local.global().snapshot();
+            let global = Global::inherit(next.clone(), &lookups, state, i64::MIN).unwrap();
+            let mut local = Local::around(global, &lookups).unwrap();
             feed(&mut local, next, 90..150);
             local.finish().unwrap();
             rows::sorted(rows::by_query(next, &local.take_results()))

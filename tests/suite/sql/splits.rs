@@ -59,7 +59,7 @@ impl Cluster {
             .operators
             .iter()
             .any(|operator| !operator.batches.is_empty());
-        self.global = Global::restore(self.job.clone(), &self.lookups, state, i64::MAX).unwrap();
+        self.global = Global::inherit(self.job.clone(), &self.lookups, state, i64::MAX).unwrap();
         open
     }
 }

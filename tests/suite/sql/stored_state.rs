@@ -11,7 +11,7 @@ use fogline_base::encoding::decode;
 use fogline_operators::Batch;
 use fogline_operators::aggregate::AggregateFunction;
 use fogline_operators::over::OverFunction;
-use fogline_plan::engine::{GlobalState, Local, Lookups};
+use fogline_plan::engine::{Global, GlobalState, Local, Lookups};
 use fogline_plan::graph::Job;
 use fogline_protocol::checkpoint::{SavedOperator, load_operators};
 use fogline_protocol::columns;
@@ -67,14 +67,16 @@ fn contents(state: GlobalState) -> BTreeMap<u64, (Vec<i64>, Vec<String>)> {
 
 #[test]
 fn state_is_written_as_it_was() {
-    let state = first_part(&compile(JOB)).suspend().unwrap();
-    assert_eq!(contents(state), contents(saved()));
+    let mut local = first_part(&compile(JOB));
+    local.flush().unwrap();
+    assert_eq!(contents(local.global().snapshot()), contents(saved()));
 }
 
 #[test]
 fn saved_state_carries_on_to_the_same_answers() {
     let job = compile(JOB);
-    let resumed = Local::resume(job.clone(), &Lookups::new(), saved()).unwrap();
+    let global = Global::inherit(job.clone(), &Lookups::new(), saved(), i64::MIN).unwrap();
+    let resumed = Local::around(global, &Lookups::new()).unwrap();
     let [resumed, unbroken] = [resumed, first_part(&job)].map(|mut local| {
         feed(&mut local, &job, SAVED_AFTER..40);
         local.finish().unwrap();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, TimestampMicrosecondArray};
 use fogline_operators::Batch;
-use fogline_plan::engine::{EngineError, Global, Local, Lookups, Replica};
+use fogline_plan::engine::{Change, EngineError, Global, Local, Lookups, Newcomers, Replica};
 use fogline_plan::graph::Job;
 
 use super::{compile, rows};
@@ -47,21 +47,30 @@ fn a_window_closes_at_its_end_and_stays_closed() {
     assert_eq!(advance(&job, &mut global, 10 * SECOND), ["2"]);
     assert!(advance(&job, &mut global, 0).is_empty());
 
-    let mut global = Global::restore(job.clone(), &Lookups::new(), global.snapshot(), 0).unwrap();
+    let mut global = Global::inherit(job.clone(), &Lookups::new(), global.snapshot(), 0).unwrap();
     global.push(0, &states(&[(0, 3), (10, 1)])).unwrap();
-    assert_eq!(global.late_rows(0), 3);
+    assert_eq!(global.progress(0).set_aside_rows, 3);
     assert_eq!(advance(&job, &mut global, i64::MAX), ["6"]);
 }
 
 #[test]
-fn the_end_of_input_leaves_later_windows_open() {
-    let (job, mut global) = start();
-    global.push(0, &states(&[(10, 1)])).unwrap();
-    assert_eq!(advance(&job, &mut global, i64::MAX), ["1"]);
-    global.push(0, &states(&[(10, 2), (20, 4)])).unwrap();
-    assert!(advance(&job, &mut global, 25 * SECOND).is_empty());
-    assert_eq!(advance(&job, &mut global, 30 * SECOND), ["4"]);
-    assert_eq!(global.late_rows(0), 2);
+fn the_end_of_input_shows_open_windows_and_leaves_them_open() {
+    let job = start().0;
+    let mut global = Global::with_journal(job.clone(), &Lookups::new()).unwrap();
+    global.push(0, &states(&[(10, 1), (20, 8)])).unwrap();
+    assert_eq!(advance(&job, &mut global, i64::MAX), ["1", "8"]);
+    global.push(0, &states(&[(10, 2)])).unwrap();
+    global.push(0, &states(&[(30, 4)])).unwrap();
+    global.advance(&[40 * SECOND]).unwrap();
+    let changes = global.take_changes().into_iter().map(|(_, change)| {
+        let counts = change
+            .rows()
+            .iter()
+            .flat_map(|rows| rows.integers(1).to_vec());
+        (matches!(change, Change::Replace(..)), counts.collect())
+    });
+    assert_eq!(Vec::from_iter(changes), [(true, vec![3]), (false, vec![4])]);
+    assert_eq!(global.progress(0).late_rows, 0);
 }
 
 #[test]
@@ -73,12 +82,15 @@ fn an_added_query_skips_the_windows_that_it_saw_only_part_of() {
         counts("fives", 5),
         counts("tens", 10)
     ));
-    let mut global =
-        Global::restore(edited.clone(), &Lookups::new(), global.snapshot(), 0).unwrap();
+    let newcomers = Newcomers {
+        fresh: &[],
+        renamed: &[],
+        seen: &|_| 0,
+    };
+    let mut global = (global.successor(edited.clone(), &Lookups::new(), newcomers)).unwrap();
     global.push(0, &states(&[(0, 20), (5, 30)])).unwrap();
     global.push(1, &states(&[(0, 50)])).unwrap();
     assert_eq!(advance(&edited, &mut global, i64::MAX), ["30", "51"]);
-    assert_eq!(global.late_rows(0), 0);
 }
 
 #[test]
@@ -105,7 +117,6 @@ fn absurd_states_do_no_harm() {
         advance(&job, &mut global, i64::MAX),
         ["-1", &i64::MAX.to_string(), "1"]
     );
-    assert_eq!(global.late_rows(0), 0);
 }
 
 #[test]
@@ -133,7 +144,7 @@ fn what_does_not_fit_the_job_is_an_error() {
 
     let mut state = global.snapshot();
     state.operators[0].batches.push(wrong);
-    let error = Global::restore(job, &Lookups::new(), state, 0)
+    let error = Global::inherit(job, &Lookups::new(), state, 0)
         .err()
         .unwrap();
     assert_eq!(

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fogline::node::cloud::checkpoint_store::{CheckpointStore, Disks, PendingCheckpoint};
+use fogline::node::cloud::resume::resume;
+use fogline::node::journal::ReplayError;
 use fogline_base::encoding::encode;
-use fogline_protocol::checkpoint::Checkpoint;
-use fogline_protocol::cloud::{Cloud, CloudConfig, StartError};
+use fogline_protocol::cloud::CloudConfig;
 use fogline_protocol::frame::{Body, Frame};
 use fogline_protocol::half::Stopwatch;
+use fogline_protocol::job_change::Revision;
 use fogline_protocol::loaded_job::LoadedJob;
 use fogline_protocol::message::{FogHello, FogToCloud, Hello};
+use fogline_store::MemoryDisk;
 
 pub fn job() -> LoadedJob {
     let job = fogline_sql::compile(include_str!("../../golden/cloud/job.sql")).unwrap();
@@ -19,17 +23,18 @@ pub fn job() -> LoadedJob {
     }
 }
 
-/// Starts from `saved`, hears `messages` from one fog, a second apart, and gives its checkpoint.
+/// Starts from what `disks` hold, hears `messages` from one fog, a second apart, and saves a checkpoint.
 pub fn run(
     job: &LoadedJob,
-    saved: Option<Checkpoint>,
+    disks: &Disks<MemoryDisk>,
     messages: &[FogToCloud],
-) -> Result<Checkpoint, StartError> {
+) -> Result<(), ReplayError> {
     let config = CloudConfig {
         state_limit: fogline_base::units::ByteSize(u64::MAX),
         settings: Default::default(),
         expected_edges: 1,
         max_wait: None,
+        retention: fogline_plan::engine::Retention::FOREVER,
         link_timeout: Duration::from_secs(5),
         checkpoint_interval: Duration::ZERO,
         stopwatch: Stopwatch {
@@ -42,7 +47,13 @@ pub fn run(
         framing: |_| 0,
     };
     let mut now = Duration::ZERO;
-    let mut cloud = Cloud::new(now, config, job.clone(), saved)?;
+    let (mut store, resumed) = CheckpointStore::open(disks.clone())?;
+    let revision = Revision {
+        loaded: job.clone(),
+        fresh: Vec::new(),
+        renamed: Vec::new(),
+    };
+    let mut cloud = resume(now, config, job, &revision, resumed, Some(store.reader()?))?;
     let hello = Hello::Fog(FogHello {
         name: "fog-1".into(),
         process: 1,
@@ -67,11 +78,15 @@ pub fn run(
         );
         now += Duration::from_secs(1);
         cloud.handle_timeout(now, 0);
-        cloud.poll_results(now);
+        cloud.poll_results(now, true);
         cloud.poll_effects(now, true);
     }
     cloud.status(now);
-    Ok(cloud
-        .poll_checkpoint(now)
-        .expect("a new cloud has a checkpoint due"))
+    let due = cloud.poll_checkpoint(now);
+    store.stage(PendingCheckpoint {
+        job: job.job.clone(),
+        due: due.expect("a new cloud has a checkpoint due"),
+        results: Default::default(),
+    })?;
+    Ok(store.finish()?)
 }

@@ -12,11 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use fogline_operators::Batch;
+use fogline_operators::{Batch, Schema};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tracing::{info, warn};
 
 use self::queue::Queue;
+pub use self::room::room;
 use self::task::{Cancelled, Shared, SinkTask};
 use super::connector::{Listens, SinkKind};
 use super::{Access, Background, InputError, Sink, registry};
@@ -68,12 +69,20 @@ struct Delivery {
 pub struct OpenedSinks(Vec<(Query, Box<dyn Sink>)>);
 
 /// Stands for the rows that the sinks had been given when a checkpoint was taken.
-pub struct FlushBarrier(Vec<(Arc<Shared>, u64)>);
+pub struct FlushBarrier(BTreeMap<String, (Arc<Shared>, u64)>);
 
 impl FlushBarrier {
+    /// Gives a query's sink more rows, which it then stands for too.
+    pub fn send(&mut self, query: &str, schema: &Schema, rows: &Batch) {
+        if let Some((shared, mark)) = self.0.get_mut(query) {
+            shared.push(schema, rows);
+            *mark = shared.queue.mark();
+        }
+    }
+
     /// Makes those that are still waiting durable. After an error it may be called again.
     pub fn persist(&self) -> Result<(), StoreError> {
-        (self.0.iter()).try_for_each(|(shared, mark)| shared.queue.persist(*mark))
+        (self.0.values()).try_for_each(|(shared, mark)| shared.queue.persist(*mark))
     }
 }
 
@@ -201,17 +210,21 @@ impl Deliveries {
     }
 
     /// Never waits. Does nothing for a query with a file.
-    pub fn send(&self, query: &Query, batch: &Batch) {
-        let delivery = self.queries.get(&query.name);
+    pub fn send(&self, query: &str, schema: &Schema, batch: &Batch) {
+        let delivery = self.queries.get(query);
         if let Some(delivery) = delivery.filter(|delivery| delivery.query.is_some()) {
-            delivery.shared.queue.push(&query.schema, batch);
-            delivery.shared.has_rows.notify_one();
+            delivery.shared.push(schema, batch);
         }
     }
 
     pub fn barrier(&self) -> FlushBarrier {
         let mark = |delivery: &Delivery| (delivery.shared.clone(), delivery.shared.queue.mark());
-        FlushBarrier(self.queries.values().map(mark).collect())
+        let queries = self.queries.iter();
+        FlushBarrier(
+            queries
+                .map(|(name, own)| (name.clone(), mark(own)))
+                .collect(),
+        )
     }
 
     /// Warns of queues that are filling, and removes those of ended queries once they are empty.
@@ -226,7 +239,7 @@ impl Deliveries {
             .as_ref()
             .filter(|_| !self.queries.is_empty())
         {
-            self.room = room::room(&queues.path(""));
+            self.room = room(&queues.path(""));
         }
         for sink in self.status() {
             let SinkSummary { query, target, .. } = &sink;

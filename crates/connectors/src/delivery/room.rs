@@ -1,4 +1,4 @@
-//! Keeps queues and dead letters from taking the last of a disk, which checkpoints need.
+//! Keeps queues, dead letters and the journal from taking the last of a disk, which checkpoints need.
 
 use std::path::Path;
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use fogline_operators::{Batch, Schema};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, timeout};
@@ -70,6 +71,11 @@ impl Sink for Cancelled {
 }
 
 impl Shared {
+    pub fn push(&self, schema: &Schema, rows: &Batch) {
+        self.queue.push(schema, rows);
+        self.has_rows.notify_one();
+    }
+
     fn is_interrupted(&self) -> bool {
         self.is_interrupted.load(Ordering::Relaxed)
     }

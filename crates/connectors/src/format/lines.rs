@@ -9,6 +9,7 @@ use fogline_operators::{Batch, Schema};
 
 use super::csv::{self, escaped};
 use super::json::Encoder;
+use super::values::Cells;
 use fogline_plan::graph::{Escape, FileFormat};
 
 pub enum Lines {
@@ -52,22 +53,32 @@ impl Lines {
 
     pub fn rows(&self, batch: &Batch) -> Vec<u8> {
         let mut text = Vec::new();
+        self.write(batch, &mut text, |_| ());
+        text
+    }
+
+    /// Adds the rows to `text`, and tells `ends_at` its length after each.
+    pub fn write(&self, batch: &Batch, text: &mut Vec<u8>, mut ends_at: impl FnMut(usize)) {
         match self {
             Lines::Csv(schema, escape) => {
                 let columns = batch.columns().iter();
                 let columns = columns
                     .map(|array| escaped_column(array, *escape))
                     .collect();
-                csv::write_rows(schema, &Batch::new(columns, batch.rows()), &mut text);
+                let columns = Cells::of_batch(schema, &Batch::new(columns, batch.rows()));
+                for row in 0..batch.rows() {
+                    csv::write_line(columns.iter().map(|cells| cells.get(row)), text);
+                    ends_at(text.len());
+                }
             }
             Lines::Json(encoder) => {
                 for object in encoder.encode(batch) {
                     text.extend(object);
                     text.push(b'\n');
+                    ends_at(text.len());
                 }
             }
         }
-        text
     }
 }
 

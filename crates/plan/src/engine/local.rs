@@ -48,8 +48,23 @@ impl Local {
 
     /// Gives the global part all that the partials hold.
     pub fn flush(&mut self) -> Result<(), EngineError> {
+        self.flush_where(|_, _| true)
+    }
+
+    /// The same for the partials that hold rows of closed windows.
+    pub fn flush_late_rows(&mut self) -> Result<(), EngineError> {
+        let closed = self.global.closed_by_lane();
+        let job = self.job.clone();
+        self.flush_where(|replica, lane| {
+            replica.holds_rows_before(job.lanes()[lane].from, closed[lane])
+        })
+    }
+
+    fn flush_where(&mut self, is_due: impl Fn(&Replica, usize) -> bool) -> Result<(), EngineError> {
         for (index, lane) in self.job.lanes().iter().enumerate() {
-            if let Some(states) = lane.pane.and_then(|_| self.replica.flush(lane.from)) {
+            if is_due(&self.replica, index)
+                && let Some(states) = self.replica.flush(lane.from)
+            {
                 self.global.push(index, &states)?;
             }
         }
@@ -78,9 +93,7 @@ impl Local {
         watermark: i64,
         mut write: impl FnMut(Vec<(usize, Change)>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.push_with(table, batch, watermark, &mut |output| {
-            write(output.take())
-        })
+        self.push_with(table, batch, watermark, &mut |output| write(output.take()))
     }
 
     fn push_with<E: From<EngineError>>(
@@ -96,7 +109,7 @@ impl Local {
         }
         self.table_watermarks
             .entry(table)
-            .and_modify(|known| *known = watermark.max(*known));
+            .and_modify(|known| *known = watermark);
         self.advance(on_changes)?;
         let mut queries = 0..self.job.queries().len();
         if queries.any(|query| self.global.stopped(query).is_none()) {

@@ -45,7 +45,12 @@ pub(super) fn check_lookups(job: &Job, lookups: &Lookups) -> Result<(), EngineEr
 }
 
 /// A new instance of `op`, which performs `step`.
-pub(super) fn stage(job: &Job, op: OpId, step: &Step, lookups: &Lookups) -> Result<Stage, EngineError> {
+pub(super) fn stage(
+    job: &Job,
+    op: OpId,
+    step: &Step,
+    lookups: &Lookups,
+) -> Result<Stage, EngineError> {
     Ok(Stage::Operator(match step {
         Step::Source { .. } => return Ok(Stage::Source),
         Step::Partial(aggregation) => {

@@ -43,5 +43,5 @@ pub use reach::{Emission, Reach};
 pub use replicable::{Replicable, ReplicableOp, ReplicableRole};
 use stable_hash::stable_hash;
 pub use table::{Preset, Query, Table, TableKey, TableKind};
-pub use target::{Escape, FileFormat, Target, TargetOptions, TargetRules};
+pub use target::{Corrections, Escape, FileFormat, Target, TargetOptions, TargetRules};
 pub use units::{Unit, Units};

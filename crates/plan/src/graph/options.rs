@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use super::Escape;
+use super::{Corrections, Escape};
 
 pub struct Choice<T: 'static> {
     pub key: &'static str,
@@ -102,3 +102,9 @@ pub const SPREADSHEET_SAFE: Choice<Escape> = Choice::new(
     &["true", "false"],
     &[Escape::AllSigns, Escape::Nothing],
 );
+pub const CORRECTIONS: Choice<Corrections> = Choice::new(
+    "corrections",
+    &["replace", "append"],
+    &[Corrections::Replace, Corrections::Append],
+);
+pub const DELETES: Choice<bool> = Choice::new("deletes", &["true", "false"], &[true, false]);

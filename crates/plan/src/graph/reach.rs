@@ -172,7 +172,10 @@ impl Reach {
             }
         }
         // At the far end of time a row is due at its own time.
-        Span::new(low, due.last - i64::from(due.last != i64::MAX && due.last != i64::MIN))
+        Span::new(
+            low,
+            due.last - i64::from(due.last != i64::MAX && due.last != i64::MIN),
+        )
     }
 
     /// Whether all its operators emit a window together. None then holds what a late row should

@@ -25,7 +25,9 @@ impl Job {
                 }
                 Step::Filter(filter) => plain(&filter.keep),
                 Step::Lookup(lookup) => plain(&lookup.keep),
-                Step::Project(project) => kept(project.columns.iter().map(Expr::as_column).collect()),
+                Step::Project(project) => {
+                    kept(project.columns.iter().map(Expr::as_column).collect())
+                }
                 Step::Over(_) | Step::Sink { .. } => input(0),
                 Step::Join(pairing) => input(0).zip(input(1)).map(|(left, right)| {
                     let condition = &pairing.condition;
@@ -35,7 +37,9 @@ impl Job {
                     };
                     let right = right.into_iter().filter(|key| !is_equated(key));
                     let width = pairing.sides[0].types.len();
-                    left.into_iter().chain(right.map(|key| width + key)).collect()
+                    left.into_iter()
+                        .chain(right.map(|key| width + key))
+                        .collect()
                 }),
                 Step::Source { .. } | Step::Partial(_) | Step::Union(_) => None,
             };

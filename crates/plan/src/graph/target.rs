@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::options::{FORMAT, Format, SPREADSHEET_SAFE};
+use super::Query;
+use super::options::{CORRECTIONS, DELETES, FORMAT, Format, SPREADSHEET_SAFE};
 
 /// The option that names a target's connector.
 pub const CONNECTOR: &str = "connector";
@@ -25,6 +26,29 @@ pub enum FileFormat {
     Csv(Escape),
     JsonLines,
     Parquet,
+}
+
+/// What a target sees when a late row changes results that it has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Corrections {
+    Replace,
+    /// Each changed row comes again, with its window, a revision and the kind of change.
+    Append,
+}
+
+impl Query {
+    pub fn corrections(&self) -> Corrections {
+        let default = match self.target {
+            Target::File(_) => Corrections::Replace,
+            Target::Connector(_) => Corrections::Append,
+        };
+        CORRECTIONS.read(&self.options).unwrap_or(default)
+    }
+
+    /// Whether a row that has gone is sent as a deletion.
+    pub fn deletes(&self) -> bool {
+        DELETES.read(&self.options) == Some(true)
+    }
 }
 
 /// Which text in a CSV file is marked so that a spreadsheet does not evaluate it.
@@ -64,6 +88,17 @@ impl Target {
     pub fn of(options: &TargetOptions) -> Result<Target, &'static str> {
         let connector = options.get(CONNECTOR).filter(|name| *name != FILE);
         let escape = SPREADSHEET_SAFE.read(options);
+        match (connector, CORRECTIONS.read(options), DELETES.read(options)) {
+            (Some(_), Some(Corrections::Replace), _) => {
+                return Err(
+                    "a message cannot be taken back, so this connector needs `corrections = 'append'`",
+                );
+            }
+            (None, None | Some(Corrections::Replace), Some(true)) => {
+                return Err("`deletes` needs `corrections = 'append'`");
+            }
+            _ => {}
+        }
         let target = match (connector, FORMAT.read(options)) {
             (None, None | Some(Format::Csv)) => {
                 return Ok(Target::File(FileFormat::Csv(escape.unwrap_or_default())));

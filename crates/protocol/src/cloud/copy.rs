@@ -286,6 +286,20 @@ impl FogCopy {
         }
     }
 
+    /// Flushes the partials that run here and hold rows of windows that are `closed`, by lane.
+    pub fn flush_late_rows(&mut self, closed: &[i64], ledger: &mut Ledger) {
+        if self.phase != Phase::Waiting || !self.waiting.is_empty() {
+            return;
+        }
+        for (index, lane) in ledger.job.clone().lanes().iter().enumerate() {
+            if self.rest.contains(lane.from)
+                && self.half.holds_rows_before(lane.from, closed[index])
+            {
+                self.merge(index, None, ledger);
+            }
+        }
+    }
+
     pub fn flush(
         &mut self,
         partial: OpId,

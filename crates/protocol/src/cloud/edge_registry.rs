@@ -1,5 +1,4 @@
-//! The edges that the cloud knows, how far each lane has come through their batches, and the
-//! watermarks that follow from that.
+//! The edges that the cloud knows, and how far each lane has come through their batches.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,7 +11,7 @@ use crate::link::PeerId;
 use crate::message::{EdgeHello, RowTotals, Slot};
 use crate::progress::{Position, Progress};
 use crate::status::EdgeState;
-use fogline_plan::graph::Job;
+use fogline_plan::graph::{Job, TableKey};
 
 /// The most edge names that one cloud keeps.
 pub(crate) const MAX_EDGES: usize = 10_000;
@@ -50,6 +49,10 @@ pub struct Member {
     pub said_goodbye: bool,
     /// As the edge last told them. They are not checkpointed: it tells them whenever it attaches.
     pub totals: RowTotals,
+    /// By lane, the last watermark heard that was a time.
+    pub reached: Vec<Option<i64>>,
+    /// By table, the watermark that the newest rows of its last step would give.
+    pub newest: BTreeMap<TableKey, i64>,
 }
 
 impl Member {
@@ -63,6 +66,12 @@ impl Member {
             .unwrap_or(self.highest)
     }
 
+    /// The lowest on these lanes.
+    pub fn watermark(&self, lanes: impl Iterator<Item = usize>) -> i64 {
+        let watermarks = lanes.map(|lane| self.applied.0[lane].watermark);
+        watermarks.fold(i64::MAX, i64::min)
+    }
+
     pub fn is_finished(&self) -> bool {
         self.ended && self.durable == self.highest
     }
@@ -71,7 +80,7 @@ impl Member {
 pub struct EdgeRegistry {
     pub members: BTreeMap<String, Member>,
     pub expected: usize,
-    max_wait: Option<Duration>,
+    pub max_wait: Option<Duration>,
     /// When the wait for edges that have never joined began: at the first that did.
     first_joined: Option<Duration>,
     lanes: usize,
@@ -102,8 +111,12 @@ impl EdgeRegistry {
     /// After a change of job, nobody is waited for longer than they would have been without it.
     pub(crate) fn keep_waits_of(&mut self, old: &EdgeRegistry) {
         self.first_joined = old.first_joined;
-        for (member, old) in self.members.values_mut().zip(old.members.values()) {
-            member.said_goodbye = old.said_goodbye;
+        for (name, member) in &mut self.members {
+            let Some(old) = old.members.get(name) else {
+                continue;
+            };
+            (member.said_goodbye, member.forgotten) = (old.said_goodbye, old.forgotten);
+            member.newest.clone_from(&old.newest);
             member.totals = old.totals;
             if let Presence::Away { .. } = old.presence {
                 member.presence = old.presence;
@@ -158,6 +171,8 @@ impl EdgeRegistry {
             presence,
             said_goodbye: false,
             totals: RowTotals::default(),
+            reached: vec![None; self.lanes],
+            newest: BTreeMap::new(),
         };
         if self.members.len() >= MAX_EDGES && !self.members.contains_key(&hello.name) {
             return Err(Reason::Full);
@@ -183,6 +198,7 @@ impl EdgeRegistry {
             return Err(Reason::StaleSpool);
         }
         (member.presence, member.forgotten) = (presence, false);
+        member.totals = RowTotals::default();
         self.first_joined.get_or_insert(now);
         Ok(member)
     }
@@ -212,22 +228,9 @@ impl EdgeRegistry {
         })
     }
 
-    /// One for each lane.
-    pub fn watermarks(&self, now: Duration) -> Vec<i64> {
-        let complete = self.members.len() >= self.expected
-            || self
-                .first_joined
-                .is_some_and(|since| self.is_overdue(now, since));
-        if !complete || self.members.is_empty() {
-            return vec![i64::MIN; self.lanes];
-        }
-        let mut watermarks = vec![i64::MAX; self.lanes];
-        for (_, member) in self.awaited(now) {
-            for (watermark, position) in watermarks.iter_mut().zip(&member.applied.0) {
-                *watermark = position.watermark.min(*watermark);
-            }
-        }
-        watermarks
+    /// Whether the wait for edges that have never joined is over.
+    pub fn are_newcomers_overdue(&self, now: Duration) -> bool {
+        (self.first_joined).is_some_and(|since| self.is_overdue(now, since))
     }
 
     pub(crate) fn all_finished(&self) -> bool {
@@ -269,6 +272,8 @@ fn restore(now: Duration, job: &Job, edge: SavedEdge) -> (String, Member) {
         presence: Presence::Away { since: now },
         said_goodbye: false,
         totals: RowTotals::default(),
+        reached: vec![None; job.lanes().len()],
+        newest: BTreeMap::new(),
     };
     member.durable = member.complete();
     (edge.name, member)

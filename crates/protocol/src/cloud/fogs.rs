@@ -31,6 +31,8 @@ pub struct Session {
     /// The period and limit that the fog was last given.
     pub pace: Option<(Duration, Option<f64>)>,
     pub answers: Answers,
+    /// By lane, the watermarks that it was last told are closed.
+    pub told_closed: Vec<i64>,
 }
 
 /// What is counted for a fog's name across its links.
@@ -154,6 +156,7 @@ impl Cloud {
                 uplink,
                 pace: None,
                 answers: Answers::default(),
+                told_closed: Vec::new(),
             },
         );
         self.enforce(now);

@@ -1,18 +1,25 @@
 //! The global part's state and the edges' progress, which only ever change together.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fogline_operators::Batch;
-use tracing::error;
+use tracing::{error, warn};
 
+use super::CloudConfig;
 use super::copy::{AttachedEdge, LaneBatches};
-use super::edge_registry::EdgeRegistry;
+use super::edge_registry::{EdgeRegistry, Member};
+use super::waits::{Wait, micros};
+use crate::checkpoint::SavedEdge;
 use crate::message::{BatchOutput, Moment};
-use crate::progress::as_time;
+use crate::progress::{as_time, lane_watermark};
 use crate::status::CloudCounters;
-use fogline_plan::engine::Global;
-use fogline_plan::graph::{Job, OpId};
+use fogline_plan::engine::{EngineError, Global};
+use fogline_plan::graph::{Job, OpId, Table};
+
+/// Windows stop closing while this many bytes of results have not been taken.
+const MAX_STEP_RESULT_BYTES: u64 = 4_000_000;
 
 pub struct Ledger {
     pub job: Arc<Job>,
@@ -20,8 +27,11 @@ pub struct Ledger {
     /// Set in a hand-off, where it takes the rows and the global part stays empty.
     pub handed: Option<LaneBatches>,
     pub edge_registry: EdgeRegistry,
-    pub latest_watermark: i64,
-    /// What the global part was last told, by lane.
+    /// One for each unit of the global part, or in a hand-off for each lane.
+    waits: Vec<Wait>,
+    /// How far each table's rows had come by the checkpoint, for the edges not heard from since.
+    saved_progress: BTreeMap<String, i64>,
+    /// By lane, the lowest that a reader has closed windows through. `i64::MAX` if input has ended.
     pub watermarks: Vec<i64>,
     /// By lane, when the first batch to reach it since results were last taken was read.
     pub causes: Vec<Option<Moment>>,
@@ -31,6 +41,49 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    pub fn new(
+        now: Duration,
+        config: &CloudConfig,
+        mut global: Global,
+        edges: Vec<SavedEdge>,
+        saved_progress: BTreeMap<String, i64>,
+    ) -> Self {
+        global.limit_state(config.state_limit);
+        global.pause_output_at(MAX_STEP_RESULT_BYTES);
+        global.meter(config.stopwatch.cpu_time);
+        let job = global.job().clone();
+        let groups: Vec<Vec<usize>> = match config.hands_off {
+            true => (0..job.lanes().len()).map(|lane| vec![lane]).collect(),
+            false => global
+                .units()
+                .all
+                .iter()
+                .map(|unit| unit.lanes.clone())
+                .collect(),
+        };
+        Ledger {
+            global,
+            edge_registry: EdgeRegistry::new(
+                now,
+                &job,
+                edges,
+                config.expected_edges,
+                config.max_wait,
+            ),
+            waits: groups
+                .into_iter()
+                .map(|lanes| Wait::new(&job, lanes))
+                .collect(),
+            saved_progress,
+            watermarks: vec![i64::MIN; job.lanes().len()],
+            causes: vec![None; job.lanes().len()],
+            handed: config.hands_off.then(Vec::new),
+            dirty: true,
+            counters: CloudCounters::default(),
+            job,
+        }
+    }
+
     pub fn push(&mut self, lane: usize, batch: &Batch) {
         self.dirty = true;
         if let Some(handed) = &mut self.handed {
@@ -52,18 +105,25 @@ impl Ledger {
         let Some(member) = self.edge_registry.members.get_mut(edge) else {
             return;
         };
+        for (reached, lane) in member.reached.iter_mut().zip(self.job.lanes()) {
+            *reached = as_time(lane_watermark(lane, &step.watermarks)).or(*reached);
+        }
         if step.seq <= member.highest {
             self.counters.replayed_batches += 1;
             return;
         }
-        let watermarks = || step.watermarks.iter().map(|&(_, watermark)| watermark);
+        for &(table, watermark) in &step.watermarks {
+            let newest = step.stamp.newest_row.into_iter().chain(as_time(watermark));
+            member
+                .newest
+                .extend(newest.max().map(|newest| (table, newest)));
+        }
+        member
+            .newest
+            .retain(|&key, _| self.job.tables().iter().any(|table| table.key == key));
         member.highest = step.seq;
-        member.ended = watermarks().all(|watermark| watermark == i64::MAX);
+        member.ended = (step.watermarks.iter()).all(|&(_, watermark)| watermark == i64::MAX);
         member.said_goodbye = false;
-        self.latest_watermark = watermarks()
-            .chain(step.stamp.newest_row)
-            .filter_map(as_time)
-            .fold(self.latest_watermark, i64::max);
         self.dirty |= self.job.lanes().is_empty();
     }
 
@@ -94,16 +154,69 @@ impl Ledger {
         self.causes[lane] = self.causes[lane].or(read_at);
     }
 
-    /// Closes the windows that can be closed.
-    pub fn advance(&mut self, now: Duration) {
-        let watermarks = self.edge_registry.watermarks(now);
-        if watermarks != self.watermarks || self.dirty {
-            if let Err(error) = self.global.advance(&watermarks) {
+    /// Closes the windows that can be closed. `wall` is the cloud's clock.
+    pub fn advance(&mut self, now: Duration, wall: Option<i64>) {
+        let is_urgent = self.global.is_near_state_limit();
+        let goal = |wait: &mut Wait| wait.goal(now, wall, &self.edge_registry, is_urgent);
+        let mut goals: Vec<_> = self.waits.iter_mut().map(goal).collect();
+        if self.handed.is_none() {
+            let closed = self.reopen().and_then(|()| self.global.advance_to(&goals));
+            self.dirty |= closed.unwrap_or_else(|error| {
                 error!("windows could not be closed: {error}");
+                false
+            });
+            for (unit, goal) in goals.iter_mut().enumerate() {
+                goal.watermark = goal.watermark.max(self.global.watermark(unit));
             }
-            self.dirty = true;
-            self.watermarks = watermarks;
         }
+        let mut watermarks = vec![i64::MAX; self.watermarks.len()];
+        for (wait, goal) in self
+            .waits
+            .iter()
+            .zip(goals)
+            .filter(|(_, goal)| !goal.has_ended)
+        {
+            for &lane in &wait.lanes {
+                watermarks[lane] = watermarks[lane].min(goal.watermark);
+            }
+        }
+        self.dirty |= self.handed.is_some() && watermarks != self.watermarks;
+        self.watermarks = watermarks;
         self.counters.expression_failures += self.global.take_failures();
+    }
+
+    fn reopen(&mut self) -> Result<(), EngineError> {
+        for (unit, wait) in self.waits.iter().enumerate() {
+            if let Some(time) = wait.fallback(self.global.watermark(unit))
+                && self.global.reopen(unit, time)?
+            {
+                warn!("a wrong clock has closed windows too soon, so they are open again");
+                self.dirty = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// By the name of each table, the time up to which its rows have come. An edge whose clock is
+    /// ahead of the cloud's counts only if every edge's is.
+    pub fn progress(&self, wall: Option<i64>) -> BTreeMap<String, i64> {
+        let members = self.edge_registry.members.values();
+        let members = || members.clone().filter(|member| !member.forgotten);
+        let of_table = |table: &Table| {
+            let newest = members().filter_map(|member| member.newest.get(&table.key));
+            let newest = newest.map(|time| time.saturating_add(micros(table.max_delay)));
+            let clock = wall.and_then(|wall| table.timezone.local(wall));
+            let fastest = newest
+                .clone()
+                .max()
+                .map(|time| time.min(clock.unwrap_or(i64::MAX)));
+            let name = table.name.to_ascii_lowercase();
+            let is_unheard =
+                |member: &Member| member.highest > 0 && !member.newest.contains_key(&table.key);
+            let has_unheard = members().any(is_unheard);
+            let saved = self.saved_progress.get(&name).filter(|_| has_unheard);
+            Some((name, fastest.max(newest.min()).max(saved.copied())?))
+        };
+        self.job.tables().iter().filter_map(of_table).collect()
     }
 }

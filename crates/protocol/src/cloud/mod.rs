@@ -6,6 +6,7 @@ mod copy;
 mod edge_registry;
 mod fogs;
 mod history;
+mod late;
 mod ledger;
 mod placement;
 mod queries;
@@ -13,6 +14,7 @@ mod replanning;
 mod saving;
 mod scrapes;
 mod summary;
+mod waits;
 mod working;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -20,10 +22,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fogline_base::timer::{IdleTimer, TICK};
-use fogline_operators::Batch;
 
 pub use self::copy::LaneBatches;
-use self::edge_registry::EdgeRegistry;
 use self::fogs::{FogTotals, Session};
 use self::history::History;
 pub use self::history::Past;
@@ -31,10 +31,11 @@ use self::ledger::Ledger;
 use self::placement::Placement;
 use self::queries::QueryMeter;
 use self::replanning::NextJob;
-use self::saving::Covered;
+pub use self::saving::DueCheckpoint;
+use self::saving::{Covered, Journaling};
 pub use self::scrapes::{ScrapeError, Scraped};
 use self::working::Work;
-use super::checkpoint::{self, Checkpoint};
+use super::checkpoint::Checkpoint;
 use super::cores::Cores;
 use super::frame::Reason;
 use super::half::Stopwatch;
@@ -42,12 +43,10 @@ use super::link::{Listening, MAX_MESSAGE_BYTES, PeerId};
 use super::loaded_job::LoadedJob;
 use super::message::{CloudToFog, JobText};
 use super::meters::OperatorMeters;
-use super::status::{CloudCounters, Moves};
-use fogline_base::encoding::DecodeError;
+use super::status::Moves;
 use fogline_base::units::ByteSize;
-use fogline_plan::engine::{EngineError, Global};
-use fogline_plan::graph::Job;
-use fogline_scheduler::{Scheduler, Settings};
+use fogline_plan::engine::{Change, EngineError, Global, Retention};
+use fogline_scheduler::Settings;
 
 /// Edges are told the time again when the cloud's clock has moved this far from what they heard.
 const CLOCK_STEP_MICROS: u64 = 1_000_000;
@@ -62,7 +61,9 @@ pub const MAX_LOOKUP_BYTES: usize = MAX_MESSAGE_BYTES / 2;
 pub struct CloudConfig {
     pub settings: Settings,
     pub expected_edges: usize,
+    /// How long a window waits for other edges once one has passed it. `None` is for ever.
     pub max_wait: Option<Duration>,
+    pub retention: Retention,
     pub link_timeout: Duration,
     pub checkpoint_interval: Duration,
     /// For the global part.
@@ -79,8 +80,6 @@ pub struct CloudConfig {
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("the checkpoint's state is damaged: {0}")]
-    Damaged(#[from] DecodeError),
     #[error(transparent)]
     Engine(#[from] EngineError),
     #[error("the lookup tables take {0} bytes when encoded, and the limit is {MAX_LOOKUP_BYTES}")]
@@ -89,8 +88,8 @@ pub enum StartError {
 
 /// What has become final.
 pub enum Finalized<'a> {
-    /// Each batch with the index of its query.
-    Rows(Vec<(usize, Batch)>),
+    /// Each with the index of its query, and the global part that they are from.
+    Changes(Vec<(usize, Change)>, &'a mut Global),
     /// In a hand-off, what has come down the lanes, and their watermarks after it.
     Lanes(LaneBatches, &'a [i64]),
 }
@@ -115,76 +114,33 @@ pub struct Cloud {
     checkpoint_asked: bool,
     next_checkpoint: Duration,
     saving: Option<Covered>,
+    journaling: Journaling,
+    next_late_rows: Duration,
     next_job: Option<NextJob>,
     done_since: Option<Duration>,
 }
 
 impl Cloud {
-    /// `saved` may be of another job: what the two share keeps its state, and the rest is dropped.
+    /// `global` is that of `loaded`. `saved` may be of another job, and the edges' progress is kept
+    /// for the lanes that the two share.
     pub fn new(
         now: Duration,
         config: CloudConfig,
         loaded: LoadedJob,
+        global: Global,
         saved: Option<Checkpoint>,
     ) -> Result<Self, StartError> {
-        let job = loaded.job.clone();
-        let job_text = loaded.to_text();
-        let lookup_bytes = job_text.lookups.iter().map(|(_, rows)| rows.len()).sum();
-        if lookup_bytes > MAX_LOOKUP_BYTES {
-            return Err(StartError::LookupsTooLarge(lookup_bytes));
-        }
-        let settings = saved
-            .as_ref()
-            .map_or(config.settings, |saved| saved.settings(config.settings));
-        let mut scheduler = Scheduler::new(job.replicable().clone(), settings);
-        let of_this_job = saved.iter().filter(|saved| saved.job.sql == job_text.sql);
-        let cuts = of_this_job.flat_map(|saved| saved.cuts.iter().cloned());
-        let carried = cuts
-            .filter(|(_, cut)| job.replicable().is_cut(cut))
-            .collect();
-        let mut fog_totals = BTreeMap::new();
-        let (mut global, edges, latest_watermark) = match saved {
-            None => (
-                Global::new(job.clone(), &loaded.lookups)?,
-                Vec::new(),
-                i64::MIN,
-            ),
-            Some(saved) => {
-                for (fog, pin) in saved.pins {
-                    scheduler.pin(&fog, pin);
-                    fog_totals.insert(fog, FogTotals::default());
-                }
-                let state = checkpoint::load_operators(saved.operators)?;
-                let seen = latest_trusted_time(&job, saved.latest_watermark);
-                (
-                    Global::restore(job.clone(), &loaded.lookups, state, seen)?,
-                    saved.edges,
-                    saved.latest_watermark,
-                )
-            }
-        };
-        global.limit_state(config.state_limit);
-        global.meter(config.stopwatch.cpu_time);
+        let (job, job_text) = (loaded.job.clone(), checked_text(&loaded)?);
+        let (scheduler, carried) = placement::resume(&job, config.settings, saved.as_ref());
+        let saved = saved.unwrap_or_default();
+        let pinned = saved.pins.into_iter();
+        let fog_totals = pinned.map(|(fog, _)| (fog, FogTotals::default())).collect();
         let mut replica_meters = OperatorMeters::default();
         replica_meters.follow(&job);
         Ok(Cloud {
-            ledger: Ledger {
-                global,
-                edge_registry: EdgeRegistry::new(
-                    now,
-                    &job,
-                    edges,
-                    config.expected_edges,
-                    config.max_wait,
-                ),
-                latest_watermark,
-                watermarks: vec![i64::MIN; job.lanes().len()],
-                causes: vec![None; job.lanes().len()],
-                handed: config.hands_off.then(Vec::new),
-                dirty: true,
-                counters: CloudCounters::default(),
-                job: job.clone(),
-            },
+            ledger: Ledger::new(now, &config, global, saved.edges, saved.progress),
+            journaling: Journaling::new(now),
+            next_late_rows: now,
             placement: Placement {
                 scheduler,
                 carried,
@@ -247,13 +203,19 @@ impl Cloud {
         if self.is_behind() {
             return now + TICK;
         }
+        if self.ledger.global.is_closing() && self.saving.is_none() {
+            return now;
+        }
         let may_save = self.ledger.dirty && self.saving.is_none();
         let checkpoint = if may_save {
             self.next_checkpoint
         } else {
             Duration::MAX
         };
-        self.idle.deadline(now, self.next_round().min(checkpoint))
+        self.idle.deadline(
+            now,
+            self.next_round().min(checkpoint).min(self.next_repair()),
+        )
     }
 
     fn wall_time(&self, now: Duration) -> Option<i64> {
@@ -261,13 +223,28 @@ impl Cloud {
             .map(|offset| offset.saturating_add(now.as_micros() as i64))
     }
 
-    pub fn poll_results(&mut self, now: Duration) -> Finalized<'_> {
+    /// Windows close only while the caller `has_room` for more results.
+    pub fn poll_results(&mut self, now: Duration, has_room: bool) -> Finalized<'_> {
+        self.follow_next_job(now);
         self.settle_steps();
-        self.ledger.advance(now);
-        let mut results = self.ledger.global.take_results();
-        self.meter_queries(now, &results);
-        self.follow_next_job(now, &mut results);
-        let finished = self.ledger.edge_registry.all_finished();
+        if now >= self.next_late_rows {
+            self.next_late_rows = now + late::INTERVAL;
+            self.fetch_late_rows();
+        }
+        if has_room {
+            self.ledger.advance(now, self.wall_time(now));
+        }
+        let mut changes = self.ledger.global.take_changes();
+        // The next job makes them again, from the checkpoint that is being saved.
+        if self.next_job.is_some() {
+            changes.clear();
+            self.ledger.global.take_set_aside();
+        }
+        self.meter_queries(now, &changes);
+        let global = &self.ledger.global;
+        let is_settled =
+            has_room && !(global.is_closing() || global.is_repair_due() || global.is_repairing());
+        let finished = self.ledger.edge_registry.all_finished() && is_settled;
         if finished && self.is_saved() {
             self.done_since.get_or_insert(now);
         } else {
@@ -276,14 +253,14 @@ impl Cloud {
         }
         match &mut self.ledger.handed {
             Some(batches) => Finalized::Lanes(std::mem::take(batches), &self.ledger.watermarks),
-            None => Finalized::Rows(results),
+            None => Finalized::Changes(changes, &mut self.ledger.global),
         }
     }
 
     /// While not `accepting`, fogs get no new credit, which pushes back as far as the sources.
     pub fn poll_effects(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
-        self.listening
-            .take_frames(now, accepting && !self.work.is_behind())
+        let is_behind = self.work.is_behind() || self.ledger.global.is_closing();
+        self.listening.take_frames(now, accepting && !is_behind)
     }
 
     /// Whether every window is written, and the edges know it or have had time to learn it.
@@ -302,16 +279,11 @@ impl Cloud {
     }
 }
 
-/// A watermark trails its edge's trusted time by the table's `max_delay`.
-fn latest_trusted_time(job: &Job, watermark: i64) -> i64 {
-    let delay = job
-        .tables()
-        .iter()
-        .map(|table| table.max_delay)
-        .max()
-        .unwrap_or_default();
-    match watermark {
-        i64::MIN => i64::MIN,
-        _ => watermark.saturating_add(delay.as_micros().try_into().unwrap_or(i64::MAX)),
+/// The job as it is shipped, unless it is too large for that.
+fn checked_text(loaded: &LoadedJob) -> Result<JobText, StartError> {
+    let text = loaded.to_text();
+    match text.lookups.iter().map(|(_, rows)| rows.len()).sum() {
+        bytes if bytes > MAX_LOOKUP_BYTES => Err(StartError::LookupsTooLarge(bytes)),
+        _ => Ok(text),
     }
 }

@@ -7,11 +7,12 @@ use tracing::info;
 
 use super::Cloud;
 use super::history::History;
+use crate::checkpoint::Checkpoint;
 use crate::link::PeerId;
 use crate::message::CloudToFog;
 use crate::status::{DecisionSummary, Moves};
-use fogline_plan::graph::OpSet;
-use fogline_scheduler::{Decision, Direction, Planner, Scheduler};
+use fogline_plan::graph::{Job, OpSet};
+use fogline_scheduler::{Decision, Direction, Planner, Scheduler, Settings};
 
 /// How many decisions `status` can show.
 const REMEMBERED: usize = 200;
@@ -25,6 +26,23 @@ pub struct Placement {
     pub decisions: VecDeque<DecisionSummary>,
     pub history: History,
     pub next_round: Duration,
+}
+
+/// A scheduler with the checkpoint's settings and pins, and the cuts to carry over to it.
+pub(super) fn resume(
+    job: &Job,
+    flags: Settings,
+    saved: Option<&Checkpoint>,
+) -> (Scheduler, BTreeMap<String, OpSet>) {
+    let settings = saved.map_or(flags, |saved| saved.settings(flags));
+    let mut scheduler = Scheduler::new(job.replicable().clone(), settings);
+    for (fog, pin) in saved.iter().flat_map(|saved| &saved.pins) {
+        scheduler.pin(fog, *pin);
+    }
+    let of_this_job = saved.iter().filter(|saved| saved.job.sql == job.sql());
+    let cuts = of_this_job.flat_map(|saved| saved.cuts.iter().cloned());
+    let carried = cuts.filter(|(_, cut)| job.replicable().is_cut(cut));
+    (scheduler, carried.collect())
 }
 
 impl Cloud {

@@ -1,8 +1,10 @@
 //! What the cloud measures of each query: its rows, their latency, and the wait for its watermark.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fogline_operators::Batch;
+use fogline_plan::engine::Change;
 
 use super::Cloud;
 use crate::message::Moment;
@@ -13,6 +15,9 @@ use fogline_plan::graph::Job;
 pub struct QueryMeter {
     pub rows: u64,
     pub latency: Histogram,
+    pub corrections: u64,
+    /// In a hand-off.
+    pub set_aside_rows: u64,
     pub watermark: i64,
     pub watermark_since: Duration,
 }
@@ -21,6 +26,8 @@ impl QueryMeter {
     pub fn new(now: Duration) -> Self {
         QueryMeter {
             rows: 0,
+            corrections: 0,
+            set_aside_rows: 0,
             latency: Histogram::default(),
             watermark: i64::MIN,
             watermark_since: now,
@@ -34,14 +41,28 @@ pub(crate) fn lanes_of(job: &Job, query: usize) -> impl Iterator<Item = usize> {
 }
 
 impl Cloud {
-    /// `results` are the rows that have become final since the last call.
-    pub(super) fn meter_queries(&mut self, now: Duration, results: &[(usize, Batch)]) {
+    /// Counts what saving a checkpoint has found: the queries whose earlier results it changed, and
+    /// by query the rows that a hand-off has set aside.
+    pub fn count_corrections(&mut self, corrected: &[String], set_aside: &BTreeMap<String, u64>) {
+        for (query, meter) in self.ledger.job.queries().iter().zip(&mut self.queries) {
+            meter.corrections += u64::from(corrected.contains(&query.name));
+            meter.set_aside_rows += set_aside.get(&query.name).unwrap_or(&0);
+        }
+    }
+
+    /// `changes` are those since the last call.
+    pub(super) fn meter_queries(&mut self, now: Duration, changes: &[(usize, Change)]) {
         let moment = self.wall_time(now).map(Moment::at);
         let ledger = &mut self.ledger;
-        for (query, batch) in results {
+        for (query, change) in changes {
             let meter = &mut self.queries[*query];
-            meter.rows += batch.rows() as u64;
-            let causes = lanes_of(&ledger.job, *query).filter_map(|lane| ledger.causes[lane]);
+            meter.rows += change.rows().iter().map(Batch::rows).sum::<usize>() as u64;
+            let Change::Append(batch) = change else {
+                continue;
+            };
+            let units = ledger.global.units();
+            let lanes = units.all[units.of_query[*query]].lanes.iter();
+            let causes = lanes.filter_map(|&lane| ledger.causes[lane]);
             if let Some(latency) = causes.filter_map(|read| Some(moment?.since(read))).max() {
                 meter
                     .latency

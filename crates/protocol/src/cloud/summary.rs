@@ -7,7 +7,7 @@ use super::edge_registry::{Member, Presence};
 use super::fogs::FogTotals;
 use super::queries::lanes_of;
 use crate::progress::as_time;
-use crate::status::{CloudStatus, EdgeSummary, FogSummary, QuerySummary};
+use crate::status::{CloudStatus, EdgeState, EdgeSummary, FogSummary, QuerySummary};
 use fogline_plan::engine::for_windows;
 
 impl Cloud {
@@ -53,6 +53,7 @@ impl Cloud {
             decisions: self.placement.decisions.iter().cloned().collect(),
             counters: self.ledger.counters,
             state_bytes: self.ledger.global.state_bytes() as u64,
+            journal_bytes: self.journal_bytes(),
             done: self.done_since.is_some(),
             sinks: Vec::new(),
             stalled_sink: None,
@@ -106,26 +107,51 @@ impl Cloud {
 
     fn query_summary(&self, now: Duration, query: usize) -> QuerySummary {
         let job = &self.ledger.job;
-        let lowest = |watermark: &dyn Fn(usize) -> i64| {
-            lanes_of(job, query)
-                .map(watermark)
-                .min()
-                .unwrap_or(i64::MAX)
-        };
+        let of_edge = |member: &Member| member.watermark(lanes_of(job, query));
         let meter = &self.queries[query];
-        let waits = for_windows(meter.watermark) != i64::MAX && !job.state_ids(query).is_empty();
+        let has_windows = !self.ledger.global.units().reaches[query].is_empty();
+        let waits = for_windows(meter.watermark) != i64::MAX && has_windows;
         let panes = lanes_of(job, query).filter_map(|lane| job.lanes()[lane].pane);
         let watermark = as_time(meter.watermark);
         let edges = self.ledger.edge_registry.awaited(now);
-        let slowest = edges
-            .map(|(name, member)| (lowest(&|lane| member.applied.0[lane].watermark), name))
-            .min();
+        let slowest = edges.map(|(name, member)| (of_edge(member), name)).min();
         let lag = |(wall, watermark): (i64, i64)| wall.saturating_sub(watermark) as f64 / 1e6;
+        let (progress, registry) = (
+            self.ledger.global.progress(query),
+            &self.ledger.edge_registry,
+        );
+        let expected = registry
+            .members
+            .iter()
+            .filter(|(_, member)| !member.forgotten);
+        let closed = if self.config.hands_off {
+            meter.watermark
+        } else {
+            progress.right_through
+        };
+        let complete = expected
+            .clone()
+            .map(|(_, member)| of_edge(member))
+            .fold(closed, i64::min);
+        let complete = if registry.members.len() < registry.expected {
+            i64::MIN
+        } else {
+            complete
+        };
+        let owed = expected.filter(|(_, member)| match registry.state(now, member) {
+            EdgeState::Overdue => of_edge(member) < i64::MAX,
+            _ => has_windows && of_edge(member) < progress.closed_through,
+        });
         QuerySummary {
             name: job.queries()[query].name.clone(),
             rows: meter.rows,
             latency: meter.latency.clone(),
-            late_rows: self.ledger.global.late_rows(query),
+            late_rows: progress.late_rows + meter.set_aside_rows,
+            set_aside_rows: progress.set_aside_rows + meter.set_aside_rows,
+            corrections: meter.corrections,
+            awaits_correction: progress.awaits_repair,
+            complete_through: as_time(complete).filter(|_| has_windows),
+            owed: owed.map(|(name, _)| name.clone()).collect(),
             stopped: self.ledger.global.stopped(query).map(str::to_owned),
             watermark,
             watermark_lag_seconds: self.wall_time(now).zip(watermark).map(lag),

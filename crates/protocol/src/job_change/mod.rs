@@ -1,5 +1,6 @@
 //! What `submit`, `cancel` and an edited `--job` make of the running job.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -7,7 +8,7 @@ use bytes::Bytes;
 use super::loaded_job::{self, LoadedJob};
 use super::status::CommandError;
 use fogline_base::spelling;
-use fogline_plan::engine::Lookups;
+use fogline_plan::engine::{EngineError, Global, Lookups, Newcomers};
 use fogline_plan::graph::{Job, Step, TableKind, TargetRules};
 use fogline_sql as sql;
 
@@ -125,6 +126,31 @@ fn cancel(running: &LoadedJob, name: &str) -> Result<Revision, CommandError> {
 }
 
 impl Revision {
+    /// The global part of this job, from that of the one before. `progress` is the checkpoint's.
+    pub fn take_over(
+        &self,
+        old: &mut Global,
+        progress: &BTreeMap<String, i64>,
+    ) -> Result<Global, EngineError> {
+        let LoadedJob { job, lookups } = &self.loaded;
+        let seen = |lanes: &[usize]| {
+            let feeds = |key| {
+                lanes
+                    .iter()
+                    .any(|&lane| job.lanes()[lane].tables.contains(&key))
+            };
+            let tables = job.tables().iter().filter(|table| feeds(table.key));
+            let times = tables.filter_map(|table| progress.get(&table.name.to_ascii_lowercase()));
+            times.copied().fold(i64::MIN, i64::max)
+        };
+        let newcomers = Newcomers {
+            fresh: &self.fresh,
+            renamed: &self.renamed,
+            seen: &seen,
+        };
+        old.successor(job.clone(), lookups, newcomers)
+    }
+
     /// Refuses `job` if it changes a running query that is not among `resets`.
     pub fn new(
         running: &LoadedJob,

@@ -109,7 +109,9 @@ impl<D: Disk + Clone> Journal<D> {
         }
         let end = last.number.saturating_add(u64::from(last.size() > 0));
         for name in disk.list()? {
-            let number = name.split_once('.').and_then(|(number, _)| number.parse().ok());
+            let number = name
+                .split_once('.')
+                .and_then(|(number, _)| number.parse().ok());
             let is_kept = number.is_some_and(|number| (first..end).contains(&number));
             if !is_kept && !blobs.contains(&name) && !is_foreign(&name) {
                 disk.remove(&name)?;
@@ -149,12 +151,19 @@ impl<D: Disk + Clone> Journal<D> {
             number: self.open.number.saturating_add(1),
             ..Segment::default()
         };
-        self.closed.push(Arc::new(std::mem::replace(&mut self.open, next)));
+        self.closed
+            .push(Arc::new(std::mem::replace(&mut self.open, next)));
         Ok(())
     }
 
     /// `wall` is in microseconds since 1970.
-    pub fn append(&mut self, log: Log, label: Label, body: &[u8], wall: i64) -> Result<(), StoreError> {
+    pub fn append(
+        &mut self,
+        log: Log,
+        label: Label,
+        body: &[u8],
+        wall: i64,
+    ) -> Result<(), StoreError> {
         let (open, buffer) = (&mut self.open, &mut self.buffers[log as usize]);
         if open.size() == 0 {
             open.begun = wall;
@@ -203,7 +212,8 @@ impl<D: Disk + Clone> Journal<D> {
 
     /// The others go after the next checkpoint.
     pub fn keep_blobs(&mut self, is_needed: impl Fn(&str) -> bool) {
-        self.obsolete.extend(self.blobs.extract_if(.., |name| !is_needed(name)));
+        self.obsolete
+            .extend(self.blobs.extract_if(.., |name| !is_needed(name)));
     }
 
     /// The segments before `first` go after the next checkpoint.
@@ -212,9 +222,12 @@ impl<D: Disk + Clone> Journal<D> {
             self.close_segment()?;
             self.open.number = first;
         }
-        let count = self.closed.partition_point(|segment| segment.number < first);
+        let count = self
+            .closed
+            .partition_point(|segment| segment.number < first);
         for segment in self.closed.drain(..count) {
-            self.obsolete.extend(Log::BOTH.map(|log| log.file(segment.number)));
+            self.obsolete
+                .extend(Log::BOTH.map(|log| log.file(segment.number)));
             self.obsolete.push(summary_file(segment.number));
         }
         Ok(())

@@ -32,7 +32,10 @@ impl<D: Disk> JournalReader<D> {
         log: Log,
         mut visit: impl FnMut(Label, Address, &[u8]) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
-        let (name, length) = (log.file(segment.number), segment.bytes[log as usize] as usize);
+        let (name, length) = (
+            log.file(segment.number),
+            segment.bytes[log as usize] as usize,
+        );
         let bytes = self.disk.read(&name, 0, length)?;
         let mut offset = HEADER_BYTES;
         while offset < length {

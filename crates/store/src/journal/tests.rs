@@ -27,8 +27,9 @@ fn bodies(journal: &mut Journal<MemoryDisk>) -> Result<Vec<u8>, StoreError> {
 /// Resumes from the checkpoint, and adds the records 0 to 7, with only the last blob kept.
 fn run(disk: &mut MemoryDisk) -> Result<Journal<MemoryDisk>, StoreError> {
     let saved = Document::load(disk, Document::Checkpoint)?;
-    let (next, state): (u8, JournalState) =
-        saved.map_or_else(Default::default, |file| encoding::decode(&file.body).unwrap());
+    let (next, state): (u8, JournalState) = saved.map_or_else(Default::default, |file| {
+        encoding::decode(&file.body).unwrap()
+    });
     let is_foreign = |name: &str| name.starts_with("checkpoint");
     let mut journal = Journal::open(disk.clone(), state, 0, is_foreign)?;
     for number in next..8 {
@@ -51,12 +52,20 @@ fn each_record_is_there_once_through_crashes_at_any_step() {
         let (mut disk, mut rng) = (MemoryDisk::new(), Rng::with_seed(seed));
         disk.fail_after(seed % 150);
         while run(&mut disk).is_err() {
-            lost += if rng.bool() { disk.cut_power(&mut rng) } else { 0 };
+            lost += if rng.bool() {
+                disk.cut_power(&mut rng)
+            } else {
+                0
+            };
             disk.fail_after(rng.u64(..120));
         }
         disk.cut_power(&mut rng);
         let mut journal = run(&mut disk).unwrap();
-        assert_eq!(bodies(&mut journal).unwrap(), Vec::from_iter(0..8), "seed {seed}");
+        assert_eq!(
+            bodies(&mut journal).unwrap(),
+            Vec::from_iter(0..8),
+            "seed {seed}"
+        );
         assert_eq!(journal.reader().unwrap().read_blob("blob-7").unwrap(), [7]);
         assert_eq!(disk.size("blob-6").unwrap(), None);
     }

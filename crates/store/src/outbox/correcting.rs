@@ -32,7 +32,8 @@ impl<D: Disk> Outbox<D> {
     pub fn read(&mut self, file: &str, places: Range<u64>) -> Result<Vec<u8>, StoreError> {
         let own = &self.files[file];
         let offset = own.start().saturating_sub(own.places.next - places.start);
-        self.disk.read(file, offset, (places.end - places.start) as usize)
+        self.disk
+            .read(file, offset, (places.end - places.start) as usize)
     }
 
     /// The next commit puts `pieces` in place of all from the place `from` on. Nothing may be staged

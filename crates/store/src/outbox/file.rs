@@ -119,7 +119,10 @@ impl ResultFile {
             true => 0..=old.max(self.bytes()),
             false => old..=old,
         };
-        if size.checked_sub(offset).is_some_and(|extra| expected.contains(&extra)) {
+        if size
+            .checked_sub(offset)
+            .is_some_and(|extra| expected.contains(&extra))
+        {
             return Ok(());
         }
 
@@ -139,7 +142,10 @@ impl ResultFile {
         if is_written {
             self.finish();
         }
-        self.places.tail.iter_mut().for_each(|tail| tail.replaces = 0);
+        self.places
+            .tail
+            .iter_mut()
+            .for_each(|tail| tail.replaces = 0);
         (self.sealed.offset, self.places.intact_from) = (end, self.places.next);
         self.interrupted = false;
         tracing::warn!(

@@ -80,7 +80,12 @@ pub struct Outbox<D> {
 
 impl<D: Disk> Outbox<D> {
     /// Finishes the commit of the checkpoint that `state` is from. `disk` holds the result files.
-    pub fn open(mut disk: D, mut data: D, mut tails: D, mut state: OutboxState) -> Result<Self, StoreError> {
+    pub fn open(
+        mut disk: D,
+        mut data: D,
+        mut tails: D,
+        mut state: OutboxState,
+    ) -> Result<Self, StoreError> {
         // The files cannot tell: they may have been moved away since, with those rows in them.
         let is_committed = committed::read(&mut data)? == Some(state.number);
         if is_committed {
@@ -205,7 +210,9 @@ impl<D: Disk> Outbox<D> {
         self.number = self.number.wrapping_add(1);
         OutboxState {
             files,
-            places: places.map(|(name, file)| (name.clone(), file.places.clone())).collect(),
+            places: places
+                .map(|(name, file)| (name.clone(), file.places.clone()))
+                .collect(),
             replacements: self.replacements.clone(),
             moves: self.moves.clone(),
             number: self.number,
@@ -255,4 +262,3 @@ impl<D: Disk> Outbox<D> {
         Ok(())
     }
 }
-

@@ -180,6 +180,9 @@ fn a_corrected_end_is_appended_to_a_file_that_has_been_rotated_away() {
     outbox.state();
     disk.remove(FILE).unwrap();
     outbox.commit().unwrap();
-    assert_eq!((text(&disk).as_str(), outbox.intact(FILE)), ("n\n9\n", 5..7));
+    assert_eq!(
+        (text(&disk).as_str(), outbox.intact(FILE)),
+        ("n\n9\n", 5..7)
+    );
     assert_eq!(outbox.read(FILE, 5..7).unwrap(), b"9\n");
 }

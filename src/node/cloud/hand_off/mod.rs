@@ -4,6 +4,7 @@
 //! harmless. Where segments go is the [`LaneLog`]'s affair.
 
 mod files;
+mod late;
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,7 @@ use serde_json::json;
 
 pub use self::files::LaneFiles;
 use fogline_connectors::JsonEncoder;
-use fogline_plan::graph::{Job, lane_layout};
+use fogline_plan::graph::{Job, Units, lane_layout};
 use fogline_store::StoreError;
 
 /// The years 1 and 9999, between which every SQL engine can count.
@@ -58,6 +59,7 @@ pub struct LaneRows {
 pub struct LaneWriter {
     log: Box<dyn LaneLog>,
     state: LanesState,
+    units: Units,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -111,13 +113,34 @@ impl LaneWriter {
         for lane in job.lanes() {
             log.prepare(&lane_layout::name(job, lane))?;
         }
-        let mut writer = LaneWriter { log, state };
+        let mut writer = LaneWriter {
+            log,
+            state,
+            units: Units::new(job),
+        };
         writer.commit()?;
         Ok(writer)
     }
 
-    /// Makes a segment for each lane that has news. The last ones must have been committed.
-    pub fn stage(&mut self, job: &Job, rows: &LaneRows) {
+    /// Makes a segment for each lane that has news. The last ones must have been committed. Gives
+    /// the lines that list the rows behind a watermark that has gone out, and their number by query.
+    pub fn stage(&mut self, job: &Job, mut rows: LaneRows) -> (Vec<u8>, BTreeMap<String, u64>) {
+        let (mut late, mut counts) = (Vec::new(), BTreeMap::new());
+        for (lane, batch) in &mut rows.batches {
+            let last = self
+                .state
+                .0
+                .get(&lane_layout::name(job, &job.lanes()[*lane]));
+            let promised = last.map_or(i64::MIN, |tail| tail.watermark);
+            *batch = late::withhold(
+                job,
+                &self.units,
+                *lane,
+                batch,
+                promised,
+                (&mut late, &mut counts),
+            );
+        }
         for ((index, lane), &watermark) in job.lanes().iter().enumerate().zip(&rows.watermarks) {
             let encoder = JsonEncoder::for_java(lane_layout::columns(job, lane));
             let batches = rows.batches.iter().filter(|(own, _)| *own == index);
@@ -144,6 +167,7 @@ impl LaneWriter {
                 },
             );
         }
+        (late, counts)
     }
 
     /// What the next checkpoint must hold.

@@ -21,6 +21,17 @@ impl Global {
         self.history.units[unit].watermark
     }
 
+    /// For each lane, the highest watermark of a unit that reads it.
+    pub fn closed_by_lane(&self) -> Vec<i64> {
+        let mut closed = vec![i64::MIN; self.job.lanes().len()];
+        for (plan, unit) in self.units.all.iter().zip(&self.history.units) {
+            for &lane in &plan.lanes {
+                closed[lane] = closed[lane].max(unit.goal);
+            }
+        }
+        closed
+    }
+
     /// From now on windows close only while less than this many bytes of results wait.
     pub fn pause_output_at(&mut self, bytes: u64) {
         self.output_pause = bytes;
@@ -71,7 +82,11 @@ impl Global {
                 continue;
             }
             let is_final = goal.has_ended && !self.has_journal;
-            own.goal = if is_final { i64::MAX } else { own.goal.max(goal.watermark) };
+            own.goal = if is_final {
+                i64::MAX
+            } else {
+                own.goal.max(goal.watermark)
+            };
             let target = own.goal;
             while self.watermark(unit) < target && self.output.bytes() < self.output_pause {
                 has_changed = true;
@@ -108,7 +123,8 @@ impl Global {
             own.shown.remove(closed);
             own.outdated.remove(closed);
             if plan.is_bounded {
-                own.dirty.cover(own.tainted.within(closed).iter(), MAX_SPANS);
+                own.dirty
+                    .cover(own.tainted.within(closed).iter(), MAX_SPANS);
                 own.tainted.remove(closed);
             }
         }
@@ -161,9 +177,12 @@ impl Global {
         let (units, watermark) = (self.units.clone(), self.watermark(unit));
         let (plan, reopened) = (&units.all[unit], Span::after(time));
         let is_unfit = |&query: &usize| {
-            self.history.queries[query].stop.is_some() || self.beyond_repair(query).overlaps(reopened)
+            self.history.queries[query].stop.is_some()
+                || self.beyond_repair(query).overlaps(reopened)
         };
-        if time >= watermark || self.live[unit].repair.is_some() || plan.queries.iter().any(is_unfit)
+        if time >= watermark
+            || self.live[unit].repair.is_some()
+            || plan.queries.iter().any(is_unfit)
         {
             return Ok(false);
         }
@@ -173,10 +192,13 @@ impl Global {
         instance.restore(Vec::new(), |id| own.seen(id))?;
         instance.advance::<EngineError>(time, &mut |_, _| Ok(None))?;
         self.live[unit].replace(instance);
-        self.live[unit].needs_snapshot = plan.is_bounded;
+        if plan.is_bounded {
+            self.history.units[unit].snapshots.clear();
+        }
         for &query in &plan.queries {
             let own = &mut self.history.queries[query];
-            own.shown.cover([Span::new(reopened.first, watermark)], MAX_SPANS);
+            own.shown
+                .cover([Span::new(reopened.first, watermark)], MAX_SPANS);
             own.outdated = own.shown.clone();
             self.rebuild_after(query, time);
         }

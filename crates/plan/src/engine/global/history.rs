@@ -87,7 +87,8 @@ pub(super) struct UnitHistory {
     pub goal: i64,
     /// Whether the open windows are shown as they are now.
     pub is_shown: bool,
-    /// Oldest first. With a bounded reach only the last is kept.
+    /// Oldest first. With a bounded reach only the last is kept. If there is none, the next
+    /// checkpoint takes one.
     pub snapshots: Vec<Snapshot>,
     /// The bytes of all its rows so far, as in memory.
     pub volume: u64,
@@ -104,7 +105,8 @@ pub(super) struct Birth {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Snapshot {
-    pub number: u64,
+    /// `None` for the start of a unit that had no state.
+    pub number: Option<u64>,
     pub watermark: i64,
     pub covers: Covers,
     /// In microseconds since 1970.
@@ -124,7 +126,8 @@ impl Covers {
     }
 
     pub fn and(mut self, position: u64, by: i64) -> Covers {
-        self.0.retain(|&(through, own)| through > position || own > by);
+        self.0
+            .retain(|&(through, own)| through > position || own > by);
         self.0.push((position, by));
         self
     }
@@ -137,10 +140,10 @@ impl History {
     }
 
     /// The numbers of the snapshots that are needed.
-    pub fn snapshots(&self) -> BTreeSet<u64> {
+    pub(super) fn snapshots(&self) -> BTreeSet<u64> {
         let numbers = self.units.iter().flat_map(|unit| {
             let origins = unit.births.values().filter_map(|birth| birth.origin);
-            origins.chain(unit.snapshots.iter().map(|snapshot| snapshot.number))
+            origins.chain(unit.snapshots.iter().filter_map(|snapshot| snapshot.number))
         });
         numbers.collect()
     }

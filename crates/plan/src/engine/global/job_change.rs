@@ -14,8 +14,10 @@ use crate::graph::{Job, OpSet, Units};
 
 /// What is new in a job.
 pub struct Newcomers<'a> {
-    /// The queries whose results start afresh, whether or not their names are new.
+    /// The queries whose targets start afresh, whether or not their names are new.
     pub fresh: &'a [String],
+    /// Those of them that go on otherwise.
+    pub renamed: &'a [String],
     /// For a unit's lanes, how far their rows have come. A new operator has missed those.
     pub seen: &'a dyn Fn(&[usize]) -> i64,
 }
@@ -32,8 +34,15 @@ impl Global {
         let mut global = Global::with_journal(job, lookups)?;
         let shape = |history: &History| {
             let lanes = history.lanes.iter().map(|lane| lane.id);
-            let units = history.units.iter().map(|unit| Vec::from_iter(unit.births.keys().copied()));
-            (Vec::from_iter(lanes), history.queries.len(), Vec::from_iter(units))
+            let units = history
+                .units
+                .iter()
+                .map(|unit| Vec::from_iter(unit.births.keys().copied()));
+            (
+                Vec::from_iter(lanes),
+                history.queries.len(),
+                Vec::from_iter(units),
+            )
         };
         if shape(&history) != shape(&global.history) {
             return Err(EngineError::WrongHistory);
@@ -55,13 +64,24 @@ impl Global {
         global.begin_history(History::default(), &|_| seen);
         let number = global.history.new_number();
         for (unit, plan) in global.units.all.iter().enumerate() {
-            let (own, instance) = (&mut global.history.units[unit], &mut global.live[unit].instance);
+            let (own, instance) = (
+                &mut global.history.units[unit],
+                &mut global.live[unit].instance,
+            );
             instance.restore(state.operators.clone(), |_| seen)?;
-            own.births.values_mut().for_each(|birth| birth.origin = plan.is_bounded.then_some(number));
-            let closed: BTreeMap<_, _> = instance.operators().map(|(op, own)| (op, own.closed())).collect();
+            let origin = plan.is_bounded.then_some(number);
+            own.births
+                .values_mut()
+                .for_each(|birth| birth.origin = origin);
+            let closed: BTreeMap<_, _> = instance
+                .operators()
+                .map(|(op, own)| (op, own.closed()))
+                .collect();
             let mut floors = Vec::new();
             for &lane in &plan.lanes {
-                let entries = global.units.times[lane].iter().flat_map(|time| &time.entries);
+                let entries = global.units.times[lane]
+                    .iter()
+                    .flat_map(|time| &time.entries);
                 let floor = entries.filter_map(|(op, _)| closed.get(op)).max();
                 let own = &mut global.history.lanes[lane];
                 own.floor = floor.map_or(own.floor, |&floor| floor.max(own.floor));
@@ -71,15 +91,15 @@ impl Global {
             }
             own.watermark = floors.into_iter().min().unwrap_or(i64::MIN);
             (own.goal, instance.watermark) = (own.watermark, own.watermark);
-            own.snapshots.extend((!own.births.is_empty()).then(|| Snapshot {
-                number,
-                watermark: own.watermark,
-                covers: Covers::default(),
-                taken: i64::MIN,
-                volume: 0,
-            }));
+            for start in &mut own.snapshots {
+                (start.number, start.watermark) = (Some(number), own.watermark);
+            }
         }
-        global.history.queries.iter_mut().for_each(|own| own.start = i64::MIN);
+        global
+            .history
+            .queries
+            .iter_mut()
+            .for_each(|own| own.start = i64::MIN);
         global.unsaved.snapshots.push((number, state));
         Ok(global)
     }
@@ -101,6 +121,7 @@ impl Global {
             state_limit: None,
             output_pause: u64::MAX,
             unneeded: OpSet::new(),
+            damaged: None,
         })
     }
 
@@ -123,7 +144,8 @@ impl Global {
         history.lanes = lanes.collect();
         let seen: Vec<_> = units.all.iter().map(|unit| seen(&unit.lanes)).collect();
         let queries = job.queries().iter().zip(&units.of_query);
-        let queries = queries.map(|(query, &unit)| QueryHistory::new(&query.name, history.new_number(), seen[unit]));
+        let queries = queries
+            .map(|(query, &unit)| QueryHistory::new(&query.name, history.new_number(), seen[unit]));
         history.queries = queries.collect();
         let units = units.all.iter().zip(seen).map(|(unit, seen)| {
             let ids = unit.queries.iter().flat_map(|&query| job.state_ids(query));
@@ -132,7 +154,13 @@ impl Global {
                 watermark: i64::MIN,
                 goal: i64::MIN,
                 is_shown: false,
-                snapshots: Vec::new(),
+                snapshots: vec![Snapshot {
+                    number: None,
+                    watermark: i64::MIN,
+                    covers: Covers::default().and(history.position, i64::MAX),
+                    taken: i64::MIN,
+                    volume: 0,
+                }],
                 volume: 0,
             }
         });
@@ -142,8 +170,8 @@ impl Global {
 
     /// No repair outlives its process or its job.
     fn resume_history(&mut self) {
-        for (query, own) in self.history.queries.iter_mut().enumerate() {
-            own.dirty.extend(std::mem::take(&mut own.repairing).iter());
+        self.call_off_repairs();
+        for (query, own) in self.history.queries.iter().enumerate() {
             if let Some(stop) = &own.stop {
                 let live = &mut self.live[self.units.of_query[query]];
                 live.instance.stop_query(query, &stop.reason);
@@ -169,11 +197,9 @@ impl Global {
         let mut next = Global::blank(job, lookups)?;
         (next.has_journal, next.unsaved) = (self.has_journal, self.unsaved.clone());
         next.begin_history(self.history.clone(), newcomers.seen);
-        // Both may yet be saved, so neither may use the other's numbers.
-        self.history.last_number = next.history.last_number;
         next.take_over_lanes(self);
         for unit in 0..next.live.len() {
-            next.take_over_unit(unit, self, newcomers.fresh)?;
+            next.take_over_unit(unit, self, &newcomers)?;
         }
         Ok(next)
     }
@@ -212,16 +238,32 @@ impl Global {
         (0..old.history.queries.len()).filter(gives_state).collect()
     }
 
-    fn take_over_unit(&mut self, unit: usize, old: &Global, fresh: &[String]) -> Result<(), EngineError> {
+    fn take_over_unit(
+        &mut self,
+        unit: usize,
+        old: &Global,
+        newcomers: &Newcomers,
+    ) -> Result<(), EngineError> {
         let (units, predecessors) = (self.units.clone(), self.predecessors(unit, old));
-        let donors: BTreeSet<_> = predecessors.iter().map(|&query| old.units.of_query[query]).collect();
-        let ids: BTreeSet<_> = predecessors.iter().flat_map(|&query| old.job.state_ids(query)).collect();
+        let donors: BTreeSet<_> = predecessors
+            .iter()
+            .map(|&query| old.units.of_query[query])
+            .collect();
+        let ids: BTreeSet<_> = predecessors
+            .iter()
+            .flat_map(|&query| old.job.state_ids(query))
+            .collect();
         let (plan, own) = (&units.all[unit], &mut self.history.units[unit]);
         let histories = || donors.iter().map(|&donor| &old.history.units[donor]);
         for (id, birth) in own.births.iter_mut().filter(|(id, _)| ids.contains(id)) {
-            *birth = histories().find_map(|donor| donor.births.get(id)).map_or(*birth, |birth| *birth);
+            *birth = histories()
+                .find_map(|donor| donor.births.get(id))
+                .map_or(*birth, |birth| *birth);
         }
-        own.watermark = histories().map(|donor| donor.watermark).min().unwrap_or(i64::MIN);
+        own.watermark = histories()
+            .map(|donor| donor.watermark)
+            .min()
+            .unwrap_or(i64::MIN);
         own.goal = histories().map(|donor| donor.goal).fold(i64::MIN, i64::max);
         let has_same_lanes = plan.lanes.iter().all(|&lane| {
             let LaneHistory { id, stream, .. } = self.history.lanes[lane];
@@ -234,10 +276,13 @@ impl Global {
             && has_same_lanes
         {
             (own.snapshots, own.volume) = (same.snapshots.clone(), same.volume);
-            self.live[unit].needs_snapshot = old.live[donor].needs_snapshot;
+        } else if !donors.is_empty() {
+            own.snapshots.clear();
         }
 
-        let states = donors.iter().flat_map(|&donor| old.live[donor].instance.snapshot());
+        let states = donors
+            .iter()
+            .flat_map(|&donor| old.live[donor].instance.snapshot());
         let states: Vec<OperatorState> = states.filter(|state| ids.contains(&state.id)).collect();
         let instance = &mut self.live[unit].instance;
         instance.restore(states, |id| own.seen(id))?;
@@ -246,27 +291,43 @@ impl Global {
 
         let mut is_shown = histories().all(|donor| donor.is_shown);
         for &query in &plan.queries {
-            is_shown &= self.take_over_query(query, old, &predecessors, fresh);
+            is_shown &= self.take_over_query(query, old, &predecessors, newcomers);
         }
         self.history.units[unit].is_shown = is_shown;
         Ok(())
     }
 
     /// Says whether the query goes on just as it was.
-    fn take_over_query(&mut self, query: usize, old: &Global, predecessors: &[usize], fresh: &[String]) -> bool {
+    fn take_over_query(
+        &mut self,
+        query: usize,
+        old: &Global,
+        predecessors: &[usize],
+        newcomers: &Newcomers,
+    ) -> bool {
         let unit = self.units.of_query[query];
         let (ids, closed) = (self.job.state_ids(query), self.history.units[unit].goal);
-        let sharers = predecessors.iter().filter(|&&other| !old.job.state_ids(other).is_disjoint(&ids));
+        let sharers = predecessors
+            .iter()
+            .filter(|&&other| !old.job.state_ids(other).is_disjoint(&ids));
         let sharers: Vec<_> = sharers.copied().collect();
         let own = &mut self.history.queries[query];
-        let is_same = |&&other: &&usize| old.history.queries[other].name.eq_ignore_ascii_case(&own.name);
-        let same = sharers.iter().find(is_same).filter(|_| !fresh.contains(&own.name));
+        let is_same = |&&other: &&usize| {
+            old.history.queries[other]
+                .name
+                .eq_ignore_ascii_case(&own.name)
+        };
+        let is_fresh = newcomers.fresh.contains(&own.name);
+        let goes_on = !is_fresh || newcomers.renamed.contains(&own.name);
+        let same = sharers.iter().find(is_same).filter(|_| goes_on);
         let is_unchanged = same.is_some_and(|&same| old.job.state_ids(same) == ids);
         match same {
             Some(&same) => {
+                let same = &old.history.queries[same];
                 *own = QueryHistory {
                     name: own.name.clone(),
-                    ..old.history.queries[same].clone()
+                    stream: if is_fresh { own.stream } else { same.stream },
+                    ..same.clone()
                 };
                 own.dirty.extend(std::mem::take(&mut own.repairing).iter());
                 if !is_unchanged {
@@ -279,7 +340,9 @@ impl Global {
         // Whatever is wrong with the state that it shares is wrong for it too.
         let mut right_through = own.stop.take().and_then(|stop| stop.through);
         if !is_unchanged {
-            let sharers = sharers.iter().map(|&other| old.progress(other).right_through);
+            let sharers = sharers
+                .iter()
+                .map(|&other| old.progress(other).right_through);
             let has_doubts = |other: &usize| {
                 let other = &old.history.queries[*other];
                 other.stop.is_some() || !other.pending().is_empty()

@@ -49,7 +49,11 @@ impl Global {
             self.keep_for_journal(lane, rows);
             return batch.clone();
         }
-        let counts = |row: usize| !refusals.iter().all(|times_of| times_of.contains(times[row]));
+        let counts = |row: usize| {
+            !refusals
+                .iter()
+                .all(|times_of| times_of.contains(times[row]))
+        };
         self.keep_for_journal(lane, rows.keep(counts));
         batch.keep(counts)
     }
@@ -95,7 +99,11 @@ impl Global {
             let count = weights.fold(0, u64::saturating_add);
             own.late_rows = own.late_rows.saturating_add(count);
             // State that reaches further than the query's start must be made again from before it.
-            let needed = if reach.is_bounded() { span.intersection(wrong) } else { span };
+            let needed = if reach.is_bounded() {
+                span.intersection(wrong)
+            } else {
+                span
+            };
             if lost.overlaps(needed) {
                 own.set_aside_rows = own.set_aside_rows.saturating_add(count);
                 refused.add(instant);
@@ -111,8 +119,10 @@ impl Global {
         let unit = self.units.of_query[query];
         if self.units.all[unit].is_bounded {
             let watermark = self.history.units[unit].watermark;
-            own.dirty.cover(changed.within(Span::through(watermark)).iter(), MAX_SPANS);
-            own.tainted.cover(changed.within(Span::after(watermark)).iter(), MAX_SPANS);
+            own.dirty
+                .cover(changed.within(Span::through(watermark)).iter(), MAX_SPANS);
+            own.tainted
+                .cover(changed.within(Span::after(watermark)).iter(), MAX_SPANS);
         } else if !changed.is_empty() {
             self.replay_from(query, earliest);
         }
@@ -121,7 +131,9 @@ impl Global {
 
     /// Asks for a repair of a query with unbounded reach, from the results that are `due` then on.
     fn replay_from(&mut self, query: usize, due: i64) {
-        self.history.queries[query].dirty.add(Span::new(due, i64::MAX));
+        self.history.queries[query]
+            .dirty
+            .add(Span::new(due, i64::MAX));
         let snapshots = &mut self.history.units[self.units.of_query[query]].snapshots;
         let valid = snapshots.partition_point(|snapshot| snapshot.watermark < due);
         snapshots.truncate(valid.max(1));
@@ -140,9 +152,14 @@ impl Global {
             let covered = self.history.lanes[lane].covered.iter();
             spans.extend(covered.map(|times| reach.of(times).intersection(after)));
         }
-        let (own, watermark) = (&mut self.history.queries[query], self.history.units[unit].watermark);
-        own.dirty.cover(spans.within(Span::through(watermark)).iter(), MAX_SPANS);
-        own.tainted.cover(spans.within(Span::after(watermark)).iter(), MAX_SPANS);
+        let (own, watermark) = (
+            &mut self.history.queries[query],
+            self.history.units[unit].watermark,
+        );
+        own.dirty
+            .cover(spans.within(Span::through(watermark)).iter(), MAX_SPANS);
+        own.tainted
+            .cover(spans.within(Span::after(watermark)).iter(), MAX_SPANS);
     }
 
     /// The due times of the results that no repair can make again.
@@ -151,13 +168,20 @@ impl Global {
         let (mut spans, mut floor) = (own.lost.clone(), own.floor);
         if self.units.all[unit].is_bounded {
             for (&lane, reach) in &self.units.reaches[query] {
-                spans.extend(self.history.lanes[lane].lost.iter().map(|times| reach.of(times)));
+                spans.extend(
+                    self.history.lanes[lane]
+                        .lost
+                        .iter()
+                        .map(|times| reach.of(times)),
+                );
             }
         } else if let Some(first) = self.history.units[unit].snapshots.first() {
             // Results that are only shown can be replaced without their old places.
             let closed = Span::through(self.watermark(unit));
             let forgotten = std::mem::take(&mut spans).within(closed).last();
-            floor = forgotten.into_iter().fold(floor.max(first.watermark), i64::max);
+            floor = forgotten
+                .into_iter()
+                .fold(floor.max(first.watermark), i64::max);
         }
         if floor > i64::MIN {
             spans.add(Span::through(floor));

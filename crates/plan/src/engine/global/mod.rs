@@ -14,6 +14,7 @@ mod saving;
 mod stopping;
 mod trimming;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,10 +44,10 @@ struct Live {
     template: Instance,
     /// The number of the repair that is under way.
     repair: Option<u64>,
+    /// The snapshots that it starts from.
+    pinned: BTreeSet<u64>,
     /// If that will replace the instance, the rows that have come since it began, by lane.
     backlog: Vec<(usize, Batch)>,
-    /// Whether the journal cannot give the state from the last snapshot on.
-    needs_snapshot: bool,
 }
 
 pub struct Global {
@@ -64,10 +65,13 @@ pub struct Global {
     output_pause: u64,
     /// The operators of the replicable part that only queries which cannot catch up depend on.
     unneeded: OpSet,
+    /// The last segment of the journal that could not be read.
+    damaged: Option<u64>,
 }
 
 /// How a query's results stand.
 pub struct QueryProgress {
+    pub closed_through: i64,
     /// They are all out, and right for the rows so far, through this time.
     pub right_through: i64,
     pub late_rows: u64,
@@ -154,7 +158,11 @@ impl Global {
             Change::Append(rows) => Some((query, rows.columns_from(1))),
             Change::Replace(..) => None,
         };
-        self.output.take().into_iter().filter_map(appended).collect()
+        self.output
+            .take()
+            .into_iter()
+            .filter_map(appended)
+            .collect()
     }
 
     /// Under which the journal is to keep what a correction must know of the query's results.
@@ -173,9 +181,13 @@ impl Global {
     pub fn progress(&self, query: usize) -> QueryProgress {
         let own = &self.history.queries[query];
         let watermark = self.watermark(self.units.of_query[query]);
-        let stopped = own.stop.as_ref().map(|stop| stop.through.unwrap_or(i64::MIN));
+        let stopped = own
+            .stop
+            .as_ref()
+            .map(|stop| stop.through.unwrap_or(i64::MIN));
         let wrong = own.pending().first().map(|first| first.saturating_sub(1));
         QueryProgress {
+            closed_through: watermark,
             right_through: stopped.into_iter().chain(wrong).fold(watermark, i64::min),
             late_rows: own.late_rows,
             set_aside_rows: own.set_aside_rows,
@@ -232,7 +244,7 @@ impl Live {
             template,
             repair: None,
             backlog: Vec::new(),
-            needs_snapshot: false,
+            pinned: BTreeSet::new(),
         })
     }
 

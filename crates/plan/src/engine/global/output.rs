@@ -19,6 +19,16 @@ pub enum Change {
     Replace(Spans, Vec<Batch>),
 }
 
+impl Change {
+    /// The new ones.
+    pub fn rows(&self) -> &[Batch] {
+        match self {
+            Change::Append(rows) => std::slice::from_ref(rows),
+            Change::Replace(_, batches) => batches,
+        }
+    }
+}
+
 /// Is called whenever a change has been made, and may take all that wait.
 pub(in crate::engine) type OnChanges<'a, E> = &'a mut dyn FnMut(&mut Output) -> Result<(), E>;
 
@@ -78,7 +88,9 @@ impl Output {
         let rows = self.replacing.remove(&query).unwrap_or_default();
         let outdated = own.outdated.within(span);
         let shown = outdated.iter().map(|span| own.shown.within(span));
-        let spans: Spans = shown.flat_map(|spans| Vec::from_iter(spans.iter())).collect();
+        let spans: Spans = shown
+            .flat_map(|spans| Vec::from_iter(spans.iter()))
+            .collect();
         if own.stop.is_none() {
             self.replace(query, spans.without(&own.tainted), rows);
         }

@@ -11,7 +11,7 @@ use fogline_base::spans::{Span, Spans};
 use fogline_operators::Batch;
 
 use super::history::{Covers, UnitHistory};
-use super::saving::{MIN_SNAPSHOT_VOLUME, RECORD_VOLUME};
+use super::saving::RECORD_VOLUME;
 use super::stopping::{result_limit, too_many_results};
 use crate::engine::instance::{CHUNK_ROWS, Instance};
 use crate::engine::totals::memory_bytes;
@@ -60,6 +60,8 @@ pub struct Repair {
     pub(super) goal: i64,
     /// Up to where a snapshot is worth taking on the way.
     pub(super) snapshot_by: Option<i64>,
+    /// And after how many bytes of rows.
+    pub(super) snapshot_bytes: u64,
     pub(super) template: Instance,
     pub(super) stopped: Vec<(usize, String)>,
     pub(super) pass: Pass,
@@ -80,6 +82,10 @@ pub(super) struct Pass {
 }
 
 impl Repair {
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
     /// The numbers of the snapshots that it starts from.
     pub fn snapshots(&self) -> BTreeSet<u64> {
         self.sources.values().copied().collect()
@@ -254,7 +260,7 @@ impl Repair {
     ) -> Result<(), E> {
         self.advance(time, hand_over)?;
         let instance = self.pass.instance.as_ref().expect("a pass has begun");
-        if self.pass.volume >= MIN_SNAPSHOT_VOLUME.max(instance.state_bytes() as u64) {
+        if self.pass.volume >= self.snapshot_bytes.max(instance.state_bytes() as u64) {
             let operators = instance.snapshot();
             let covers = self.covers.clone().and(self.position, time);
             self.pass.snapshot = Some((time, covers, GlobalState { operators }));

@@ -7,7 +7,7 @@ use fogline_base::units::ByteSize;
 
 use super::history::{Snapshot, UnitHistory};
 use super::repair::{Ending, Replacements};
-use super::{Global, Repair, Repaired};
+use super::{Global, Repair, Repaired, Retention};
 use crate::engine::EngineError;
 
 impl Global {
@@ -20,9 +20,24 @@ impl Global {
         self.live.iter().any(|live| live.repair.is_some())
     }
 
+    /// False once the repair with this number has been called off.
+    pub fn awaits(&self, repair: u64) -> bool {
+        self.live.iter().any(|live| live.repair == Some(repair))
+    }
+
+    /// Calls off the repairs under way. They are due again.
+    pub(super) fn call_off_repairs(&mut self) {
+        for own in &mut self.history.queries {
+            own.dirty.extend(std::mem::take(&mut own.repairing).iter());
+        }
+        for live in &mut self.live {
+            (live.repair, live.pinned, live.backlog) = Default::default();
+        }
+    }
+
     /// One for each unit that needs it. This must directly follow [`save`](Self::save), and they
     /// can run once that is in the journal.
-    pub fn start_repairs(&mut self) -> Result<Vec<Repair>, EngineError> {
+    pub fn start_repairs(&mut self, retention: Retention) -> Result<Vec<Repair>, EngineError> {
         let mut repairs = Vec::new();
         for (unit, plan) in self.units.clone().all.iter().enumerate() {
             if self.live[unit].repair.is_some() {
@@ -40,16 +55,22 @@ impl Global {
             }
             match (results.is_empty(), plan.is_bounded) {
                 (true, _) => {}
-                (false, true) => repairs.push(self.of_spans(unit, results)?),
-                (false, false) => repairs.push(self.to_the_present(unit, results)?),
+                (false, true) => repairs.push(self.over_spans(unit, results)?),
+                (false, false) => repairs.push(self.reaching_the_present(unit, results)?),
             }
+        }
+        for repair in &mut repairs {
+            repair.snapshot_bytes = retention.snapshot_bytes;
+            self.live[repair.unit].pinned = repair.snapshots();
         }
         Ok(repairs)
     }
 
-    /// They give the live state of a global part that has just been opened.
+    /// They give the live state of a global part that has just been [opened](Self::open).
     pub fn start_recovery(&mut self) -> Result<Vec<Repair>, EngineError> {
-        let units = (0..self.live.len()).filter(|&unit| !self.history.units[unit].births.is_empty());
+        let has_state =
+            |unit: usize| self.history.position > 0 && !self.history.units[unit].births.is_empty();
+        let units = (0..self.live.len()).filter(|&unit| has_state(unit));
         let units = Vec::from_iter(units).into_iter();
         units.map(|unit| self.since_snapshot(unit)).collect()
     }
@@ -60,10 +81,18 @@ impl Global {
         let (own, live) = (&self.history.units[unit], &mut self.live[unit]);
         live.repair = Some(number);
         let start = own.snapshots.last();
-        let sources = own.births.keys().filter_map(|&id| Some((id, start?.number)));
+        let sources = own
+            .births
+            .keys()
+            .filter_map(|&id| Some((id, start?.number?)));
         let lanes = self.units.all[unit].lanes.iter();
         let lanes = lanes.filter(|&&lane| self.units.times[lane].is_some());
-        let whole = |&lane: &usize| (self.history.lanes[lane].stream, (lane, Span::through(i64::MAX).into()));
+        let whole = |&lane: &usize| {
+            (
+                self.history.lanes[lane].stream,
+                (lane, Span::through(i64::MAX).into()),
+            )
+        };
         let stopped = live.instance.stopped();
         Ok(Repair {
             job: self.job.clone(),
@@ -82,13 +111,14 @@ impl Global {
             results: BTreeMap::new(),
             goal: own.watermark,
             snapshot_by: None,
+            snapshot_bytes: u64::MAX,
             template: live.template.twin()?,
             stopped: stopped.map(|(query, why)| (query, why.into())).collect(),
             pass: Default::default(),
         })
     }
 
-    fn to_the_present(
+    fn reaching_the_present(
         &mut self,
         unit: usize,
         results: Replacements,
@@ -100,17 +130,14 @@ impl Global {
         let start = start.map_or(i64::MIN, |start| start.watermark);
         repair.snapshot_by = before.filter(|&time| start < time && time <= repair.goal);
         let closed = Span::through(repair.goal);
-        let closed = |(query, (spans, rows)): (_, (Spans, _))| (query, (spans.within(closed), rows));
+        let closed =
+            |(query, (spans, rows)): (_, (Spans, _))| (query, (spans.within(closed), rows));
         repair.results = results.into_iter().map(closed).collect();
         Ok(repair)
     }
 
     /// Replays only the rows that the results are made of.
-    fn of_spans(
-        &mut self,
-        unit: usize,
-        results: Replacements,
-    ) -> Result<Repair, EngineError> {
+    fn over_spans(&mut self, unit: usize, results: Replacements) -> Result<Repair, EngineError> {
         let mut repair = self.since_snapshot(unit)?;
         let origins = repair.history.births.iter();
         let origins = origins.filter_map(|(&id, birth)| Some((id, birth.origin?)));
@@ -154,7 +181,7 @@ impl Global {
         let Some(ending) = piece.ending else {
             return Ok(());
         };
-        self.live[unit].repair = None;
+        (self.live[unit].repair, self.live[unit].pinned) = Default::default();
         for (query, reason) in ending.instance.stopped().filter(|(_, why)| !why.is_empty()) {
             self.live[unit].instance.stop_query(query, reason);
         }
@@ -167,7 +194,8 @@ impl Global {
         for &query in &self.units.all[unit].queries {
             let own = &mut self.history.queries[query];
             let spans = std::mem::take(&mut own.repairing);
-            own.dirty.extend(spans.iter().filter(|_| own.stop.is_some()));
+            own.dirty
+                .extend(spans.iter().filter(|_| own.stop.is_some()));
         }
         Ok(())
     }
@@ -179,7 +207,10 @@ impl Global {
 
     /// Brings a repair's instance up to date, and puts it in place of the live one.
     fn adopt(&mut self, unit: usize, ending: Ending, wall: i64) -> Result<(), EngineError> {
-        let (query, backlog) = (self.units.all[unit].queries[0], std::mem::take(&mut self.live[unit].backlog));
+        let (query, backlog) = (
+            self.units.all[unit].queries[0],
+            std::mem::take(&mut self.live[unit].backlog),
+        );
         if self.stopped(query).is_some() {
             return Ok(());
         }
@@ -212,7 +243,7 @@ impl Global {
         let is_valid = |(time, ..): &(i64, _, _)| own.dirty.first().is_none_or(|due| *time < due);
         if let Some((watermark, covers, state)) = snapshot.filter(is_valid) {
             let snapshot = Snapshot {
-                number: 0,
+                number: None,
                 watermark,
                 covers,
                 taken: wall,

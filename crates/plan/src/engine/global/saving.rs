@@ -1,6 +1,6 @@
 //! What a checkpoint adds to the journal: the rows that have come, and now and then a snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fogline_base::segment::Stream;
 use fogline_base::spans::Span;
@@ -10,9 +10,6 @@ use super::history::{Covers, MAX_SPANS, Snapshot};
 use super::{Global, History, Retention};
 use crate::engine::GlobalState;
 use crate::engine::totals::memory_bytes;
-
-/// A unit gets a snapshot once its rows since the last take this much, and as much as its state.
-pub(super) const MIN_SNAPSHOT_VOLUME: u64 = 8_000_000;
 
 /// What a record counts for besides its rows, since replaying it takes time however small it is.
 pub(super) const RECORD_VOLUME: u64 = 256;
@@ -42,6 +39,8 @@ pub struct Saving {
     pub records: Vec<Record>,
     /// Each with its number.
     pub snapshots: Vec<(u64, GlobalState)>,
+    /// The others can be removed once the history is durable.
+    pub needed_snapshots: BTreeSet<u64>,
 }
 
 #[derive(Clone, Default)]
@@ -89,14 +88,16 @@ impl Global {
         let (times, own) = (times.integers(0), &mut self.history.lanes[lane]);
         let spans = clusters(times);
         own.covered.cover(spans.iter().copied(), MAX_SPANS);
-        self.unsaved.records.extend(spans.iter().map(|&span| Record {
-            stream: own.stream,
-            times: span,
-            rows: match spans.len() {
-                1 => rows.clone(),
-                _ => rows.keep(|row| span.contains(times[row])),
-            },
-        }));
+        self.unsaved
+            .records
+            .extend(spans.iter().map(|&span| Record {
+                stream: own.stream,
+                times: span,
+                rows: match spans.len() {
+                    1 => rows.clone(),
+                    _ => rows.keep(|row| span.contains(times[row])),
+                },
+            }));
         for (plan, unit) in self.units.all.iter().zip(&mut self.history.units) {
             if plan.lanes.contains(&lane) {
                 unit.volume = unit.volume.saturating_add(bytes + RECORD_VOLUME);
@@ -118,22 +119,27 @@ impl Global {
             mut snapshots,
             ..
         } = std::mem::take(&mut self.unsaved);
-        let needed = self.history.snapshots();
+        let mut needed = self.history.snapshots();
+        needed.extend(self.live.iter().flat_map(|live| &live.pinned));
         snapshots.retain(|(number, _)| needed.contains(number));
         Saving {
             history: self.history.clone(),
             records,
             snapshots,
+            needed_snapshots: needed,
         }
     }
 
     fn is_snapshot_due(&self, unit: usize, retention: Retention, wall: i64) -> bool {
         let (own, live) = (&self.history.units[unit], &self.live[unit]);
-        let Some(last) = own.snapshots.last().filter(|_| !live.needs_snapshot) else {
+        let Some(last) = own.snapshots.last() else {
             return !own.births.is_empty();
         };
         let volume = own.volume.saturating_sub(last.volume);
-        let is_large = volume >= MIN_SNAPSHOT_VOLUME.max(live.instance.state_bytes() as u64);
+        let is_large = volume
+            >= retention
+                .snapshot_bytes
+                .max(live.instance.state_bytes() as u64);
         if self.units.all[unit].is_bounded {
             return is_large;
         }
@@ -150,13 +156,13 @@ impl Global {
     }
 
     fn take_snapshot(&mut self, unit: usize, wall: i64) {
-        if std::mem::take(&mut self.live[unit].needs_snapshot) || self.units.all[unit].is_bounded {
+        if self.units.all[unit].is_bounded {
             self.history.units[unit].snapshots.clear();
         }
         let operators = self.live[unit].instance.snapshot();
         let own = &self.history.units[unit];
         let snapshot = Snapshot {
-            number: 0,
+            number: None,
             watermark: own.watermark,
             covers: Covers::default().and(self.history.position, i64::MAX),
             taken: wall,
@@ -169,7 +175,10 @@ impl Global {
         let (number, now) = (self.history.new_number(), snapshot.volume);
         self.unsaved.snapshots.push((number, state));
         let all = &mut self.history.units[unit].snapshots;
-        all.push(Snapshot { number, ..snapshot });
+        all.push(Snapshot {
+            number: Some(number),
+            ..snapshot
+        });
         if all.len() <= MAX_SNAPSHOTS {
             return;
         }

@@ -15,13 +15,26 @@ use super::history::{MAX_SPANS, Snapshot};
 pub struct Retention {
     pub time: Duration,
     pub size: ByteSize,
+    /// A unit gets a snapshot once its rows since the last take this much memory, and as much as its state.
+    pub snapshot_bytes: u64,
 }
 
 impl Retention {
-    pub const FOREVER: Retention = Retention {
-        time: Duration::MAX,
-        size: ByteSize(u64::MAX),
-    };
+    pub const FOREVER: Retention = Retention::new(Duration::MAX, ByteSize(u64::MAX));
+
+    pub const fn new(time: Duration, size: ByteSize) -> Self {
+        const MOST: u64 = 8_000_000;
+        let snapshot_bytes = if size.0 / 4 < MOST {
+            size.0 / 4 + 1
+        } else {
+            MOST
+        };
+        Retention {
+            time,
+            size,
+            snapshot_bytes,
+        }
+    }
 
     fn micros(self) -> i64 {
         self.time.as_micros().try_into().unwrap_or(i64::MAX)
@@ -34,7 +47,7 @@ impl Retention {
 
     /// The bytes that are trimmed together.
     pub fn segment_bytes(self) -> u64 {
-        (self.size.0 / 8).min(4 << 20)
+        self.snapshot_bytes / 2
     }
 }
 
@@ -43,14 +56,19 @@ enum Cause {
     /// The segment was last written by this time.
     Age(i64),
     Size,
-    /// Twice the size. Results that still need the segment are given up.
+    /// Twice the size, or damage. Results that still need the segment are given up.
     Overflow,
 }
 
 impl Global {
     /// Gives up the oldest of the journal's `segments` as far as `retention` asks and the queries
     /// allow, and says whether it did. They may be removed once the next history is saved.
-    pub fn trim(&mut self, segments: &[impl AsRef<Segment>], retention: Retention, wall: i64) -> bool {
+    pub fn trim(
+        &mut self,
+        segments: &[impl AsRef<Segment>],
+        retention: Retention,
+        wall: i64,
+    ) -> bool {
         let before = self.history.first_segment;
         let segments = segments.iter().map(AsRef::as_ref);
         let segments = segments.filter(|segment| segment.number >= before);
@@ -59,6 +77,7 @@ impl Global {
         for segment in segments {
             let cause = match size {
                 _ if self.is_repairing() => break,
+                _ if Some(segment.number) <= self.damaged => Cause::Overflow,
                 size if size / 2 > retention.size.0 => Cause::Overflow,
                 size if size > retention.size.0 => Cause::Size,
                 _ if segment.written <= expired => Cause::Age(expired),
@@ -71,6 +90,12 @@ impl Global {
             self.history.first_segment = segment.number.saturating_add(1);
         }
         self.history.first_segment > before
+    }
+
+    /// The next trim gives up the segments through this one, which a repair could not read.
+    pub fn lose_segment(&mut self, number: u64) {
+        self.damaged = Some(number);
+        self.call_off_repairs();
     }
 
     fn give_up(&mut self, segment: &Segment, cause: Cause) -> bool {
@@ -86,13 +111,16 @@ impl Global {
         let times = |stream| segment.times.get(&stream).into_iter().flat_map(Spans::iter);
         for lane in &mut self.history.lanes {
             let inherited = std::mem::take(&mut lane.inherited);
-            lane.lost.cover(times(lane.stream).chain(inherited.iter()), MAX_SPANS);
+            lane.lost
+                .cover(times(lane.stream).chain(inherited.iter()), MAX_SPANS);
         }
         for query in &mut self.history.queries {
             query.lost.cover(times(query.stream), MAX_SPANS);
         }
         for (unit, &start) in self.history.units.iter_mut().zip(&starts) {
-            unit.births.values_mut().for_each(|birth| birth.origin = None);
+            unit.births
+                .values_mut()
+                .for_each(|birth| birth.origin = None);
             unit.snapshots.drain(..start);
         }
         for query in queries {
@@ -111,7 +139,7 @@ impl Global {
             let own = &mut self.history.queries[query];
             error!(
                 query = %own.name,
-                "query {} will lack rows that it had yet to count, because the journal has outgrown --retention-size",
+                "query {} will lack rows that it had yet to count, because the journal is damaged or has outgrown --retention-size",
                 own.name
             );
             if has_no_start {
@@ -126,7 +154,12 @@ impl Global {
     fn awaited(&self, query: usize) -> Spans {
         let own = &self.history.queries[query];
         let mut spans = own.pending();
-        spans.extend(own.stop.iter().filter_map(|stop| stop.through).map(Span::after));
+        spans.extend(
+            own.stop
+                .iter()
+                .filter_map(|stop| stop.through)
+                .map(Span::after),
+        );
         spans.without(&self.beyond_repair(query))
     }
 
@@ -134,7 +167,10 @@ impl Global {
     /// checkpoint takes another. `None` if the segment should stay for now.
     fn new_start(&self, unit: usize, segment: &Segment, cause: Cause) -> Option<usize> {
         let (plan, snapshots) = (&self.units.all[unit], &self.history.units[unit].snapshots);
-        let streams = plan.lanes.iter().map(|&lane| self.history.lanes[lane].stream);
+        let streams = plan
+            .lanes
+            .iter()
+            .map(|&lane| self.history.lanes[lane].stream);
         let times = streams.filter_map(|stream| segment.times.get(&stream)?.last());
         let Some(last) = times.max() else {
             return Some(0);
@@ -146,7 +182,9 @@ impl Global {
             Cause::Age(expired) if !plan.is_bounded && start > 0 => {
                 let is_idle = || snapshots.len() == start && self.is_live_state_right(unit);
                 let first = snapshots.get(start);
-                first.map_or_else(is_idle, |first| first.taken <= expired).then_some(start)
+                first
+                    .map_or_else(is_idle, |first| first.taken <= expired)
+                    .then_some(start)
             }
             _ => Some(start),
         }

@@ -13,7 +13,9 @@ use crate::graph::{Emission, Job, OpId, Step};
 pub(super) fn widened(job: &Job, op: OpId) -> Step {
     let shift = |expr: &mut Expr| *expr = expr.renumber(|column| column + 1);
     let carry = |keep: &mut Vec<usize>| {
-        *keep = once(0).chain(keep.iter().map(|column| column + 1)).collect();
+        *keep = once(0)
+            .chain(keep.iter().map(|column| column + 1))
+            .collect();
     };
     let mut step = job.node(op).step.clone();
     match &mut step {

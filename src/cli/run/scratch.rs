@@ -1,0 +1,45 @@
+//! The temporary journal with which `run` corrects its results, when rows can come out of order.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use tempfile::TempDir;
+
+use crate::node::journal::JournalWriter;
+use fogline_base::units::ByteSize;
+use fogline_connectors::room;
+use fogline_plan::engine::{History, Retention};
+use fogline_store::{FileDisk, Outbox};
+
+/// For a run that has no end.
+const LIVE_RETENTION: Duration = Duration::from_secs(30 * 86_400);
+const MAX_LIVE_BYTES: u64 = 1_000_000_000;
+
+pub struct Scratch {
+    pub journal: JournalWriter<FileDisk>,
+    /// For the files whose rows are replaced: in the folder of results, or else here until they are printed.
+    pub outbox: Outbox<FileDisk>,
+    pub retention: Retention,
+    pub folder: TempDir,
+}
+
+impl Scratch {
+    pub fn create(out: Option<&Path>, may_forget: bool) -> anyhow::Result<Self> {
+        let folder =
+            TempDir::with_prefix("fogline-").context("cannot create a temporary folder")?;
+        let disk = FileDisk::existing(folder.path())?.temporary();
+        let out = out.map(FileDisk::public).transpose()?;
+        let out = out.map_or_else(|| disk.clone(), FileDisk::temporary);
+        let size = ByteSize(MAX_LIVE_BYTES.min(room(folder.path()) / 4));
+        Ok(Scratch {
+            journal: JournalWriter::open(disk.clone(), Default::default(), &History::default())?,
+            outbox: Outbox::open(out, disk.clone(), disk, Default::default())?,
+            retention: match may_forget {
+                true => Retention::new(LIVE_RETENTION, size),
+                false => Retention::FOREVER,
+            },
+            folder,
+        })
+    }
+}

@@ -1,0 +1,187 @@
+//! One query's results in `run`.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Context;
+use fogline_base::spans::Span;
+use fogline_operators::Batch;
+
+use crate::cli::Usage;
+use crate::node::journal::JournalWriter;
+use crate::node::results::text::TextFile;
+use crate::node::results::{Changes, revisions};
+use fogline_connectors::{Deliveries, InputSpec, Lines, ParquetWriter, file_name};
+use fogline_plan::graph::options::CORRECTIONS;
+use fogline_plan::graph::{self, Corrections, FileFormat};
+use fogline_store::{FileDisk, Outbox};
+
+/// What corrections need, if there can be any.
+pub type Correcting<'a> = Option<(&'a mut JournalWriter<FileDisk>, &'a mut Outbox<FileDisk>)>;
+
+pub enum Output {
+    /// Rows that are to be printed wait in a temporary file.
+    Lines(Lines, File),
+    /// With its name in the outbox.
+    Corrected(Lines, String),
+    /// If its rows can be replaced, they wait in the journal until the end.
+    Parquet(Box<ParquetWriter<File>>),
+    Network,
+}
+
+pub struct Target {
+    pub changes: Changes,
+    pub output: Output,
+    /// Whether every row has its window, its revision and the kind of change.
+    is_marked: bool,
+    revision: u64,
+}
+
+impl Target {
+    pub fn network(changes: Changes) -> Self {
+        Target {
+            changes,
+            output: Output::Network,
+            is_marked: false,
+            revision: 0,
+        }
+    }
+
+    pub fn file(
+        changes: Changes,
+        out: Option<&Path>,
+        inputs: &[InputSpec],
+        is_live: bool,
+        outbox: Option<&mut Outbox<FileDisk>>,
+    ) -> anyhow::Result<Self> {
+        let (query, is_corrected) = (&changes.query, changes.stream.is_some());
+        let format = match query.target {
+            graph::Target::File(format) => format,
+            // Only a cloud can reach it.
+            graph::Target::Connector(_) => FileFormat::default(),
+        };
+        // What has been printed cannot be taken back.
+        let is_marked = CORRECTIONS.read(&query.options) == Some(Corrections::Append)
+            || is_corrected && is_live && out.is_none();
+        let schema = match is_marked {
+            true => revisions::schema(&query.schema),
+            false => query.schema.clone(),
+        };
+        let (lines, name) = (Lines::new(format, &schema), file_name(&query.name, format));
+        let file = match out.map(|dir| dir.join(&name)) {
+            Some(path) => {
+                refuse_input(&path, inputs)?;
+                File::create(&path)
+                    .with_context(|| format!("cannot write to {}", path.display()))?
+            }
+            None if lines.is_none() => {
+                let mistake = format!("`{}` is Parquet, so it needs --out DIR", query.name);
+                return Err(Usage(mistake).into());
+            }
+            None => {
+                tempfile::tempfile().context("cannot create a temporary file for the results")?
+            }
+        };
+        let output = match (lines, outbox.filter(|_| is_corrected && !is_marked)) {
+            (None, _) => Output::Parquet(ParquetWriter::new(file, &schema)?.into()),
+            (Some(lines), Some(outbox)) => {
+                let header = out.map(|_| lines.header());
+                outbox.begin(&name, &header.unwrap_or_default())?;
+                commit(outbox)?;
+                Output::Corrected(lines, name)
+            }
+            (Some(lines), None) => {
+                out.map_or(Ok(()), |_| (&file).write_all(&lines.header()))?;
+                Output::Lines(lines, file)
+            }
+        };
+        Ok(Target {
+            changes,
+            output,
+            is_marked,
+            revision: 0,
+        })
+    }
+
+    /// Passes on the changes that it has been given.
+    pub fn write(&mut self, correcting: Correcting, network: &Deliveries) -> anyhow::Result<()> {
+        let (changes, query) = (&self.changes, &self.changes.query);
+        let corrections = match (correcting, &self.output) {
+            (Some((journal, outbox)), Output::Corrected(lines, name)) => {
+                TextFile {
+                    name,
+                    lines,
+                    outbox,
+                    journal,
+                }
+                .stage(changes)?;
+                return commit(outbox);
+            }
+            (Some((journal, _)), _) => {
+                revisions::corrections(journal, changes, &mut self.revision)?
+            }
+            (None, _) => Vec::new(),
+        };
+        let first = |rows: &Batch| match self.is_marked {
+            true => revisions::inserts(rows),
+            false => rows.columns_from(1),
+        };
+        let firsts = changes.appended.iter().map(first);
+        match &mut self.output {
+            Output::Network => {
+                firsts.for_each(|rows| network.send(&query.name, &query.schema, &rows));
+                for rows in corrections {
+                    network.send(&query.name, &revisions::schema(&query.schema), &rows);
+                }
+            }
+            Output::Lines(lines, file) => (firsts.chain(corrections))
+                .try_for_each(|rows| file.write_all(&lines.rows(&rows)))?,
+            Output::Parquet(writer) if self.is_marked || changes.stream.is_none() => {
+                (firsts.chain(corrections)).try_for_each(|rows| writer.write(&rows))?
+            }
+            Output::Parquet(_) | Output::Corrected(..) => {}
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, journal: Option<&mut JournalWriter<FileDisk>>) -> anyhow::Result<()> {
+        let Output::Parquet(mut writer) = self.output else {
+            return Ok(());
+        };
+        if let Some((journal, stream)) =
+            journal.zip(self.changes.stream).filter(|_| !self.is_marked)
+        {
+            let mut written = Ok(());
+            revisions::read_table(journal, stream, &Span::through(i64::MAX).into(), |rows| {
+                written = std::mem::replace(&mut written, Ok(()))
+                    .and_then(|()| writer.write(&rows.columns_from(1)));
+                Ok(())
+            })?;
+            written?;
+        }
+        Ok(writer.finish().map(drop)?)
+    }
+}
+
+pub fn commit(outbox: &mut Outbox<FileDisk>) -> anyhow::Result<()> {
+    outbox.state();
+    Ok(outbox.commit()?)
+}
+
+fn refuse_input(path: &Path, inputs: &[InputSpec]) -> anyhow::Result<()> {
+    let Ok(target) = fs::canonicalize(path) else {
+        return Ok(());
+    };
+    for input in inputs {
+        let mut files = input.files()?.into_iter().flat_map(fs::canonicalize);
+        if files.any(|file| file == target) {
+            let path = path.display();
+            let message = format!(
+                "{path} is an input, and the results would replace it; choose another --out"
+            );
+            return Err(Usage(message).into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! Keeps a global part's rows and snapshots in a journal, and runs its repairs from there. The
+//! cloud, `run` and a topic's SQL all do it this way.
+
+mod replay;
+
+use fogline_base::encoding;
+use fogline_base::segment::Stream;
+use fogline_base::spans::{Span, Spans};
+use fogline_operators::Batch;
+use fogline_plan::engine::{Change, Global, History, Retention, Saving};
+use fogline_protocol::checkpoint::save_operators;
+use fogline_protocol::columns;
+use fogline_store::{
+    Disk, Journal, JournalReader, JournalState, Label, Log, StoreError, TAIL_PREFIX,
+};
+
+pub use self::replay::{ReplayError, recover, replay};
+
+const SNAPSHOT_PREFIX: &str = "snapshot-";
+
+fn snapshot_file(number: u64) -> String {
+    format!("{SNAPSHOT_PREFIX}{number}")
+}
+
+pub struct JournalWriter<D> {
+    pub files: Journal<D>,
+    /// Of the last checkpoint.
+    position: u64,
+    wall: i64,
+}
+
+impl<D: Disk + Clone> JournalWriter<D> {
+    pub fn open(disk: D, state: JournalState, history: &History) -> Result<Self, StoreError> {
+        let is_tail = |name: &str| name.starts_with(TAIL_PREFIX);
+        Ok(JournalWriter {
+            files: Journal::open(disk, state, history.first_segment, is_tail)?,
+            position: history.position,
+            wall: 0,
+        })
+    }
+
+    /// Writes a checkpoint's records and snapshots, and gives up what its history no longer needs.
+    pub fn add(
+        &mut self,
+        saving: Saving,
+        retention: Retention,
+        wall: i64,
+    ) -> Result<History, StoreError> {
+        let Saving {
+            history,
+            records,
+            snapshots,
+            needed_snapshots,
+        } = saving;
+        (self.position, self.wall) = (history.position, wall);
+        self.files.drop_before(history.first_segment)?;
+        let (bytes, begun) = (
+            retention.segment_bytes(),
+            wall.saturating_sub(retention.step()),
+        );
+        self.files.close_segment_at(bytes, begun)?;
+        for record in records {
+            self.files.close_segment_at(bytes, i64::MIN)?;
+            self.append(Log::Rows, record.stream, 0, record.times, &record.rows)?;
+        }
+        for (number, state) in snapshots {
+            let body = encoding::encode(&save_operators(state));
+            self.files.write_blob(&snapshot_file(number), &body)?;
+        }
+        self.files.keep_blobs(|name| {
+            let number = name
+                .strip_prefix(SNAPSHOT_PREFIX)
+                .and_then(|number| number.parse().ok());
+            number.is_none_or(|number| needed_snapshots.contains(&number))
+        });
+        Ok(history)
+    }
+
+    fn append(
+        &mut self,
+        log: Log,
+        stream: Stream,
+        place: u64,
+        times: Span,
+        rows: &Batch,
+    ) -> Result<(), StoreError> {
+        let label = Label {
+            stream,
+            position: self.position,
+            place,
+            times,
+        };
+        self.files
+            .append(log, label, &columns::encode_quickly(rows), self.wall)
+    }
+
+    /// Keeps something of a query's results, which are due at `times`.
+    pub fn log(
+        &mut self,
+        stream: Stream,
+        place: u64,
+        times: Span,
+        rows: &Batch,
+    ) -> Result<(), StoreError> {
+        self.append(Log::Results, stream, place, times, rows)
+    }
+
+    /// Gives `visit` what has been [logged](Self::log), in order, from the segments that have any
+    /// of it in `spans`. With `to_the_end`, also from the last segment and all after the first of those.
+    pub fn read_log(
+        &mut self,
+        stream: Stream,
+        spans: &Spans,
+        to_the_end: bool,
+        mut visit: impl FnMut(Label, &dyn Fn() -> Result<Batch, StoreError>) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let mut reader = self.files.reader()?;
+        let mut segments = std::mem::take(&mut reader.segments);
+        segments.retain(|segment| segment.times.contains_key(&stream));
+        let mut has_begun = false;
+        for (index, segment) in segments.iter().enumerate() {
+            let overlaps = segment.times[&stream]
+                .iter()
+                .any(|times| spans.overlaps(times));
+            has_begun |= overlaps || index + 1 == segments.len();
+            if !(overlaps || to_the_end && has_begun) {
+                continue;
+            }
+            let errors = reader.clone();
+            let scanned = reader.scan(segment, Log::Results, |label, _, body| {
+                let rows = || decode(&errors, Log::Results, segment.number, body);
+                if label.stream == stream {
+                    visit(label, &rows)
+                } else {
+                    Ok(())
+                }
+            });
+            match scanned {
+                // The rows that it tells of then stay as they are, like those of a rotated file.
+                Err(error @ StoreError::Damaged { .. }) => {
+                    tracing::error!("a correction may repeat rows: {error}")
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    /// For a journal that no checkpoint commits. It takes what `global` has for it, and is trimmed.
+    pub fn keep_up(
+        &mut self,
+        global: &mut Global,
+        retention: Retention,
+        wall: i64,
+    ) -> Result<(History, JournalState), StoreError> {
+        global.trim(&self.files.reader()?.segments, retention, wall);
+        let history = self.add(global.save(retention, wall), retention, wall)?;
+        let state = self.files.sync()?;
+        self.files.remove_obsolete().map(|()| (history, state))
+    }
+
+    /// As [`keep_up`](Self::keep_up), and then runs the repairs that are due, on this thread.
+    pub fn repair(
+        &mut self,
+        global: &mut Global,
+        retention: Retention,
+        wall: i64,
+        mut write: impl FnMut(&mut Self, Vec<(usize, Change)>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.keep_up(global, retention, wall)?;
+        let mut reader = self.files.reader()?;
+        for repair in global.start_repairs(retention)? {
+            replay(repair, &mut reader, |piece| {
+                global.take_repaired(piece, wall)?;
+                write(self, global.take_changes()).map_err(ReplayError::Other)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn decode<D: Disk>(
+    reader: &JournalReader<D>,
+    log: Log,
+    segment: u64,
+    body: &[u8],
+) -> Result<Batch, StoreError> {
+    columns::decode_any(body).map_err(|_| reader.damaged(&log.file(segment)))
+}

@@ -1,0 +1,164 @@
+//! Parquet results. A Parquet file cannot be appended to, so each checkpoint's rows make a new one.
+//!
+//! The journal logs the rows of each part, under its number, so that a correction can write it again.
+
+use std::collections::BTreeMap;
+
+use fogline_base::spans::Span;
+use fogline_operators::Batch;
+
+use fogline_connectors::{ParquetWriter, file_name};
+use fogline_plan::graph::{FileFormat, Query};
+use fogline_store::{Disk, Outbox, StoreError};
+
+use super::{Changes, Multiset, difference, due_span, is_replaced};
+use crate::node::journal::JournalWriter;
+
+/// The file without rows, which gives readers the columns from the start. The outbox keeps it for
+/// as long as the query's parts are to be kept.
+pub fn first(query: &str) -> String {
+    name(query, 0)
+}
+
+fn name(query: &str, part: u64) -> String {
+    file_name(&format!("{query}.{part:08}"), FileFormat::Parquet)
+}
+
+pub struct Parts<D> {
+    out: D,
+    /// The number of each query's last part. The folder cannot tell, since parts get moved away.
+    pub last: BTreeMap<String, u64>,
+}
+
+impl<D: Disk + Clone> Parts<D> {
+    pub fn new(out: D, last: BTreeMap<String, u64>) -> Self {
+        Parts { out, last }
+    }
+
+    /// Unless `outbox` knows the query, moves aside the parts of any namesake before it.
+    fn begin(&mut self, outbox: &mut Outbox<D>, query: &Query) -> Result<(), StoreError> {
+        let first = first(&query.name);
+        if outbox.files().any(|file| file == first) {
+            return Ok(());
+        }
+        self.set_aside(outbox, query)?;
+        outbox.begin(&first, &encode(query, &[]))
+    }
+
+    /// Moves aside every part so far, and numbers the next ones afresh.
+    pub fn set_aside(&mut self, outbox: &mut Outbox<D>, query: &Query) -> Result<(), StoreError> {
+        let mut parts = self.list(&query.name)?;
+        // These two may be staged, and not in the folder yet.
+        parts.extend(
+            [0].into_iter()
+                .chain(self.last.insert(query.name.clone(), 0)),
+        );
+        let files: Vec<_> = parts.iter().map(|&part| name(&query.name, part)).collect();
+        outbox.set_aside(&files)
+    }
+
+    /// Adds a part with these rows of `query`, if there are any, and gives its number.
+    pub fn append(
+        &mut self,
+        outbox: &mut Outbox<D>,
+        query: &Query,
+        batches: &[Batch],
+    ) -> Result<Option<u64>, StoreError> {
+        self.begin(outbox, query)?;
+        if batches.iter().all(Batch::is_empty) {
+            return Ok(None);
+        }
+        let last = match self.last.get(&query.name) {
+            Some(&last) => last,
+            None => self.list(&query.name)?.into_iter().max().unwrap_or(0),
+        };
+        let part = last.saturating_add(1);
+        self.last.insert(query.name.clone(), part);
+        let file = name(&query.name, part);
+        outbox.begin(&file, &encode(query, batches))?;
+        Ok(Some(part))
+    }
+
+    /// Says whether that corrects any part, rather than only adding later windows.
+    pub fn stage(
+        &mut self,
+        outbox: &mut Outbox<D>,
+        journal: &mut JournalWriter<D>,
+        changes: &Changes,
+    ) -> Result<bool, StoreError> {
+        let (query, spans) = (&changes.query, &changes.replaced);
+        let (mut parts, mut new) = (BTreeMap::new(), changes.new_rows());
+        let mut is_corrected = false;
+        if let Some(stream) = changes.stream.filter(|_| !spans.is_empty()) {
+            journal.read_log(stream, spans, false, |label, rows| {
+                if spans.overlaps(label.times) {
+                    parts.insert(label.place, (label.times, rows()?));
+                }
+                Ok(())
+            })?;
+            let within = |rows: &Batch| rows.keep(|row| is_replaced(spans, rows.integers(0)[row]));
+            let old: Vec<_> = parts.values().map(|(_, rows)| within(rows)).collect();
+            let [removed, added] = difference(&old, &new);
+            is_corrected = !removed.is_empty() || added.iter().any(|rows| !within(rows).is_empty());
+            new = added;
+            let mut removed = Multiset::of(&removed);
+            for (part, (times, rows)) in parts {
+                let (file, mut kept) = (
+                    name(&query.name, part),
+                    removed.others(std::slice::from_ref(&rows)),
+                );
+                if kept.first().is_some_and(|kept| kept.rows() == rows.rows()) || rows.is_empty() {
+                    continue;
+                }
+                // A reader then never finds a window's old row gone and its new one missing.
+                if self.out.size(&file)?.is_some() {
+                    let (own, others) = new.iter().map(|rows| split(rows, times)).unzip();
+                    kept.extend::<Vec<_>>(own);
+                    new = others;
+                    outbox.replace(&file, encode(query, &without_times(&kept)).into());
+                }
+                let all = concat(&kept).unwrap_or_else(|| rows.slice(0, 0));
+                journal.log(stream, part, times, &all)?;
+            }
+        }
+        if let Some(part) = self.append(outbox, query, &without_times(&new))?
+            && let Some((stream, rows)) = changes
+                .stream
+                .and_then(|stream| Some((stream, concat(&new)?)))
+        {
+            journal.log(stream, part, due_span(&rows), &rows)?;
+        }
+        Ok(is_corrected)
+    }
+
+    fn list(&mut self, query: &str) -> Result<Vec<u64>, StoreError> {
+        let number = |file: String| {
+            let part = file.split('.').nth(1)?.parse().ok()?;
+            (file == name(query, part)).then_some(part)
+        };
+        Ok(self.out.list()?.into_iter().filter_map(number).collect())
+    }
+}
+
+/// The rows that are due at `times`, and the others.
+fn split(rows: &Batch, times: Span) -> (Batch, Batch) {
+    let is_due = |row: usize| times.contains(rows.integers(0)[row]);
+    (rows.keep(is_due), rows.keep(|row| !is_due(row)))
+}
+
+fn concat(batches: &[Batch]) -> Option<Batch> {
+    Batch::concat(batches).expect("the results that wait are under the limit on text")
+}
+
+fn without_times(batches: &[Batch]) -> Vec<Batch> {
+    batches.iter().map(|rows| rows.columns_from(1)).collect()
+}
+
+fn encode(query: &Query, batches: &[Batch]) -> Vec<u8> {
+    let write = || {
+        let mut writer = ParquetWriter::new(Vec::new(), &query.schema)?;
+        batches.iter().try_for_each(|batch| writer.write(batch))?;
+        writer.finish()
+    };
+    write().expect("the rows have the query's columns, and go to memory")
+}
