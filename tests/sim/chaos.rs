@@ -315,7 +315,8 @@ fn any_faults_leave_the_single_process_answer() {
         return run(seed, &mut happened);
     }
     let seeds = number("FOGLINE_SIM_SEEDS").unwrap_or(60);
-    for seed in 0..seeds {
+    let first = number("FOGLINE_SIM_FIRST_SEED").unwrap_or(0);
+    for seed in first..first + seeds {
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(seed, &mut happened)));
         assert!(outcome.is_ok(), "replay with FOGLINE_SIM_SEED={seed}");

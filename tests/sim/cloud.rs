@@ -88,8 +88,12 @@ impl RunningCloud {
                 self.repaired.push_back(piece);
                 Ok(())
             });
-            if is_awaited {
-                outcome.map_err(of_the_disk)?;
+            match outcome {
+                _ if !is_awaited => {}
+                Err(ReplayError::Segment(number, StoreError::Damaged { .. })) => {
+                    self.cloud.handle_damaged_segment(number)
+                }
+                outcome => outcome.map_err(of_the_disk)?,
             }
         }
         Ok(())

@@ -90,6 +90,8 @@ fn scrapes_count_in_b_and_take_a_twentieth_of_the_budget_however_often_they_come
             min: None,
         })
         .unwrap();
+    // From then on each frame's counter has the same length.
+    world.run_for(Duration::from_secs(SECONDS.into()));
     let total = |world: &World| {
         world
             .status()

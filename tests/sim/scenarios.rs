@@ -58,6 +58,8 @@ fn a_fog_whose_budget_shrinks_is_adjusted_to_a_smaller_cut() {
     (settings.policy, settings.uplink_max, settings.uplink_min) =
         (Policy::Rcs, ByteRate(10.0), ByteRate(1.0));
     let mut world = under_way(world);
+    // `rcs` never deepens a cut, and its first may be from too few rows to show what a partial saves.
+    world.pin(0, Pin::Fog).unwrap();
     let runs_a_partial = |world: &World| {
         let cut = &world.status().fogs[0].cut;
         JOB.job
@@ -66,6 +68,7 @@ fn a_fog_whose_budget_shrinks_is_adjusted_to_a_smaller_cut() {
             .any(|lane| lane.pane.is_some() && cut.contains(&lane.from))
     };
     world.run_until("a partial is replicated", runs_a_partial);
+    world.pin(0, Pin::Auto).unwrap();
     let before = world.status();
     world.fogs[0].memory_bytes = 1;
     world.run_until("the cut is smaller", |world| {

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use fogline_connectors::csv;
 use fogline_operators::Batch;
 use fogline_plan::engine::{Local, Lookups};
-use fogline_plan::graph::Job;
+use fogline_plan::graph::{Job, TableKey};
 use fogline_protocol::columns;
 use fogline_protocol::loaded_job::LoadedJob;
 use fogline_protocol::message::Record;
@@ -182,6 +182,29 @@ impl Script {
                 stamp: Default::default(),
             });
         }
+        Script::ended(records, &keys)
+    }
+
+    /// A batch of each table at each of `times`, with watermarks that follow those either way.
+    pub fn at(rng: &mut Rng, times: impl Iterator<Item = i64>) -> Script {
+        let keys = [0, 1].map(|table| JOB.job.tables()[table].key);
+        let records = times
+            .flat_map(|time| keys.map(|key| (key, time)))
+            .map(|(table, time)| {
+                let mut batches = std::iter::repeat_with(|| rows(rng, time, 50..100));
+                let batch = batches.find(|batch| !batch.is_empty()).unwrap();
+                Record {
+                    table,
+                    rows: batch.rows() as u32,
+                    columns: columns::encode(&batch).into(),
+                    watermarks: keys.map(|key| (key, time - MAX_DELAY)).into(),
+                    stamp: Default::default(),
+                }
+            });
+        Script::ended(records.collect(), &keys)
+    }
+
+    fn ended(mut records: Vec<Record>, keys: &[TableKey]) -> Script {
         let watermarks = keys.iter().map(|&key| (key, i64::MAX)).collect();
         records.push(Record {
             table: keys[0],

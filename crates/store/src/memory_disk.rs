@@ -25,6 +25,7 @@ struct Medium {
     capacity: Option<u64>,
     operations_left: Option<u64>,
     changes: u64,
+    bytes_read: u64,
 }
 
 /// An atomic change to the directory: a creation, a removal, or both for a renaming.
@@ -195,6 +196,10 @@ impl MemoryDisk {
         self.medium().changes
     }
 
+    pub fn bytes_read(&self) -> u64 {
+        self.medium().bytes_read
+    }
+
     fn medium(&self) -> MutexGuard<'_, Medium> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -240,7 +245,9 @@ impl Disk for MemoryDisk {
                 .contents(name)
                 .and_then(|bytes| bytes.get(offset as usize..));
             let rest = rest.unwrap_or_default();
-            Ok(rest[..length.min(rest.len())].to_vec())
+            let bytes = rest[..length.min(rest.len())].to_vec();
+            medium.bytes_read += bytes.len() as u64;
+            Ok(bytes)
         })
     }
 

@@ -214,7 +214,7 @@ mod tests {
         assert_eq!((0..25).flat_map(&mut send).count(), 2);
         for (n, revision) in [(11, 1), (12, 2)] {
             let marks = format!(
-                r#""_window":"2020-01-01T00:10:00","_revision":{revision},"_change":"update""#
+                r#""_window":"2020-01-01 00:10:00","_revision":{revision},"_change":"update""#
             );
             assert_eq!(send(3), [format!(r#"{{"zone":"7","n":{n},{marks}}}"#)]);
         }

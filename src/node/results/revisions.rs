@@ -19,11 +19,23 @@ const REMOVED: u64 = 1;
 /// A query's columns, and the three that tell how a row bears on the earlier ones.
 pub fn schema(own: &Schema) -> Schema {
     let marks = [
-        Column::new("_window", Type::Timestamp),
-        Column::new("_revision", Type::BIGINT),
-        Column::new("_change", Type::Text),
+        ("_window", Type::Timestamp),
+        ("_revision", Type::BIGINT),
+        ("_change", Type::Text),
     ];
-    Schema::new([&own.columns[..], &marks].concat())
+    let mut columns = own.columns.clone();
+    for (name, ty) in marks {
+        // The query's own column keeps its name.
+        let mut name = name.to_owned();
+        while columns
+            .iter()
+            .any(|own| own.name.eq_ignore_ascii_case(&name))
+        {
+            name.insert(0, '_');
+        }
+        columns.push(Column::new(name, ty));
+    }
+    Schema::new(columns)
 }
 
 /// Rows that appear for the first time, with those columns.

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use fogline_operators::Batch;
 
-use super::{compile, data_dir, rows, splits};
+use super::{compile, data_dir, rows, shuffled, splits};
 
 /// Whether two lines are the same, but for the last digits of doubles.
 fn agree(actual: &str, expected: &str) -> bool {
@@ -84,7 +84,13 @@ fn check(text: &str, split_seeds: u64) -> Vec<String> {
             splits::run(&job, &inputs, seed).answers,
         )
     });
-    let runs: Vec<_> = [whole].into_iter().chain(split).collect();
+    let shuffled = (0..split_seeds.min(6)).map(|seed| {
+        (
+            format!("shuffled by seed {seed}"),
+            shuffled::run(&job, &inputs, seed),
+        )
+    });
+    let runs: Vec<_> = [whole].into_iter().chain(split).chain(shuffled).collect();
     for (index, query) in job.queries().iter().enumerate() {
         differences.extend(runs.iter().find_map(|(how, actual)| {
             Some(format!(

@@ -109,7 +109,10 @@ pub fn run(job: &Arc<Job>, inputs: &[Batch], seed: u64) -> Outcome {
             }
         }
     }
-    cluster.advance(|_| i64::MAX);
+    // The end of input only shows what is open, so the windows are closed first.
+    for watermark in [i64::MAX - 1, i64::MAX] {
+        cluster.advance(|_| watermark);
+    }
     let remembers = job
         .nodes()
         .any(|node| matches!(node.step.kind(), "over" | "lookup"));

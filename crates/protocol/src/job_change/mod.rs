@@ -9,7 +9,8 @@ use super::loaded_job::{self, LoadedJob};
 use super::status::CommandError;
 use fogline_base::spelling;
 use fogline_plan::engine::{EngineError, Global, Lookups, Newcomers};
-use fogline_plan::graph::{Job, Step, TableKind, TargetRules};
+use fogline_plan::graph::options::{CORRECTIONS, DELETES};
+use fogline_plan::graph::{Job, Query, Step, TableKind, TargetRules};
 use fogline_sql as sql;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +35,7 @@ pub struct Revision {
     pub loaded: LoadedJob,
     /// The queries whose result files start afresh: the new ones, those that are reset, and the renamed.
     pub fresh: Vec<String>,
-    /// Those that go on with all their state, under other names for their columns.
+    /// Those that go on with all their state, under other names for their columns or with other corrections.
     pub renamed: Vec<String>,
 }
 
@@ -44,7 +45,7 @@ pub enum Effect {
     Added,
     /// It keeps its columns, its target and its state.
     GoesOn,
-    /// Nothing changes but the names of its columns.
+    /// Nothing changes but the names of its columns, or how its corrections are shown.
     Renamed,
     Reset,
 }
@@ -182,11 +183,19 @@ fn effect(old: &Job, new: &Job, index: usize) -> Effect {
     };
     if before == query && old.state_ids(old_index).is_subset(&new.state_ids(index)) {
         Effect::GoesOn
-    } else if before.options == query.options && sink_id(old, old_index) == sink_id(new, index) {
+    } else if destination(before).eq(destination(query))
+        && sink_id(old, old_index) == sink_id(new, index)
+    {
         Effect::Renamed
     } else {
         Effect::Reset
     }
+}
+
+/// The options that say where its rows go and in which format.
+fn destination(query: &Query) -> impl Iterator<Item = (&String, &String)> {
+    let options = query.options.iter();
+    options.filter(|(key, _)| ![CORRECTIONS.key, DELETES.key].contains(&key.as_str()))
 }
 
 /// It covers the query's name and all that the query computes, but not what its columns are called.

@@ -60,3 +60,10 @@ fn a_refusal_names_every_reset_at_once() {
         (vec!["sums".into(), "steps".into()], vec![])
     );
 }
+
+#[test]
+fn so_does_another_kind_of_corrections() {
+    let target = "CREATE TABLE sums (total DOUBLE) WITH (corrections = 'append'); INSERT INTO sums";
+    let [fresh, renamed] = submitted("INSERT INTO sums", target, &[]).unwrap();
+    assert_eq!((fresh, renamed), (vec!["sums".into()], vec!["sums".into()]));
+}
