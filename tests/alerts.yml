@@ -20,7 +20,7 @@ tests:
           - exp_labels: { severity: critical, job: fogline, role: edge, instance: edge-1 }
             exp_annotations:
               summary: "The edge edge-1 is down"
-              description: "An edge that is away holds windows open until it returns, or until `fogline forget`."
+              description: "Its rows wait on the edges. After `--max-wait` windows close without them, and are corrected when they come."
       - { eval_time: 8m, alertname: FoglineCloudDown, exp_alerts: [] }
       - { eval_time: 15m, alertname: FoglineNodeDown, exp_alerts: [] }
       - eval_time: 15m
@@ -110,6 +110,45 @@ tests:
             exp_annotations:
               summary: "The watermark of revenue has not moved for 30m 0s"
               description: "Its windows stay open. `fogline status` names the edge that holds it."
+
+  - name: one query is owed an edge for a while, and one for good
+    interval: 1m
+    input_series:
+      - series: 'fogline_owed_edges{query="brief"}'
+        values: 1x40 0x40
+      - series: 'fogline_owed_edges{query="revenue"}'
+        values: 1x40 2x40
+    alert_rule_test:
+      - { eval_time: 55m, alertname: FoglineEdgeOwed, exp_alerts: [] }
+      - eval_time: 65m
+        alertname: FoglineEdgeOwed
+        exp_alerts:
+          - exp_labels: { severity: warning, query: revenue }
+            exp_annotations:
+              summary: "The query revenue has gone on without some edges for an hour"
+              description: "Its results lack their rows. `fogline status` names them; `fogline forget` one that is not coming back."
+
+  - name: late rows alert only when they are set aside, and not again after the cloud was down
+    interval: 1m
+    input_series:
+      - series: 'fogline_cloud_late_rows_total{query="revenue"}'
+        values: 0+5x30
+      - series: 'fogline_corrections_total{query="revenue"}'
+        values: 0+1x30
+      - series: 'fogline_set_aside_rows_total{query="revenue"}'
+        values: 0x10 3x19 stale _x30 3x10
+    promql_expr_test:
+      - { eval_time: 9m, expr: 'ALERTS{query="revenue"}', exp_samples: [] }
+    alert_rule_test:
+      - eval_time: 13m
+        alertname: FoglineRowsSetAside
+        exp_alerts:
+          - exp_labels: { severity: critical, query: revenue }
+            exp_annotations:
+              summary: "The query revenue could not count some late rows"
+              description: "They came for windows that can no longer be corrected, and are in _late.csv, beside the results."
+      - { eval_time: 25m, alertname: FoglineRowsSetAside, exp_alerts: [] }
+      - { eval_time: 65m, alertname: FoglineRowsSetAside, exp_alerts: [] }
 
   - name: a sink stalls briefly, and then for good
     interval: 1m

@@ -16,7 +16,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The {{ $labels.role }} {{ $labels.instance }} is down
-          description: An edge that is away holds windows open until it returns, or until `fogline forget`.
+          description: Its rows wait on the edges. After `--max-wait` windows close without them, and are corrected when they come.
 
       - alert: FoglineOverBudget
         expr: >-
@@ -52,6 +52,25 @@ groups:
         annotations:
           summary: The watermark of {{ $labels.query }} has not moved for {{ $value | humanizeDuration }}
           description: Its windows stay open. `fogline status` names the edge that holds it.
+
+      - alert: FoglineEdgeOwed
+        expr: fogline_owed_edges > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The query {{ $labels.query }} has gone on without some edges for an hour
+          description: Its results lack their rows. `fogline status` names them; `fogline forget` one that is not coming back.
+
+      # Late rows are counted, and so are no fault. This count outlives the cloud's process, so it is
+      # compared with the last that was seen.
+      - alert: FoglineRowsSetAside
+        expr: >-
+          fogline_set_aside_rows_total > 0
+          unless fogline_set_aside_rows_total == last_over_time(fogline_set_aside_rows_total[1d] offset 10m)
+        labels: { severity: critical }
+        annotations:
+          summary: The query {{ $labels.query }} could not count some late rows
+          description: They came for windows that can no longer be corrected, and are in _late.csv, beside the results.
 
       - alert: FoglineSinkStalled
         expr: fogline_sink_stalled == 1

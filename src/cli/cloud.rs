@@ -39,7 +39,7 @@ pub struct Args {
     /// The file that holds a lookup table
     #[arg(long, value_name = "LOOKUP=FILE", num_args = 1..)]
     input: Vec<InputSpec>,
-    /// Wait for this many edges to join, as for an edge that is away
+    /// How many edges are expected. Windows wait up to --max-wait for those that have not joined
     #[arg(long, value_name = "N", default_value_t = 1)]
     expect_edges: usize,
     /// The longest that a window waits for other edges once one has passed it [default: 30s, or forever with --lanes]
@@ -57,7 +57,7 @@ pub struct Args {
     /// How often results are made durable and appended to their files
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = positive_duration)]
     checkpoint_interval: Duration,
-    /// Stop the query with the most state when all queries together hold more than this
+    /// The most state for all queries together. Past half of it windows wait for no edge; past all of it the largest query stops, and catches up after a submit or a restart
     #[arg(long, value_name = "SIZE", default_value = "1GB")]
     state_limit: ByteSize,
     /// Allow an edited --job to discard this query's state

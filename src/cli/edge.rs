@@ -19,7 +19,7 @@ pub struct Args {
     /// A fog's --listen. With several, the next is tried when one fails
     #[arg(long, value_name = "ENDPOINT", required = true, value_delimiter = ',')]
     fog: Vec<String>,
-    /// Where the spool, the last job, and late and rejected rows are kept
+    /// Where the spool, the last job, and rejected rows are kept
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
     /// The most that the spool may hold
@@ -54,7 +54,7 @@ pub struct Args {
     pub(super) role: RoleArgs,
 }
 
-/// The most that is kept of late rows, and of rejected ones.
+/// The most that is kept of rejected rows.
 const SIDE_FILE_BYTES: u64 = 10_000_000;
 
 pub fn run(args: Args) -> anyhow::Result<()> {

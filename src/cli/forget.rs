@@ -1,10 +1,10 @@
-//! `fogline forget`: lets windows close without an edge, or takes a fog off the lists.
+//! `fogline forget`: stops expecting an edge's rows, or takes a fog off the lists.
 
 use super::api::ApiArgs;
 use super::role::node_name;
 use fogline_protocol::status::Command;
 
-/// Stop waiting for an edge that is not coming back
+/// Stop expecting rows from an edge that is not coming back, so that results count as complete without it
 #[derive(clap::Args)]
 pub struct Args {
     /// The edge's name

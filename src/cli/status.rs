@@ -10,6 +10,7 @@ use fogline_base::units::{ByteRate, ByteSize};
 use fogline_protocol::status::{CloudStatus, DecisionSummary, EdgeState};
 
 const DECISIONS_SHOWN: usize = 5;
+const NAMES_SHOWN: usize = 3;
 const NOTHING: &str = "-";
 
 /// Show the fogs, edges, queries and latest moves of a running cloud
@@ -34,7 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn describe(status: &CloudStatus) -> String {
     let sections = [
-        vec![uplink(status)],
+        vec![uplink(status), storage(status)],
         warnings(status),
         fogs(status),
         edges(status),
@@ -63,20 +64,37 @@ fn uplink(status: &CloudStatus) -> String {
     )
 }
 
+fn storage(status: &CloudStatus) -> String {
+    let (state, journal) = (ByteSize(status.state_bytes), ByteSize(status.journal_bytes));
+    format!("state {state}, journal {journal}")
+}
+
 /// What someone who wonders why nothing is happening needs to see first.
 fn warnings(status: &CloudStatus) -> Vec<String> {
     let mut lines = Vec::new();
     let (joined, expected) = (status.edges.len(), status.expected_edges);
     if joined < expected {
         lines.push(format!(
-            "No window closes until {expected} edges have joined; {joined} have."
+            "{joined} of {expected} expected edges have joined; windows wait up to --max-wait for the others."
         ));
     }
     for edge in &status.edges {
-        if edge.state == EdgeState::Disconnected {
-            let name = &edge.name;
+        let name = &edge.name;
+        match edge.state {
+            EdgeState::Disconnected => lines.push(format!(
+                "{name} is disconnected; windows wait for it until --max-wait has passed, or `fogline forget {name}`."
+            )),
+            EdgeState::Overdue => lines.push(format!(
+                "{name} is overdue, so windows close without its rows; if it is not coming back, `fogline forget {name}`."
+            )),
+            EdgeState::Connected | EdgeState::Forgotten | EdgeState::Finished => {}
+        }
+    }
+    for query in &status.queries {
+        let (name, count) = (&query.name, query.set_aside_rows);
+        if count > 0 {
             lines.push(format!(
-                "{name} is disconnected and holds windows open; `fogline forget {name}` lets them close."
+                "{count} late rows could not be counted in {name}; they are in _late.csv."
             ));
         }
     }
@@ -145,27 +163,48 @@ fn fogs(status: &CloudStatus) -> Vec<String> {
 }
 
 fn edges(status: &CloudStatus) -> Vec<String> {
-    let mut table = Table::new(["EDGE", "STATE", "FOG", "WATERMARK"]);
+    let mut table = Table::new(["EDGE", "STATE", "FOG", "WATERMARK", "LATE", "REJECTED"]);
     for edge in &status.edges {
         table.push([
             edge.name.clone(),
             edge.state.to_string(),
             edge.fog.as_deref().unwrap_or(NOTHING).to_owned(),
             event_time(edge.watermark),
+            edge.late_rows.to_string(),
+            edge.rejected_rows.to_string(),
         ]);
     }
     table.lines()
 }
 
 fn queries(status: &CloudStatus) -> Vec<String> {
-    let mut table = Table::new(["QUERY", "ROWS", "LATE", "WATERMARK", "HELD BY"]);
+    let mut table = Table::new([
+        "QUERY",
+        "ROWS",
+        "LATE",
+        "SET ASIDE",
+        "CORRECTIONS",
+        "WATERMARK",
+        "HELD BY",
+        "COMPLETE THROUGH",
+        "OWED",
+    ]);
     for query in &status.queries {
+        let due = if query.awaits_correction {
+            " (one due)"
+        } else {
+            ""
+        };
         table.push([
             query.name.clone(),
             query.rows.to_string(),
             query.late_rows.to_string(),
+            query.set_aside_rows.to_string(),
+            format!("{}{due}", query.corrections),
             event_time(query.watermark),
             query.held_by.as_deref().unwrap_or(NOTHING).to_owned(),
+            event_time(query.complete_through),
+            some_names(&query.owed),
         ]);
     }
     let stopped = status.queries.iter().filter_map(|query| {
@@ -176,6 +215,14 @@ fn queries(status: &CloudStatus) -> Vec<String> {
         ))
     });
     table.lines().into_iter().chain(stopped).collect()
+}
+
+fn some_names(names: &[String]) -> String {
+    match names.split_at(names.len().min(NAMES_SHOWN)) {
+        ([], _) => NOTHING.to_owned(),
+        (all, []) => all.join(", "),
+        (first, rest) => format!("{} and {} more", first.join(", "), rest.len()),
+    }
 }
 
 pub(super) fn latest_decisions(status: &CloudStatus, count: usize) -> Vec<String> {
@@ -207,4 +254,17 @@ pub(super) fn cut(status: &CloudStatus, operators: &[usize]) -> String {
 pub(super) fn event_time(micros: Option<i64>) -> String {
     let time = micros.and_then(|micros| DateTime::from_timestamp(micros.div_euclid(1_000_000), 0));
     time.map_or_else(|| NOTHING.to_owned(), |time| time.naive_utc().to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_of_edges_is_cut_short() {
+        let names = ["a", "b", "c", "d", "e"].map(String::from);
+        assert_eq!(some_names(&[]), "-");
+        assert_eq!(some_names(&names[..3]), "a, b, c");
+        assert_eq!(some_names(&names), "a, b, c and 2 more");
+    }
 }

@@ -12,7 +12,7 @@ use fogline_protocol::job_change::{self, Effect, JobChange, Submission};
 use fogline_protocol::loaded_job::encode_lookups;
 use fogline_sql as sql;
 
-/// Add a job's tables, views and queries to the running ones
+/// Add a job's tables, views and queries to the running ones. Stopped queries go on, and catch up
 #[derive(clap::Args)]
 pub struct Args {
     /// The SQL file. It may read tables and views that are already running
@@ -21,7 +21,7 @@ pub struct Args {
     /// The file that holds a lookup table
     #[arg(long, value_name = "LOOKUP=FILE", num_args = 1..)]
     input: Vec<InputSpec>,
-    /// Allow the job to discard this query's state and results
+    /// Allow the job to discard this query's state, and move its results aside
     #[arg(long, value_name = "QUERY")]
     reset: Vec<String>,
     #[command(flatten)]
@@ -39,7 +39,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         lookups = encode_lookups(&read_only_lookups(&job, &args.input)?);
     }
     let names: Vec<_> = job.queries().iter().map(|query| &*query.name).collect();
-    let outcome = if job.sql() == running.sql() && lookups.is_empty() {
+    let queries = client.status()?.queries.into_iter();
+    let stopped: Vec<_> = queries
+        .filter_map(|query| query.stopped.and(Some(query.name)))
+        .collect();
+    let outcome = if job.sql() == running.sql() && lookups.is_empty() && stopped.is_empty() {
         "it is already running, so nothing changed".to_owned()
     } else if names.is_empty() {
         "no query is running yet".to_owned()
@@ -50,7 +54,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         };
         let reset = changed(Effect::Reset, "reset").unwrap_or_default();
         let renamed = changed(Effect::Renamed, "renamed the columns of").unwrap_or_default();
-        format!("now running {}{reset}{renamed}", names.join(", "))
+        let resumed = (!stopped.is_empty()).then(|| format!("; resumed {}", stopped.join(", ")));
+        let resumed = resumed.unwrap_or_default();
+        format!("now running {}{reset}{renamed}{resumed}", names.join(", "))
     };
     client.change(JobChange::Submit(Submission {
         file_name: file_name.clone(),

@@ -23,15 +23,18 @@ fn cloud_status() -> CloudStatus {
     };
     serde_json::from_value(json!({
         "job": "0", "policy": "rcs", "hard_cap": false, "uplink_min": 550.0, "uplink_max": 1000.0,
-        "outlook": Outlook::default(), "topics": TopicsStatus::default(), "operators": ["source", "filter"], "expected_edges": 1,
+        "outlook": Outlook::default(), "topics": TopicsStatus::default(), "operators": ["source", "filter"], "expected_edges": 3,
         "fogs": [{
             "name": "fog-1", "connected": true, "pin": "auto", "cut": [0, 1], "uplink_bytes": 70,
             "input_bytes": 900, "input_rows": 30, "backlog_bytes": 0
         }],
-        "edges": [{ "name": "edge-1", "state": "disconnected", "incarnation": 1 }],
-        "queries": [{ "name": "a\"b", "rows": 5, "late_rows": 3, "watermark_lag_seconds": 1.5 }],
+        "edges": [{ "name": "edge-1", "state": "disconnected", "incarnation": 1, "late_rows": 4, "rejected_rows": 6 }],
+        "queries": [{
+            "name": "a\"b", "rows": 5, "late_rows": 3, "watermark_lag_seconds": 1.5, "set_aside_rows": 1,
+            "corrections": 2, "awaits_correction": true, "complete_through": 90_000_000, "owed": ["edge-1"]
+        }],
         "moves": moves, "decisions": [], "counters": CloudCounters::default(),
-        "state_bytes": 0, "done": false
+        "state_bytes": 0, "journal_bytes": 800, "done": false
     }))
     .unwrap()
 }
@@ -230,6 +233,14 @@ async fn the_cloud_exports_the_promised_metrics() {
         r#"fogline_fog_operators{fog="fog-1"} 2"#,
         r#"fogline_cloud_late_rows_total{query="a\"b"} 3"#,
         r#"fogline_watermark_lag_seconds{query="a\"b"} 1.5"#,
+        r#"fogline_set_aside_rows_total{query="a\"b"} 1"#,
+        r#"fogline_corrections_total{query="a\"b"} 2"#,
+        r#"fogline_correction_pending{query="a\"b"} 1"#,
+        r#"fogline_complete_through_seconds{query="a\"b"} 90"#,
+        r#"fogline_owed_edges{query="a\"b"} 3"#,
+        r#"fogline_edge_late_rows_total{edge="edge-1"} 4"#,
+        r#"fogline_edge_rejected_rows_total{edge="edge-1"} 6"#,
+        "fogline_journal_bytes 800",
         r#"fogline_cost{term="ru"} 0"#,
         r#"fogline_edges{state="disconnected"} 1"#,
     ];

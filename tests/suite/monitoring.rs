@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use fogline_protocol::status::EdgeState;
 use serde_json::Value;
 
 use crate::support::cluster::{Cluster, wait_for};
@@ -220,4 +221,105 @@ fn operators_count_each_row_once_wherever_they_run() {
     assert_eq!(rows("cloud", "output", "merge")(&cluster), written);
     assert_eq!(rows("cloud", "input", "sink")(&cluster), written + ROWS / 4);
     assert_eq!(status.queries[0].watermark_wait_seconds, None);
+}
+
+/// The cells of the row of `fogline status` that starts with `name`.
+fn cells<'a>(status: &'a str, name: &str) -> Vec<&'a str> {
+    let row = status
+        .lines()
+        .find(|line| line.starts_with(&format!("{name}  ")));
+    let cells = row.unwrap_or_else(|| panic!("{status}")).split("  ");
+    cells
+        .map(str::trim)
+        .filter(|cell| !cell.is_empty())
+        .collect()
+}
+
+#[test]
+fn status_and_metrics_show_an_owed_edge_and_then_its_corrections() {
+    let mut cluster = Cluster::new();
+    let rows: String = (0..1000)
+        .map(|n| format!("{},1,1\n", 1_700_000_000 + n))
+        .collect();
+    cluster.write("slow.csv", &format!("ts,sensor,level\n{rows}"));
+    let late_and_bad = "1700000005,2,2\n1700000999,2,oops\n";
+    cluster.write(
+        "fast.csv",
+        &format!("ts,sensor,level\n{rows}{late_and_bad}"),
+    );
+    let job = JOB.split_once("CREATE TABLE high").unwrap().0;
+    cluster.cloud(
+        &cluster.write("job.sql", job),
+        "--expect-edges 2 --max-wait 200ms",
+    );
+    cluster.fog("fog-1", "");
+    cluster.edge(
+        "slow",
+        &["fog-1"],
+        &["readings=slow.csv".into()],
+        "--speed 20",
+    );
+    cluster.wait_for_status("its windows close", |status| status.queries[0].rows > 0);
+    let said = cluster.command("status");
+    assert!(said.contains("1 of 2 expected edges have joined"), "{said}");
+    cluster.kill("slow");
+    cluster.edge(
+        "fast",
+        &["fog-1"],
+        &["readings=fast.csv".into()],
+        "--order file",
+    );
+    cluster.wait_for_success("fast");
+    cluster.wait_for_status("the query has gone on alone", |status| {
+        let is_overdue = status
+            .edges
+            .iter()
+            .any(|edge| edge.state == EdgeState::Overdue);
+        is_overdue && !status.queries[0].awaits_correction
+    });
+
+    let said = cluster.command("status");
+    assert!(
+        said.contains("slow is overdue") && said.contains(", journal "),
+        "{said}"
+    );
+    assert!(cells(&said, "fast").ends_with(&["1", "1"]), "{said}");
+    let [.., complete_through, "slow"] = cells(&said, "levels")[..] else {
+        panic!("{said}");
+    };
+    assert!(complete_through.starts_with("2023-11-14 22:"), "{said}");
+    let metric =
+        |cluster: &Cluster, name| cluster.metric("cloud", &format!("fogline_{name}")).unwrap();
+    assert_eq!(metric(&cluster, "owed_edges"), 1.0);
+    assert_eq!(metric(&cluster, "edge_late_rows_total"), 1.0);
+    assert_eq!(metric(&cluster, "edge_rejected_rows_total"), 1.0);
+    assert!(metric(&cluster, "journal_bytes") > 0.0);
+    let through = metric(&cluster, "complete_through_seconds");
+
+    cluster.restart("slow");
+    cluster.hurry("slow");
+    cluster.wait_for_status("all is written", |status| status.done);
+    assert_eq!(metric(&cluster, "owed_edges"), 0.0);
+    assert_eq!(metric(&cluster, "set_aside_rows_total"), 0.0);
+    assert!(metric(&cluster, "cloud_late_rows_total") > 1.0);
+    assert!(metric(&cluster, "corrections_total") > 0.0);
+    assert!(metric(&cluster, "complete_through_seconds") > through);
+}
+
+#[test]
+fn submit_names_the_stopped_queries_that_it_resumes() {
+    let mut cluster = Cluster::new();
+    let rows: String = (0..1000)
+        .map(|n| format!("{},{n},1\n", 1_700_000_000 + n / 100))
+        .collect();
+    cluster.write("readings.csv", &format!("ts,sensor,level\n{rows}"));
+    let job = JOB.split_once("CREATE TABLE high").unwrap().0;
+    cluster.cloud(&cluster.write("job.sql", job), "--state-limit 1KB");
+    cluster.fog("fog-1", "");
+    cluster.edge("edge-1", &["fog-1"], &["readings=readings.csv".into()], "");
+    cluster.wait_for_status("it is stopped", |status| {
+        status.queries[0].stopped.is_some()
+    });
+    let said = cluster.command("submit job.sql");
+    assert!(said.contains("resumed levels"), "{said}");
 }

@@ -57,7 +57,7 @@ impl Plan {
             None => pick_job(|text| survey(sql::compile(text)?))?,
         };
         if survey.rows == 0 {
-            let (data, unusable) = (data.display(), survey.set_aside);
+            let (data, unusable) = (data.display(), survey.rejected);
             return Err(Usage(format!("{data} has no usable rows ({unusable} set aside)")).into());
         }
         let speed = args

@@ -15,11 +15,8 @@ use fogline_protocol::status::{CloudStatus, Moves};
 pub fn print(plan: &Plan, last: Option<&CloudStatus>, results: &Path) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     writeln!(out)?;
-    let (rows, set_aside) = (plan.survey.rows, plan.survey.set_aside);
-    writeln!(
-        out,
-        "Rows:    {rows} accepted, {set_aside} late or rejected"
-    )?;
+    let (rows, rejected) = (plan.survey.rows, plan.survey.rejected);
+    writeln!(out, "Rows:    {rows} accepted, {rejected} rejected")?;
     if let Some(status) = last {
         let Moves {
             replicate,

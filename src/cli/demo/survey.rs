@@ -17,7 +17,7 @@ pub struct Survey {
     /// Each query's rows as CSV.
     pub answers: Vec<Vec<u8>>,
     pub rows: u64,
-    pub set_aside: u64,
+    pub rejected: u64,
     /// Of every row that has one, in order, in microseconds.
     pub times: Vec<i64>,
     /// The largest batch, to weigh rows with.
@@ -43,7 +43,7 @@ impl Survey {
             match intake.next()? {
                 Next::Rows(rows) => {
                     engine.push(rows.table, &rows.batch, rows.watermark())?;
-                    survey.set_aside += rows.late + rows.rejected;
+                    survey.rejected += rows.rejected;
                     let table = job.tables().iter().find(|table| table.key == rows.table);
                     survey.count(rows.batch, table.and_then(|table| table.event_time));
                 }

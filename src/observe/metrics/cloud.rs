@@ -3,7 +3,9 @@
 use prometheus::Result;
 
 use super::{Page, Report};
-use fogline_protocol::status::{CloudStatus, EdgeState, FogSummary, QuerySummary, SinkSummary};
+use fogline_protocol::status::{
+    CloudStatus, EdgeState, EdgeSummary, FogSummary, QuerySummary, SinkSummary,
+};
 
 impl Report for CloudStatus {
     const ROLE: &'static str = "cloud";
@@ -14,6 +16,8 @@ impl Report for CloudStatus {
         fogs(&self.fogs, page)?;
         progress(self, page)?;
         watermarks(self, page)?;
+        corrections(self, page)?;
+        edges(&self.edges, page)?;
         super::operators::export(page, &self.operator_totals)?;
         let counters = &self.counters;
         page.operators(
@@ -88,8 +92,12 @@ fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
         page.counters(name, help, ["query"], series)
     };
     counter("result_rows_total", "Rows of results.", |query| query.rows)?;
-    let help = "Rows that reached a window after it had closed.";
+    let help = "Rows that reached a window after it had closed. They count, unless set aside.";
     counter("cloud_late_rows_total", help, |query| query.late_rows)?;
+    let help = "Late rows that could not be counted, and are listed in _late.csv.";
+    counter("set_aside_rows_total", help, |query| query.set_aside_rows)?;
+    let help = "Checkpoints that changed a query's earlier results.";
+    counter("corrections_total", help, |query| query.corrections)?;
 
     let stopped = status
         .queries
@@ -106,12 +114,6 @@ fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
         "From an edge's reading of the batch that made a result final until the cloud had it.";
     page.histograms("result_latency_seconds", help, "query", latencies)?;
 
-    let edges = EdgeState::ALL.map(|state| {
-        let count = status.edges.iter().filter(|e| e.state == state).count();
-        (state.to_string(), count as f64)
-    });
-    page.gauges("edges", "Edges in each state.", "state", edges)?;
-
     sinks(status, page)?;
 
     let counters = &status.counters;
@@ -122,6 +124,51 @@ fn progress(status: &CloudStatus, page: &Page) -> Result<()> {
         "Checkpoints saved.",
         counters.checkpoints,
     )
+}
+
+fn corrections(status: &CloudStatus, page: &Page) -> Result<()> {
+    let gauge = |name, help, value: &dyn Fn(&QuerySummary) -> f64| {
+        let series = status.queries.iter().map(|q| (&q.name, value(q)));
+        page.gauges(name, help, "query", series)
+    };
+    let help = "The event time through which a query's results have every edge's rows.";
+    gauge("complete_through_seconds", help, &|query| {
+        query
+            .complete_through
+            .map_or(f64::NAN, |micros| micros as f64 / 1e6)
+    })?;
+    // These have no names to be listed by. Until one edge has joined, no query has gone on.
+    let unseen = match status.edges.len() {
+        0 => 0,
+        joined => status.expected_edges.saturating_sub(joined),
+    };
+    let help = "Edges that a query has gone on without, and expected ones that have not joined.";
+    gauge("owed_edges", help, &|query| {
+        (query.owed.len() + unseen) as f64
+    })?;
+    let help = "Whether late rows have come that a query's results do not show yet.";
+    gauge("correction_pending", help, &|query| {
+        query.awaits_correction.into()
+    })?;
+    let help = "The size of the journal's segments on disk.";
+    page.gauge("journal_bytes", help, status.journal_bytes as f64)
+}
+
+fn edges(edges: &[EdgeSummary], page: &Page) -> Result<()> {
+    let states = EdgeState::ALL.map(|state| {
+        let count = edges.iter().filter(|edge| edge.state == state).count();
+        (state.to_string(), count as f64)
+    });
+    page.gauges("edges", "Edges in each state.", "state", states)?;
+
+    let counter = |name, help, value: fn(&EdgeSummary) -> u64| {
+        let series = edges.iter().map(|edge| ([&edge.name], value(edge)));
+        page.counters(name, help, ["edge"], series)
+    };
+    let help = "Rows that an edge accepted behind its watermark, as it last reported.";
+    counter("edge_late_rows_total", help, |edge| edge.late_rows)?;
+    let help = "Rows that an edge could not read, as it last reported.";
+    counter("edge_rejected_rows_total", help, |edge| edge.rejected_rows)
 }
 
 fn sinks(status: &CloudStatus, page: &Page) -> Result<()> {

@@ -138,6 +138,33 @@ def a_hundred_fogs_fit_a_phone(page: Page) -> None:
     page.unroute_all(behavior="wait")
 
 
+def lag(route: Route) -> None:
+    """Makes the cloud's status that of a query which has gone on without an edge."""
+    answer = route.fetch().json()
+    answer["edges"][0] |= {"state": "overdue", "late_rows": 1200, "rejected_rows": 3}
+    answer["queries"][0] |= {"complete_through": 60_000_000, "owed": ["edge-1"]}
+    answer["queries"][0] |= {"late_rows": 9, "set_aside_rows": 1, "corrections": 2}
+    route.fulfill(json=answer | {"journal_bytes": 2_500_000})
+
+
+def what_came_late_or_is_owed_is_shown(page: Page) -> None:
+    watermarks = card(page, "Watermarks")
+    expect(watermarks).to_contain_text("Complete through 2023-11-14")
+    page.route("**/api/v1/status", lag)
+    for text in [
+        "Complete through 1970-01-01 00:01:00. Owed the rows of edge-1.",
+        "9 late rows, 2 corrections. 1 row set aside in _late.csv.",
+        "1,200 late, 3 rejected",
+        "holds 2.5\u00a0MB",
+    ]:
+        expect(watermarks).to_contain_text(text)
+    expect(button(watermarks, "Forget edge-1")).to_be_visible()
+    expect(page.locator(".faults")).to_contain_text("Results lack the rows of 1 absent edge")
+    expect(page.locator(".faults")).to_contain_text("set aside in _late.csv for: counts")
+    page.unroute_all(behavior="wait")
+    expect(watermarks).not_to_contain_text("Owed")
+
+
 def an_absent_edge_is_named_and_forgotten(page: Page) -> None:
     watermarks = card(page, "Watermarks")
     cue("kill edge-1")
@@ -163,6 +190,7 @@ def steer(watched: Watched) -> None:
     a_pin_overrules_the_policy(watched)
     names_and_values_stay_text(page)
     a_hundred_fogs_fit_a_phone(page)
+    what_came_late_or_is_owed_is_shown(page)
     an_absent_edge_is_named_and_forgotten(page)
     an_outage_is_shown_until_it_ends(watched)
 

@@ -20,6 +20,7 @@ export interface Status {
   decisions: Decision[];
   counters: { checkpoints: number };
   state_bytes: number;
+  journal_bytes: number;
   done: boolean;
   sinks: Sink[];
   topics: TopicsStatus;
@@ -63,12 +64,19 @@ export interface Edge {
   state: "connected" | "disconnected" | "overdue" | "forgotten" | "finished";
   fog: string | null;
   watermark: number | null;
+  late_rows: number;
+  rejected_rows: number;
 }
 
 export interface Query {
   name: string;
   rows: number;
   late_rows: number;
+  set_aside_rows: number;
+  corrections: number;
+  awaits_correction: boolean;
+  complete_through: number | null;
+  owed: string[];
   watermark: number | null;
   held_by: string | null;
   stopped: string | null;

@@ -42,7 +42,7 @@ export function setPolicy(policy) {
 
 /** @param {string} edge */
 export function forgetEdge(edge) {
-  return order(["edges", edge, "forget"], {}, `Windows no longer wait for ${edge}.`);
+  return order(["edges", edge, "forget"], {}, `No more rows are expected from ${edge}.`);
 }
 
 /**

@@ -58,7 +58,8 @@ function edges({ edges, expected_edges }) {
   if (awaited > 0) notes.push(`${whole(awaited)} yet to join`);
   const value = outOf(byState.get("connected")?.length ?? 0, edges.length);
   const note = edges.length ? notes.join(", ") || "all connected" : "none has joined";
-  return tile("Edges connected", value, note, byState.has("disconnected"));
+  const isBad = byState.has("disconnected") || byState.has("overdue");
+  return tile("Edges connected", value, note, isBad);
 }
 
 /** @param {Status} status */
@@ -95,6 +96,8 @@ function outOf(part, all) {
 function faults({ fogs, edges, queries, sinks }) {
   const down = fogs.filter((fog) => !fog.connected);
   const away = edges.filter((edge) => edge.state === "disconnected");
+  const overdue = edges.filter((edge) => edge.state === "overdue");
+  const lacking = queries.filter((query) => query.set_aside_rows > 0);
   const stopped = queries.filter((query) => query.stopped !== null);
   const receivers = sinks.map((sink) => ({ ...sink, name: sink.target }));
   const stalled = receivers.filter((sink) => sink.stalled !== null);
@@ -103,7 +106,9 @@ function faults({ fogs, edges, queries, sinks }) {
   /** @type {[section: string, what: string, which: { name: string }[]][]} */
   const kinds = [
     ["topology", `${counted(down.length, "fog")} down`, down],
-    ["watermarks", `${counted(away.length, "absent edge")} holding windows open`, away],
+    ["watermarks", `Windows wait for ${counted(away.length, "absent edge")}`, away],
+    ["watermarks", `Results lack the rows of ${counted(overdue.length, "absent edge")}`, overdue],
+    ["watermarks", "Late rows were set aside in _late.csv for", lacking],
     ["watermarks", "Stopped", stopped],
     ["results", "Rows wait in a queue for", stalled],
     ["results", "Every query is held back by the full queue for", full],

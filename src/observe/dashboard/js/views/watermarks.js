@@ -1,8 +1,8 @@
-// How far each query has come in event time, and which edge it waits for.
+// How far each query has come in event time, which edges it waits for, and what came late.
 
 import { forgetEdge } from "../commands.js";
 import { h } from "../dom.js";
-import { compareNames, counted, duration, eventTime, whole } from "../format.js";
+import { bytes, compareNames, counted, duration, eventTime, someNames, whole } from "../format.js";
 import { heading, meter, scroller, withCode } from "./widgets.js";
 
 /** @import { Edge, Query, Status } from "../answers" */
@@ -14,20 +14,72 @@ const EDGES_SHOWN = 6;
 export function watermarks({ status }) {
   const queries = status.queries.map((query) => {
     const [tone, reason] = holdUp(query, status);
-    const late = query.late_rows > 0 && ` ${counted(query.late_rows, "row")} came too late.`;
     return h(
       "li",
       { key: query.name },
       h("strong.name", { title: query.name }, query.name),
       h("time", {}, query.watermark !== null && eventTime(query.watermark)),
-      h(`p.${tone}`, {}, withCode(reason), late),
+      h(`p.${tone}`, {}, withCode(reason)),
+      completeness(query),
+      corrections(query),
     );
   });
   return [
-    heading("Watermarks", "A window closes once every edge has passed its end"),
+    heading("Watermarks", "Windows close as edges pass them, and late rows correct them"),
     scroller("Each query's watermark", h("ul.holds", {}, queries)),
     laggards(status.edges),
+    irregulars(status.edges),
+    h("p.note", {}, `The journal for corrections holds ${bytes(status.journal_bytes)}.`),
   ];
+}
+
+/** @param {Query} query */
+function completeness({ complete_through, owed }) {
+  const edges = owed.map((name) => ({ name }));
+  return sentences(owed.length > 0 ? "warn" : "idle", [
+    complete_through !== null && `Complete through ${eventTime(complete_through)}.`,
+    owed.length > 0 && `Owed the rows of ${someNames(edges, 3)}.`,
+  ]);
+}
+
+/** @param {Query} query */
+function corrections({ late_rows, set_aside_rows, corrections, awaits_correction }) {
+  const counts = `${counted(late_rows, "late row")}, ${counted(corrections, "correction")}.`;
+  return sentences(set_aside_rows > 0 ? "bad" : "idle", [
+    late_rows + corrections > 0 && counts,
+    awaits_correction && "A correction is due.",
+    set_aside_rows > 0 && `${counted(set_aside_rows, "row")} set aside in \`_late.csv\`.`,
+  ]);
+}
+
+/**
+ * @param {import("./widgets.js").Tone} tone
+ * @param {(string | false)[]} parts
+ */
+function sentences(tone, parts) {
+  const text = parts.filter(Boolean).join(" ");
+  return text !== "" && h("p", { class: tone }, withCode(text));
+}
+
+/**
+ * Every edge that has had late or rejected rows.
+ * @param {Edge[]} edges
+ */
+function irregulars(edges) {
+  const rows = edges
+    .filter(({ late_rows, rejected_rows }) => late_rows + rejected_rows > 0)
+    .sort((a, b) => compareNames(a.name, b.name))
+    .map(({ name, late_rows, rejected_rows }) =>
+      h(
+        "li",
+        { key: name },
+        h("span.name", { title: name }, name),
+        h("span.figure", {}, `${whole(late_rows)} late, ${whole(rejected_rows)} rejected`),
+      ),
+    );
+  if (rows.length === 0) return null;
+  const title = "Late and rejected rows";
+  return h("div", { key: title }, h("h3", {}, title), scroller(title, h("ul.holds", {}, rows)));
 }
 
 /**
@@ -57,7 +109,7 @@ function holdUp({ stopped, watermark, held_by }, { edges, expected_edges, done }
  * @param {Edge[]} edges
  */
 function laggards(edges) {
-  const awaited = edges.filter(({ state }) => state === "connected" || state === "disconnected");
+  const awaited = edges.filter(({ state }) => state !== "forgotten" && state !== "finished");
   if (awaited.length === 0) return null;
   const times = awaited.flatMap(({ watermark }) => watermark ?? []);
   const [first, last] = [Math.max(...times), Math.min(...times)];
@@ -80,9 +132,9 @@ function laggards(edges) {
  * @param {number} last The lowest.
  */
 function laggard({ name, state, watermark }, first, last) {
-  const isAway = state === "disconnected";
+  const isAway = state !== "connected";
   const lag = first - (watermark ?? first);
-  const question = `Close windows without ${name}? Rows that it sends for them later are dropped as late.`;
+  const question = `Stop expecting rows from ${name}? If it returns, its rows still count.`;
   const onclick = () => confirm(question) && forgetEdge(name);
   const forget = { type: "button", "aria-label": `Forget ${name}`, onclick };
   return h(
