@@ -122,16 +122,11 @@ fn a_row_dated_2088_in_one_file_costs_the_next_file_no_row() {
         fs::write(cluster.path("rows.csv"), format!("ts\n{rows}\n")).unwrap();
         cluster.edge(edge, &["fog"], &["t=rows.csv".into()], "");
         cluster.wait_for_success(edge);
-        for query in cluster
-            .wait_for_status("all is written", |status| status.done)
-            .queries
-        {
-            assert_eq!(
-                (query.rows, query.late_rows),
-                (written, 0),
-                "{}",
-                query.name
-            );
+        let status = cluster.wait_for_status("all is written", |status| status.done);
+        for query in status.queries {
+            let text = cluster.read(&format!("out/{}.csv", query.name));
+            let expected = format!("n\n{}", "1\n".repeat(written));
+            assert_eq!((text, query.late_rows), (expected, 0), "{}", query.name);
         }
     }
 }
