@@ -12,6 +12,7 @@ from . import (
     engines,
     footprint,
     growth,
+    journal,
     latency,
     moves,
     report,
@@ -29,6 +30,7 @@ SECTIONS = {
     "footprint": ("performance", report.table(footprint.measure, size.measure)),
     "brokers": ("performance", report.table(brokers.measure)),
     "growth": ("performance", report.table(growth.measure)),
+    "journal": ("performance", report.table(journal.measure)),
     "cloud": ("scaling", cloud.table),
 }
 

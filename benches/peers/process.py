@@ -91,6 +91,11 @@ class Process:
         peaks = (int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
         return next(peaks, 0) * 1024 / 1e6
 
+    def written_bytes(self) -> int:
+        """What it has had the kernel write to a disk, in whole pages."""
+        lines = Path(f"/proc/{self.child.pid}/io").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith("write_bytes"))
+
     def watch_peak_megabytes(self) -> float:
         """Waits for its end."""
         peak = 0.0

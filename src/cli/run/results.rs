@@ -124,7 +124,10 @@ impl<'a> Results<'a> {
     }
 
     pub fn write(&mut self, changes: Vec<(usize, Change)>) -> anyhow::Result<()> {
-        let parts = (self.scratch.as_mut()).map(|own| (&mut own.journal, &mut own.outbox));
+        let parts = self.scratch.as_mut().map(|own| {
+            own.journal.wall = wall_time();
+            (&mut own.journal, &mut own.outbox)
+        });
         self.targets.write(parts, changes)
     }
 

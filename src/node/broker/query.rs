@@ -103,6 +103,7 @@ impl Query {
 
     pub fn process(&mut self, block: &Block) -> anyhow::Result<Processed> {
         let (table, wall) = (&self.job.tables()[0], wall_time());
+        self.journal.wall = wall;
         let now = Now {
             monotonic: self.start.elapsed(),
             wall: table.timezone.local(wall),

@@ -5,12 +5,14 @@ mod dry_run;
 mod election;
 mod failover;
 pub mod hand_off;
+mod job_changes;
 mod options;
 mod placement_store;
 mod recording;
 pub mod released_ids;
 pub mod result_files;
 pub mod resume;
+mod saving;
 mod scrapers;
 mod start;
 pub mod stored;
@@ -22,36 +24,29 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
-use self::checkpoint_store::{CheckpointStore, Disks, PendingCheckpoint};
+use self::checkpoint_store::{CheckpointStore, Disks};
 pub use self::dry_run::dry_run;
 pub use self::election::{Ensemble, ForeignCloud};
 use self::hand_off::LaneFiles;
 pub use self::options::Options;
 use self::recording::Recording;
-use self::result_files::Staged;
 use self::scrapers::Scrapers;
 pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
-use self::writer::{RepairOutput, Saved, Writer};
-use super::journal::ReplayError;
+use self::writer::{RepairOutput, Writer};
 use super::process::{self, BURST, Clock, StopSignals};
 use super::results::{Results, late};
 use crate::observe::{self, LatestResults, Request, Standby, TopicPin};
 use fogline_base::timer::TICK;
-use fogline_connectors::{
-    Access, Deliveries, DeliveryOptions, LeaderCheck, OpenedSinks, target_rules,
-};
-use fogline_plan::engine::Change;
-use fogline_plan::graph::Job;
-use fogline_protocol::cloud::{Cloud, DueCheckpoint, Finalized};
+use fogline_connectors::{Access, Deliveries, DeliveryOptions, LeaderCheck};
+use fogline_protocol::cloud::Cloud;
 use fogline_protocol::frame::Reason;
-use fogline_protocol::job_change::{JobChange, Revision};
+use fogline_protocol::job_change::JobChange;
 use fogline_protocol::status::CommandError;
-use fogline_store::{FileDisk, JOURNAL, QUEUES, StoreError, Term};
+use fogline_store::{FileDisk, JOURNAL, QUEUES, Term};
 use fogline_topics::channel::Packet;
 use fogline_transport::{Event, Listener};
 
@@ -61,9 +56,7 @@ const MAX_WAITING_BYTES: usize = 16_000_000;
 /// Nor do they while this much waits for the journal.
 const MAX_UNSAVED_BYTES: u64 = 64_000_000;
 
-const LATE_WARNING_INTERVAL: Duration = Duration::from_secs(60);
-
-/// How long a stopping cloud waits for its last checkpoint.
+/// How long a stopping cloud waits for its last corrections and its last checkpoint.
 const STOP_WAIT: Duration = Duration::from_secs(10);
 
 /// How long it then waits for receivers. What they have not taken stays in the queues.
@@ -72,7 +65,6 @@ const SINK_WAIT: Duration = Duration::from_secs(2);
 /// How many changes of job may wait for the disk.
 const MAX_WAITING_CHANGES: usize = 16;
 
-type PreparedChange = (Revision, OpenedSinks, DueCheckpoint);
 type Reply = oneshot::Sender<Result<(), CommandError>>;
 
 pub fn run(options: Options) -> anyhow::Result<()> {
@@ -297,131 +289,6 @@ impl Driver {
         Ok(())
     }
 
-    fn collect_results(&mut self, now: Duration) {
-        let (changes, global) = match self.cloud.poll_results(now, self.has_room()) {
-            Finalized::Changes(changes, global) => (changes, global),
-            Finalized::Lanes(batches, watermarks) => {
-                return self.results.add_lane_rows(batches, watermarks);
-            }
-        };
-        for (index, change) in changes {
-            let query = &global.job().queries()[index];
-            for rows in change.rows().iter().map(|rows| rows.columns_from(1)) {
-                self.latest.add(query, &rows);
-                if let Change::Append(_) = change {
-                    self.sinks.send(&query.name, &query.schema, &rows);
-                }
-            }
-            self.results.add(global, index, change);
-        }
-        self.results.add_set_aside(global);
-    }
-
-    fn has_room(&self) -> bool {
-        self.results.bytes() < MAX_WAITING_BYTES
-    }
-
-    fn save(&mut self, job: Arc<Job>, due: DueCheckpoint) {
-        let results = std::mem::take(&mut self.results);
-        if !results.late.is_empty() {
-            self.warn_of_late_rows();
-        }
-        let pending = PendingCheckpoint { job, due, results };
-        self.writer.save(pending, self.sinks.barrier());
-    }
-
-    fn on_saved(&mut self, saved: Saved) {
-        let Staged {
-            corrected,
-            set_aside,
-            ..
-        } = saved.staged;
-        if !set_aside.is_empty() {
-            self.warn_of_late_rows();
-        }
-        self.cloud.count_corrections(&corrected, &set_aside);
-        (self.cloud).handle_checkpoint_saved(saved.journal.segments, saved.room);
-    }
-
-    fn warn_of_late_rows(&mut self) {
-        let now = self.clock.now();
-        if now >= self.next_late_warning {
-            self.next_late_warning = now + LATE_WARNING_INTERVAL;
-            let file = self.late_file.display();
-            warn!("rows have come too late to be counted; they are listed in {file}");
-        }
-    }
-
-    fn on_repaired(&mut self, output: Option<RepairOutput>) -> anyhow::Result<()> {
-        match output.context("the repair thread crashed")? {
-            Ok(piece) => self.cloud.handle_repaired(self.clock.now(), piece),
-            Err((repair, _)) if !self.cloud.awaits_repair(repair) => {}
-            Err((_, ReplayError::Segment(number, error @ StoreError::Damaged { .. }))) => {
-                error!("the windows in the journal up to here can no longer be corrected: {error}");
-                self.cloud.handle_damaged_segment(number);
-            }
-            Err((_, error)) => return Err(error).context("a repair has failed"),
-        }
-        Ok(())
-    }
-
-    fn follow_changes(&mut self, now: Duration) -> std::io::Result<()> {
-        loop {
-            if let Some(changer) = self.changer.take_if(|_| !self.cloud.is_changing_job()) {
-                changer.send(Ok(())).ok();
-            }
-            let Some((change, reply)) = self.changes.pop_front_if(|_| self.cloud.can_change_job())
-            else {
-                return Ok(());
-            };
-            match self.prepare_change(now, &change) {
-                Ok(prepared) => {
-                    prepared
-                        .map(|prepared| self.begin_change(prepared))
-                        .transpose()?;
-                    self.changer = Some(reply);
-                }
-                Err(refusal) => {
-                    if let Err(Err(refusal)) = reply.send(Err(refusal)) {
-                        warn!("a change of job that has waited for the disk is refused: {refusal}");
-                    }
-                }
-            }
-        }
-    }
-
-    /// All of a change that can be refused. `None` if it changes nothing.
-    fn prepare_change(
-        &mut self,
-        now: Duration,
-        change: &JobChange,
-    ) -> Result<Option<PreparedChange>, CommandError> {
-        let refused = |error: anyhow::Error| CommandError::Refused(format!("{error:#}"));
-        let revision = change.revise(self.cloud.loaded_job(), &target_rules())?;
-        if self.hands_off {
-            start::keep_job(&self.cloud.loaded_job().job, &revision.loaded.job)?;
-        }
-        let sinks = self.sinks.open(&revision.loaded.job).map_err(refused)?;
-        let checkpoint = self.cloud.change_job(now, &revision);
-        let checkpoint = checkpoint.map_err(|error| refused(error.into()))?;
-        Ok(checkpoint.map(|checkpoint| (revision, sinks, checkpoint)))
-    }
-
-    fn begin_change(
-        &mut self,
-        (revision, sinks, checkpoint): PreparedChange,
-    ) -> std::io::Result<()> {
-        if self.recording.take().is_some() {
-            warn!("the recording ends here, because a trace holds one job");
-        }
-        let job = revision.loaded.job;
-        self.latest.change_job(&job, &revision.fresh);
-        self.results.start_afresh(revision.fresh);
-        self.sinks.change_job(&job, sinks)?;
-        self.save(job, checkpoint);
-        Ok(())
-    }
-
     fn answer(&mut self, request: Request) {
         let now = self.clock.now();
         // The client may have gone, which is its own affair.
@@ -456,17 +323,22 @@ impl Driver {
     async fn leave(mut self) -> anyhow::Result<()> {
         self.cloud.leave(self.clock.now());
         self.changes.clear();
+        let deadline = tokio::time::Instant::now() + STOP_WAIT;
         loop {
             self.cloud.ask_for_checkpoint();
             self.step()?;
-            if self.cloud.is_saved() {
+            if self.cloud.is_saved() && !self.cloud.owes_results() {
                 break;
             }
-            let Ok(saved) = tokio::time::timeout(STOP_WAIT, self.writer.saved()).await else {
-                warn!("stopping without a last checkpoint; the edges will send those rows again");
+            tokio::select! {
+                saved = self.writer.saved() => self.on_saved(saved?),
+                output = self.repaired.recv() => self.on_repaired(output)?,
+                () = tokio::time::sleep(TICK) => {}
+            }
+            if tokio::time::Instant::now() >= deadline {
+                warn!("stopping with results left to write; the next start writes them");
                 break;
-            };
-            self.on_saved(saved?);
+            }
         }
         drop(tokio::time::timeout(SINK_WAIT, self.drain_sinks()).await);
         self.fogs.close().await;

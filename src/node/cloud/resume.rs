@@ -31,7 +31,12 @@ pub fn resume<D: Disk>(
         journal::recover(&mut old, &mut journal)?;
     }
     let progress = saved.as_ref().map(|saved| saved.progress.clone());
-    let global = revision.take_over(&mut old, &progress.unwrap_or_default())?;
+    let is_same = running.job.sql() == revision.loaded.job.sql()
+        && running.lookups == revision.loaded.lookups;
+    let global = match is_same && !old.has_stopped_queries() {
+        true => old,
+        false => revision.take_over(&mut old, &progress.unwrap_or_default())?,
+    };
     let cloud = Cloud::new(now, config, revision.loaded.clone(), global, saved);
     cloud.map_err(|error| ReplayError::Other(error.into()))
 }

@@ -26,7 +26,8 @@ pub struct JournalWriter<D> {
     pub files: Journal<D>,
     /// Of the last checkpoint.
     position: u64,
-    wall: i64,
+    /// The age of what is written counts from this, in microseconds since 1970.
+    pub wall: i64,
 }
 
 impl<D: Disk + Clone> JournalWriter<D> {

@@ -180,6 +180,7 @@ impl Cloud {
             self.ledger.counters.link_resets += 1;
         }
         self.placement.scheduler.leave(&session.name);
+        self.journaling.goodbyes.retain(|&(own, _)| own != peer);
         session
             .copy
             .feeds
@@ -289,7 +290,10 @@ impl Cloud {
                     return Ok(());
                 };
                 ledger.hear_goodbye(feed);
-                self.listening.send(peer, &CloudToFog::Farewell(slot));
+                if !self.journaling.goodbyes.contains(&(peer, slot)) {
+                    self.journaling.goodbyes.push((peer, slot));
+                }
+                self.answer_goodbyes();
             }
             FogToCloud::Report {
                 sample,

@@ -11,7 +11,11 @@ pub(super) const INTERVAL: Duration = Duration::from_millis(500);
 
 impl Cloud {
     pub(super) fn fetch_late_rows(&mut self) {
-        let (job, closed) = (self.ledger.job.clone(), self.ledger.global.closed_by_lane());
+        let job = self.ledger.job.clone();
+        let closed = match self.config.hands_off {
+            true => self.ledger.watermarks.clone(),
+            false => self.ledger.global.closed_by_lane(),
+        };
         for (&peer, session) in &mut self.sessions {
             session.copy.flush_late_rows(&closed, &mut self.ledger);
             // A fog knows without being told what its own edges have all passed.

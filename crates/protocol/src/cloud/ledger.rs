@@ -33,6 +33,8 @@ pub struct Ledger {
     saved_progress: BTreeMap<String, i64>,
     /// By lane, the lowest that a reader has closed windows through. `i64::MAX` if input has ended.
     pub watermarks: Vec<i64>,
+    /// When windows were last closed, by both clocks.
+    advanced: (Duration, Option<i64>),
     /// By lane, when the first batch to reach it since results were last taken was read.
     pub causes: Vec<Option<Moment>>,
     /// Whether anything differs from the last checkpoint.
@@ -75,6 +77,7 @@ impl Ledger {
                 .map(|lanes| Wait::new(&job, lanes))
                 .collect(),
             saved_progress,
+            advanced: (now, None),
             watermarks: vec![i64::MIN; job.lanes().len()],
             causes: vec![None; job.lanes().len()],
             handed: config.hands_off.then(Vec::new),
@@ -86,6 +89,10 @@ impl Ledger {
 
     pub fn push(&mut self, lane: usize, batch: &Batch) {
         self.dirty = true;
+        // Many batches may come between two turns of the cloud.
+        if self.global.is_near_state_limit() {
+            self.advance(self.advanced.0, self.advanced.1);
+        }
         if let Some(handed) = &mut self.handed {
             handed.push((lane, batch.clone()));
         } else if let Err(error) = self.global.push(lane, batch) {
@@ -156,6 +163,7 @@ impl Ledger {
 
     /// Closes the windows that can be closed. `wall` is the cloud's clock.
     pub fn advance(&mut self, now: Duration, wall: Option<i64>) {
+        self.advanced = (now, wall);
         let is_urgent = self.global.is_near_state_limit();
         let goal = |wait: &mut Wait| wait.goal(now, wall, &self.edge_registry, is_urgent);
         let mut goals: Vec<_> = self.waits.iter_mut().map(goal).collect();

@@ -241,9 +241,7 @@ impl Cloud {
             self.ledger.global.take_set_aside();
         }
         self.meter_queries(now, &changes);
-        let global = &self.ledger.global;
-        let is_settled =
-            has_room && !(global.is_closing() || global.is_repair_due() || global.is_repairing());
+        let is_settled = has_room && !self.owes_results();
         let finished = self.ledger.edge_registry.all_finished() && is_settled;
         if finished && self.is_saved() {
             self.done_since.get_or_insert(now);

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fogline_operators::Batch;
 use fogline_plan::engine::Change;
 
 use super::Cloud;
@@ -56,10 +55,10 @@ impl Cloud {
         let ledger = &mut self.ledger;
         for (query, change) in changes {
             let meter = &mut self.queries[*query];
-            meter.rows += change.rows().iter().map(Batch::rows).sum::<usize>() as u64;
             let Change::Append(batch) = change else {
                 continue;
             };
+            meter.rows += batch.rows() as u64;
             let units = ledger.global.units();
             let lanes = units.all[units.of_query[*query]].lanes.iter();
             let causes = lanes.filter_map(|&lane| ledger.causes[lane]);

@@ -101,6 +101,7 @@ impl Cloud {
 
         self.checkpoint_asked = true;
         self.done_since = None;
+        self.journaling.goodbyes.clear();
         (self.placement.scheduler, self.placement.carried) =
             placement::resume(&loaded.job, self.config.settings, Some(&steered));
         self.replica_meters.follow(&loaded.job);

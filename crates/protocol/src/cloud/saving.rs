@@ -12,7 +12,8 @@ use super::Cloud;
 use super::edge_registry::Presence;
 use super::ledger::Ledger;
 use crate::checkpoint::{Checkpoint, LiveSettings};
-use crate::message::CloudToFog;
+use crate::link::PeerId;
+use crate::message::{CloudToFog, Slot};
 
 /// How often an idle cloud looks for segments of the journal that have expired.
 const TRIM_INTERVAL: Duration = Duration::from_secs(1);
@@ -43,6 +44,10 @@ pub(super) struct Journaling {
     next_trim: Duration,
     /// When the repairs under way began, or else when the next may.
     repair_time: Duration,
+    /// Whether the saved results lack any rows of the checkpoint, and the same of the one being saved.
+    is_behind: [bool; 2],
+    /// The edges that wait to hear that their rows are all in the results.
+    pub goodbyes: Vec<(PeerId, Slot)>,
 }
 
 impl Journaling {
@@ -52,6 +57,8 @@ impl Journaling {
             room: u64::MAX,
             next_trim: now,
             repair_time: now,
+            is_behind: [false; 2],
+            goodbyes: Vec::new(),
         }
     }
 }
@@ -140,6 +147,7 @@ impl Cloud {
 
     pub(super) fn begin_saving(&mut self, now: Duration, covered: Covered) {
         self.ledger.dirty = false;
+        self.journaling.is_behind[1] = self.owes_results();
         self.next_checkpoint = now.saturating_add(self.config.checkpoint_interval);
         self.saving = Some(covered);
     }
@@ -147,6 +155,20 @@ impl Cloud {
     /// Makes the next checkpoint due at once.
     pub fn ask_for_checkpoint(&mut self) {
         self.checkpoint_asked = true;
+    }
+
+    /// Whether windows are due to be closed or corrected.
+    pub fn owes_results(&self) -> bool {
+        let global = &self.ledger.global;
+        global.is_closing() || global.is_repair_due() || global.is_repairing()
+    }
+
+    pub(super) fn answer_goodbyes(&mut self) {
+        if !self.journaling.is_behind[0] {
+            for (peer, slot) in self.journaling.goodbyes.drain(..) {
+                self.listening.send(peer, &CloudToFog::Farewell(slot));
+            }
+        }
     }
 
     /// Whether all that the cloud has applied is in a saved checkpoint.
@@ -198,6 +220,8 @@ impl Cloud {
     pub fn handle_checkpoint_saved(&mut self, segments: Vec<Arc<Segment>>, room: u64) {
         self.journaling.segments = segments;
         self.journaling.room = room.saturating_add(self.journal_bytes());
+        self.journaling.is_behind[0] = self.journaling.is_behind[1];
+        self.answer_goodbyes();
         self.ledger.counters.checkpoints += 1;
         for (name, incarnation, seq) in self.saving.take().unwrap_or_default() {
             let member = self.ledger.edge_registry.members.get_mut(&name);

@@ -98,10 +98,7 @@ impl Global {
                 self.show_open_windows(unit, on_changes)?;
             }
         }
-        if !self.is_closing() {
-            has_changed |= self.enforce_state_limit(1);
-        }
-        Ok(has_changed)
+        Ok(self.enforce_state_limit(1) || has_changed)
     }
 
     fn step<E>(&mut self, unit: usize, on_changes: OnChanges<E>) -> Result<(), E> {

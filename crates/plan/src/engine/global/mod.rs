@@ -11,6 +11,7 @@ mod output;
 mod repair;
 mod repairing;
 mod saving;
+mod starting;
 mod stopping;
 mod trimming;
 

@@ -11,9 +11,9 @@ use fogline_base::spans::{Span, Spans};
 use fogline_operators::Batch;
 
 use super::history::{Covers, UnitHistory};
-use super::saving::RECORD_VOLUME;
+use super::saving::{RECORD_VOLUME, record_bytes};
 use super::stopping::{result_limit, too_many_results};
-use crate::engine::instance::{CHUNK_ROWS, Instance};
+use crate::engine::instance::Instance;
 use crate::engine::totals::memory_bytes;
 use crate::engine::{EngineError, GlobalState};
 use crate::graph::{Job, Step, Units};
@@ -75,7 +75,7 @@ pub(super) struct Pass {
     shares: Option<u64>,
     /// By lane.
     waiting: BTreeMap<usize, Vec<Batch>>,
-    waiting_rows: usize,
+    waiting_bytes: u64,
     volume: u64,
     result_bytes: u64,
     snapshot: Option<(i64, Covers, GlobalState)>,
@@ -138,7 +138,7 @@ impl Repair {
         if let Some(time) = self.snapshot_by.take_if(|time| times.first > *time) {
             self.take_snapshot(time, hand_over)?;
         }
-        if self.pass.waiting_rows >= CHUNK_ROWS {
+        if self.pass.waiting_bytes >= record_bytes(self.template.state_limit) / 2 {
             self.advance(times.first, hand_over)?;
         }
         let (lane, needed) = &self.lanes[&stream];
@@ -156,8 +156,7 @@ impl Repair {
         }
         let bytes = memory_bytes(&rows);
         self.pass.volume += bytes + RECORD_VOLUME;
-        // Or a few rows of long text could be more than one batch holds.
-        self.pass.waiting_rows += whole.rows().max(bytes as usize >> 10);
+        self.pass.waiting_bytes += bytes + RECORD_VOLUME;
         self.pass.waiting.entry(*lane).or_default().push(whole);
         Ok(())
     }
@@ -205,7 +204,7 @@ impl Repair {
         hand_over: &mut impl FnMut(Repaired) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut instance = self.pass.instance.take().expect("a pass has begun");
-        self.pass.waiting_rows = 0;
+        self.pass.waiting_bytes = 0;
         for (lane, batches) in std::mem::take(&mut self.pass.waiting) {
             if let Some(rows) = Batch::concat(&batches).expect("they are few") {
                 instance.push::<E>(lane, &rows, &mut |_, _| Ok(None))?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fogline_base::segment::Stream;
 use fogline_base::spans::Span;
+use fogline_base::units::ByteSize;
 use fogline_operators::Batch;
 
 use super::history::{Covers, MAX_SPANS, Snapshot};
@@ -14,8 +15,11 @@ use crate::engine::totals::memory_bytes;
 /// What a record counts for besides its rows, since replaying it takes time however small it is.
 pub(super) const RECORD_VOLUME: u64 = 256;
 
-/// Small batches are joined into records of up to this size.
-const RECORD_BYTES: u64 = 1 << 20;
+/// Batches are joined or divided into records of about this size.
+pub(super) fn record_bytes(state_limit: Option<ByteSize>) -> u64 {
+    let share = state_limit.map_or(u64::MAX, |limit| limit.0 / 32);
+    share.clamp(1 << 10, 1 << 19)
+}
 
 /// A unit with unbounded reach keeps at most this many snapshots, sparser as they get older.
 const MAX_SNAPSHOTS: usize = 48;
@@ -59,16 +63,21 @@ impl Global {
         self.unsaved.bytes + backlogs.map(|(_, rows)| rows.bytes() as u64).sum::<u64>()
     }
 
+    /// A repair holds a record of each stream at least, so records are small beside the limit on state.
     pub(super) fn keep_for_journal(&mut self, lane: usize, rows: Batch) {
-        let bytes = memory_bytes(&rows);
-        let waiting = self.unsaved.rows.get(&lane);
-        if waiting.is_some_and(|(_, waiting)| waiting + bytes > RECORD_BYTES) {
-            self.seal_lane(lane);
+        let most = record_bytes(self.state_limit);
+        let pieces = memory_bytes(&rows).div_ceil(most).max(1) as usize;
+        for rows in rows.chunks(rows.rows().div_ceil(pieces).max(1)) {
+            let bytes = memory_bytes(&rows);
+            let waiting = self.unsaved.rows.get(&lane);
+            if waiting.is_some_and(|(_, waiting)| waiting + bytes > most) {
+                self.seal_lane(lane);
+            }
+            self.unsaved.bytes += bytes + RECORD_VOLUME;
+            let (batches, waiting) = self.unsaved.rows.entry(lane).or_default();
+            batches.push(rows);
+            *waiting += bytes;
         }
-        self.unsaved.bytes += bytes + RECORD_VOLUME;
-        let (batches, waiting) = self.unsaved.rows.entry(lane).or_default();
-        batches.push(rows);
-        *waiting += bytes;
     }
 
     pub(super) fn seal_records(&mut self) {

@@ -49,7 +49,8 @@ impl Global {
     /// Stops queries until the state is within `times` the limit, and says whether it did.
     pub(super) fn enforce_state_limit(&mut self, times: u64) -> bool {
         let mut has_stopped = false;
-        while let Some(limit) = self.state_limit
+        // Windows that are about to close give their state back, and meanwhile the owner pushes back.
+        while let Some(limit) = self.state_limit.filter(|_| !self.is_closing())
             && self.state_bytes() as u64 > limit.0.saturating_mul(times)
             && let Some(unit) =
                 (0..self.live.len()).max_by_key(|&unit| self.live[unit].instance.largest())

@@ -17,7 +17,7 @@ use super::{EngineError, Lookups};
 use crate::graph::{Job, OpId, OpSet, Unit};
 
 /// Large flushes and windows go through the operators in pieces that fit the cache.
-pub(super) const CHUNK_ROWS: usize = 8192;
+const CHUNK_ROWS: usize = 8192;
 
 /// About how many rows the operators should give for one step of the watermark.
 const STEP_ROWS: usize = 16 * CHUNK_ROWS;
