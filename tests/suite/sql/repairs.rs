@@ -165,3 +165,22 @@ fn checkpoints_cost_what_came_in_and_not_what_is_held() {
     );
     assert!(correcting.disk.used() - before < 100 * 200);
 }
+
+#[test]
+fn what_the_end_of_input_has_shown_is_corrected_though_the_watermark_stays() {
+    const SESSIONS: &str =
+        "SELECT count(*) FROM SESSION(t, ts, INTERVAL 1 HOUR) GROUP BY window_end";
+    const STEPS: &str = "SELECT count(*) OVER (ORDER BY ts) FROM t";
+    for query in [HOURLY, SESSIONS, STEPS] {
+        let mut correcting = Correcting::new(&job(query), Lookups::new());
+        correcting.push(0, &readings(3590..3620), 3610 * SECOND);
+        correcting.finish();
+        let mut all = vec![readings(3590..3620)];
+        for second in [3595, 3615] {
+            send_late(&mut correcting, second);
+            all.push(readings(second..second + 1));
+            let expected = rows::run(&job(query), &[Batch::concat(&all).unwrap().unwrap()]);
+            assert_eq!(correcting.answers(), rows::sorted(expected.0), "{query}");
+        }
+    }
+}

@@ -3,9 +3,15 @@
 
 use fogline_base::spans::{Span, Spans};
 
+use fogline_operators::DAY;
+
 use super::history::MAX_SPANS;
 use super::{Global, OnChanges};
 use crate::engine::EngineError;
+
+/// Results that are due this long after the watermark are of rows with wrong dates. If they were
+/// kept current, every row until then would need a repair.
+const STRAY_DISTANCE: i64 = 31 * DAY;
 
 /// Where a unit's watermark is to go.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,12 +27,17 @@ impl Global {
         self.history.units[unit].watermark
     }
 
-    /// For each lane, the highest watermark of a unit that reads it.
+    /// For each lane, the latest due time of a result that its next rows may have to correct.
     pub fn closed_by_lane(&self) -> Vec<i64> {
         let mut closed = vec![i64::MIN; self.job.lanes().len()];
         for (plan, unit) in self.units.all.iter().zip(&self.history.units) {
+            let shown = plan
+                .queries
+                .iter()
+                .map(|&query| self.history.queries[query].shown_through);
+            let due = shown.fold(unit.goal, i64::max);
             for &lane in &plan.lanes {
-                closed[lane] = closed[lane].max(unit.goal);
+                closed[lane] = closed[lane].max(due);
             }
         }
         closed
@@ -135,9 +146,7 @@ impl Global {
         on_changes: OnChanges<E>,
     ) -> Result<(), E> {
         let (live, output) = (&mut self.live[unit], &mut self.output);
-        let mut copy = live.template.twin()?;
-        (live.instance.stopped()).for_each(|(query, reason)| copy.stop_query(query, reason));
-        copy.restore(live.instance.snapshot(), |_| i64::MIN)?;
+        let mut copy = live.copy()?;
         copy.meters = live.instance.meters.take();
         let mut shown = vec![Spans::default(); self.history.queries.len()];
         copy.advance(i64::MAX, &mut |query, rows| {
@@ -156,6 +165,16 @@ impl Global {
             let own = &mut self.history.queries[query];
             self.output.settle(query, own, Span::through(i64::MAX));
             own.shown.cover(shown[query].iter(), MAX_SPANS);
+            let start = match self.history.units[unit].watermark {
+                i64::MIN => own.shown.first().unwrap_or(i64::MIN),
+                watermark => watermark,
+            };
+            let near = Span::through(start.saturating_add(STRAY_DISTANCE));
+            own.shown_through = shown[query]
+                .within(near)
+                .last()
+                .unwrap_or(i64::MIN)
+                .max(own.shown_through);
             own.outdated = match own.stop {
                 Some(_) => own.shown.clone(),
                 None => Spans::default(),
@@ -196,7 +215,7 @@ impl Global {
             let own = &mut self.history.queries[query];
             own.shown
                 .cover([Span::new(reopened.first, watermark)], MAX_SPANS);
-            own.outdated = own.shown.clone();
+            (own.outdated, own.shown_through) = (own.shown.clone(), i64::MIN);
             self.rebuild_after(query, time);
         }
         Ok(true)

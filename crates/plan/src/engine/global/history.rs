@@ -62,6 +62,8 @@ pub(super) struct QueryHistory {
     pub tainted: Spans,
     /// Results that are out although their windows are open, as after the end of input.
     pub shown: Spans,
+    /// Up to here repairs keep those current, since a reader takes them for closed.
+    pub shown_through: i64,
     /// What rows have come for since those were shown.
     pub outdated: Spans,
     pub stop: Option<Stop>,
@@ -162,6 +164,7 @@ impl QueryHistory {
             stream,
             start,
             floor: i64::MIN,
+            shown_through: i64::MIN,
             ..QueryHistory::default()
         }
     }

@@ -40,6 +40,7 @@ impl Global {
             if !own.shown.is_empty() {
                 own.outdated.cover([reach.of(span)], MAX_SPANS);
             }
+            self.refresh_shown(query, reach.of(span));
             if reach.first(span.first) <= self.closed(query, lane) {
                 let refused = self.mark_late(query, lane, reach, time, &rows, times);
                 refusals.extend((!refused.is_empty()).then_some(refused));
@@ -56,6 +57,20 @@ impl Global {
         };
         self.keep_for_journal(lane, rows.keep(counts));
         batch.keep(counts)
+    }
+
+    /// Asks for a repair of the open windows in `changed` that the end of input has shown.
+    fn refresh_shown(&mut self, query: usize, changed: Span) {
+        let (unit, own) = (self.units.of_query[query], &mut self.history.queries[query]);
+        let open = Span::after(self.history.units[unit].watermark);
+        let shown = changed
+            .intersection(open)
+            .intersection(Span::through(own.shown_through));
+        if self.units.all[unit].is_bounded {
+            own.dirty.cover([shown], MAX_SPANS);
+        } else if !shown.is_empty() {
+            self.replay_from(query, open.first);
+        }
     }
 
     fn closed(&self, query: usize, lane: usize) -> i64 {

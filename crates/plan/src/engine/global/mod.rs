@@ -249,6 +249,14 @@ impl Live {
         })
     }
 
+    /// Another instance with the same state.
+    fn copy(&self) -> Result<Instance, EngineError> {
+        let mut copy = self.template.twin()?;
+        (self.instance.stopped()).for_each(|(query, reason)| copy.stop_query(query, reason));
+        copy.restore(self.instance.snapshot(), |_| i64::MIN)?;
+        Ok(copy)
+    }
+
     fn replace(&mut self, mut instance: Instance) {
         instance.meters = self.instance.meters.take();
         instance.failures = self.instance.failures;

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use fogline_base::spans::{Span, Spans};
 use fogline_base::units::ByteSize;
+use fogline_operators::Batch;
 
 use super::history::{Snapshot, UnitHistory};
 use super::repair::{Ending, Replacements};
 use super::{Global, Repair, Repaired, Retention};
 use crate::engine::EngineError;
+use crate::engine::instance::Instance;
 
 impl Global {
     /// Whether any query that runs has results that wait for a repair.
@@ -223,19 +225,23 @@ impl Global {
         }
         let (watermark, own) = (self.watermark(unit), &self.history.queries[query]);
         let since = Span::after(instance.watermark.max(own.start));
-        let (spans, mut rows) = (own.repairing.within(since), Vec::new());
-        let spans = spans.within(Span::through(watermark));
-        instance.advance::<EngineError>(watermark, &mut |_, piece| {
-            rows.push(piece.keep(|row| spans.contains(piece.integers(0)[row])));
-            Ok(None)
-        })?;
+        let spans = own
+            .repairing
+            .within(since.intersection(Span::through(watermark)));
+        let shown = Span::after(watermark).intersection(Span::through(own.shown_through));
+        let rows = results_through(&mut instance, watermark, &spans)?;
         self.live[unit].replace(instance);
         self.note_stops(unit);
         if self.stopped(query).is_some() {
             return Ok(());
         }
         self.output.replace(query, spans, rows);
+        if !shown.is_empty() {
+            let rows = results_through(&mut self.live[unit].copy()?, shown.last, &shown.into())?;
+            self.output.replace(query, shown.into(), rows);
+        }
         let own = &mut self.history.queries[query];
+        own.shown.add(shown);
         (own.tainted, own.outdated) = (Spans::default(), own.shown.clone());
         own.shown.remove(Span::through(watermark));
         self.history.units[unit].is_shown = false;
@@ -253,4 +259,18 @@ impl Global {
         }
         Ok(())
     }
+}
+
+/// Moves `instance` on to `watermark`, and gives those of its results that are due in `spans`.
+fn results_through(
+    instance: &mut Instance,
+    watermark: i64,
+    spans: &Spans,
+) -> Result<Vec<Batch>, EngineError> {
+    let mut results = Vec::new();
+    instance.advance::<EngineError>(watermark, &mut |_, rows| {
+        results.push(rows.keep(|row| spans.contains(rows.integers(0)[row])));
+        Ok(None)
+    })?;
+    Ok(results)
 }
