@@ -11,6 +11,7 @@ mod demo;
 mod edge_disk;
 mod endurance;
 mod fan_out;
+mod fleet;
 mod formats;
 mod hand_off;
 mod help;

@@ -141,7 +141,19 @@ impl Cluster {
             .copied()
             .chain(flags.split_whitespace())
             .chain([address.as_str()]);
-        let args: Vec<String> = args.map(str::to_owned).collect();
+        self.add(name, args.map(str::to_owned).collect(), http);
+    }
+
+    /// Starts a command that is no node, such as `run`. What it prints goes to `NAME.out`.
+    pub fn background(&mut self, name: &str, words: &str) {
+        self.add(
+            name,
+            words.split_whitespace().map(str::to_owned).collect(),
+            0,
+        );
+    }
+
+    fn add(&mut self, name: &str, args: Vec<String>, http: u16) {
         let child = RefCell::new(self.spawn(name, &args));
         let node = Node {
             args,
@@ -158,16 +170,20 @@ impl Cluster {
     }
 
     fn spawn(&self, name: &str, args: &[String]) -> Child {
-        let log = File::options()
-            .create(true)
-            .append(true)
-            .open(self.path(&format!("{name}.log")))
-            .unwrap();
+        let [printed, log] = ["out", "log"].map(|ending| {
+            let path = self.path(&format!("{name}.{ending}"));
+            File::options()
+                .create(true)
+                .append(true)
+                .open(path)
+                .unwrap()
+        });
         let mut command = Command::new(env!("CARGO_BIN_EXE_fogline"));
         command
             .args(args)
             .current_dir(self.dir.path())
             .stdin(Stdio::null())
+            .stdout(printed)
             .stderr(log)
             .spawn()
             .unwrap()
