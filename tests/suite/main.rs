@@ -5,6 +5,7 @@ mod batch_size;
 mod budget;
 mod cases;
 mod check;
+mod corrections;
 mod crashes;
 mod dashboard;
 mod demo;

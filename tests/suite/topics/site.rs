@@ -32,10 +32,20 @@ pub struct Site {
 
 impl Site {
     /// `own` has the flags of the cloud and of each fog. In those for all, `NAME` is the node's name.
-    pub fn start(mut cluster: Cluster, job: &str, flags: &str, own: [&str; 4]) -> Site {
+    pub fn start(cluster: Cluster, job: &str, flags: &str, own: [&str; 4]) -> Site {
+        Site::with_topics(cluster, TOPICS, job, flags, own)
+    }
+
+    pub fn with_topics(
+        mut cluster: Cluster,
+        topics: &str,
+        job: &str,
+        flags: &str,
+        own: [&str; 4],
+    ) -> Site {
         let [cloud_flags, fog_flags @ ..] = own;
         let (publish, subscribe) = (endpoint(free_port()), endpoint(free_port()));
-        fs::write(cluster.path("topics.toml"), TOPICS).unwrap();
+        fs::write(cluster.path("topics.toml"), topics).unwrap();
         fs::write(cluster.path("job.sql"), job).unwrap();
         cluster.cloud(
             &cluster.path("job.sql"),
