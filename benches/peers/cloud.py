@@ -1,11 +1,9 @@
 """The limits of one cloud process: the rows that it takes, and what its state costs."""
 
 import time
-from pathlib import Path
 
 from . import trips
 from .bench import Bench, rounded
-from .process import wait_for
 from .site import Site
 
 DAYS, FOGS, KEYS = 8, 2, 2_000_000
@@ -34,25 +32,19 @@ def state(bench: Bench) -> dict[str, str]:
                  FROM trips WHERE {trips.FILTER} LIMIT {keys}"""
     source = trips.rewritten(trips.tiled(bench, bench.scaled(DAYS)), "distinct", select)
     with Site(bench) as site:
-        cloud = site.cloud(
-            trips.TABLE + trips.REVENUE, "--expect-edges=2", "--checkpoint-interval=10ms"
-        )
+        flags = ["--expect-edges=2", "--max-wait=forever"]
+        cloud = site.cloud(trips.TABLE + trips.REVENUE, *flags)
         site.fog(0)
         site.edge(0, source).wait()
-
-        def checkpoints() -> int:
-            return int(site.call("status")["counters"]["checkpoints"])
-
-        # A pin is saved, and with it everything else.
-        before, start = checkpoints(), time.monotonic()
-        site.call("fogs/fog-0/pin", {"pin": "cloud"})
-        wait_for("the pin is saved", lambda: checkpoints() > before, pause=0.005)
-        seconds, held = time.monotonic() - start, site.call("status")["state_bytes"]
-        saved = Path(site.folder, "cloud/data/checkpoint").stat().st_size
+        held, peak = site.call("status")["state_bytes"], cloud.peak_megabytes()
+        site.stop_cloud()
+        start = time.monotonic()
+        site.cloud(trips.TABLE + trips.REVENUE, *flags)
+        site.wait_for_status("edges", "edge-0")
         return {
             f"State for {keys:,} open groups of four aggregates": f"{held / 1e6:.0f} MB",
-            "The process's peak memory with them": f"{cloud.peak_megabytes():.0f} MB",
-            "One checkpoint of them": f"{seconds:.2g} s, {saved / 1e6:.0f} MB",
+            "The process's peak memory with them": f"{peak:.0f} MB",
+            "A restart with them": f"{time.monotonic() - start:.2g} s",
         }
 
 

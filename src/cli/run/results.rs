@@ -14,7 +14,7 @@ use crate::node::results::{Changes, late};
 use crate::node::wall_time;
 use fogline_connectors::{Access, Deliveries, DeliveryOptions, InputSpec};
 use fogline_plan::engine::{Change, Global};
-use fogline_plan::graph::{self, FileFormat, Query};
+use fogline_plan::graph::Query;
 
 /// Reading waits while the network sinks are this many rows behind.
 const MAX_UNTAKEN_ROWS: usize = 100_000;
@@ -97,12 +97,8 @@ impl<'a> Results<'a> {
         let network = Deliveries::start(global.job(), delivery)?;
         let changes = (0..global.job().queries().len()).map(|query| Changes::new(global, query));
         let changes: Vec<_> = changes.collect();
-        let mut corrected = changes.iter().filter(|changes| changes.stream.is_some());
-        // A Parquet file's rows wait in the journal.
-        let is_parquet =
-            |own: &Changes| own.query.target == graph::Target::File(FileFormat::Parquet);
-        let may_forget = is_live && !corrected.clone().any(is_parquet);
-        let scratch = corrected.next().map(|_| Scratch::create(out, may_forget));
+        let is_corrected = changes.iter().any(|changes| changes.stream.is_some());
+        let scratch = is_corrected.then(|| Scratch::create(out, is_live));
         let mut scratch = scratch.transpose()?;
         let targets = changes.into_iter().map(|changes| {
             let outbox = scratch.as_mut().map(|scratch| &mut scratch.outbox);
@@ -205,8 +201,7 @@ impl<'a> Results<'a> {
         self.publish()?;
         for target in self.targets.all.drain(..) {
             let context = unwritable(&target.changes.query);
-            let journal = self.scratch.as_mut().map(|scratch| &mut scratch.journal);
-            target.finish(journal).context(context)?;
+            target.finish().context(context)?;
         }
         self.targets.wait_for_network(0)?;
         let network = &self.targets.network;

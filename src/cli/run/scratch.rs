@@ -25,21 +25,27 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn create(out: Option<&Path>, may_forget: bool) -> anyhow::Result<Self> {
-        let folder =
-            TempDir::with_prefix("fogline-").context("cannot create a temporary folder")?;
-        let disk = FileDisk::existing(folder.path())?.temporary();
+    pub fn create(out: Option<&Path>, is_live: bool) -> anyhow::Result<Self> {
+        let (journal, disk, folder) = temporary_journal()?;
         let out = out.map(FileDisk::public).transpose()?;
         let out = out.map_or_else(|| disk.clone(), FileDisk::temporary);
         let size = ByteSize(MAX_LIVE_BYTES.min(room(folder.path()) / 4));
         Ok(Scratch {
-            journal: JournalWriter::open(disk.clone(), Default::default(), &History::default())?,
+            journal,
             outbox: Outbox::open(out, disk.clone(), disk, Default::default())?,
-            retention: match may_forget {
+            retention: match is_live {
                 true => Retention::new(LIVE_RETENTION, size),
                 false => Retention::FOREVER,
             },
             folder,
         })
     }
+}
+
+/// It lasts as long as its folder.
+pub fn temporary_journal() -> anyhow::Result<(JournalWriter<FileDisk>, FileDisk, TempDir)> {
+    let folder = TempDir::with_prefix("fogline-").context("cannot create a temporary folder")?;
+    let disk = FileDisk::existing(folder.path())?.temporary();
+    let journal = JournalWriter::open(disk.clone(), Default::default(), &History::default())?;
+    Ok((journal, disk, folder))
 }

@@ -7,7 +7,9 @@ use std::path::Path;
 use anyhow::Context;
 use fogline_base::spans::Span;
 use fogline_operators::Batch;
+use tempfile::TempDir;
 
+use super::scratch::temporary_journal;
 use crate::cli::Usage;
 use crate::node::journal::JournalWriter;
 use crate::node::results::text::TextFile;
@@ -15,7 +17,7 @@ use crate::node::results::{Changes, revisions};
 use fogline_connectors::{Deliveries, InputSpec, Lines, ParquetWriter, file_name};
 use fogline_plan::graph::options::CORRECTIONS;
 use fogline_plan::graph::{self, Corrections, FileFormat};
-use fogline_store::{FileDisk, Outbox};
+use fogline_store::{FileDisk, Outbox, StoreError};
 
 /// What corrections need, if there can be any.
 pub type Correcting<'a> = Option<(&'a mut JournalWriter<FileDisk>, &'a mut Outbox<FileDisk>)>;
@@ -25,8 +27,11 @@ pub enum Output {
     Lines(Lines, File),
     /// With its name in the outbox.
     Corrected(Lines, String),
-    /// If its rows can be replaced, they wait in the journal until the end.
-    Parquet(Box<ParquetWriter<File>>),
+    /// If its rows can be replaced, they wait until the end in a journal that is never trimmed.
+    Parquet(
+        Box<ParquetWriter<File>>,
+        Option<Box<(JournalWriter<FileDisk>, TempDir)>>,
+    ),
     Network,
 }
 
@@ -84,7 +89,11 @@ impl Target {
             }
         };
         let output = match (lines, outbox.filter(|_| is_corrected && !is_marked)) {
-            (None, _) => Output::Parquet(ParquetWriter::new(file, &schema)?.into()),
+            (None, outbox) => {
+                let waiting = outbox.map(|_| temporary_journal()).transpose()?;
+                let waiting = waiting.map(|(journal, _, folder)| Box::new((journal, folder)));
+                Output::Parquet(ParquetWriter::new(file, &schema)?.into(), waiting)
+            }
             (Some(lines), Some(outbox)) => {
                 let header = out.map(|_| lines.header());
                 outbox.begin(&name, &header.unwrap_or_default())?;
@@ -107,7 +116,11 @@ impl Target {
     /// Passes on the changes that it has been given.
     pub fn write(&mut self, correcting: Correcting, network: &Deliveries) -> anyhow::Result<()> {
         let (changes, query) = (&self.changes, &self.changes.query);
-        let corrections = match (correcting, &self.output) {
+        let corrections = match (correcting, &mut self.output) {
+            (_, Output::Parquet(_, Some(waiting))) => {
+                revisions::corrections(&mut waiting.0, changes, &mut self.revision)?;
+                return Ok(());
+            }
             (Some((journal, outbox)), Output::Corrected(lines, name)) => {
                 TextFile {
                     name,
@@ -137,28 +150,28 @@ impl Target {
             }
             Output::Lines(lines, file) => (firsts.chain(corrections))
                 .try_for_each(|rows| file.write_all(&lines.rows(&rows)))?,
-            Output::Parquet(writer) if self.is_marked || changes.stream.is_none() => {
+            Output::Parquet(writer, _) => {
                 (firsts.chain(corrections)).try_for_each(|rows| writer.write(&rows))?
             }
-            Output::Parquet(_) | Output::Corrected(..) => {}
+            Output::Corrected(..) => {}
         }
         Ok(())
     }
 
-    pub fn finish(self, journal: Option<&mut JournalWriter<FileDisk>>) -> anyhow::Result<()> {
-        let Output::Parquet(mut writer) = self.output else {
+    pub fn finish(self) -> anyhow::Result<()> {
+        let Output::Parquet(mut writer, waiting) = self.output else {
             return Ok(());
         };
-        if let Some((journal, stream)) =
-            journal.zip(self.changes.stream).filter(|_| !self.is_marked)
-        {
-            let mut written = Ok(());
-            revisions::read_table(journal, stream, &Span::through(i64::MAX).into(), |rows| {
-                written = std::mem::replace(&mut written, Ok(()))
-                    .and_then(|()| writer.write(&rows.columns_from(1)));
-                Ok(())
-            })?;
-            written?;
+        if let Some((mut waiting, stream)) = waiting.zip(self.changes.stream) {
+            let path = waiting.1.path().to_owned();
+            let unwritten = |cause| StoreError::io("write out", path.clone(), cause);
+            let write = |rows: Batch| writer.write(&rows.columns_from(1)).map_err(unwritten);
+            revisions::read_table(
+                &mut waiting.0,
+                stream,
+                &Span::through(i64::MAX).into(),
+                write,
+            )?;
         }
         Ok(writer.finish().map(drop)?)
     }

@@ -28,6 +28,7 @@ pub struct JournalWriter<D> {
     position: u64,
     /// The age of what is written counts from this, in microseconds since 1970.
     pub wall: i64,
+    segment_bytes: u64,
 }
 
 impl<D: Disk + Clone> JournalWriter<D> {
@@ -37,6 +38,7 @@ impl<D: Disk + Clone> JournalWriter<D> {
             files: Journal::open(disk, state, history.first_segment, is_tail)?,
             position: history.position,
             wall: 0,
+            segment_bytes: Retention::FOREVER.segment_bytes(),
         })
     }
 
@@ -55,13 +57,10 @@ impl<D: Disk + Clone> JournalWriter<D> {
         } = saving;
         (self.position, self.wall) = (history.position, wall);
         self.files.drop_before(history.first_segment)?;
-        let (bytes, begun) = (
-            retention.segment_bytes(),
-            wall.saturating_sub(retention.step()),
-        );
-        self.files.close_segment_at(bytes, begun)?;
+        self.segment_bytes = retention.segment_bytes();
+        let begun = wall.saturating_sub(retention.step());
+        self.files.close_segment_at(self.segment_bytes, begun)?;
         for record in records {
-            self.files.close_segment_at(bytes, i64::MIN)?;
             self.append(Log::Rows, record.stream, 0, record.times, &record.rows)?;
         }
         for (number, state) in snapshots {
@@ -85,6 +84,7 @@ impl<D: Disk + Clone> JournalWriter<D> {
         times: Span,
         rows: &Batch,
     ) -> Result<(), StoreError> {
+        self.files.close_segment_at(self.segment_bytes, i64::MIN)?;
         let label = Label {
             stream,
             position: self.position,
