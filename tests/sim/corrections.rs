@@ -150,3 +150,25 @@ fn a_damaged_segment_costs_the_corrections_that_need_it_and_nothing_else() {
     assert!(after.len() > before.len() && before.iter().all(|line| after.contains(line)));
     assert!(by_zone(&world).late_rows > 0);
 }
+
+#[test]
+fn the_last_windows_of_an_edge_that_has_ended_wait_no_longer_than_others() {
+    for is_other_connected in [true, false] {
+        let mut world = world_of(&[&[5], &[0, 6]]);
+        // As of a file that is too short for its time to be trusted.
+        for record in &mut world.edges[0].script.0[..2] {
+            record.stamp.newest_row =
+                Some(std::mem::replace(&mut record.watermarks[0].1, i64::MIN));
+            record.watermarks[1].1 = i64::MIN;
+        }
+        read(&mut world, 1, 1);
+        if !is_other_connected {
+            world.kill(Node::Edge(1));
+        }
+        world.edges[0].until = usize::MAX;
+        world.run_for(MAX_WAIT + Duration::from_secs(3));
+        let has_last = |line: &String| line.starts_with("2023-11-14 22:18");
+        assert!(world.answer()["by_zone"].iter().any(has_last));
+        world.finish();
+    }
+}

@@ -75,7 +75,7 @@ fn the_first_journal_still_corrects_each_kind_of_target() {
         "total\n1770\n1005370\n8970\n12570\n16170\n"
     );
     assert_eq!(parts(&cluster), "n\n60\n60\n61\n60\n60\n");
-    let running = "total\n4950\n1019900\n1044850\n";
+    let running = "total\n1004950\n1019900\n1044850\n";
     assert_eq!(cluster.read("out/running.csv"), running);
     let appended = cluster.read("out/peaks.csv");
     assert!(

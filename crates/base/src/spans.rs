@@ -1,5 +1,7 @@
 //! Stretches of time, and sets of them.
 
+use std::collections::VecDeque;
+
 use serde::{Deserialize, Serialize};
 
 /// From `first` to `last`, both included. It is empty if `last` is the lower.
@@ -54,6 +56,35 @@ impl Span {
 pub struct Spans(Vec<Span>);
 
 impl Spans {
+    /// A few that hold all of `times`, in microseconds, and leave out the gaps around stray ones.
+    pub fn clusters(times: &[i64]) -> Spans {
+        /// Times this close are not worth telling apart.
+        const NEAR: u64 = 600_000_000;
+        const PARTS: usize = 8;
+        const MOST: usize = 16;
+        let (mut found, mut wholes) = (Spans::default(), VecDeque::from([Span::around(times)]));
+        while let Some(whole) = wholes.pop_front().filter(|whole| !whole.is_empty()) {
+            let width = whole.last.abs_diff(whole.first);
+            if width <= NEAR || found.0.len() + wholes.len() >= MOST {
+                found.add(whole);
+                continue;
+            }
+            // A gap counts if it is as long as a part, so none lies within one.
+            let (mut parts, length) = ([Span::EMPTY; PARTS], width / PARTS as u64 + 1);
+            for &time in times.iter().filter(|&&time| whole.contains(time)) {
+                let part = &mut parts[(time.abs_diff(whole.first) / length) as usize];
+                *part = part.hull(Span::new(time, time));
+            }
+            let parts = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty()));
+            let runs = parts.chunk_by(|one, next| next.first.abs_diff(one.last) < length);
+            match Vec::from_iter(runs.map(|run| run[0].hull(run[run.len() - 1]))) {
+                runs if runs.len() == 1 => found.add(whole),
+                runs => wholes.extend(runs),
+            }
+        }
+        found
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Span> + '_ {
         self.0.iter().copied()
     }
@@ -172,6 +203,17 @@ mod tests {
                 assert!((0..6).all(|t| set.contains(t) == is_in(t)));
             }
         }
+    }
+
+    #[test]
+    fn stray_times_stand_apart_however_near_or_far() {
+        const HOUR: i64 = 3_600_000_000;
+        let mut times: Vec<_> = (0..100).map(|step| step * HOUR / 50).collect();
+        let strays = [i64::MIN, 9_000 * HOUR, 500_000 * HOUR];
+        times.extend(strays);
+        let mut expected = spans(&strays.map(|time| (time, time)));
+        expected.add(Span::new(0, 99 * HOUR / 50));
+        assert_eq!(Spans::clusters(&times), expected);
     }
 
     #[test]

@@ -296,7 +296,9 @@ mod tests {
         let (mut outbox, mut journal, folder) = lead(Default::default(), Default::default());
         outbox.begin("a.csv", b"n\n").unwrap();
         outbox.stage("a.csv", b"1\n");
-        journal.append(Log::Rows, label, b"first", 0).unwrap();
+        journal
+            .append(Log::Rows, label, &Default::default(), b"first", 0)
+            .unwrap();
         let saved = (outbox.state(), journal.sync().unwrap());
         outbox.commit().unwrap();
         let (result, segment) = (
@@ -307,14 +309,18 @@ mod tests {
 
         let (mut next, mut next_journal, _) = lead(saved.0, saved.1);
         assert!(next.rewrite("a.csv", 0, &[Piece::New(b"2\n")]).unwrap());
-        next_journal.append(Log::Rows, label, b"second", 0).unwrap();
+        next_journal
+            .append(Log::Rows, label, &Default::default(), b"second", 0)
+            .unwrap();
         next.state();
         next.commit().unwrap();
         let mut reader = next_journal.reader().unwrap();
         held.iter()
             .for_each(|mut file| file.write_all(b"stale\n").unwrap());
 
-        journal.append(Log::Rows, label, b"stale", 0).unwrap();
+        journal
+            .append(Log::Rows, label, &Default::default(), b"stale", 0)
+            .unwrap();
         assert!(journal.sync().is_err());
         assert_eq!(fs::read(result).unwrap(), b"n\n2\n");
         let mut bodies = Vec::new();

@@ -34,8 +34,10 @@ pub struct JournalWriter<D> {
 impl<D: Disk + Clone> JournalWriter<D> {
     pub fn open(disk: D, state: JournalState, history: &History) -> Result<Self, StoreError> {
         let is_tail = |name: &str| name.starts_with(TAIL_PREFIX);
+        let mut files = Journal::open(disk, state, history.first_segment, is_tail)?;
+        files.drop_rows_before(history.first_rows)?;
         Ok(JournalWriter {
-            files: Journal::open(disk, state, history.first_segment, is_tail)?,
+            files,
             position: history.position,
             wall: 0,
             segment_bytes: Retention::FOREVER.segment_bytes(),
@@ -57,11 +59,18 @@ impl<D: Disk + Clone> JournalWriter<D> {
         } = saving;
         (self.position, self.wall) = (history.position, wall);
         self.files.drop_before(history.first_segment)?;
+        self.files.drop_rows_before(history.first_rows)?;
         self.segment_bytes = retention.segment_bytes();
         let begun = wall.saturating_sub(retention.step());
         self.files.close_segment_at(self.segment_bytes, begun)?;
         for record in records {
-            self.append(Log::Rows, record.stream, 0, record.times, &record.rows)?;
+            self.append(
+                Log::Rows,
+                record.stream,
+                0,
+                &record.times.into(),
+                &record.rows,
+            )?;
         }
         for (number, state) in snapshots {
             let body = encoding::encode(&save_operators(state));
@@ -81,7 +90,7 @@ impl<D: Disk + Clone> JournalWriter<D> {
         log: Log,
         stream: Stream,
         place: u64,
-        times: Span,
+        times: &Spans,
         rows: &Batch,
     ) -> Result<(), StoreError> {
         self.files.close_segment_at(self.segment_bytes, i64::MIN)?;
@@ -89,10 +98,10 @@ impl<D: Disk + Clone> JournalWriter<D> {
             stream,
             position: self.position,
             place,
-            times,
+            times: times.iter().fold(Span::EMPTY, Span::hull),
         };
         self.files
-            .append(log, label, &columns::encode_quickly(rows), self.wall)
+            .append(log, label, times, &columns::encode_quickly(rows), self.wall)
     }
 
     /// Keeps something of a query's results, which are due at `times`.
@@ -100,7 +109,7 @@ impl<D: Disk + Clone> JournalWriter<D> {
         &mut self,
         stream: Stream,
         place: u64,
-        times: Span,
+        times: &Spans,
         rows: &Batch,
     ) -> Result<(), StoreError> {
         self.append(Log::Results, stream, place, times, rows)

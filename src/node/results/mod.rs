@@ -10,15 +10,13 @@ pub mod text;
 
 use std::collections::HashMap;
 
-use fogline_base::spans::{Span, Spans};
+use fogline_base::spans::Spans;
 use fogline_operators::Batch;
 
 pub use self::pending::{Changes, Results};
 
-/// Of the rows that have a window.
-fn due_span(rows: &Batch) -> Span {
-    let dues = rows.integers(0).iter().filter(|&&due| due != i64::MIN);
-    dues.fold(Span::EMPTY, |span, &due| span.hull(Span::new(due, due)))
+fn due_times(rows: &Batch) -> Spans {
+    Spans::clusters(rows.integers(0))
 }
 
 fn is_replaced(spans: &Spans, due: i64) -> bool {

@@ -11,7 +11,7 @@ use fogline_connectors::{ParquetWriter, file_name};
 use fogline_plan::graph::{FileFormat, Query};
 use fogline_store::{Disk, Outbox, StoreError};
 
-use super::{Changes, Multiset, difference, due_span, is_replaced};
+use super::{Changes, Multiset, difference, due_times, is_replaced};
 use crate::node::journal::JournalWriter;
 
 /// The file without rows, which gives readers the columns from the start. The outbox keeps it for
@@ -118,7 +118,11 @@ impl<D: Disk + Clone> Parts<D> {
                     outbox.replace(&file, encode(query, &without_times(&kept)).into());
                 }
                 let all = concat(&kept).unwrap_or_else(|| rows.slice(0, 0));
-                journal.log(stream, part, times, &all)?;
+                // A reader that finds the old record must find this one too.
+                let times = [&rows, &all]
+                    .into_iter()
+                    .flat_map(|rows| Vec::from_iter(due_times(rows).iter()));
+                journal.log(stream, part, &times.collect(), &all)?;
             }
         }
         if let Some(part) = self.append(outbox, query, &without_times(&new))?
@@ -126,7 +130,7 @@ impl<D: Disk + Clone> Parts<D> {
                 .stream
                 .and_then(|stream| Some((stream, concat(&new)?)))
         {
-            journal.log(stream, part, due_span(&rows), &rows)?;
+            journal.log(stream, part, &due_times(&rows), &rows)?;
         }
         Ok(is_corrected)
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
 use fogline_base::segment::Stream;
-use fogline_base::spans::{Span, Spans};
+use fogline_base::spans::Spans;
 use fogline_operators::{Batch, Column, Schema, Type};
 use fogline_store::{Disk, StoreError};
 
-use super::{Changes, Multiset, difference, is_replaced};
+use super::{Changes, Multiset, difference, due_times, is_replaced};
 use crate::node::journal::JournalWriter;
 
 /// The places of the log's records.
@@ -111,7 +111,7 @@ fn log<D: Disk + Clone>(
     place: u64,
     batches: &[Batch],
 ) -> Result<(), StoreError> {
-    let log = |rows: &Batch| journal.log(stream, place, Span::around(rows.integers(0)), rows);
+    let log = |rows: &Batch| journal.log(stream, place, &due_times(rows), rows);
     batches.iter().try_for_each(log)
 }
 

@@ -1,5 +1,5 @@
 //! Text files whose rows are replaced. The journal has an index of each: runs of lines, each with
-//! its due time and length. A record of it starts at some place, and voids all that was there or later.
+//! its due time, length and checksum. A record of it starts at some place, and voids all that was there or later.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use fogline_connectors::Lines;
 use fogline_operators::{Batch, Type};
 use fogline_store::{Disk, Outbox, Piece, StoreError};
 
-use super::{Changes, due_span, is_replaced};
+use super::{Changes, due_times, is_replaced};
 use crate::node::journal::JournalWriter;
 
 /// Lines with one due time.
@@ -18,7 +18,19 @@ struct Run {
     due: i64,
     /// Places in the file, or for new lines offsets in their text.
     bytes: Range<u64>,
+    checksum: u32,
     is_new: bool,
+}
+
+impl Run {
+    fn length(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    /// Equal for two runs with the same lines.
+    fn look(&self) -> (i64, u64, u32) {
+        (self.due, self.length(), self.checksum)
+    }
 }
 
 pub struct TextFile<'a, D> {
@@ -55,18 +67,11 @@ impl<D: Disk + Clone> TextFile<'_, D> {
         tail.extend(new.iter().cloned());
         tail.sort_by_key(|run| run.due);
 
-        let mut same = 0;
-        while let Some((old, run)) = old.get(same).zip(tail.get(same))
-            && old.due == run.due
-            && match run.is_new {
-                true => self.outbox.read(self.name, old.bytes.clone())? == lines_of(&text, run),
-                false => old.bytes == run.bytes,
-            }
-        {
-            same += 1;
-        }
+        let is_same = |(old, new): &(&Run, &Run)| old.look() == new.look();
+        let same = old.iter().zip(&tail).take_while(is_same).count();
         let (from, tail) = (old.get(same).map(|run| run.bytes.start), &tail[same..]);
         if let Some(from) = from
+            && self.holds(&old[same..])?
             && self.outbox.rewrite(self.name, from, &pieces(&text, tail))?
         {
             return self.write_index(stream, from, tail).map(|()| true);
@@ -78,22 +83,46 @@ impl<D: Disk + Clone> TextFile<'_, D> {
         Ok(added.iter().any(|run| changes.replaced.contains(run.due)))
     }
 
+    /// Whether the file still has these runs, which reach to its end. An edit may have kept its size.
+    fn holds(&mut self, runs: &[Run]) -> Result<bool, StoreError> {
+        const READ_BYTES: u64 = 1 << 20;
+        let end = runs.last().map_or(0, |last| last.bytes.end);
+        let (mut read, mut at) = (Vec::new(), 0..0);
+        for run in runs {
+            if run.bytes.end > at.end {
+                at = run.bytes.start..run.bytes.end.max(run.bytes.start + READ_BYTES).min(end);
+                read = self.outbox.read(self.name, at.clone())?;
+            }
+            let lines = read
+                .get((run.bytes.start - at.start) as usize..(run.bytes.end - at.start) as usize);
+            if lines.map(crc32fast::hash) != Some(run.checksum) {
+                self.outbox.note_edit(self.name);
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     fn render(&self, batches: &[Batch]) -> (Vec<u8>, Vec<Run>) {
-        let (mut text, mut runs) = (Vec::new(), Vec::new());
+        let (mut text, mut runs) = (Vec::new(), Vec::<Run>::new());
         for rows in batches {
-            let (mut dues, mut start) = (rows.integers(0).iter(), text.len() as u64);
+            let mut dues = rows.integers(0).iter();
             self.lines.write(&rows.columns_from(1), &mut text, |end| {
                 let due = *dues.next().expect("there is one for each row");
-                let bytes = std::mem::replace(&mut start, end as u64)..end as u64;
-                push(
-                    &mut runs,
-                    Run {
+                let start = runs.last().map_or(0, |last| last.bytes.end);
+                match runs.last_mut() {
+                    Some(last) if last.due == due => last.bytes.end = end as u64,
+                    _ => runs.push(Run {
                         due,
-                        bytes,
+                        bytes: start..end as u64,
+                        checksum: 0,
                         is_new: true,
-                    },
-                );
+                    }),
+                }
             });
+        }
+        for run in &mut runs {
+            run.checksum = crc32fast::hash(lines_of(&text, run));
         }
         (text, runs)
     }
@@ -106,13 +135,15 @@ impl<D: Disk + Clone> TextFile<'_, D> {
     }
 
     fn write_index(&mut self, stream: Stream, place: u64, runs: &[Run]) -> Result<(), StoreError> {
-        let dues = runs.iter().map(|run| run.due);
-        let lengths = runs
-            .iter()
-            .map(|run| (run.bytes.end - run.bytes.start) as i64);
-        let index = Batch::of_integers(Type::BIGINT, dues.collect());
-        let index = index.beside(&Batch::of_integers(Type::BIGINT, lengths.collect()));
-        self.journal.log(stream, place, due_span(&index), &index)
+        let columns: [fn(&Run) -> i64; 3] = [
+            |run| run.due,
+            |run| run.length() as i64,
+            |run| run.checksum.into(),
+        ];
+        let [dues, lengths, checksums] =
+            columns.map(|value| Batch::of_integers(Type::BIGINT, runs.iter().map(value).collect()));
+        let index = dues.beside(&lengths).beside(&checksums);
+        self.journal.log(stream, place, &due_times(&index), &index)
     }
 
     /// The runs up to the end of the file, from before the first in `spans`.
@@ -125,24 +156,23 @@ impl<D: Disk + Clone> TextFile<'_, D> {
         let mut runs: Vec<Run> = Vec::new();
         self.journal.read_log(stream, spans, true, |label, rows| {
             runs.truncate(runs.partition_point(|run| run.bytes.start < label.place));
-            match runs.last_mut() {
-                Some(last) if last.bytes.end >= label.place => last.bytes.end = label.place,
-                _ => runs.clear(),
+            if runs
+                .last()
+                .is_some_and(|last| last.bytes.end != label.place)
+            {
+                runs.clear();
             }
             let (rows, mut start) = (rows()?, label.place);
-            for (&due, &length) in rows.integers(0).iter().zip(rows.integers(1)) {
+            for row in 0..rows.rows() {
+                let [due, length, checksum] = [0, 1, 2].map(|column| rows.integers(column)[row]);
                 let end = start.saturating_add(length.unsigned_abs());
                 let bytes = std::mem::replace(&mut start, end)..end;
-                if bytes.start >= intact.start {
-                    push(
-                        &mut runs,
-                        Run {
-                            due,
-                            bytes,
-                            is_new: false,
-                        },
-                    );
-                }
+                runs.extend((bytes.start >= intact.start).then_some(Run {
+                    due,
+                    bytes,
+                    checksum: checksum as u32,
+                    is_new: false,
+                }));
             }
             Ok(())
         })?;
@@ -150,13 +180,6 @@ impl<D: Disk + Clone> TextFile<'_, D> {
             Some(last) if last.bytes.end == intact.end => runs,
             _ => Vec::new(),
         })
-    }
-}
-
-fn push(runs: &mut Vec<Run>, run: Run) {
-    match runs.last_mut() {
-        Some(last) if last.due == run.due => last.bytes.end = run.bytes.end,
-        _ => runs.push(run),
     }
 }
 

@@ -152,6 +152,22 @@ fn a_file_that_has_been_rotated_away_is_left_alone() {
 }
 
 #[test]
+fn a_file_that_has_been_sorted_in_place_loses_no_line() {
+    let Some(duckdb) = DuckDb::find() else { return };
+    let fleet = start(&duckdb, &[]);
+    let before = fleet.read("out/quiet.csv");
+    let mut lines: Vec<_> = before.split_inclusive('\n').collect();
+    lines[1..].reverse();
+    let edited = lines.concat();
+    fs::write(fleet.path("out/quiet.csv"), &edited).unwrap();
+    fleet.send(0, 1, [START + MINUTE]);
+    let expected = edited + "2025-01-01 00:01:00,1,2\n";
+    fleet.wait_for("the correction is appended", || {
+        (fleet.read("out/quiet.csv").starts_with(&expected)).then_some(())
+    });
+}
+
+#[test]
 fn corrections_outlive_crashes_of_the_cloud() {
     let Some(duckdb) = DuckDb::find() else { return };
     let mut readings = Readings::new(&duckdb, MINUTE, "");

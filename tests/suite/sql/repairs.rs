@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fogline_base::units::ByteSize;
 use fogline_operators::{Batch, Type};
-use fogline_plan::engine::{Lookups, Retention};
+use fogline_plan::engine::{Local, Lookups, Newcomers, Retention};
 use fogline_plan::graph::Job;
 use fogline_store::Disk;
 
@@ -183,4 +183,60 @@ fn what_the_end_of_input_has_shown_is_corrected_though_the_watermark_stays() {
             assert_eq!(correcting.answers(), rows::sorted(expected.0), "{query}");
         }
     }
+}
+
+#[test]
+fn neither_a_stray_date_nor_a_long_pause_spoils_later_corrections() {
+    const SESSIONS: &str =
+        "SELECT count(*) FROM SESSION(t, ts, INTERVAL 1 MINUTE) GROUP BY window_end";
+    for query in [HOURLY, SESSIONS] {
+        let mut correcting = Correcting::new(&job(query), Lookups::new());
+        correcting.retention = Retention::new(Duration::from_secs(10_800), ByteSize(u64::MAX));
+        let first = [readings(9 << 30..(9 << 30) + 1), readings(35_900..36_000)];
+        correcting.push(0, &Batch::concat(&first).unwrap().unwrap(), 35_999 * SECOND);
+        correcting.finish();
+        // All of that expires, while its last window is open.
+        correcting.wall = 35_000 * SECOND;
+        correcting.repair();
+        correcting.push(0, &readings(35_999..36_000), 35_999 * SECOND);
+        feed(&mut correcting, 10..13);
+        send_late(&mut correcting, 12 * 3600);
+        let later = [35_999..36_000, 36_000..46_800, 43_200..43_201].map(readings);
+        let all = Batch::concat(&[&first[..], &later].concat())
+            .unwrap()
+            .unwrap();
+        let expected = rows::sorted(rows::run(&job(query), &[all]).0);
+        assert_eq!(correcting.finish(), expected, "{query}");
+        assert!(
+            correcting.local.global().take_set_aside().is_empty(),
+            "{query}"
+        );
+    }
+}
+
+#[test]
+fn a_stopped_query_keeps_the_windows_that_were_shown_and_then_closed() {
+    let (job, lookups) = (job(BY_DEVICE), Lookups::new());
+    let mut correcting = Correcting::new(&job, lookups.clone());
+    correcting.push(0, &readings(0..10), 0);
+    correcting.finish();
+    correcting.push(0, &readings(10..20), 0);
+    correcting.local.flush().unwrap();
+    let global = correcting.local.global();
+    global.limit_state(ByteSize(1));
+    assert!(global.check_state_limit());
+    global.advance(&[7200 * SECOND]).unwrap();
+
+    let newcomers = Newcomers {
+        fresh: &[],
+        renamed: &[],
+        seen: &|_| i64::MIN,
+    };
+    let next = global.successor(job.clone(), &lookups, newcomers);
+    correcting.local = Local::around(next.unwrap(), &lookups).unwrap();
+    correcting.repair();
+    feed(&mut correcting, 2..3);
+    let all = Batch::concat(&[0..20, 7200..10_800].map(readings)).unwrap();
+    let expected = rows::run(&job, &[all.unwrap()]).0;
+    assert_eq!(correcting.finish(), rows::sorted(expected));
 }

@@ -51,8 +51,8 @@ pub struct Member {
     pub totals: RowTotals,
     /// By lane, the last watermark heard that was a time.
     pub reached: Vec<Option<i64>>,
-    /// By table, the watermark that the newest rows of its last step would give.
-    pub newest: BTreeMap<TableKey, i64>,
+    /// By table, the watermark of its last step, and the one that the step's newest row would give.
+    pub newest: BTreeMap<TableKey, (Option<i64>, i64)>,
 }
 
 impl Member {
@@ -66,10 +66,21 @@ impl Member {
             .unwrap_or(self.highest)
     }
 
-    /// The lowest on these lanes.
-    pub fn watermark(&self, lanes: impl Iterator<Item = usize>) -> i64 {
-        let watermarks = lanes.map(|lane| self.applied.0[lane].watermark);
-        watermarks.fold(i64::MAX, i64::min)
+    /// How far it has come on all of these lanes. A partial reports only when it enters a pane, and
+    /// has nothing due before that pane's end, so until then it holds back no other lane.
+    pub fn watermark(&self, job: &Job, lanes: impl Iterator<Item = usize>) -> i64 {
+        let (mut lowest, mut furthest) = (i64::MAX, None);
+        for lane in lanes {
+            let watermark = self.applied.0[lane].watermark;
+            let rest = |pane: i64| pane - 1 - watermark.rem_euclid(pane);
+            let rest = job.lanes()[lane]
+                .pane
+                .filter(|_| watermark > i64::MIN)
+                .map_or(0, rest);
+            lowest = lowest.min(watermark.saturating_add(rest));
+            furthest = furthest.max((watermark < i64::MAX).then_some(watermark));
+        }
+        furthest.map_or(lowest, |furthest| lowest.min(furthest))
     }
 
     pub fn is_finished(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fogline_operators::Batch;
+use fogline_operators::{Batch, DAY};
 use tracing::{error, warn};
 
 use super::CloudConfig;
@@ -121,9 +121,11 @@ impl Ledger {
         }
         for &(table, watermark) in &step.watermarks {
             let newest = step.stamp.newest_row.into_iter().chain(as_time(watermark));
-            member
-                .newest
-                .extend(newest.max().map(|newest| (table, newest)));
+            member.newest.extend(
+                newest
+                    .max()
+                    .map(|newest| (table, (as_time(watermark), newest))),
+            );
         }
         member
             .newest
@@ -165,9 +167,13 @@ impl Ledger {
     pub fn advance(&mut self, now: Duration, wall: Option<i64>) {
         self.advanced = (now, wall);
         let is_urgent = self.global.is_near_state_limit();
-        let goal = |wait: &mut Wait| wait.goal(now, wall, &self.edge_registry, is_urgent);
+        let goal =
+            |wait: &mut Wait| wait.goal(now, wall, &self.job, &self.edge_registry, is_urgent);
         let mut goals: Vec<_> = self.waits.iter_mut().map(goal).collect();
         if self.handed.is_none() {
+            for (wait, goal) in self.waits.iter_mut().zip(&mut goals) {
+                goal.has_ended |= wait.is_end_overdue(now, self.edge_registry.max_wait);
+            }
             let closed = self.reopen().and_then(|()| self.global.advance_to(&goals));
             self.dirty |= closed.unwrap_or_else(|error| {
                 error!("windows could not be closed: {error}");
@@ -175,6 +181,9 @@ impl Ledger {
             });
             for (unit, goal) in goals.iter_mut().enumerate() {
                 goal.watermark = goal.watermark.max(self.global.watermark(unit));
+                if self.global.is_shown(unit) {
+                    self.waits[unit].note_shown();
+                }
             }
         }
         let mut watermarks = vec![i64::MAX; self.watermarks.len()];
@@ -211,19 +220,21 @@ impl Ledger {
         let members = self.edge_registry.members.values();
         let members = || members.clone().filter(|member| !member.forgotten);
         let of_table = |table: &Table| {
-            let newest = members().filter_map(|member| member.newest.get(&table.key));
-            let newest = newest.map(|time| time.saturating_add(micros(table.max_delay)));
+            let heard = members().filter_map(|member| member.newest.get(&table.key));
+            let plausible = |&(trusted, newest): &(Option<i64>, i64)| {
+                trusted.map_or(newest, |trusted| newest.min(trusted.saturating_add(DAY)))
+            };
+            let time = |watermark: i64| watermark.saturating_add(micros(table.max_delay));
             let clock = wall.and_then(|wall| table.timezone.local(wall));
-            let fastest = newest
-                .clone()
-                .max()
-                .map(|time| time.min(clock.unwrap_or(i64::MAX)));
+            let fastest = heard.clone().map(plausible).map(time).max();
+            let fastest = fastest.map(|fastest| fastest.min(clock.unwrap_or(i64::MAX)));
+            let slowest = heard.filter_map(|&(trusted, _)| trusted.map(time)).min();
             let name = table.name.to_ascii_lowercase();
             let is_unheard =
                 |member: &Member| member.highest > 0 && !member.newest.contains_key(&table.key);
             let has_unheard = members().any(is_unheard);
             let saved = self.saved_progress.get(&name).filter(|_| has_unheard);
-            Some((name, fastest.max(newest.min()).max(saved.copied())?))
+            Some((name, fastest.max(slowest).max(saved.copied())?))
         };
         self.job.tables().iter().filter_map(of_table).collect()
     }

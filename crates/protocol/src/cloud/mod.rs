@@ -233,6 +233,7 @@ impl Cloud {
         }
         if has_room {
             self.ledger.advance(now, self.wall_time(now));
+            self.ledger.dirty |= self.ledger.global.check_state_limit();
         }
         let mut changes = self.ledger.global.take_changes();
         // The next job makes them again, from the checkpoint that is being saved.

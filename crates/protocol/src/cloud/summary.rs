@@ -107,7 +107,7 @@ impl Cloud {
 
     fn query_summary(&self, now: Duration, query: usize) -> QuerySummary {
         let job = &self.ledger.job;
-        let of_edge = |member: &Member| member.watermark(lanes_of(job, query));
+        let of_edge = |member: &Member| member.watermark(job, lanes_of(job, query));
         let meter = &self.queries[query];
         let has_windows = !self.ledger.global.units().reaches[query].is_empty();
         let waits = for_windows(meter.watermark) != i64::MAX && has_windows;

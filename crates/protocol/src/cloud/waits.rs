@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use fogline_operators::Zone;
 use fogline_plan::engine::Goal;
-use fogline_plan::graph::Job;
+use fogline_plan::graph::{Job, TableKey};
+use tracing::warn;
 
 use super::edge_registry::{EdgeRegistry, Member};
 use crate::progress::as_time;
@@ -18,10 +19,14 @@ const STEPS: u32 = 32;
 /// Windows open again only when every edge has fallen this many microseconds behind them.
 const REOPEN_MARGIN: i64 = 60_000_000;
 
+/// No usual error of a clock is as large as this, and no zone is nearer to UTC.
+const FAR_AHEAD: i64 = 30 * 60_000_000;
+
 /// For some lanes that share one watermark.
 pub struct Wait {
     pub lanes: Vec<usize>,
-    /// Of each table that feeds them, the zone and `max_delay` in microseconds.
+    /// Of each table that feeds them, the key, and the zone and `max_delay` in microseconds.
+    keys: Vec<TableKey>,
     tables: Vec<(Zone, i64)>,
     /// When the leading edge had come how far, for as long as the others are waited for.
     passed: VecDeque<(Duration, i64)>,
@@ -30,6 +35,12 @@ pub struct Wait {
     /// How far it is now, and the watermark of a source whose clock is the cloud's.
     leader: i64,
     by_clock: i64,
+    has_warned: bool,
+    /// The last row of an edge that has ended, if the others have yet to come that far.
+    end_ahead: Option<i64>,
+    /// Since when it has waited for them, and the last such row whose windows have been shown.
+    end_since: Option<Duration>,
+    end_shown: i64,
 }
 
 impl Wait {
@@ -41,6 +52,7 @@ impl Wait {
         };
         let tables = job.tables().iter().filter(|table| feeds(table.key));
         Wait {
+            keys: tables.clone().map(|table| table.key).collect(),
             tables: tables
                 .map(|table| (table.timezone, micros(table.max_delay)))
                 .collect(),
@@ -49,6 +61,10 @@ impl Wait {
             forced: i64::MIN,
             leader: i64::MIN,
             by_clock: i64::MIN,
+            has_warned: false,
+            end_ahead: None,
+            end_since: None,
+            end_shown: i64::MIN,
         }
     }
 
@@ -57,6 +73,7 @@ impl Wait {
         &mut self,
         now: Duration,
         wall: Option<i64>,
+        job: &Job,
         edges: &EdgeRegistry,
         is_urgent: bool,
     ) -> Goal {
@@ -69,19 +86,24 @@ impl Wait {
 
         // Of all edges that count, and of those that have not been away for too long.
         let (mut lowest, mut lowest_present) = (i64::MAX, i64::MAX);
-        let mut has_one_ended = false;
+        let (mut has_one_ended, mut last_row) = (false, i64::MIN);
         self.leader = i64::MIN;
         for member in edges.members.values() {
             let (state, reached) = (edges.state(now, member), self.reached(member));
             if state == EdgeState::Forgotten {
                 continue;
             }
-            let watermark = member.watermark(self.lanes.iter().copied());
+            let watermark = member.watermark(job, self.lanes.iter().copied());
             lowest = lowest.min(watermark);
             if state != EdgeState::Overdue {
                 lowest_present = lowest_present.min(watermark);
             }
-            has_one_ended |= member.ended && reached.is_some();
+            if member.ended {
+                let newest = self.keys.iter().filter_map(|key| member.newest.get(key));
+                let newest = newest.map(|&(_, newest)| newest).max();
+                has_one_ended |= newest.is_some() || member.newest.is_empty();
+                last_row = last_row.max(newest.unwrap_or(i64::MIN));
+            }
             self.leader = self.leader.max(reached.unwrap_or(i64::MIN));
         }
         if edges.members.len() < edges.expected.max(1) {
@@ -90,6 +112,8 @@ impl Wait {
                 lowest_present = i64::MIN;
             }
         }
+        self.end_ahead =
+            (lowest_present < last_row && last_row <= self.by_clock).then_some(last_row);
         if lowest == i64::MAX {
             return Goal {
                 watermark: self.leader,
@@ -99,6 +123,17 @@ impl Wait {
         // A wrong clock must not close windows that have yet to end.
         let leader = self.leader.min(self.by_clock);
         self.follow(now, leader, edges.max_wait);
+        let ahead = self
+            .leader
+            .min(lowest_present)
+            .saturating_sub(self.by_clock);
+        let is_held = lowest < self.by_clock && ahead > FAR_AHEAD && lowest < lowest_present;
+        if is_held && wall.is_some() && !std::mem::replace(&mut self.has_warned, true) {
+            warn!(
+                "the edges that are present are {} minutes ahead of the cloud's clock, so windows close that much later without the others; if devices send local time, set the table's `timezone`",
+                ahead / 60_000_000
+            );
+        }
         let without_the_absent = if is_urgent {
             leader
         } else {
@@ -110,7 +145,7 @@ impl Wait {
         }
     }
 
-    /// The edge's watermark, or the last that it had if its input has ended.
+    /// The edge's furthest watermark, or the last that it had if its input has ended.
     fn reached(&self, member: &Member) -> Option<i64> {
         let reached = |&lane: &usize| match member.applied.0[lane].watermark {
             i64::MAX => member.reached[lane],
@@ -118,9 +153,8 @@ impl Wait {
         };
         self.lanes
             .iter()
-            .filter_map(reached)
-            .min()
-            .and_then(as_time)
+            .filter_map(|lane| reached(lane).and_then(as_time))
+            .max()
     }
 
     fn follow(&mut self, now: Duration, leader: i64, max_wait: Option<Duration>) {
@@ -135,6 +169,21 @@ impl Wait {
         while let Some((_, watermark)) = self.passed.pop_front_if(is_over) {
             self.forced = watermark;
         }
+    }
+
+    /// Whether the open windows are due to be shown, because an edge that has ended has waited long
+    /// enough for the others to reach its last rows. That holds until [`note_shown`](Self::note_shown).
+    pub fn is_end_overdue(&mut self, now: Duration, max_wait: Option<Duration>) -> bool {
+        if self.end_ahead.is_none_or(|time| time <= self.end_shown) {
+            self.end_since = None;
+            return false;
+        }
+        let waited = now.saturating_sub(*self.end_since.get_or_insert(now));
+        max_wait.is_some_and(|wait| waited >= wait)
+    }
+
+    pub fn note_shown(&mut self) {
+        self.end_shown = self.end_ahead.unwrap_or(self.end_shown);
     }
 
     /// Where a `watermark` belongs that has run ahead of both the cloud's clock and every edge, as

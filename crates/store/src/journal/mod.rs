@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use fogline_base::encoding;
 use fogline_base::segment::Segment;
+use fogline_base::spans::Spans;
 use serde::{Deserialize, Serialize};
 
 pub use self::reader::{Address, JournalReader};
@@ -156,11 +157,12 @@ impl<D: Disk + Clone> Journal<D> {
         Ok(())
     }
 
-    /// `wall` is in microseconds since 1970.
+    /// `times` are the label's, less any gaps. `wall` is in microseconds since 1970.
     pub fn append(
         &mut self,
         log: Log,
         label: Label,
+        times: &Spans,
         body: &[u8],
         wall: i64,
     ) -> Result<(), StoreError> {
@@ -176,8 +178,7 @@ impl<D: Disk + Clone> Journal<D> {
         label.write(body, buffer);
         open.bytes[log as usize] += (buffer.len() - before) as u64;
         (open.position, open.written) = (label.position, wall);
-        let times = open.times.entry(label.stream).or_default();
-        times.cover([label.times], MAX_SPANS);
+        (open.times.entry(label.stream).or_default()).cover(times.iter(), MAX_SPANS);
         match buffer.len() >= BUFFER_BYTES {
             true => self.write_buffers(),
             false => Ok(()),
@@ -229,6 +230,24 @@ impl<D: Disk + Clone> Journal<D> {
             self.obsolete
                 .extend(Log::BOTH.map(|log| log.file(segment.number)));
             self.obsolete.push(summary_file(segment.number));
+        }
+        Ok(())
+    }
+
+    /// The same for their rows alone.
+    pub fn drop_rows_before(&mut self, first: u64) -> Result<(), StoreError> {
+        if self.open.number < first {
+            self.close_segment()?;
+        }
+        for segment in self
+            .closed
+            .iter_mut()
+            .take_while(|segment| segment.number < first)
+        {
+            if segment.bytes[Log::Rows as usize] > 0 {
+                Arc::make_mut(segment).bytes[Log::Rows as usize] = 0;
+                self.obsolete.push(Log::Rows.file(segment.number));
+            }
         }
         Ok(())
     }

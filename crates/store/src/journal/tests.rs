@@ -35,7 +35,7 @@ fn run(disk: &mut MemoryDisk) -> Result<Journal<MemoryDisk>, StoreError> {
     for number in next..8 {
         let blob = format!("blob-{number}");
         journal.close_segment_at(150, i64::MIN)?;
-        journal.append(Log::Rows, label(number), &[number], 0)?;
+        journal.append(Log::Rows, label(number), &Spans::default(), &[number], 0)?;
         journal.write_blob(&blob, &[number])?;
         journal.keep_blobs(|name| name == blob);
         let state = encoding::encode(&(number + 1, journal.sync()?));

@@ -28,6 +28,17 @@ impl<D: Disk> Outbox<D> {
         own.places.intact_from..end.saturating_add(own.staged.len() as u64)
     }
 
+    /// Takes note that somebody has changed `file` without changing its size.
+    pub fn note_edit(&mut self, file: &str) {
+        let own = self.files.get_mut(file).expect("it has been begun");
+        own.places.intact_from = own.places.next;
+        let path = self.disk.path(file);
+        tracing::warn!(
+            "somebody has changed {}, so corrections of what it has are appended",
+            path.display()
+        );
+    }
+
     /// The lines at `places`, which must be [intact](Self::intact) and committed.
     pub fn read(&mut self, file: &str, places: Range<u64>) -> Result<Vec<u8>, StoreError> {
         let own = &self.files[file];

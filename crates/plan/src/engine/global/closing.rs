@@ -48,6 +48,11 @@ impl Global {
         self.output_pause = bytes;
     }
 
+    /// Whether the open windows of the `unit`-th unit are shown as they are now.
+    pub fn is_shown(&self, unit: usize) -> bool {
+        self.history.units[unit].is_shown
+    }
+
     /// Whether windows wait to be closed until results have been taken.
     pub fn is_closing(&self) -> bool {
         (self.history.units.iter()).any(|unit| unit.watermark < unit.goal)
@@ -72,7 +77,9 @@ impl Global {
                 has_ended,
             }
         });
-        self.pursue(&Vec::from_iter(goals), on_changes).map(drop)
+        self.pursue(&Vec::from_iter(goals), on_changes)?;
+        self.check_state_limit();
+        Ok(())
     }
 
     /// Emits what is due, given a goal for each unit, and says whether anything has changed. A
@@ -109,7 +116,7 @@ impl Global {
                 self.show_open_windows(unit, on_changes)?;
             }
         }
-        Ok(self.enforce_state_limit(1) || has_changed)
+        Ok(has_changed)
     }
 
     fn step<E>(&mut self, unit: usize, on_changes: OnChanges<E>) -> Result<(), E> {
@@ -125,9 +132,6 @@ impl Global {
         for &query in &plan.queries {
             let own = &mut self.history.queries[query];
             self.output.settle(query, own, closed);
-            if own.stop.is_some() {
-                continue;
-            }
             own.shown.remove(closed);
             own.outdated.remove(closed);
             if plan.is_bounded {
@@ -165,16 +169,6 @@ impl Global {
             let own = &mut self.history.queries[query];
             self.output.settle(query, own, Span::through(i64::MAX));
             own.shown.cover(shown[query].iter(), MAX_SPANS);
-            let start = match self.history.units[unit].watermark {
-                i64::MIN => own.shown.first().unwrap_or(i64::MIN),
-                watermark => watermark,
-            };
-            let near = Span::through(start.saturating_add(STRAY_DISTANCE));
-            own.shown_through = shown[query]
-                .within(near)
-                .last()
-                .unwrap_or(i64::MIN)
-                .max(own.shown_through);
             own.outdated = match own.stop {
                 Some(_) => own.shown.clone(),
                 None => Spans::default(),
@@ -182,9 +176,21 @@ impl Global {
             if plan.is_bounded {
                 own.dirty.cover(own.tainted.iter(), MAX_SPANS);
             }
+            let through = self.shown_nearby(query).last();
+            self.history.queries[query].shown_through = through.unwrap_or(i64::MIN);
         }
         self.history.units[unit].is_shown = true;
         on_changes(&mut self.output)
+    }
+
+    /// The open windows of a query that are shown, but for those of stray rows.
+    pub(super) fn shown_nearby(&self, query: usize) -> Spans {
+        let shown = &self.history.queries[query].shown;
+        let start = match self.watermark(self.units.of_query[query]) {
+            i64::MIN => shown.first().unwrap_or(i64::MIN),
+            watermark => watermark,
+        };
+        shown.within(Span::through(start.saturating_add(STRAY_DISTANCE)))
     }
 
     /// Takes a unit's watermark back to `time`, if the journal has all that it takes to close those

@@ -20,8 +20,9 @@ pub struct History {
     pub(super) last_number: u64,
     /// Of the last records that went to the journal. Each checkpoint's share one.
     pub position: u64,
-    /// The segments before this one are no longer needed.
+    /// The segments before this one are no longer needed, and nor are the rows of those before the next.
     pub first_segment: u64,
+    pub first_rows: u64,
     pub(super) lanes: Vec<LaneHistory>,
     pub(super) queries: Vec<QueryHistory>,
     pub(super) units: Vec<UnitHistory>,
@@ -52,7 +53,7 @@ pub(super) struct QueryHistory {
     pub start: i64,
     /// Those that are due by this time came from other operators, and cannot be made again.
     pub floor: i64,
-    /// Results that the journal has forgotten the places of.
+    /// Results that the journal has forgotten the places of, and that therefore stay as they are.
     pub lost: Spans,
     /// Results that wait for a repair.
     pub dirty: Spans,

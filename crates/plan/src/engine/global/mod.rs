@@ -33,7 +33,7 @@ use self::output::Output;
 pub use self::repair::{Repair, Repaired};
 pub use self::saving::{Record, Saving};
 pub use self::trimming::Retention;
-use super::instance::{Instance, Meters};
+use super::instance::{Instance, Meters, TRANSIENT_BYTES};
 use super::stage::check_output;
 use super::{EngineError, GlobalState, Lookups, OperatorTotals};
 use crate::graph::{Job, OpId, OpSet, Units};
@@ -131,8 +131,7 @@ impl Global {
             self.history.units[index].is_shown = false;
             self.note_stops(index);
         }
-        // The owner gets a chance to close windows first.
-        self.enforce_state_limit(2);
+        self.enforce_state_limit(TRANSIENT_BYTES);
         Ok(())
     }
 

@@ -72,8 +72,8 @@ impl Output {
         let is_right = |row| !own.tainted.contains(due(row));
         let is_shown = |row| own.shown.contains(due(row));
         let new = rows.keep(|row| is_right(row) && !is_shown(row));
-        let changed =
-            rows.keep(|row| is_right(row) && is_shown(row) && own.outdated.contains(due(row)));
+        let is_outdated = |row| own.outdated.contains(due(row)) && !own.lost.contains(due(row));
+        let changed = rows.keep(|row| is_right(row) && is_shown(row) && is_outdated(row));
         if !new.is_empty() {
             self.changes.push((query, Change::Append(new)));
         }
@@ -92,7 +92,7 @@ impl Output {
             .flat_map(|spans| Vec::from_iter(spans.iter()))
             .collect();
         if own.stop.is_none() {
-            self.replace(query, spans.without(&own.tainted), rows);
+            self.replace(query, spans.without(&own.tainted).without(&own.lost), rows);
         }
     }
 

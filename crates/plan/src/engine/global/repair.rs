@@ -217,7 +217,7 @@ impl Repair {
                 hand_over(self.piece(instance.watermark, &instance))?;
             }
         }
-        instance.enforce_state_limit();
+        instance.enforce_state_limit(0);
         self.pass.instance = Some(instance);
         Ok(())
     }

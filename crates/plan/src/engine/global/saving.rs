@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fogline_base::segment::Stream;
-use fogline_base::spans::Span;
+use fogline_base::spans::{Span, Spans};
 use fogline_base::units::ByteSize;
 use fogline_operators::Batch;
 
@@ -23,9 +23,6 @@ pub(super) fn record_bytes(state_limit: Option<ByteSize>) -> u64 {
 
 /// A unit with unbounded reach keeps at most this many snapshots, sparser as they get older.
 const MAX_SNAPSHOTS: usize = 48;
-
-/// Rows within this span of each other are not worth separate records.
-const COMPACT_SPAN: u64 = 600_000_000;
 
 /// Rows of one lane, with the columns that the journal keeps.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,7 +92,7 @@ impl Global {
         };
         let times = time.times(&rows);
         let (times, own) = (times.integers(0), &mut self.history.lanes[lane]);
-        let spans = clusters(times);
+        let spans = Vec::from_iter(Spans::clusters(times).iter());
         own.covered.cover(spans.iter().copied(), MAX_SPANS);
         self.unsaved
             .records
@@ -199,29 +196,4 @@ impl Global {
         let spare = (1..all.len() - 1).min_by(|a, b| cost(a).total_cmp(&cost(b)));
         all.remove(spare.expect("there are many"));
     }
-}
-
-/// Spans that hold all of `times`, and leave out the gaps that are wide beside the whole.
-fn clusters(times: &[i64]) -> Vec<Span> {
-    let whole = Span::around(times);
-    let width = whole.last.abs_diff(whole.first);
-    if whole.is_empty() || width <= COMPACT_SPAN {
-        return Vec::from_iter((!whole.is_empty()).then_some(whole));
-    }
-    // No gap within one of these parts is wide enough.
-    const PARTS: u64 = 8;
-    let mut parts = [Span::EMPTY; PARTS as usize];
-    let length = width / PARTS + 1;
-    for &time in times {
-        let part = &mut parts[(time.abs_diff(whole.first) / length) as usize];
-        *part = part.hull(Span::new(time, time));
-    }
-    let mut spans: Vec<Span> = Vec::new();
-    for part in parts.into_iter().filter(|part| !part.is_empty()) {
-        match spans.last_mut() {
-            Some(last) if part.first.abs_diff(last.last) < length => last.last = part.last,
-            _ => spans.push(part),
-        }
-    }
-    spans
 }

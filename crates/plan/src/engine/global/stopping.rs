@@ -46,12 +46,18 @@ impl Global {
         !self.unneeded.contains(op)
     }
 
-    /// Stops queries until the state is within `times` the limit, and says whether it did.
-    pub(super) fn enforce_state_limit(&mut self, times: u64) -> bool {
+    /// To be called once the rows so far have had their chance to close windows. Says whether it
+    /// has stopped a query.
+    pub fn check_state_limit(&mut self) -> bool {
+        self.enforce_state_limit(0)
+    }
+
+    /// Stops queries until the state is within `slack` of the limit, and says whether it did.
+    pub(super) fn enforce_state_limit(&mut self, slack: u64) -> bool {
         let mut has_stopped = false;
         // Windows that are about to close give their state back, and meanwhile the owner pushes back.
         while let Some(limit) = self.state_limit.filter(|_| !self.is_closing())
-            && self.state_bytes() as u64 > limit.0.saturating_mul(times)
+            && self.state_bytes() as u64 > limit.0.saturating_add(slack)
             && let Some(unit) =
                 (0..self.live.len()).max_by_key(|&unit| self.live[unit].instance.largest())
         {

@@ -69,9 +69,9 @@ impl Global {
         retention: Retention,
         wall: i64,
     ) -> bool {
-        let before = self.history.first_segment;
-        let segments = segments.iter().map(AsRef::as_ref);
-        let segments = segments.filter(|segment| segment.number >= before);
+        let before = (self.history.first_rows, self.history.first_segment);
+        let all = segments.iter().map(AsRef::as_ref);
+        let segments = all.clone().filter(|segment| segment.number >= before.0);
         let mut size: u64 = segments.clone().map(Segment::size).sum();
         let expired = wall.saturating_sub(retention.micros());
         for segment in segments {
@@ -87,9 +87,30 @@ impl Global {
                 break;
             }
             size -= segment.size();
+            self.history.first_rows = segment.number.saturating_add(1);
+        }
+        for segment in all.filter(|segment| segment.number >= before.1) {
+            if segment.number >= self.history.first_rows || !self.forget_results(segment) {
+                break;
+            }
             self.history.first_segment = segment.number.saturating_add(1);
         }
-        self.history.first_segment > before
+        (self.history.first_rows, self.history.first_segment) != before
+    }
+
+    /// Unless some are of open windows, which will have to be replaced when those close.
+    fn forget_results(&mut self, segment: &Segment) -> bool {
+        let times = |stream| segment.times.get(&stream).into_iter().flat_map(Spans::iter);
+        for (query, own) in self.history.queries.iter().enumerate() {
+            let open = self.shown_nearby(query);
+            if times(own.stream).any(|times| open.overlaps(times)) {
+                return false;
+            }
+        }
+        for query in &mut self.history.queries {
+            query.lost.cover(times(query.stream), MAX_SPANS);
+        }
+        true
     }
 
     /// The next trim gives up the segments through this one, which a repair could not read.
@@ -113,9 +134,6 @@ impl Global {
             let inherited = std::mem::take(&mut lane.inherited);
             lane.lost
                 .cover(times(lane.stream).chain(inherited.iter()), MAX_SPANS);
-        }
-        for query in &mut self.history.queries {
-            query.lost.cover(times(query.stream), MAX_SPANS);
         }
         for (unit, &start) in self.history.units.iter_mut().zip(&starts) {
             unit.births

@@ -19,6 +19,9 @@ use crate::graph::{Job, OpId, OpSet, Unit};
 /// Large flushes and windows go through the operators in pieces that fit the cache.
 const CHUNK_ROWS: usize = 8192;
 
+/// State may pass its limit by this much until the windows of the rows that it has taken can close.
+pub(super) const TRANSIENT_BYTES: u64 = 64_000_000;
+
 /// About how many rows the operators should give for one step of the watermark.
 const STEP_ROWS: usize = 16 * CHUNK_ROWS;
 
@@ -192,7 +195,7 @@ impl Instance {
             }
             // There is no telling how much more a join has to give.
             if turn.has_more {
-                self.enforce_state_limit();
+                self.enforce_state_limit(TRANSIENT_BYTES);
             }
         }
         Ok(())

@@ -27,9 +27,9 @@ impl Instance {
         }
     }
 
-    pub fn enforce_state_limit(&mut self) {
+    pub fn enforce_state_limit(&mut self, slack: u64) {
         while let Some(limit) = self.state_limit
-            && self.state_bytes() as u64 > limit.0
+            && self.state_bytes() as u64 > limit.0.saturating_add(slack)
         {
             self.stop_largest(limit);
         }
