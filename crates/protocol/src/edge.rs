@@ -11,7 +11,7 @@ use super::message::{EdgeHello, EdgeToFog, FogToEdge, Hello, RowTotals};
 use fogline_base::encoding;
 use fogline_base::timer::{IdleTimer, TICK};
 
-/// A dead holder of this name is noticed in one link timeout, and waited for during another.
+/// A holder of this name that is still there after so many link timeouts is alive.
 const RIVAL_TIMEOUTS: u32 = 3;
 
 /// The least time between two messages with the row totals.
@@ -192,13 +192,14 @@ impl Edge {
         self.dialing.close(now, &reason);
         let was_attached = self.cursor.take().is_some();
         self.link_resets += u64::from(was_attached);
-        let rival_since = self.rival_since.take().unwrap_or(now);
+        let rival_since = self.rival_since.take();
         let hopeless = match reason {
             Reason::Retired | Reason::StaleSpool | Reason::WrongName | Reason::BadName => true,
             Reason::NameInUse => {
-                self.rival_since = Some(rival_since);
-                now.saturating_sub(rival_since) > self.config.link_timeout * RIVAL_TIMEOUTS
+                let since = *self.rival_since.insert(rival_since.unwrap_or(now));
+                now.saturating_sub(since) > self.config.link_timeout * RIVAL_TIMEOUTS
             }
+            Reason::NameInDoubt if rival_since.is_some() => return self.rival_since = rival_since,
             _ => false,
         };
         if hopeless {

@@ -72,6 +72,8 @@ pub enum Reason {
     Violation(String),
     #[error("another cloud has taken over from this one")]
     Deposed,
+    #[error("this name was in use moments ago, and its holder has yet to answer or time out")]
+    NameInDoubt,
 }
 
 impl From<DecodeError> for Reason {

@@ -160,6 +160,8 @@ pub enum FogToCloud {
     /// Answers a scrape of an edge, or without a slot of the fog itself.
     Status(Option<Slot>, Bytes),
     Totals(Slot, RowTotals),
+    /// Answers a probe, if the edge is still there.
+    Present(Slot),
 }
 
 /// An edge has reached `seq`, and this is what that batch put on the cut's arcs.
@@ -210,6 +212,8 @@ pub enum CloudToFog {
     Term(u64),
     /// For each lane, the watermark through which the cloud has closed windows.
     Closed(Vec<i64>),
+    /// Another process wants this edge's name.
+    Probe(Slot),
 }
 
 /// A job as it is shipped and stored.

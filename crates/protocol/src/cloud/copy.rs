@@ -27,6 +27,8 @@ pub struct AttachedEdge {
     pub name: String,
     /// With every step so far, including what the partials of both halves still hold.
     pub seen: Progress,
+    /// Whether its fog has answered the last probe, if there has been one.
+    pub is_present: Option<bool>,
 }
 
 /// Each with the index of its lane.

@@ -284,6 +284,11 @@ impl Cloud {
                     member.totals = totals;
                 }
             }
+            FogToCloud::Present(slot) => {
+                if let Some(feed) = session.copy.feeds.get_mut(&slot) {
+                    feed.is_present = Some(true);
+                }
+            }
             FogToCloud::Checkpoint => self.checkpoint_asked = true,
             FogToCloud::Goodbye(slot) => {
                 let Some(feed) = session.copy.feeds.get_mut(&slot) else {
@@ -323,6 +328,22 @@ impl Cloud {
         Ok(())
     }
 
+    /// A name is in use only if its holder has been seen since it was last asked for. A busy fog
+    /// may take any time to say that an edge has died.
+    fn probe_holder(&mut self, who: &str, peer: PeerId, slot: Slot) -> Reason {
+        let session = self.sessions.get_mut(&peer);
+        let feed = session.and_then(|session| session.copy.feeds.get_mut(&slot));
+        let answer = feed.and_then(|feed| feed.is_present.replace(false));
+        if answer != Some(false) {
+            self.listening.send(peer, &CloudToFog::Probe(slot));
+        }
+        if answer != Some(true) {
+            return Reason::NameInDoubt;
+        }
+        self.refuse(who, &Reason::NameInUse);
+        Reason::NameInUse
+    }
+
     fn attach(
         &mut self,
         now: Duration,
@@ -344,8 +365,7 @@ impl Cloud {
         }) = presence
         {
             if process != edge.process {
-                self.refuse(&who, &Reason::NameInUse);
-                return Err(Reason::NameInUse);
+                return Err(self.probe_holder(&who, old_peer, old_slot));
             }
             // Its old fog flushes and lets go, or times out. The edge keeps asking until then.
             self.listening.send(
@@ -363,8 +383,7 @@ impl Cloud {
             .edge_registry
             .may_return(now, edge, self.config.link_timeout)
         {
-            self.refuse(&who, &Reason::NameInUse);
-            return Err(Reason::NameInUse);
+            return Err(Reason::NameInDoubt);
         }
         let presence = Presence::Attached {
             peer,
@@ -386,6 +405,7 @@ impl Cloud {
                 AttachedEdge {
                     name: edge.name.clone(),
                     seen,
+                    is_present: None,
                 },
             );
         }

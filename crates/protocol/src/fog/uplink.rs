@@ -149,6 +149,11 @@ impl Fog {
                 }
                 uplink.pipeline.note_closed(&watermarks);
             }
+            CloudToFog::Probe(slot) => {
+                if self.edges.values().any(|edge| edge.slot() == Some(slot)) {
+                    uplink.pipeline.send(FogToCloud::Present(slot));
+                }
+            }
             CloudToFog::Scrape(slot) => self.hear_scrape(slot),
             CloudToFog::Time(time) => {
                 uplink.clock = Some((time, now));
