@@ -60,6 +60,7 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
 
 pub(super) fn fog(fog: &fog::Options, broker: &broker::Options) -> anyhow::Result<String> {
     fog.security.check_keys()?;
+    (fog.quota.iter()).try_for_each(|(_, dir)| directory(dir))?;
     fog.clouds
         .iter()
         .try_for_each(|cloud| fog.security.check_dial(cloud))?;

@@ -85,13 +85,13 @@ struct Scheduling {
     /// How often the policy is consulted
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = positive_duration)]
     period: Duration,
-    /// The budget for B, all the bytes that fogs send to the cloud
-    #[arg(long, visible_alias = "bmax", value_name = "RATE", default_value_t = Settings::default().uplink_max)]
-    uplink_max: ByteRate,
+    /// The budget for B, all the bytes that fogs send to the cloud. Once given, it also paces a catch-up [default: 1MB/s]
+    #[arg(long, visible_alias = "bmax", value_name = "RATE")]
+    uplink_max: Option<ByteRate>,
     /// Under this, `rcs` takes operators back [default: 55% of the maximum]
     #[arg(long, visible_alias = "bmin", value_name = "RATE")]
     uplink_min: Option<ByteRate>,
-    /// Hold data back rather than exceed the budget
+    /// Hold data back rather than exceed the budget, even when no placement fits it
     #[arg(long)]
     hard_cap: bool,
     /// The weight of the fogs' load (CRU) in the cost that `soo` and `adaptive` minimise
@@ -124,11 +124,13 @@ struct Scaling {
 
 impl Scheduling {
     fn settings(&self) -> Result<Settings, Usage> {
+        let uplink_max = self.uplink_max.unwrap_or(Settings::default().uplink_max);
         let settings = Settings {
             policy: self.policy,
             period: self.period,
-            uplink_max: self.uplink_max,
-            uplink_min: (self.uplink_min).unwrap_or(Settings::default_min(self.uplink_max)),
+            uplink_max,
+            is_budget_stated: self.uplink_max.is_some(),
+            uplink_min: (self.uplink_min).unwrap_or(Settings::default_min(uplink_max)),
             hard_cap: self.hard_cap,
             weights: Weights {
                 compute: self.compute_weight,
@@ -166,6 +168,7 @@ fn options(args: Args) -> anyhow::Result<cloud::Options> {
     let max_wait = args.max_wait.or(default_wait);
     Ok(cloud::Options {
         settings: args.scheduling.settings()?,
+        max_fogs: 2_000,
         access: args
             .secrets
             .access(args.role.security(NAME)?, &[], job.as_ref())?,

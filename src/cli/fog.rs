@@ -1,13 +1,15 @@
 //! `fogline fog`: runs the operators below its cut, between its edges and the cloud.
 
-use anyhow::Context;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use super::check;
-use super::role::{RoleArgs, node_name};
+use super::role::{RoleArgs, node_name, positive_duration};
+use super::{Usage, check};
 use crate::node::broker::{self, Authority, SUBSCRIBER_QUEUE_BYTES};
 use crate::node::fog;
 use crate::node::host::Host;
 use fogline_base::units::ByteSize;
+use fogline_protocol::fog::QuotaRule;
 
 /// Run a fog: take batches from edges, and run the part of the job that the cloud assigns
 #[derive(clap::Args, Debug)]
@@ -28,9 +30,51 @@ pub struct Args {
     #[arg(long, value_name = "SIZE")]
     memory_budget: Option<ByteSize>,
     #[command(flatten)]
+    uplink: UplinkArgs,
+    #[command(flatten)]
     topics: TopicArgs,
     #[command(flatten)]
     pub(super) role: RoleArgs,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Metered links")]
+struct UplinkArgs {
+    /// What the uplink may carry in a month, both ways, headers included. At the limit rows wait on the edges
+    #[arg(long, value_name = "SIZE")]
+    uplink_quota: Option<ByteSize>,
+    /// The day on which the quota's month starts, at midnight UTC
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=31))]
+    quota_day: u32,
+    /// Where the month's count is kept [default: systemd's state directory, or ~/.local/state/fogline/NAME]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The longest that an idle uplink stays silent. Keep it under the timeout of any NAT on the way
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = positive_duration)]
+    keepalive: Duration,
+}
+
+impl UplinkArgs {
+    fn quota(&self, name: &str) -> Result<Option<(QuotaRule, PathBuf)>, Usage> {
+        let Some(ByteSize(bytes)) = self.uplink_quota else {
+            return Ok(None);
+        };
+        if bytes == 0 {
+            return Err(Usage("--uplink-quota must be above zero".into()));
+        }
+        let dir = (self.data_dir.clone())
+            .or_else(|| std::env::var_os("STATE_DIRECTORY").map(PathBuf::from))
+            .or_else(|| {
+                Some(
+                    std::env::home_dir()?
+                        .join(".local/state/fogline")
+                        .join(name),
+                )
+            })
+            .ok_or_else(|| Usage("--uplink-quota needs a --data-dir for its count".into()))?;
+        let day = self.quota_day;
+        Ok(Some((QuotaRule { bytes, day }, dir)))
+    }
 }
 
 #[derive(clap::Args, Debug)]
@@ -80,7 +124,7 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
         });
     let broker = broker::Options {
         name: args.name.clone(),
-        authority: Authority::Cloud(args.cloud.first().cloned().context("--cloud is empty")?),
+        authority: Authority::Cloud,
         publish_listen: topics.publish_listen,
         subscribe_listen: topics.subscribe_listen,
         advertise,
@@ -94,6 +138,8 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
     let options = fog::Options {
         security,
         http: args.role.http()?,
+        quota: args.uplink.quota(&args.name)?,
+        keepalive: args.uplink.keepalive,
         name: args.name,
         clouds: args.cloud,
         listen: args.listen,

@@ -7,7 +7,6 @@ pub struct Upstream {
     endpoints: Vec<String>,
     security: Security,
     dialer: Option<Dialer>,
-    dialled: usize,
     /// Whether to give up at once on an endpoint where nothing listens, rather than at the link timeout.
     pub is_impatient: bool,
     /// Framing included.
@@ -24,25 +23,19 @@ impl Upstream {
             endpoints,
             security,
             dialer: None,
-            dialled: 0,
             is_impatient: false,
             sent_bytes: 0,
         })
-    }
-
-    /// The one that was dialled last.
-    pub fn endpoint(&self) -> &str {
-        &self.endpoints[self.dialled]
     }
 
     pub async fn apply(&mut self, effects: Vec<DialEffect>) -> Result<(), TransportError> {
         for effect in effects {
             match (effect, &mut self.dialer) {
                 (DialEffect::Dial(index), _) => {
-                    self.dialled = index;
+                    let endpoint = &self.endpoints[index];
                     self.dialer = Some(match self.is_impatient {
-                        true => Dialer::probe(self.endpoint(), &self.security).await?,
-                        false => Dialer::connect(self.endpoint(), &self.security).await?,
+                        true => Dialer::probe(endpoint, &self.security).await?,
+                        false => Dialer::connect(endpoint, &self.security).await?,
                     });
                 }
                 (DialEffect::Send(frame), Some(dialer)) => {
@@ -50,6 +43,7 @@ impl Upstream {
                     dialer.send(frame);
                 }
                 (DialEffect::Send(_), None) => {}
+                (DialEffect::HangUp, _) => self.dialer = None,
             }
         }
         Ok(())

@@ -19,11 +19,7 @@ use super::metrics::{self, Report};
 use super::process::ProcessStatus;
 use super::refusal::Refusal;
 use fogline_protocol::cloud::{ScrapeError, Scraped};
-use fogline_protocol::message::MAX_STATUS_BYTES;
 use fogline_protocol::status::{CloudStatus, EdgeState, EdgeStatus, FogStatus, Target};
-
-/// Room for a broker with a few thousand busy topics.
-const MAX_UNPACKED_BYTES: usize = 4_000_000;
 
 /// JSON, so that a cloud can read the nodes of an earlier or a later release.
 #[derive(Serialize, Deserialize)]
@@ -32,24 +28,18 @@ struct Packed<S> {
     status: S,
 }
 
-/// A node's answer to a scrape. If it is too large it is empty, which the cloud reports.
+/// A node's answer to a scrape.
 pub fn pack(status: &impl Report) -> Bytes {
     let process = ProcessStatus::read();
-    let json = serde_json::to_vec(&Packed { process, status }).unwrap_or_default();
-    let packed = zstd::bulk::compress(&json, 0).ok();
-    packed
-        .filter(|bytes| bytes.len() <= MAX_STATUS_BYTES)
-        .unwrap_or_default()
-        .into()
+    let json = serde_json::to_vec(&Packed { process, status });
+    json.unwrap_or_default().into()
 }
 
 fn unpack<S: DeserializeOwned>(bytes: &[u8]) -> Result<Packed<S>, String> {
     if bytes.is_empty() {
         return Err("it is too large to relay; scrape the node itself".into());
     }
-    let json =
-        zstd::bulk::decompress(bytes, MAX_UNPACKED_BYTES).map_err(|error| error.to_string())?;
-    serde_json::from_slice(&json).map_err(|error| error.to_string())
+    serde_json::from_slice(bytes).map_err(|error| error.to_string())
 }
 
 type Cloud = State<mpsc::Sender<Request>>;
@@ -117,25 +107,17 @@ async fn scrape<S: Report + DeserializeOwned>(
 mod tests {
     use super::*;
 
-    fn packed(json: &str) -> Vec<u8> {
-        zstd::bulk::compress(json.as_bytes(), 0).unwrap()
-    }
-
     #[test]
     fn a_status_of_another_release_is_read_as_far_as_it_is_known() {
         let json = r#"{"process": {"new": 1}, "status": {"spool_bytes": 7, "new": [2]}}"#;
-        let read = unpack::<EdgeStatus>(&packed(json)).unwrap();
+        let read = unpack::<EdgeStatus>(json.as_bytes()).unwrap();
         assert_eq!(read.status.spool_bytes, 7);
     }
 
     #[test]
-    fn noise_and_bombs_are_errors() {
-        let bomb = format!(
-            r#"{{"process": {{}}, "status": {{}}{}}}"#,
-            " ".repeat(MAX_UNPACKED_BYTES)
-        );
-        for bytes in [Vec::new(), b"noise".to_vec(), packed("[]"), packed(&bomb)] {
-            assert!(unpack::<FogStatus>(&bytes).is_err());
+    fn noise_is_an_error() {
+        for bytes in ["", "noise", "[]"] {
+            assert!(unpack::<FogStatus>(bytes.as_bytes()).is_err());
         }
     }
 }

@@ -41,6 +41,14 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
     }
 }
 
+/// Decodes a small value at the start of `bytes`, whatever follows it.
+pub fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    let config = config::standard().with_limit::<0x1_0000>();
+    let decoded = bincode::serde::decode_from_slice(bytes, config);
+    let (value, _) = decoded.map_err(|error| DecodeError::Malformed(error.to_string()))?;
+    Ok(value)
+}
+
 fn decode_with<T: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result<T, DecodeError> {
     use bincode::error::DecodeError::{LimitExceeded, UnexpectedEnd};
 

@@ -1,8 +1,8 @@
 //! Small parts that every layer uses. They know nothing of jobs, nodes or topics.
 
 pub mod encoding;
+pub mod hash;
 pub mod histogram;
-pub mod pacer;
 pub mod plot;
 pub mod segment;
 pub mod spans;

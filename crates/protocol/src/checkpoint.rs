@@ -59,6 +59,7 @@ impl Checkpoint {
             policy: now.policy,
             uplink_min: ByteRate(now.uplink_min),
             uplink_max: ByteRate(now.uplink_max),
+            is_budget_stated: flags.is_budget_stated || now.uplink_max != flags.uplink_max.0,
             ..flags
         });
         steered

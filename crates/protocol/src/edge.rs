@@ -5,9 +5,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use tracing::{debug, info, warn};
 
-use super::frame::Reason;
-use super::link::{DialEffect, Dialing};
-use super::message::{EdgeHello, EdgeToFog, FogToEdge, Hello, RowTotals};
+use super::delta::Deltas;
+use super::frame::{Reason, Stream};
+use super::link::{DialEffect, Dialing, Link, answer_delay};
+use super::message::{EdgeHello, EdgeToFog, FogToEdge, Hello, RowTotals, Scrape, Spooled, Status};
 use fogline_base::encoding;
 use fogline_base::timer::{IdleTimer, TICK};
 
@@ -45,7 +46,8 @@ struct Cursor {
     durable: u64,
     checkpoint_asked: u64,
     said_goodbye: bool,
-    scraped: bool,
+    /// How far the fog has been told that the spool has come, and when it may be told again.
+    spooled: (u64, Duration),
     /// `None` at first, since the cloud may have none, or those of an earlier process.
     totals_sent: Option<RowTotals>,
     next_totals: Duration,
@@ -56,6 +58,9 @@ pub struct Edge {
     spool: u64,
     dialing: Dialing,
     cursor: Option<Cursor>,
+    /// These two last as long as a link.
+    is_scraped: bool,
+    statuses: Deltas,
     rival_since: Option<Duration>,
     last_trouble: Option<Reason>,
     leaving_since: Option<Duration>,
@@ -69,11 +74,19 @@ pub struct Edge {
 impl Edge {
     pub fn new(config: EdgeConfig, spool: u64) -> Self {
         Edge {
-            dialing: Dialing::new(config.fogs, config.link_timeout, config.process),
+            dialing: Dialing::new(
+                config.fogs,
+                config.link_timeout,
+                answer_delay(config.link_timeout),
+                |_| 0,
+                config.process,
+            ),
             idle: IdleTimer::new(config.link_timeout),
             config,
             spool,
             cursor: None,
+            is_scraped: false,
+            statuses: Deltas::default(),
             rival_since: None,
             last_trouble: None,
             leaving_since: None,
@@ -89,18 +102,31 @@ impl Edge {
         let EdgeConfig { name, process, .. } = &self.config;
         let (process, spool) = (*process, self.spool);
         let hello = || {
-            Hello::Edge(EdgeHello {
+            Some(Hello::Edge(EdgeHello {
                 name: name.clone(),
                 process,
                 spool,
                 next_seq,
-            })
+            }))
         };
         if let Err(reason) = self.dialing.keep_up(now, hello) {
             self.handle_close(now, reason);
         }
         if self.totals_due().is_some_and(|due| due <= now) {
             self.send_totals(now);
+        }
+        self.tell_spooled(now, next_seq.saturating_sub(1));
+    }
+
+    /// Otherwise push-back would hide the true rate of input from the scheduler.
+    fn tell_spooled(&mut self, now: Duration, seq: u64) {
+        if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut())
+            && !link.has_credit(Stream::Rows)
+            && seq > cursor.spooled.0.max(cursor.sent)
+            && now >= cursor.spooled.1
+        {
+            cursor.spooled = (seq, now + TICK);
+            link.send_by(Stream::Control, &Spooled(seq), now);
         }
     }
 
@@ -120,7 +146,7 @@ impl Edge {
             && cursor.totals_sent.replace(self.totals) != Some(self.totals)
         {
             cursor.next_totals = now + TOTALS_INTERVAL;
-            link.send(&EdgeToFog::Totals(self.totals));
+            link.send(Stream::Rows, &EdgeToFog::Totals(self.totals));
         }
     }
 
@@ -136,15 +162,25 @@ impl Edge {
 
     pub fn handle_frame(&mut self, now: Duration, frame: &[u8]) {
         self.idle.note_event(now);
-        let message = self
-            .dialing
-            .receive(now, frame)
-            .and_then(|message| Ok(message.map(|bytes| encoding::decode(&bytes)).transpose()?));
-        match message {
-            Ok(Some(message)) => self.handle(message),
-            Ok(None) => {}
-            Err(reason) => self.handle_close(now, reason),
+        if let Err(reason) = self.receive(now, frame) {
+            self.handle_close(now, reason);
         }
+    }
+
+    fn receive(&mut self, now: Duration, frame: &[u8]) -> Result<(), Reason> {
+        self.dialing.receive(now, frame)?;
+        let time = self.dialing.link_mut().and_then(Link::take_time);
+        self.events.extend(time.map(EdgeEvent::Time));
+        while let Some((stream, bytes)) = self.dialing.next_message() {
+            match stream {
+                Stream::Rows => self.handle(encoding::decode(&bytes)?),
+                Stream::Scrapes => {
+                    self.is_scraped = encoding::decode::<Scrape>(&bytes).map(|_| true)?
+                }
+                _ => return Err(Reason::violation("a stream that edges do not have")),
+            }
+        }
+        Ok(())
     }
 
     fn handle(&mut self, message: FogToEdge) {
@@ -160,7 +196,7 @@ impl Edge {
                     durable,
                     checkpoint_asked: 0,
                     said_goodbye: false,
-                    scraped: false,
+                    spooled: Default::default(),
                     totals_sent: Some(RowTotals::default()),
                     next_totals: Duration::ZERO,
                 });
@@ -174,13 +210,7 @@ impl Edge {
                     self.events.push(EdgeEvent::Trim(cursor.durable));
                 }
             }
-            FogToEdge::Time(micros) => self.events.push(EdgeEvent::Time(micros)),
             FogToEdge::Farewell => self.confirmed = true,
-            FogToEdge::Scrape => {
-                if let Some(cursor) = &mut self.cursor {
-                    cursor.scraped = true;
-                }
-            }
         }
     }
 
@@ -190,6 +220,7 @@ impl Edge {
             return;
         }
         self.dialing.close(now, &reason);
+        (self.is_scraped, self.statuses) = Default::default();
         let was_attached = self.cursor.take().is_some();
         self.link_resets += u64::from(was_attached);
         let rival_since = self.rival_since.take();
@@ -217,7 +248,9 @@ impl Edge {
 
     /// The seq after which the next batch is wanted, if there is credit for one.
     pub fn wants_batch_after(&self) -> Option<u64> {
-        self.dialing.link().filter(|link| link.has_credit())?;
+        self.dialing
+            .link()
+            .filter(|link| link.has_credit(Stream::Rows))?;
         self.cursor.as_ref().map(|cursor| cursor.sent)
     }
 
@@ -225,7 +258,7 @@ impl Edge {
     pub fn send_batch(&mut self, seq: u64, record: Bytes) {
         if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut()) {
             cursor.sent = seq;
-            link.send(&EdgeToFog::Batch { seq, record });
+            link.send(Stream::Rows, &EdgeToFog::Batch { seq, record });
         }
     }
 
@@ -243,7 +276,7 @@ impl Edge {
             && cursor.checkpoint_asked <= cursor.durable
         {
             cursor.checkpoint_asked = cursor.sent;
-            link.send(&EdgeToFog::Checkpoint);
+            link.send(Stream::Rows, &EdgeToFog::Checkpoint);
         }
     }
 
@@ -253,7 +286,7 @@ impl Edge {
         if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut())
             && !std::mem::replace(&mut cursor.said_goodbye, true)
         {
-            link.send(&EdgeToFog::Goodbye);
+            link.send(Stream::Rows, &EdgeToFog::Goodbye);
         }
         let since = *self.leaving_since.get_or_insert(now);
         self.confirmed || now.saturating_sub(since) > self.config.link_timeout
@@ -261,14 +294,15 @@ impl Edge {
 
     /// Whether the cloud waits for [`send_status`](Self::send_status).
     pub fn is_scraped(&self) -> bool {
-        let is_clear = self.dialing.link().is_some_and(|link| !link.has_urgent());
-        is_clear && self.cursor.as_ref().is_some_and(|cursor| cursor.scraped)
+        let is_clear = |link: &Link| link.queued_bytes(Stream::Scrapes) == 0;
+        self.is_scraped && self.dialing.link().is_some_and(is_clear)
     }
 
     pub fn send_status(&mut self, status: Bytes) {
-        if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut()) {
-            cursor.scraped = false;
-            link.send_urgent(&EdgeToFog::Status(status));
+        if let Some(link) = self.dialing.link_mut() {
+            self.is_scraped = false;
+            let (slot, delta) = (None, self.statuses.encode(status));
+            link.send(Stream::Scrapes, &Status { slot, delta });
         }
     }
 

@@ -1,12 +1,14 @@
 //! The envelope of every ZeroMQ message between nodes.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use fogline_base::encoding::{self, DecodeError};
 
 /// The first byte of every frame.
-pub(crate) const PROTOCOL_VERSION: u8 = 2;
+pub(crate) const PROTOCOL_VERSION: u8 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
@@ -21,14 +23,57 @@ pub struct Frame {
 pub enum Body {
     /// Starts a link, and holds the dialler's hello.
     Open(Bytes),
-    /// A piece of a message, with more to come.
-    Part(Bytes),
-    /// The last or only piece of a message.
-    Last(Bytes),
-    /// Message bytes received so far, and how many may be sent in all. Also the heartbeat.
-    Credit { received: u64, limit: u64 },
     /// Ends a link. Its counter is not checked.
     Close(Reason),
+    Data(Data),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Data {
+    /// How many frames the sender has had, and how many microseconds ago the last came.
+    pub received: u64,
+    pub delay: u32,
+    /// Whether the sender will give up on the link unless it hears back.
+    pub wants_answer: bool,
+    pub chunks: Vec<Chunk>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Chunk {
+    /// A piece of a message, with more to come.
+    Part(Stream, Bytes),
+    /// The last or only piece of a message.
+    Last(Stream, Bytes),
+    /// How many bytes of messages may be sent on a stream in all.
+    Credit(Stream, u64),
+    /// The cloud's clock, in microseconds since 1970.
+    Time(i64),
+    /// From now on the dialler is never silent for longer.
+    Keepalive(Duration),
+}
+
+/// Each has its own order and its own credit. The first goes ahead of the others, which take turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    /// Small messages that matter most when there is a backlog.
+    Control,
+    /// Between a broker and the topic controller.
+    Topics,
+    /// The job, its rows and all that must keep its place among them.
+    Rows,
+    /// Between brokers, by way of the cloud.
+    Relay,
+    Scrapes,
+}
+
+impl Stream {
+    pub const ALL: [Stream; 5] = [
+        Stream::Control,
+        Stream::Topics,
+        Stream::Rows,
+        Stream::Relay,
+        Stream::Scrapes,
+    ];
 }
 
 /// Why a link ends.
@@ -48,7 +93,7 @@ pub enum Reason {
         "a name is up to 64 letters, digits, `.`, `_` or `-`, and starts with a letter or digit"
     )]
     BadName,
-    #[error("the peer has reached its limit on nodes")]
+    #[error("the cloud has reached its limit on nodes")]
     Full,
     #[error(
         "an edge with another data directory has taken over this name, so this spool is retired"
@@ -74,6 +119,8 @@ pub enum Reason {
     Deposed,
     #[error("this name was in use moments ago, and its holder has yet to answer or time out")]
     NameInDoubt,
+    #[error("the fog has used up its monthly quota")]
+    OverQuota,
 }
 
 impl From<DecodeError> for Reason {
@@ -100,6 +147,14 @@ impl Frame {
 
     pub fn encode(&self) -> Bytes {
         encoding::encode(&(PROTOCOL_VERSION, self)).into()
+    }
+
+    /// The name in an opening frame of any version, since those all begin alike.
+    pub(crate) fn sender(bytes: &[u8]) -> Option<String> {
+        let (_version, _link, _counter, kind, hello): (u8, u32, u64, u32, Bytes) =
+            encoding::decode(bytes).ok()?;
+        let (_tier, name): (u32, String) = encoding::decode_start(&hello).ok()?;
+        (kind == 0).then_some(name)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Frame, Reason> {

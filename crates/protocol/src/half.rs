@@ -23,8 +23,18 @@ const PROBES: u32 = 2;
 
 /// The CPU time that a node gives its operators before it sees to its links again. One batch may
 /// take any time, and a peer that hears nothing would reset the link and replay that batch for ever.
-pub(crate) fn time_slice(link_timeout: Duration) -> Duration {
-    link_timeout / 20
+/// While topics are relayed, their messages wait for it too.
+pub(crate) fn time_slice(
+    link_timeout: Duration,
+    now: Duration,
+    last_relayed: Option<Duration>,
+) -> Duration {
+    const BESIDE_TOPICS: Duration = Duration::from_millis(5);
+    const TOPIC_MEMORY: Duration = Duration::from_secs(60);
+    match last_relayed.is_some_and(|last| now.saturating_sub(last) < TOPIC_MEMORY) {
+        true => BESIDE_TOPICS.min(link_timeout / 20),
+        false => link_timeout / 20,
+    }
 }
 
 /// Why [`Half::run`] returned.
@@ -96,6 +106,7 @@ impl Half {
             let other = std::mem::replace(other, Meter::unprobing());
             own.sample.rows_in += other.sample.rows_in;
             own.sample.rows_out += other.sample.rows_out;
+            own.sample.batches_out += other.sample.batches_out;
             own.cpu += other.cpu;
             own.probed_rows += other.probed_rows;
             own.probed_bytes += other.probed_bytes;
@@ -129,7 +140,9 @@ impl Half {
             meter.sample.rows_in += turn.rows_in as u64;
             let mut probed = None;
             if let Ok(Product::Rows(batches)) = &turn.product {
-                meter.sample.rows_out += batches.iter().map(Batch::rows).sum::<usize>() as u64;
+                let rows = batches.iter().map(Batch::rows).sum::<usize>() as u64;
+                meter.sample.rows_out += rows;
+                meter.sample.batches_out += u64::from(rows > 0);
                 if meter.probes < PROBES && !sent.contains(turn.op) {
                     probed = Some(batches.clone());
                 }
@@ -169,6 +182,7 @@ impl Half {
     pub(crate) fn count_input(&mut self, source: OpId, rows: u32, bytes: usize) {
         let meter = &mut self.meters[source];
         meter.sample.rows_out += u64::from(rows);
+        meter.sample.batches_out += 1;
         meter.probed_rows += u64::from(rows);
         meter.probed_bytes += bytes as u64;
     }

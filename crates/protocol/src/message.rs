@@ -1,4 +1,4 @@
-//! The messages that links carry, in order and whole.
+//! The messages that links carry, each in order and whole on its [stream](crate::frame::Stream).
 //!
 //! Variants are encoded by position, so new ones go last.
 
@@ -9,15 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::frame::Reason;
 use super::progress::Position;
+use super::shipped_job::ShippedJob;
+use super::status::QuotaStatus;
 use fogline_plan::graph::{OpId, OpSet, TableKey};
 use fogline_scheduler::FogSample;
 
 /// The most that the batches in one message may take once decoded. That keeps it within a link's
 /// limit too, since no encoding is much larger than what it stands for.
 pub const MAX_STEP_BYTES: usize = 24_000_000;
-
-/// The most that a node's answer to a scrape may take.
-pub const MAX_STATUS_BYTES: usize = 500_000;
 
 /// The watermark of every table that an edge feeds.
 pub type Watermarks = Vec<(TableKey, i64)>;
@@ -48,7 +47,7 @@ impl Moment {
     }
 }
 
-/// A fog's number for one attachment of one edge. It is never reused on an uplink.
+/// A fog's number for one attachment of one edge. It is never reused by a process.
 pub type Slot = u64;
 
 /// One batch as an edge spools and sends it.
@@ -85,9 +84,11 @@ pub struct EdgeHello {
 pub struct FogHello {
     pub name: String,
     pub process: u64,
+    /// The digests of the parts of the job that it has.
+    pub parts: Vec<u64>,
 }
 
-/// Tagged, so that a node which dials the wrong tier is told so.
+/// Tagged, so that a node which dials the wrong tier is told so. In every version the name comes next.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Hello {
     Edge(EdgeHello),
@@ -114,10 +115,12 @@ pub enum EdgeToFog {
     Checkpoint,
     /// The edge knows that all its input is checkpointed.
     Goodbye,
-    /// Answers a scrape, in a form that no link looks into.
-    Status(Bytes),
     Totals(RowTotals),
 }
+
+/// An edge's control stream. While it is held back, this says how far its spool has come.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spooled(pub u64);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FogToEdge {
@@ -128,10 +131,7 @@ pub enum FogToEdge {
         durable: u64,
     },
     Durable(u64),
-    /// The cloud's clock, in microseconds since 1970.
-    Time(i64),
     Farewell,
-    Scrape,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -152,16 +152,37 @@ pub enum FogToCloud {
     Cut(OpSet),
     Checkpoint,
     Goodbye(Slot),
-    Report {
-        sample: FogSample,
-        unusable_batches: u64,
-        expression_failures: u64,
-    },
-    /// Answers a scrape of an edge, or without a slot of the fog itself.
-    Status(Option<Slot>, Bytes),
     Totals(Slot, RowTotals),
     /// Answers a probe, if the edge is still there.
     Present(Slot),
+    /// Answers a welcome. What came before is of another job.
+    Ready,
+}
+
+/// A fog's control stream: all that it has measured since its last report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// How many welcomes it has had on this link, which says what job the sample is of.
+    pub welcomes: u32,
+    pub sample: FogSample,
+    pub unusable_batches: u64,
+    pub expression_failures: u64,
+    pub quota: Option<QuotaStatus>,
+}
+
+/// Asks for the status of an edge, or without a slot of the node that hears it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scrape {
+    pub slot: Option<Slot>,
+    /// If not, the answer waits for a frame that leaves anyway.
+    pub is_urgent: bool,
+}
+
+/// Answers a scrape, in a form that no link looks into, compressed against that node's last answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub slot: Option<Slot>,
+    pub delta: Bytes,
 }
 
 /// An edge has reached `seq`, and this is what that batch put on the cut's arcs.
@@ -176,12 +197,21 @@ pub struct BatchOutput {
     pub outputs: Vec<(OpId, Bytes)>,
 }
 
+impl BatchOutput {
+    /// Of its outputs.
+    pub fn bytes(&self) -> usize {
+        self.outputs.iter().map(|(_, bytes)| bytes.len()).sum()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum CloudToFog {
-    /// First, but for a term. The fingerprint shows that both sides planned the SQL alike.
+    /// First, but for a term, and again whenever the job changes. The fingerprint shows that both
+    /// sides planned the SQL alike.
     Welcome {
-        job: JobText,
+        job: ShippedJob,
         fingerprint: u64,
+        cut: OpSet,
     },
     Attached {
         slot: Slot,
@@ -200,14 +230,11 @@ pub enum CloudToFog {
     },
     Farewell(Slot),
     Cut(OpSet),
-    /// How often to report, and the most bytes a second to send under `--hard-cap`.
+    /// How often to report, and the most bytes a second to send.
     Pace {
         period_micros: u64,
         limit: Option<f64>,
     },
-    Time(i64),
-    /// Asks for the status of an edge, or without a slot of the fog itself.
-    Scrape(Option<Slot>),
     /// Comes just before the welcome, from a cloud that takes turns with others.
     Term(u64),
     /// For each lane, the watermark through which the cloud has closed windows.
@@ -216,7 +243,7 @@ pub enum CloudToFog {
     Probe(Slot),
 }
 
-/// A job as it is shipped and stored.
+/// A job as it is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobText {
     pub sql: String,

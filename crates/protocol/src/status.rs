@@ -104,6 +104,24 @@ pub struct FogSummary {
     pub input_bytes: u64,
     pub input_rows: u64,
     pub backlog_bytes: u64,
+    /// As it last reported.
+    #[serde(default)]
+    pub quota: Option<QuotaStatus>,
+}
+
+/// What a fog's link has carried this month, in both directions and with headers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct QuotaStatus {
+    pub limit_bytes: u64,
+    pub used_bytes: u64,
+    /// By the end of the month, at the rate of the last day.
+    pub projected_bytes: u64,
+    /// The bytes a second that would last until then.
+    pub allowed_rate: f64,
+    /// In microseconds since 1970.
+    pub month_end: i64,
+    /// Whether the fog has stopped sending until then.
+    pub is_used_up: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -267,6 +285,7 @@ pub struct FogStatus {
     pub backlog_bytes: u64,
     pub state_bytes: u64,
     pub counters: FogCounters,
+    pub quota: Option<QuotaStatus>,
     pub operator_totals: Vec<OperatorTotals>,
     /// Filled in by the node, which runs topics apart from the job.
     pub broker: BrokerStatus,
@@ -279,6 +298,8 @@ pub struct FogCounters {
     pub input_bytes: u64,
     /// Filled in by the node, which knows the framing.
     pub sent_bytes: u64,
+    /// What a carrier would bill for its uplink: both directions, with TCP/IP headers.
+    pub billed_bytes: u64,
     pub flushes: u64,
     pub link_resets: u64,
     pub refusals: u64,

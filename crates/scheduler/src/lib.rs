@@ -31,6 +31,6 @@ pub use lp::Program;
 pub use outlook::{FogOutlook, Outlook};
 pub use planner::Planner;
 pub use profile::{Load, Overhead, Profile, Surroundings};
-pub use sample::{Capacity, FogSample, HalfSample, OpSample, UplinkSample};
+pub use sample::{Arrivals, Capacity, FogSample, HalfSample, OpSample, UplinkSample};
 pub use settings::{Pin, Policy, Settings, Weights};
 pub use trace::Recorder;

@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 const WINDOW: usize = 4;
 /// A backlog under this is a few messages in flight, whatever the rate.
 const LEAST_BACKLOG: f64 = 4096.0;
+/// At a low pace, a round may fall between two frames of this size.
+const PACED_FRAME: f64 = 650.0;
 /// The part of a link to plan for while a backlog drains, and afterwards.
 const WHILE_DRAINING: f64 = 0.7;
 const ONCE_DRAINED: f64 = 0.9;
@@ -26,7 +28,7 @@ struct Round {
     bytes: f64,
     seconds: f64,
     backlog: f64,
-    /// Whether the hard cap, not the link, was what held the fog back.
+    /// Whether its pace, not the link, was what held the fog back.
     paced: bool,
 }
 
@@ -46,7 +48,7 @@ impl Traffic {
             bytes,
             seconds,
             backlog: backlog as f64,
-            paced: pace.is_some_and(|pace| bytes >= 0.8 * pace * seconds),
+            paced: pace.is_some_and(|pace| bytes + PACED_FRAME >= 0.8 * pace * seconds),
         });
     }
 
@@ -59,10 +61,20 @@ impl Traffic {
     }
 
     /// Whether more than a round's delivery has been waiting all through the window.
-    pub fn is_congested(&self) -> bool {
+    fn has_backlog(&self) -> bool {
         let waiting = |round: &Round| round.backlog > round.bytes.max(LEAST_BACKLOG);
+        self.rounds.len() == WINDOW && self.rounds.iter().all(waiting)
+    }
+
+    /// Whether it has been waiting for the link.
+    pub fn is_congested(&self) -> bool {
         let paced = self.rounds.iter().filter(|round| round.paced).count();
-        self.rounds.len() == WINDOW && self.rounds.iter().all(waiting) && paced < WINDOW / 2
+        self.has_backlog() && paced < WINDOW / 2
+    }
+
+    /// Whether it has been waiting for its share of the budget.
+    pub fn is_held_back(&self) -> bool {
+        self.has_backlog() && !self.is_congested()
     }
 }
 

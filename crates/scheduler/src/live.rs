@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::estimate::Estimator;
-use super::link::{Bottleneck, Traffic};
+use super::link::{Bottleneck, Limit, Traffic};
+use super::pace::Overrun;
 use super::{Decision, FogSample, HalfSample, Outlook, Pin, Planner, Settings, UplinkSample, pace};
 use fogline_base::units::ByteRate;
 use fogline_plan::graph::{OpSet, Replicable};
@@ -16,15 +17,21 @@ struct Meters {
     link: Bottleneck,
     backlog: u64,
     observed_at: Option<Duration>,
-    /// Its share of the hard cap since the last round.
+    /// Its share of the budget, while that is enforced.
     pace: Option<f64>,
 }
+
+/// Of a fog's quota, the part that is left for what it sends once the answers are paid for.
+const UPWARD_PART: f64 = 0.5;
 
 pub struct Scheduler {
     planner: Planner,
     /// Has the same fogs as the planner.
     meters: BTreeMap<String, Meters>,
+    /// The fogs that are away, with their cuts and whatever was known of their streams.
+    absent: BTreeMap<String, (OpSet, Option<Estimator>)>,
     shared_link: Bottleneck,
+    overrun: Overrun,
 }
 
 impl Scheduler {
@@ -32,7 +39,9 @@ impl Scheduler {
         Scheduler {
             planner: Planner::new(replicable, settings),
             meters: BTreeMap::new(),
+            absent: BTreeMap::new(),
             shared_link: Bottleneck::default(),
+            overrun: Overrun::default(),
         }
     }
 
@@ -48,11 +57,13 @@ impl Scheduler {
         self.planner.set_settings(settings);
     }
 
-    /// Starts `fog` afresh, at the empty cut.
+    /// Starts `fog` at the cut that it had when it left, which is no move, or else at the empty one.
     pub fn join(&mut self, fog: &str) {
+        let (cut, estimator) = self.absent.remove(fog).unwrap_or_default();
         self.planner.join(fog);
+        self.planner.resume(fog, cut);
         let meters = Meters {
-            estimator: Estimator::new(self.planner.replicable()),
+            estimator: estimator.unwrap_or_else(|| Estimator::new(self.planner.replicable())),
             traffic: Traffic::default(),
             link: Bottleneck::default(),
             backlog: 0,
@@ -62,14 +73,41 @@ impl Scheduler {
         self.meters.insert(fog.to_owned(), meters);
     }
 
-    /// Takes a fog that has just joined to be at the cut that it had before. That is no move.
+    /// Gives a fog that has yet to join the cut that it had under an earlier scheduler.
     pub fn resume(&mut self, fog: &str, cut: OpSet) {
-        self.planner.resume(fog, cut);
+        self.absent.insert(fog.to_owned(), (cut, None));
     }
 
     pub fn leave(&mut self, fog: &str) {
+        let cut = self.cut(fog).cloned();
+        if let Some((cut, mut meters)) = cut.zip(self.meters.remove(fog)) {
+            meters.estimator.restart();
+            (self.absent).insert(fog.to_owned(), (cut, Some(meters.estimator)));
+        }
         self.planner.leave(fog);
-        self.meters.remove(fog);
+    }
+
+    /// For a fog that is away and will not return.
+    pub fn forget(&mut self, fog: &str) {
+        self.absent.remove(fog);
+    }
+
+    /// Of the fogs that are there, and then of those that are away.
+    pub fn cuts(&self) -> impl Iterator<Item = (&str, &OpSet)> {
+        let present = self.meters.keys();
+        let present = present.filter_map(|fog| Some((fog.as_str(), self.cut(fog)?)));
+        present.chain(
+            self.absent
+                .iter()
+                .map(|(fog, (cut, _))| (fog.as_str(), cut)),
+        )
+    }
+
+    /// `rate` is the bytes a second, both ways, at which the fog's quota lasts the month.
+    pub fn set_quota(&mut self, fog: &str, rate: Option<f64>) {
+        // `max` also turns a peer's NaN into a number.
+        let room = rate.map(|rate| rate.max(0.0) * UPWARD_PART);
+        self.planner.set_quota(fog, room);
     }
 
     pub fn cut(&self, fog: &str) -> Option<&OpSet> {
@@ -119,33 +157,33 @@ impl Scheduler {
         self.judge_links();
         self.refresh_profiles();
         let decisions = self.planner.round();
-        let paces = self.paces();
-        for (index, meters) in self.meters.values_mut().enumerate() {
-            meters.pace = paces.get(index).copied();
-        }
+        let is_over = self.planner.predicted() > self.settings().uplink_max.0;
+        self.overrun.note(is_over);
+        self.set_paces();
         decisions
     }
 
     /// Applies pins and the fixed policies at once, even with no figures yet.
     pub fn enforce(&mut self) -> Vec<Decision> {
         self.refresh_profiles();
-        self.planner.enforce()
+        let decisions = self.planner.enforce();
+        self.set_paces();
+        decisions
+    }
+
+    /// The most bytes a second that `fog` may send, if there is a limit.
+    pub fn pace(&self, fog: &str) -> Option<f64> {
+        self.meters.get(fog)?.pace
     }
 
     pub fn outlook(&self) -> Outlook {
         let mut outlook = self.planner.outlook();
-        let paces = self.paces();
         let capacity = |link: &Bottleneck| link.limit().map(|limit| ByteRate(limit.capacity));
-        for (index, (fog, meters)) in outlook
-            .fogs
-            .iter_mut()
-            .zip(self.meters.values())
-            .enumerate()
-        {
+        for (fog, meters) in outlook.fogs.iter_mut().zip(self.meters.values()) {
             fog.measured = ByteRate(meters.traffic.rate());
             fog.backlog_bytes = meters.backlog;
             fog.link_capacity = capacity(&meters.link);
-            fog.pace = paces.get(index).copied().map(ByteRate);
+            fog.pace = meters.pace.map(ByteRate);
             outlook.measured.0 += fog.measured.0;
         }
         outlook.link_capacity = capacity(&self.shared_link);
@@ -170,8 +208,14 @@ impl Scheduler {
         let delivered: f64 = traffic().map(Traffic::rate).sum();
         let shared =
             2 * count > self.meters.len() || (count > 1 && 2.0 * theirs.sum::<f64>() > delivered);
+        // What waits for the budget gets through only if the placement leaves some of it.
+        let catching_up = traffic().any(Traffic::is_held_back).then_some(Limit {
+            capacity: budget,
+            draining: true,
+        });
         self.shared_link.update(shared, delivered, budget);
-        self.planner.limit_total(self.shared_link.limit());
+        self.planner
+            .limit_total(self.shared_link.limit().or(catching_up));
         for (fog, meters) in &mut self.meters {
             let own = !shared && meters.traffic.is_congested();
             meters.link.update(own, meters.traffic.rate(), budget);
@@ -179,16 +223,21 @@ impl Scheduler {
         }
     }
 
-    /// Each fog's share of the hard cap, or nothing without one.
-    fn paces(&self) -> Vec<f64> {
-        let settings = self.settings();
-        if !settings.hard_cap {
-            return Vec::new();
+    /// A budget is enforced under the hard cap, and one that the user stated while the placement fits it.
+    fn set_paces(&mut self) {
+        let settings = *self.settings();
+        if !(settings.hard_cap || settings.is_budget_stated && !self.overrun.is_lasting()) {
+            return (self.meters.values_mut()).for_each(|meters| meters.pace = None);
         }
         let (period, budget) = (settings.period, settings.uplink_max.0);
         let demands: Vec<f64> = (self.planner.forecasts().zip(self.meters.values()))
             .map(|(forecast, meters)| pace::demand(forecast, meters.backlog, period, budget))
             .collect();
-        pace::shares(&demands, period, budget)
+        let present = self.meters.values().map(|own| own.pace.unwrap_or(0.0));
+        let mut shares = Vec::from_iter(present);
+        pace::rebalance(&mut shares, &demands, period, budget);
+        for (meters, share) in self.meters.values_mut().zip(shares) {
+            meters.pace = Some(share);
+        }
     }
 }

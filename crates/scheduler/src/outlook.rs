@@ -33,7 +33,7 @@ pub struct FogOutlook {
     pub backlog_bytes: u64,
     /// What its own link was seen to carry, if that holds it back.
     pub link_capacity: Option<ByteRate>,
-    /// Its share of the budget under the hard cap. The shares in one outlook add up to the budget.
+    /// Its share of the budget, while that is enforced. The shares add up to no more than the budget.
     pub pace: Option<ByteRate>,
 }
 

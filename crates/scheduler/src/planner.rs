@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::catalogue::{Catalogue, Choice};
 use super::cost::CostModel;
 use super::link::Limit;
-use super::policy::{Round, Site, adaptive, fixed, rcs, soo};
+use super::policy::{Round, Site, adaptive, fixed, quota, rcs, soo};
 use super::{Decision, FogOutlook, Outlook, Pin, Policy, Profile, Program, Settings};
 use fogline_base::units::ByteRate;
 use fogline_plan::graph::{OpSet, Replicable};
@@ -99,6 +99,7 @@ impl Planner {
         let mut round = self.begin();
         fixed::hold(&mut round, fixed::ROOM_TO_GROW);
         round.list_candidates();
+        quota::narrow(&mut round);
         let mut proven = false;
         match round.settings.policy {
             Policy::Cloud | Policy::Fog => {}
@@ -106,6 +107,7 @@ impl Planner {
             Policy::Soo => proven = soo::plan(&mut round),
             Policy::Adaptive => adaptive::plan(&mut round, &mut history),
         }
+        quota::enforce(&mut round);
         let least_bytes = round.least_bytes();
         let decisions = round.finish();
         (self.history, self.least_bytes, self.proven) = (history, least_bytes, proven);
@@ -166,6 +168,18 @@ impl Planner {
         if let Some(site) = self.sites.get_mut(fog) {
             site.limit = limit;
         }
+    }
+
+    /// Tells every policy that the fog's quota lasts only if it sends at most `room` bytes a second.
+    pub(super) fn set_quota(&mut self, fog: &str, room: Option<f64>) {
+        if let Some(site) = self.sites.get_mut(fog) {
+            site.quota = room;
+        }
+    }
+
+    /// B for the present placement.
+    pub(super) fn predicted(&self) -> f64 {
+        self.sites.values().map(|site| self.value(site).bytes).sum()
     }
 
     pub(super) fn streams(&self, fog: &str) -> bool {

@@ -10,7 +10,7 @@ pub(crate) const CEILING: f64 = 1e15;
 /// What one operator of a fog's copy would put out and take up, were it on the fog.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Load {
-    /// Its output on the wire, per second.
+    /// Its output on the wire, with the messages and packets around it, per second.
     pub bytes: f64,
     /// Its share of the fog's free CPU.
     pub cpu: f64,
@@ -33,7 +33,7 @@ impl Load {
     }
 }
 
-/// Uplink bytes a second that are no operator's output: headers, heartbeats and reports.
+/// Uplink bytes a second that are there for no operator's output: heartbeats, reports, scrapes and topics.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Overhead {
     /// Under a cut that sends a message for every batch.

@@ -123,6 +123,9 @@ pub struct Settings {
     /// The paper's Bmin, under which `rcs` withdraws.
     pub uplink_min: ByteRate,
     pub hard_cap: bool,
+    /// Whether the user gave `uplink_max`. Fogs then keep to it whenever the placement fits.
+    #[serde(skip)]
+    pub is_budget_stated: bool,
     pub weights: Weights,
     /// The rate at which NRU is 1, the paper's nb_FC. `uplink_max` if unset.
     pub bandwidth: Option<ByteRate>,
@@ -137,6 +140,7 @@ impl Default for Settings {
             uplink_max,
             uplink_min: Settings::default_min(uplink_max),
             hard_cap: false,
+            is_budget_stated: false,
             weights: Weights::default(),
             bandwidth: None,
         }

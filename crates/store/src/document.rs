@@ -19,6 +19,8 @@ pub enum Document {
     Session,
     /// The cloud's listed topics, where they live, and their pins.
     Topics,
+    /// What a fog's uplink has carried this month.
+    Quota,
 }
 
 impl Document {
@@ -33,6 +35,7 @@ impl Document {
             Document::Tables => ("tables", b"FOGLTABL", 1),
             Document::Session => ("session", b"FOGLSESS", 1),
             Document::Topics => ("topics", b"FOGLTOPC", 1),
+            Document::Quota => ("quota", b"FOGLQUOT", 1),
         };
         Format {
             name,

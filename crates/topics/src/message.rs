@@ -1,4 +1,4 @@
-//! What brokers say to one another and to the cloud, over their channels.
+//! What brokers say to one another over their channels, and to the cloud over their fogs' links.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Block, Delivery, Processing, StreamId};
+use fogline_base::encoding;
 use fogline_base::histogram::Histogram;
 
 /// One stay of one broker in the cloud's table. A broker that was given up for lost gets a new one.
@@ -51,12 +52,63 @@ pub struct Assignment {
     pub home: Session,
 }
 
+/// What a fog's link carries for topics, unread.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TopicFrame {
+    /// An encoded [`Up`] or [`Down`].
+    Control(Bytes),
+    /// A packet from one broker to another.
+    Relayed(Bytes),
+}
+
+impl TopicFrame {
+    pub fn control(message: &impl Serialize) -> Self {
+        TopicFrame::Control(encoding::encode(message).into())
+    }
+}
+
+/// From a fog to its broker.
+#[derive(Clone, Debug, PartialEq)]
+pub enum UplinkEvent {
+    /// The cloud has accepted the link with this id.
+    Opened(u32),
+    Closed,
+    Frame(TopicFrame),
+    /// So many bytes of relayed packets have left on this link.
+    Relayed(u64),
+}
+
+/// From a broker to its fog.
+#[derive(Clone, Debug, PartialEq)]
+pub enum UplinkEffect {
+    /// On the link with this id, and on no later one.
+    Send(u32, TopicFrame),
+    /// Whether it has topics or subscribers, for whose sake a dead link must be noticed soon.
+    Busy(bool),
+}
+
+/// What the cloud tells the controller of one fog's link.
+#[derive(Clone, Debug, PartialEq)]
+pub enum LinkEvent {
+    /// With the fog's name, which no other link has.
+    Joined(String),
+    /// Half a round trip.
+    Delay(Duration),
+    Frame(TopicFrame),
+    /// The link has ended, and the fog may be making another.
+    Closed,
+    /// It has ended because the fog has stopped, or has been silent for a link timeout.
+    Gone,
+}
+
 /// From a broker to the cloud.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Up {
     /// With what it was last told, from which a restarted cloud carries on.
     Hello {
         member: Member,
+        /// Whether publishers or subscribers can connect to it.
+        has_clients: bool,
         known: Option<(Session, Table)>,
     },
     /// A handoff has arrived.
@@ -64,6 +116,10 @@ pub enum Up {
     Report(Report),
     /// It is stopping, and wants its topics moved.
     Leaving,
+    /// Answers a table.
+    Following,
+    /// Answers results.
+    Published,
 }
 
 /// From the cloud to a broker.
@@ -73,8 +129,6 @@ pub enum Down {
         you: Session,
         table: Table,
     },
-    /// The broker was given up for lost, and must say hello again.
-    Rejoin,
     /// Results of the job, to publish.
     Publish {
         topic: Bytes,
@@ -119,8 +173,7 @@ pub struct Handoff {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub span: Duration,
-    /// Half a round trip to the cloud, and to each broker that it reaches directly.
-    pub cloud_delay: Duration,
+    /// Half a round trip to each broker that it reaches directly.
     pub direct_delays: Vec<(Session, Duration)>,
     /// The topics that live here or had traffic here.
     pub topics: Vec<TopicReport>,

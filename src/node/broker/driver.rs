@@ -2,17 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tracing::{error, info};
 
 use super::links::{LinkEvent, Links};
 use super::workers::{Outcome, Workers};
-use super::{ALONE, Allowance, Authority, Endpoints, Options, Requests};
-use fogline_topics::broker::{Broker, Effect, Path};
-use fogline_topics::message::{Member, Table};
+use super::{ALONE, Authority, Endpoints, Options, Requests};
+use fogline_topics::broker::{Broker, Effect};
+use fogline_topics::message::{Member, Table, UplinkEffect, UplinkEvent};
 use fogline_topics::status::{BrokerStatus, ClientCounters};
+use fogline_transport::Listener;
 use fogline_transport::topic::{PublishPort, PublishedMessages, SubscribePort, Subscription};
-use fogline_transport::{Dialer, Listener};
 
 /// How long a stopping broker waits for its topics to move and its subscribers to read.
 const STOP_WAIT: Duration = Duration::from_secs(3);
@@ -23,8 +23,7 @@ pub struct Driver {
     broker: Broker,
     start: Instant,
     links: Links,
-    allowance: Allowance,
-    framing: fn(usize) -> u64,
+    to_fog: mpsc::UnboundedSender<UplinkEffect>,
     publishers: Option<PublishPort>,
     subscribers: Option<SubscribePort>,
     /// Published, and kept so that their publishers wait for a queue to shorten.
@@ -43,7 +42,10 @@ async fn if_on<T>(wait: Option<impl Future<Output = T>>) -> T {
 }
 
 impl Driver {
-    pub async fn open(options: Options, allowance: Allowance) -> anyhow::Result<(Self, Endpoints)> {
+    pub async fn open(
+        options: Options,
+        to_fog: mpsc::UnboundedSender<UplinkEffect>,
+    ) -> anyhow::Result<(Self, Endpoints)> {
         let security = &options.security;
         let (mut publishers, mut subscribers) = (None, None);
         if let Some(endpoint) = &options.publish_listen {
@@ -68,28 +70,18 @@ impl Driver {
             hardware: super::hardware(),
             cores: cpu_budget.unwrap_or(machine).min(machine),
         };
-        let mut broker = Broker::new(member.clone(), getrandom::u64()?);
-        let cloud = match options.authority {
-            Authority::Cloud(endpoint) => Some(Dialer::connect(&endpoint, security).await?),
-            Authority::Fixed(topics) => {
-                broker.follow(
-                    Duration::ZERO,
-                    ALONE,
-                    Table {
-                        members: [(ALONE, member)].into(),
-                        topics,
-                    },
-                );
-                None
-            }
-        };
+        let has_clients = publishers.is_some() || subscribers.is_some();
+        let mut broker = Broker::new(member.clone(), has_clients, getrandom::u64()?);
+        if let Authority::Fixed(topics) = options.authority {
+            let members = [(ALONE, member)].into();
+            broker.follow(Duration::ZERO, ALONE, Table { members, topics });
+        }
         let (report, outcomes) = mpsc::unbounded_channel();
         let driver = Driver {
             broker,
             start: Instant::now(),
-            links: Links::new(cloud, listener, security.clone()),
-            allowance,
-            framing: security.framing(),
+            links: Links::new(listener, security.clone()),
+            to_fog,
             publishers,
             subscribers,
             held: Vec::new(),
@@ -100,7 +92,11 @@ impl Driver {
         Ok((driver, endpoints))
     }
 
-    pub async fn run(mut self, mut requests: Requests, mut cloud: watch::Receiver<String>) {
+    pub async fn run(
+        mut self,
+        mut requests: Requests,
+        mut from_fog: mpsc::UnboundedReceiver<UplinkEvent>,
+    ) {
         let mut timeout = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         let mut deadline = None;
         loop {
@@ -119,11 +115,7 @@ impl Driver {
                 Some(changes) = if_on(self.subscribers.as_mut().map(SubscribePort::recv)) => self.on_subscriptions(changes),
                 Some(outcome) = self.outcomes.recv() => self.on_outcome(outcome),
                 () = &mut timeout => self.broker.handle_timeout(self.start.elapsed()),
-                Ok(()) = cloud.changed() => {
-                    let endpoint = cloud.borrow_and_update().clone();
-                    self.links.dial_cloud(&endpoint).await;
-                    self.broker.handle_cloud_close();
-                }
+                Some(event) = from_fog.recv() => self.broker.handle_uplink(self.start.elapsed(), event),
                 request = requests.recv(), if deadline.is_none() => match request {
                     Some(reply) => drop(reply.send(self.status())),
                     None => {
@@ -150,7 +142,6 @@ impl Driver {
                 self.broker
                     .handle_frame(self.start.elapsed(), path, name.as_deref(), &frame)
             }
-            LinkEvent::Gone(Path::Cloud) => self.broker.handle_cloud_close(),
             LinkEvent::Gone(path) => self.broker.handle_close(path),
         }
     }
@@ -185,16 +176,10 @@ impl Driver {
     }
 
     async fn apply_effects(&mut self) {
-        self.broker.set_pace(self.allowance.limit(), self.framing);
         for effect in self.broker.poll_effects(self.start.elapsed()) {
             match effect {
-                Effect::Send(path, frame) => {
-                    if path == Path::Cloud {
-                        self.allowance
-                            .spend(frame.len() as u64 + (self.framing)(frame.len()));
-                    }
-                    self.links.send(path, frame);
-                }
+                Effect::Send(path, frame) => self.links.send(path, frame),
+                Effect::Uplink(effect) => drop(self.to_fog.send(effect)),
                 Effect::Dial(endpoints) => self.links.dial(endpoints).await,
                 Effect::Deliver(clients, delivery) => {
                     if let Some(port) = &mut self.subscribers {

@@ -1,4 +1,4 @@
-//! A broker's connections to the cloud and to other brokers.
+//! A broker's direct connections to other brokers.
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -20,16 +20,14 @@ pub enum LinkEvent {
 }
 
 pub struct Links {
-    cloud: Option<Dialer>,
     listener: Option<Listener>,
     dialers: BTreeMap<Session, Option<Dialer>>,
     security: Security,
 }
 
 impl Links {
-    pub fn new(cloud: Option<Dialer>, listener: Option<Listener>, security: Security) -> Self {
+    pub fn new(listener: Option<Listener>, security: Security) -> Self {
         Links {
-            cloud,
             listener,
             dialers: BTreeMap::new(),
             security,
@@ -51,16 +49,10 @@ impl Links {
         }
     }
 
-    /// The fog's own link has reached `endpoint`, so it is known to be allowed.
-    pub async fn dial_cloud(&mut self, endpoint: &str) {
-        self.cloud = Dialer::connect(endpoint, &self.security).await.ok();
-    }
-
     pub fn send(&mut self, path: Path, frame: Bytes) {
         let dialer = match (path, &mut self.listener) {
             (Path::Accepted(peer), Some(listener)) => return listener.send(peer, frame),
-            (Path::Accepted(_), None) => None,
-            (Path::Cloud, _) => self.cloud.as_mut(),
+            (Path::Accepted(_) | Path::Cloud, _) => None,
             (Path::Dialed(session), _) => self.dialers.get_mut(&session).and_then(Option::as_mut),
         };
         if let Some(dialer) = dialer {
@@ -71,14 +63,11 @@ impl Links {
     /// Cancelling the wait loses nothing.
     pub async fn recv(&mut self) -> LinkEvent {
         let dialed = poll_fn(|context| {
-            let cloud = self.cloud.iter_mut().map(|dialer| (Path::Cloud, dialer));
             let peers = self
                 .dialers
                 .iter_mut()
                 .filter_map(|(&session, dialer)| Some((Path::Dialed(session), dialer.as_mut()?)));
-            let mut events = cloud
-                .chain(peers)
-                .map(|(path, dialer)| poll_dialer(path, dialer, context));
+            let mut events = peers.map(|(path, dialer)| poll_dialer(path, dialer, context));
             events.find(Poll::is_ready).unwrap_or(Poll::Pending)
         });
         let Some(listener) = &mut self.listener else {

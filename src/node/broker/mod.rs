@@ -1,6 +1,5 @@
 //! Runs a fog's broker on a thread, a runtime and sockets of its own.
 
-mod allowance;
 mod driver;
 mod links;
 mod query;
@@ -9,13 +8,12 @@ mod workers;
 use std::thread::{self, JoinHandle};
 
 use anyhow::Context;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 
-pub use self::allowance::Allowance;
 use self::driver::Driver;
 pub use self::query::Query;
 pub use self::workers::spin;
-use fogline_topics::message::Entry;
+use fogline_topics::message::{Entry, UplinkEffect, UplinkEvent};
 use fogline_topics::status::BrokerStatus;
 use fogline_transport::Security;
 
@@ -39,8 +37,8 @@ pub struct Options {
 
 /// Who says which topics live here.
 pub enum Authority {
-    /// The cloud at this endpoint.
-    Cloud(String),
+    /// The cloud, over the fog's link.
+    Cloud,
     /// Nobody: it is being measured with these topics, all assigned to session [`ALONE`].
     Fixed(Vec<Entry>),
 }
@@ -59,9 +57,11 @@ type Requests = mpsc::Receiver<oneshot::Sender<BrokerStatus>>;
 /// Dropping it asks the broker to hand its topics over and stop.
 pub struct Handle {
     pub endpoints: Endpoints,
-    pub allowance: Allowance,
-    requests: mpsc::Sender<oneshot::Sender<BrokerStatus>>,
-    cloud: watch::Sender<String>,
+    /// What the fog's link is to carry. It closes once the broker has stopped.
+    pub effects: mpsc::UnboundedReceiver<UplinkEffect>,
+    /// The channels between brokers bound what this holds.
+    events: mpsc::UnboundedSender<UplinkEvent>,
+    requests: Option<mpsc::Sender<oneshot::Sender<BrokerStatus>>>,
     thread: JoinHandle<()>,
 }
 
@@ -69,24 +69,20 @@ impl Handle {
     /// Returns once every socket is bound.
     pub fn start(options: Options) -> anyhow::Result<Self> {
         let (requests, asked) = mpsc::channel(16);
-        let (cloud, followed) = watch::channel(match &options.authority {
-            Authority::Cloud(endpoint) => endpoint.clone(),
-            Authority::Fixed(_) => String::new(),
-        });
+        let ((events, from_fog), (to_fog, effects)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let (started, outcome) = std::sync::mpsc::channel();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let allowance = Allowance::default();
-        let granted = allowance.clone();
         let thread = thread::Builder::new()
             .name("broker".into())
             .spawn(move || {
                 options.core.map(core_affinity::set_for_current);
-                match runtime.block_on(Driver::open(options, granted)) {
+                match runtime.block_on(Driver::open(options, to_fog)) {
                     Ok((driver, endpoints)) => {
                         drop(started.send(Ok(endpoints)));
-                        runtime.block_on(driver.run(asked, followed));
+                        runtime.block_on(driver.run(asked, from_fog));
                     }
                     Err(error) => drop(started.send(Err(error))),
                 }
@@ -96,28 +92,34 @@ impl Handle {
         let endpoints = outcome.recv().context("the broker failed to start")??;
         Ok(Handle {
             endpoints,
-            allowance,
-            requests,
-            cloud,
+            effects,
+            events,
+            requests: Some(requests),
             thread,
         })
     }
 
-    /// Turns to the cloud at `endpoint`, unless that is the one it has.
-    pub fn follow(&self, endpoint: &str) {
-        if *self.cloud.borrow() != endpoint {
-            self.cloud.send_replace(endpoint.into());
-        }
+    pub fn tell(&self, event: UplinkEvent) {
+        self.events.send(event).ok();
     }
 
     /// Asks at once, and answers `None` if the broker is too busy or has failed.
     pub fn status(&self) -> impl Future<Output = Option<BrokerStatus>> + use<> {
         let (reply, answer) = oneshot::channel();
-        drop(self.requests.try_send(reply));
+        drop(self.requests.as_ref().map(|to| to.try_send(reply)));
         async { answer.await.ok() }
     }
 
-    /// Waits, a few seconds at most, for its topics to move.
+    /// It stops once its topics have moved, or after a few seconds.
+    pub fn ask_to_stop(&mut self) {
+        self.requests = None;
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.requests.is_none()
+    }
+
+    /// Asks it to, and waits.
     pub fn stop(self) {
         drop(self.requests);
         drop(self.thread.join());

@@ -47,7 +47,6 @@ use fogline_protocol::frame::Reason;
 use fogline_protocol::job_change::JobChange;
 use fogline_protocol::status::CommandError;
 use fogline_store::{FileDisk, JOURNAL, QUEUES, Term};
-use fogline_topics::channel::Packet;
 use fogline_transport::{Event, Listener};
 
 /// No windows close while results of this size wait for a checkpoint, and fogs get no more credit.
@@ -90,7 +89,6 @@ struct Driver {
     scrapers: Scrapers,
     topics: Topics,
     hands_off: bool,
-    framing: fn(usize) -> u64,
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
@@ -165,7 +163,6 @@ impl Driver {
             scrapers: Scrapers::default(),
             topics,
             hands_off: options.lanes.is_some(),
-            framing: options.access.security.framing(),
         })
     }
 
@@ -219,38 +216,28 @@ impl Driver {
                 break;
             }
         }
+        self.tell_topics();
     }
 
     fn on_fog(&mut self, event: Event) {
         let now = self.clock.now();
         match event {
-            Event::Message { peer, name, bytes } if Packet::is_one(&bytes) => {
-                let framing = (self.framing)(bytes.len());
-                self.topics.tell(Input::Frame {
-                    peer,
-                    name,
-                    bytes,
-                    framing,
-                });
-            }
             Event::Message { peer, name, bytes } => {
                 self.cloud.handle_frame(now, peer, name.as_deref(), &bytes)
             }
-            Event::Gone { peer } => {
-                self.topics.tell(Input::Gone(peer));
-                self.cloud.handle_close(now, peer, Reason::Disconnected);
-            }
+            Event::Gone { peer } => self.cloud.handle_close(now, peer, Reason::Disconnected),
         }
     }
 
-    fn on_topics(&mut self, output: Output) {
-        match output {
-            Output::Frames(frames) => frames
-                .into_iter()
-                .for_each(|(peer, frame)| self.fogs.send(peer, frame)),
-            Output::UplinkBytes(counts) => counts
-                .iter()
-                .for_each(|(fog, &bytes)| self.cloud.count_uplink(fog, bytes)),
+    fn tell_topics(&mut self) {
+        for (peer, event) in self.cloud.poll_topic_events() {
+            self.topics.tell(Input::Link(peer, event));
+        }
+    }
+
+    fn on_topics(&mut self, frames: Output) {
+        for (peer, frame) in frames {
+            self.cloud.send_to_broker(peer, frame);
         }
     }
 
@@ -262,6 +249,7 @@ impl Driver {
                 Some(output) = self.topics.outputs.recv() => self.on_topics(output),
                 () = tokio::time::sleep(TICK) => {}
             }
+            self.transmit(false);
         }
     }
 
@@ -270,6 +258,9 @@ impl Driver {
         self.cloud.handle_timeout(now, process::wall_time());
         self.recording
             .take_if(|recording| !recording.keep_up(now, &self.cloud));
+        if !self.changes.is_empty() && self.cloud.can_change_job() {
+            self.cloud.flush_own_halves();
+        }
         self.collect_results(now);
         self.latest.tick(now);
         self.sinks.tick(now);
@@ -283,10 +274,15 @@ impl Driver {
         }
         self.scrapers.serve(now, &mut self.cloud);
         let accepting = self.has_room() && unsaved < MAX_UNSAVED_BYTES && !self.sinks.is_full();
-        for (peer, frame) in self.cloud.poll_effects(now, accepting) {
+        self.transmit(accepting);
+        Ok(())
+    }
+
+    fn transmit(&mut self, accepting: bool) {
+        self.tell_topics();
+        for (peer, frame) in self.cloud.poll_effects(self.clock.now(), accepting) {
             self.fogs.send(peer, frame);
         }
-        Ok(())
     }
 
     fn answer(&mut self, request: Request) {
@@ -321,10 +317,11 @@ impl Driver {
 
     /// Writes the results that are final, so that a clean stop leaves nothing for a restart to add.
     async fn leave(mut self) -> anyhow::Result<()> {
-        self.cloud.leave(self.clock.now());
+        self.cloud.stop();
         self.changes.clear();
         let deadline = tokio::time::Instant::now() + STOP_WAIT;
         loop {
+            self.receive_waiting();
             self.cloud.ask_for_checkpoint();
             self.step()?;
             if self.cloud.is_saved() && !self.cloud.owes_results() {
@@ -341,6 +338,8 @@ impl Driver {
             }
         }
         drop(tokio::time::timeout(SINK_WAIT, self.drain_sinks()).await);
+        self.cloud.leave(self.clock.now());
+        self.transmit(false);
         self.fogs.close().await;
         Ok(())
     }

@@ -29,6 +29,7 @@ pub struct Options {
     pub settings: Settings,
     pub record: Option<PathBuf>,
     pub expected_edges: usize,
+    pub max_fogs: usize,
     pub max_wait: Option<Duration>,
     pub retention: Retention,
     pub exit_when_done: bool,
@@ -59,6 +60,7 @@ impl Options {
             },
             cores: cores::all(),
             framing: self.access.security.framing(),
+            max_fogs: self.max_fogs,
         }
     }
 }

@@ -62,7 +62,7 @@ impl Driver {
             self.warn_of_late_rows();
         }
         self.cloud.count_corrections(&corrected, &set_aside);
-        (self.cloud).handle_checkpoint_saved(saved.journal.segments, saved.room);
+        (self.cloud).handle_checkpoint_saved(self.clock.now(), saved.journal.segments, saved.room);
     }
 
     fn warn_of_late_rows(&mut self) {

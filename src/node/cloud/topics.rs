@@ -1,6 +1,5 @@
 //! Runs the cloud's side of topics on a thread of its own, so that it never delays a heartbeat.
 
-use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -11,23 +10,18 @@ use tokio::sync::oneshot;
 use super::placement_store::{Listing, PlacementStore};
 use crate::node::process::{BURST, Clock};
 use fogline_connectors::PublishToBrokers;
+use fogline_protocol::link::PeerId;
 use fogline_protocol::status::{CloudStatus, CommandError};
 use fogline_store::FileDisk;
 use fogline_topics::Block;
 use fogline_topics::controller::{Publication, TopicController};
+use fogline_topics::message::{LinkEvent, TopicFrame};
 
 /// Far more than the brokers' windows let them have on its way.
 const INBOX: usize = 16_384;
 
 pub enum Input {
-    /// With the name of the sender's key, and the bytes of framing around it.
-    Frame {
-        peer: u64,
-        name: Option<std::sync::Arc<str>>,
-        bytes: Bytes,
-        framing: u64,
-    },
-    Gone(u64),
+    Link(PeerId, LinkEvent),
     Results {
         topic: Bytes,
         blocks: Vec<Block>,
@@ -43,11 +37,8 @@ pub enum Input {
     },
 }
 
-pub enum Output {
-    Frames(Vec<(u64, Bytes)>),
-    /// By fog, since the last.
-    UplinkBytes(BTreeMap<String, u64>),
-}
+/// Frames for the fogs' links.
+pub type Output = Vec<(PeerId, TopicFrame)>;
 
 pub struct Topics {
     inputs: mpsc::SyncSender<Input>,
@@ -84,10 +75,12 @@ impl Topics {
         })
     }
 
-    /// A frame that finds the thread behind is dropped, and its channel sends it again.
+    /// A relayed packet that finds the thread behind is dropped, and its channel sends it again.
     pub fn tell(&self, input: Input) {
         match input {
-            Input::Frame { .. } => drop(self.inputs.try_send(input)),
+            Input::Link(_, LinkEvent::Frame(TopicFrame::Relayed(_))) => {
+                drop(self.inputs.try_send(input))
+            }
             _ => drop(self.inputs.send(input)),
         }
     }
@@ -109,13 +102,7 @@ fn run(
         };
         for input in first.into_iter().chain(inbox.try_iter().take(BURST)) {
             match input {
-                Input::Frame {
-                    peer,
-                    name,
-                    bytes,
-                    framing,
-                } => controller.handle_frame(clock.now(), peer, name.as_deref(), bytes, framing),
-                Input::Gone(peer) => controller.handle_close(peer),
+                Input::Link(peer, event) => controller.handle_link(clock.now(), peer, event),
                 Input::Results {
                     topic,
                     blocks,
@@ -143,24 +130,14 @@ fn run(
                 .ok();
         }
         let now = clock.now();
-        let mut outputs = Vec::new();
         if now >= deadline {
             controller.handle_timeout(now);
             placement_store.retry();
-            outputs.extend(
-                Some(controller.poll_uplink_bytes())
-                    .filter(|bytes| !bytes.is_empty())
-                    .map(Output::UplinkBytes),
-            );
         }
         placement_store.keep(&controller);
-        outputs.extend(
-            Some(controller.poll_effects(now))
-                .filter(|frames| !frames.is_empty())
-                .map(Output::Frames),
-        );
-        outputs
-            .into_iter()
-            .for_each(|output| drop(outbox.send(output)));
+        let frames = controller.poll_effects(now);
+        if !frames.is_empty() {
+            outbox.send(frames).ok();
+        }
     }
 }

@@ -12,7 +12,7 @@ pub fn table_key(name: &str, schema: &Schema, event_time: Option<usize>) -> Tabl
     let time = event_time
         .map(|column| column.to_string())
         .unwrap_or_default();
-    let hash = stable_hash(&format!("{name} ({}) {time}", columns(schema)).to_lowercase());
+    let hash = stable_hash(format!("{name} ({}) {time}", columns(schema)).to_lowercase());
     (hash ^ (hash >> 32)) as TableKey
 }
 
@@ -49,7 +49,7 @@ pub(super) fn fingerprint(tables: &[Table], queries: &[Query], nodes: &[Node]) -
             list(&node.inputs, usize::to_string)
         )
     });
-    stable_hash(&format!("{tables}\n{queries}\n{nodes}"))
+    stable_hash(format!("{tables}\n{queries}\n{nodes}"))
 }
 
 fn columns(schema: &Schema) -> String {

@@ -21,7 +21,7 @@ pub(super) struct Identity {
 }
 
 macro_rules! hash {
-    ($($text:tt)*) => { stable_hash(&format!($($text)*)) };
+    ($($text:tt)*) => { stable_hash(format!($($text)*)) };
 }
 
 impl Identity {
@@ -200,7 +200,7 @@ fn value(expr: &Expr, columns: &[u64]) -> u64 {
     match (expr.as_column(), expr.as_call()) {
         (Some(column), _) => columns[column],
         (_, Some((name, args))) => hash!("{name}({}):{}", values(args, columns), expr.ty()),
-        _ => stable_hash(&expr.signature()),
+        _ => stable_hash(expr.signature()),
     }
 }
 

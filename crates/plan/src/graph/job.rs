@@ -195,7 +195,7 @@ impl Job {
                 _ => None,
             });
         // Named by its reader, whose id covers all before it: pruning may change `from`.
-        let named_by = |reader: u64| stable_hash(&format!("lane {input} of {reader}"));
+        let named_by = |reader: u64| stable_hash(format!("lane {input} of {reader}"));
         Lane {
             id: named_by(self.node(to).id),
             origin_id: named_by(self.node(to).origin.id),

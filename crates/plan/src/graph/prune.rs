@@ -81,7 +81,7 @@ impl Pruner<'_> {
         // Edges send every declared column, so the first step on a fog drops those that no query reads.
         if matches!(node.step, Step::Source { .. }) {
             let columns: Vec<_> = wanted.iter().copied().collect();
-            let origin = Origin::new(stable_hash(&format!("pruned {}", node.id)));
+            let origin = Origin::new(stable_hash(format!("pruned {}", node.id)));
             return Placed::new(self.pick(origin, placed.op, &columns), &columns);
         }
         placed

@@ -73,7 +73,7 @@ impl Replicable {
     }
 
     /// Whether a fog that runs `cut` has all the inputs of `op`.
-    pub(crate) fn can_extend(&self, cut: &OpSet, op: OpId) -> bool {
+    pub fn can_extend(&self, cut: &OpSet, op: OpId) -> bool {
         let inputs = &self.ops[op].inputs;
         inputs.iter().all(|&input| self.is_below(input, cut))
     }

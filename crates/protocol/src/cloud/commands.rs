@@ -23,6 +23,7 @@ impl Cloud {
                 scaled.0 = max.0 * (scaled.0 / settings.uplink_max.0);
                 self.configure(Settings {
                     uplink_max: max,
+                    is_budget_stated: true,
                     uplink_min: min.unwrap_or(scaled),
                     ..settings
                 })?;
@@ -51,7 +52,7 @@ impl Cloud {
         Ok(())
     }
 
-    /// A fog holds nothing, so this only takes it off the lists, with its pin.
+    /// A fog holds nothing, so this only takes it off the lists, with its pin and its cut.
     fn forget_fog(&mut self, fog: &str) -> Result<(), CommandError> {
         if self.session_of(fog).is_some() {
             return Err(CommandError::Refused(format!(
@@ -59,6 +60,7 @@ impl Cloud {
             )));
         }
         self.pin(fog, Pin::Auto)?;
+        self.placement.scheduler.forget(fog);
         self.fog_totals.remove(fog);
         Ok(())
     }

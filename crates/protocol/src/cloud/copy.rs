@@ -1,6 +1,6 @@
 //! The cloud's half of one fog's copy of the replicable part, which feeds the lanes.
 //!
-//! Like the fog's half, it is soft state that lives as long as the link.
+//! Like the fog's half, it is soft state that lives as long as one job on one link.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::error::Error;
@@ -290,12 +290,24 @@ impl FogCopy {
 
     /// Flushes the partials that run here and hold rows of windows that are `closed`, by lane.
     pub fn flush_late_rows(&mut self, closed: &[i64], ledger: &mut Ledger) {
+        self.flush_alone(ledger, |half, lane, partial| {
+            half.holds_rows_before(partial, closed[lane])
+        });
+    }
+
+    /// Flushes every partial that runs here, or its rows would have to cross the uplink again.
+    pub fn flush_own_half(&mut self, ledger: &mut Ledger) {
+        self.flush_alone(ledger, |_, _, _| true);
+    }
+
+    fn flush_alone(&mut self, ledger: &mut Ledger, is_due: impl Fn(&Half, usize, OpId) -> bool) {
         if self.phase != Phase::Waiting || !self.waiting.is_empty() {
             return;
         }
         for (index, lane) in ledger.job.clone().lanes().iter().enumerate() {
-            if self.rest.contains(lane.from)
-                && self.half.holds_rows_before(lane.from, closed[index])
+            if lane.pane.is_some()
+                && self.rest.contains(lane.from)
+                && is_due(&self.half, index, lane.from)
             {
                 self.merge(index, None, ledger);
             }

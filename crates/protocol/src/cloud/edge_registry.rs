@@ -45,6 +45,8 @@ pub struct Member {
     pub forgotten: bool,
     /// Every lane's progress through this seq is in a saved checkpoint.
     pub durable: u64,
+    /// It may be waiting to hear that of this one.
+    pub awaited_seq: u64,
     pub presence: Presence,
     pub said_goodbye: bool,
     /// As the edge last told them. They are not checkpointed: it tells them whenever it attaches.
@@ -179,6 +181,7 @@ impl EdgeRegistry {
             ended: false,
             forgotten: false,
             durable: 0,
+            awaited_seq: 0,
             presence,
             said_goodbye: false,
             totals: RowTotals::default(),
@@ -280,6 +283,7 @@ fn restore(now: Duration, job: &Job, edge: SavedEdge) -> (String, Member) {
         ended: edge.ended,
         forgotten: edge.forgotten,
         durable: 0,
+        awaited_seq: 0,
         presence: Presence::Away { since: now },
         said_goodbye: false,
         totals: RowTotals::default(),

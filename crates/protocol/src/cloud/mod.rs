@@ -13,7 +13,9 @@ mod queries;
 mod replanning;
 mod saving;
 mod scrapes;
+mod sessions;
 mod summary;
+mod topics;
 mod waits;
 mod working;
 
@@ -21,10 +23,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
-use fogline_base::timer::{IdleTimer, TICK};
+use fogline_base::timer::IdleTimer;
 
 pub use self::copy::LaneBatches;
-use self::fogs::{FogTotals, Session};
 use self::history::History;
 pub use self::history::Past;
 use self::ledger::Ledger;
@@ -34,24 +35,24 @@ use self::replanning::NextJob;
 pub use self::saving::DueCheckpoint;
 use self::saving::{Covered, Journaling};
 pub use self::scrapes::{ScrapeError, Scraped};
+use self::sessions::{FogTotals, Session};
 use self::working::Work;
 use super::checkpoint::Checkpoint;
 use super::cores::Cores;
 use super::frame::Reason;
 use super::half::Stopwatch;
-use super::link::{Listening, MAX_MESSAGE_BYTES, PeerId};
+use super::link::{CLOCK_STEP_MICROS, Listening, MAX_MESSAGE_BYTES, PeerId};
 use super::loaded_job::LoadedJob;
-use super::message::{CloudToFog, JobText};
 use super::meters::OperatorMeters;
+use super::packets::Framing;
+use super::shipped_job::JobParts;
 use super::status::Moves;
 use fogline_base::units::ByteSize;
 use fogline_plan::engine::{Change, EngineError, Global, Retention};
 use fogline_scheduler::Settings;
+use fogline_topics::message::LinkEvent;
 
-/// Edges are told the time again when the cloud's clock has moved this far from what they heard.
-const CLOCK_STEP_MICROS: u64 = 1_000_000;
-
-/// And this often, since their own clocks drift by up to a millisecond in that time.
+/// The time of day is read again this often, and whenever it has jumped.
 const CLOCK_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The most that a job's encoded lookup tables may take.
@@ -74,8 +75,9 @@ pub struct CloudConfig {
     pub term: Option<u64>,
     pub stopwatch: Stopwatch,
     pub cores: Cores,
-    /// The bytes that the transport puts around a frame of a given length.
-    pub framing: fn(usize) -> u64,
+    pub framing: Framing,
+    /// How many may be connected at once.
+    pub max_fogs: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -97,7 +99,7 @@ pub enum Finalized<'a> {
 pub struct Cloud {
     config: CloudConfig,
     loaded: LoadedJob,
-    job_text: JobText,
+    job_parts: JobParts,
     ledger: Ledger,
     placement: Placement,
     listening: Listening,
@@ -109,7 +111,8 @@ pub struct Cloud {
     replica_meters: OperatorMeters,
     /// The wall clock minus the monotonic one, in microseconds.
     clock_offset: Option<i64>,
-    clock_told: Duration,
+    clock_set: Duration,
+    topic_events: Vec<(PeerId, LinkEvent)>,
     idle: IdleTimer,
     checkpoint_asked: bool,
     next_checkpoint: Duration,
@@ -118,6 +121,7 @@ pub struct Cloud {
     next_late_rows: Duration,
     next_job: Option<NextJob>,
     done_since: Option<Duration>,
+    is_stopping: bool,
 }
 
 impl Cloud {
@@ -130,8 +134,8 @@ impl Cloud {
         global: Global,
         saved: Option<Checkpoint>,
     ) -> Result<Self, StartError> {
-        let (job, job_text) = (loaded.job.clone(), checked_text(&loaded)?);
-        let (scheduler, carried) = placement::resume(&job, config.settings, saved.as_ref());
+        let (job, job_parts) = (loaded.job.clone(), checked_parts(&loaded)?);
+        let scheduler = placement::resume(&job, config.settings, saved.as_ref());
         let saved = saved.unwrap_or_default();
         let pinned = saved.pins.into_iter();
         let fog_totals = pinned.map(|(fog, _)| (fog, FogTotals::default())).collect();
@@ -143,27 +147,28 @@ impl Cloud {
             next_late_rows: now,
             placement: Placement {
                 scheduler,
-                carried,
                 moves: Moves::default(),
                 decisions: VecDeque::new(),
                 history: History::default(),
                 next_round: now,
             },
-            listening: Listening::new(config.link_timeout),
+            listening: Listening::new(config.link_timeout, config.framing),
             sessions: BTreeMap::new(),
             work: Work::default(),
             fog_totals,
             queries: vec![QueryMeter::new(now); job.queries().len()],
             replica_meters,
             clock_offset: None,
-            clock_told: now,
+            clock_set: now,
+            topic_events: Vec::new(),
             idle: IdleTimer::new(config.link_timeout),
             checkpoint_asked: false,
             next_checkpoint: now,
             saving: None,
             next_job: None,
             done_since: None,
-            job_text,
+            is_stopping: false,
+            job_parts,
             loaded,
             config,
         })
@@ -180,12 +185,10 @@ impl Cloud {
         let has_jumped = self
             .wall_time(now)
             .is_none_or(|told| told.abs_diff(wall) > CLOCK_STEP_MICROS);
-        if has_jumped || now.saturating_sub(self.clock_told) >= CLOCK_INTERVAL {
-            self.clock_told = now;
+        if has_jumped || now.saturating_sub(self.clock_set) >= CLOCK_INTERVAL {
+            self.clock_set = now;
             self.clock_offset = Some(wall.saturating_sub(now.as_micros() as i64));
-            for &peer in self.sessions.keys() {
-                self.listening.send(peer, &CloudToFog::Time(wall));
-            }
+            self.listening.set_time(now, wall);
         }
         for peer in self.listening.stalled(now) {
             self.handle_close(now, peer, Reason::Silent);
@@ -201,7 +204,7 @@ impl Cloud {
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
     pub fn poll_timeout(&self, now: Duration) -> Duration {
         if self.is_behind() {
-            return now + TICK;
+            return now;
         }
         if self.ledger.global.is_closing() && self.saving.is_none() {
             return now;
@@ -259,7 +262,8 @@ impl Cloud {
     /// While not `accepting`, fogs get no new credit, which pushes back as far as the sources.
     pub fn poll_effects(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
         let is_behind = self.work.is_behind() || self.ledger.global.is_closing();
-        self.listening.take_frames(now, accepting && !is_behind)
+        self.listening
+            .take_frames(now, accepting && !is_behind && !self.is_stopping)
     }
 
     /// Whether every window is written, and the edges know it or have had time to learn it.
@@ -270,19 +274,33 @@ impl Cloud {
         })
     }
 
-    /// Ends every link, because this process is stopping.
+    /// Takes no more rows, because this process is stopping. The links stay for the brokers.
+    pub fn stop(&mut self) {
+        self.flush_own_halves();
+        self.is_stopping = true;
+    }
+
+    /// Ends every link.
     pub fn leave(&mut self, now: Duration) {
         for peer in std::mem::take(&mut self.sessions).into_keys() {
             self.listening.close(now, peer, Reason::Leaving);
         }
     }
+
+    /// Moves what its halves of the partials hold into the global part, where a checkpoint finds it.
+    pub fn flush_own_halves(&mut self) {
+        self.settle_steps();
+        for session in self.sessions.values_mut() {
+            session.copy.flush_own_half(&mut self.ledger);
+        }
+    }
 }
 
 /// The job as it is shipped, unless it is too large for that.
-fn checked_text(loaded: &LoadedJob) -> Result<JobText, StartError> {
+fn checked_parts(loaded: &LoadedJob) -> Result<JobParts, StartError> {
     let text = loaded.to_text();
     match text.lookups.iter().map(|(_, rows)| rows.len()).sum() {
         bytes if bytes > MAX_LOOKUP_BYTES => Err(StartError::LookupsTooLarge(bytes)),
-        _ => Ok(text),
+        _ => Ok(JobParts::new(text)),
     }
 }

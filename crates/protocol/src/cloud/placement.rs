@@ -1,6 +1,6 @@
 //! Runs the scheduler on the fogs' measurements, and tells the fogs what it decides.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use tracing::info;
@@ -8,7 +8,6 @@ use tracing::info;
 use super::Cloud;
 use super::history::History;
 use crate::checkpoint::Checkpoint;
-use crate::link::PeerId;
 use crate::message::CloudToFog;
 use crate::status::{DecisionSummary, Moves};
 use fogline_plan::graph::{Job, OpSet};
@@ -19,30 +18,52 @@ const REMEMBERED: usize = 200;
 
 pub struct Placement {
     pub scheduler: Scheduler,
-    /// The checkpoint's cuts, for the fogs that have yet to answer a welcome. A fog may give up a
-    /// link just as the cloud accepts it.
-    pub carried: BTreeMap<String, OpSet>,
     pub moves: Moves,
     pub decisions: VecDeque<DecisionSummary>,
     pub history: History,
     pub next_round: Duration,
 }
 
-/// A scheduler with the checkpoint's settings and pins, and the cuts to carry over to it.
-pub(super) fn resume(
-    job: &Job,
-    flags: Settings,
-    saved: Option<&Checkpoint>,
-) -> (Scheduler, BTreeMap<String, OpSet>) {
+/// A scheduler with the checkpoint's settings, pins and cuts.
+pub(super) fn resume(job: &Job, flags: Settings, saved: Option<&Checkpoint>) -> Scheduler {
     let settings = saved.map_or(flags, |saved| saved.settings(flags));
     let mut scheduler = Scheduler::new(job.replicable().clone(), settings);
-    for (fog, pin) in saved.iter().flat_map(|saved| &saved.pins) {
+    let Some(saved) = saved else {
+        return scheduler;
+    };
+    for (fog, pin) in &saved.pins {
         scheduler.pin(fog, *pin);
     }
-    let of_this_job = saved.iter().filter(|saved| saved.job.sql == job.sql());
-    let cuts = of_this_job.flat_map(|saved| saved.cuts.iter().cloned());
-    let carried = cuts.filter(|(_, cut)| job.replicable().is_cut(cut));
-    (scheduler, carried.collect())
+    let old = (saved.job.sql != job.sql()).then(|| fogline_sql::compile(&saved.job.sql));
+    let cuts = match old {
+        None => saved.cuts.clone(),
+        Some(Ok(old)) => carry_cuts(&old, job, &saved.cuts),
+        Some(Err(_)) => Vec::new(),
+    };
+    for (fog, cut) in cuts {
+        if job.replicable().is_cut(&cut) {
+            scheduler.resume(&fog, cut);
+        }
+    }
+    scheduler
+}
+
+/// The cuts of `old` as cuts of `new`. A fog that ran anything takes the new operators too, until
+/// there are figures: otherwise its open windows would cross the uplink raw.
+pub(super) fn carry_cuts(old: &Job, new: &Job, cuts: &[(String, OpSet)]) -> Vec<(String, OpSet)> {
+    let (old_ops, replicable) = (old.replicable().full_cut(), new.replicable());
+    let carry = |(fog, old_cut): &(String, OpSet)| {
+        let left = old_ops.without(old_cut);
+        let in_cloud = BTreeSet::from_iter(left.iter().map(|op| old.node(op).id));
+        let mut cut = OpSet::new();
+        for op in replicable.full_cut().iter() {
+            if !in_cloud.contains(&new.node(op).id) && replicable.can_extend(&cut, op) {
+                cut.insert(op);
+            }
+        }
+        (fog.clone(), cut)
+    };
+    cuts.iter().map(carry).collect()
 }
 
 impl Cloud {
@@ -75,46 +96,39 @@ impl Cloud {
             scheduler.observe(now, &session.name, half, uplink);
         }
         let decisions = scheduler.round();
+        self.add_to_history(now, &decisions);
         self.announce(now, decisions);
     }
 
     /// Applies pins and fixed policies without waiting for the next round.
     pub(super) fn enforce(&mut self, now: Duration) {
         let decisions = self.placement.scheduler.enforce();
+        if !decisions.is_empty() {
+            self.add_to_history(now, &decisions);
+        }
         self.announce(now, decisions);
     }
 
     fn announce(&mut self, now: Duration, decisions: Vec<Decision>) {
-        self.add_to_history(now, &decisions);
         self.ledger.dirty |= !decisions.is_empty();
-        let peers: BTreeMap<&str, PeerId> = (self.sessions.iter())
-            .map(|(&peer, session)| (session.name.as_str(), peer))
-            .collect();
         for decision in decisions {
-            if let Some(&peer) = peers.get(decision.fog.as_str()) {
+            if let Some((peer, _)) = self.session_of(&decision.fog) {
                 self.listening
                     .send(peer, &CloudToFog::Cut(decision.cut.clone()));
             }
             self.placement.remember(now, decision);
         }
-        let settings = self.placement.scheduler.settings();
-        let outlook = settings
-            .hard_cap
-            .then(|| self.placement.scheduler.outlook());
+        let scheduler = &self.placement.scheduler;
+        let period = scheduler.settings().period;
         for (&peer, session) in &mut self.sessions {
-            let limit = outlook
-                .as_ref()
-                .and_then(|all| Some(all.fog(&session.name)?.pace?.0));
-            let pace = Some((settings.period, limit));
-            if std::mem::replace(&mut session.pace, pace) != pace {
-                let period_micros = settings.period.as_micros() as u64;
-                self.listening.send(
-                    peer,
-                    &CloudToFog::Pace {
-                        period_micros,
-                        limit,
-                    },
-                );
+            let limit = scheduler.pace(&session.name);
+            if session.pace.replace((period, limit)) != Some((period, limit)) {
+                let period_micros = period.as_micros() as u64;
+                let pace = CloudToFog::Pace {
+                    period_micros,
+                    limit,
+                };
+                self.listening.send_by(peer, &pace, now);
             }
         }
     }

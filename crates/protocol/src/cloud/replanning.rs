@@ -3,8 +3,8 @@
 //! This is a restart from a checkpoint without leaving the process, so it needs no rules of its
 //! own: what the cloud takes in after that checkpoint is dropped, and the edges replay it.
 //!
-//! The links stay up until the new job is saved. So no edge spools rows for a table that a crash
-//! then makes unknown, and a disk that cannot save cuts no link.
+//! The old job runs on until the new one is saved. So no edge spools rows for a table that a crash
+//! then makes unknown, and a disk that cannot save stops no stream.
 
 use std::time::Duration;
 
@@ -14,13 +14,14 @@ use super::ledger::Ledger;
 use super::queries::QueryMeter;
 use super::{Cloud, DueCheckpoint, StartError, placement};
 use crate::checkpoint::Checkpoint;
-use crate::frame::Reason;
 use crate::job_change::Revision;
 use crate::loaded_job::LoadedJob;
+use crate::shipped_job::JobParts;
 
 /// A job that is in the latest checkpoint, but does not run yet.
 pub(super) struct NextJob {
     loaded: LoadedJob,
+    parts: JobParts,
     ledger: Ledger,
 }
 
@@ -44,8 +45,8 @@ impl Cloud {
     ) -> Result<Option<DueCheckpoint>, StartError> {
         assert!(self.can_change_job());
         let loaded = revision.loaded.clone();
-        let job = super::checked_text(&loaded)?;
-        if job == self.job_text && !self.ledger.global.has_stopped_queries() {
+        let parts = super::checked_parts(&loaded)?;
+        if parts.text == self.job_parts.text && !self.ledger.global.has_stopped_queries() {
             return Ok(None);
         }
         let before = self.checkpoint(now, &self.ledger);
@@ -54,8 +55,8 @@ impl Cloud {
         let (retention, wall) = (self.retention(), self.wall_time(now).unwrap_or(0));
         let due = DueCheckpoint {
             checkpoint: Checkpoint {
-                job,
-                cuts: Vec::new(),
+                job: parts.text.clone(),
+                cuts: placement::carry_cuts(&self.ledger.job, &loaded.job, &before.cuts),
                 ..self.checkpoint(now, &ledger)
             },
             global: ledger.global.save(retention, wall),
@@ -63,7 +64,11 @@ impl Cloud {
             wall,
             repairs: Vec::new(),
         };
-        self.next_job = Some(NextJob { loaded, ledger });
+        self.next_job = Some(NextJob {
+            loaded,
+            parts,
+            ledger,
+        });
         // Each edge hears how far it is covered when it attaches again.
         self.begin_saving(now, Vec::new());
         Ok(Some(due))
@@ -71,19 +76,16 @@ impl Cloud {
 
     /// Switches jobs once the next one is saved.
     pub(super) fn follow_next_job(&mut self, now: Duration) {
-        let Some(NextJob { loaded, mut ledger }) = self.next_job.take_if(|_| self.saving.is_none())
+        let Some(NextJob {
+            loaded,
+            parts,
+            mut ledger,
+        }) = self.next_job.take_if(|_| self.saving.is_none())
         else {
             return;
         };
-        let steered = Checkpoint {
-            cuts: Vec::new(),
-            ..self.checkpoint(now, &self.ledger)
-        };
-        info!("the job has changed, so every link starts again");
-        for peer in std::mem::take(&mut self.sessions).into_keys() {
-            self.listening.close(now, peer, Reason::Reset);
-            self.ledger.counters.link_resets += 1;
-        }
+        let steered = self.checkpoint(now, &self.ledger);
+        info!("the job has changed, so every edge attaches again");
         let meter = |query| {
             let old = self
                 .ledger
@@ -102,10 +104,10 @@ impl Cloud {
         self.checkpoint_asked = true;
         self.done_since = None;
         self.journaling.goodbyes.clear();
-        (self.placement.scheduler, self.placement.carried) =
+        self.placement.scheduler =
             placement::resume(&loaded.job, self.config.settings, Some(&steered));
         self.replica_meters.follow(&loaded.job);
-        self.job_text = loaded.to_text();
-        (self.ledger, self.loaded) = (ledger, loaded);
+        (self.ledger, self.loaded, self.job_parts) = (ledger, loaded, parts);
+        self.restart_rows(now);
     }
 }

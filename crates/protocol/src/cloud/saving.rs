@@ -12,7 +12,7 @@ use super::Cloud;
 use super::edge_registry::Presence;
 use super::ledger::Ledger;
 use crate::checkpoint::{Checkpoint, LiveSettings};
-use crate::link::PeerId;
+use crate::link::{PeerId, answer_delay};
 use crate::message::{CloudToFog, Slot};
 
 /// How often an idle cloud looks for segments of the journal that have expired.
@@ -188,23 +188,18 @@ impl Cloud {
 
     pub(super) fn checkpoint(&self, now: Duration, ledger: &Ledger) -> Checkpoint {
         let scheduler = &self.placement.scheduler;
-        let present = self
-            .sessions
-            .values()
-            .filter_map(|session| Some((&session.name, scheduler.cut(&session.name)?)));
-        let carried = self.placement.carried.iter();
-        let cuts = present
-            .chain(carried.filter(|(fog, _)| scheduler.cut(fog).is_none()))
-            .filter(|(_, cut)| !cut.is_empty());
+        let cuts = scheduler.cuts().filter(|(_, cut)| !cut.is_empty());
         let (flags, steered) = (
             LiveSettings::of(&self.config.settings),
             LiveSettings::of(scheduler.settings()),
         );
         Checkpoint {
-            cuts: cuts.map(|(fog, cut)| (fog.clone(), cut.clone())).collect(),
+            cuts: cuts
+                .map(|(fog, cut)| (fog.to_owned(), cut.clone()))
+                .collect(),
             live_settings: (flags != steered).then_some((flags, steered)),
             hands_off: self.config.hands_off,
-            job: self.job_text.clone(),
+            job: self.job_parts.text.clone(),
             edges: ledger.edge_registry.save(&ledger.job),
             progress: ledger.progress(self.wall_time(now)),
             pins: scheduler
@@ -217,7 +212,14 @@ impl Cloud {
 
     /// The last checkpoint is durable and its results are written, so edges may trim their spools.
     /// The journal now has `segments`, and its disk has `room` for more.
-    pub fn handle_checkpoint_saved(&mut self, segments: Vec<Arc<Segment>>, room: u64) {
+    pub fn handle_checkpoint_saved(
+        &mut self,
+        now: Duration,
+        segments: Vec<Arc<Segment>>,
+        room: u64,
+    ) {
+        // It can ride on the answer to the rows that it is about, unless an edge waits for it.
+        let due = now + answer_delay(self.config.link_timeout);
         self.journaling.segments = segments;
         self.journaling.room = room.saturating_add(self.journal_bytes());
         self.journaling.is_behind[0] = self.journaling.is_behind[1];
@@ -230,10 +232,13 @@ impl Cloud {
             else {
                 continue;
             };
-            member.durable = seq;
+            let is_awaited = std::mem::replace(&mut member.durable, seq) < member.awaited_seq;
             if let Presence::Attached { peer, slot, .. } = member.presence {
-                self.listening
-                    .send(peer, &CloudToFog::Durable { slot, seq });
+                let durable = CloudToFog::Durable { slot, seq };
+                match is_awaited {
+                    true => self.listening.send(peer, &durable),
+                    false => self.listening.send_by(peer, &durable, due),
+                }
             }
         }
     }

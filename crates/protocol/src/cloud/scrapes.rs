@@ -1,6 +1,7 @@
 //! Fetches the statuses of fogs and edges over their links, so that nodes behind NAT can be scraped.
 //!
-//! The answers travel on the uplink and count in B, so they are rationed.
+//! The answers travel on the uplink and count in B, so they are rationed. On a quiet link the
+//! question and the answer both wait for frames that leave anyway.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,33 +10,58 @@ use bytes::Bytes;
 
 use super::Cloud;
 use super::edge_registry::Presence;
-use crate::link::PeerId;
-use crate::message::{CloudToFog, MAX_STATUS_BYTES, Slot};
+use crate::delta::Deltas;
+use crate::frame::{Reason, Stream};
+use crate::link::{PeerId, WHENEVER};
+use crate::message::{Scrape, Slot, Status};
 use crate::status::Target;
 use fogline_base::spelling;
 
 /// The least time between two answers of one node.
 const LEAST_INTERVAL: Duration = Duration::from_secs(2);
 
-/// The part of `--uplink-max` that all nodes' answers together may take.
-const SHARE_OF_BUDGET: f64 = 0.05;
+/// The part of `--uplink-max` that all nodes' answers together may take, and the part of a link's
+/// traffic that its own may.
+const SHARE: f64 = 0.05;
 
-/// More than the frame around an answer, and the credit that the question brings back.
-const OVERHEAD_BYTES: usize = 48;
+/// What they may take of any link besides, in bytes a second, and how much of both can be saved up.
+const TRICKLE: f64 = 5.0;
+const MAX_SAVED_BYTES: f64 = 64_000.0;
+
+/// What a question and its answer cost in packets of their own.
+const PACKET_BYTES: f64 = 320.0;
 
 /// How long a scrape waits for a fresh answer before it makes do with the last.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// One link's latest answers, for the fog itself and by slot for its edges.
-#[derive(Default)]
-pub struct Answers(BTreeMap<Option<Slot>, Exchange>);
+pub struct Answers {
+    exchanges: BTreeMap<Option<Slot>, Exchange>,
+    /// The bytes that scrapes may take, as of a time.
+    allowance: (f64, Duration),
+}
 
 #[derive(Default)]
 struct Exchange {
     /// Set until it is answered. A link loses nothing, so one question is enough.
-    asked_at: Option<Duration>,
-    /// With the time of its arrival.
-    answer: Option<(Bytes, Duration)>,
+    asked: Option<Question>,
+    /// Whether it has been scraped since its last answer, and so will be again.
+    is_scraped: bool,
+    deltas: Deltas,
+    answer: Option<Answer>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Question {
+    Riding,
+    Urgent(Duration),
+}
+
+struct Answer {
+    status: Bytes,
+    came: Duration,
+    /// What it took on the link.
+    bytes: f64,
 }
 
 /// A node's status, as that node packed it.
@@ -56,18 +82,31 @@ pub enum ScrapeError {
 }
 
 impl Answers {
-    /// Keeps only what was asked for.
-    pub fn hear(&mut self, now: Duration, slot: Option<Slot>, status: Bytes) {
-        if let Some(exchange) = self.0.get_mut(&slot)
-            && exchange.asked_at.take().is_some()
-            && status.len() <= MAX_STATUS_BYTES
-        {
-            exchange.answer = Some((status, now));
+    pub fn new(now: Duration) -> Self {
+        Answers {
+            exchanges: BTreeMap::new(),
+            allowance: (0.0, now),
         }
     }
 
+    /// The link has carried so many more bytes.
+    pub fn earn(&mut self, bytes: u64) {
+        self.allowance.0 += SHARE * bytes as f64;
+    }
+
+    fn allowance(&mut self, now: Duration) -> f64 {
+        let (bytes, then) = self.allowance;
+        let earned = TRICKLE * now.saturating_sub(then).as_secs_f64();
+        self.allowance = ((bytes + earned).min(MAX_SAVED_BYTES), now);
+        self.allowance.0
+    }
+
     pub fn forget(&mut self, slot: Slot) {
-        self.0.remove(&Some(slot));
+        self.exchanges.remove(&Some(slot));
+    }
+
+    pub fn forget_edges(&mut self) {
+        self.exchanges.retain(|slot, _| slot.is_none());
     }
 }
 
@@ -79,37 +118,87 @@ impl Cloud {
         target: &Target,
     ) -> Result<Option<Scraped>, ScrapeError> {
         let (peer, slot) = self.route_to(target)?;
-        let nodes: usize = self
-            .sessions
-            .values()
-            .map(|session| 1 + session.copy.feeds.len())
-            .sum();
-        let ration =
-            SHARE_OF_BUDGET * self.placement.scheduler.settings().uplink_max.0 / nodes as f64;
-        let framing = self.config.framing;
         let session = self.sessions.get_mut(&peer);
         let session = session.ok_or_else(|| ScrapeError::Away(target.clone()))?;
-        let exchange = session.answers.0.entry(slot).or_default();
-        let last = exchange.answer.as_ref().map(|(status, at)| Scraped {
-            status: status.clone(),
-            age: now.saturating_sub(*at),
+        let exchange = session.answers.exchanges.entry(slot).or_default();
+        exchange.is_scraped = true;
+        let last = exchange.answer.as_ref().map(|answer| Scraped {
+            status: answer.status.clone(),
+            age: now.saturating_sub(answer.came),
         });
-        let is_recent = |Scraped { status, age }: &Scraped| {
-            let cost = (status.len() + OVERHEAD_BYTES) as u64 + framing(status.len());
-            *age < LEAST_INTERVAL || age.as_secs_f64() * ration < cost as f64
+        match self.ask(now, peer, slot) {
+            Some(Question::Urgent(since)) if now.saturating_sub(since) < PATIENCE => Ok(None),
+            _ => last
+                .map(Some)
+                .ok_or_else(|| ScrapeError::Silent(target.clone())),
+        }
+    }
+
+    /// Asks as promptly as the rations allow, and gives the question that is then open.
+    fn ask(&mut self, now: Duration, peer: PeerId, slot: Option<Slot>) -> Option<Question> {
+        let nodes = self.sessions.len() + self.ledger.edge_registry.members.len();
+        let ration = SHARE * self.placement.scheduler.settings().uplink_max.0 / nodes as f64;
+        let answers = &mut self.sessions.get_mut(&peer)?.answers;
+        let allowance = answers.allowance(now);
+        let exchange = answers.exchanges.get_mut(&slot)?;
+        let is_urgent = match &exchange.answer {
+            _ if matches!(exchange.asked, Some(Question::Urgent(_))) => return exchange.asked,
+            None => true,
+            Some(last) => {
+                let age = now.saturating_sub(last.came);
+                let can_pay = |cost: f64| allowance >= cost && age.as_secs_f64() * ration >= cost;
+                let is_urgent = age >= LEAST_INTERVAL && can_pay(last.bytes + PACKET_BYTES);
+                // An answer rides only if frames are rare, so it will be older by then.
+                let is_quiet = allowance < last.bytes + PACKET_BYTES;
+                let may_ride = is_quiet && allowance >= last.bytes && exchange.asked.is_none();
+                if !is_urgent && !may_ride {
+                    return exchange.asked;
+                }
+                answers.allowance.0 -= if is_urgent { PACKET_BYTES } else { 0.0 };
+                is_urgent
+            }
         };
-        if last.as_ref().is_some_and(is_recent) {
-            return Ok(last);
+        let (link, scrape) = (self.listening.link_mut(peer)?, Scrape { slot, is_urgent });
+        let (question, due) = match is_urgent {
+            true => (Question::Urgent(now), now),
+            false => (Question::Riding, WHENEVER),
+        };
+        link.send_by(Stream::Scrapes, &scrape, due);
+        exchange.asked = Some(question);
+        exchange.asked
+    }
+
+    /// Keeps only what was asked for.
+    pub(super) fn take_status(
+        &mut self,
+        now: Duration,
+        peer: PeerId,
+        Status { slot, delta }: Status,
+    ) -> Result<(), Reason> {
+        let Some(answers) = self.sessions.get_mut(&peer).map(|own| &mut own.answers) else {
+            return Ok(());
+        };
+        let Some(exchange) = answers.exchanges.get_mut(&slot) else {
+            return Ok(());
+        };
+        let answer = Answer {
+            status: exchange.deltas.decode(&delta)?,
+            came: now,
+            bytes: delta.len() as f64,
+        };
+        // The first is whole, and says little of what the others will cost.
+        let is_first = exchange.answer.is_none();
+        let answer = exchange.answer.insert(answer);
+        match is_first {
+            true => answer.bytes /= 4.0,
+            false => answers.allowance.0 -= answer.bytes,
         }
-        let asked_at = *exchange.asked_at.get_or_insert_with(|| {
-            self.listening.send(peer, &CloudToFog::Scrape(slot));
-            now
-        });
-        if now.saturating_sub(asked_at) < PATIENCE {
-            return Ok(None);
+        let has_ridden = exchange.asked.take() == Some(Question::Riding);
+        // The next question can ride on the answer to this frame.
+        if std::mem::take(&mut exchange.is_scraped) && has_ridden {
+            self.ask(now, peer, slot);
         }
-        last.map(Some)
-            .ok_or_else(|| ScrapeError::Silent(target.clone()))
+        Ok(())
     }
 
     fn route_to(&self, target: &Target) -> Result<(PeerId, Option<Slot>), ScrapeError> {

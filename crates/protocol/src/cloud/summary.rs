@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Cloud;
 use super::edge_registry::{Member, Presence};
-use super::fogs::FogTotals;
 use super::queries::lanes_of;
+use super::sessions::FogTotals;
 use crate::progress::as_time;
 use crate::status::{CloudStatus, EdgeState, EdgeSummary, FogSummary, QuerySummary};
 use fogline_plan::engine::for_windows;
@@ -80,6 +80,7 @@ impl Cloud {
             input_bytes: totals.input_bytes,
             input_rows: totals.input_rows,
             backlog_bytes: session.map_or(0, |_| totals.backlog_bytes),
+            quota: totals.quota,
         }
     }
 

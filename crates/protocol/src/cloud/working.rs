@@ -15,6 +15,8 @@ pub(super) struct Work {
     pub has_steps: bool,
     /// Whether any fog's messages wait behind its steps.
     pub has_messages: bool,
+    /// When a packet of topics was last relayed.
+    pub last_relayed: Option<Duration>,
     /// Of the time slice.
     cpu_left: Duration,
 }
@@ -29,7 +31,7 @@ impl Work {
 impl Cloud {
     /// Starts a time slice, and does all that fits in it.
     pub(super) fn catch_up(&mut self, now: Duration) {
-        self.work.cpu_left = time_slice(self.config.link_timeout);
+        self.work.cpu_left = time_slice(self.config.link_timeout, now, self.work.last_relayed);
         if std::mem::take(&mut self.work.has_messages) {
             for peer in Vec::from_iter(self.sessions.keys().copied()) {
                 if let Err(reason) = self.handle_inbox(now, peer) {

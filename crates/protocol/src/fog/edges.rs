@@ -5,15 +5,19 @@ use std::time::Duration;
 use tracing::{debug, warn};
 
 use super::Fog;
-use crate::frame::Reason;
+use crate::delta::Deltas;
+use crate::frame::{Reason, Stream};
 use crate::link::{Arrival, PeerId};
-use crate::message::{EdgeHello, EdgeToFog, FogToCloud, Hello, Record, Slot};
+use crate::message::{EdgeHello, EdgeToFog, FogToCloud, Hello, Record, Slot, Spooled, Status};
 use fogline_base::encoding;
 
 /// An edge that has a link to this fog.
 pub struct LinkedEdge {
     pub hello: EdgeHello,
     pub stage: Stage,
+    /// The last batch that its spool is known to have.
+    spooled: u64,
+    statuses: Deltas,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +34,13 @@ pub enum Stage {
 }
 
 impl LinkedEdge {
+    /// Gives how many batches that makes since the last call. A process numbers its own in a row.
+    fn note_spooled(&mut self, seq: u64) -> u64 {
+        let more = seq.saturating_sub(self.spooled);
+        self.spooled += more;
+        more.min(1 << 20)
+    }
+
     pub fn slot(&self) -> Option<Slot> {
         match self.stage {
             Stage::Waiting { .. } => None,
@@ -50,10 +61,9 @@ impl Fog {
         let outcome = match self.listening.receive(now, peer, key_name, frame) {
             None => Ok(()),
             Some(Arrival::Opened(hello)) => self.admit(now, peer, hello),
-            Some(Arrival::Message(bytes)) => self.handle_edge(peer, &bytes),
+            Some(Arrival::Data) => self.receive_from_edge(now, peer),
             Some(Arrival::Closed(reason)) => Err(reason),
-            Some(Arrival::Refused(reason)) => {
-                warn!("turned a peer away: {reason}");
+            Some(Arrival::Refused) => {
                 self.counters.refusals += 1;
                 Ok(())
             }
@@ -71,9 +81,14 @@ impl Fog {
                 "a fog dialled a fog; --cloud must name the cloud",
             ));
         };
+        if self.is_stopping {
+            return Err(Reason::Leaving);
+        }
         self.edges.insert(
             peer,
             LinkedEdge {
+                spooled: hello.next_seq.saturating_sub(1),
+                statuses: Deltas::default(),
                 hello,
                 stage: Stage::Waiting { since: now },
             },
@@ -89,8 +104,8 @@ impl Fog {
             return;
         };
         for edge in self.edges.values_mut().filter(|edge| edge.slot().is_none()) {
-            let slot = uplink.next_slot;
-            uplink.next_slot += 1;
+            let slot = self.next_slot;
+            self.next_slot += 1;
             uplink.pipeline.send(FogToCloud::Attach {
                 slot,
                 edge: edge.hello.clone(),
@@ -99,43 +114,71 @@ impl Fog {
         }
     }
 
-    fn handle_edge(&mut self, peer: PeerId, bytes: &[u8]) -> Result<(), Reason> {
-        let (
-            Some(uplink),
-            Some(LinkedEdge {
-                hello,
-                stage: Stage::Attached { slot, last_seq },
-            }),
-        ) = (&mut self.uplink, self.edges.get_mut(&peer))
-        else {
+    fn receive_from_edge(&mut self, now: Duration, peer: PeerId) -> Result<(), Reason> {
+        while let Some((stream, bytes)) = self.listening.next_message(peer) {
+            self.handle_edge(now, peer, stream, &bytes)?;
+        }
+        Ok(())
+    }
+
+    fn handle_edge(
+        &mut self,
+        now: Duration,
+        peer: PeerId,
+        stream: Stream,
+        bytes: &[u8],
+    ) -> Result<(), Reason> {
+        let (Some(uplink), Some(edge)) = (&mut self.uplink, self.edges.get_mut(&peer)) else {
             return Err(Reason::violation("an edge spoke before it was attached"));
         };
-        match encoding::decode(bytes)? {
+        let Stage::Attached { slot, last_seq } = edge.stage else {
+            return Err(Reason::violation("an edge spoke before it was attached"));
+        };
+        let message = match stream {
+            Stream::Rows => encoding::decode(bytes)?,
+            Stream::Control => {
+                let Spooled(seq) = encoding::decode(bytes)?;
+                uplink.arrivals.spooled += edge.note_spooled(seq);
+                return Ok(());
+            }
+            Stream::Scrapes => {
+                let Status { delta, .. } = encoding::decode(bytes)?;
+                let status = edge.statuses.decode(&delta)?;
+                self.scrapes.take_status(Some(slot), status);
+                return Ok(());
+            }
+            Stream::Topics | Stream::Relay => return Err(Reason::violation("topics from an edge")),
+        };
+        match message {
             EdgeToFog::Batch { seq, record } => {
-                if seq <= std::mem::replace(last_seq, seq) {
+                if seq <= last_seq {
                     return Err(Reason::violation("batches arrived out of order"));
                 }
+                edge.stage = Stage::Attached {
+                    slot,
+                    last_seq: seq,
+                };
                 let record: Record = encoding::decode(&record)?;
-                let size = record.columns.len() as u64;
                 self.counters.input_rows += u64::from(record.rows);
-                self.counters.input_bytes += size;
-                if seq < hello.next_seq {
-                    uplink.replayed_bytes += size;
-                }
-                uplink.pipeline.push(*slot, seq, record, &mut self.counters);
+                self.counters.input_bytes += record.columns.len() as u64;
+                uplink.arrivals.received += 1;
+                uplink.arrivals.spooled += edge.note_spooled(seq);
+                uplink.has_new_rows |= record.rows > 0;
+                uplink.pipeline.push(slot, seq, record, &mut self.counters);
             }
             EdgeToFog::Checkpoint => {
                 uplink.pipeline.flush_all(&mut self.counters);
                 uplink.pipeline.send(FogToCloud::Checkpoint);
+                uplink.reports.is_wanted = true;
             }
             EdgeToFog::Goodbye => {
                 uplink.pipeline.settle(&mut self.counters);
-                uplink.pipeline.send(FogToCloud::Goodbye(*slot));
+                uplink.pipeline.send(FogToCloud::Goodbye(slot));
+                uplink.reports.is_wanted = true;
             }
-            EdgeToFog::Totals(totals) => uplink.pipeline.send(FogToCloud::Totals(*slot, totals)),
-            EdgeToFog::Status(status) => {
-                let slot = *slot;
-                return self.pass_status_on(slot, status);
+            EdgeToFog::Totals(totals) => {
+                uplink.totals.insert(slot, totals);
+                (uplink.totals_due).get_or_insert(now + uplink.totals_wait);
             }
         }
         Ok(())
@@ -162,9 +205,9 @@ impl Fog {
 
     fn release(&mut self, peer: PeerId) -> Option<String> {
         let edge = self.edges.remove(&peer)?;
-        if let (Some(uplink), Some(slot)) = (&mut self.uplink, edge.slot()) {
-            uplink.pipeline.detach(slot, &mut self.counters);
-            uplink.scrapes.forget(slot);
+        if let Some(slot) = edge.slot() {
+            self.scrapes.forget(slot);
+            (self.uplink.iter_mut()).for_each(|up| up.pipeline.detach(slot, &mut self.counters));
         }
         Some(edge.hello.name)
     }
@@ -176,7 +219,11 @@ impl Fog {
         }
         let timeout = self.config.link_timeout;
         let overdue = |edge: &LinkedEdge| matches!(edge.stage, Stage::Waiting { since } if now.saturating_sub(since) > timeout);
-        self.close_edges_where(now, &Reason::NoUplink, overdue);
+        let reason = match self.count_quota(now) {
+            Some(0) => Reason::OverQuota,
+            _ => Reason::NoUplink,
+        };
+        self.close_edges_where(now, &reason, overdue);
     }
 
     pub(super) fn close_edges_where(

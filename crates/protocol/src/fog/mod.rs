@@ -2,7 +2,11 @@
 
 mod edges;
 mod pipeline;
+mod quota;
+mod reports;
 mod scrapes;
+mod sending;
+mod topics;
 mod uplink;
 
 use std::collections::BTreeMap;
@@ -11,15 +15,20 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use self::edges::LinkedEdge;
+pub use self::quota::{Quota, QuotaRule, Usage};
+use self::scrapes::Scrapes;
+use self::topics::BrokerLink;
 use self::uplink::Uplink;
 use super::cores::Cores;
-use super::frame::Reason;
+use super::frame::{Reason, Stream};
 use super::half::{Stopwatch, time_slice};
 use super::link::{DialEffect, Dialing, Link, Listening, PeerId};
-use super::message::{FogHello, Hello};
+use super::message::{FogHello, Hello, Slot};
 use super::meters::OperatorMeters;
+use super::packets::Framing;
+use super::shipped_job::JobParts;
 use super::status::{FogCounters, FogStatus};
-use fogline_base::timer::{IdleTimer, PACING_TICK, TICK};
+use fogline_base::timer::{IdleTimer, TICK};
 use fogline_scheduler::Capacity;
 
 /// Edges get no more credit while this much waits for the uplink.
@@ -30,12 +39,13 @@ pub struct FogConfig {
     /// How many clouds it may dial.
     pub clouds: usize,
     pub link_timeout: Duration,
+    /// The longest that a link with nothing to do stays silent.
+    pub keepalive: Duration,
     /// Random for each process.
     pub process: u64,
     pub stopwatch: Stopwatch,
     pub cores: Cores,
-    /// The bytes that the transport puts around a frame of a given length.
-    pub framing: fn(usize) -> u64,
+    pub framing: Framing,
 }
 
 pub struct FogEffects {
@@ -48,8 +58,13 @@ pub struct Fog {
     dialing: Dialing,
     /// Set from the cloud's welcome until the link ends.
     uplink: Option<Uplink>,
-    /// Its share of a hard cap. It outlasts the link, as the broker's connection may.
-    limit: Option<f64>,
+    /// The last job, so that no link need carry it again.
+    job: JobParts,
+    next_slot: Slot,
+    scrapes: Scrapes,
+    broker: BrokerLink,
+    pub quota: Option<Quota>,
+    is_stopping: bool,
     /// The latest term of any cloud, and when its link was last up.
     term: (u64, Duration),
     listening: Listening,
@@ -61,56 +76,84 @@ pub struct Fog {
 }
 
 impl Fog {
-    pub fn new(config: FogConfig) -> Self {
+    pub fn new(config: FogConfig, quota: Option<Quota>) -> Self {
+        let (timeout, framing) = (config.link_timeout, config.framing);
         Fog {
-            dialing: Dialing::new(config.clouds, config.link_timeout, config.process),
+            dialing: Dialing::new(
+                config.clouds,
+                timeout,
+                config.keepalive / 4,
+                framing,
+                config.process,
+            ),
             uplink: None,
             term: (0, Duration::ZERO),
-            limit: None,
-            listening: Listening::new(config.link_timeout),
+            job: JobParts::default(),
+            next_slot: 0,
+            scrapes: Scrapes::default(),
+            broker: BrokerLink::default(),
+            quota,
+            is_stopping: false,
+            listening: Listening::new(timeout, framing),
             edges: BTreeMap::new(),
             last_trouble: None,
             counters: FogCounters::default(),
             meters: OperatorMeters::default(),
-            idle: IdleTimer::new(config.link_timeout),
+            idle: IdleTimer::new(timeout),
             config,
         }
     }
 
-    /// Runs the batches that have come. `capacity` is asked only when a report is due.
+    /// Runs the batches that have come. `capacity` is asked only once a period.
     pub fn handle_timeout(&mut self, now: Duration, capacity: impl FnOnce() -> Capacity) {
         self.idle.note_timeout(now);
         if let Some(uplink) = &mut self.uplink {
-            let slice = time_slice(self.config.link_timeout);
+            let slice = time_slice(self.config.link_timeout, now, self.broker.last_relayed);
             uplink.pipeline.tick(slice, &mut self.counters);
-            uplink.pipeline.flush_overdue(now, &mut self.counters);
+            uplink.pipeline.set_timers(now);
+            uplink.arrivals.bursts += u64::from(std::mem::take(&mut uplink.has_new_rows));
+            if now >= uplink.reports.next_sample {
+                let capacity = capacity();
+                let half = uplink.pipeline.take_sample(now, capacity.memory_bytes);
+                self.meters.add_samples([&half], capacity.speed);
+                uplink.reports.add_sample(now, &half, capacity);
+            }
         }
-        let FogConfig { name, process, .. } = &self.config;
+        self.count_quota(now);
+        let may_dial = self.quota.as_ref().is_none_or(|quota| quota.may_dial(now));
         let hello = || {
-            Hello::Fog(FogHello {
-                name: name.clone(),
-                process: *process,
+            may_dial.then(|| {
+                Hello::Fog(FogHello {
+                    name: self.config.name.clone(),
+                    process: self.config.process,
+                    parts: self.job.digests.clone(),
+                })
             })
         };
         if let Err(reason) = self.dialing.keep_up(now, hello) {
             self.handle_cloud_close(now, reason);
         }
         self.drop_stale_edges(now);
-        self.report(now, capacity);
+        self.fetch_statuses(now);
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
     pub fn poll_timeout(&self, now: Duration) -> Duration {
-        let next_flush = self
-            .uplink
-            .as_ref()
-            .and_then(|uplink| uplink.pipeline.next_flush());
-        match self.next_report().into_iter().chain(next_flush).min() {
-            _ if self.is_pacing() => now + PACING_TICK,
-            // Under a hard cap, the broker's allowance is renewed on every tick.
-            Some(due) if !self.is_behind() && self.limit.is_none() => self.idle.deadline(now, due),
-            _ => now + TICK,
+        let Some(uplink) = &self.uplink else {
+            return now + TICK;
+        };
+        if self.is_behind() {
+            return now;
         }
+        let paced = self.dialing.link().and_then(Link::paced_until);
+        // A flush that is overdue waits for the link.
+        let flush = uplink.pipeline.next_flush().filter(|due| *due > now);
+        let timers = [
+            flush,
+            paced.map(|due| due.max(now + Duration::from_micros(1))),
+        ];
+        let due = (timers.into_iter().flatten()).fold(uplink.reports.next_sample, Duration::min);
+        self.idle.deadline(now, due)
     }
 
     /// Whether batches are waiting for the next timeout, because time ran out.
@@ -120,65 +163,52 @@ impl Fog {
             .is_some_and(|uplink| uplink.pipeline.is_behind())
     }
 
-    /// Whether frames are waiting on the pace, and so on the clock alone.
-    fn is_pacing(&self) -> bool {
-        self.dialing
-            .link()
-            .is_some_and(|link| link.is_paced() && (link.queued_bytes() > 0 || link.has_urgent()))
+    /// Hands over what the partials hold, and sends the edges away. The link stays for the broker.
+    pub fn stop(&mut self, now: Duration) {
+        self.is_stopping = true;
+        self.close_edges_where(now, &Reason::Leaving, |_| true);
+        (self.uplink.iter_mut()).for_each(|uplink| uplink.reports.is_wanted = true);
     }
 
-    /// The bytes a second that its broker may send: half of the share while rows wait too, and
-    /// never all of it, since reports need room.
-    pub fn broker_limit(&self) -> Option<f64> {
-        let part = if self.is_pacing() { 0.5 } else { 0.9 };
-        self.limit.map(|limit| part * limit)
-    }
-
-    /// The stream makes do with what the broker leaves.
-    pub fn pay_for_broker(&mut self, wire_bytes: u64) {
-        if let Some(link) = self.dialing.link_mut() {
-            link.charge(wire_bytes);
-        }
-    }
-
-    /// Hands over what the partials hold, and tells every peer that this process is stopping.
+    /// Stops, and tells the cloud that this process is about to end.
     pub fn leave(&mut self, now: Duration) -> FogEffects {
-        for peer in self.edges.keys().copied().collect::<Vec<_>>() {
-            self.handle_edge_close(now, peer, Reason::Leaving);
-        }
+        self.stop(now);
         let mut effects = self.poll_effects(now);
         self.dialing.close(now, &Reason::Leaving);
         effects.to_cloud.extend(self.dialing.take_effects(now));
+        self.count_quota(now);
         effects
     }
 
     pub fn poll_effects(&mut self, now: Duration) -> FogEffects {
-        if let (Some(uplink), Some(link)) = (&mut self.uplink, self.dialing.link_mut()) {
-            uplink
-                .pipeline
-                .take_messages()
-                .iter()
-                .for_each(|message| link.send(message));
-        }
-        let to_cloud = self.dialing.take_effects(now);
-        let accepting = self.dialing.link().map_or(0, Link::queued_bytes) < MAX_QUEUED_BYTES
-            && !self.is_behind();
+        let to_cloud = self.transmit(now);
+        let queued = self
+            .dialing
+            .link()
+            .map(|link| link.queued_bytes(Stream::Rows));
+        let pending = (self.uplink.as_ref()).map(|uplink| uplink.pipeline.pending_bytes());
+        let accepting =
+            queued.unwrap_or(0) + pending.unwrap_or(0) < MAX_QUEUED_BYTES && !self.is_behind();
         FogEffects {
             to_cloud,
             to_edges: self.listening.take_frames(now, accepting),
         }
     }
 
-    pub fn status(&self) -> FogStatus {
+    pub fn status(&self, now: Duration) -> FogStatus {
         let pipeline = self.uplink.as_ref().map(|uplink| &uplink.pipeline);
         FogStatus {
             broker: Default::default(),
             connected: pipeline.is_some(),
             operators: pipeline.map_or(0, |pipeline| pipeline.cut().len()),
             edges: self.edges.len(),
-            backlog_bytes: self.dialing.link().map_or(0, Link::backlog_bytes),
+            backlog_bytes: self.backlog_bytes(now),
             state_bytes: pipeline.map_or(0, |pipeline| pipeline.state_bytes() as u64),
-            counters: self.counters,
+            counters: FogCounters {
+                billed_bytes: self.dialing.billed(),
+                ..self.counters
+            },
+            quota: self.quota.as_ref().map(Quota::status),
             operator_totals: self.meters.totals().to_vec(),
         }
     }

@@ -1,5 +1,6 @@
 //! What a fog does for the cloud.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tracing::{debug, info, warn};
@@ -7,46 +8,67 @@ use tracing::{debug, info, warn};
 use super::Fog;
 use super::edges::Stage;
 use super::pipeline::Pipeline;
-use super::scrapes::Scrapes;
-use crate::frame::Reason;
+use super::reports::Reports;
+use crate::frame::{Reason, Stream};
+use crate::link::Link;
 use crate::loaded_job::LoadedJob;
-use crate::message::{CloudToFog, FogToCloud, FogToEdge, JobText, Slot};
+use crate::message::{CloudToFog, FogToCloud, FogToEdge, RowTotals, Slot};
 use crate::progress::Progress;
-use crate::status::FogCounters;
+use crate::shipped_job::ShippedJob;
 use fogline_base::encoding;
-use fogline_scheduler::{Capacity, FogSample};
+use fogline_plan::graph::OpSet;
+use fogline_scheduler::Arrivals;
+use fogline_topics::message::TopicFrame;
 
 /// For so many link timeouts a fog refuses an earlier term. Not for ever, because terms start again
 /// with a new data directory.
 const TERM_TIMEOUTS: u32 = 10;
 
-/// The state that lasts as long as one link to the cloud.
+/// The state that lasts as long as one job on one link to the cloud.
 pub struct Uplink {
+    /// On this link so far.
+    pub welcomes: u32,
     pub pipeline: Pipeline,
-    pub next_slot: Slot,
-    pub replayed_bytes: u64,
-    pub scrapes: Scrapes,
-    period: Duration,
-    next_report: Duration,
-    /// The counters at the last report.
-    reported: FogCounters,
-    /// The cloud's time, and when it was heard.
-    clock: Option<(i64, Duration)>,
+    pub reports: Reports,
+    /// Since the last report.
+    pub arrivals: Arrivals,
+    /// Since the last timeout.
+    pub has_new_rows: bool,
+    /// The edges' totals that the cloud lacks, and when they are to leave even without a ride.
+    pub totals: BTreeMap<Slot, RowTotals>,
+    pub totals_due: Option<Duration>,
+    /// It doubles each time, since a device that is wrong once is wrong all day.
+    pub totals_wait: Duration,
 }
 
 impl Fog {
     pub fn handle_cloud_frame(&mut self, now: Duration, frame: &[u8]) {
         self.idle.note_event(now);
-        let outcome = self
-            .dialing
-            .receive(now, frame)
-            .and_then(|message| match message {
-                Some(bytes) => self.handle_cloud(now, encoding::decode(&bytes)?),
-                None => Ok(()),
-            });
-        if let Err(reason) = outcome {
+        if let Err(reason) = self.receive_from_cloud(now, frame) {
             self.handle_cloud_close(now, reason);
         }
+    }
+
+    fn receive_from_cloud(&mut self, now: Duration, frame: &[u8]) -> Result<(), Reason> {
+        self.dialing.receive(now, frame)?;
+        if let Some(time) = self.dialing.link_mut().and_then(Link::take_time) {
+            self.listening.set_time(now, time);
+            self.count_quota(now);
+            (self.quota.iter_mut()).for_each(|quota| quota.set_time(time));
+        }
+        while let Some((stream, bytes)) = self.dialing.next_message() {
+            match stream {
+                Stream::Rows => self.handle_cloud(now, encoding::decode(&bytes)?)?,
+                _ if self.uplink.is_none() && stream != Stream::Scrapes => {
+                    return Err(Reason::violation("the cloud spoke before its welcome"));
+                }
+                Stream::Scrapes => self.hear_scrape(now, encoding::decode(&bytes)?),
+                Stream::Topics => self.broker.hear(now, TopicFrame::Control(bytes)),
+                Stream::Relay => self.broker.hear(now, TopicFrame::Relayed(bytes)),
+                Stream::Control => return Err(Reason::violation("a report from the cloud")),
+            }
+        }
+        Ok(())
     }
 
     /// Drops all soft state. The edges attach again and replay what the cloud lacks.
@@ -59,6 +81,8 @@ impl Fog {
             self.counters.link_resets += 1;
             self.term.1 = now;
         }
+        self.scrapes = Default::default();
+        self.broker.close();
         self.close_edges_where(now, &Reason::Reset, |edge| edge.slot().is_some());
         if self.last_trouble.as_ref() == Some(&reason) {
             debug!("no link to the cloud: {reason}");
@@ -71,16 +95,23 @@ impl Fog {
     }
 
     fn handle_cloud(&mut self, now: Duration, message: CloudToFog) -> Result<(), Reason> {
+        if let CloudToFog::Welcome {
+            job,
+            fingerprint,
+            cut,
+        } = message
+        {
+            return self.welcome(now, job, fingerprint, cut);
+        }
         let Some(uplink) = &mut self.uplink else {
             return match message {
-                CloudToFog::Welcome { job, fingerprint } => self.welcome(now, &job, fingerprint),
                 CloudToFog::Term(term) => self.hear_term(now, term),
                 _ => Err(Reason::violation("the cloud spoke before its welcome")),
             };
         };
         match message {
             CloudToFog::Welcome { .. } | CloudToFog::Term(_) => {
-                return Err(Reason::violation("a second welcome"));
+                return Err(Reason::violation("a term after the welcome"));
             }
             CloudToFog::Attached {
                 slot,
@@ -104,11 +135,6 @@ impl Fog {
                     last_seq: after,
                 };
                 uplink.pipeline.attach(slot, Progress(lanes));
-                if let Some((time, heard)) = uplink.clock {
-                    let since = now.saturating_sub(heard).as_micros() as i64;
-                    self.listening
-                        .send(peer, &FogToEdge::Time(time.saturating_add(since)));
-                }
                 let sql = uplink.pipeline.job().sql().to_owned();
                 self.listening.send(
                     peer,
@@ -124,21 +150,14 @@ impl Fog {
             }
             CloudToFog::Durable { slot, seq } => self.forward(slot, &FogToEdge::Durable(seq)),
             CloudToFog::Farewell(slot) => self.forward(slot, &FogToEdge::Farewell),
-            CloudToFog::Cut(cut) => {
-                if !uplink.pipeline.job().replicable().is_cut(&cut) {
-                    return Err(Reason::violation("a cut that the job does not have"));
-                }
-                info!("now running {} operators", cut.len());
-                uplink.pipeline.set_cut(cut, &mut self.counters);
-            }
+            CloudToFog::Cut(cut) => self.move_to(cut)?,
             CloudToFog::Pace {
                 period_micros,
                 limit,
             } => {
-                uplink.period = Duration::from_micros(period_micros);
-                self.limit = limit;
+                uplink.reports.period = Duration::from_micros(period_micros);
                 if let Some(link) = self.dialing.link_mut() {
-                    link.set_pace(limit, self.config.framing);
+                    link.set_pace(limit);
                 }
             }
             CloudToFog::Closed(watermarks) => {
@@ -154,14 +173,19 @@ impl Fog {
                     uplink.pipeline.send(FogToCloud::Present(slot));
                 }
             }
-            CloudToFog::Scrape(slot) => self.hear_scrape(slot),
-            CloudToFog::Time(time) => {
-                uplink.clock = Some((time, now));
-                for &peer in self.edges.keys() {
-                    self.listening.send(peer, &FogToEdge::Time(time));
-                }
-            }
         }
+        Ok(())
+    }
+
+    fn move_to(&mut self, cut: OpSet) -> Result<(), Reason> {
+        let Some(Uplink { pipeline, .. }) = &mut self.uplink else {
+            return Ok(());
+        };
+        if !pipeline.job().replicable().is_cut(&cut) {
+            return Err(Reason::violation("a cut that the job does not have"));
+        }
+        info!("now running {} operators", cut.len());
+        pipeline.set_cut(cut, &mut self.counters);
         Ok(())
     }
 
@@ -174,29 +198,57 @@ impl Fog {
         Ok(())
     }
 
-    fn welcome(&mut self, now: Duration, text: &JobText, fingerprint: u64) -> Result<(), Reason> {
+    /// Starts the stream of rows, or starts it again for another job. The other streams go on.
+    fn welcome(
+        &mut self,
+        now: Duration,
+        job: ShippedJob,
+        fingerprint: u64,
+        cut: OpSet,
+    ) -> Result<(), Reason> {
         let unusable =
             |why: String| Reason::Violation(format!("the fog cannot run the job: {why}"));
-        let loaded = LoadedJob::from_text(text).map_err(unusable)?;
+        let job = self.job.complete(job);
+        self.job = job.ok_or_else(|| unusable("a part of it is missing".into()))?;
+        let loaded = LoadedJob::from_text(&self.job.text).map_err(unusable)?;
         if loaded.job.fingerprint() != fingerprint {
             return Err(unusable(
                 "it plans it differently; run one release on every node".into(),
             ));
         }
         let pipeline = Pipeline::new(now, &loaded, self.config.stopwatch, self.config.cores);
+        let mut pipeline = pipeline.map_err(|error| unusable(error.to_string()))?;
+        pipeline.send(FogToCloud::Ready);
+        let old = self.uplink.take();
+        self.close_edges_where(now, &Reason::Reset, |edge| edge.slot().is_some());
+        let mut reports = Reports::new(now, self.counters);
+        reports.period = old
+            .as_ref()
+            .map_or(reports.period, |old| old.reports.period);
         self.uplink = Some(Uplink {
-            pipeline: pipeline.map_err(|error| unusable(error.to_string()))?,
-            next_slot: 0,
-            replayed_bytes: 0,
-            scrapes: Scrapes::default(),
-            period: Duration::from_secs(1),
-            next_report: now,
-            reported: self.counters,
-            clock: None,
+            welcomes: old.as_ref().map_or(0, |old| old.welcomes).wrapping_add(1),
+            pipeline,
+            reports,
+            arrivals: Arrivals::default(),
+            has_new_rows: false,
+            totals: BTreeMap::new(),
+            totals_due: None,
+            totals_wait: self.config.link_timeout / 50,
         });
+        if let Some(link) = self.dialing.link_mut() {
+            link.clear(Stream::Rows);
+            self.broker.open(link.id());
+        }
         self.meters.follow(&loaded.job);
+        match old {
+            Some(_) => info!("the job has changed"),
+            None if self.count_quota(now) == Some(0) => return Ok(()),
+            None => info!("connected to the cloud"),
+        }
         self.last_trouble = None;
-        info!("connected to the cloud");
+        if !cut.is_empty() {
+            self.move_to(cut)?;
+        }
         self.attach_waiting_edges();
         Ok(())
     }
@@ -205,38 +257,5 @@ impl Fog {
         if let Some(peer) = self.attached_peer(slot) {
             self.listening.send(peer, message);
         }
-    }
-
-    /// `None` without an uplink.
-    pub fn next_report(&self) -> Option<Duration> {
-        self.uplink.as_ref().map(|uplink| uplink.next_report)
-    }
-
-    /// A report overtakes queued data, since a backlog is when the scheduler needs it most.
-    pub(super) fn report(&mut self, now: Duration, capacity: impl FnOnce() -> Capacity) {
-        let (Some(uplink), Some(link)) = (&mut self.uplink, self.dialing.link_mut()) else {
-            return;
-        };
-        if now < uplink.next_report || link.has_urgent() {
-            return;
-        }
-        uplink.next_report = uplink
-            .next_report
-            .saturating_add(uplink.period)
-            .max(now + uplink.period / 2);
-        let capacity = capacity();
-        let sample = FogSample {
-            half: uplink.pipeline.take_sample(now, capacity.memory_bytes),
-            capacity,
-            backlog_bytes: link.backlog_bytes(),
-            replayed_bytes: std::mem::take(&mut uplink.replayed_bytes),
-        };
-        self.meters.add_samples([&sample.half], capacity.speed);
-        let before = std::mem::replace(&mut uplink.reported, self.counters);
-        link.send_urgent(&FogToCloud::Report {
-            sample,
-            unusable_batches: self.counters.unusable_batches - before.unusable_batches,
-            expression_failures: self.counters.expression_failures - before.expression_failures,
-        });
     }
 }

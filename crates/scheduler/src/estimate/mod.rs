@@ -15,17 +15,35 @@ use std::time::Duration;
 use self::operator::{Half, OperatorMeter};
 use self::rate::Rate;
 use super::profile::CEILING;
-use super::{Capacity, FogSample, HalfSample, Load, Overhead, Profile, UplinkSample};
+use super::{Capacity, FogSample, HalfSample, Load, OpSample, Overhead, Profile, UplinkSample};
 use fogline_plan::graph::{OpId, Replicable, ReplicableRole};
 
 /// The weight of one period in the average of the overhead.
 const OVERHEAD_GAIN: f64 = 0.3;
 /// Stands in for a capacity of nothing, so that any work at all exceeds it.
 const NO_CAPACITY: f64 = 1e-12;
+/// What a step or a flush takes besides its columns.
+const MESSAGE_BYTES: f64 = 30.0;
+/// A smaller share of a fog is mostly the cost of waking up, which forwarding has too. So it counts
+/// for less, but never for nothing.
+const SLIGHT_SHARE: f64 = 0.002;
+const LEAST_WEIGHT: f64 = 0.01;
+
+struct Source {
+    op: OpId,
+    rate: Rate,
+    /// Its bytes for each batch of any table, when batches last came.
+    bytes_a_batch: f64,
+}
 
 pub struct Estimator {
     operators: Vec<OperatorMeter>,
-    sources: Vec<(OpId, Rate)>,
+    sources: Vec<Source>,
+    /// What the messages and packets around one batch's output, and around one flush, take.
+    batch_bytes: f64,
+    flush_bytes: f64,
+    /// The part of the input that gets past the push-back.
+    served: f64,
     /// The last three reports' CPU in reference cores. Their median ignores another program's blip.
     cores: Option<[f64; 3]>,
     memory: f64,
@@ -40,8 +58,15 @@ impl Estimator {
             operators: replicable.ops().iter().map(|op| meter(op.role)).collect(),
             sources: (0..replicable.ops().len())
                 .filter(|&op| replicable.is_source(op))
-                .map(|op| (op, Rate::default()))
+                .map(|op| Source {
+                    op,
+                    rate: Rate::default(),
+                    bytes_a_batch: 0.0,
+                })
                 .collect(),
+            batch_bytes: 0.0,
+            flush_bytes: 0.0,
+            served: 1.0,
             cores: None,
             memory: f64::INFINITY,
             streaming_overhead: None,
@@ -51,26 +76,29 @@ impl Estimator {
 
     pub fn report(&mut self, sample: &FogSample, period: Duration) {
         self.set_capacity(sample.capacity);
+        let (arrivals, frame) = (sample.arrivals, f64::from(sample.frame_bytes));
+        let (received, spooled) = (arrivals.received as f64, arrivals.spooled as f64);
+        if received > 0.0 {
+            self.batch_bytes = MESSAGE_BYTES + frame * (arrivals.bursts as f64 / received).min(1.0);
+            self.flush_bytes = MESSAGE_BYTES + frame;
+        }
+        if spooled > 0.0 {
+            self.served = (received / spooled).min(1.0);
+        }
         self.add_half(Half::Fog, &sample.half);
 
-        let bytes = |op: OpId| {
-            sample
-                .half
-                .ops
-                .get(op)
-                .map_or(0.0, |op| op.bytes_out as f64)
-        };
-        let total: f64 = self.sources.iter().map(|&(op, _)| bytes(op)).sum();
-        let live = (1.0 - sample.replayed_bytes as f64 / total.max(1.0)).max(0.0);
         let periods = sample.half.span_micros as f64 / period.as_micros().max(1) as f64;
-        for (op, rate) in &mut self.sources {
-            let seconds = sample.half.span_micros as f64 / 1e6;
-            let mut amount = bytes(*op) * live;
-            if sample.replayed_bytes > 0 {
-                // Live rows wait behind a replay, so their absence says nothing.
-                amount = amount.max(rate.level() * seconds);
+        let seconds = sample.half.span_micros as f64 / 1e6;
+        for index in 0..self.sources.len() {
+            let op = sample.half.ops.get(self.sources[index].op);
+            let bytes = op.map_or(0.0, |op| self.wire_bytes(op));
+            let source = &mut self.sources[index];
+            if received > 0.0 {
+                source.bytes_a_batch = bytes / received;
             }
-            rate.add(amount, seconds, periods);
+            source
+                .rate
+                .add(source.bytes_a_batch * spooled, seconds, periods);
         }
     }
 
@@ -83,7 +111,7 @@ impl Estimator {
         streams: bool,
     ) {
         self.add_half(Half::Cloud, half);
-        let overhead = uplink.bytes.saturating_sub(uplink.payload_bytes) as f64 / seconds;
+        let overhead = uplink.bytes.saturating_sub(uplink.row_bytes) as f64 / seconds;
         let average = match streams {
             true => self.streaming_overhead.get_or_insert(overhead),
             false => self.flushing_overhead.get_or_insert(overhead),
@@ -94,8 +122,8 @@ impl Estimator {
     pub fn profile(&self, replicable: &Replicable) -> Profile {
         let mut profile = Profile::idle(replicable);
         let mut rows = vec![0.0; self.operators.len()];
-        let input: f64 = self.sources.iter().map(|(_, rate)| rate.level()).sum();
-        for (op, rate) in &self.sources {
+        let input: f64 = self.sources.iter().map(|source| source.rate.level()).sum();
+        for Source { op, rate, .. } in &self.sources {
             let bytes = rate.level().min(CEILING);
             profile.loads[*op].bytes = bytes;
             rows[*op] = (bytes * self.operators[*op].rows_per_byte()).min(CEILING);
@@ -117,9 +145,15 @@ impl Estimator {
             rows[op] = rows_out.min(CEILING);
             profile.loads[op] = Load {
                 bytes: bytes.min(CEILING),
-                cpu: (meter.cores(rows_in) / cores).min(CEILING),
+                cpu: (meter.cores(rows_in * self.served) / cores).min(CEILING),
                 memory: (meter.memory() / self.memory).min(CEILING),
             };
+        }
+
+        let share = profile.usage(&replicable.full_cut()).share();
+        let weight = (share / SLIGHT_SHARE).clamp(LEAST_WEIGHT, 1.0);
+        for load in &mut profile.loads {
+            (load.cpu, load.memory) = (load.cpu * weight, load.memory * weight);
         }
 
         let streaming = self.streaming_overhead.or(self.flushing_overhead);
@@ -134,9 +168,22 @@ impl Estimator {
     }
 
     fn add_half(&mut self, half: Half, sample: &HalfSample) {
-        for (meter, op) in self.operators.iter_mut().zip(&sample.ops) {
-            meter.add(half, op);
+        for (index, op) in sample.ops.iter().enumerate().take(self.operators.len()) {
+            let bytes = self.wire_bytes(op);
+            self.operators[index].add(half, op, bytes);
         }
+    }
+
+    /// For a sparse stream the messages and packets weigh more than the rows.
+    fn wire_bytes(&self, op: &OpSample) -> f64 {
+        op.bytes_out as f64
+            + op.batches_out as f64 * self.batch_bytes
+            + op.flushes as f64 * self.flush_bytes
+    }
+
+    /// The link has been reset, so what the partials held is gone.
+    pub fn restart(&mut self) {
+        self.operators.iter_mut().for_each(OperatorMeter::restart);
     }
 
     fn set_capacity(&mut self, capacity: Capacity) {

@@ -55,11 +55,16 @@ impl OperatorMeter {
         }
     }
 
-    pub fn add(&mut self, half: Half, sample: &OpSample) {
+    pub fn restart(&mut self) {
+        (self.open, self.pending) = Default::default();
+    }
+
+    /// `bytes` are what its output took, or would have taken, on the wire.
+    pub fn add(&mut self, half: Half, sample: &OpSample, bytes: f64) {
         let pending = sample.pending_bytes as f64;
         let before = std::mem::replace(&mut self.pending[half as usize], pending);
         // State counts as output when it is made, which pairs it with the rows that made it.
-        self.open.bytes += sample.bytes_out as f64 + pending - before;
+        self.open.bytes += bytes + pending - before;
         self.open.rows_in += sample.rows_in as f64;
         self.open.rows_out += sample.rows_out as f64;
 

@@ -16,6 +16,8 @@ pub struct Site {
     pub cut: Arc<OpSet>,
     /// What its own link allows, if that link is slow.
     pub limit: Option<Limit>,
+    /// The bytes a second at which its quota lasts the month, if it has one.
+    pub quota: Option<f64>,
     /// Its raw stream's rate in the last round under `adaptive`.
     pub last_input: f64,
     /// Its recent moves under `adaptive`; each fades with time.
@@ -28,6 +30,7 @@ impl Site {
             profile,
             cut: Arc::default(),
             limit: None,
+            quota: None,
             last_input: 0.0,
             recent_moves: 0.0,
         }

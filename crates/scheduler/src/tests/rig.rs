@@ -27,6 +27,12 @@ pub(crate) const ROOMY: Capacity = Capacity {
     speed: 1.0,
 };
 
+pub(crate) const ONE_BATCH: Arrivals = Arrivals {
+    received: 1,
+    spooled: 1,
+    bursts: 1,
+};
+
 pub struct Fog {
     pub name: String,
     pub capacity: Capacity,
@@ -134,11 +140,12 @@ impl Rig {
                 half: fog_half,
                 capacity: fog.capacity,
                 backlog_bytes: fog.backlog as u64,
-                replayed_bytes: 0,
+                arrivals: ONE_BATCH,
+                frame_bytes: 0,
             };
             let uplink = UplinkSample {
                 bytes: *bytes as u64,
-                payload_bytes: (*bytes as u64).saturating_sub(OVERHEAD_BYTES),
+                row_bytes: (*bytes as u64).saturating_sub(OVERHEAD_BYTES),
             };
             self.scheduler.report(&fog.name, report);
             self.scheduler

@@ -21,13 +21,11 @@ use self::peers::Peers;
 use self::uplink::Uplink;
 use super::channel::Packet;
 use super::message::{
-    Assignment, Member, PeerMessage, SequencedPublish, Session, Table, TopicCounters,
+    Assignment, Member, PeerMessage, SequencedPublish, Session, Table, TopicCounters, UplinkEffect,
 };
 use super::prefixes::Prefixes;
 use super::status::{BrokerCounters, BrokerStatus};
 use super::{Block, Client, Delivery, Processing, Sequences, StreamId};
-use fogline_base::pacer::Pacer;
-use fogline_base::timer::PACING_TICK;
 
 /// Publishers are held back while the queue that they feed is longer than this.
 const CONGESTED_BYTES: usize = 4_000_000;
@@ -38,7 +36,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub enum Effect {
+    /// On a direct connection.
     Send(Path, Bytes),
+    Uplink(UplinkEffect),
     /// Keep a connection to each of these brokers, and to no other.
     Dial(BTreeMap<Session, String>),
     Deliver(Vec<Client>, Delivery),
@@ -79,10 +79,9 @@ struct Topic {
 
 pub struct Broker {
     member: Member,
+    has_clients: bool,
     rng: fastrand::Rng,
     uplink: Uplink,
-    /// Holds what goes by way of the cloud to this broker's part of a hard cap.
-    pacer: Pacer,
     /// The cloud's last word, which stands while the cloud is away.
     known: Option<(Session, Table)>,
     peers: Peers,
@@ -104,12 +103,13 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub fn new(member: Member, seed: u64) -> Self {
-        let mut broker = Broker {
+    /// It `has_clients` if publishers or subscribers can connect to it.
+    pub fn new(member: Member, has_clients: bool, seed: u64) -> Self {
+        Broker {
             member,
+            has_clients,
             rng: fastrand::Rng::with_seed(seed),
             uplink: Uplink::default(),
-            pacer: Pacer::default(),
             known: None,
             peers: Peers::default(),
             topics: BTreeMap::new(),
@@ -124,9 +124,7 @@ impl Broker {
             counters: BrokerCounters::default(),
             effects: Vec::new(),
             next_tick: Duration::ZERO,
-        };
-        broker.handle_cloud_close();
-        broker
+        }
     }
 
     /// Until the cloud has said which topics are listed, nothing can be published.
@@ -150,9 +148,7 @@ impl Broker {
             self.counters.refusals += 1;
             return;
         };
-        if path == Path::Cloud && packet.to == self.uplink.id {
-            self.receive_from_cloud(now, packet);
-        } else if packet.to == self.session() {
+        if packet.to == self.session() {
             let from = packet.from;
             self.peers.receive(now, path, key_name, packet);
             while let Some(message) = self.peers.next_message(from) {
@@ -182,12 +178,8 @@ impl Broker {
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
-    pub fn poll_timeout(&self, now: Duration) -> Duration {
-        if self.pacer.is_open() {
-            self.next_tick
-        } else {
-            self.next_tick.min(now + PACING_TICK)
-        }
+    pub fn poll_timeout(&self, _now: Duration) -> Duration {
+        self.next_tick
     }
 
     pub fn handle_timeout(&mut self, now: Duration) {
@@ -197,26 +189,25 @@ impl Broker {
         self.next_tick = now + crate::TICK;
         self.give_up_waiting(now);
         self.report(now);
-        self.peers.probe(now, self.session(), &mut self.effects);
+        for (path, frame) in self.peers.probe(now, self.session()) {
+            self.send(path, frame);
+        }
     }
 
-    /// Limits what it sends to the cloud to `rate` bytes a second on the wire.
-    pub fn set_pace(&mut self, rate: Option<f64>, framing: fn(usize) -> u64) {
-        self.pacer.set(rate, framing);
+    fn send(&mut self, path: Path, frame: Bytes) {
+        match path {
+            Path::Cloud => self.uplink.relay(frame),
+            _ => self.effects.push(Effect::Send(path, frame)),
+        }
     }
 
     pub fn poll_effects(&mut self, now: Duration) -> Vec<Effect> {
         self.continue_handoffs(now);
-        self.uplink.transmit(now, &mut self.effects);
-        // Reports and probes are paid for but never held back, or the broker would be taken for lost.
-        self.pacer.refill(now);
-        for effect in &self.effects {
-            if let Effect::Send(Path::Cloud, frame) = effect {
-                self.pacer.spend(frame.len());
-            }
+        for (path, frame) in self.peers.transmit(now, self.session(), self.uplink.room()) {
+            self.send(path, frame);
         }
-        self.peers
-            .transmit(now, self.session(), &mut self.pacer, &mut self.effects);
+        let effects = self.uplink.effects.drain(..).map(Effect::Uplink);
+        self.effects.extend(effects);
         std::mem::take(&mut self.effects)
     }
 

@@ -148,7 +148,7 @@ impl Broker {
         queue
             .into_iter()
             .for_each(|(born, block)| home.enqueue(born, block));
-        self.uplink.channel.send(&Up::Holding(assignment));
+        self.uplink.send(&Up::Holding(assignment));
         self.settle(now, assignment.stream, home, state);
     }
 

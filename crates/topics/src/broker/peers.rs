@@ -10,7 +10,6 @@ use crate::channel::{Body, Channel, Packet};
 use crate::message::{Member, PeerMessage, Session, moment};
 use crate::prefixes::Prefixes;
 use fogline_base::encoding::DecodeError;
-use fogline_base::pacer::Pacer;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A direct connection that has been silent for this long gives way to the relay.
@@ -177,7 +176,8 @@ impl Peers {
     }
 
     /// Finds direct connections, and times the round trip to peers whose moments we translate.
-    pub fn probe(&mut self, now: Duration, me: Session, effects: &mut Vec<Effect>) {
+    pub fn probe(&mut self, now: Duration, me: Session) -> Vec<(Path, Bytes)> {
+        let mut frames = Vec::new();
         for (&to, peer) in &mut self.peers {
             peer.direct
                 .take_if(|(_, heard)| now - *heard > DIRECT_TIMEOUT);
@@ -194,7 +194,7 @@ impl Peers {
                 .filter(|&path| Some(path) != dialed);
             for path in dialed.into_iter().chain(in_use) {
                 peer.probed = Some(now);
-                effects.push(Effect::Send(
+                frames.push((
                     path,
                     Packet {
                         from: me,
@@ -206,37 +206,33 @@ impl Peers {
                 ));
             }
         }
+        frames
     }
 
-    /// Peers behind the relay take turns, so that under a pace none starves another.
-    pub fn transmit(
-        &mut self,
-        now: Duration,
-        me: Session,
-        pacer: &mut Pacer,
-        effects: &mut Vec<Effect>,
-    ) {
-        let mut relayed = VecDeque::new();
+    /// Peers behind the relay take turns at its `room`, so that on a slow uplink none starves another.
+    pub fn transmit(&mut self, now: Duration, me: Session, mut room: usize) -> Vec<(Path, Bytes)> {
+        let (mut frames, mut relayed) = (Vec::new(), VecDeque::new());
         for (&to, peer) in &mut self.peers {
             match peer.direct {
                 Some((path, _)) => {
-                    let frames = std::iter::from_fn(|| peer.channel.next_frame(now, me, to));
-                    effects.extend(frames.map(|frame| Effect::Send(path, frame)));
+                    let own = std::iter::from_fn(|| peer.channel.next_frame(now, me, to));
+                    frames.extend(own.map(|frame| (path, frame)));
                 }
                 None => relayed.push_back((to, &mut peer.channel)),
             }
         }
         relayed.rotate_left(relayed.partition_point(|(to, _)| *to <= self.turn));
-        while pacer.is_open()
+        while room > 0
             && let Some((to, channel)) = relayed.pop_front()
         {
-            if let Some(frame) = channel.next_piece(now, me, to, pacer.largest_piece()) {
-                pacer.spend(frame.len());
-                effects.push(Effect::Send(Path::Cloud, frame));
+            if let Some(frame) = channel.next_frame(now, me, to) {
+                room = room.saturating_sub(frame.len());
+                frames.push((Path::Cloud, frame));
                 self.turn = to;
                 relayed.push_back((to, channel));
             }
         }
+        frames
     }
 }
 

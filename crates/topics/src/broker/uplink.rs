@@ -6,51 +6,106 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::peers::Peers;
-use super::{Broker, Effect, Path, Topic};
-use crate::channel::{CLOUD, Channel, Packet};
-use crate::message::{Down, Entry, Report, Session, Table, TopicCounters, TopicReport, Up};
+use super::{Broker, Path, Topic};
+use crate::message::{
+    Down, Entry, Report, Session, Table, TopicCounters, TopicFrame, TopicReport, Up, UplinkEffect,
+    UplinkEvent,
+};
+use fogline_base::encoding;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
-/// A channel that lasts as long as one connection to the cloud.
+/// How much of what it relays may wait on the fog's link.
+const RELAY_BYTES: u64 = 128_000;
+
+/// The broker's streams on its fog's link.
 #[derive(Default)]
 pub(super) struct Uplink {
-    pub id: u64,
-    pub channel: Channel,
-    is_welcome: bool,
+    link: Option<OpenLink>,
+    pub effects: Vec<UplinkEffect>,
     reported: Duration,
+    is_busy: bool,
+    is_leaving: bool,
+}
+
+#[derive(Default)]
+struct OpenLink {
+    id: u32,
+    has_table: bool,
+    /// The bytes of relayed packets that it has been given, and those that have left.
+    relayed: (u64, u64),
+    /// The brokers that the cloud knows this one to reach directly.
+    direct: Vec<Session>,
 }
 
 impl Uplink {
-    pub fn transmit(&mut self, now: Duration, effects: &mut Vec<Effect>) {
-        while let Some(frame) = self.channel.next_frame(now, self.id, CLOUD) {
-            effects.push(Effect::Send(Path::Cloud, frame));
+    /// Without a link it is dropped. A hello and the next report make up for that.
+    pub fn send(&mut self, message: &Up) {
+        let send = |link: &OpenLink| UplinkEffect::Send(link.id, TopicFrame::control(message));
+        self.effects.extend(self.link.as_ref().map(send));
+    }
+
+    pub fn relay(&mut self, packet: Bytes) {
+        if let Some(link) = &mut self.link {
+            link.relayed.0 += packet.len() as u64;
+            let frame = TopicFrame::Relayed(packet);
+            self.effects.push(UplinkEffect::Send(link.id, frame));
         }
+    }
+
+    pub fn room(&self) -> usize {
+        let room = |link: &OpenLink| (link.relayed.1 + RELAY_BYTES).saturating_sub(link.relayed.0);
+        self.link.as_ref().map_or(0, room) as usize
+    }
+
+    fn has_table(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.has_table)
     }
 }
 
 impl Broker {
-    /// The connection to the cloud has closed, and another is being made.
-    pub fn handle_cloud_close(&mut self) {
-        self.uplink = Uplink {
-            id: self.rng.u32(1..).into(),
-            reported: self.uplink.reported,
-            ..Uplink::default()
-        };
-        self.say_hello();
-    }
-
-    fn say_hello(&mut self) {
-        self.uplink.is_welcome = false;
-        self.uplink.channel.send(&Up::Hello {
-            member: self.member.clone(),
-            known: self.known.clone(),
-        });
+    pub fn handle_uplink(&mut self, now: Duration, event: UplinkEvent) {
+        match event {
+            UplinkEvent::Opened(id) => {
+                self.uplink.link = Some(OpenLink {
+                    id,
+                    ..OpenLink::default()
+                });
+                self.uplink.send(&Up::Hello {
+                    member: self.member.clone(),
+                    has_clients: self.has_clients,
+                    known: self.known.clone(),
+                });
+                if self.uplink.is_leaving {
+                    self.uplink.send(&Up::Leaving);
+                }
+            }
+            UplinkEvent::Closed => self.uplink.link = None,
+            UplinkEvent::Relayed(bytes) => {
+                (self.uplink.link.iter_mut()).for_each(|link| link.relayed.1 = bytes)
+            }
+            UplinkEvent::Frame(TopicFrame::Relayed(packet)) => {
+                self.handle_frame(now, Path::Cloud, None, &packet)
+            }
+            UplinkEvent::Frame(TopicFrame::Control(bytes)) => match encoding::decode(&bytes) {
+                Ok(Down::Table { you, table }) => {
+                    (self.uplink.link.iter_mut()).for_each(|link| link.has_table = true);
+                    self.uplink.send(&Up::Following);
+                    self.follow(now, you, table);
+                }
+                Ok(Down::Publish { topic, block }) => {
+                    self.uplink.send(&Up::Published);
+                    self.publish(now, topic, block)
+                }
+                Err(_) => self.counters.refusals += 1,
+            },
+        }
     }
 
     /// Asks the cloud to move this broker's topics elsewhere.
     pub fn leave(&mut self) {
-        self.uplink.channel.send(&Up::Leaving);
+        self.uplink.is_leaving = true;
+        self.uplink.send(&Up::Leaving);
     }
 
     /// Whether stopping now would lose nothing that waiting could save.
@@ -59,24 +114,9 @@ impl Broker {
             .known
             .as_ref()
             .map_or(0, |(_, table)| table.members.len().saturating_sub(1));
-        let can_move = self.uplink.is_welcome && others > 0;
+        let can_move = self.uplink.has_table() && others > 0;
         self.peers.are_drained()
             && !(can_move && self.topics.values().any(|topic| topic.home.is_some()))
-    }
-
-    pub(super) fn receive_from_cloud(&mut self, now: Duration, packet: Packet) {
-        self.uplink.channel.receive(now, packet);
-        while let Some(message) = self.uplink.channel.next_message() {
-            match message {
-                Ok(Down::Table { you, table }) => {
-                    self.uplink.is_welcome = true;
-                    self.follow(now, you, table);
-                }
-                Ok(Down::Rejoin) => self.say_hello(),
-                Ok(Down::Publish { topic, block }) => self.publish(now, topic, block),
-                Err(_) => self.counters.refusals += 1,
-            }
-        }
     }
 
     /// Takes up a table. A broker that is being profiled is given one directly.
@@ -142,16 +182,19 @@ impl Broker {
                 });
             }
         }
-        // Without listed topics there is nothing to decide, and the uplink is left to the job.
-        let channel = &mut self.uplink.channel;
-        if self.uplink.is_welcome
-            && !self.topics.is_empty()
-            && channel.backlog() < super::CONGESTED_BYTES
+        let is_busy =
+            self.clients.prefixes().len() > 0 || topics.iter().any(|own| own.held.is_some());
+        if std::mem::replace(&mut self.uplink.is_busy, is_busy) != is_busy {
+            self.uplink.effects.push(UplinkEffect::Busy(is_busy));
+        }
+        // A broker that has nothing to do with any topic leaves its link quiet.
+        let direct_delays = self.peers.direct_delays();
+        let direct = Vec::from_iter(direct_delays.iter().map(|&(session, _)| session));
+        if let Some(link) = self.uplink.link.as_mut().filter(|link| link.has_table)
+            && (std::mem::replace(&mut link.direct, direct) != link.direct || !topics.is_empty())
         {
-            let (cloud_delay, direct_delays) = (channel.skew.delay(), self.peers.direct_delays());
-            channel.send(&Up::Report(Report {
+            self.uplink.send(&Up::Report(Report {
                 span,
-                cloud_delay,
                 direct_delays,
                 topics,
             }));

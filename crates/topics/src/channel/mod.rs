@@ -1,4 +1,4 @@
-//! Carries messages of any size between two parties, each once and in order.
+//! Carries messages of any size between two brokers, each once and in order.
 //!
 //! Its packets may be lost, and may change between a direct connection and the cloud's relay at
 //! any time. Nothing is sent again on a timer, which would flood a slow uplink: a sender that
@@ -14,16 +14,18 @@ use bytes::{Buf, Bytes, BytesMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::packet::{Body, CLOUD, Packet};
+pub use self::packet::{Body, Packet};
 use self::skew::Skew;
 use super::message::{Moment, moment};
 use fogline_base::encoding::{self, DecodeError};
 
-const SEGMENT_BYTES: usize = 32_000;
+const SEGMENT_BYTES: usize = 16_000;
 const WINDOW_BYTES: u64 = 1_000_000;
 /// Well under what a socket queues before it drops.
 const WINDOW_SEGMENTS: usize = 512;
 const POLL_MICROS: i64 = 500_000;
+/// The wait doubles this often while nothing is acknowledged, since polls queue behind the data.
+const MAX_POLL_DOUBLINGS: u32 = 3;
 /// A handoff, with its queue and its state, is the largest.
 const MAX_MESSAGE_BYTES: usize = 256_000_000;
 
@@ -42,6 +44,7 @@ pub struct Channel {
     written: u64,
     acknowledged: u64,
     last_sent: Moment,
+    unanswered_polls: u32,
     incoming: BytesMut,
     received: u64,
     /// The stamp of the latest packet that is still to be answered.
@@ -84,6 +87,7 @@ impl Channel {
             }
             Body::Poll => self.owed = Some(packet.sent),
             Body::Ack { received, echo } => {
+                self.unanswered_polls = 0;
                 self.skew.echoed(moment(now), echo);
                 self.acknowledge(received, echo);
             }
@@ -119,7 +123,7 @@ impl Channel {
         Some(message)
     }
 
-    fn next_body(&mut self, now: Duration, largest: usize) -> Option<Body> {
+    fn next_body(&mut self, now: Duration) -> Option<Body> {
         let now = moment(now);
         if let Some(echo) = self.owed.take() {
             return Some(Body::Ack {
@@ -133,7 +137,7 @@ impl Channel {
         if self.in_flight == self.unacknowledged.len() && has_room && !self.unsent.is_empty() {
             let bytes = self
                 .unsent
-                .split_to(self.unsent.len().min(SEGMENT_BYTES).min(largest))
+                .split_to(self.unsent.len().min(SEGMENT_BYTES))
                 .freeze();
             self.unacknowledged.push_back(Segment {
                 offset,
@@ -150,7 +154,12 @@ impl Channel {
                     bytes: segment.bytes.clone(),
                 }
             }
-            None if self.in_flight > 0 && now - self.last_sent >= POLL_MICROS => Body::Poll,
+            None if self.in_flight > 0
+                && now - self.last_sent >= POLL_MICROS << self.unanswered_polls =>
+            {
+                self.unanswered_polls = (self.unanswered_polls + 1).min(MAX_POLL_DOUBLINGS);
+                Body::Poll
+            }
             None => return None,
         };
         self.last_sent = now;
@@ -159,18 +168,7 @@ impl Channel {
 
     /// The next thing to put on the wire.
     pub fn next_frame(&mut self, now: Duration, from: u64, to: u64) -> Option<Bytes> {
-        self.next_piece(now, from, to, SEGMENT_BYTES)
-    }
-
-    /// The same, with at most `largest` new bytes in it.
-    pub fn next_piece(
-        &mut self,
-        now: Duration,
-        from: u64,
-        to: u64,
-        largest: usize,
-    ) -> Option<Bytes> {
-        let body = self.next_body(now, largest)?;
+        let body = self.next_body(now)?;
         Some(
             Packet {
                 from,

@@ -1,4 +1,4 @@
-//! The ZeroMQ messages that carry channels.
+//! The packets that carry channels, each as a ZeroMQ message or on a fog's link.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -6,13 +6,10 @@ use serde::{Deserialize, Serialize};
 use crate::message::Moment;
 use fogline_base::encoding::{self, DecodeError};
 
-/// The first byte is this plus the version, which tells a packet from a frame of a stream link.
-const MARK: u8 = 0x80;
-const VERSION: u8 = 1;
+/// The first byte of every packet.
+const VERSION: u8 = 2;
 
-/// The cloud's address. Brokers address one another by session.
-pub const CLOUD: u64 = 0;
-
+/// Brokers address one another by session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Packet {
     pub from: u64,
@@ -32,17 +29,13 @@ pub enum Body {
 }
 
 impl Packet {
-    pub fn is_one(frame: &[u8]) -> bool {
-        frame.first().is_some_and(|&first| first >= MARK)
-    }
-
     pub fn encode(&self) -> Bytes {
-        encoding::encode(&(MARK + VERSION, self)).into()
+        encoding::encode(&(VERSION, self)).into()
     }
 
     pub fn decode(frame: &[u8]) -> Result<Self, DecodeError> {
         match frame.split_first() {
-            Some((&first, rest)) if first == MARK + VERSION => encoding::decode(rest),
+            Some((&VERSION, rest)) => encoding::decode(rest),
             _ => Err(DecodeError::malformed(format!(
                 "not version {VERSION} of the topic protocol"
             ))),
@@ -58,7 +51,7 @@ mod tests {
     fn another_version_is_refused() {
         let packet = Packet {
             from: 2,
-            to: CLOUD,
+            to: 1,
             sent: 3,
             body: Body::Segment {
                 offset: 4,

@@ -5,40 +5,51 @@ use std::time::Duration;
 
 use super::TopicController;
 use super::assignments::ListedTopic;
-use crate::channel::Channel;
 use crate::correction::Correction;
-use crate::message::{Down, Member, Report, Session, Table};
+use crate::message::{Down, Member, Report, Session, Table, TopicFrame};
 
-/// How long a broker whose connection closed has to make another.
+/// How long a broker whose link has ended has to make another.
 const RECONNECT_GRACE: Duration = Duration::from_secs(2);
-/// A longer pause between ticks is the cloud's own, and no broker's silence.
+/// A longer pause between ticks is the cloud's own, and no broker's absence.
 const LONGEST_TICK: Duration = Duration::from_millis(500);
 
+/// A fog's link.
 #[derive(Default)]
 pub(super) struct Connection {
-    /// The broker's name for this channel.
-    pub id: u64,
-    pub channel: Channel,
-    /// A broker that waits for another of its name to go.
-    pub waiting: Option<Member>,
+    pub name: String,
+    /// Once its broker has said hello.
+    pub session: Option<Session>,
+    pub delay: Duration,
     pub lacks_table: bool,
-    /// The end of the last table in the channel.
-    pub table_mark: u64,
+    /// Whether the last table has yet to be answered.
+    pub owes_answer: bool,
+    /// The blocks of results that have been sent, and those that have been answered.
+    pub published: (u64, u64),
+}
+
+impl Connection {
+    pub fn new(name: String) -> Self {
+        Connection {
+            name,
+            lacks_table: true,
+            ..Connection::default()
+        }
+    }
 }
 
 pub(super) struct KnownBroker {
     pub member: Member,
     pub peer: Option<u64>,
-    /// For how long it has owed a report or an acknowledgement.
-    pub silence: Duration,
+    /// For how long it has had no link.
+    absence: Duration,
+    pub has_clients: bool,
     pub is_leaving: bool,
-    pub cloud_delay: Duration,
     pub direct_delays: BTreeMap<Session, Duration>,
     pub correction: Correction,
 }
 
 impl KnownBroker {
-    fn new(member: Member, peer: Option<u64>) -> Self {
+    fn new(member: Member) -> Self {
         let cores = if member.cores.is_finite() {
             member.cores.clamp(0.01, 4_096.0)
         } else {
@@ -46,10 +57,10 @@ impl KnownBroker {
         };
         KnownBroker {
             member: Member { cores, ..member },
-            peer,
-            silence: Duration::ZERO,
+            peer: None,
+            absence: Duration::ZERO,
+            has_clients: true,
             is_leaving: false,
-            cloud_delay: Duration::ZERO,
             direct_delays: BTreeMap::new(),
             correction: Correction::default(),
         }
@@ -58,10 +69,7 @@ impl KnownBroker {
 
 impl TopicController {
     pub(super) fn session_of(&self, peer: u64) -> Option<Session> {
-        self.brokers
-            .iter()
-            .find(|(_, record)| record.peer == Some(peer))
-            .map(|(&session, _)| session)
+        self.connections.get(&peer)?.session
     }
 
     pub(super) fn session_named(&self, name: &str) -> Option<Session> {
@@ -71,33 +79,46 @@ impl TopicController {
             .map(|(&session, _)| session)
     }
 
+    /// With no topic listed, a broker without clients has no part in any, and nobody need know of it.
+    pub(super) fn is_in_table(&self, record: &KnownBroker) -> bool {
+        record.has_clients || !self.topics.is_empty()
+    }
+
     pub(super) fn greet(
         &mut self,
         now: Duration,
         peer: u64,
         member: Member,
+        has_clients: bool,
         known: Option<(Session, Table)>,
     ) {
-        self.is_stale = true;
         if !std::mem::replace(&mut self.is_greeted, true) {
             // Restored assignments could not be confirmed any sooner.
             let handoffs = self.topics.iter_mut().flat_map(|topic| &mut topic.handoff);
             handoffs.for_each(|(_, since)| *since = now);
         }
-        // A connection speaks for one broker.
-        self.brokers
-            .values_mut()
-            .for_each(|record| record.peer = record.peer.filter(|&its| its != peer));
-        let (session, table) = known.unzip();
-        if let Some(table) = table.filter(|_| self.brokers.is_empty()) {
+        let (claimed, table) = known.unzip();
+        if let Some(table) = table.filter(|table| {
+            !table.members.is_empty() && !self.brokers.values().any(|own| self.is_in_table(own))
+        }) {
             self.adopt(now, table);
         }
-        match session
-            .and_then(|session| self.brokers.get_mut(&session))
-            .filter(|record| record.member.name == member.name)
-        {
-            Some(record) => record.peer = Some(peer),
-            None => self.admit(now, peer, member),
+        // A namesake with another session is the same fog before it restarted.
+        let namesake = self.session_named(&member.name);
+        let session = namesake.filter(|_| namesake == claimed);
+        let session = session.unwrap_or_else(|| self.rng.u64(1..));
+        let record = (self.brokers.entry(session)).or_insert_with(|| KnownBroker::new(member));
+        (record.peer, record.absence) = (Some(peer), Duration::ZERO);
+        record.has_clients = has_clients;
+        (self.connections.entry(peer)).and_modify(|own| own.session = Some(session));
+        self.is_table_owed = true;
+        if namesake == Some(session) {
+            return;
+        }
+        self.is_stale |= self.is_in_table(&self.brokers[&session]);
+        if let Some((lost, record)) = namesake.and_then(|old| self.brokers.remove_entry(&old)) {
+            self.is_stale |= self.is_in_table(&record);
+            self.transfer_topics(now, lost, session);
         }
     }
 
@@ -105,49 +126,25 @@ impl TopicController {
     pub(super) fn adopt(&mut self, now: Duration, table: Table) {
         let members = table.members.into_iter();
         self.brokers
-            .extend(members.map(|(session, member)| (session, KnownBroker::new(member, None))));
+            .extend(members.map(|(session, member)| (session, KnownBroker::new(member))));
         self.adopt_assignments(now, table.topics);
     }
 
     pub(super) fn members(&self) -> BTreeMap<Session, Member> {
         let records = self.brokers.iter();
         records
+            .filter(|(_, record)| self.is_in_table(record))
             .map(|(&session, record)| (session, record.member.clone()))
             .collect()
     }
 
-    /// A namesake that is still connected is sent the table, and is expelled if it does not answer.
-    /// One that has gone leaves its topics to the newcomer, which is the same fog restarted.
-    fn admit(&mut self, now: Duration, peer: u64, member: Member) {
-        let namesake = self.session_named(&member.name);
-        let its_peer = namesake.and_then(|namesake| self.brokers[&namesake].peer);
-        if its_peer.is_some_and(|other| other != peer) {
-            self.connections.entry(peer).or_default().waiting = Some(member);
-            return;
-        }
-        self.is_stale = true;
-        // Above any channel's id, so that a packet's address says which it is.
-        let session = self.rng.u64(1 << 32..);
-        self.brokers
-            .insert(session, KnownBroker::new(member, Some(peer)));
-        if let Some(namesake) = namesake {
-            self.brokers.remove(&namesake);
-            self.transfer_topics(now, namesake, session);
-        }
-    }
-
-    pub fn handle_close(&mut self, peer: u64) {
-        self.connections.remove(&peer);
-        if let Some(record) = self
-            .brokers
-            .values_mut()
-            .find(|record| record.peer == Some(peer))
-        {
+    pub(super) fn close(&mut self, peer: u64, is_gone: bool) {
+        let session = self.connections.remove(&peer).and_then(|own| own.session);
+        if let Some(record) = session.and_then(|session| self.brokers.get_mut(&session)) {
             record.peer = None;
-            record.silence = if record.is_leaving {
-                self.link_timeout
-            } else {
-                self.link_timeout - RECONNECT_GRACE
+            record.absence = match is_gone || record.is_leaving {
+                true => self.link_timeout,
+                false => self.link_timeout - RECONNECT_GRACE,
             };
         }
     }
@@ -163,55 +160,40 @@ impl TopicController {
         if !self.is_greeted {
             return;
         }
-        self.brokers.retain(|_, record| {
-            let connection = record.peer.and_then(|peer| self.connections.get_mut(&peer));
-            if !self.topics.is_empty()
-                || connection
-                    .as_ref()
-                    .is_none_or(|connection| connection.channel.backlog() > 0)
-            {
-                record.silence += elapsed;
-            }
-            let is_lost = record.silence > self.link_timeout;
-            if let Some(connection) = connection.filter(|_| is_lost) {
-                connection.channel.send(&Down::Rejoin);
-            }
-            self.is_stale |= is_lost;
-            !is_lost
-        });
-        let waiting: Vec<_> = self
-            .connections
-            .iter_mut()
-            .filter_map(|(&peer, connection)| Some((peer, connection.waiting.take()?)))
-            .collect();
-        waiting
-            .into_iter()
-            .for_each(|(peer, member)| self.admit(now, peer, member));
+        let is_lost = |_: &_, record: &mut KnownBroker| {
+            record.absence += elapsed * u32::from(record.peer.is_none());
+            record.absence > self.link_timeout
+        };
+        let lost = Vec::from_iter(self.brokers.extract_if(.., is_lost));
+        self.is_stale |= lost.iter().any(|(_, record)| self.is_in_table(record));
     }
 
     /// A broker is sent a table only once it has the last, so a slow one skips to the latest.
     pub(super) fn announce(&mut self) {
-        if std::mem::take(&mut self.is_stale) {
-            self.connections
-                .values_mut()
-                .for_each(|connection| connection.lacks_table = true);
+        let is_stale = std::mem::take(&mut self.is_stale);
+        if !is_stale && !std::mem::take(&mut self.is_table_owed) {
+            return;
         }
-        let is_due = |peer: &u64| {
-            self.connections.get(peer).is_some_and(|connection| {
-                connection.lacks_table && connection.channel.has_reached(connection.table_mark)
-            })
+        let table = Table {
+            members: self.members(),
+            topics: self.topics.iter().filter_map(ListedTopic::entry).collect(),
         };
-        let due: Vec<(Session, u64)> = (self.brokers.iter())
-            .filter_map(|(&you, record)| Some((you, record.peer.filter(is_due)?)))
-            .collect();
-        for (you, peer) in due {
-            let table = Table {
-                members: self.members(),
-                topics: self.topics.iter().filter_map(ListedTopic::entry).collect(),
+        for (&peer, connection) in &mut self.connections {
+            let Some(you) = connection.session else {
+                continue;
             };
-            let connection = self.connections.entry(peer).or_default();
-            connection.channel.send(&Down::Table { you, table });
-            (connection.table_mark, connection.lacks_table) = (connection.channel.mark(), false);
+            let is_member = table.members.contains_key(&you);
+            connection.lacks_table |= is_stale && is_member;
+            if connection.lacks_table && !connection.owes_answer {
+                (connection.lacks_table, connection.owes_answer) = (false, true);
+                let table = if is_member {
+                    table.clone()
+                } else {
+                    Table::default()
+                };
+                let frame = TopicFrame::control(&Down::Table { you, table });
+                self.frames.push((peer, frame));
+            }
         }
     }
 
@@ -222,7 +204,7 @@ impl TopicController {
             .filter(|(other, _)| self.brokers.contains_key(other))
             .collect();
         if let Some(record) = self.brokers.get_mut(&from) {
-            (record.cloud_delay, record.direct_delays) = (report.cloud_delay, direct);
+            record.direct_delays = direct;
         }
         let mut by_stream: BTreeMap<_, _> = report
             .topics
@@ -243,7 +225,9 @@ impl TopicController {
     pub(super) fn delay(&self, from: Session, to: Session) -> f64 {
         match (self.brokers.get(&from), self.brokers.get(&to)) {
             (Some(sender), Some(receiver)) if from != to => {
-                let relayed = sender.cloud_delay.saturating_add(receiver.cloud_delay);
+                let links = sender.peer.iter().chain(&receiver.peer);
+                let links = links.filter_map(|peer| self.connections.get(peer));
+                let relayed = links.map(|connection| connection.delay).sum();
                 sender
                     .direct_delays
                     .get(&to)

@@ -18,18 +18,19 @@ use bytes::Bytes;
 use self::assignments::ListedTopic;
 use self::brokers::{Connection, KnownBroker};
 pub use self::snapshot::PlacementSnapshot;
-use super::channel::{CLOUD, Packet};
-use super::message::{Down, Session, Up};
+use super::channel::Packet;
+use super::message::{Down, LinkEvent, Session, TopicFrame, Up};
 use super::model::Models;
 use super::status::MoveSummary;
 use super::{Block, Config};
+use fogline_base::encoding;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
 /// Results on their way to a broker.
 pub struct Publication {
     peer: u64,
-    connection: u64,
+    /// How many blocks it must have answered.
     mark: u64,
 }
 
@@ -43,6 +44,8 @@ pub struct TopicController {
     topics: Vec<ListedTopic>,
     /// The table has changed since it was last sent.
     is_stale: bool,
+    /// Some broker may be due a table although it has not changed.
+    is_table_owed: bool,
     /// Until a broker has said hello, none is given up for lost: its topics have nowhere to go.
     is_greeted: bool,
     ticked: Duration,
@@ -51,9 +54,7 @@ pub struct TopicController {
     disturbed: Duration,
     /// The broker that publishes the job's results. Keeping to one keeps their order.
     outlet: Option<Session>,
-    frames: Vec<(u64, Bytes)>,
-    /// Bytes from each fog since they were last taken.
-    uplink_bytes: BTreeMap<String, u64>,
+    frames: Vec<(u64, TopicFrame)>,
     decisions: VecDeque<MoveSummary>,
     moves: u64,
     restarts: u64,
@@ -65,20 +66,20 @@ impl TopicController {
         TopicController {
             k: config.k,
             models,
-            // Brokers report once a period, however short the timeout of other links.
+            // A restarted cloud waits this long for its brokers, whose fogs may be backing off.
             link_timeout: link_timeout.max(3 * PERIOD),
             rng: fastrand::Rng::with_seed(seed),
             connections: BTreeMap::new(),
             brokers: BTreeMap::new(),
             topics: config.topics.into_iter().map(ListedTopic::new).collect(),
             is_stale: true,
+            is_table_owed: false,
             is_greeted: false,
             ticked: Duration::ZERO,
             decided: Duration::ZERO,
             disturbed: Duration::ZERO,
             outlet: None,
             frames: Vec::new(),
-            uplink_bytes: BTreeMap::new(),
             decisions: VecDeque::new(),
             moves: 0,
             restarts: 0,
@@ -86,68 +87,60 @@ impl TopicController {
         }
     }
 
-    /// `key_name` is the name that the sender's key is filed under, if keys are in use.
-    pub fn handle_frame(
-        &mut self,
-        now: Duration,
-        peer: u64,
-        key_name: Option<&str>,
-        frame: Bytes,
-        framing: u64,
-    ) {
-        let Ok(packet) = Packet::decode(&frame) else {
-            return;
-        };
-        let bytes = frame.len() as u64 + framing;
-        if packet.to == CLOUD {
-            self.hear(now, peer, key_name, packet);
-        } else if self
-            .brokers
-            .get(&packet.from)
-            .is_some_and(|record| record.peer == Some(peer))
-            && let Some(to) = self.brokers.get(&packet.to).and_then(|record| record.peer)
-        {
-            self.relayed_bytes += bytes;
-            self.frames.push((to, frame));
-        }
-        if let Some(record) = self
-            .session_of(peer)
-            .and_then(|session| self.brokers.get_mut(&session))
-        {
-            record.silence = Duration::ZERO;
-            *self
-                .uplink_bytes
-                .entry(record.member.name.clone())
-                .or_default() += bytes;
+    /// `peer` is the number of a link, and is never used for another.
+    pub fn handle_link(&mut self, now: Duration, peer: u64, event: LinkEvent) {
+        match event {
+            LinkEvent::Joined(name) => drop(self.connections.insert(peer, Connection::new(name))),
+            LinkEvent::Delay(delay) => {
+                (self.connections.entry(peer)).and_modify(|connection| connection.delay = delay);
+            }
+            LinkEvent::Frame(TopicFrame::Relayed(frame)) => self.relay(peer, frame),
+            LinkEvent::Frame(TopicFrame::Control(bytes)) => {
+                if let Ok(message) = encoding::decode(&bytes) {
+                    self.hear(now, peer, message);
+                }
+            }
+            LinkEvent::Closed => self.close(peer, false),
+            LinkEvent::Gone => self.close(peer, true),
         }
     }
 
-    fn hear(&mut self, now: Duration, peer: u64, key_name: Option<&str>, packet: Packet) {
-        let connection = self.connections.entry(peer).or_default();
-        if connection.id != packet.from {
-            *connection = Connection {
-                id: packet.from,
-                ..Connection::default()
-            };
+    fn relay(&mut self, peer: u64, frame: Bytes) {
+        if let Ok(packet) = Packet::decode(&frame)
+            && self.session_of(peer) == Some(packet.from)
+            && let Some(to) = self.brokers.get(&packet.to).and_then(|record| record.peer)
+        {
+            self.relayed_bytes += frame.len() as u64;
+            self.frames.push((to, TopicFrame::Relayed(frame)));
         }
-        connection.channel.receive(now, packet);
-        let messages: Vec<Up> = std::iter::from_fn(|| connection.channel.next_message())
-            .flatten()
-            .collect();
-        for message in messages {
-            match (message, self.session_of(peer)) {
-                (Up::Hello { member, known }, _)
-                    if key_name.is_none_or(|name| name == member.name) =>
-                {
-                    self.greet(now, peer, member, known);
-                }
-                (Up::Holding(assignment), Some(from)) => {
-                    self.confirm(from, assignment.stream, assignment.epoch)
-                }
-                (Up::Report(report), Some(from)) => self.take_report(now, from, report),
-                (Up::Leaving, Some(from)) => self.let_leave(from),
-                _ => {}
+    }
+
+    fn hear(&mut self, now: Duration, peer: u64, message: Up) {
+        let Some(connection) = self.connections.get_mut(&peer) else {
+            return;
+        };
+        match (message, connection.session) {
+            (
+                Up::Hello {
+                    member,
+                    has_clients,
+                    known,
+                },
+                None,
+            ) if member.name == connection.name => {
+                self.greet(now, peer, member, has_clients, known)
             }
+            (Up::Following, _) => {
+                connection.owes_answer = false;
+                self.is_table_owed |= connection.lacks_table;
+            }
+            (Up::Published, _) => connection.published.1 += 1,
+            (Up::Holding(assignment), Some(from)) => {
+                self.confirm(from, assignment.stream, assignment.epoch)
+            }
+            (Up::Report(report), Some(from)) => self.take_report(now, from, report),
+            (Up::Leaving, Some(from)) => self.let_leave(from),
+            _ => {}
         }
         self.assign_topics(now);
     }
@@ -169,50 +162,33 @@ impl TopicController {
     /// Has a broker publish results of the job. `None` if there is no broker.
     pub fn publish(&mut self, topic: &Bytes, blocks: Vec<Block>) -> Option<Publication> {
         let is_usable = |record: &KnownBroker| record.peer.is_some() && !record.is_leaving;
-        if !self
-            .outlet
-            .and_then(|session| self.brokers.get(&session))
-            .is_some_and(is_usable)
-        {
-            self.outlet = self
-                .brokers
-                .iter()
-                .find(|(_, record)| is_usable(record))
-                .map(|(&session, _)| session);
+        let is_listed = |record: &KnownBroker| is_usable(record) && self.is_in_table(record);
+        if !(self.outlet.and_then(|session| self.brokers.get(&session))).is_some_and(is_listed) {
+            let usable = self.brokers.iter().filter(|(_, record)| is_usable(record));
+            let best = usable.min_by_key(|(_, record)| !record.has_clients);
+            self.outlet = best.map(|(&session, _)| session);
         }
         let peer = self.brokers.get(&self.outlet?)?.peer?;
         let outlet = self.connections.get_mut(&peer)?;
         for block in blocks {
             let topic = topic.clone();
-            outlet.channel.send(&Down::Publish { topic, block });
+            let frame = TopicFrame::control(&Down::Publish { topic, block });
+            self.frames.push((peer, frame));
+            outlet.published.0 += 1;
         }
-        Some(Publication {
-            peer,
-            connection: outlet.id,
-            mark: outlet.channel.mark(),
-        })
+        let mark = outlet.published.0;
+        Some(Publication { peer, mark })
     }
 
-    /// Whether the broker has those results. `None` if its connection has closed, so that it never will.
+    /// Whether the broker has those results. `None` if its link has ended, so that it never will.
     pub fn has_arrived(&self, publication: &Publication) -> Option<bool> {
-        let outlet = self.connections.get(&publication.peer);
-        let outlet = outlet.filter(|outlet| outlet.id == publication.connection)?;
-        Some(outlet.channel.has_reached(publication.mark))
+        let outlet = self.connections.get(&publication.peer)?;
+        Some(outlet.published.1 >= publication.mark)
     }
 
-    /// Frames to send, each with its connection.
-    pub fn poll_effects(&mut self, now: Duration) -> Vec<(u64, Bytes)> {
+    /// Frames to send, each with its link.
+    pub fn poll_effects(&mut self, _now: Duration) -> Vec<(u64, TopicFrame)> {
         self.announce();
-        for (&peer, connection) in &mut self.connections {
-            while let Some(frame) = connection.channel.next_frame(now, CLOUD, connection.id) {
-                self.frames.push((peer, frame));
-            }
-        }
         std::mem::take(&mut self.frames)
-    }
-
-    /// What each fog's broker has sent since the last call, which counts towards B.
-    pub fn poll_uplink_bytes(&mut self) -> BTreeMap<String, u64> {
-        std::mem::take(&mut self.uplink_bytes)
     }
 }

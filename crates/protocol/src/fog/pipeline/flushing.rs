@@ -44,25 +44,24 @@ impl Pipeline {
         }
     }
 
-    /// Starts the timers that are needed, and flushes the partials whose timers have run out.
-    pub(crate) fn flush_overdue(&mut self, now: Duration, counters: &mut FogCounters) {
-        // A flush covers whole batches. Edges get no credit meanwhile, so the work does end.
-        if self.is_behind() {
-            return;
-        }
+    /// Starts the timers that are needed.
+    pub(crate) fn set_timers(&mut self, now: Duration) {
         for lane in 0..self.timers.len() {
             let due = self.longest_wait(lane).map(|wait| now + wait);
             let timer = &mut self.timers[lane];
             timer.due = due.map(|due| timer.due.map_or(due, |earlier| earlier.min(due)));
         }
-        self.flush_where(counters, |this, lane, _| {
-            this.timers[lane].due.is_some_and(|due| due <= now)
-        });
     }
 
-    /// When [`flush_overdue`](Self::flush_overdue) next has something to flush.
+    /// When the next of them runs out.
     pub(crate) fn next_flush(&self) -> Option<Duration> {
         self.timers.iter().filter_map(|timer| timer.due).min()
+    }
+
+    /// A flush covers whole batches. Edges get no credit while the fog is behind, so the work does end.
+    pub(super) fn is_flush_due(&self, now: Duration, lane: usize) -> bool {
+        let is_overdue = self.timers[lane].due.is_some_and(|due| due <= now);
+        !self.is_behind() && (is_overdue || self.has_crossed_pane(lane))
     }
 
     /// `None` if the lane can wait until all edges have entered the next pane.
@@ -80,7 +79,7 @@ impl Pipeline {
     }
 
     /// Whether a flush of this lane's partial could let the cloud close a window.
-    pub(super) fn has_crossed_pane(&self, lane: usize) -> bool {
+    fn has_crossed_pane(&self, lane: usize) -> bool {
         let Some(length) = self.job.lanes()[lane].pane else {
             return false;
         };
@@ -117,10 +116,8 @@ impl Pipeline {
             self.timers[index].close(lowest.unwrap_or(i64::MIN));
             self.timers[index].due = None;
             let state = self.half.flush(lane.from).map(|(_, bytes)| bytes);
-            self.messages.push(FogToCloud::Flush {
-                partial: lane.from,
-                state,
-            });
+            let partial = lane.from;
+            self.queue(FogToCloud::Flush { partial, state }, false);
             counters.flushes += 1;
         }
     }

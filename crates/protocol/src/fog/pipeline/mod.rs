@@ -1,8 +1,9 @@
 //! The fog's half of the replicable part: batches in, steps and flushes out.
 //!
-//! All of this is soft state. It lives as long as one uplink.
+//! All of this is soft state. It lives as long as one job on one link.
 
 mod flushing;
+mod merging;
 mod staging;
 #[cfg(test)]
 mod tests;
@@ -25,8 +26,21 @@ use crate::message::{BatchOutput, FogToCloud, Record, Slot};
 use crate::progress::Progress;
 use crate::status::FogCounters;
 use fogline_plan::engine::EngineError;
-use fogline_plan::graph::{Job, OpSet};
+use fogline_plan::graph::{Job, Lane, OpSet};
 use fogline_scheduler::HalfSample;
+
+/// So much gains nothing by waiting for more.
+const PRESSING_BYTES: u64 = 32_000;
+
+/// About what a message takes besides its columns.
+const MESSAGE_BYTES: usize = 32;
+
+/// A message that has yet to be given to the link.
+struct Pending {
+    message: FogToCloud,
+    /// Whether it is a step of batches that no lane has had.
+    is_new: bool,
+}
 
 /// One attached edge.
 struct EdgeProgress {
@@ -34,8 +48,9 @@ struct EdgeProgress {
     seen: Progress,
     /// What the cloud will know once it has every flush so far.
     flushed: Progress,
-    /// The last batch, if it put nothing on the uplink and the cloud has yet to hear of it.
-    untold: Option<BatchOutput>,
+    /// The last batch, if it put nothing on the uplink and the cloud has yet to hear of it, and
+    /// whether it is new to every lane.
+    untold: Option<(BatchOutput, bool)>,
 }
 
 /// What the pipeline is asked to do. It is done in order, however long a batch takes.
@@ -61,11 +76,16 @@ pub struct Pipeline {
     feeds: BTreeMap<Slot, EdgeProgress>,
     /// One for each lane.
     timers: Vec<LaneTimer>,
+    /// Whether any lane of plain rows leads to an operator that waits for its watermark.
+    has_timed_rows: bool,
     /// The edge whose batch came last.
     last_slot: Slot,
     /// The most that one partial may hold.
     partial_budget: usize,
-    messages: Vec<FogToCloud>,
+    pending: Vec<Pending>,
+    pending_bytes: u64,
+    /// Whether a node waits for any of those.
+    is_awaited: bool,
 }
 
 impl Pipeline {
@@ -75,6 +95,8 @@ impl Pipeline {
         stopwatch: Stopwatch,
         cores: Cores,
     ) -> Result<Self, EngineError> {
+        let has_state = |&query: &usize| !loaded.job.state_ids(query).is_empty();
+        let is_timed = |lane: &Lane| lane.pane.is_none() && lane.queries.iter().any(has_state);
         Ok(Pipeline {
             job: loaded.job.clone(),
             half: Half::new(now, &loaded.job, &loaded.lookups, stopwatch)?,
@@ -85,9 +107,12 @@ impl Pipeline {
             cpu_left: Duration::ZERO,
             feeds: BTreeMap::new(),
             timers: vec![LaneTimer::START; loaded.job.lanes().len()],
+            has_timed_rows: loaded.job.lanes().iter().any(is_timed),
             last_slot: 0,
             partial_budget: MAX_PARTIAL_BYTES,
-            messages: Vec::new(),
+            pending: Vec::new(),
+            pending_bytes: 0,
+            is_awaited: false,
         })
     }
 
@@ -112,8 +137,39 @@ impl Pipeline {
         if self.is_behind() {
             self.requests.push_back(Request::Send(message));
         } else {
-            self.messages.push(message);
+            self.queue(message, false);
         }
+    }
+
+    fn queue(&mut self, message: FogToCloud, is_new: bool) {
+        let bytes = match &message {
+            FogToCloud::BatchOutput(step) => step.bytes(),
+            FogToCloud::Flush { state, .. } => state.as_ref().map_or(0, |state| state.len()),
+            _ => {
+                self.is_awaited = true;
+                0
+            }
+        };
+        self.pending_bytes += (MESSAGE_BYTES + bytes) as u64;
+        self.pending.push(Pending { message, is_new });
+    }
+
+    fn queue_step(&mut self, (step, is_new): (BatchOutput, bool)) {
+        self.queue(FogToCloud::BatchOutput(step), is_new);
+    }
+
+    pub fn pending_bytes(&self) -> u64 {
+        self.pending_bytes
+    }
+
+    /// Whether [`take_messages`](Self::take_messages) has any that are worth a frame.
+    pub fn has_news(&self, now: Duration) -> bool {
+        !self.pending.is_empty() || (0..self.timers.len()).any(|lane| self.is_flush_due(now, lane))
+    }
+
+    /// Whether they should leave even to the cost of a quota.
+    pub fn is_pressing(&self) -> bool {
+        self.is_awaited || self.pending_bytes >= PRESSING_BYTES
     }
 
     /// Whether it has run out of time, and has work left for the next slice.
@@ -127,8 +183,15 @@ impl Pipeline {
         self.settle(counters);
     }
 
-    pub(crate) fn take_messages(&mut self) -> Vec<FogToCloud> {
-        std::mem::take(&mut self.messages)
+    /// Flushes the partials that are due. Until this call they go on adding rows up.
+    pub fn take_messages(&mut self, now: Duration, counters: &mut FogCounters) -> Vec<FogToCloud> {
+        self.flush_where(counters, |this, lane, _| this.is_flush_due(now, lane));
+        // Spools are trimmed only as far as every lane has come.
+        if self.job.lanes().iter().any(|lane| lane.pane.is_none()) {
+            self.tell_progress();
+        }
+        (self.pending_bytes, self.is_awaited) = (0, false);
+        merging::merge(&self.job, std::mem::take(&mut self.pending))
     }
 
     pub fn attach(&mut self, slot: Slot, progress: Progress) {
@@ -184,14 +247,14 @@ impl Pipeline {
                         self.finish(slot, seq, record, outcome, counters);
                     }
                 }
-                Request::Send(message) => self.messages.push(message),
+                Request::Send(message) => self.queue(message, false),
                 Request::Detach(slot) => {
                     // Partials mix the rows of all edges, so they are emptied before one may go elsewhere.
                     if self.feeds.contains_key(&slot) {
                         self.flush_every_lane(counters);
                         self.feeds.remove(&slot);
                     }
-                    self.messages.push(FogToCloud::Detach(slot));
+                    self.queue(FogToCloud::Detach(slot), false);
                 }
                 Request::Cut(cut) => self.move_to(cut, counters),
                 Request::FlushAll => self.flush_every_lane(counters),
@@ -213,7 +276,7 @@ impl Pipeline {
     fn move_to(&mut self, cut: OpSet, counters: &mut FogCounters) {
         let given_up = self.plan.cut.without(&cut);
         self.flush_where(counters, |_, _, partial| given_up.contains(partial));
-        self.messages.push(FogToCloud::Cut(cut.clone()));
+        self.queue(FogToCloud::Cut(cut.clone()), false);
         self.plan = Plan::new(&self.job, cut);
     }
 
@@ -233,7 +296,7 @@ impl Pipeline {
             self.finish(slot, seq, record, outcome, counters);
             return self.move_to(cut, counters);
         };
-        let prepared = outcome.unwrap_or_else(|error| {
+        let mut prepared = outcome.unwrap_or_else(|error| {
             warn!("a batch of {} rows is skipped: {error}", record.rows);
             counters.unusable_batches += 1;
             Prepared::default()
@@ -248,6 +311,10 @@ impl Pipeline {
                 added.expect("a partial within its budget has room for what was staged");
             }
         }
+        let lacks = |&lane: &usize| feed.seen.lacks(lane, seq);
+        let is_new = (0..self.timers.len()).all(|lane| lacks(&lane));
+        // In a replay, what only the lanes that have it would get stays here.
+        (prepared.sent).retain(|&(op, _)| self.plan.lanes_after[op].iter().any(lacks));
         feed.seen.advance(&self.job, seq, &record.watermarks);
         self.last_slot = slot;
         let step = BatchOutput {
@@ -258,34 +325,30 @@ impl Pipeline {
             outputs: prepared.sent,
         };
         // The cloud moves the watermark of an input that has ended only as far as its last real one.
-        let ending = feed.untold.take_if(|untold| ends_input(untold, &step));
-        self.messages.extend(ending.map(FogToCloud::BatchOutput));
-        if step.outputs.is_empty() {
-            feed.untold = Some(step);
-        } else {
-            feed.untold = None;
-            self.messages.push(FogToCloud::BatchOutput(step));
-        }
-        self.flush_where(counters, |this, lane, partial| {
-            this.has_crossed_pane(lane)
-                || this.plan.cut.contains(partial)
-                    && this.half.state_bytes(partial) > this.partial_budget
+        let untold = feed.untold.take();
+        let ending = untold.filter(|(untold, _)| ends_input(untold, &step));
+        let step = match step.outputs.is_empty() {
+            true => feed.untold.replace((step, is_new)),
+            false => Some((step, is_new)),
+        };
+        (ending.into_iter().chain(step)).for_each(|step| self.queue_step(step));
+        self.flush_where(counters, |this, _, partial| {
+            this.plan.cut.contains(partial) && this.half.state_bytes(partial) > this.partial_budget
         });
     }
 
     /// The cloud times results from the last step before a flush, so the last batch goes last.
     fn tell_progress(&mut self) {
         let feeds = self.feeds.values_mut();
-        let mut untold: Vec<BatchOutput> = feeds.filter_map(|feed| feed.untold.take()).collect();
-        untold.sort_by_key(|step| step.slot == self.last_slot);
-        self.messages
-            .extend(untold.into_iter().map(FogToCloud::BatchOutput));
+        let mut untold: Vec<_> = feeds.filter_map(|feed| feed.untold.take()).collect();
+        untold.sort_by_key(|(step, _)| step.slot == self.last_slot);
+        untold.into_iter().for_each(|step| self.queue_step(step));
     }
 
-    /// Called once a period, with the memory that the fog can spare.
+    /// Called at least once a period, with the memory that the fog can spare.
     pub(crate) fn take_sample(&mut self, now: Duration, memory_bytes: u64) -> HalfSample {
         // A lane of plain rows has no flush to carry its watermark past a filter that rejects all.
-        if self.job.lanes().iter().any(|lane| lane.pane.is_none()) {
+        if self.has_timed_rows {
             self.tell_progress();
         }
         self.partial_budget = memory_bytes.min(MAX_PARTIAL_BYTES as u64) as usize;

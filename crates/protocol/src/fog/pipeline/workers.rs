@@ -3,6 +3,7 @@
 //! That changes no state, so it needs no order. The partials do, and get their input afterwards on
 //! the pipeline's own thread.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::task::Poll;
 use std::time::Duration;
@@ -18,6 +19,8 @@ use fogline_plan::graph::{Job, OpSet};
 pub struct Plan {
     pub cut: OpSet,
     crossing: OpSet,
+    /// By operator, the lanes that its output reaches in the cloud.
+    pub lanes_after: Vec<BTreeSet<usize>>,
 }
 
 /// `None` if the batch must be left to the cloud.
@@ -25,7 +28,18 @@ pub type Outcome = Result<Option<Prepared>, Box<dyn Error + Send + Sync>>;
 
 impl Plan {
     pub fn new(job: &Job, cut: OpSet) -> Self {
+        let mut lanes_after = vec![BTreeSet::new(); job.replicable().ops().len()];
+        for (index, lane) in job.lanes().iter().enumerate() {
+            lanes_after[lane.from].insert(index);
+        }
+        for op in (0..lanes_after.len()).rev().filter(|&op| !cut.contains(op)) {
+            for &input in &job.replicable().ops()[op].inputs {
+                let lanes = lanes_after[op].clone();
+                lanes_after[input].extend(lanes);
+            }
+        }
         Plan {
+            lanes_after,
             crossing: job.replicable().crossing(&cut),
             cut,
         }

@@ -1,17 +1,21 @@
 //! Drives a fog's state machine on real sockets.
 
+mod quota_file;
+
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tracing::info;
 
+use self::quota_file::QuotaFile;
 use super::host::{self, Host};
 use super::process::{self, BURST, Clock, StopSignals};
 use super::upstream::Upstream;
 use super::{broker, cores};
 use crate::observe;
 use fogline_base::timer::TICK;
-use fogline_protocol::fog::{Fog, FogConfig, FogEffects};
+use fogline_protocol::fog::{Fog, FogConfig, FogEffects, Quota, QuotaRule};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::half::Stopwatch;
 use fogline_protocol::status::FogStatus;
@@ -24,12 +28,15 @@ pub struct Options {
     pub listen: String,
     pub host: Host,
     pub link_timeout: Duration,
+    pub keepalive: Duration,
+    /// With the directory that keeps its count.
+    pub quota: Option<(QuotaRule, PathBuf)>,
     pub security: Security,
     pub http: observe::Options,
 }
 
 pub fn run(options: Options, broker: broker::Options) -> anyhow::Result<()> {
-    let broker = broker::Handle::start(broker)?;
+    let mut broker = broker::Handle::start(broker)?;
     let broker::Endpoints { publish, subscribe } = &broker.endpoints;
     publish
         .iter()
@@ -37,7 +44,7 @@ pub fn run(options: Options, broker: broker::Options) -> anyhow::Result<()> {
     subscribe
         .iter()
         .for_each(|endpoint| info!("subscribers connect to {endpoint}"));
-    let outcome = process::block_on(serve(options, &broker));
+    let outcome = process::block_on(serve(options, &mut broker));
     broker.stop();
     outcome
 }
@@ -52,81 +59,92 @@ fn answer(reply: oneshot::Sender<FogStatus>, status: FogStatus, broker: &broker:
     });
 }
 
-struct Driver {
+struct Driver<'a> {
     fog: Fog,
     clock: Clock,
     cloud: Upstream,
     edges: Listener,
+    broker: &'a mut broker::Handle,
+    quota_file: Option<QuotaFile>,
     /// The status that the cloud has asked for, until the broker has added its part.
     scraped: Option<oneshot::Receiver<FogStatus>>,
 }
 
-async fn serve(
-    Options {
-        name,
-        clouds,
-        listen,
-        mut host,
-        link_timeout,
-        security,
-        http,
-    }: Options,
-    broker: &broker::Handle,
-) -> anyhow::Result<()> {
+async fn serve(mut options: Options, broker: &mut broker::Handle) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
-    let mut cloud = Upstream::new(clouds.clone(), security.clone())?;
-    cloud.is_impatient = clouds.len() > 1;
-    let edges = Listener::bind(&listen, &security).await?;
-    info!("listening on {}", edges.endpoint());
+    let mut driver = Driver::start(&options, broker).await?;
     let (asker, mut requests) = mpsc::channel(16);
-    observe::serve_node(http, asker).await?;
-    let fog = Fog::new(FogConfig {
-        name,
-        clouds: clouds.len(),
-        link_timeout,
-        process: process::random()?,
-        stopwatch: Stopwatch {
-            cpu_time: host::thread_cpu,
-            speed: host::speed(),
-        },
-        cores: cores::all(),
-        framing: security.framing(),
-    });
-    let mut driver = Driver {
-        fog,
-        clock: Clock::start(),
-        cloud,
-        edges,
-        scraped: None,
-    };
+    observe::serve_node(options.http, asker).await?;
     loop {
         driver.receive_waiting();
         let now = driver.clock.now();
-        driver.fog.handle_timeout(now, || host.capacity());
-        if driver.fog.next_report().is_some() {
-            broker.follow(driver.cloud.endpoint());
-        }
-        driver.answer_scrape(broker);
-        let spent = broker.allowance.renew(driver.fog.broker_limit());
-        driver.fog.pay_for_broker(spent);
+        driver.fog.handle_timeout(now, || options.host.capacity());
+        driver.answer_scrape();
         let effects = driver.fog.poll_effects(now);
         driver.apply(effects).await?;
         let timeout = driver.clock.sleep_until(driver.deadline());
         tokio::select! {
-            () = stop.recv() => break,
+            () = stop.recv() => {
+                driver.fog.stop(driver.clock.now());
+                driver.broker.ask_to_stop();
+            }
             event = driver.cloud.recv() => driver.on_cloud(event),
             event = driver.edges.recv() => driver.on_edge(event),
-            Some(reply) = requests.recv() => answer(reply, driver.status(), broker),
+            effect = driver.broker.effects.recv() => match effect {
+                Some(effect) => driver.fog.handle_broker(driver.clock.now(), effect),
+                None => break,
+            },
+            Some(reply) = requests.recv() => answer(reply, driver.status(), driver.broker),
             () = timeout => {}
         }
     }
     let effects = driver.fog.leave(driver.clock.now());
     driver.apply(effects).await?;
+    if let Some((file, quota)) = driver.quota_file.zip(driver.fog.quota) {
+        file.close(quota.usage());
+    }
     tokio::join!(driver.cloud.close(), driver.edges.close());
+    anyhow::ensure!(driver.broker.is_stopping(), "the broker has failed");
     Ok(())
 }
 
-impl Driver {
+impl<'a> Driver<'a> {
+    async fn start(options: &Options, broker: &'a mut broker::Handle) -> anyhow::Result<Self> {
+        let (mut quota, mut quota_file) = (None, None);
+        if let Some((rule, dir)) = &options.quota {
+            let (file, usage) = QuotaFile::open(dir)?;
+            info!("counting the month's traffic in {}", dir.display());
+            quota = Some(Quota::new(*rule, usage, process::wall_time()));
+            quota_file = Some(file);
+        }
+        let mut cloud = Upstream::new(options.clouds.clone(), options.security.clone())?;
+        cloud.is_impatient = true;
+        let edges = Listener::bind(&options.listen, &options.security).await?;
+        info!("listening on {}", edges.endpoint());
+        let config = FogConfig {
+            name: options.name.clone(),
+            clouds: options.clouds.len(),
+            link_timeout: options.link_timeout,
+            keepalive: options.keepalive,
+            process: process::random()?,
+            stopwatch: Stopwatch {
+                cpu_time: host::thread_cpu,
+                speed: host::speed(),
+            },
+            cores: cores::all(),
+            framing: options.security.framing(),
+        };
+        Ok(Driver {
+            fog: Fog::new(config, quota),
+            clock: Clock::start(),
+            cloud,
+            edges,
+            broker,
+            quota_file,
+            scraped: None,
+        })
+    }
+
     fn deadline(&self) -> Duration {
         let now = self.clock.now();
         let deadline = self.fog.poll_timeout(now);
@@ -137,26 +155,28 @@ impl Driver {
     }
 
     fn status(&self) -> FogStatus {
-        let mut status = self.fog.status();
+        let mut status = self.fog.status(self.clock.now());
         status.counters.sent_bytes = self.cloud.sent_bytes;
         status
     }
 
-    fn answer_scrape(&mut self, broker: &broker::Handle) {
+    fn answer_scrape(&mut self) {
         if self.fog.poll_scrape() {
             let (reply, scraped) = oneshot::channel();
-            answer(reply, self.status(), broker);
+            answer(reply, self.status(), self.broker);
             self.scraped = Some(scraped);
         }
         if let Some(Ok(status)) = self.scraped.as_mut().map(oneshot::Receiver::try_recv) {
             self.scraped = None;
-            self.fog.send_status(observe::pack(&status));
+            self.fog.handle_status(observe::pack(&status));
         }
     }
 
     fn receive_waiting(&mut self) {
         for _ in 0..BURST {
-            if let Some(event) = self.cloud.try_recv() {
+            if let Ok(effect) = self.broker.effects.try_recv() {
+                self.fog.handle_broker(self.clock.now(), effect);
+            } else if let Some(event) = self.cloud.try_recv() {
                 self.on_cloud(event);
             } else if let Some(event) = self.edges.try_recv() {
                 self.on_edge(event);
@@ -164,6 +184,11 @@ impl Driver {
                 break;
             }
         }
+        self.tell_broker();
+    }
+
+    fn tell_broker(&mut self) {
+        (self.fog.poll_broker_events().into_iter()).for_each(|event| self.broker.tell(event));
     }
 
     fn on_cloud(&mut self, event: DialEvent) {
@@ -187,6 +212,11 @@ impl Driver {
     }
 
     async fn apply(&mut self, effects: FogEffects) -> anyhow::Result<()> {
+        self.tell_broker();
+        let usage = (self.fog.quota.as_mut()).and_then(|quota| quota.poll_save(self.clock.now()));
+        if let Some((file, usage)) = self.quota_file.as_ref().zip(usage) {
+            file.save(usage);
+        }
         effects
             .to_edges
             .into_iter()

@@ -1,0 +1,18 @@
+//! Carries the topic controller's messages on the fogs' links.
+
+use super::Cloud;
+use crate::link::PeerId;
+use fogline_topics::message::{LinkEvent, TopicFrame};
+
+impl Cloud {
+    /// What the topic controller must be told, in order.
+    pub fn poll_topic_events(&mut self) -> Vec<(PeerId, LinkEvent)> {
+        std::mem::take(&mut self.topic_events)
+    }
+
+    pub fn send_to_broker(&mut self, peer: PeerId, frame: TopicFrame) {
+        if let Some(link) = self.listening.link_mut(peer) {
+            link.forward(frame);
+        }
+    }
+}
