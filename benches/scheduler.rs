@@ -75,7 +75,7 @@ fn sample(replicable: &Replicable, rng: &mut fastrand::Rng) -> FogSample {
             speed: 1.0,
         },
         backlog_bytes: 0,
-        replayed_bytes: 0,
+        arrivals: Arrivals { received: 1, spooled: 1, bursts: 1 }, frame_bytes: 0,
     }
 }
 

@@ -11,6 +11,7 @@ use fogline_scheduler::{Pin, Policy};
 
 use crate::cpu;
 use crate::network::Node;
+use crate::topics::TOPICS;
 use crate::workload::{LARGER_JOB, START, Script, WIDER_TABLES};
 use crate::world::World;
 
@@ -18,7 +19,7 @@ use crate::world::World;
 #[derive(Debug, Default)]
 struct Happened(BTreeMap<&'static str, u64>);
 
-const KINDS: [&str; 26] = [
+const KINDS: [&str; 28] = [
     "move",
     "cut that splits Grep",
     "union split by the cut",
@@ -45,6 +46,8 @@ const KINDS: [&str; 26] = [
     "change of job",
     "change of a table",
     "query past the state limit",
+    "move of a topic",
+    "message on a topic",
 ];
 
 impl Happened {
@@ -75,6 +78,11 @@ fn random_world(seed: u64) -> World {
     settings.hard_cap = rng.u8(..4) == 0;
     settings.uplink_max = ByteRate(if settings.hard_cap { 30_000.0 } else { 3_000.0 });
     settings.uplink_min = ByteRate(2_000.0);
+    settings.is_budget_stated = rng.bool();
+    // The others' links are quiet.
+    if rng.u8(..3) > 0 {
+        world.add_topics();
+    }
     for edge in 0..world.edges.len() {
         let delay = [0, 0, world.rng.u64(..20_000)][world.rng.usize(..3)];
         world.edges[edge].absent_until = Duration::from_millis(delay);
@@ -133,7 +141,7 @@ fn strike(world: &mut World, happened: &mut Happened) {
         !world.down.contains(&node),
         !world.down.contains(&Node::Cloud),
     );
-    match world.rng.u8(..26) {
+    match world.rng.u8(..27) {
         0..=1 if is_up => {
             let kind = match node {
                 Node::Cloud => "cloud crash",
@@ -191,6 +199,10 @@ fn strike(world: &mut World, happened: &mut Happened) {
         }
         18 if cloud_is_up && !world.frozen.contains(&Node::Cloud) => change_job(world, happened),
         19 => world.cloud.clock = START - world.now.as_micros() as i64,
+        20 => {
+            let topic = TOPICS[world.rng.usize(..2)];
+            happened.count("move of a topic", world.move_topic(topic, fog).into());
+        }
         _ => world.heal(),
     }
 }
@@ -207,14 +219,19 @@ fn run(seed: u64, happened: &mut Happened) {
         if world.rng.u8(..calm) == 0 {
             strike(&mut world, happened);
         }
+        if world.cloud.lists_topics && world.rng.u8(..4) == 0 {
+            let (fog, topic) = (world.rng.usize(..world.fogs.len()), world.rng.usize(..3));
+            let bytes = world.rng.usize(..100);
+            world.publish(fog, TOPICS[topic], bytes);
+        }
         world.step();
         if step % 8 != 0 || world.down.contains(&Node::Cloud) {
             continue;
         }
-        let fogs = world.fogs.iter().flat_map(|host| &host.fog);
+        let fogs = world.fogs.iter().flat_map(|host| &host.running);
         happened.count(
             "fog out of time",
-            fogs.filter(|fog| fog.is_behind()).count() as u64,
+            fogs.filter(|(fog, _)| fog.is_behind()).count() as u64,
         );
         let cloud = world.cloud.running.iter();
         let behind = cloud.filter(|running| running.cloud.is_behind());
@@ -275,6 +292,12 @@ fn run(seed: u64, happened: &mut Happened) {
         world.kill(Node::Cloud);
     }
     world.finish();
+    if world.cloud.lists_topics {
+        let brokers = world.fogs.iter().flat_map(|fog| &fog.running);
+        let received = brokers.map(|(_, broker)| broker.received.len() as u64);
+        happened.count("message on a topic", received.sum());
+        world.assert_topics_recover();
+    }
     let status = world.status();
     assert!(
         world.edges.iter().all(|edge| edge.refused.is_none()),

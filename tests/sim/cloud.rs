@@ -15,12 +15,15 @@ use fogline_protocol::frame::Reason;
 use fogline_protocol::job_change::{JobChange, Revision};
 use fogline_protocol::loaded_job::LoadedJob;
 use fogline_store::{JournalReader, MemoryDisk, StoreError};
+use fogline_topics::controller::PlacementSnapshot;
 
 use crate::network::Node;
 use crate::nodes::Turn;
+use crate::topics::ControllerHost;
 
 pub struct RunningCloud {
     pub cloud: Cloud,
+    pub topics: ControllerHost,
     checkpoints: CheckpointStore<MemoryDisk>,
     results: Results,
     /// The checkpoint that has yet to be written, and its repairs.
@@ -32,6 +35,7 @@ pub struct RunningCloud {
 impl RunningCloud {
     pub fn change_job(&mut self, now: Duration, change: &JobChange) {
         let revision = change.revise(self.cloud.loaded_job(), &[]).unwrap();
+        self.cloud.flush_own_halves();
         self.collect(now);
         if let Some(due) = self.cloud.change_job(now, &revision).unwrap() {
             self.results.start_afresh(revision.fresh);
@@ -62,7 +66,7 @@ impl RunningCloud {
     }
 
     /// Saving takes two steps, between which the cloud goes on.
-    fn write(&mut self) -> Result<(), StoreError> {
+    fn write(&mut self, now: Duration) -> Result<(), StoreError> {
         if let Some(pending) = self.saving.as_mut().and_then(|(pending, _)| pending.take()) {
             let staged = self.checkpoints.stage(pending)?;
             self.cloud
@@ -73,7 +77,7 @@ impl RunningCloud {
             self.repairs
                 .extend(repairs.into_iter().map(|repair| (repair, journal.clone())));
             self.cloud
-                .handle_checkpoint_saved(journal.segments, u64::MAX);
+                .handle_checkpoint_saved(now, journal.segments, u64::MAX);
         }
         Ok(())
     }
@@ -118,10 +122,13 @@ pub struct CloudHost {
     /// The wall clock minus virtual time, in microseconds.
     pub clock: i64,
     pub disk_stalled: bool,
+    pub lists_topics: bool,
+    /// What its disk holds of topics.
+    pub placement: Option<PlacementSnapshot>,
 }
 
 impl CloudHost {
-    pub fn boot(&mut self, now: Duration) -> Result<(), StoreError> {
+    pub fn boot(&mut self, now: Duration, seed: u64) -> Result<(), StoreError> {
         let (mut checkpoints, resumed) = CheckpointStore::open(Disks {
             data: self.disk.clone(),
             journal: self.journal.clone(),
@@ -140,6 +147,7 @@ impl CloudHost {
         let cloud = resume(now, config, &revision.loaded, &revision, resumed, journal);
         self.running = Some(RunningCloud {
             cloud: cloud.map_err(of_the_disk)?,
+            topics: ControllerHost::new(self.lists_topics, self.placement.as_ref(), seed),
             checkpoints,
             results: Results::default(),
             saving: None,
@@ -160,7 +168,7 @@ impl CloudHost {
             }
         }
         if !self.disk_stalled && turn.rng.u8(..4) > 0 {
-            running.write()?;
+            running.write(now)?;
         }
         if !self.disk_stalled && turn.rng.u8(..3) == 0 {
             running.repair(now)?;
@@ -169,6 +177,7 @@ impl CloudHost {
             .cloud
             .handle_timeout(now, self.clock + now.as_micros() as i64);
         running.collect(now);
+        (running.topics).turn(now, &mut running.cloud, &mut self.placement);
         if let Some(due) = running.cloud.poll_checkpoint(now) {
             running.save(running.cloud.loaded_job().job.clone(), due);
         }

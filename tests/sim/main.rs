@@ -13,5 +13,6 @@ mod network;
 mod nodes;
 mod scenarios;
 mod takeover;
+mod topics;
 mod workload;
 mod world;

@@ -6,6 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use fastrand::Rng;
 use fogline_protocol::link::PeerId;
+use fogline_protocol::packets::Packets;
+
+use crate::nodes::FRAMING;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Node {
@@ -36,6 +39,10 @@ pub struct Network {
     pub partitioned: BTreeSet<Node>,
     pub lost: u64,
     pub swallowed: u64,
+    /// By dialer, what its connections have carried up and down, with headers and acknowledgements.
+    pub bytes: BTreeMap<Node, [u64; 2]>,
+    /// The bytes a second that some dialers' links carry each way.
+    pub rates: BTreeMap<Node, f64>,
 }
 
 impl Network {
@@ -49,13 +56,20 @@ impl Network {
             partitioned: BTreeSet::new(),
             lost: 0,
             swallowed: 0,
+            bytes: BTreeMap::new(),
+            rates: BTreeMap::new(),
+        }
+    }
+
+    pub fn hang_up(&mut self, now: Duration, dialer: Node) {
+        if let Some(old) = self.current.remove(&dialer) {
+            self.send(now, old, dialer, None);
         }
     }
 
     pub fn dial(&mut self, now: Duration, dialer: Node, listener: Node) {
-        if let Some(old) = self.current.insert(dialer, self.next_id) {
-            self.send(now, old, dialer, None);
-        }
+        self.hang_up(now, dialer);
+        self.current.insert(dialer, self.next_id);
         let connection = Connection {
             dialer,
             listener,
@@ -81,9 +95,19 @@ impl Network {
         } else if self.rng.f64() < self.loss {
             self.lost += 1;
         } else {
-            let delay = Duration::from_millis(self.rng.u64(0..40));
-            connection.queues[usize::from(from == connection.listener)]
-                .push_back((now + delay, packet));
+            let way = usize::from(from == connection.listener);
+            let packets = Packets::of(packet.as_ref().map_or(0, Bytes::len), FRAMING);
+            let bytes = self.bytes.entry(connection.dialer).or_default();
+            bytes[way] += packets.bytes();
+            bytes[1 - way] += packets.billed() - packets.bytes();
+            let mut arrival = now + Duration::from_millis(self.rng.u64(0..40));
+            if let Some(rate) = self.rates.get(&connection.dialer) {
+                let before = connection.queues[way]
+                    .back()
+                    .map_or(now, |(at, _)| now.max(*at));
+                arrival = before + Duration::from_secs_f64(packets.bytes() as f64 / rate);
+            }
+            connection.queues[way].push_back((arrival, packet));
         }
     }
 

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use fogline::node::edge::store::{EdgeError, EdgeStore};
 use fogline_protocol::cores::Cores;
 use fogline_protocol::edge::{Edge, EdgeConfig};
-use fogline_protocol::fog::{Fog, FogConfig};
+use fogline_protocol::fog::{Fog, FogConfig, Quota, QuotaRule, Usage};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::half::Stopwatch;
 use fogline_protocol::link::DialEffect;
@@ -14,6 +14,7 @@ use fogline_scheduler::Capacity;
 use fogline_store::{MemoryDisk, StoreError};
 
 use crate::network::{Network, Node};
+use crate::topics::BrokerHost;
 use crate::workload::{Script, as_declared};
 
 pub const LINK_TIMEOUT: Duration = Duration::from_millis(600);
@@ -27,13 +28,16 @@ pub const CORES: Cores = Cores {
     least_bytes: 0,
     run: |tasks| tasks.into_iter().rev().for_each(|task| task()),
 };
-pub const FRAMING: fn(usize) -> u64 = |_| 2;
+/// As with keys.
+pub const FRAMING: fn(usize) -> u64 = |_| 35;
 
 pub const STATUS_BYTES: usize = 500;
 
-/// Stands for a node's answer to a scrape.
-fn status_of(name: &str) -> bytes::Bytes {
-    format!("{name:STATUS_BYTES$}").into()
+/// Stands for a node's answer to a scrape, of which a part keeps changing.
+fn status_of(name: &str, now: Duration) -> bytes::Bytes {
+    let mut rng = Rng::with_seed(now.as_micros() as u64);
+    let figures: String = (0..150).map(|_| rng.alphanumeric()).collect();
+    format!("{:STATUS_BYTES$}", format!("{name} {figures}")).into()
 }
 
 /// What a node needs for one turn.
@@ -49,6 +53,7 @@ impl Turn<'_> {
             match effect {
                 DialEffect::Dial(index) => self.network.dial(self.now, me, endpoint(index)),
                 DialEffect::Send(frame) => self.network.send_up(self.now, me, frame),
+                DialEffect::HangUp => self.network.hang_up(self.now, me),
             }
         }
     }
@@ -81,11 +86,11 @@ impl EdgeHost {
         })
     }
 
-    pub fn boot(&mut self, rng: &mut Rng) -> Result<(), StoreError> {
+    pub fn boot(&mut self, rng: &mut Rng, link_timeout: Duration) -> Result<(), StoreError> {
         let config = EdgeConfig {
             name: self.name.clone(),
             fogs: self.fogs.len(),
-            link_timeout: LINK_TIMEOUT,
+            link_timeout,
             process: rng.u64(..),
         };
         let store = EdgeStore::open(self.disk.clone(), self.spool_limit, rng.u64(..))?;
@@ -130,7 +135,7 @@ impl EdgeHost {
         store.write_changes()?;
         self.cloud_time = store.take_cloud_time().or(self.cloud_time);
         if edge.is_scraped() {
-            edge.send_status(status_of(&self.name));
+            edge.send_status(status_of(&self.name, turn.now));
         }
         if self.exited {
             edge.leave(turn.now);
@@ -144,25 +149,33 @@ impl EdgeHost {
 
 pub struct FogHost {
     pub name: String,
-    pub fog: Option<Fog>,
+    pub running: Option<(Fog, BrokerHost)>,
     pub memory_bytes: u64,
+    pub has_clients: bool,
+    pub keepalive: Duration,
+    /// With what its disk holds.
+    pub quota: Option<(QuotaRule, Usage)>,
 }
 
 impl FogHost {
-    pub fn boot(&mut self, rng: &mut Rng) {
-        self.fog = Some(Fog::new(FogConfig {
+    pub fn boot(&mut self, rng: &mut Rng, link_timeout: Duration) {
+        let config = FogConfig {
             name: self.name.clone(),
             clouds: 1,
-            link_timeout: LINK_TIMEOUT,
+            link_timeout,
+            keepalive: self.keepalive,
             process: rng.u64(..),
             stopwatch: STOPWATCH,
             cores: CORES,
             framing: FRAMING,
-        }));
+        };
+        let quota = self.quota.map(|(rule, usage)| Quota::new(rule, usage, 0));
+        let broker = BrokerHost::new(&self.name, self.has_clients, rng.u64(..));
+        self.running = Some((Fog::new(config, quota), broker));
     }
 
     pub fn turn(&mut self, me: Node, mut turn: Turn) {
-        let (Some(fog), now) = (&mut self.fog, turn.now) else {
+        let (Some((fog, broker)), now) = (&mut self.running, turn.now) else {
             return;
         };
         for packet in turn.network.receive(now, me) {
@@ -183,9 +196,13 @@ impl FogHost {
             speed: 1.0,
         });
         if fog.poll_scrape() {
-            fog.send_status(status_of(&self.name));
+            fog.handle_status(status_of(&self.name, now));
         }
+        broker.turn(now, fog);
         let effects = fog.poll_effects(now);
+        if let (Some(quota), Some((_, saved))) = (&mut fog.quota, &mut self.quota) {
+            *saved = quota.poll_save(now).unwrap_or(*saved);
+        }
         turn.dial(me, effects.to_cloud, |_| Node::Cloud);
         for (peer, frame) in effects.to_edges {
             turn.network.send(now, peer, me, Some(frame));

@@ -86,10 +86,11 @@ fn an_uplink_that_swallows_bytes_is_noticed_and_redialled() {
     assert!(world.network.swallowed > 0);
     assert_eq!(
         world.fogs[0]
-            .fog
+            .running
             .as_ref()
             .unwrap()
-            .status()
+            .0
+            .status(world.now)
             .counters
             .link_resets,
         1
@@ -195,7 +196,7 @@ fn a_second_fog_with_a_running_fogs_name_is_refused() {
     let connected = world
         .fogs
         .iter()
-        .filter(|host| host.fog.as_ref().unwrap().status().connected);
+        .filter(|host| host.running.as_ref().unwrap().0.status(world.now).connected);
     assert_eq!(connected.count(), 1);
     assert!(world.status().counters.refusals > 0);
     assert_eq!(world.status().counters.link_resets, 0);
@@ -284,7 +285,14 @@ fn a_stalled_disk_drops_no_link_and_loses_nothing() {
     let mut world = under_way(World::new(16, 1, 2, 1500));
     world.cloud.disk_stalled = true;
     world.run_until("the fog has a backlog", |world| {
-        world.fogs[0].fog.as_ref().unwrap().status().backlog_bytes > 1_000
+        world.fogs[0]
+            .running
+            .as_ref()
+            .unwrap()
+            .0
+            .status(world.now)
+            .backlog_bytes
+            > 1_000
     });
     world.run_for(A_WHILE);
     world.finish();

@@ -62,7 +62,7 @@ fn fogs_turn_an_earlier_term_away_for_a_while() {
         world
             .fogs
             .iter()
-            .filter(|host| host.fog.as_ref().unwrap().status().connected)
+            .filter(|host| host.running.as_ref().unwrap().0.status(world.now).connected)
             .count()
     };
     for (term, fogs) in [(5, 2), (4, 0)] {

@@ -34,6 +34,8 @@ pub struct World {
     pub frozen: BTreeSet<Node>,
     /// Nodes whose disk has been told to fail, as it does when the power goes in mid-write.
     pub failing: BTreeSet<Node>,
+    /// Messages on topics.
+    pub published: u64,
     pub crashes_in_mid_write: u64,
     pub unsynced_bytes_lost: u64,
 }
@@ -60,6 +62,7 @@ impl World {
             term: None,
             cores: crate::nodes::CORES,
             framing: FRAMING,
+            max_fogs: usize::MAX,
         };
         let edge = |index: usize| EdgeHost {
             name: format!("edge-{index}"),
@@ -82,8 +85,11 @@ impl World {
             fogs: (0..fogs)
                 .map(|index| FogHost {
                     name: format!("fog-{index}"),
-                    fog: None,
+                    running: None,
                     memory_bytes: 1 << 30,
+                    has_clients: false,
+                    keepalive: 4 * LINK_TIMEOUT,
+                    quota: None,
                 })
                 .collect(),
             cloud: CloudHost {
@@ -95,6 +101,8 @@ impl World {
                 running: None,
                 clock: START + fogline_operators::DAY,
                 disk_stalled: false,
+                lists_topics: false,
+                placement: None,
             },
             network: Network::new(rng.fork()),
             rng,
@@ -102,6 +110,7 @@ impl World {
             down: BTreeSet::new(),
             frozen: BTreeSet::new(),
             failing: BTreeSet::new(),
+            published: 0,
             crashes_in_mid_write: 0,
             unsynced_bytes_lost: 0,
         };
@@ -132,11 +141,12 @@ impl World {
         }
         // Nothing sent to a machine that was off is waiting for it.
         self.network.accept(Duration::MAX, node);
+        let link_timeout = self.cloud.config.link_timeout;
         let booted = match node {
-            Node::Cloud => self.cloud.boot(self.now),
-            Node::Edge(edge) => self.edges[edge].boot(&mut self.rng),
+            Node::Cloud => self.cloud.boot(self.now, self.rng.u64(..)),
+            Node::Edge(edge) => self.edges[edge].boot(&mut self.rng, link_timeout),
             Node::Fog(fog) => {
-                self.fogs[fog].boot(&mut self.rng);
+                self.fogs[fog].boot(&mut self.rng, link_timeout);
                 Ok(())
             }
         };
@@ -159,7 +169,7 @@ impl World {
     fn stop(&mut self, node: Node, closes: bool) {
         match node {
             Node::Cloud => self.cloud.running = None,
-            Node::Fog(fog) => self.fogs[fog].fog = None,
+            Node::Fog(fog) => self.fogs[fog].running = None,
             Node::Edge(edge) => self.edges[edge].running = None,
         }
         self.network.remove(self.now, node, closes);

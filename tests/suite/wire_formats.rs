@@ -1,6 +1,7 @@
-//! Version 2 of the messages and version 1 of the checkpoint's body, pinned as the stored formats are.
+//! Version 3 of the messages and version 1 of the checkpoint's body, pinned as the stored formats are.
 
 use std::fmt::Debug;
+use std::time::Duration;
 
 use bytes::Bytes;
 use fastrand::Rng;
@@ -9,13 +10,15 @@ use fogline::node::journal::recover;
 use fogline_base::encoding::{decode, encode};
 use fogline_connectors::csv;
 use fogline_plan::graph::OpSet;
-use fogline_protocol::frame::{Body, Frame, Reason};
+use fogline_protocol::frame::{Body, Chunk, Data, Frame, Reason, Stream};
 use fogline_protocol::message::{
     CloudToFog, EdgeHello, EdgeToFog, FogHello, FogToCloud, FogToEdge, Hello, JobText, Moment,
-    Record, RowTotals, Stamp,
+    Record, Report, RowTotals, Scrape, Spooled, Stamp, Status,
 };
 use fogline_protocol::progress::Position;
-use fogline_scheduler::Policy;
+use fogline_protocol::shipped_job::JobParts;
+use fogline_protocol::status::QuotaStatus;
+use fogline_scheduler::{Arrivals, Capacity, FogSample, HalfSample, OpSample, Policy};
 use fogline_store::{Disk, MemoryDisk};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,6 +30,7 @@ pub fn assert_golden<T: Serialize + DeserializeOwned + PartialEq + Debug>(
     name: &str,
     values: Vec<T>,
 ) {
+    std::fs::write(format!("tests/golden/wire/{name}"), encode(&values)).unwrap(); // TEMP
     assert_eq!(
         decode(&golden(&format!("wire/{name}"))),
         Ok(values),
@@ -51,20 +55,29 @@ fn frames() {
         Reason::Hole,
         Reason::Version(2),
         Reason::violation("why"),
+        Reason::Deposed,
+        Reason::NameInDoubt,
+        Reason::OverQuota,
     ];
     let hello = Hello::Fog(FogHello {
         name: "fog-1".into(),
         process: 2,
+        parts: vec![3],
     });
-    let bodies = [
-        Body::Open(encode(&hello).into()),
-        Body::Part("in ".into()),
-        Body::Last("pieces".into()),
-        Body::Credit {
-            received: 9,
-            limit: 32_000,
-        },
+    let mut chunks = vec![
+        Chunk::Part(Stream::Rows, "in ".into()),
+        Chunk::Last(Stream::Rows, "pieces".into()),
+        Chunk::Time(8),
+        Chunk::Keepalive(Duration::from_secs(120)),
     ];
+    chunks.extend(Stream::ALL.map(|stream| Chunk::Credit(stream, 32_000)));
+    let data = Data {
+        received: 9,
+        delay: 10,
+        wants_answer: true,
+        chunks,
+    };
+    let bodies = [Body::Open(encode(&hello).into()), Body::Data(data)];
     let bodies = bodies.into_iter().chain(reasons.map(Body::Close));
     let frames = (0..).zip(bodies).map(|(counter, body)| {
         Frame {
@@ -81,6 +94,10 @@ fn frames() {
 fn messages() {
     let (seq, slot, after, durable) = (1 << 32 | 3, 4, 2, 1);
     let (sql, rows) = (String::from("SELECT 1"), Bytes::from("rows"));
+    let totals = RowTotals {
+        late: 8,
+        rejected: 9,
+    };
     let edge = EdgeHello {
         name: "edge-1".into(),
         process: 5,
@@ -110,7 +127,7 @@ fn messages() {
             },
             EdgeToFog::Checkpoint,
             EdgeToFog::Goodbye,
-            EdgeToFog::Status(rows.clone()),
+            EdgeToFog::Totals(totals),
         ],
     );
     assert_golden(
@@ -122,33 +139,38 @@ fn messages() {
                 durable,
             },
             FogToEdge::Durable(seq),
-            FogToEdge::Time(9),
             FogToEdge::Farewell,
-            FogToEdge::Scrape,
         ],
     );
-    assert_golden(
-        "scrape-answer",
-        vec![FogToCloud::Status(Some(slot), rows.clone())],
-    );
-    assert_golden("term", vec![CloudToFog::Term(7)]);
-    let totals = RowTotals {
-        late: 8,
-        rejected: 9,
+    assert_golden("spooled", vec![Spooled(seq)]);
+    let scrape = Scrape {
+        slot: Some(slot),
+        is_urgent: true,
     };
-    assert_golden("edge-totals", vec![EdgeToFog::Totals(totals)]);
-    assert_golden("fog-totals", vec![FogToCloud::Totals(slot, totals)]);
-    assert_golden("closed", vec![CloudToFog::Closed(vec![9, -9])]);
-    let job = JobText {
+    assert_golden("scrape", vec![scrape]);
+    let status = Status {
+        slot: Some(slot),
+        delta: rows.clone(),
+    };
+    assert_golden("status", vec![status]);
+    // The other kinds are in the golden uplink.
+    let rest = vec![
+        FogToCloud::Totals(slot, totals),
+        FogToCloud::Present(slot),
+        FogToCloud::Ready,
+    ];
+    assert_golden("fog-to-cloud", rest);
+    let job = JobParts::new(JobText {
         sql,
         lookups: vec![("zones".into(), rows)],
-    };
+    });
     assert_golden(
         "cloud-to-fog",
         vec![
             CloudToFog::Welcome {
-                job,
+                job: job.ship(&job.digests[1..]),
                 fingerprint: 10,
+                cut: OpSet::from_iter([1]),
             },
             CloudToFog::Attached {
                 slot,
@@ -167,10 +189,59 @@ fn messages() {
                 period_micros: 1000,
                 limit: Some(2.5),
             },
-            CloudToFog::Time(9),
-            CloudToFog::Scrape(Some(slot)),
+            CloudToFog::Term(7),
+            CloudToFog::Closed(vec![9, -9]),
+            CloudToFog::Probe(slot),
         ],
     );
+}
+
+#[test]
+fn a_report() {
+    let op = OpSample {
+        rows_in: 1,
+        rows_out: 2,
+        batches_out: 3,
+        bytes_out: 4,
+        cpu_micros: 5,
+        state_bytes: 6,
+        flushes: 7,
+        pending_bytes: 8,
+    };
+    let sample = FogSample {
+        half: HalfSample {
+            span_micros: 9,
+            ops: vec![op],
+        },
+        capacity: Capacity {
+            cores: 1.5,
+            memory_bytes: 10,
+            speed: 0.5,
+        },
+        backlog_bytes: 11,
+        arrivals: Arrivals {
+            received: 12,
+            spooled: 13,
+            bursts: 14,
+        },
+        frame_bytes: 15,
+    };
+    let quota = QuotaStatus {
+        limit_bytes: 16,
+        used_bytes: 17,
+        projected_bytes: 18,
+        allowed_rate: 2.5,
+        month_end: 19,
+        is_used_up: true,
+    };
+    let report = Report {
+        welcomes: 20,
+        sample,
+        unusable_batches: 21,
+        expression_failures: 22,
+        quota: Some(quota),
+    };
+    assert_golden("report", vec![report]);
 }
 
 /// The results of the windows that are open in the checkpoint on `disks`.

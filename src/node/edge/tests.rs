@@ -14,7 +14,7 @@ use fogline_operators::{Batch, Type};
 use fogline_plan::graph::Table;
 use fogline_protocol::columns;
 use fogline_protocol::edge::{Edge, EdgeConfig};
-use fogline_protocol::frame::{Body, Frame};
+use fogline_protocol::frame::{Body, Chunk, Data, Frame, Stream};
 use fogline_protocol::link::DialEffect;
 use fogline_protocol::message::{EdgeToFog, FogToEdge, Record, Stamp};
 use fogline_store::{Disk, Document, MemoryDisk, Spool};
@@ -84,7 +84,7 @@ fn attach(store: &mut Store, job: &str, durable: u64) -> Result<Vec<Record>, Edg
         let effects = edge.poll_effects(now).into_iter();
         effects.filter_map(|effect| match effect {
             DialEffect::Send(frame) => Some(Frame::decode(&frame).unwrap()),
-            DialEffect::Dial(_) => None,
+            _ => None,
         })
     };
     store.step(&mut edge, now)?;
@@ -94,21 +94,31 @@ fn attach(store: &mut Store, job: &str, durable: u64) -> Result<Vec<Record>, Edg
         after: durable,
         durable,
     };
-    let credit = Body::Credit {
-        received: 0,
-        limit: 1 << 20,
-    };
-    for (counter, body) in (0..).zip([credit, Body::Last(encode(&start).into())]) {
-        let frame = Frame {
+    let chunks = vec![
+        Chunk::Credit(Stream::Rows, 1 << 20),
+        Chunk::Last(Stream::Rows, encode(&start).into()),
+    ];
+    let body = Body::Data(Data {
+        chunks,
+        ..Data::default()
+    });
+    let counter = 0;
+    edge.handle_frame(
+        now,
+        &Frame {
             link,
             counter,
             body,
-        };
-        edge.handle_frame(now, &frame.encode());
-    }
+        }
+        .encode(),
+    );
     store.step(&mut edge, now)?;
-    let records = sent(&mut edge).filter_map(|frame| match frame.body {
-        Body::Last(message) => match decode(&message).unwrap() {
+    let chunks = sent(&mut edge).flat_map(|frame| match frame.body {
+        Body::Data(data) => data.chunks,
+        _ => Vec::new(),
+    });
+    let records = chunks.filter_map(|chunk| match chunk {
+        Chunk::Last(Stream::Rows, message) => match decode(&message).unwrap() {
             EdgeToFog::Batch { record, .. } => Some(decode(&record).unwrap()),
             _ => None,
         },

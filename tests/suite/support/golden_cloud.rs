@@ -8,7 +8,7 @@ use fogline::node::cloud::resume::resume;
 use fogline::node::journal::ReplayError;
 use fogline_base::encoding::encode;
 use fogline_protocol::cloud::CloudConfig;
-use fogline_protocol::frame::{Body, Frame};
+use fogline_protocol::frame::{Body, Chunk, Data, Frame, Stream};
 use fogline_protocol::half::Stopwatch;
 use fogline_protocol::job_change::Revision;
 use fogline_protocol::loaded_job::LoadedJob;
@@ -45,6 +45,7 @@ pub fn run(
         term: None,
         cores: fogline_protocol::cores::Cores::ONE,
         framing: |_| 0,
+        max_fogs: 1,
     };
     let mut now = Duration::ZERO;
     let (mut store, resumed) = CheckpointStore::open(disks.clone())?;
@@ -57,10 +58,15 @@ pub fn run(
     let hello = Hello::Fog(FogHello {
         name: "fog-1".into(),
         process: 1,
+        parts: Vec::new(),
     });
-    let bodies = messages
-        .iter()
-        .map(|message| Body::Last(encode(message).into()));
+    let bodies = [FogToCloud::Ready].iter().chain(messages).map(|message| {
+        Body::Data(Data {
+            received: u64::MAX,
+            chunks: vec![Chunk::Last(Stream::Rows, encode(message).into())],
+            ..Data::default()
+        })
+    });
     let bodies = [Body::Open(encode(&hello).into())]
         .into_iter()
         .chain(bodies);

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use fogline_base::encoding::decode;
 use fogline_topics::broker::{Broker, Effect, Path, Processed};
-use fogline_topics::channel::{CLOUD, Channel, Packet};
+use fogline_topics::channel::Channel;
 use fogline_topics::controller::{PlacementSnapshot, TopicController};
-use fogline_topics::message::{Assignment, Down, Entry, Member, PeerMessage, Table, Up};
+use fogline_topics::message::{
+    Assignment, Down, Entry, LinkEvent, Member, PeerMessage, Table, TopicFrame, Up, UplinkEvent,
+};
 use fogline_topics::model::Models;
 use fogline_topics::{Config, Processing};
 
@@ -50,11 +52,14 @@ pub fn hear(bytes: &[u8]) -> usize {
 
 fn new_controller() -> TopicController {
     let config = Config::parse(TOPICS).unwrap();
-    TopicController::new(config, Models::new(None), 5 * SECOND, 1)
+    let mut controller = TopicController::new(config, Models::new(None), 5 * SECOND, 1);
+    controller.handle_link(SECOND, 1, LinkEvent::Joined("a".into()));
+    controller
 }
 
 fn new_broker() -> Broker {
-    let mut broker = Broker::new(table().members[&1].clone(), 1);
+    let mut broker = Broker::new(table().members[&1].clone(), true, 1);
+    broker.handle_uplink(Duration::ZERO, UplinkEvent::Opened(1));
     broker.follow(Duration::ZERO, 1, table());
     broker
 }
@@ -70,12 +75,9 @@ pub fn recall(memory: PlacementSnapshot) -> Option<TopicController> {
 
 /// The messages come a second apart.
 pub fn run_controller(said: &[Up]) -> TopicController {
-    let (mut controller, mut channel, mut now) = (new_controller(), Channel::default(), SECOND);
+    let (mut controller, mut now) = (new_controller(), SECOND);
     for message in said {
-        channel.send(message);
-        while let Some(frame) = channel.next_frame(now, 9, CLOUD) {
-            controller.handle_frame(now, 1, None, frame, 0);
-        }
+        controller.handle_link(now, 1, LinkEvent::Frame(TopicFrame::control(message)));
         now += SECOND;
         controller.handle_timeout(now);
         controller.poll_effects(now);
@@ -86,23 +88,11 @@ pub fn run_controller(said: &[Up]) -> TopicController {
 
 /// As broker 1, which hears from the cloud and then from broker 2.
 pub fn run_broker(down: &[Down], across: &[PeerMessage]) -> Broker {
-    let (mut broker, mut channels) = (new_broker(), [Channel::default(), Channel::default()]);
-    let hello = broker
-        .poll_effects(SECOND)
-        .into_iter()
-        .find_map(|effect| match effect {
-            Effect::Send(Path::Cloud, frame) => Packet::decode(&frame).ok(),
-            _ => None,
-        });
-    down.iter().for_each(|message| channels[0].send(message));
-    across.iter().for_each(|message| channels[1].send(message));
-    for (mut channel, (from, to)) in channels
-        .into_iter()
-        .zip([(CLOUD, hello.unwrap().from), (2, 1)])
-    {
-        while let Some(frame) = channel.next_frame(SECOND, from, to) {
-            broker.handle_frame(SECOND, Path::Cloud, None, &frame);
-        }
+    let (mut broker, mut channel) = (new_broker(), Channel::default());
+    across.iter().for_each(|message| channel.send(message));
+    let relayed = std::iter::from_fn(|| channel.next_frame(SECOND, 2, 1).map(TopicFrame::Relayed));
+    for frame in down.iter().map(TopicFrame::control).chain(relayed) {
+        broker.handle_uplink(SECOND, UplinkEvent::Frame(frame));
     }
     settle(&mut broker);
     broker
@@ -111,7 +101,8 @@ pub fn run_broker(down: &[Down], across: &[PeerMessage]) -> Broker {
 fn hear_frames(frames: &[Vec<u8>]) {
     let (mut controller, mut broker) = (new_controller(), new_broker());
     for frame in frames {
-        controller.handle_frame(SECOND, 1, None, frame.clone().into(), 0);
+        let relayed = TopicFrame::Relayed(frame.clone().into());
+        controller.handle_link(SECOND, 1, LinkEvent::Frame(relayed));
         broker.handle_frame(SECOND, Path::Accepted(1), None, frame);
     }
     controller.poll_effects(SECOND);

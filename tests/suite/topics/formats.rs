@@ -1,4 +1,4 @@
-//! Version 1 of what brokers say and of what the cloud keeps, pinned as the other formats are.
+//! Version 2 of what brokers say and version 1 of what the cloud keeps, pinned as the other formats are.
 
 use std::time::Duration;
 
@@ -65,7 +65,6 @@ fn what_a_broker_tells_the_cloud_still_means_the_same() {
     };
     let report = Report {
         span: Duration::from_secs(1),
-        cloud_delay: Duration::from_millis(20),
         direct_delays: vec![(2, Duration::from_micros(300))],
         topics: vec![TopicReport {
             stream: 7,
@@ -76,6 +75,7 @@ fn what_a_broker_tells_the_cloud_still_means_the_same() {
     };
     let hello = Up::Hello {
         member: table().members[&1].clone(),
+        has_clients: true,
         known: Some((1, table())),
     };
     let said = vec![
@@ -83,6 +83,8 @@ fn what_a_broker_tells_the_cloud_still_means_the_same() {
         Up::Holding(table().topics[0].assignment),
         Up::Report(report),
         Up::Leaving,
+        Up::Following,
+        Up::Published,
     ];
     let topic = &golden_topics::run_controller(&said[..3]).status().topics[0];
     assert_eq!(
@@ -114,7 +116,6 @@ fn what_a_broker_is_told_still_means_the_same() {
             topic: "trips".into(),
             block: block.clone(),
         },
-        Down::Rejoin,
     ];
     let delivery = Delivery {
         topic: "other".into(),

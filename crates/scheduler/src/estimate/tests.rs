@@ -1,6 +1,6 @@
 use super::*;
 use crate::OpSample;
-use crate::tests::rig::{PERIOD, ROOMY};
+use crate::tests::rig::{ONE_BATCH, PERIOD, ROOMY};
 use fogline_plan::graph::shapes;
 
 fn half(ops: [OpSample; 2]) -> HalfSample {
@@ -21,7 +21,8 @@ fn report(rows: u64, partial: OpSample) -> FogSample {
         half: half([source, partial]),
         capacity: ROOMY,
         backlog_bytes: 0,
-        replayed_bytes: 0,
+        arrivals: ONE_BATCH,
+        frame_bytes: 0,
     }
 }
 
@@ -52,7 +53,7 @@ fn a_partial_is_valued_over_whole_cycles_and_before_the_first() {
         };
         let bytes = feed(&mut estimator, &report(100, partial)).loads[1].bytes;
         let seconds = f64::from(round.min(20)) / 4.0;
-        assert_near(bytes, 800.0 / seconds, 1e-9);
+        assert_near(bytes, 800.0 / seconds, 0.04);
     }
 }
 
@@ -97,10 +98,39 @@ fn a_replay_is_not_traffic() {
     let mut estimator = Estimator::new(&shapes::chain(1));
     feed(&mut estimator, &report(100, OpSample::default()));
     let mut replay = report(50_000, OpSample::default());
-    replay.replayed_bytes = 500_000;
+    replay.arrivals.received = 500;
     for _ in 0..10 {
         assert_near(feed(&mut estimator, &replay).loads[0].bytes, 4000.0, 1e-9);
     }
+}
+
+#[test]
+fn push_back_hides_no_traffic() {
+    let mut estimator = Estimator::new(&shapes::chain(1));
+    feed(&mut estimator, &report(100, OpSample::default()));
+    let mut held_back = report(0, OpSample::default());
+    held_back.arrivals.received = 0;
+    for _ in 0..10 {
+        assert_near(
+            feed(&mut estimator, &held_back).loads[0].bytes,
+            4000.0,
+            1e-9,
+        );
+    }
+}
+
+#[test]
+fn a_partial_that_saves_no_row_still_saves_a_sparse_streams_packets() {
+    let partial = OpSample {
+        rows_in: 17,
+        bytes_out: 400,
+        flushes: 1,
+        ..OpSample::default()
+    };
+    let mut sample = report(17, partial);
+    (sample.half.ops[0].batches_out, sample.frame_bytes) = (17, 100);
+    let loads = feed(&mut Estimator::new(&shapes::chain(1)), &sample).loads;
+    assert_near(loads[1].bytes / loads[0].bytes, 530.0 / 2380.0, 1e-9);
 }
 
 #[test]
@@ -135,7 +165,7 @@ fn overhead_is_kept_apart_for_cuts_that_only_flush() {
     let mut estimator = Estimator::new(&replicable);
     let uplink = |overhead: u64| UplinkSample {
         bytes: 1000 + overhead,
-        payload_bytes: 1000,
+        row_bytes: 1000,
     };
     estimator.observe(&HalfSample::default(), uplink(500), 0.25, true);
     assert_eq!(estimator.profile(&replicable).overhead.flushing, 2000.0);

@@ -150,6 +150,7 @@ fn absurd_reports_leave_every_figure_finite() {
             let half = HalfSample {
                 span_micros: any(),
                 ops: std::iter::repeat_with(|| OpSample {
+                    batches_out: any(),
                     rows_in: any(),
                     rows_out: any(),
                     bytes_out: any(),
@@ -163,7 +164,7 @@ fn absurd_reports_leave_every_figure_finite() {
             };
             let uplink = UplinkSample {
                 bytes: any(),
-                payload_bytes: any(),
+                row_bytes: any(),
             };
             scheduler.observe(PERIOD * (round / 2), fog, half.clone(), uplink);
             let report = FogSample {
@@ -174,7 +175,12 @@ fn absurd_reports_leave_every_figure_finite() {
                     speed: real,
                 },
                 backlog_bytes: any(),
-                replayed_bytes: any(),
+                arrivals: Arrivals {
+                    received: any(),
+                    spooled: any(),
+                    bursts: any(),
+                },
+                frame_bytes: any() as u32,
             };
             scheduler.report(fog, report);
             assert!(

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::world::STEP;
+use super::world::{Flight, STEP};
 use crate::broker::{Broker, Effect, Path, Processed};
-use crate::message::{Member, Session};
+use crate::message::{Member, Session, UplinkEffect};
 use crate::{Block, Delivery, Processing, StreamId};
 
 #[derive(Default)]
@@ -21,6 +21,11 @@ struct Processor {
 pub struct Fog {
     pub broker: Broker,
     pub is_up: bool,
+    /// The id of its link to the cloud, and for how long it has been down while it had that.
+    pub link: Option<(u32, Duration)>,
+    /// The relayed bytes a second that its link carries, and how many it has been given and has carried.
+    pub relay_rate: f64,
+    pub relayed: (u64, f64),
     /// The share of its core that it really gets, which it does not report.
     pub speed: f64,
     /// One way, to any other node.
@@ -40,8 +45,11 @@ impl Fog {
             hardware: "virtual".into(),
         };
         Fog {
-            broker: Broker::new(member, rng.u64(..)),
+            broker: Broker::new(member, true, rng.u64(..)),
             is_up: true,
+            link: None,
+            relay_rate: 1e9,
+            relayed: (0, 0.0),
             speed: 1.0,
             delay: STEP,
             received: Vec::new(),
@@ -51,20 +59,25 @@ impl Fog {
         }
     }
 
-    /// Returns what it sends, and to which fog.
-    pub fn step(&mut self, now: Duration, is_tick: bool) -> Vec<(Option<usize>, Bytes)> {
+    /// Returns what it sends, as the fog with this index.
+    pub fn step(&mut self, me: usize, now: Duration, is_tick: bool) -> Vec<Flight> {
         self.compute(now);
         is_tick.then(|| self.broker.handle_timeout(now));
         let mut frames = Vec::new();
         for effect in self.broker.poll_effects(now) {
             match effect {
-                Effect::Send(Path::Cloud, frame) => frames.push((None, frame)),
+                Effect::Uplink(UplinkEffect::Send(link, frame)) => {
+                    frames.push(Flight::Up(me, link, frame))
+                }
+                Effect::Uplink(UplinkEffect::Busy(_)) | Effect::Send(Path::Cloud, _) => {}
                 Effect::Send(Path::Accepted(fog), frame) => {
-                    frames.push((Some(fog as usize), frame))
+                    frames.push(Flight::Direct(me, fog as usize, frame))
                 }
-                Effect::Send(Path::Dialed(session), frame) => {
-                    frames.extend(self.dials.get(&session).map(|&fog| (Some(fog), frame)))
-                }
+                Effect::Send(Path::Dialed(session), frame) => frames.extend(
+                    self.dials
+                        .get(&session)
+                        .map(|&fog| Flight::Direct(me, fog, frame)),
+                ),
                 Effect::Dial(dials) => {
                     self.dials = dials
                         .into_iter()

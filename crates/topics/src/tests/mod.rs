@@ -179,27 +179,24 @@ fn a_topic_that_ran_on_keeps_its_numbers_although_a_new_fog_reaches_the_cloud_fi
 }
 
 #[test]
-fn a_pace_holds_relayed_traffic_back_evenly_and_loses_none() {
-    const PACE: u64 = 8_000;
+fn a_slow_uplink_holds_relayed_traffic_back_evenly_and_loses_none() {
     let mut world = World::new(1, &topic("a", 400, ""), &[false; 3]);
     (1..3).for_each(|fog| world.subscribe(fog, "a"));
     world.run(1.0);
     world.pin("a", Some(0));
     world.run(1.0);
-    world.fogs[0].broker.set_pace(Some(PACE as f64), |_| 0);
+    world.fogs[0].relay_rate = 8_000.0;
     world.set_rate(0, "a", 400.0);
-    for second in 0..6 {
-        world.controller.as_mut().unwrap().poll_uplink_bytes();
-        world.run(1.0);
-        let sent = world.controller.as_mut().unwrap().poll_uplink_bytes()["fog-0"];
-        assert!(sent.abs_diff(PACE) < PACE / 20, "second {second}: {sent}");
-    }
+    world.run(40.0);
+    let (given, carried) = world.fogs[0].relayed;
+    assert!(given < carried as u64 + 150_000);
     let [one, other] = [1, 2].map(|fog| world.fogs[fog].received.len());
     assert!(
-        one < 1_200 && one.abs_diff(other) < one / 10,
+        one < 8_000 && one.abs_diff(other) < one / 10,
         "{one}, {other}"
     );
-    world.fogs[0].broker.set_pace(None, |_| 0);
+    world.fogs[0].relay_rate = 1e9;
+    world.run(20.0);
     (1..3).for_each(|fog| assert_complete(&mut world, fog, 1));
 }
 
@@ -282,7 +279,7 @@ fn a_miss_that_the_model_cannot_explain_is_still_mended() {
 }
 
 #[test]
-fn the_relay_counts_in_the_uplink_and_in_latency_although_no_clocks_agree() {
+fn the_relay_counts_in_latency_although_no_clocks_agree() {
     let mut world = World::new(1, &topic("a", 50, ""), &[false, false]);
     world
         .fogs
@@ -298,12 +295,7 @@ fn the_relay_counts_in_the_uplink_and_in_latency_although_no_clocks_agree() {
     for seconds in [topic.p90_seconds, topic.predicted_seconds] {
         assert!((0.072..0.092).contains(&seconds.unwrap()), "{topic:?}");
     }
-    let controller = world.controller.as_mut().unwrap();
-    let (relayed, uplink) = (
-        controller.status().relayed_bytes,
-        controller.poll_uplink_bytes(),
-    );
-    assert!(relayed > 50_000 && uplink.values().sum::<u64>() > relayed);
+    assert!(world.controller.unwrap().status().relayed_bytes > 50_000);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use super::fog::Fog;
 use crate::broker::Path;
 use crate::channel::Packet;
 use crate::controller::{PlacementSnapshot, TopicController};
+use crate::message::{LinkEvent, TopicFrame, UplinkEvent};
 use crate::model::Models;
 use crate::status::TopicSummary;
 use crate::{Block, Client, Config, Form};
@@ -16,8 +17,14 @@ use crate::{Block, Client, Config, Form};
 pub const STEP: Duration = Duration::from_millis(2);
 const STEPS_IN_TICK: u32 = 125;
 
-/// A frame, after the fogs that it goes from and to. The cloud is `None`.
-type Flight = (Option<usize>, Option<usize>, Bytes);
+const LINK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A frame, after its fogs or after its fog and that one's link.
+pub enum Flight {
+    Direct(usize, usize, Bytes),
+    Up(usize, u32, TopicFrame),
+    Down(usize, u32, TopicFrame),
+}
 
 pub struct World {
     pub now: Duration,
@@ -36,6 +43,7 @@ pub struct World {
     /// By arrival.
     wire: BTreeMap<(Duration, u64), Flight>,
     sent: u64,
+    links: u32,
 }
 
 impl World {
@@ -57,13 +65,14 @@ impl World {
             controller_start: Duration::ZERO,
             wire: BTreeMap::new(),
             sent: 0,
+            links: 0,
         };
         world.start_cloud();
         world
     }
 
     pub(crate) fn start_cloud(&mut self) {
-        let (config, timeout) = (self.config.clone(), Duration::from_secs(5));
+        let (config, timeout) = (self.config.clone(), LINK_TIMEOUT);
         let controller = self.controller.insert(TopicController::new(
             config,
             Models::new(None),
@@ -74,11 +83,7 @@ impl World {
             .iter()
             .for_each(|snapshot| controller.restore(snapshot.clone()));
         self.controller_start = self.now;
-        self.wire
-            .retain(|_, (from, to, _)| from.is_some() && to.is_some());
-        self.fogs
-            .iter_mut()
-            .for_each(|fog| fog.broker.handle_cloud_close());
+        self.fogs.iter_mut().for_each(|fog| fog.link = None);
     }
 
     pub fn subscribe(&mut self, fog: usize, prefix: &'static str) {
@@ -134,9 +139,10 @@ impl World {
             .first_entry()
             .filter(|packet| packet.key().0 <= self.now)
         {
-            let (from, to, frame) = packet.remove();
-            self.arrive(from, to, frame);
+            let flight = packet.remove();
+            self.arrive(flight);
         }
+        (0..self.fogs.len()).for_each(|fog| self.keep_link(fog));
         for (&(index, topic), (rate, count)) in &mut self.publishers {
             if self.rng.f64() < *rate * STEP.as_secs_f64() {
                 let fog = &mut self.fogs[index];
@@ -152,59 +158,99 @@ impl World {
             is_tick.then(|| controller.handle_timeout(self.now - self.controller_start));
             self.snapshot = controller.snapshot().or(self.snapshot.take());
             for (peer, frame) in controller.poll_effects(self.now - self.controller_start) {
-                self.send(None, Some(peer as usize), frame);
+                let has_it = |fog: &Fog| fog.link.is_some_and(|(id, _)| u64::from(id) == peer);
+                if let Some(fog) = self.fogs.iter().position(has_it) {
+                    self.send(Flight::Down(fog, peer as u32, frame));
+                }
             }
         }
         for index in 0..self.fogs.len() {
             let fog = &mut self.fogs[index];
             if fog.is_up {
-                for (to, frame) in fog.step(self.now + fog.clock, is_tick) {
-                    self.send(Some(index), to, frame);
+                for flight in fog.step(index, self.now + fog.clock, is_tick) {
+                    self.send(flight);
                 }
             }
         }
     }
 
-    fn send(&mut self, from: Option<usize>, to: Option<usize>, frame: Bytes) {
-        let delay = from
-            .into_iter()
-            .chain(to)
-            .map(|fog| self.fogs[fog].delay)
-            .max()
-            .unwrap();
-        self.sent += 1;
-        if self.rng.u32(..1_000) < self.loss {
-            self.lost += 1;
-        } else {
-            self.wire
-                .insert((self.now + delay, self.sent), (from, to, frame));
+    /// Does what the fog and the cloud do for a broker.
+    fn keep_link(&mut self, index: usize) {
+        let (fog, time) = (&mut self.fogs[index], self.now - self.controller_start);
+        let (now, Some(controller)) = (self.now + fog.clock, &mut self.controller) else {
+            return;
+        };
+        match (&mut fog.link, fog.is_up) {
+            (None, true) => {
+                self.links += 1;
+                (fog.link, fog.relayed) = (Some((self.links, Duration::ZERO)), (0, 0.0));
+                for event in [
+                    LinkEvent::Joined(format!("fog-{index}")),
+                    LinkEvent::Delay(fog.delay),
+                ] {
+                    controller.handle_link(time, self.links.into(), event);
+                }
+                fog.broker
+                    .handle_uplink(now, UplinkEvent::Opened(self.links));
+            }
+            (Some(_), true) => {
+                let carried = fog.relayed.1 + fog.relay_rate * STEP.as_secs_f64();
+                fog.relayed.1 = carried.min(fog.relayed.0 as f64);
+                fog.broker
+                    .handle_uplink(now, UplinkEvent::Relayed(fog.relayed.1 as u64));
+            }
+            (Some((id, down)), false) if *down >= LINK_TIMEOUT => {
+                controller.handle_link(time, (*id).into(), LinkEvent::Gone);
+                fog.link = None;
+            }
+            (Some((_, down)), false) => *down += STEP,
+            (None, false) => {}
         }
     }
 
-    fn arrive(&mut self, from: Option<usize>, to: Option<usize>, frame: Bytes) {
-        match (from, to.map(|to| &mut self.fogs[to]), &mut self.controller) {
-            (Some(from), None, Some(controller)) => controller.handle_frame(
-                self.now - self.controller_start,
-                from as u64,
-                None,
-                frame,
-                0,
-            ),
-            (_, Some(fog), _) if fog.is_up => {
-                let session = Packet::decode(&frame).unwrap().from;
-                let direct = |from| {
-                    if fog.dials.contains_key(&session) {
-                        Path::Dialed(session)
-                    } else {
-                        Path::Accepted(from as u64)
-                    }
+    /// A link loses nothing, but the cloud may drop what it relays.
+    fn send(&mut self, flight: Flight) {
+        let (delay, may_be_lost) = match &flight {
+            Flight::Direct(from, to, _) => (self.fogs[*from].delay.max(self.fogs[*to].delay), true),
+            Flight::Up(fog, _, TopicFrame::Relayed(frame)) => {
+                let fog = &mut self.fogs[*fog];
+                fog.relayed.0 += frame.len() as u64;
+                let queued = (fog.relayed.0 as f64 - fog.relayed.1) / fog.relay_rate;
+                (
+                    fog.delay + Duration::from_millis((queued * 1e3) as u64),
+                    true,
+                )
+            }
+            Flight::Up(fog, ..) | Flight::Down(fog, ..) => (self.fogs[*fog].delay, false),
+        };
+        self.sent += 1;
+        if may_be_lost && self.rng.u32(..1_000) < self.loss {
+            self.lost += 1;
+        } else {
+            self.wire.insert((self.now + delay, self.sent), flight);
+        }
+    }
+
+    fn arrive(&mut self, flight: Flight) {
+        let has_link = |fog: &Fog, link| fog.link.is_some_and(|(id, _)| id == link);
+        match (flight, &mut self.controller) {
+            (Flight::Up(fog, link, frame), Some(controller)) if has_link(&self.fogs[fog], link) => {
+                let now = self.now - self.controller_start;
+                controller.handle_link(now, link.into(), LinkEvent::Frame(frame))
+            }
+            (Flight::Down(fog, link, frame), _) if has_link(&self.fogs[fog], link) => {
+                let fog = &mut self.fogs[fog];
+                if fog.is_up {
+                    (fog.broker).handle_uplink(self.now + fog.clock, UplinkEvent::Frame(frame));
+                }
+            }
+            (Flight::Direct(from, to, frame), _) if self.fogs[to].is_up => {
+                let (fog, session) = (&mut self.fogs[to], Packet::decode(&frame).unwrap().from);
+                let path = match fog.dials.contains_key(&session) {
+                    true => Path::Dialed(session),
+                    false => Path::Accepted(from as u64),
                 };
-                fog.broker.handle_frame(
-                    self.now + fog.clock,
-                    from.map_or(Path::Cloud, direct),
-                    None,
-                    &frame,
-                );
+                (fog.broker).handle_frame(self.now + fog.clock, path, None, &frame);
             }
             _ => {}
         }
