@@ -74,7 +74,7 @@ fn sample(replicable: &Replicable, rng: &mut fastrand::Rng) -> FogSample {
             memory_bytes: 256_000_000,
             speed: 1.0,
         },
-        backlog_bytes: 0,
+        backlog_bytes: 0, topic_backlog_bytes: 0,
         arrivals: Arrivals { received: 1, spooled: 1, bursts: 1 }, frame_bytes: 0,
     }
 }

@@ -91,7 +91,7 @@ fn a_partial_that_one_batch_grows_past_a_message_counts_each_row_once() {
 
 #[test]
 fn a_batch_that_was_flushed_in_parts_is_not_counted_again_when_it_is_replayed() {
-    // It closes no pane, so only the partial that overflows has flushed it when the fog dies.
+    // It closes no pane, so only the partial that overflows has flushed it when the cloud dies.
     let large = Record {
         watermarks: record(1, 0, "").watermarks,
         ..wide_keys()
@@ -103,7 +103,8 @@ fn a_batch_that_was_flushed_in_parts_is_not_counted_again_when_it_is_replayed() 
         let mut totals = world.status().operator_totals.into_iter();
         totals.any(|op| op.kind == "merge" && op.rows_in > 100)
     });
-    world.kill(Node::Fog(0));
+    world.run_for(Duration::from_secs(1));
+    world.kill(Node::Cloud);
     world.finish();
     assert!(world.status().counters.replayed_batches > 0);
     assert_eq!(extra(&mut world), EACH_ROW_ONCE);

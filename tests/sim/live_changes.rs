@@ -87,7 +87,7 @@ fn a_query_that_comes_and_goes_writes_only_whole_windows() {
 }
 
 #[test]
-fn a_change_keeps_pins_and_counters_and_a_repeated_one_resets_no_link() {
+fn a_change_keeps_pins_and_counters_and_resets_no_link() {
     let mut world = under_way(1);
     world.pin(0, Pin::Cloud).unwrap();
     let before = world.status();
@@ -98,7 +98,7 @@ fn a_change_keeps_pins_and_counters_and_a_repeated_one_resets_no_link() {
     });
     change(&mut world, &submit());
     let after = world.status();
-    assert_eq!(after.counters.link_resets, before.counters.link_resets + 2);
+    assert_eq!(after.counters.link_resets, before.counters.link_resets);
     assert_eq!(after.fogs[0].pin, Pin::Cloud);
     assert!(after.fogs[0].uplink_bytes > before.fogs[0].uplink_bytes);
     assert!(after.queries[0].rows >= before.queries[0].rows);

@@ -81,7 +81,7 @@ fn each_scrape_reaches_its_own_node_or_says_why_not() {
 }
 
 #[test]
-fn scrapes_count_in_b_and_take_a_twentieth_of_the_budget_however_often_they_come() {
+fn scrapes_count_in_b_and_take_a_twentieth_of_a_links_traffic_however_often_they_come() {
     const SECONDS: u32 = 30;
     let (budget, mut world) = (ByteRate(8_000.0), idle());
     world
@@ -113,14 +113,11 @@ fn scrapes_count_in_b_and_take_a_twentieth_of_the_budget_however_often_they_come
         }
         (total(&world) - before) as f64
     });
-    let (ration, first_round) = (
-        0.05 * budget.0 * f64::from(SECONDS),
-        4.0 * STATUS_BYTES as f64,
-    );
+    let (trickle, first_round) = (2.0 * 5.0 * f64::from(SECONDS), 4.0 * STATUS_BYTES as f64);
     let spent = with - without;
     assert!(
-        0.8 * ration < spent && spent < ration + first_round,
-        "{spent} of {ration}"
+        500.0 < spent && spent < 0.05 * 2.0 * with + trickle + first_round,
+        "{spent} of {with}"
     );
 }
 

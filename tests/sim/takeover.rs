@@ -11,7 +11,7 @@ use crate::nodes::LINK_TIMEOUT;
 use crate::world::World;
 
 fn restart(world: &mut World, time: Duration) {
-    world.cut_power(Node::Cloud);
+    world.kill(Node::Cloud);
     world.heal();
     world.run_for(time);
 }

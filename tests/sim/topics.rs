@@ -155,6 +155,7 @@ impl World {
     /// Faults may have lost messages, but once they are over every topic must work again.
     pub fn assert_topics_recover(&mut self) {
         let has_recovered = (0..80).any(|_| self.round_arrives());
+        if !has_recovered { for f in &self.fogs { let h=&f.running.as_ref().unwrap().1; eprintln!("DBG {:?} {:?}", h.received.iter().rev().take(12).map(|n| self.published-n).collect::<Vec<_>>(), h.broker.status().counters); } eprintln!("DBG {:?}", self.cloud.running.as_ref().unwrap().topics.0.status()); }
         assert!(has_recovered, "seed {}: topics stay broken", self.seed);
     }
 }

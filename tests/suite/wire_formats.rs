@@ -218,7 +218,7 @@ fn a_report() {
             memory_bytes: 10,
             speed: 0.5,
         },
-        backlog_bytes: 11,
+        backlog_bytes: 11, topic_backlog_bytes: 0,
         arrivals: Arrivals {
             received: 12,
             spooled: 13,

@@ -16,6 +16,7 @@ struct Meters {
     traffic: Traffic,
     link: Bottleneck,
     backlog: u64,
+    topic_backlog: u64,
     observed_at: Option<Duration>,
     /// Its share of the budget, while that is enforced.
     pace: Option<f64>,
@@ -67,6 +68,7 @@ impl Scheduler {
             traffic: Traffic::default(),
             link: Bottleneck::default(),
             backlog: 0,
+            topic_backlog: 0,
             observed_at: None,
             pace: None,
         };
@@ -129,7 +131,8 @@ impl Scheduler {
             meters
                 .estimator
                 .report(&sample, self.planner.settings().period);
-            meters.backlog = sample.backlog_bytes;
+            meters.backlog = (sample.backlog_bytes).saturating_add(sample.topic_backlog_bytes);
+            meters.topic_backlog = sample.topic_backlog_bytes;
         }
     }
 
@@ -158,7 +161,9 @@ impl Scheduler {
         self.refresh_profiles();
         let decisions = self.planner.round();
         let is_over = self.planner.predicted() > self.settings().uplink_max.0;
-        self.overrun.note(is_over);
+        // The true rate of topics shows only while they are not held back.
+        let holds_topics = |meters: &Meters| meters.topic_backlog > 0 && meters.pace.is_some();
+        (self.overrun).note(is_over || self.meters.values().any(holds_topics));
         self.set_paces();
         decisions
     }
@@ -191,8 +196,13 @@ impl Scheduler {
     }
 
     fn refresh_profiles(&mut self) {
+        let weights = self.settings().weights;
         for (fog, meters) in &self.meters {
-            let profile = meters.estimator.profile(self.planner.replicable());
+            let mut profile = meters.estimator.profile(self.planner.replicable());
+            // Unless the user has made compute the dearer, it must not outweigh a sparse site's bill.
+            if weights.compute <= weights.network {
+                profile.discount_slight_share(self.planner.replicable());
+            }
             self.planner.set_profile(fog, profile);
         }
     }

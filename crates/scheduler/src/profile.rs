@@ -101,6 +101,16 @@ impl Profile {
             .fold(Load::default(), |sum, op| sum.plus(self.loads[op]))
     }
 
+    /// Makes a slight share of the fog count for less still. It is mostly the cost of waking up,
+    /// which forwarding has too.
+    pub(crate) fn discount_slight_share(&mut self, replicable: &Replicable) {
+        const SLIGHT_SHARE: f64 = 0.002;
+        let weight = (self.usage(&replicable.full_cut()).share() / SLIGHT_SHARE).min(1.0);
+        for load in &mut self.loads {
+            (load.cpu, load.memory) = (load.cpu * weight, load.memory * weight);
+        }
+    }
+
     /// Whether this, which may come from a file, is a profile for `replicable` with usable figures.
     pub fn suits(&self, replicable: &Replicable) -> bool {
         let Overhead {

@@ -64,8 +64,10 @@ pub struct Capacity {
 pub struct FogSample {
     pub half: HalfSample,
     pub capacity: Capacity,
-    /// Bytes for the cloud that are queued on the fog or still on their way.
+    /// Bytes of rows that are queued on the fog or still on their way.
     pub backlog_bytes: u64,
+    /// Bytes of topics that are queued. No cut changes those.
+    pub topic_backlog_bytes: u64,
     pub arrivals: Arrivals,
     /// What a frame costs on its uplink besides its messages, headers included.
     pub frame_bytes: u32,

@@ -41,6 +41,7 @@ fn packets() {
     let packets = bodies.map(|body| Packet {
         from: 2,
         to: 1,
+        incarnations: (0, None),
         sent: 3,
         body,
     });

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Fog;
 use crate::frame::{Reason, Stream};
-use crate::link::{DialEffect, FRAME_BYTES, answer_delay};
+use crate::link::{DialEffect, FRAME_BYTES, Link, answer_delay};
 use crate::message::{FogToCloud, Report};
 use crate::packets::Packets;
 use fogline_scheduler::FogSample;
@@ -120,12 +120,19 @@ impl Fog {
     }
 
     fn has_backlog(&self, now: Duration) -> bool {
-        self.backlog_bytes(now) > FRAME_BYTES as u64
+        self.backlog_bytes(now) > FRAME_BYTES as u64 || self.topic_backlog_bytes() > 0
+    }
+
+    /// Less than a frame is a message or two that are about to leave.
+    fn topic_backlog_bytes(&self) -> u64 {
+        let queued = |link: &Link| link.queued_bytes(Stream::Topics) + link.queued_bytes(Stream::Relay);
+        (self.dialing.link().map_or(0, queued)).saturating_sub(FRAME_BYTES as u64)
     }
 
     /// A report overtakes queued data, since a backlog is when the scheduler needs it most.
     fn report(&mut self, now: Duration) {
         let (backlog_bytes, has_backlog) = (self.backlog_bytes(now), self.has_backlog(now));
+        let topic_backlog_bytes = self.topic_backlog_bytes();
         let (Some(uplink), Some(link)) = (&mut self.uplink, self.dialing.link_mut()) else {
             return;
         };
@@ -143,6 +150,7 @@ impl Fog {
                 half: std::mem::take(&mut reports.half),
                 capacity,
                 backlog_bytes,
+                topic_backlog_bytes,
                 arrivals: std::mem::take(&mut uplink.arrivals),
                 frame_bytes: Packets::of(FRAME_HEADER_BYTES, self.config.framing).bytes() as u32,
             },

@@ -24,10 +24,6 @@ const OVERHEAD_GAIN: f64 = 0.3;
 const NO_CAPACITY: f64 = 1e-12;
 /// What a step or a flush takes besides its columns.
 const MESSAGE_BYTES: f64 = 30.0;
-/// A smaller share of a fog is mostly the cost of waking up, which forwarding has too. So it counts
-/// for less, but never for nothing.
-const SLIGHT_SHARE: f64 = 0.002;
-const LEAST_WEIGHT: f64 = 0.01;
 
 struct Source {
     op: OpId,
@@ -148,12 +144,6 @@ impl Estimator {
                 cpu: (meter.cores(rows_in * self.served) / cores).min(CEILING),
                 memory: (meter.memory() / self.memory).min(CEILING),
             };
-        }
-
-        let share = profile.usage(&replicable.full_cut()).share();
-        let weight = (share / SLIGHT_SHARE).clamp(LEAST_WEIGHT, 1.0);
-        for load in &mut profile.loads {
-            (load.cpu, load.memory) = (load.cpu * weight, load.memory * weight);
         }
 
         let streaming = self.streaming_overhead.or(self.flushing_overhead);

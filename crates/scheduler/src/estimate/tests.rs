@@ -20,7 +20,7 @@ fn report(rows: u64, partial: OpSample) -> FogSample {
     FogSample {
         half: half([source, partial]),
         capacity: ROOMY,
-        backlog_bytes: 0,
+        backlog_bytes: 0, topic_backlog_bytes: 0,
         arrivals: ONE_BATCH,
         frame_bytes: 0,
     }

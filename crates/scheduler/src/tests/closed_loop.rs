@@ -124,6 +124,7 @@ fn a_pin_acts_without_figures_and_outlives_its_fog() {
     rig.scheduler.pin("b", Pin::Fog);
     assert_eq!(rig.scheduler.enforce()[0].reason, "it is pinned to the fog");
     rig.scheduler.leave("b");
+    rig.scheduler.forget("b");
     rig.scheduler.join("b");
     assert_eq!(rig.scheduler.enforce()[0].direction, Direction::Replicate);
     rig.hold(1e3, 5);
@@ -174,7 +175,7 @@ fn absurd_reports_leave_every_figure_finite() {
                     memory_bytes: any(),
                     speed: real,
                 },
-                backlog_bytes: any(),
+                backlog_bytes: any(), topic_backlog_bytes: 0,
                 arrivals: Arrivals {
                     received: any(),
                     spooled: any(),

@@ -139,7 +139,7 @@ impl Rig {
             let report = FogSample {
                 half: fog_half,
                 capacity: fog.capacity,
-                backlog_bytes: fog.backlog as u64,
+                backlog_bytes: fog.backlog as u64, topic_backlog_bytes: 0,
                 arrivals: ONE_BATCH,
                 frame_bytes: 0,
             };

@@ -150,7 +150,7 @@ impl Broker {
         };
         if packet.to == self.session() {
             let from = packet.from;
-            self.peers.receive(now, path, key_name, packet);
+            self.peers.receive(now, path, key_name, packet, &self.clients);
             while let Some(message) = self.peers.next_message(from) {
                 match message {
                     Ok(message) => self.handle(now, message),

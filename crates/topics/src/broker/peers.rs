@@ -6,8 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::Effect;
+use crate::Client;
 use crate::channel::{Body, Channel, Packet};
-use crate::message::{Member, PeerMessage, Session, moment};
+use crate::message::{Member, PeerMessage, Session};
 use crate::prefixes::Prefixes;
 use fogline_base::encoding::DecodeError;
 
@@ -15,6 +16,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A direct connection that has been silent for this long gives way to the relay.
 const DIRECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_PREFIXES: usize = 1_000_000;
+const MAX_DEPARTED: usize = 100_000;
 
 /// The connection that a packet takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +40,8 @@ struct Peer {
 pub(super) struct Peers {
     peers: BTreeMap<Session, Peer>,
     pub interest: Prefixes<Session>,
+    /// The peers that have left the table, each with the incarnation that it gets if it returns.
+    departed: BTreeMap<Session, u32>,
     /// The peer that last had a frame relayed.
     turn: Session,
 }
@@ -45,18 +49,19 @@ pub(super) struct Peers {
 impl Peers {
     /// Newcomers are told the prefixes that are subscribed to here.
     pub fn update(&mut self, members: BTreeMap<Session, Member>, prefixes: &[Bytes]) -> Effect {
-        for (session, _) in self
+        if self.departed.len() > MAX_DEPARTED {
+            self.departed.clear();
+        }
+        for (session, peer) in self
             .peers
             .extract_if(.., |session, _| !members.contains_key(session))
         {
             self.interest.remove_holder(session);
+            (self.departed).insert(session, peer.channel.incarnation().saturating_add(1));
         }
         for (session, member) in members {
             self.peers.entry(session).or_insert_with(|| {
-                let mut channel = Channel::default();
-                prefixes
-                    .iter()
-                    .for_each(|prefix| channel.send(&PeerMessage::Subscribe(prefix.clone())));
+                let channel = open_channel(self.departed.remove(&session).unwrap_or(0), prefixes.iter());
                 Peer {
                     member,
                     channel,
@@ -74,7 +79,15 @@ impl Peers {
         )
     }
 
-    pub fn receive(&mut self, now: Duration, path: Path, key_name: Option<&str>, packet: Packet) {
+    /// `clients` are those of this broker.
+    pub fn receive(
+        &mut self,
+        now: Duration,
+        path: Path,
+        key_name: Option<&str>,
+        packet: Packet,
+        clients: &Prefixes<Client>,
+    ) {
         let Some(peer) = self.peers.get_mut(&packet.from) else {
             return;
         };
@@ -90,6 +103,10 @@ impl Peers {
             peer.direct = Some((path, now));
         } else if let (Path::Accepted(_), Some((_, heard))) = (path, &mut peer.direct) {
             *heard = now;
+        }
+        if peer.channel.is_outdated_by(&packet) {
+            self.interest.remove_holder(packet.from);
+            peer.channel = open_channel(peer.channel.incarnation(), clients.prefixes());
         }
         peer.channel.receive(now, packet);
     }
@@ -194,16 +211,7 @@ impl Peers {
                 .filter(|&path| Some(path) != dialed);
             for path in dialed.into_iter().chain(in_use) {
                 peer.probed = Some(now);
-                frames.push((
-                    path,
-                    Packet {
-                        from: me,
-                        to,
-                        sent: moment(now),
-                        body: Body::Poll,
-                    }
-                    .encode(),
-                ));
+                frames.push((path, peer.channel.frame(now, me, to, Body::Poll)));
             }
         }
         frames
@@ -234,6 +242,16 @@ impl Peers {
         }
         frames
     }
+}
+
+fn open_channel<'a>(incarnation: u32, prefixes: impl Iterator<Item = &'a Bytes>) -> Channel {
+    let mut channel = Channel::new(incarnation);
+    // It cancels nothing, but shows the peer that the channel is new.
+    if incarnation > 0 {
+        channel.send(&PeerMessage::Cancel(Bytes::new()));
+    }
+    prefixes.for_each(|prefix| channel.send(&PeerMessage::Subscribe(prefix.clone())));
+    channel
 }
 
 impl Peer {

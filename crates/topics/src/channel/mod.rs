@@ -37,6 +37,8 @@ struct Segment {
 
 #[derive(Default)]
 pub struct Channel {
+    /// A broker that drops a peer and then hears of it again starts from nothing. The peer must too.
+    incarnations: (u32, Option<u32>),
     unsent: BytesMut,
     unacknowledged: VecDeque<Segment>,
     /// How many of those are believed to be on their way.
@@ -53,6 +55,22 @@ pub struct Channel {
 }
 
 impl Channel {
+    pub fn new(incarnation: u32) -> Self {
+        Channel {
+            incarnations: (incarnation, None),
+            ..Channel::default()
+        }
+    }
+
+    pub fn incarnation(&self) -> u32 {
+        self.incarnations.0
+    }
+
+    /// Whether the peer has started afresh, so that another channel must take this one's place.
+    pub fn is_outdated_by(&self, packet: &Packet) -> bool {
+        (self.incarnations.1).is_some_and(|known| known < packet.incarnations.0)
+    }
+
     pub fn send(&mut self, message: &impl Serialize) {
         let bytes = encoding::encode(message);
         let length = (bytes.len() as u32).to_le_bytes();
@@ -76,8 +94,13 @@ impl Channel {
     }
 
     pub fn receive(&mut self, now: Duration, packet: Packet) {
+        let (theirs, ours) = packet.incarnations;
+        if *self.incarnations.1.get_or_insert(theirs) != theirs {
+            return;
+        }
         self.skew.heard(moment(now), packet.sent);
         match packet.body {
+            _ if ours.is_some_and(|ours| ours != self.incarnation()) => self.owed = Some(packet.sent),
             Body::Segment { offset, bytes } => {
                 if offset == self.received && self.incoming.len() <= MAX_MESSAGE_BYTES {
                     self.received += bytes.len() as u64;
@@ -169,15 +192,18 @@ impl Channel {
     /// The next thing to put on the wire.
     pub fn next_frame(&mut self, now: Duration, from: u64, to: u64) -> Option<Bytes> {
         let body = self.next_body(now)?;
-        Some(
-            Packet {
-                from,
-                to,
-                sent: moment(now),
-                body,
-            }
-            .encode(),
-        )
+        Some(self.frame(now, from, to, body))
+    }
+
+    pub fn frame(&self, now: Duration, from: u64, to: u64, body: Body) -> Bytes {
+        let packet = Packet {
+            from,
+            to,
+            incarnations: self.incarnations,
+            sent: moment(now),
+            body,
+        };
+        packet.encode()
     }
 }
 

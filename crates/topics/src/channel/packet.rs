@@ -14,6 +14,8 @@ const VERSION: u8 = 2;
 pub struct Packet {
     pub from: u64,
     pub to: u64,
+    /// The sender's incarnation of the channel, and the receiver's if the sender has heard it.
+    pub incarnations: (u32, Option<u32>),
     pub sent: Moment,
     pub body: Body,
 }
@@ -52,6 +54,7 @@ mod tests {
         let packet = Packet {
             from: 2,
             to: 1,
+            incarnations: (0, None),
             sent: 3,
             body: Body::Segment {
                 offset: 4,

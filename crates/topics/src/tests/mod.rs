@@ -4,6 +4,7 @@ mod fog;
 mod world;
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use self::fog::Fog;
@@ -310,4 +311,24 @@ fn a_full_queue_holds_back_its_own_publishers_only() {
     (0..200).for_each(|_| broker.publish(now, "slow".into(), [[0; 100_000]].into_iter().collect()));
     assert!(broker.is_congested(b"slow") && !broker.is_congested(b"quick"));
     assert!((30..50).contains(&broker.status().counters.dropped_at_home));
+}
+
+#[test]
+fn brokers_find_each_other_again_when_only_one_had_dropped_the_other() {
+    let mut world = World::new(1, &topic("a", 50, ""), &[false; 2]);
+    (0..2).for_each(|fog| world.subscribe(fog, "unlisted"));
+    (0..2).for_each(|fog| world.set_rate(fog, "unlisted", 50.0));
+    world.run(2.0);
+    // The first to return brings the cloud a table that still has both.
+    for (fog, is_up) in [(0, false), (1, false), (0, true), (1, true)] {
+        world.fogs[fog].is_up = is_up;
+        world.run(if is_up { 1.0 } else { 7.0 });
+    }
+    world.run(10.0);
+    world.fogs.iter_mut().for_each(|fog| fog.received.clear());
+    world.run(2.0);
+    for fog in &world.fogs {
+        let streams = BTreeSet::from_iter(fog.received.iter().map(|delivery| delivery.stream));
+        assert_eq!(streams.len(), 2);
+    }
 }
