@@ -125,14 +125,20 @@ fn change_job(world: &mut World, happened: &mut Happened) {
 fn strike(world: &mut World, happened: &mut Happened) {
     let nodes = world.nodes();
     let node = nodes[world.rng.usize(..nodes.len())];
-    let (fog, edge) = (
-        world.rng.usize(..world.fogs.len()),
-        world.rng.usize(..world.edges.len()),
-    );
+    let fog = world.rng.usize(..world.fogs.len());
     let (is_up, cloud_is_up) = (
         !world.down.contains(&node),
         !world.down.contains(&Node::Cloud),
     );
+    // A wiped spool loses its rows by definition, so only one without any is wiped. That is too
+    // rare to be left to the draw below.
+    let drained = (0..world.edges.len()).find(|&edge| {
+        world.is_drained(edge) && world.edges[edge].position() < world.edges[edge].script.0.len()
+    });
+    if let Some(edge) = drained.filter(|_| world.rng.bool()) {
+        happened.count("wipe", 1);
+        return world.wipe(edge);
+    }
     match world.rng.u8(..26) {
         0..=1 if is_up => {
             let kind = match node {
@@ -166,14 +172,6 @@ fn strike(world: &mut World, happened: &mut Happened) {
         4 => drop(world.network.partitioned.insert(node)),
         5 => world.network.swallow(node),
         6 if is_up => happened.count("freeze", u64::from(world.frozen.insert(node))),
-        // A wiped spool loses its rows by definition, so only one without any is wiped.
-        7..=9
-            if world.is_drained(edge)
-                && world.edges[edge].position() < world.edges[edge].script.0.len() =>
-        {
-            happened.count("wipe", 1);
-            world.wipe(edge);
-        }
         10 => {
             happened.count("clock step", 1);
             world.cloud.clock = world.rng.i64(0..2_000_000_000_000_000);
