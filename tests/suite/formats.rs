@@ -110,8 +110,7 @@ fn batches() {
 
 #[test]
 fn spool() {
-    let open =
-        |disk: &MemoryDisk| Spool::open(disk.clone(), 1 << 20, 0x0123_4567_89ab_cdef).unwrap();
+    let open = |disk: &MemoryDisk| Spool::open(disk.clone(), 4096, 0x0123_4567_89ab_cdef).unwrap();
     let disk = MemoryDisk::new();
     let (mut spool, _) = open(&disk);
     let first = spool.append(b"first", b"line 1").unwrap();
@@ -128,7 +127,33 @@ fn spool() {
         spool.read_after(0).unwrap(),
         Some((second, "second".into()))
     );
-    assert_golden(disk, "spool", 3);
+    assert_golden(disk, "spool-2", 3);
+}
+
+#[test]
+fn a_spool_of_each_version_opens_whole_and_goes_on() {
+    let names = [
+        "spool-0000000100000001.segment",
+        "spool-a.ledger",
+        "spool-b.ledger",
+    ];
+    for directory in ["spool", "spool-2"] {
+        let disk = golden_disk(directory, &names);
+        let (mut spool, recovery) = Spool::open(disk.clone(), 1 << 20, 0).unwrap();
+        assert_eq!(recovery.damage, []);
+        assert_eq!(recovery.resume.unwrap(), b"line 3");
+        spool.append(b"fourth", b"line 4").unwrap();
+        spool.sync().unwrap();
+
+        let (mut spool, recovery) = Spool::open(disk, 1 << 20, 0).unwrap();
+        assert_eq!(recovery.damage, []);
+        let mut seq = 0;
+        for expected in ["second", "third", "fourth"] {
+            let payload;
+            (seq, payload) = spool.read_after(seq).unwrap().unwrap();
+            assert_eq!(payload, expected, "{directory}");
+        }
+    }
 }
 
 fn golden_disk(directory: &str, names: &[&str]) -> MemoryDisk {

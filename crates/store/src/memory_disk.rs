@@ -26,6 +26,8 @@ struct Medium {
     operations_left: Option<u64>,
     changes: u64,
     bytes_read: u64,
+    bytes_written: u64,
+    resizing_syncs: u64,
 }
 
 /// An atomic change to the directory: a creation, a removal, or both for a renaming.
@@ -200,6 +202,15 @@ impl MemoryDisk {
         self.medium().bytes_read
     }
 
+    pub fn bytes_written(&self) -> u64 {
+        self.medium().bytes_written
+    }
+
+    /// How many syncs were of a file whose size had changed, which a file system must journal.
+    pub fn resizing_syncs(&self) -> u64 {
+        self.medium().resizing_syncs
+    }
+
     fn medium(&self) -> MutexGuard<'_, Medium> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -258,6 +269,7 @@ impl Disk for MemoryDisk {
             let room = size.saturating_add(free).saturating_sub(offset);
             let fitting = &bytes[..room.min(bytes.len() as u64) as usize];
             medium.edit(name, Edit::Write(offset as usize, fitting.to_vec()));
+            medium.bytes_written += fitting.len() as u64;
             (fitting.len() == bytes.len())
                 .then_some(())
                 .ok_or(ErrorKind::StorageFull)
@@ -278,6 +290,7 @@ impl Disk for MemoryDisk {
                 .get(name)
                 .and_then(|inode| medium.files.get_mut(inode));
             let file = file.ok_or(ErrorKind::NotFound)?;
+            medium.resizing_syncs += u64::from(file.durable.len() != file.contents.len());
             for edit in file.unsynced.drain(..) {
                 edit.apply(&mut file.durable);
             }

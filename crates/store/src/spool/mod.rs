@@ -27,6 +27,11 @@ const MAX_SEGMENT_BYTES: u64 = 4 << 20;
 /// Bounds the copy of the unsynced records, however seldom the owner syncs.
 const MAX_UNSYNCED_BYTES: usize = 1 << 20;
 
+/// How far ahead of its records a segment is filled with zeros.
+const PREALLOCATED_BYTES: u64 = 64 << 10;
+/// Preallocation writes each byte twice, which for a larger group costs more than it saves.
+const MAX_SMALL_GROUP_BYTES: usize = 8 << 10;
+
 pub struct Spool<D> {
     disk: D,
     limit: u64,
@@ -40,6 +45,8 @@ pub struct Spool<D> {
     /// the next one succeed, so they are written again in between.
     unsynced: Vec<u8>,
     sync_failed: bool,
+    /// The offset in the last segment up to which preallocation has been tried.
+    preallocated: u64,
     disk_full: bool,
     /// Whether the last segment takes no more records.
     is_sealed: bool,
@@ -74,6 +81,7 @@ impl<D: Disk> Spool<D> {
             last,
             unsynced: Vec::new(),
             sync_failed: false,
+            preallocated: 0,
             disk_full: false,
             is_sealed: false,
             known_damage: recovery.damage.clone(),
@@ -161,10 +169,12 @@ impl<D: Disk> Spool<D> {
         let Some(segment) = self.segments.last().filter(|_| !self.unsynced.is_empty()) else {
             return Ok(());
         };
-        let (name, start) = (segment.name(), segment.size - self.unsynced.len() as u64);
+        let (name, end) = (segment.name(), segment.size);
+        let start = end - self.unsynced.len() as u64;
         if std::mem::replace(&mut self.sync_failed, true) {
             self.disk.write(&name, start, &self.unsynced)?;
         }
+        self.preallocate(&name, end);
         self.disk.sync(&name)?;
         if start == 0 {
             self.disk.sync_directory()?;
@@ -173,6 +183,22 @@ impl<D: Disk> Spool<D> {
         self.ledger.synced = self.last;
         self.ledger.note(&mut self.disk);
         Ok(())
+    }
+
+    /// A sync of a file that has grown also commits the file system's journal, which costs several
+    /// times as much as a small group. So a sync that must do that makes room for the next ones.
+    /// It takes real zeros: the first write to a block from `fallocate` is journalled too.
+    fn preallocate(&mut self, name: &str, end: u64) {
+        let target = (end + PREALLOCATED_BYTES).min(self.segment_bytes());
+        let is_small = self.unsynced.len() <= MAX_SMALL_GROUP_BYTES;
+        if is_small && (self.preallocated..target).contains(&end) {
+            self.preallocated = target;
+            let zeros = vec![0; (target - end) as usize];
+            if self.disk.write(name, end, &zeros).is_err() {
+                // The records do not need it, and other files may need the last of the space.
+                self.disk.truncate(name, end).ok();
+            }
+        }
     }
 
     /// The first synced record after `seq` that is neither trimmed nor damaged.
@@ -263,8 +289,13 @@ impl<D: Disk> Spool<D> {
         Ok(())
     }
 
+    /// The size at which a segment is closed.
+    fn segment_bytes(&self) -> u64 {
+        (self.limit / SEGMENTS_IN_LIMIT).clamp(MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES)
+    }
+
     fn needs_segment(&self) -> bool {
-        let enough = (self.limit / SEGMENTS_IN_LIMIT).clamp(MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES);
+        let enough = self.segment_bytes();
         self.is_sealed || self.segments.last().is_none_or(|last| last.size >= enough)
     }
 
@@ -283,6 +314,7 @@ impl<D: Disk> Spool<D> {
         let (seq, start) = (self.next_seq, self.unsynced.len());
         let mut segment = current.unwrap_or_else(|| {
             self.unsynced.extend(segment::FORMAT.header(&[]));
+            self.preallocated = 0;
             Segment {
                 first: seq,
                 size: 0,

@@ -6,11 +6,11 @@ use super::record::{HEADER_BYTES, Header, SpoolRecord};
 use crate::envelope::{self, Format};
 use crate::{Disk, StoreError};
 
-/// A segment starts with an envelope whose body is empty.
+/// A segment starts with an envelope whose body is empty. Since version 2 it may end in zeros.
 pub const FORMAT: Format = Format {
     name: "spool segment",
     magic: b"FOGLSEGM",
-    version: 1,
+    version: 2,
 };
 
 const READ_AHEAD: usize = 32 << 10;
@@ -19,6 +19,7 @@ const READ_AHEAD: usize = 32 << 10;
 pub struct Segment {
     /// The seq of its first record, which names it.
     pub first: u64,
+    /// Where its records end. The file may go on with preallocated zeros.
     pub size: u64,
 }
 
@@ -134,7 +135,9 @@ impl Cursor {
         }
         while let Some(&bytes) = self.fill(disk, segment, HEADER_BYTES)?.first_chunk() {
             let Some(header) = Header::parse(self.spool, &bytes) else {
-                self.skip(1);
+                // A header starts with its seq, which is never 0.
+                let zeros = self.ahead.iter().take_while(|&&byte| byte == 0).count();
+                self.skip(zeros.saturating_sub(size_of::<u64>() - 1).max(1) as u64);
                 continue;
             };
             let size = HEADER_BYTES + header.body_bytes;
@@ -158,7 +161,7 @@ impl Cursor {
         segment: &Segment,
         wanted: usize,
     ) -> Result<&[u8], StoreError> {
-        // Past `size` lies at most a failed append, which the next one overwrites.
+        // Past `size` lie only zeros or a failed append, which the next one overwrites.
         let left = segment.size.saturating_sub(self.position.offset);
         if (self.ahead.len() as u64) < left.min(wanted as u64) {
             let length = left.min(wanted.max(READ_AHEAD) as u64) as usize;

@@ -61,6 +61,12 @@ fn files(disk: &MemoryDisk) -> BTreeMap<String, Vec<u8>> {
     disk.clone().list().unwrap().into_iter().map(read).collect()
 }
 
+/// The length of a file of [`filled`], without preallocated zeros.
+fn used_length(name: &str, bytes: &[u8]) -> usize {
+    let segment = (filled().1.segments.into_iter()).find(|segment| segment.name() == name);
+    segment.map_or(bytes.len(), |segment| segment.size as usize)
+}
+
 /// Checks that `damage` names exactly the records that cannot be read, and gives their number.
 fn assert_accounted(all: &[u64], kept: &[u64], damage: &[Damage]) -> usize {
     for seq in all {
@@ -101,14 +107,22 @@ fn lost_after(harm: impl FnOnce(&mut MemoryDisk) -> Result<(), StoreError>) -> u
 /// What a spool's owner knows, whatever happens to the disk.
 #[derive(Default)]
 struct Owner {
+    limit: u64,
     appended: Vec<u64>,
     synced: u64,
     acknowledged: u64,
 }
 
 impl Owner {
+    fn new(limit: u64) -> Self {
+        Owner {
+            limit,
+            ..Owner::default()
+        }
+    }
+
     fn reopen(&mut self, disk: &MemoryDisk) -> Result<TestSpool, StoreError> {
-        let (mut spool, recovery) = Spool::open(disk.clone(), 2000, 7)?;
+        let (mut spool, recovery) = Spool::open(disk.clone(), self.limit, 7)?;
         assert!(self.appended.iter().all(|&seq| seq < spool.next_seq()));
         assert!(spool.synced() >= self.synced && spool.trimmed() <= self.acknowledged);
         self.synced = spool.synced();
@@ -156,7 +170,7 @@ fn no_synced_record_is_lost_to_a_crash_at_any_operation() {
     let mut lost = 0;
     for (seed, first) in (0..8).flat_map(|seed| (0..150).map(move |steps| (seed, steps))) {
         println!("seed {seed}, {first} operations");
-        let (disk, mut owner) = (MemoryDisk::new(), Owner::default());
+        let (disk, mut owner) = (MemoryDisk::new(), Owner::new(2000));
         let (mut work, mut fate) = (Rng::with_seed(seed), Rng::with_seed(seed << 16 | first));
         for operations in [first, fate.u64(..30), fate.u64(..120)] {
             disk.fail_after(operations);
@@ -180,7 +194,7 @@ fn passing_errors_and_a_full_disk_lose_nothing() {
     for seed in 0..100 {
         println!("seed {seed}");
         let (disk, mut owner, mut rng) =
-            (MemoryDisk::new(), Owner::default(), Rng::with_seed(seed));
+            (MemoryDisk::new(), Owner::new(2000), Rng::with_seed(seed));
         let mut spool = owner.reopen(&disk).unwrap();
         disk.set_capacity(disk.used() + 600);
         for _ in 0..150 {
@@ -202,9 +216,11 @@ fn passing_errors_and_a_full_disk_lose_nothing() {
 #[test]
 fn a_cut_at_any_offset_is_reported() {
     for (name, bytes) in files(&filled().0) {
-        for offset in 0..bytes.len() as u64 {
-            let lost = lost_after(|disk| disk.truncate(&name, offset));
-            assert_eq!(lost > 0, name.ends_with(".segment"), "{name} at {offset}");
+        let used = used_length(&name, &bytes);
+        for offset in 0..bytes.len() {
+            let lost = lost_after(|disk| disk.truncate(&name, offset as u64));
+            let in_records = name.ends_with(".segment") && offset < used;
+            assert_eq!(lost > 0, in_records, "{name} at {offset}");
         }
         assert_eq!(
             lost_after(|disk| disk.remove(&name)) > 0,
@@ -216,9 +232,10 @@ fn a_cut_at_any_offset_is_reported() {
 #[test]
 fn any_flipped_byte_costs_at_most_its_own_record() {
     for (name, bytes) in files(&filled().0) {
+        let records = envelope::HEADER_BYTES..used_length(&name, &bytes);
         for (offset, byte) in bytes.into_iter().enumerate() {
             let lost = lost_after(|disk| disk.write(&name, offset as u64, &[!byte]));
-            let in_record = name.ends_with(".segment") && offset >= envelope::HEADER_BYTES;
+            let in_record = name.ends_with(".segment") && records.contains(&offset);
             assert_eq!(lost, usize::from(in_record), "{name} at {offset}");
         }
     }
@@ -322,6 +339,85 @@ fn a_group_costs_one_sync_and_an_idle_spool_nothing() {
     );
 }
 
+/// Syncs and trims `groups` records of `size` one by one. Gives the syncs that a file system would
+/// journal, and the bytes written for each byte of a record.
+fn cost_of(groups: u64, size: usize) -> (u64, f64) {
+    let disk = MemoryDisk::new();
+    let (mut spool, _) = open(&disk, 1 << 30);
+    let before = (disk.resizing_syncs(), disk.bytes_written());
+    for _ in 0..groups {
+        let seq = spool.append(&vec![1; size - record::HEADER_BYTES], &[]);
+        spool.sync().and_then(|()| spool.trim(seq?)).unwrap();
+    }
+    // These go to one page, which is never synced for them.
+    let ledger_notes = groups * 2 * 512;
+    let written = disk.bytes_written() - before.1 - ledger_notes;
+    (
+        disk.resizing_syncs() - before.0,
+        written as f64 / (groups as f64 * size as f64),
+    )
+}
+
+#[test]
+fn small_groups_seldom_grow_their_file_and_large_ones_are_written_once() {
+    let (resizing, amplification) = cost_of(1000, 256);
+    assert_eq!(resizing, 4);
+    assert!(amplification < 2.1, "{amplification}");
+    assert!(cost_of(20, 2 * MAX_SMALL_GROUP_BYTES).1 < 1.001);
+}
+
+#[test]
+fn a_disk_without_room_to_preallocate_is_filled_with_records() {
+    let disk = MemoryDisk::new();
+    let (mut spool, _) = open(&disk, 1 << 30);
+    let ledgers = disk.used();
+    disk.set_capacity(ledgers + 2000);
+    while append(&mut spool).is_ok() {
+        spool.sync().unwrap();
+        assert_eq!(disk.used(), ledgers + spool.bytes());
+    }
+    assert!(spool.bytes() > 1900);
+    assert!(disk.bytes_written() < 40_000, "it tried at every sync");
+}
+
+#[test]
+fn a_record_is_found_after_any_run_of_zeros() {
+    // Its first seven bytes are zeros too.
+    let links = Links {
+        seq: 1 << 56,
+        previous: 0,
+        after_sync: true,
+    };
+    for zeros in (0..80).chain(32_700..32_800) {
+        let mut bytes = segment::FORMAT.header(&[]);
+        bytes.resize(bytes.len() + zeros, 0);
+        record::write(&mut bytes, 7, links, b"row", &[]);
+        let (mut disk, size) = (MemoryDisk::new(), bytes.len() as u64);
+        let segment = Segment { first: 1, size };
+        disk.write(&segment.name(), 0, &bytes).unwrap();
+        let found = Cursor::new(7).seek(&mut disk, &[segment], 0).unwrap();
+        assert!(found.is_some(), "{zeros} zeros");
+    }
+}
+
+#[test]
+fn power_cuts_among_preallocated_zeros_lose_nothing_synced() {
+    let mut lost = 0;
+    for seed in 0..20 {
+        println!("seed {seed}");
+        let (disk, mut rng) = (MemoryDisk::new(), Rng::with_seed(seed));
+        let mut owner = Owner::new(1 << 30);
+        for _ in 0..4 {
+            let mut spool = owner.reopen(&disk).unwrap();
+            disk.fail_after(rng.u64(..40));
+            while owner.step(&mut spool, &mut rng).is_ok() {}
+            lost += disk.cut_power(&mut rng);
+        }
+        owner.reopen(&disk).unwrap();
+    }
+    assert!(lost > PREALLOCATED_BYTES / 2, "no preallocation was torn");
+}
+
 #[test]
 fn a_boot_that_runs_out_of_numbers_begins_the_next() {
     let disk = MemoryDisk::new();
@@ -343,17 +439,12 @@ fn newer_files_and_a_lost_ledger_are_refused() {
         (ledger::COPIES[1], ledger::FORMAT),
         (&first, segment::FORMAT),
     ] {
-        let (mut disk, expected) = (filled().0, format!("{} format version 2", format.name));
-        disk.write(
-            name,
-            0,
-            &Format {
-                version: 2,
-                ..format
-            }
-            .seal(&[]),
-        )
-        .unwrap();
+        let (mut disk, expected) = (filled().0, format!("{} format version 9", format.name));
+        let newer = Format {
+            version: 9,
+            ..format
+        };
+        disk.write(name, 0, &newer.seal(&[])).unwrap();
         assert!(complaint(disk).contains(&expected));
     }
     let mut disk = filled().0;
