@@ -37,20 +37,27 @@ struct Waiting<'a> {
     pace: &'a Pace,
     /// For the first message.
     patience: Duration,
-    first_message: Option<Instant>,
+    /// When the chunk before this one wants to be synced.
+    asked_for: Option<Instant>,
+    /// When it stops waiting for more, once it has a first message.
+    end: Option<Instant>,
     /// The sync that the chunk has been waiting for. It does not wait for a second.
     sync: Option<u64>,
 }
 
 impl Waiting<'_> {
+    fn begin(&mut self) {
+        self.end.get_or_insert_with(|| {
+            let now = Instant::now();
+            now + self.pace.linger(now, self.asked_for)
+        });
+    }
+
     fn next(&mut self, input: &mut LiveInput) -> Result<bool, InputError> {
-        let Some(since) = self.first_message else {
-            let has_come = input.begin_message(self.patience)?;
-            self.first_message = Some(Instant::now());
-            return Ok(has_come);
+        let Some(end) = self.end else {
+            return input.begin_message(self.patience);
         };
         loop {
-            let end = since + self.pace.linger;
             let end = input.acknowledge_by.map_or(end, |due| due.min(end));
             if input.begin_message(end.saturating_duration_since(Instant::now()))? {
                 return Ok(true);
@@ -87,7 +94,9 @@ impl<'a> Gatherer<'a> {
         let mut waiting = Waiting {
             pace: &self.pace,
             patience: if draining { Duration::ZERO } else { PATIENCE },
-            first_message: None,
+            // An edge that is stopping syncs as soon as it has the chunk.
+            asked_for: draining.then(Instant::now).or(self.input.acknowledge_by),
+            end: None,
             sync: None,
         };
         // Text that no column keeps still takes time to read.
@@ -96,7 +105,7 @@ impl<'a> Gatherer<'a> {
             if self.input.current.is_none() && !waiting.next(self.input)? {
                 break;
             }
-            waiting.first_message.get_or_insert_with(Instant::now);
+            waiting.begin();
             let Some(current) = &mut self.input.current else {
                 break;
             };
