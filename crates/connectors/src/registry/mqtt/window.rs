@@ -28,8 +28,11 @@ pub struct Window {
     usual_gap: Duration,
     /// Set from an acknowledgement until the next message, with the round trip once that is known.
     after_ack: Option<Option<Duration>>,
-    /// Whether the last acknowledgement let a message out at once.
-    was_waiting: bool,
+    /// How many were unacknowledged at the last arrival.
+    owed: usize,
+    /// With fewer unacknowledged, the window is unlikely to be full. It is under the usual only if
+    /// the last acknowledgement, with so few, let a message out at once.
+    likely_size: usize,
     /// Whether it may send only one at a time, as brokers of version 3 are often set to.
     may_be_lockstep: bool,
     pub acknowledge_by: Option<Instant>,
@@ -41,7 +44,8 @@ impl Window {
             last_event: now,
             usual_gap: Duration::ZERO,
             after_ack: None,
-            was_waiting: false,
+            owed: 0,
+            likely_size: USUAL_WINDOW,
             may_be_lockstep: version == Version::V3,
             acknowledge_by: None,
         }
@@ -51,13 +55,18 @@ impl Window {
     pub fn arrived(&mut self, now: Instant, owed: usize) {
         let mut gap = now - std::mem::replace(&mut self.last_event, now);
         if let Some(round_trip) = self.after_ack.take() {
-            self.was_waiting = round_trip.is_none_or(|trip| gap < trip * 2 + REACTION_TIME);
+            let was_waiting = round_trip.is_none_or(|trip| gap < trip * 2 + REACTION_TIME);
+            self.likely_size = match was_waiting {
+                true => self.owed.min(USUAL_WINDOW),
+                false => USUAL_WINDOW,
+            };
             // The round trip is no part of the stream's own pace.
-            gap *= u32::from(!self.was_waiting);
+            gap *= u32::from(!was_waiting);
         }
+        self.owed = owed;
         self.usual_gap = (self.usual_gap * 3 + gap.min(*IF_LIKELY.end() / 4)) / 4;
         self.may_be_lockstep &= owed <= 1;
-        let (gap, bounds) = match self.was_waiting || self.may_be_lockstep || owed >= USUAL_WINDOW {
+        let (gap, bounds) = match self.may_be_lockstep || owed >= self.likely_size {
             true => (self.usual_gap, IF_LIKELY),
             false => (gap, IF_UNLIKELY),
         };
@@ -116,6 +125,15 @@ mod tests {
                 "{narrow}: {:?}",
                 minute(20, narrow)
             );
+        }
+    }
+
+    #[test]
+    fn a_narrow_window_is_synced_about_once_each_time_that_it_fills() {
+        for narrow in [5, 10, 20] {
+            let (syncs, fills) = (minute(100, narrow).0, 600 / narrow);
+            // The interval adds twelve.
+            assert!(syncs <= fills + 12, "{narrow}: {syncs}");
         }
     }
 
