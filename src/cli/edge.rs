@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tracing::info;
+
 use super::role::{RoleArgs, node_name};
 use super::secrets::SecretArgs;
 use super::{check, input_help, load_job};
 use crate::node::edge::{self, WhenFull};
+use crate::node::sd_card;
 use fogline_base::units::{ByteSize, parse_duration};
 use fogline_connectors::{InputSpec, IntakeOptions, Order, Pace, Shard, Speed};
 
@@ -28,9 +31,10 @@ pub struct Args {
     /// What to do with new rows while the spool or the disk is full
     #[arg(long, value_enum, default_value_t = WhenFull::Block)]
     when_full: WhenFull,
-    /// Sync the spool this often, unless a sender waits for it. That spares an SD card but delays rows
-    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
-    sync_interval: Duration,
+    /// Sync the spool this often, unless a sender waits for it. That spares flash but delays rows
+    /// [default: 5s on an SD card or eMMC, otherwise 0s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    sync_interval: Option<Duration>,
     #[arg(long, help = input_help(), value_name = "TABLE=FILE|ENDPOINT", num_args = 1..)]
     input: Vec<InputSpec>,
     /// The order in which files are replayed
@@ -57,15 +61,43 @@ pub struct Args {
 /// The most that is kept of rejected rows.
 const SIDE_FILE_BYTES: u64 = 10_000_000;
 
+/// Keeps 10 rows a second well under 1 GB of writes a day.
+const SD_CARD_SYNC_INTERVAL: Duration = Duration::from_secs(5);
+
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let (interval, reason) = sync_interval(args.sync_interval, sd_card::find(&args.data_dir));
     if args.role.check {
         let job = args.against.as_deref().map(load_job).transpose()?;
-        return check::report(options(args).and_then(|edge| check::edge(&edge, job.as_ref())));
+        let options = options(args, interval);
+        return check::report(options.and_then(|edge| check::edge(&edge, job.as_ref())));
     }
-    edge::run(options(args)?)
+    let options = options(args, interval)?;
+    match interval {
+        Duration::ZERO => info!("syncing each batch at once, {reason}"),
+        _ => info!("syncing every {interval:?}, {reason}"),
+    }
+    edge::run(options)
 }
 
-fn options(args: Args) -> anyhow::Result<edge::Options> {
+/// With the reason for it.
+fn sync_interval(given: Option<Duration>, card: Option<String>) -> (Duration, String) {
+    match (given, card) {
+        (Some(interval), _) => (interval, "as --sync-interval says".into()),
+        (None, Some(device)) => (
+            SD_CARD_SYNC_INTERVAL,
+            format!("to spare the SD card or eMMC {device}; --sync-interval overrides this"),
+        ),
+        (None, None) => (
+            Duration::ZERO,
+            format!(
+                "since no SD card was found under --data-dir; \
+                 on one, set --sync-interval {SD_CARD_SYNC_INTERVAL:?}"
+            ),
+        ),
+    }
+}
+
+fn options(args: Args, sync_interval: Duration) -> anyhow::Result<edge::Options> {
     // Inputs are opened only when the job is known, which may be long from now.
     args.input.iter().try_for_each(InputSpec::check_exists)?;
     Ok(edge::Options {
@@ -83,7 +115,7 @@ fn options(args: Args) -> anyhow::Result<edge::Options> {
             side_cap: Some(SIDE_FILE_BYTES),
             // The system's temporary directory is often held in memory.
             scratch_dir: args.data_dir.clone(),
-            pace: Pace::new(args.sync_interval),
+            pace: Pace::new(sync_interval),
         },
         http: args.role.http()?,
         name: args.name,
@@ -91,7 +123,24 @@ fn options(args: Args) -> anyhow::Result<edge::Options> {
         data_dir: args.data_dir,
         spool_limit: args.spool_limit.0,
         when_full: args.when_full,
-        sync_interval: args.sync_interval,
+        sync_interval,
         link_timeout: args.role.link_timeout,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_card_delays_syncs_and_the_flag_wins() {
+        let seconds = |given: Option<u64>, card: Option<&str>| {
+            let (interval, _) = sync_interval(given.map(Duration::from_secs), card.map(Into::into));
+            interval.as_secs()
+        };
+        assert_eq!(seconds(None, Some("mmcblk0")), 5);
+        assert_eq!(seconds(None, None), 0);
+        assert_eq!(seconds(Some(0), Some("mmcblk0")), 0);
+        assert_eq!(seconds(Some(9), None), 9);
+    }
 }

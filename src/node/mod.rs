@@ -11,6 +11,7 @@ pub mod journal;
 pub mod lab;
 mod process;
 pub mod results;
+pub mod sd_card;
 mod upstream;
 
 pub use process::{StopSignals, wall_time};

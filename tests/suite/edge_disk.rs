@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
+use crate::support::cluster::{Cluster, endpoint, free_port};
 use crate::support::numbers::Numbers;
 
 #[test]
@@ -50,4 +51,18 @@ fn a_write_that_hangs_does_not_cut_the_link() {
 
     fs::read(draft).unwrap();
     fleet.wait_for_numbers("copy.csv", 0..3);
+}
+
+#[test]
+fn the_log_says_how_often_an_edge_syncs_and_why() {
+    let mut cluster = Cluster::new();
+    for (edge, flags, said) in [
+        ("told", "--sync-interval 2s", "syncing every 2s, as --sync"),
+        // Which of the two it says depends on this machine's disk.
+        ("untold", "", "SD card"),
+    ] {
+        let input = format!("t={}", endpoint(free_port()));
+        cluster.edge(edge, &["fog"], &[input], flags);
+        cluster.wait_for_log(edge, said, 1);
+    }
 }
