@@ -9,6 +9,7 @@ from pathlib import Path
 from . import (
     brokers,
     cloud,
+    disk_writes,
     engines,
     footprint,
     growth,
@@ -31,6 +32,7 @@ SECTIONS = {
     "brokers": ("performance", report.table(brokers.measure)),
     "growth": ("performance", report.table(growth.measure)),
     "journal": ("performance", report.table(journal.measure)),
+    "disk-writes": ("deployment", report.table(disk_writes.measure)),
     "cloud": ("scaling", cloud.table),
 }
 
@@ -58,6 +60,9 @@ def main() -> None:
         work.mkdir(parents=True, exist_ok=True)
         bench = Bench(binary, shared, flink, work, args.scale)
         for name in args.only:
+            if name == "disk-writes" and os.geteuid() != 0:
+                print(f"skipped: {name}, which needs root to mount loop devices", file=sys.stderr)
+                continue
             page, measure = SECTIONS[name]
             table = measure(bench)
             print(table, flush=True)

@@ -1,8 +1,6 @@
 //! An edge that a live publisher feeds.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::time::{Duration, Instant};
 
 use fogline_protocol::status::CloudStatus;
 use fogline_transport::{Push, Security};
@@ -156,51 +154,6 @@ fn a_full_spool_sheds_only_when_told_to_and_counts_every_row() {
     cluster.wait_for("rows are accepted again", || {
         rows(&cluster, "accepted").filter(|&rows| rows == f64::from(sent))
     });
-}
-
-/// The device's own count includes the file system's journal, and anything else that writes to it.
-#[test]
-#[ignore = "takes a minute, with FOGLINE_TRIAL_DIR on a device of its own; run `make trials`"]
-fn disk_writes_at_ten_rows_a_second() {
-    const SECONDS: u32 = 35;
-    let parent = std::env::var_os("FOGLINE_TRIAL_DIR").map_or_else(std::env::temp_dir, Into::into);
-    for interval in ["0s", "5s"] {
-        let dir = tempfile::tempdir_in(&parent).unwrap();
-        let device = dir.path().metadata().unwrap().dev();
-        let stat = format!(
-            "/sys/dev/block/{}:{}/stat",
-            rustix::fs::major(device),
-            rustix::fs::minor(device)
-        );
-        let written = || {
-            512.0
-                * fs::read_to_string(&stat)
-                    .unwrap()
-                    .split_whitespace()
-                    .nth(6)
-                    .unwrap()
-                    .parse::<f64>()
-                    .unwrap()
-        };
-        let (cluster, push) = start(
-            "",
-            &format!(
-                "--sync-interval {interval} --data-dir {}",
-                dir.path().display()
-            ),
-        );
-        let (before, started) = (written(), Instant::now());
-        for tenth in 0..SECONDS * 10 {
-            send(&push, tenth);
-            std::thread::sleep(
-                (started + Duration::from_millis(100) * (tenth + 1))
-                    .saturating_duration_since(Instant::now()),
-            );
-        }
-        let a_day = (written() - before) / f64::from(SECONDS) * 86_400.0;
-        println!("--sync-interval {interval}: {:.2} GB a day", a_day / 1e9);
-        assert_eq!(rows(&cluster, "accepted"), Some(f64::from(SECONDS * 10)));
-    }
 }
 
 #[test]
