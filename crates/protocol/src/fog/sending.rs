@@ -125,7 +125,8 @@ impl Fog {
 
     /// Less than a frame is a message or two that are about to leave.
     fn topic_backlog_bytes(&self) -> u64 {
-        let queued = |link: &Link| link.queued_bytes(Stream::Topics) + link.queued_bytes(Stream::Relay);
+        let queued =
+            |link: &Link| link.queued_bytes(Stream::Topics) + link.queued_bytes(Stream::Relay);
         (self.dialing.link().map_or(0, queued)).saturating_sub(FRAME_BYTES as u64)
     }
 

@@ -175,7 +175,8 @@ fn absurd_reports_leave_every_figure_finite() {
                     memory_bytes: any(),
                     speed: real,
                 },
-                backlog_bytes: any(), topic_backlog_bytes: 0,
+                backlog_bytes: any(),
+                topic_backlog_bytes: 0,
                 arrivals: Arrivals {
                     received: any(),
                     spooled: any(),

@@ -61,7 +61,8 @@ impl Peers {
         }
         for (session, member) in members {
             self.peers.entry(session).or_insert_with(|| {
-                let channel = open_channel(self.departed.remove(&session).unwrap_or(0), prefixes.iter());
+                let channel =
+                    open_channel(self.departed.remove(&session).unwrap_or(0), prefixes.iter());
                 Peer {
                     member,
                     channel,

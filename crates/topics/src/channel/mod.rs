@@ -100,7 +100,9 @@ impl Channel {
         }
         self.skew.heard(moment(now), packet.sent);
         match packet.body {
-            _ if ours.is_some_and(|ours| ours != self.incarnation()) => self.owed = Some(packet.sent),
+            _ if ours.is_some_and(|ours| ours != self.incarnation()) => {
+                self.owed = Some(packet.sent)
+            }
             Body::Segment { offset, bytes } => {
                 if offset == self.received && self.incoming.len() <= MAX_MESSAGE_BYTES {
                     self.received += bytes.len() as u64;
