@@ -157,7 +157,7 @@ fn messages() {
     let rest = vec![
         FogToCloud::Totals(slot, totals),
         FogToCloud::Present(slot),
-        FogToCloud::Ready,
+        FogToCloud::Ready(1),
     ];
     assert_golden("fog-to-cloud", rest);
     let job = JobParts::new(JobText {

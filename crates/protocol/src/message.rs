@@ -155,8 +155,8 @@ pub enum FogToCloud {
     Totals(Slot, RowTotals),
     /// Answers a probe, if the edge is still there.
     Present(Slot),
-    /// Answers a welcome. What came before is of another job.
-    Ready,
+    /// Answers so many welcomes on this link. What came before is of another job.
+    Ready(u32),
 }
 
 /// A fog's control stream: all that it has measured since its last report.

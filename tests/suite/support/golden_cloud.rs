@@ -60,7 +60,7 @@ pub fn run(
         process: 1,
         parts: Vec::new(),
     });
-    let bodies = [FogToCloud::Ready].iter().chain(messages).map(|message| {
+    let bodies = [FogToCloud::Ready(1)].iter().chain(messages).map(|message| {
         Body::Data(Data {
             received: u64::MAX,
             chunks: vec![Chunk::Last(Stream::Rows, encode(message).into())],

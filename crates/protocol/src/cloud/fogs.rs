@@ -116,7 +116,7 @@ impl Cloud {
                 }
                 self.answer_goodbyes();
             }
-            FogToCloud::Ready => {}
+            FogToCloud::Ready(_) => {}
         }
         Ok(())
     }

@@ -140,7 +140,7 @@ impl Cloud {
             return Ok(());
         };
         match encoding::decode(bytes)? {
-            FogToCloud::Ready => session.answered = session.answered.wrapping_add(1),
+            FogToCloud::Ready(welcomes) => session.answered = welcomes,
             _ if self.is_stopping => {}
             message if session.answered == session.welcomes => session.inbox.push_back(message),
             _ => {}

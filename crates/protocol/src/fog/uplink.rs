@@ -218,15 +218,16 @@ impl Fog {
         }
         let pipeline = Pipeline::new(now, &loaded, self.config.stopwatch, self.config.cores);
         let mut pipeline = pipeline.map_err(|error| unusable(error.to_string()))?;
-        pipeline.send(FogToCloud::Ready);
         let old = self.uplink.take();
+        let welcomes = old.as_ref().map_or(0, |old| old.welcomes).wrapping_add(1);
+        pipeline.send(FogToCloud::Ready(welcomes));
         self.close_edges_where(now, &Reason::Reset, |edge| edge.slot().is_some());
         let mut reports = Reports::new(now, self.counters);
         reports.period = old
             .as_ref()
             .map_or(reports.period, |old| old.reports.period);
         self.uplink = Some(Uplink {
-            welcomes: old.as_ref().map_or(0, |old| old.welcomes).wrapping_add(1),
+            welcomes,
             pipeline,
             reports,
             arrivals: Arrivals::default(),
