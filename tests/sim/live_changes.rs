@@ -35,12 +35,6 @@ fn settle(world: &mut World) {
     });
 }
 
-fn change(world: &mut World, change: &JobChange) {
-    settle(world);
-    let running = world.cloud.running.as_mut().unwrap();
-    running.change_job(world.now, change);
-}
-
 fn has_twin(world: &World) -> bool {
     let queries = world.status().queries;
     queries.iter().any(|query| query.name == "twin")
@@ -61,7 +55,7 @@ fn a_query_that_comes_and_goes_writes_only_whole_windows() {
         let mut world = under_way(seed);
         for _ in 0..6 {
             let had_twin = has_twin(&world);
-            change(&mut world, &if had_twin { cancel() } else { submit() });
+            world.change_job(&if had_twin { cancel() } else { submit() });
             if world.rng.u8(..3) == 0 {
                 let delay = Duration::from_millis(world.rng.u64(..80));
                 world.run_for(delay);
@@ -74,7 +68,7 @@ fn a_query_that_comes_and_goes_writes_only_whole_windows() {
             settle(&mut world);
         }
         if !has_twin(&world) {
-            change(&mut world, &submit());
+            world.change_job(&submit());
         }
         world.finish();
 
@@ -91,12 +85,12 @@ fn a_change_keeps_pins_and_counters_and_resets_no_link() {
     let mut world = under_way(1);
     world.pin(0, Pin::Cloud).unwrap();
     let before = world.status();
-    change(&mut world, &submit());
+    world.change_job(&submit());
     settle(&mut world);
     world.run_until("the fogs are back", |world| {
         world.status().fogs.iter().all(|fog| fog.connected)
     });
-    change(&mut world, &submit());
+    world.change_job(&submit());
     let after = world.status();
     assert_eq!(after.counters.link_resets, before.counters.link_resets);
     assert_eq!(after.fogs[0].pin, Pin::Cloud);
@@ -109,7 +103,7 @@ fn a_change_keeps_pins_and_counters_and_resets_no_link() {
 fn a_change_that_the_disk_holds_up_cuts_no_link_and_takes_effect_once_it_is_saved() {
     let mut world = under_way(2);
     let resets = world.status().counters.link_resets;
-    change(&mut world, &submit());
+    world.change_job(&submit());
     world.cloud.disk_stalled = true;
     world.run_for(LINK_TIMEOUT * 10);
     let status = world.status();

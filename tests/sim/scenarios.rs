@@ -366,3 +366,16 @@ fn a_finished_edge_ends_its_input_on_a_cloud_that_never_saw_it() {
     world.run_to_end();
     assert_eq!(state(&world, 0), EdgeState::Finished);
 }
+
+#[test]
+fn an_edge_gets_away_from_a_dead_fog_however_quiet_its_link() {
+    let mut world = World::new(1, 2, 1, 20);
+    world.fogs[0].keepalive = Duration::from_secs(3_600);
+    world.edges[0].until = 0;
+    world.heal();
+    world.run_for(10 * LINK_TIMEOUT);
+    world.cut_power(Node::Fog(0));
+    world.run_for(4 * LINK_TIMEOUT);
+    assert_eq!(world.status().edges[0].fog.as_deref(), Some("fog-1"));
+    world.finish();
+}

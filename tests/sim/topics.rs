@@ -5,13 +5,17 @@ use std::time::Duration;
 
 use fogline_protocol::cloud::Cloud;
 use fogline_protocol::fog::Fog;
+use fogline_protocol::job_change::{JobChange, Submission};
+use fogline_scheduler::Policy;
 use fogline_topics::broker::{Broker, Effect};
 use fogline_topics::controller::{PlacementSnapshot, TopicController};
 use fogline_topics::message::Member;
 use fogline_topics::model::Models;
 use fogline_topics::{Block, Client, Config, Form, StreamId};
 
+use crate::network::Node;
 use crate::nodes::LINK_TIMEOUT;
+use crate::workload::Script;
 use crate::world::World;
 
 /// The last is not listed.
@@ -157,4 +161,70 @@ impl World {
         let has_recovered = (0..80).any(|_| self.round_arrives());
         assert!(has_recovered, "seed {}: topics stay broken", self.seed);
     }
+}
+
+/// Two fogs with subscribers. The first has an edge that has yet to read anything.
+fn with_topics(batches: usize) -> World {
+    let mut world = World::new(1, 2, 1, batches);
+    world.add_topics();
+    world.edges[0].until = 0;
+    world.cloud.config.link_timeout = Duration::from_secs(5);
+    world.cloud.config.settings.policy = Policy::Cloud;
+    world.cloud.config.settings.period = Duration::from_secs(1);
+    world.heal();
+    world.run_for(Duration::from_secs(1));
+    world
+}
+
+#[test]
+fn a_change_of_job_costs_topics_no_message() {
+    let mut world = with_topics(60);
+    world.edges[0].until = usize::MAX;
+    let mut numbers = Vec::new();
+    for turn in 0..200 {
+        if turn % 50 == 10 {
+            let sql = format!("INSERT INTO extra{turn} SELECT ts FROM trips");
+            let submission = Submission {
+                sql,
+                ..Submission::default()
+            };
+            world.change_job(&JobChange::Submit(submission));
+        }
+        numbers.push(world.publish(turn % 2, TOPICS[turn % 3], 8).unwrap());
+        world.step();
+    }
+    world.run_for(Duration::from_millis(500));
+    assert!(world.has_everywhere(&numbers));
+    assert_eq!(world.status().counters.link_resets, 0);
+}
+
+#[test]
+fn on_a_full_link_neither_rows_nor_topics_wait_for_the_others_backlog() {
+    const RATE: f64 = 50_000.0;
+    let mut world = with_topics(0);
+    world.network.rates.insert(Node::Fog(0), RATE);
+    let backlog = |world: &World| world.status().fogs[0].backlog_bytes;
+    let records = Script::random(&mut world.rng, &[0], 400, 0..100).0;
+    let large = records
+        .into_iter()
+        .find(|record| record.rows == 900)
+        .unwrap();
+    world.edges[0].script.0.splice(..0, vec![large; 301]);
+    world.edges[0].until = 300;
+    world.run_until("rows fill the link", |world| {
+        backlog(world) > 4 * RATE as u64
+    });
+    let (start, message) = (world.now, world.publish(0, "other", 8).unwrap());
+    world.run_until("it arrives", |world| world.has_everywhere(&[message]));
+    assert!(world.now - start < Duration::from_millis(500));
+
+    world.run_until("the rows are through", |world| backlog(world) == 0);
+    let flood = Vec::from_iter((0..50).map(|_| world.publish(0, "other", 20_000).unwrap()));
+    world.run_for(Duration::from_secs(2));
+    let start = world.now;
+    world.edges[0].until = usize::MAX;
+    world.run_until("the last rows are in", |world| world.edges[0].exited);
+    assert!(world.now - start < Duration::from_secs(3));
+    assert!(!world.has_everywhere(&flood));
+    world.run_until("the flood is through", |world| world.has_everywhere(&flood));
 }

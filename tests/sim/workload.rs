@@ -204,7 +204,7 @@ impl Script {
         Script::ended(records.collect(), &keys)
     }
 
-    fn ended(mut records: Vec<Record>, keys: &[TableKey]) -> Script {
+    pub fn ended(mut records: Vec<Record>, keys: &[TableKey]) -> Script {
         let watermarks = keys.iter().map(|&key| (key, i64::MAX)).collect();
         records.push(Record {
             table: keys[0],

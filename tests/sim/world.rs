@@ -6,6 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use fogline_plan::engine::Retention;
 use fogline_protocol::cloud::CloudConfig;
+use fogline_protocol::job_change::JobChange;
 use fogline_protocol::status::{CloudStatus, Command, CommandError};
 use fogline_scheduler::{Pin, Policy, Settings};
 use fogline_store::{Disk, MemoryDisk};
@@ -326,6 +327,15 @@ impl World {
             .expect("the cloud is down")
             .cloud
             .handle_command(self.now, command)
+    }
+
+    /// Waits until the cloud can take it.
+    pub fn change_job(&mut self, change: &JobChange) {
+        self.run_until("the cloud is not saving", |world| {
+            world.cloud.running.as_ref().unwrap().cloud.can_change_job()
+        });
+        let running = self.cloud.running.as_mut().unwrap();
+        running.change_job(self.now, change);
     }
 
     pub fn pin(&mut self, fog: usize, pin: Pin) -> Result<(), CommandError> {

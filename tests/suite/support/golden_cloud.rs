@@ -60,13 +60,16 @@ pub fn run(
         process: 1,
         parts: Vec::new(),
     });
-    let bodies = [FogToCloud::Ready(1)].iter().chain(messages).map(|message| {
-        Body::Data(Data {
-            received: u64::MAX,
-            chunks: vec![Chunk::Last(Stream::Rows, encode(message).into())],
-            ..Data::default()
-        })
-    });
+    let bodies = [FogToCloud::Ready(1)]
+        .iter()
+        .chain(messages)
+        .map(|message| {
+            Body::Data(Data {
+                received: u64::MAX,
+                chunks: vec![Chunk::Last(Stream::Rows, encode(message).into())],
+                ..Data::default()
+            })
+        });
     let bodies = [Body::Open(encode(&hello).into())]
         .into_iter()
         .chain(bodies);

@@ -216,7 +216,7 @@ impl Listening {
     /// The peers that have stopped sending or stopped reading. To be asked just before
     /// [`take_frames`](Self::take_frames), with the same time.
     pub fn stalled(&self, now: Duration) -> Vec<PeerId> {
-        if now < self.next_sweep {
+        if now < self.next_sweep || self.has_stalled(now) {
             return Vec::new();
         }
         let queued = |link: &Link| {
@@ -233,10 +233,18 @@ impl Listening {
             .collect()
     }
 
+    /// Whether this node has been stopped or swapped out. Its peers' frames may be waiting to be read.
+    fn has_stalled(&self, now: Duration) -> bool {
+        now.saturating_sub(self.next_sweep) > self.timeout / 2
+    }
+
     /// While not `accepting`, peers get answers but no new credit for rows.
     pub fn take_frames(&mut self, now: Duration, accepting: bool) -> Vec<(PeerId, Bytes)> {
         if !std::mem::replace(&mut self.was_accepting, accepting) && accepting {
             self.stirred.extend(self.links.keys());
+        }
+        if self.has_stalled(now) {
+            (self.links.values_mut()).for_each(|link| link.liveness.forgive(now));
         }
         if now >= self.next_sweep {
             let spacing = SWEEP_SPACING * self.links.len() as u32;

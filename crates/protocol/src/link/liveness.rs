@@ -1,7 +1,7 @@
 //! When to answer, when to send a heartbeat, and when to give up on the peer.
 //!
 //! A link that waits for nothing costs nothing but a heartbeat each keepalive. One that waits gives
-//! up a timeout after it last heard anything.
+//! up a timeout after it last heard anything. A listener also waits for a peer that was busy.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -11,6 +11,9 @@ use fogline_base::timer::TICK;
 
 /// A peer that grants credit and confirms nothing must not make the list of frames grow for ever.
 const MAX_UNCONFIRMED: usize = 1_024;
+
+/// A peer is busy once so many of its frames in a row have come within two fifths of a timeout.
+const BUSY_FRAMES: u32 = 3;
 
 /// An answer waits this long for something to ride on. The rest of the timeout is for the way there and back.
 pub fn answer_delay(timeout: Duration) -> Duration {
@@ -31,6 +34,7 @@ pub struct Liveness {
     quiet_since: Duration,
     last_sent: Duration,
     pub last_heard: Duration,
+    close_frames: u32,
     /// The frames that want an answer.
     unconfirmed: VecDeque<Unconfirmed>,
     /// When the first of those left, or else when the peer was last heard.
@@ -51,6 +55,7 @@ impl Liveness {
             quiet_since: now,
             last_sent: now,
             last_heard: now,
+            close_frames: 0,
             unconfirmed: VecDeque::new(),
             waiting_since: now,
             answer_due: Duration::MAX,
@@ -82,6 +87,11 @@ impl Liveness {
 
     pub fn await_answer(&mut self, now: Duration, counter: u64, row_bytes: u64) {
         match self.unconfirmed.len() {
+            0 if self.has_paused(now) => {
+                self.waiting_since = self
+                    .waiting_since
+                    .max(now.saturating_sub(answer_delay(self.timeout)))
+            }
             0 => self.waiting_since = now,
             MAX_UNCONFIRMED => drop(self.unconfirmed.pop_front()),
             _ => {}
@@ -95,6 +105,8 @@ impl Liveness {
 
     /// The peer has had `received` frames, the last of them `delay` before it said so.
     pub fn note_heard(&mut self, now: Duration, received: u64, delay: Duration) {
+        let is_close = now.saturating_sub(self.last_heard) < self.timeout * 2 / 5;
+        self.close_frames = u32::from(is_close) * BUSY_FRAMES.min(self.close_frames + 1);
         (self.last_heard, self.waiting_since, self.quiet_since) = (now, now, now);
         while let Some(frame) = (self.unconfirmed).pop_front_if(|frame| frame.counter < received) {
             self.row_bytes = frame.row_bytes;
@@ -125,6 +137,21 @@ impl Liveness {
         };
         let quiet = now.saturating_sub(self.last_sent.min(self.last_heard));
         self.unconfirmed.is_empty() && quiet >= interval
+    }
+
+    /// Whether a peer that was busy has stopped, so that it is either idle now or dead.
+    pub fn has_paused(&self, now: Duration) -> bool {
+        self.close_frames == BUSY_FRAMES
+            && now.saturating_sub(self.last_heard) >= answer_delay(self.timeout)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.unconfirmed.is_empty()
+    }
+
+    /// This node has not been running, so the silence may be its own.
+    pub fn forgive(&mut self, now: Duration) {
+        (self.waiting_since, self.quiet_since) = (now, now);
     }
 
     pub fn is_silent(&self, now: Duration) -> bool {

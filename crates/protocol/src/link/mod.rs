@@ -262,6 +262,7 @@ impl Link {
         let mut queues = self.outgoing.iter();
         let is_blocked = queues.any(|queue| queue.is_urgent() && queue.credit() == 0);
         self.is_probing
+            || !self.is_dialler && self.liveness.has_paused(now) && !self.liveness.is_waiting()
             || (self.is_dialler || is_blocked) && self.liveness.is_heartbeat_due(now, is_blocked)
     }
 

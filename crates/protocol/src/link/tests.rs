@@ -99,6 +99,23 @@ fn a_link_with_a_message_in_flight_or_waiting_for_credit_fails_within_its_timeou
 }
 
 #[test]
+fn a_listener_misses_a_busy_peer_within_the_timeout_and_asks_an_idle_one_once() {
+    for is_dead in [false, true] {
+        let mut pair = Pair::new();
+        for _ in 0..5 {
+            pair.run(TIMEOUT / 5);
+            pair.ends[0].send_by(Stream::Control, &filler(1), pair.now);
+        }
+        pair.run(STEP);
+        pair.is_cut = is_dead;
+        match is_dead {
+            true => assert!(pair.fail().0 <= TIMEOUT + STEP),
+            false => assert_eq!(pair.run(KEEPALIVE / 2).map(|frames| frames.len()), [1, 1]),
+        }
+    }
+}
+
+#[test]
 fn what_can_wait_rides_on_the_next_frame_or_leaves_when_it_is_due() {
     let mut pair = Pair::new();
     pair.ends[0].send_by(Stream::Scrapes, &filler(9), WHENEVER);
