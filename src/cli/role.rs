@@ -33,7 +33,7 @@ pub struct RoleArgs {
     /// Allow addresses other than loopback without keys or a token
     #[arg(long)]
     pub insecure: bool,
-    /// Reset a link whose peer has been silent for this long
+    /// Reset a link whose peer has not answered for this long
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = positive_duration)]
     pub link_timeout: Duration,
     /// How logs are written to stderr. FOGLINE_LOG sets their level
