@@ -30,7 +30,6 @@ pub fn assert_golden<T: Serialize + DeserializeOwned + PartialEq + Debug>(
     name: &str,
     values: Vec<T>,
 ) {
-    std::fs::write(format!("tests/golden/wire/{name}"), encode(&values)).unwrap(); // TEMP
     assert_eq!(
         decode(&golden(&format!("wire/{name}"))),
         Ok(values),

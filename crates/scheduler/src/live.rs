@@ -107,7 +107,6 @@ impl Scheduler {
 
     /// `rate` is the bytes a second, both ways, at which the fog's quota lasts the month.
     pub fn set_quota(&mut self, fog: &str, rate: Option<f64>) {
-        // `max` also turns a peer's NaN into a number.
         let room = rate.map(|rate| rate.max(0.0) * UPWARD_PART);
         self.planner.set_quota(fog, room);
     }

@@ -83,6 +83,8 @@ pub enum UplinkEvent {
 pub enum UplinkEffect {
     /// On the link with this id, and on no later one.
     Send(u32, TopicFrame),
+    /// Likewise, unless much is waiting already.
+    Report(u32, TopicFrame),
     /// Whether it has topics or subscribers, for whose sake a dead link must be noticed soon.
     Busy(bool),
 }

@@ -133,7 +133,8 @@ impl Cloud {
             report.expression_failures,
         );
         let totals = self.fog_totals.entry(session.name.clone()).or_default();
-        (totals.backlog_bytes, totals.quota) = (report.sample.backlog_bytes, report.quota);
+        let quota = report.quota.filter(|quota| quota.allowed_rate.is_finite());
+        (totals.backlog_bytes, totals.quota) = (report.sample.backlog_bytes, quota);
         if report.welcomes != session.welcomes {
             return;
         }
@@ -145,7 +146,7 @@ impl Cloud {
         }
         let scheduler = &mut self.placement.scheduler;
         scheduler.report(&session.name, report.sample);
-        scheduler.set_quota(&session.name, report.quota.map(|quota| quota.allowed_rate));
+        scheduler.set_quota(&session.name, quota.map(|quota| quota.allowed_rate));
     }
 
     /// A name is in use only if its holder has been seen since it was last asked for. A busy fog

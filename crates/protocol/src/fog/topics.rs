@@ -9,6 +9,9 @@ use fogline_topics::message::{TopicFrame, UplinkEffect, UplinkEvent};
 /// The broker is told how far its relayed packets have left in steps of this many bytes.
 const RELAY_STEP_BYTES: u64 = 16_000;
 
+/// While so much of its reports waits for a slow link, later ones are dropped.
+const MAX_REPORT_BYTES: u64 = 64_000;
+
 #[derive(Default)]
 pub struct BrokerLink {
     pub events: Vec<UplinkEvent>,
@@ -47,13 +50,17 @@ impl Fog {
         let open = self.broker.open.map(|(id, _)| id);
         match (effect, self.dialing.link_mut()) {
             (UplinkEffect::Busy(is_busy), _) => self.broker.is_busy = is_busy,
-            (UplinkEffect::Send(id, frame), Some(link)) if Some(id) == open => {
+            (UplinkEffect::Report(..), Some(link))
+                if link.queued_bytes(Stream::Topics) > MAX_REPORT_BYTES => {}
+            (UplinkEffect::Send(id, frame) | UplinkEffect::Report(id, frame), Some(link))
+                if Some(id) == open =>
+            {
                 if let TopicFrame::Relayed(_) = frame {
                     self.broker.last_relayed = Some(now);
                 }
                 link.forward(frame);
             }
-            (UplinkEffect::Send(..), _) => {}
+            _ => {}
         }
     }
 

@@ -164,7 +164,9 @@ impl Dialing {
             Reason::NameInUse | Reason::NameInDoubt | Reason::Deposed | Reason::OverQuota => {
                 (down / 20).min(self.longest_pause).max(self.timeout / 5)
             }
-            _ => down.min(self.longest_pause * 10).max(self.timeout / 5),
+            _ => down
+                .min(self.longest_pause.saturating_mul(10))
+                .max(self.timeout / 5),
         };
         // Jitter keeps a fleet from redialling in step.
         self.next_attempt = now + pause.mul_f64(0.5 + self.random.f64());

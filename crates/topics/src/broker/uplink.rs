@@ -41,7 +41,10 @@ struct OpenLink {
 impl Uplink {
     /// Without a link it is dropped. A hello and the next report make up for that.
     pub fn send(&mut self, message: &Up) {
-        let send = |link: &OpenLink| UplinkEffect::Send(link.id, TopicFrame::control(message));
+        let send = |link: &OpenLink| match message {
+            Up::Report(_) => UplinkEffect::Report(link.id, TopicFrame::control(message)),
+            _ => UplinkEffect::Send(link.id, TopicFrame::control(message)),
+        };
         self.effects.extend(self.link.as_ref().map(send));
     }
 

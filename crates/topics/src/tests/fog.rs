@@ -66,9 +66,9 @@ impl Fog {
         let mut frames = Vec::new();
         for effect in self.broker.poll_effects(now) {
             match effect {
-                Effect::Uplink(UplinkEffect::Send(link, frame)) => {
-                    frames.push(Flight::Up(me, link, frame))
-                }
+                Effect::Uplink(
+                    UplinkEffect::Send(link, frame) | UplinkEffect::Report(link, frame),
+                ) => frames.push(Flight::Up(me, link, frame)),
                 Effect::Uplink(UplinkEffect::Busy(_)) | Effect::Send(Path::Cloud, _) => {}
                 Effect::Send(Path::Accepted(fog), frame) => {
                     frames.push(Flight::Direct(me, fog as usize, frame))
