@@ -1,6 +1,10 @@
 //! Serde values as compact bytes. This is the only module that knows of bincode.
 
-use bincode::config::{self, Config};
+use bincode::de::read::{BorrowReader, Reader};
+use bincode::de::{Decoder, DecoderImpl};
+use bincode::error::DecodeError as BincodeError;
+use bincode::serde::BorrowCompat;
+use bincode::{BorrowDecode, config};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -31,24 +35,54 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
 
 /// Decodes all of `bytes`. A forged length cannot make it allocate far more than it was given.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    // bincode's limit is a constant and counts integers at their full width, at most 16 bytes for
-    // each one read. So take the smallest limit that honest data of this length cannot reach.
-    match bytes.len() {
-        0..0x1_0000 => decode_with(bytes, config::standard().with_limit::<0x10_0000>()),
-        0x1_0000..0x10_0000 => decode_with(bytes, config::standard().with_limit::<0x100_0000>()),
-        0x10_0000..0x100_0000 => decode_with(bytes, config::standard().with_limit::<0x1000_0000>()),
-        _ => decode_with(bytes, config::standard().with_limit::<0x7fff_ffff>()),
+    const MOST: usize = 0x7fff_ffff;
+    // bincode counts integers at their full width, at most 16 bytes for each one read. Its limit is
+    // a constant, and each would compile every decoder again, so the excess is used up beforehand.
+    let limit = bytes.len().saturating_mul(16).clamp(1 << 20, MOST);
+    let config = config::standard().with_limit::<MOST>();
+    let mut decoder = DecoderImpl::new(Unread(bytes), config, ());
+    let decoded = (decoder.claim_bytes_read(MOST - limit))
+        .and_then(|()| BorrowCompat::borrow_decode(&mut decoder));
+    match (decoded, decoder.reader().0.len()) {
+        (Ok(BorrowCompat(value)), 0) => Ok(value),
+        (Ok(_), left) => Err(DecodeError::Trailing(left)),
+        (Err(error), _) => Err(explain(error)),
     }
 }
 
-fn decode_with<T: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result<T, DecodeError> {
-    use bincode::error::DecodeError::{LimitExceeded, UnexpectedEnd};
+fn explain(error: BincodeError) -> DecodeError {
+    match error {
+        BincodeError::UnexpectedEnd { .. } | BincodeError::LimitExceeded => DecodeError::Truncated,
+        other => DecodeError::Malformed(other.to_string()),
+    }
+}
 
-    match bincode::serde::decode_from_slice(bytes, config) {
-        Ok((value, read)) if read == bytes.len() => Ok(value),
-        Ok((_, read)) => Err(DecodeError::Trailing(bytes.len() - read)),
-        Err(UnexpectedEnd { .. } | LimitExceeded) => Err(DecodeError::Truncated),
-        Err(other) => Err(DecodeError::Malformed(other.to_string())),
+/// bincode's own reader of slices does not tell how much is left.
+struct Unread<'a>(&'a [u8]);
+
+impl Reader for Unread<'_> {
+    #[inline]
+    fn read(&mut self, bytes: &mut [u8]) -> Result<(), BincodeError> {
+        bytes.copy_from_slice(self.take_bytes(bytes.len())?);
+        Ok(())
+    }
+
+    #[inline]
+    fn peek_read(&mut self, length: usize) -> Option<&[u8]> {
+        self.0.get(..length)
+    }
+
+    #[inline]
+    fn consume(&mut self, length: usize) {
+        self.0 = self.0.get(length..).unwrap_or_default();
+    }
+}
+
+impl<'a> BorrowReader<'a> for Unread<'a> {
+    #[inline]
+    fn take_bytes(&mut self, length: usize) -> Result<&'a [u8], BincodeError> {
+        let additional = length.saturating_sub(self.0.len());
+        (self.0.split_off(..length)).ok_or_else(|| BincodeError::UnexpectedEnd { additional })
     }
 }
 
@@ -81,5 +115,11 @@ mod tests {
         let terabyte = encode(&(1_u64 << 40));
         assert_eq!(decode::<String>(&terabyte), Err(DecodeError::Truncated));
         assert_eq!(decode::<Vec<u64>>(&terabyte), Err(DecodeError::Truncated));
+    }
+
+    #[test]
+    fn the_limit_grows_with_the_data() {
+        let value = vec![0_u128; 0x2_0000];
+        assert_eq!(decode(&encode(&value)), Ok(value));
     }
 }
