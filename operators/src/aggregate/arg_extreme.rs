@@ -2,8 +2,8 @@
 
 use arrow_array::ArrayRef;
 
-use super::Accumulator;
 use super::extreme::End;
+use super::{Accumulator, growth};
 use crate::Type;
 use crate::value::Value;
 
@@ -37,7 +37,7 @@ impl ArgExtreme {
 
 impl Accumulator for ArgExtreme {
     fn grow(&mut self, groups: usize) {
-        self.best.resize(groups, None);
+        growth::grow(&mut self.best, groups);
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {

@@ -4,7 +4,7 @@
 
 use arrow_array::{Array, ArrayRef};
 
-use super::Accumulator;
+use super::{Accumulator, growth};
 use crate::Type;
 use crate::arrays::{Native, collect};
 
@@ -65,7 +65,7 @@ impl Comoment {
 
 impl Accumulator for Comoment {
     fn grow(&mut self, groups: usize) {
-        self.groups.resize(groups, Moments::default());
+        growth::grow(&mut self.groups, groups);
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {

@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 
-use super::Accumulator;
+use super::{Accumulator, growth};
 use crate::Type;
 use crate::arrays::{Native, for_each_valid};
 
@@ -19,7 +19,7 @@ impl Count {
 
 impl Accumulator for Count {
     fn grow(&mut self, groups: usize) {
-        self.counts.resize(groups, 0);
+        growth::grow(&mut self.counts, groups);
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {

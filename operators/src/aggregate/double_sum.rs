@@ -5,7 +5,7 @@
 
 use arrow_array::ArrayRef;
 
-use super::Accumulator;
+use super::{Accumulator, growth};
 use crate::Type;
 use crate::arrays::{Native, collect, for_each_valid};
 
@@ -54,7 +54,7 @@ impl DoubleSum {
 
 impl Accumulator for DoubleSum {
     fn grow(&mut self, groups: usize) {
-        self.sums.resize(groups, Sum::default());
+        growth::grow(&mut self.sums, groups);
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {

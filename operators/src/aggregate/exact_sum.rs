@@ -3,7 +3,7 @@
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
-use super::Accumulator;
+use super::{Accumulator, growth};
 use crate::Type;
 use crate::arrays::{Native, booleans, collect, for_each_valid, rows_that_are};
 use crate::expr::decimal;
@@ -49,9 +49,9 @@ impl ExactSum {
 
 impl Accumulator for ExactSum {
     fn grow(&mut self, groups: usize) {
-        self.sums.resize(groups, 0);
-        self.seen.resize(groups, false);
-        self.overflowed.resize(groups, false);
+        growth::grow(&mut self.sums, groups);
+        growth::grow(&mut self.seen, groups);
+        growth::grow(&mut self.overflowed, groups);
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {

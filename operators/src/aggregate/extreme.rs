@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, StringArray};
 
-use super::Accumulator;
+use super::{Accumulator, growth};
 use crate::Type;
 use crate::arrays::{Native, collect, for_each_valid};
 use crate::expr::SqlOrd;
@@ -60,7 +60,7 @@ struct Extreme<T> {
 
 impl<T: Native + SqlOrd> Accumulator for Extreme<T> {
     fn grow(&mut self, groups: usize) {
-        self.best.resize(groups, None);
+        growth::grow(&mut self.best, groups);
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {
@@ -98,7 +98,7 @@ struct TextExtreme {
 
 impl Accumulator for TextExtreme {
     fn grow(&mut self, groups: usize) {
-        self.best.resize(groups, None);
+        growth::grow(&mut self.best, groups);
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 
-use super::Accumulator;
 use super::packing::put_value;
+use super::{Accumulator, growth};
 use crate::Type;
 use crate::arrays::{Native, binaries, for_each_valid};
 use crate::value::Value;
@@ -74,7 +74,7 @@ fn estimate(sketch: &Sketch) -> i64 {
 
 impl Accumulator for HyperLogLog {
     fn grow(&mut self, groups: usize) {
-        self.sketches.resize_with(groups, Sketch::new);
+        growth::grow(&mut self.sketches, groups);
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {

@@ -12,6 +12,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::dictionary::Dictionary;
+use super::growth;
 use crate::Type;
 use crate::arrays::{Native, collect, for_each_valid};
 use crate::expr::SqlOrd;
@@ -126,6 +127,7 @@ impl Keys {
             ..
         } = self;
         let group = index.len();
+        growth::make_room(words, words.len() + key.len());
         words.extend_from_slice(key);
         index.insert_unique(hash, group, |&other| {
             hash_words(hasher, &words[other * *width..][..*width])

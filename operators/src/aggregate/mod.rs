@@ -12,6 +12,7 @@ mod exact_sum;
 mod extreme;
 mod functions;
 mod groups;
+mod growth;
 mod hyperloglog;
 mod keys;
 mod packing;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 
-use super::Accumulator;
 use super::packing::{put_number, put_value, take_number, take_value};
+use super::{Accumulator, growth};
 use crate::Type;
 use crate::arrays::{Native, binaries, for_each_valid};
 use crate::value::Value;
@@ -57,7 +57,7 @@ impl Tally {
 
 impl Accumulator for Tally {
     fn grow(&mut self, groups: usize) {
-        self.groups.resize_with(groups, Counts::new);
+        growth::grow(&mut self.groups, groups);
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {
