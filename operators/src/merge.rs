@@ -6,9 +6,10 @@ use arrow_array::{Array, ArrayRef};
 
 use crate::aggregate::Aggregation;
 use crate::arrays::{Native, for_each_valid};
+use crate::lazy::SharedGroups;
 use crate::panes::Panes;
 use crate::window::align;
-use crate::{Batch, Operator, OperatorError, Output, State, Type, Window};
+use crate::{Batch, LazyBatch, Operator, OperatorError, Output, State, Type, Window};
 
 /// Its rows hold the window's start and end, the keys, then each aggregate's value.
 pub struct Merge {
@@ -88,11 +89,13 @@ impl Merge {
             while self.panes.first().is_some_and(is_spent) {
                 self.panes.pop();
             }
-            Some(total)
+            Some(SharedGroups::new(total))
         };
         if let Some(groups) = groups.filter(|_| start >= self.first_start) {
-            let columns = groups.finish(&mut out.failures);
-            out.emit(stamped(&[start, end], columns, groups.len()));
+            groups.read(|groups| {
+                let columns = groups.finish(&mut out.failures);
+                out.emit(stamped(&[start, end], columns, groups.len()));
+            });
         }
         self.closed = self.closed.max(end);
         Ok(true)
@@ -145,12 +148,16 @@ impl Operator for Merge {
     }
 
     fn snapshot(&self) -> Option<State> {
-        let panes = self.panes.iter();
+        Some(self.lazy_snapshot()?.map(|batch| batch.get()))
+    }
+
+    fn lazy_snapshot(&self) -> Option<State<LazyBatch>> {
+        let stamp = |(pane, state): (i64, LazyBatch)| {
+            state.map(move |state| stamped(&[pane], state.columns().to_vec(), state.rows()))
+        };
         Some(State {
             numbers: vec![self.closed, self.first_start, 0],
-            batches: panes
-                .map(|(pane, groups)| stamped(&[pane], groups.state(), groups.len()))
-                .collect(),
+            batches: self.panes.states().map(stamp).collect(),
         })
     }
 

@@ -5,7 +5,7 @@ use arrow_array::types::Int64Type;
 use arrow_schema::ArrowError;
 
 use crate::arrays::Native;
-use crate::{Batch, Type};
+use crate::{Batch, LazyBatch, Type};
 
 /// One step of a job. Only operators that hold rows back need more than `push`.
 pub trait Operator: Send {
@@ -31,6 +31,11 @@ pub trait Operator: Send {
     /// What a checkpoint must hold, if anything.
     fn snapshot(&self) -> Option<State> {
         None
+    }
+
+    /// The same, for a reader that takes one batch at a time, perhaps later and on another thread.
+    fn lazy_snapshot(&self) -> Option<State<LazyBatch>> {
+        self.snapshot().map(|state| state.map(LazyBatch::from))
     }
 
     /// Gives a new operator the snapshot of its predecessor, which may have been damaged.
@@ -81,11 +86,29 @@ impl Output {
 }
 
 /// An operator's state, in terms that a checkpoint can store without knowing the operator.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct State {
+#[derive(Clone, Debug, PartialEq)]
+pub struct State<B = Batch> {
     /// Three for each input: where it has closed, where it starts, and one that is reserved.
     pub numbers: Vec<i64>,
-    pub batches: Vec<Batch>,
+    pub batches: Vec<B>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        State {
+            numbers: Vec::new(),
+            batches: Vec::new(),
+        }
+    }
+}
+
+impl<B> State<B> {
+    pub(crate) fn map<C>(self, convert: impl FnMut(B) -> C) -> State<C> {
+        State {
+            numbers: self.numbers,
+            batches: self.batches.into_iter().map(convert).collect(),
+        }
+    }
 }
 
 impl State {

@@ -11,15 +11,16 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 
 use crate::aggregate::{Aggregation, Groups};
+use crate::lazy::SharedGroups;
 use crate::window::align;
-use crate::{Batch, OperatorError};
+use crate::{Batch, LazyBatch, OperatorError};
 
 /// A block is this many panes, or this many smaller blocks.
 const FAN_OUT: i64 = 8;
 
 pub(crate) struct Panes {
     aggregation: Arc<Aggregation>,
-    panes: BTreeMap<i64, Groups>,
+    panes: BTreeMap<i64, SharedGroups>,
     /// States by start and length. They are made again when needed, so snapshots leave them out.
     blocks: BTreeMap<(i64, i64), Batch>,
     bytes: usize,
@@ -48,11 +49,13 @@ impl Panes {
         let groups = self
             .panes
             .entry(pane)
-            .or_insert_with(|| self.aggregation.groups(0));
-        self.bytes -= groups.bytes();
-        let merged = groups.merge(columns, rows);
-        self.bytes += groups.bytes();
-        merged
+            .or_insert_with(|| SharedGroups::new(self.aggregation.groups(0)));
+        groups.change(|groups| {
+            self.bytes -= groups.bytes();
+            let merged = groups.merge(columns, rows);
+            self.bytes += groups.bytes();
+            merged
+        })
     }
 
     /// The start and length of each block that holds `pane`, from the smallest up.
@@ -70,9 +73,9 @@ impl Panes {
     }
 
     /// Takes out the oldest pane.
-    pub(crate) fn pop(&mut self) -> Option<Groups> {
+    pub(crate) fn pop(&mut self) -> Option<SharedGroups> {
         let (pane, groups) = self.panes.pop_first()?;
-        self.bytes -= groups.bytes();
+        self.bytes -= groups.read(Groups::bytes);
         while let Some(block) = self
             .blocks
             .first_entry()
@@ -93,7 +96,7 @@ impl Panes {
                 start >= from && end.is_some_and(|end| end <= span.end && (start..end) != span)
             };
             let Some((start, length)) = self.blocks_around(pane).take_while(fits).last() else {
-                total.merge(&groups.state(), groups.len())?;
+                groups.read(|groups| total.merge(&groups.state(), groups.len()))?;
                 from = pane + 1;
                 continue;
             };
@@ -110,8 +113,9 @@ impl Panes {
         Ok(total)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (i64, &Groups)> {
-        self.panes.iter().map(|(&pane, groups)| (pane, groups))
+    /// Each pane's start, with its keys and state columns as they are now.
+    pub(crate) fn states(&self) -> impl Iterator<Item = (i64, LazyBatch)> {
+        (self.panes.iter()).map(|(&pane, groups)| (pane, groups.state()))
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::columns;
 use super::message::JobText;
 use super::progress::Position;
-use fogline_base::encoding::DecodeError;
+use fogline_base::encoding::{self, DecodeError};
 use fogline_base::units::ByteRate;
-use fogline_plan::engine::{GlobalState, OperatorState};
+use fogline_plan::engine::{GlobalState, LazyState, OperatorState};
 use fogline_plan::graph::{LaneId, OpSet};
 use fogline_scheduler::{Pin, Policy, Settings};
 
@@ -87,18 +87,22 @@ pub struct SavedOperator {
     pub batches: Vec<Bytes>,
 }
 
-pub fn save_operators(state: GlobalState) -> Vec<SavedOperator> {
-    let save = |operator: OperatorState| SavedOperator {
-        id: operator.id,
-        numbers: operator.numbers,
-        batches: operator
-            .batches
-            .iter()
-            .flat_map(|batch| columns::split(batch, columns::MAX_BATCH_BYTES))
-            .map(|batch| columns::encode(&batch).into())
-            .collect(),
-    };
-    state.operators.into_iter().map(save).collect()
+/// The encoding of a list of [`SavedOperator`]. It is made in one buffer, from one batch at a time,
+/// so that the state is never in memory twice.
+pub fn encode_operators(state: LazyState) -> Vec<u8> {
+    let mut body = encoding::encode(&state.len());
+    for operator in state {
+        let (start, mut count) = (body.len(), 0_usize);
+        for batch in operator.batches {
+            for piece in columns::split(&batch.get(), columns::MAX_BATCH_BYTES) {
+                body.extend(encoding::encode(&Bytes::from(columns::encode(&piece))));
+                count += 1;
+            }
+        }
+        let head = encoding::encode(&(operator.id, operator.numbers, count));
+        body.splice(start..start, head);
+    }
+    body
 }
 
 pub fn load_operators(saved: Vec<SavedOperator>) -> Result<GlobalState, DecodeError> {

@@ -3,12 +3,11 @@
 
 mod replay;
 
-use fogline_base::encoding;
 use fogline_base::segment::Stream;
 use fogline_base::spans::{Span, Spans};
 use fogline_operators::Batch;
 use fogline_plan::engine::{Change, Global, History, Retention, Saving};
-use fogline_protocol::checkpoint::save_operators;
+use fogline_protocol::checkpoint::encode_operators;
 use fogline_protocol::columns;
 use fogline_store::{
     Disk, Journal, JournalReader, JournalState, Label, Log, StoreError, TAIL_PREFIX,
@@ -73,7 +72,7 @@ impl<D: Disk + Clone> JournalWriter<D> {
             )?;
         }
         for (number, state) in snapshots {
-            let body = encoding::encode(&save_operators(state));
+            let body = encode_operators(state);
             self.files.write_blob(&snapshot_file(number), &body)?;
         }
         self.files.keep_blobs(|name| {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, TimestampMicrosecondArray};
-use fogline_operators::Batch;
-use fogline_plan::engine::{Change, EngineError, Global, Local, Lookups, Newcomers, Replica};
+use fogline_operators::{Batch, LazyBatch};
+use fogline_plan::engine::{
+    Change, EngineError, Global, Local, Lookups, Newcomers, Replica, Retention,
+};
 use fogline_plan::graph::Job;
 
 use super::{compile, rows};
@@ -51,6 +53,23 @@ fn a_window_closes_at_its_end_and_stays_closed() {
     global.push(0, &states(&[(0, 3), (10, 1)])).unwrap();
     assert_eq!(global.progress(0).set_aside_rows, 3);
     assert_eq!(advance(&job, &mut global, i64::MAX), ["6"]);
+}
+
+#[test]
+fn a_snapshot_that_is_read_late_has_the_state_of_when_it_was_taken() {
+    let job = start().0;
+    let mut global = Global::with_journal(job.clone(), &Lookups::new()).unwrap();
+    global
+        .push(0, &states(&[(0, 1), (10, 2), (20, 3)]))
+        .unwrap();
+    let then = global.snapshot().operators;
+    let saving = global.save(Retention::FOREVER, 0);
+
+    // One pane closes, one changes and one is left alone.
+    global.push(0, &states(&[(10, 40), (30, 5)])).unwrap();
+    assert_eq!(advance(&job, &mut global, 20 * SECOND), ["1", "42"]);
+    let saved = saving.snapshots[0].1[0].batches.iter();
+    assert_eq!(Vec::from_iter(saved.map(LazyBatch::get)), then[0].batches);
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub use global::{
     Change, Global, Goal, History, Newcomers, QueryProgress, Record, Repair, Repaired, Retention,
     Saving, SetAside,
 };
-pub use instance::{GlobalState, OperatorState};
+pub use instance::{GlobalState, LazyState, OperatorState};
 pub use local::Local;
 pub use replica::Replica;
 pub use stage::Lookups;

@@ -201,7 +201,10 @@ impl<D: Disk + Clone> Journal<D> {
     /// Its name must be new, and not start with a number and a dot.
     pub fn write_blob(&mut self, name: &str, body: &[u8]) -> Result<(), StoreError> {
         self.blobs.insert(name.to_owned());
-        self.create(name, &BLOB.seal(body))
+        // Apart from its header, since a snapshot is too large to copy.
+        let header = BLOB.header(body);
+        self.create(name, &header)?;
+        self.disk.write(name, header.len() as u64, body)
     }
 
     fn create(&mut self, name: &str, bytes: &[u8]) -> Result<(), StoreError> {

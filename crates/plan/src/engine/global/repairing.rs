@@ -255,7 +255,7 @@ impl Global {
                 taken: wall,
                 volume: self.history.units[unit].volume,
             };
-            self.add_snapshot(unit, snapshot, state);
+            self.add_snapshot(unit, snapshot, state.into());
         }
         Ok(())
     }

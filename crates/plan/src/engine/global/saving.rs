@@ -9,7 +9,7 @@ use fogline_operators::Batch;
 
 use super::history::{Covers, MAX_SPANS, Snapshot};
 use super::{Global, History, Retention};
-use crate::engine::GlobalState;
+use crate::engine::LazyState;
 use crate::engine::totals::memory_bytes;
 
 /// What a record counts for besides its rows, since replaying it takes time however small it is.
@@ -39,7 +39,7 @@ pub struct Saving {
     /// Their position is the history's.
     pub records: Vec<Record>,
     /// Each with its number.
-    pub snapshots: Vec<(u64, GlobalState)>,
+    pub snapshots: Vec<(u64, LazyState)>,
     /// The others can be removed once the history is durable.
     pub needed_snapshots: BTreeSet<u64>,
 }
@@ -49,7 +49,7 @@ pub(super) struct Unsaved {
     /// By lane, with their size.
     rows: BTreeMap<usize, (Vec<Batch>, u64)>,
     records: Vec<Record>,
-    pub snapshots: Vec<(u64, GlobalState)>,
+    pub snapshots: Vec<(u64, LazyState)>,
     bytes: u64,
 }
 
@@ -165,7 +165,7 @@ impl Global {
         if self.units.all[unit].is_bounded {
             self.history.units[unit].snapshots.clear();
         }
-        let operators = self.live[unit].instance.snapshot();
+        let state = self.live[unit].instance.lazy_snapshot();
         let own = &self.history.units[unit];
         let snapshot = Snapshot {
             number: None,
@@ -174,10 +174,10 @@ impl Global {
             taken: wall,
             volume: own.volume,
         };
-        self.add_snapshot(unit, snapshot, GlobalState { operators });
+        self.add_snapshot(unit, snapshot, state);
     }
 
-    pub(super) fn add_snapshot(&mut self, unit: usize, snapshot: Snapshot, state: GlobalState) {
+    pub(super) fn add_snapshot(&mut self, unit: usize, snapshot: Snapshot, state: LazyState) {
         let (number, now) = (self.history.new_number(), snapshot.volume);
         self.unsaved.snapshots.push((number, state));
         let all = &mut self.history.units[unit].snapshots;

@@ -90,7 +90,7 @@ impl Global {
             .queries
             .iter_mut()
             .for_each(|own| own.start = i64::MIN);
-        global.unsaved.snapshots.push((number, state));
+        global.unsaved.snapshots.push((number, state.into()));
         Ok(global)
     }
 

@@ -4,7 +4,7 @@
 use std::iter::once;
 
 use fogline_operators::expr::{Expr, WindowBound};
-use fogline_operators::{Batch, Operator, OperatorError, Output, State, Type};
+use fogline_operators::{Batch, LazyBatch, Operator, OperatorError, Output, State, Type};
 
 use crate::engine::stage::Stage;
 use crate::graph::{Emission, Job, OpId, Step};
@@ -112,6 +112,10 @@ impl Operator for Stamping {
 
     fn snapshot(&self) -> Option<State> {
         self.operator.snapshot()
+    }
+
+    fn lazy_snapshot(&self) -> Option<State<LazyBatch>> {
+        self.operator.lazy_snapshot()
     }
 
     fn restore(&mut self, state: State) -> Result<(), OperatorError> {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fogline_base::units::ByteSize;
-use fogline_operators::{Batch, Operator, State};
+use fogline_operators::{Batch, LazyBatch, Operator, State};
 
 pub(super) use self::metering::Meters;
 use super::flow::{Flow, Product};
@@ -31,11 +31,25 @@ pub struct GlobalState {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct OperatorState {
+pub struct OperatorState<B = Batch> {
     /// The operator's [`Node::id`](crate::graph::Node::id).
     pub id: u64,
     pub numbers: Vec<i64>,
-    pub batches: Vec<Batch>,
+    pub batches: Vec<B>,
+}
+
+/// A snapshot on its way to the journal. It shares what it can with the operators.
+pub type LazyState = Vec<OperatorState<LazyBatch>>;
+
+impl From<GlobalState> for LazyState {
+    fn from(state: GlobalState) -> Self {
+        let wrap = |operator: OperatorState| OperatorState {
+            id: operator.id,
+            numbers: operator.numbers,
+            batches: operator.batches.into_iter().map(LazyBatch::from).collect(),
+        };
+        state.operators.into_iter().map(wrap).collect()
+    }
 }
 
 /// Takes each piece of results with the index of its query. The first column has the rows' due
@@ -207,8 +221,16 @@ impl Instance {
     }
 
     pub fn snapshot(&self) -> Vec<OperatorState> {
+        self.states(|operator| operator.snapshot())
+    }
+
+    pub fn lazy_snapshot(&self) -> LazyState {
+        self.states(|operator| operator.lazy_snapshot())
+    }
+
+    fn states<B>(&self, of: fn(&dyn Operator) -> Option<State<B>>) -> Vec<OperatorState<B>> {
         let states = self.operators().filter_map(|(op, operator)| {
-            let State { numbers, batches } = operator.snapshot()?;
+            let State { numbers, batches } = of(operator)?;
             Some(OperatorState {
                 id: self.job.node(op).id,
                 numbers,
