@@ -1,5 +1,6 @@
 //! Batches that grow past what a message or an operator holds, under both ends of the range of cuts.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -127,4 +128,33 @@ fn an_operator_that_cannot_take_a_row_stops_its_own_query_and_no_other() {
             .collect();
         assert_eq!(stopped, [("extra".to_owned(), true)], "{policy:?}");
     }
+}
+
+#[test]
+fn a_backlog_that_arrives_at_once_closes_its_windows_on_the_way() {
+    const HOURS: i64 = 24;
+    let query = "SELECT amount, kind FROM TUMBLE(meters, ts, INTERVAL 1 HOUR) GROUP BY window_start, amount, kind";
+    // Each takes 4.4 MB, and very little on the wire.
+    let hour = |hour| record(hour, 1100, &"x".repeat(4000));
+    let mut world = world_with(query, Policy::Cloud, hour(0));
+    cpu::set_cost(Duration::ZERO);
+    let edge = &mut world.edges[0];
+    edge.script.0.splice(..3, (0..HOURS).map(hour));
+    edge.until = 0;
+    world.boot(Node::Edge(0));
+    world.run_until("the edge joins", |world| !world.status().edges.is_empty());
+    world.frozen.insert(Node::Cloud);
+    world.edges[0].until = HOURS as usize;
+    world.run_until("all is spooled", |world| {
+        world.edges[0].position() == HOURS as usize
+    });
+    world.heal();
+
+    let peak = Cell::new(0);
+    world.run_until("every window is closed", |world| {
+        let status = world.status();
+        peak.set(peak.get().max(status.state_bytes));
+        peak.get() > 4_000_000 && status.state_bytes < 4_000_000
+    });
+    assert!(peak.get() < 15_000_000, "{} bytes", peak.get());
 }

@@ -200,11 +200,11 @@ impl Cloud {
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
     pub fn poll_timeout(&self, now: Duration) -> Duration {
+        if self.can_work_at_once() {
+            return now;
+        }
         if self.is_behind() {
             return now + TICK;
-        }
-        if self.ledger.global.is_closing() && self.saving.is_none() {
-            return now;
         }
         let may_save = self.ledger.dirty && self.saving.is_none();
         let checkpoint = if may_save {

@@ -10,6 +10,10 @@ use super::Cloud;
 use crate::cores::Task;
 use crate::half::time_slice;
 
+/// A time slice also ends when it has brought this many bytes of rows for the journal. Credit counts
+/// compressed bytes, so what the fogs have sent may be a day of windows, which must close on the way.
+const SLICE_BYTES: u64 = 4_000_000;
+
 #[derive(Default)]
 pub(super) struct Work {
     pub has_steps: bool,
@@ -17,6 +21,10 @@ pub(super) struct Work {
     pub has_messages: bool,
     /// Of the time slice.
     cpu_left: Duration,
+    /// The least that has waited for the journal during the slice.
+    unsaved_before: u64,
+    /// Whether the slice was cut short so that windows can close.
+    has_yielded: bool,
 }
 
 impl Work {
@@ -27,9 +35,19 @@ impl Work {
 }
 
 impl Cloud {
+    /// Whether there are windows to close, or steps that have waited only for that chance.
+    pub(super) fn can_work_at_once(&self) -> bool {
+        match self.ledger.global.is_closing() {
+            true => self.saving.is_none(),
+            false => self.work.is_behind() && self.work.has_yielded,
+        }
+    }
+
     /// Starts a time slice, and does all that fits in it.
     pub(super) fn catch_up(&mut self, now: Duration) {
         self.work.cpu_left = time_slice(self.config.link_timeout);
+        self.work.unsaved_before = self.unsaved_bytes();
+        self.work.has_yielded = false;
         if std::mem::take(&mut self.work.has_messages) {
             for peer in Vec::from_iter(self.sessions.keys().copied()) {
                 if let Err(reason) = self.handle_inbox(now, peer) {
@@ -43,12 +61,22 @@ impl Cloud {
     /// It never returns with part of a step in the ledger, so no checkpoint holds one.
     pub(super) fn settle_steps(&mut self) {
         let mut must_go_on = false;
-        while must_go_on || self.work.has_steps && !self.work.cpu_left.is_zero() {
+        while self.work.has_steps && self.slice_goes_on() || must_go_on {
             self.work_and_settle();
             let copies = || self.sessions.values().map(|session| &session.copy);
             must_go_on = copies().any(|copy| copy.must_go_on());
             self.work.has_steps = copies().any(|copy| copy.waiting().len() > 0);
         }
+    }
+
+    /// Windows that are due close first, since that frees the memory which more rows would take.
+    fn slice_goes_on(&mut self) -> bool {
+        let (unsaved, work) = (self.unsaved_bytes(), &mut self.work);
+        work.unsaved_before = work.unsaved_before.min(unsaved);
+        if unsaved - work.unsaved_before >= SLICE_BYTES || self.ledger.global.is_closing() {
+            (work.cpu_left, work.has_yielded) = (Duration::ZERO, true);
+        }
+        !work.cpu_left.is_zero()
     }
 
     fn work_and_settle(&mut self) {
