@@ -23,7 +23,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
-use fogline_base::timer::IdleTimer;
+use fogline_base::timer::{IdleTimer, TICK};
 
 pub use self::copy::LaneBatches;
 use self::history::History;
@@ -203,11 +203,11 @@ impl Cloud {
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
     pub fn poll_timeout(&self, now: Duration) -> Duration {
-        if self.is_behind() {
+        if self.can_work_at_once() {
             return now;
         }
-        if self.ledger.global.is_closing() && self.saving.is_none() {
-            return now;
+        if self.is_behind() {
+            return now + TICK;
         }
         let may_save = self.ledger.dirty && self.saving.is_none();
         let checkpoint = if may_save {
