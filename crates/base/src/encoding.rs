@@ -82,7 +82,7 @@ impl<'a> BorrowReader<'a> for Unread<'a> {
     #[inline]
     fn take_bytes(&mut self, length: usize) -> Result<&'a [u8], BincodeError> {
         let additional = length.saturating_sub(self.0.len());
-        (self.0.split_off(..length)).ok_or_else(|| BincodeError::UnexpectedEnd { additional })
+        (self.0.split_off(..length)).ok_or(BincodeError::UnexpectedEnd { additional })
     }
 }
 

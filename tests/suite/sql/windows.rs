@@ -63,7 +63,11 @@ fn a_snapshot_that_is_read_late_has_the_state_of_when_it_was_taken() {
         .push(0, &states(&[(0, 1), (10, 2), (20, 3)]))
         .unwrap();
     let then = global.snapshot().operators;
-    let saving = global.save(Retention::FOREVER, 0);
+    let eager = Retention {
+        snapshot_bytes: 1,
+        ..Retention::FOREVER
+    };
+    let saving = global.save(eager, 0);
 
     // One pane closes, one changes and one is left alone.
     global.push(0, &states(&[(10, 40), (30, 5)])).unwrap();
