@@ -159,7 +159,19 @@ impl World {
     /// Faults may have lost messages, but once they are over every topic must work again.
     pub fn assert_topics_recover(&mut self) {
         let has_recovered = (0..80).any(|_| self.round_arrives());
-        assert!(has_recovered, "seed {}: topics stay broken", self.seed);
+        let hosts = self.fogs.iter().flat_map(|fog| &fog.running);
+        let latest = hosts.map(|(_, host)| {
+            let ages = host.received.iter().rev().map(|own| self.published - own);
+            (Vec::from_iter(ages.take(12)), host.broker.status().counters)
+        });
+        assert!(
+            has_recovered,
+            "seed {}: topics stay broken: {:?}\n{:?}\n{:?}",
+            self.seed,
+            Vec::from_iter(latest),
+            self.status().outlook,
+            self.cloud.running.as_ref().map(|own| own.topics.0.status()),
+        );
     }
 }
 

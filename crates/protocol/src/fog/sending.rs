@@ -15,6 +15,9 @@ use fogline_scheduler::FogSample;
 /// The header of a frame with one message.
 const FRAME_HEADER_BYTES: usize = 20;
 
+/// Topics that wait longer than this for the pace are held back.
+const TOPIC_SECONDS: f64 = 0.1;
+
 /// Room for the last report of a fog that has used up its quota.
 const FAREWELL_BYTES: u64 = 1;
 
@@ -123,11 +126,13 @@ impl Fog {
         self.backlog_bytes(now) > FRAME_BYTES as u64 || self.topic_backlog_bytes() > 0
     }
 
-    /// Less than a frame is a message or two that are about to leave.
+    /// Beyond what is about to leave: a frame, or less at a low pace.
     fn topic_backlog_bytes(&self) -> u64 {
-        let queued =
-            |link: &Link| link.queued_bytes(Stream::Topics) + link.queued_bytes(Stream::Relay);
-        (self.dialing.link().map_or(0, queued)).saturating_sub(FRAME_BYTES as u64)
+        self.dialing.link().map_or(0, |link| {
+            let soon = link.pace().map_or(f64::MAX, |pace| pace * TOPIC_SECONDS);
+            let queued = link.queued_bytes(Stream::Topics) + link.queued_bytes(Stream::Relay);
+            queued.saturating_sub(soon.min(FRAME_BYTES as f64) as u64)
+        })
     }
 
     /// A report overtakes queued data, since a backlog is when the scheduler needs it most.
