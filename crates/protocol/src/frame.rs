@@ -93,7 +93,7 @@ pub enum Reason {
         "a name is up to 64 letters, digits, `.`, `_` or `-`, and starts with a letter or digit"
     )]
     BadName,
-    #[error("the cloud has reached its limit on nodes")]
+    #[error("the cloud has as many fogs as it takes; raise its --max-fogs, or use another cloud")]
     Full,
     #[error(
         "an edge with another data directory has taken over this name, so this spool is retired"
@@ -121,6 +121,16 @@ pub enum Reason {
     NameInDoubt,
     #[error("the fog has used up its monthly quota")]
     OverQuota,
+    #[error("the fog has as many edges as it takes; give this edge another --fog")]
+    FogFull,
+    #[error(
+        "the cloud knows as many names as it can keep; use an earlier name, or free a fog's with `fogline forget --fog`"
+    )]
+    TooManyNames,
+    #[error("it cannot be reached")]
+    Unreachable,
+    #[error("the handshake failed")]
+    Handshake,
 }
 
 impl From<DecodeError> for Reason {

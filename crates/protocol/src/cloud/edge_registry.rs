@@ -189,7 +189,7 @@ impl EdgeRegistry {
             newest: BTreeMap::new(),
         };
         if self.members.len() >= MAX_EDGES && !self.members.contains_key(&hello.name) {
-            return Err(Reason::Full);
+            return Err(Reason::TooManyNames);
         }
         let member = self
             .members

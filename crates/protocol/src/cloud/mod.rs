@@ -35,6 +35,7 @@ use self::replanning::NextJob;
 pub use self::saving::DueCheckpoint;
 use self::saving::{Covered, Journaling};
 pub use self::scrapes::{ScrapeError, Scraped};
+pub use self::sessions::MAX_FOG_NAMES;
 use self::sessions::{FogTotals, Session};
 use self::working::Work;
 use super::checkpoint::Checkpoint;

@@ -19,7 +19,7 @@ use fogline_scheduler::UplinkSample;
 use fogline_topics::message::{LinkEvent, TopicFrame};
 
 /// The most fog names that one cloud keeps.
-const MAX_FOG_NAMES: usize = 10_000;
+pub const MAX_FOG_NAMES: usize = 10_000;
 
 /// More than any job has, so that a hello cannot make the cloud keep much.
 const MAX_PARTS: usize = 1_000;
@@ -187,11 +187,11 @@ impl Cloud {
             }
             self.handle_close(now, old, Reason::Reset);
         }
-        let is_new = !self.fog_totals.contains_key(&hello.name);
-        if self.sessions.len() >= self.config.max_fogs
-            || is_new && self.fog_totals.len() >= MAX_FOG_NAMES
-        {
+        if self.sessions.len() >= self.config.max_fogs {
             return Err(Reason::Full);
+        }
+        if self.fog_totals.len() >= MAX_FOG_NAMES && !self.fog_totals.contains_key(&hello.name) {
+            return Err(Reason::TooManyNames);
         }
         let copy = FogCopy::new(now, &self.loaded, self.config.stopwatch);
         let copy = copy.map_err(|error| Reason::Violation(error.to_string()))?;

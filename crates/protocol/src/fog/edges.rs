@@ -11,6 +11,9 @@ use crate::link::{Arrival, PeerId};
 use crate::message::{EdgeHello, EdgeToFog, FogToCloud, Hello, Record, Slot, Spooled, Status};
 use fogline_base::encoding;
 
+/// How many may have a link to one fog at once.
+pub const MAX_EDGES: usize = 512;
+
 /// An edge that has a link to this fog.
 pub struct LinkedEdge {
     pub hello: EdgeHello,
@@ -83,6 +86,12 @@ impl Fog {
         };
         if self.is_stopping {
             return Err(Reason::Leaving);
+        }
+        if self.edges.len() >= MAX_EDGES {
+            let who = format!("edge {}", hello.name);
+            self.listening.log_refusal(now, &who, &Reason::FogFull);
+            self.counters.refusals += 1;
+            return Err(Reason::FogFull);
         }
         self.edges.insert(
             peer,

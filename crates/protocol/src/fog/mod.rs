@@ -15,6 +15,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use self::edges::LinkedEdge;
+pub use self::edges::MAX_EDGES;
 pub use self::quota::{Quota, QuotaRule, Usage};
 use self::scrapes::Scrapes;
 use self::topics::BrokerLink;

@@ -71,6 +71,12 @@ impl Fog {
         Ok(())
     }
 
+    /// Something listens at the cloud's endpoint, but `count` handshakes with it have failed.
+    pub fn handle_failed_handshakes(&mut self, now: Duration, count: u32) {
+        self.dialing.bill_handshakes(count);
+        self.handle_cloud_close(now, Reason::Handshake);
+    }
+
     /// Drops all soft state. The edges attach again and replay what the cloud lacks.
     pub fn handle_cloud_close(&mut self, now: Duration, reason: Reason) {
         if self.dialing.link().is_none() {

@@ -77,6 +77,11 @@ impl Dialing {
         self.billed + self.link.as_ref().map_or(0, |link| link.billed)
     }
 
+    /// For connections that ended before they carried a frame.
+    pub(crate) fn bill_handshakes(&mut self, count: u32) {
+        self.billed += u64::from(count) * CONNECTION_BYTES;
+    }
+
     /// The link sends no more messages once so many more bytes have been billed.
     pub(crate) fn allow(&mut self, bytes: u64) {
         if let Some(link) = &mut self.link {
@@ -138,7 +143,10 @@ impl Dialing {
             Reason::Leaving | Reason::OverQuota | Reason::Violation(_) => reason.clone(),
             _ => Reason::Reset,
         };
-        if *reason == Reason::Disconnected {
+        if matches!(
+            reason,
+            Reason::Disconnected | Reason::Unreachable | Reason::Handshake
+        ) {
             self.effects.push(DialEffect::HangUp);
         } else {
             self.effects
@@ -148,9 +156,11 @@ impl Dialing {
 
         let (is_passing, elsewhere) = match reason {
             Reason::Reset | Reason::Hole => (true, false),
-            Reason::Silent | Reason::Disconnected | Reason::Leaving | Reason::NoUplink => {
-                (true, true)
-            }
+            Reason::Silent
+            | Reason::Disconnected
+            | Reason::Unreachable
+            | Reason::Leaving
+            | Reason::NoUplink => (true, true),
             _ => (false, true),
         };
         let has_lasted = now.saturating_sub(self.opened) > self.timeout;
@@ -164,6 +174,10 @@ impl Dialing {
             Reason::NameInUse | Reason::NameInDoubt | Reason::Deposed | Reason::OverQuota => {
                 (down / 20).min(self.longest_pause).max(self.timeout / 5)
             }
+            // Wrong keys last, but a busy listener, or a proxy with nothing behind it, looks the same.
+            Reason::Handshake => (down / 10)
+                .min(self.longest_pause.saturating_mul(10))
+                .max(self.timeout / 5),
             _ => down
                 .min(self.longest_pause.saturating_mul(10))
                 .max(self.timeout / 5),

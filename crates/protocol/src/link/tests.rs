@@ -233,4 +233,5 @@ fn a_dialler_backs_off_from_silence_and_further_from_refusals() {
         (150..300).contains(&unanswered) && refused < 30,
         "{unanswered} {refused}"
     );
+    assert!(attempts(Reason::Handshake) < 90);
 }
