@@ -51,7 +51,7 @@ impl Cloud {
         match message {
             FogToCloud::BatchOutput(step) => {
                 session.copy.accept(step)?;
-                self.work.has_steps = true;
+                self.work.busy.insert(peer);
             }
             FogToCloud::Flush { partial, state } => {
                 session.copy.flush(partial, state.as_ref(), ledger)?;

@@ -152,6 +152,8 @@ impl Cloud {
                 decisions: VecDeque::new(),
                 history: History::default(),
                 next_round: now,
+                has_newcomers: false,
+                next_newcomers: now,
             },
             listening: Listening::new(config.link_timeout, config.framing),
             sessions: BTreeMap::new(),

@@ -8,6 +8,7 @@ use tracing::info;
 use super::Cloud;
 use super::history::History;
 use crate::checkpoint::Checkpoint;
+use crate::link::PeerId;
 use crate::message::CloudToFog;
 use crate::status::{DecisionSummary, Moves};
 use fogline_plan::graph::{Job, OpSet};
@@ -16,12 +17,19 @@ use fogline_scheduler::{Decision, Direction, Planner, Scheduler, Settings};
 /// How many decisions `status` can show.
 const REMEMBERED: usize = 200;
 
+/// Placing a fog that has joined takes a pass over all of them. Each hundred make such passes this
+/// much rarer, so that a fleet that joins at once shares a few.
+const JOIN_SPACING: Duration = Duration::from_millis(20);
+
 pub struct Placement {
     pub scheduler: Scheduler,
     pub moves: Moves,
     pub decisions: VecDeque<DecisionSummary>,
     pub history: History,
     pub next_round: Duration,
+    /// Whether a fog has joined since pins were last applied, and when that may next be done.
+    pub has_newcomers: bool,
+    pub next_newcomers: Duration,
 }
 
 /// A scheduler with the checkpoint's settings, pins and cuts.
@@ -76,7 +84,30 @@ impl Cloud {
         self.placement.next_round
     }
 
+    pub(super) fn place_newcomer(&mut self, now: Duration, peer: PeerId) {
+        self.placement.has_newcomers = true;
+        self.place_newcomers(now);
+        let settings = self.placement.scheduler.settings();
+        if self.placement.has_newcomers && (settings.hard_cap || settings.is_budget_stated) {
+            // Until it has its share, its replay must not flood the uplink.
+            let pace = CloudToFog::Pace {
+                period_micros: settings.period.as_micros() as u64,
+                limit: Some(settings.uplink_max.0 / self.sessions.len() as f64),
+            };
+            self.listening.send_by(peer, &pace, now);
+        }
+    }
+
+    fn place_newcomers(&mut self, now: Duration) {
+        let placement = &mut self.placement;
+        if now >= placement.next_newcomers && std::mem::take(&mut placement.has_newcomers) {
+            placement.next_newcomers = now + JOIN_SPACING * (self.sessions.len() / 100) as u32;
+            self.enforce(now);
+        }
+    }
+
     pub(super) fn schedule(&mut self, now: Duration) {
+        self.place_newcomers(now);
         let Placement {
             scheduler,
             next_round,

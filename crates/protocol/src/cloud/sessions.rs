@@ -219,7 +219,7 @@ impl Cloud {
         };
         self.sessions.insert(peer, session);
         self.welcome(peer);
-        self.enforce(now);
+        self.place_newcomer(now, peer);
         Ok(())
     }
 

@@ -4,11 +4,14 @@
 //! fogs', and entered in the ledger on this thread. What does not fit a time slice waits for the
 //! next, and so do that fog's later messages.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Cloud;
+use super::copy::FogCopy;
 use crate::cores::Task;
 use crate::half::time_slice;
+use crate::link::PeerId;
 
 /// A time slice also ends when it has brought this many bytes of rows for the journal. Credit counts
 /// compressed bytes, so what the fogs have sent may be a day of windows, which must close on the way.
@@ -16,7 +19,8 @@ const SLICE_BYTES: u64 = 4_000_000;
 
 #[derive(Default)]
 pub(super) struct Work {
-    pub has_steps: bool,
+    /// The fogs with steps that wait, so that a step costs the same however many are idle.
+    pub busy: BTreeSet<PeerId>,
     /// Whether any fog's messages wait behind its steps.
     pub has_messages: bool,
     /// When a packet of topics was last relayed.
@@ -30,7 +34,7 @@ pub(super) struct Work {
 impl Work {
     /// Whether time has run out with work left.
     pub fn is_behind(&self) -> bool {
-        self.has_messages || self.has_steps && self.cpu_left.is_zero()
+        self.has_messages || !self.busy.is_empty() && self.cpu_left.is_zero()
     }
 }
 
@@ -60,11 +64,19 @@ impl Cloud {
     /// It never returns with part of a step in the ledger, so no checkpoint holds one.
     pub(super) fn settle_steps(&mut self) {
         let mut must_go_on = false;
-        while self.work.has_steps && self.slice_goes_on() || must_go_on {
-            self.work_and_settle();
-            let copies = || self.sessions.values().map(|session| &session.copy);
-            must_go_on = copies().any(|copy| copy.must_go_on());
-            self.work.has_steps = copies().any(|copy| copy.waiting().len() > 0);
+        while !self.work.busy.is_empty() && self.slice_goes_on() || must_go_on {
+            // Out of the map, so that all of them can be borrowed at once.
+            let busy = std::mem::take(&mut self.work.busy).into_iter();
+            let busy = busy.filter_map(|peer| self.sessions.remove_entry(&peer));
+            let mut busy = Vec::from_iter(busy);
+            self.work_and_settle(busy.iter_mut().map(|(_, session)| &mut session.copy));
+            must_go_on = busy.iter().any(|(_, session)| session.copy.must_go_on());
+            for (peer, session) in busy {
+                if session.copy.must_go_on() || session.copy.waiting().len() > 0 {
+                    self.work.busy.insert(peer);
+                }
+                self.sessions.insert(peer, session);
+            }
         }
     }
 
@@ -78,9 +90,8 @@ impl Cloud {
         !work.cpu_left.is_zero()
     }
 
-    fn work_and_settle(&mut self) {
+    fn work_and_settle<'a>(&mut self, copies: impl Iterator<Item = &'a mut FogCopy>) {
         let has_time = !self.work.cpu_left.is_zero();
-        let copies = self.sessions.values_mut().map(|session| &mut session.copy);
         let copies =
             copies.filter(|copy| copy.must_go_on() || has_time && copy.waiting().len() > 0);
         let mut copies: Vec<_> = copies.collect();
