@@ -1,5 +1,6 @@
 //! What each role says about itself, for `status`, the API and the metrics.
 
+use chrono::{DateTime, Months};
 use serde::{Deserialize, Serialize};
 
 use fogline_base::histogram::Histogram;
@@ -122,6 +123,34 @@ pub struct QuotaStatus {
     pub month_end: i64,
     /// Whether the fog has stopped sending until then.
     pub is_used_up: bool,
+}
+
+impl QuotaStatus {
+    /// Whether the quota will be used up before the month ends, at the present rate.
+    pub fn is_heading_over(&self) -> bool {
+        !self.is_used_up && self.projected_bytes > self.limit_bytes
+    }
+
+    /// What is known at `time` of a fog that has said nothing since. A later month starts from
+    /// nothing, and is taken to end on the same day.
+    pub fn as_of(self, time: i64) -> Self {
+        if time < self.month_end {
+            return self;
+        }
+        let end_after = |months| {
+            let end = DateTime::from_timestamp_micros(self.month_end)?;
+            Some(
+                end.checked_add_months(Months::new(months))?
+                    .timestamp_micros(),
+            )
+        };
+        let month_end = (1..=120).map_while(end_after).find(|&end| end > time);
+        QuotaStatus {
+            limit_bytes: self.limit_bytes,
+            month_end: month_end.unwrap_or(time),
+            ..QuotaStatus::default()
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -38,7 +38,7 @@ impl Cloud {
             fogs: self
                 .fog_totals
                 .iter()
-                .map(|(name, totals)| self.fog_summary(name, totals))
+                .map(|(name, totals)| self.fog_summary(now, name, totals))
                 .collect(),
             edges: edge_registry
                 .members
@@ -60,7 +60,7 @@ impl Cloud {
         }
     }
 
-    fn fog_summary(&self, name: &str, totals: &FogTotals) -> FogSummary {
+    fn fog_summary(&self, now: Duration, name: &str, totals: &FogTotals) -> FogSummary {
         let session = self.session_of(name).map(|(_, session)| session);
         FogSummary {
             name: name.to_owned(),
@@ -80,7 +80,7 @@ impl Cloud {
             input_bytes: totals.input_bytes,
             input_rows: totals.input_rows,
             backlog_bytes: session.map_or(0, |_| totals.backlog_bytes),
-            quota: totals.quota,
+            quota: (totals.quota).map(|quota| quota.as_of(self.wall_time(now).unwrap_or(i64::MIN))),
         }
     }
 

@@ -230,6 +230,27 @@ mod tests {
     }
 
     #[test]
+    fn the_last_figures_of_an_absent_fog_hold_only_for_their_month() {
+        let mut quota = quota(15, Usage::default(), "2025-04-10");
+        quota.count(DAY, 990_000);
+        let status = quota.status();
+        assert!(status.is_used_up && status.as_of(at("2025-04-14")) == status);
+        let later = status.as_of(at("2025-05-15"));
+        assert!(!later.is_used_up && !later.is_heading_over());
+        assert_eq!((later.used_bytes, later.month_end), (0, at("2025-06-15")));
+        for month_end in [i64::MIN, 0, i64::MAX] {
+            assert!(
+                !QuotaStatus {
+                    month_end,
+                    ..status
+                }
+                .as_of(i64::MAX)
+                .is_used_up
+            );
+        }
+    }
+
+    #[test]
     fn neither_a_crash_nor_a_wrong_clock_gives_bytes_back() {
         let mut first = quota(1, Usage::default(), "2025-04-10");
         first.set_time(at("2025-04-10"));
