@@ -52,8 +52,11 @@ def give_way(node: Process) -> None:
         os.setpriority(os.PRIO_PROCESS, int(thread.name), 19)
 
 
-def cloud_seconds(bench: Bench, fogs: int) -> float:
-    """Over a fixed time in which each fog has an edge at work. All read the same few trips."""
+def cloud_cost(bench: Bench, fogs: int) -> tuple[float, float]:
+    """Its CPU seconds over a fixed time, and its peak megabytes.
+
+    Each fog has one connection to it, and an edge at work. All read the same few trips.
+    """
     paced = "TIMESTAMP '2015-12-01' + to_minutes(row_number() OVER ()) AS dropoff_time"
     select = f"SELECT * REPLACE ({paced}) FROM trips LIMIT {EDGE_ROWS}"
     source = trips.rewritten(trips.tiled(bench, 1), "few", select)
@@ -68,27 +71,29 @@ def cloud_seconds(bench: Bench, fogs: int) -> float:
         wait_for("all have joined", lambda: len(site.call("status")["edges"]) == fogs, pause=0.5)
         before = cloud.cpu_seconds()
         time.sleep(STEADY_SECONDS)
-        seconds = cloud.cpu_seconds() - before
+        cost = cloud.cpu_seconds() - before, cloud.peak_megabytes()
         if any(node.has_ended() for node in site.nodes.values()):
             raise AssertionError("the first edges ended before the measure did")
         site.wait_until_done()
         trips.check_same(bench.work / "answer.csv", site.out / "revenue.csv")
-        return seconds
+        return cost
 
 
 def measure(bench: Bench) -> list[Row]:
     days, fogs = bench.scaled(DAYS), bench.scaled(FOGS)
     few_rows, many_rows = compare(bench, *(trips.tiled(bench, n) for n in (days, 10 * days)))
     few_keys, many_keys = compare(bench, *(with_keys(bench, n) for n in (100_000, 1_000_000)))
-    few_fogs, many_fogs = (cloud_seconds(bench, n) for n in (fogs, 10 * fogs))
+    few_fogs, many_fogs = (cloud_cost(bench, n) for n in (fogs, 10 * fogs))
 
     def row(what: str, few: float, many: float, unit: str, note: str = "") -> Row:
         return Row(what, f"From {few:.2g} to {many:.2g} {unit}", ratio=times(many / few), note=note)
 
     memory = f"Memory goes from {few_keys[1]:.0f} to {many_keys[1]:.0f} MB"
+    fleet = f"The cloud's CPU for {10 * fogs} fogs, over {fogs}"
+    fleet_memory = f"Memory goes from {few_fogs[1]:.0f} to {many_fogs[1]:.0f} MB"
     return [
         row("CPU for ten times the rows", few_rows[0], many_rows[0], "s"),
         row("Memory for ten times the rows", few_rows[1], many_rows[1], "MB"),
         row("CPU for ten times the keys", few_keys[0], many_keys[0], "s", memory),
-        row(f"The cloud's CPU for {10 * fogs} fogs, over {fogs}", few_fogs, many_fogs, "s"),
+        row(fleet, few_fogs[0], many_fogs[0], "s", fleet_memory),
     ]

@@ -11,10 +11,10 @@ use crate::node::cloud;
 use fogline_base::units::{ByteRate, ByteSize, parse_duration};
 use fogline_connectors::InputSpec;
 use fogline_plan::engine::Retention;
+use fogline_protocol::cloud::MAX_FOG_NAMES;
 use fogline_scheduler::{Policy, Settings, Weights};
 
-/// What its key and its logs call it.
-pub const NAME: &str = "cloud";
+pub use crate::node::cloud::NAME;
 
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(30);
 
@@ -30,6 +30,9 @@ pub struct Args {
     /// Where fogs connect
     #[arg(long, value_name = "ENDPOINT", default_value = "tcp://127.0.0.1:7400")]
     listen: String,
+    /// The most fogs that may be connected at once. Any more are told so, and try again later
+    #[arg(long, value_name = "N", default_value_t = 2_000, value_parser = clap::value_parser!(u16).range(1..=MAX_FOG_NAMES as i64))]
+    max_fogs: u16,
     /// Where the checkpoint and the journal are kept
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
@@ -168,7 +171,7 @@ fn options(args: Args) -> anyhow::Result<cloud::Options> {
     let max_wait = args.max_wait.or(default_wait);
     Ok(cloud::Options {
         settings: args.scheduling.settings()?,
-        max_fogs: 2_000,
+        max_fogs: args.max_fogs.into(),
         access: args
             .secrets
             .access(args.role.security(NAME)?, &[], job.as_ref())?,

@@ -4,6 +4,7 @@ pub mod broker;
 mod cgroup;
 pub mod cloud;
 mod cores;
+pub mod descriptors;
 pub mod edge;
 pub mod fog;
 pub mod host;
@@ -12,6 +13,6 @@ pub mod lab;
 mod process;
 pub mod results;
 pub mod sd_card;
-mod upstream;
+pub mod upstream;
 
 pub use process::{StopSignals, wall_time};

@@ -1,5 +1,7 @@
 //! The connection from an edge to its fog, or from a fog to the cloud.
 
+use tracing::warn;
+
 use fogline_protocol::link::DialEffect;
 use fogline_transport::{DialEvent, Dialer, Security, TransportError};
 
@@ -7,8 +9,12 @@ pub struct Upstream {
     endpoints: Vec<String>,
     security: Security,
     dialer: Option<Dialer>,
-    /// Whether to give up at once on an endpoint where nothing listens, rather than at the link timeout.
-    pub is_impatient: bool,
+    /// The usual name of the server's key, if each dial is to be a single attempt. Otherwise the
+    /// attempts go on until the link timeout.
+    pub probe_for: Option<&'static str>,
+    /// The endpoint that was dialled last, and by endpoint the failure that was logged last.
+    dialled: usize,
+    failures: Vec<Option<String>>,
     /// Framing included.
     pub sent_bytes: u64,
 }
@@ -20,10 +26,12 @@ impl Upstream {
             .iter()
             .try_for_each(|endpoint| security.check_dial(endpoint))?;
         Ok(Upstream {
+            failures: vec![None; endpoints.len()],
             endpoints,
             security,
             dialer: None,
-            is_impatient: false,
+            probe_for: None,
+            dialled: 0,
             sent_bytes: 0,
         })
     }
@@ -33,9 +41,10 @@ impl Upstream {
             match (effect, &mut self.dialer) {
                 (DialEffect::Dial(index), _) => {
                     let endpoint = &self.endpoints[index];
-                    self.dialer = Some(match self.is_impatient {
-                        true => Dialer::probe(endpoint, &self.security).await?,
-                        false => Dialer::connect(endpoint, &self.security).await?,
+                    self.dialled = index;
+                    self.dialer = Some(match self.probe_for {
+                        Some(server) => Dialer::probe(endpoint, &self.security, server).await?,
+                        None => Dialer::connect(endpoint, &self.security).await?,
                     });
                 }
                 (DialEffect::Send(frame), Some(dialer)) => {
@@ -51,14 +60,31 @@ impl Upstream {
 
     /// Cancelling the wait loses nothing.
     pub async fn recv(&mut self) -> DialEvent {
-        match &mut self.dialer {
+        let event = match &mut self.dialer {
             Some(dialer) => dialer.recv().await,
             None => std::future::pending().await,
-        }
+        };
+        self.log(&event);
+        event
     }
 
     pub fn try_recv(&mut self) -> Option<DialEvent> {
-        self.dialer.as_mut()?.try_recv()
+        let event = self.dialer.as_mut()?.try_recv();
+        event.inspect(|event| self.log(event))
+    }
+
+    /// A failure is logged once, however often it is repeated.
+    fn log(&mut self, event: &DialEvent) {
+        let logged = &mut self.failures[self.dialled];
+        let DialEvent::Failed(failure) = event else {
+            return *logged = None;
+        };
+        let failure = failure.to_string();
+        if logged.as_ref() != Some(&failure) {
+            let endpoint = &self.endpoints[self.dialled];
+            warn!("cannot connect to {endpoint} yet: {failure}");
+            *logged = Some(failure);
+        }
     }
 
     pub async fn close(self) {

@@ -1,4 +1,4 @@
-//! The DEALER end of a link, which keeps dialling one endpoint.
+//! The DEALER end of a link, which dials one endpoint.
 
 use bytes::Bytes;
 use omq_tokio::SocketType;
@@ -15,8 +15,20 @@ const INCOMING_MESSAGES: usize = 256;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DialEvent {
     Message(Bytes),
-    /// The connection broke, and what was on its way may be lost. Another is being made.
+    /// The connection broke, and what was on its way may be lost.
     Gone,
+    /// Only from a [probe](Dialer::probe).
+    Failed(DialFailure),
+}
+
+/// Why an attempt made no connection.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DialFailure {
+    #[error("{0}")]
+    Unreachable(String),
+    /// Something listens there, so the attempt cost far more bytes.
+    #[error("{reason}; check --keys on both sides")]
+    Handshake { reason: String, keys_tried: u32 },
 }
 
 /// Dropping it closes the connection at once.
@@ -27,29 +39,38 @@ pub struct Dialer {
 }
 
 impl Dialer {
-    /// Returns at once: the other side need not be up yet, nor its name resolve.
+    /// Returns at once: the other side need not be up yet, nor its name resolve. A connection that
+    /// breaks is made again.
     pub async fn connect(endpoint: &str, security: &Security) -> Result<Self, TransportError> {
-        Dialer::start(endpoint, security, false)
+        Dialer::start(endpoint, security, |route, outgoing, incoming| {
+            route.carry(outgoing, Some(incoming))
+        })
     }
 
-    /// As [`connect`](Self::connect), but finding that nothing listens also gives [`DialEvent::Gone`].
-    pub async fn probe(endpoint: &str, security: &Security) -> Result<Self, TransportError> {
-        Dialer::start(endpoint, security, true)
-    }
-
-    fn start(
+    /// Makes one attempt and at most one connection, and leaves it to the caller when to try again.
+    /// The key that is filed under `server` is tried first.
+    pub async fn probe(
         endpoint: &str,
         security: &Security,
-        reports_refusals: bool,
+        server: &'static str,
     ) -> Result<Self, TransportError> {
-        let mut route = Route::new(SocketType::Dealer, limits::link(), endpoint, security)?;
+        Dialer::start(endpoint, security, |route, outgoing, incoming| {
+            route.carry_once(server, outgoing, incoming)
+        })
+    }
+
+    fn start<F: Future<Output = ()> + Send + 'static>(
+        endpoint: &str,
+        security: &Security,
+        carry: impl FnOnce(Route, mpsc::Receiver<Bytes>, mpsc::Sender<DialEvent>) -> F,
+    ) -> Result<Self, TransportError> {
+        let route = Route::new(SocketType::Dealer, limits::link(), endpoint, security)?;
         let (outgoing, to_send) = mpsc::channel(OUTGOING_MESSAGES);
         let (received, incoming) = mpsc::channel(INCOMING_MESSAGES);
-        route.refusals = reports_refusals.then(|| received.clone());
         Ok(Self {
             outgoing,
             incoming,
-            carrier: Task(tokio::spawn(route.carry(to_send, Some(received)))),
+            carrier: Task(tokio::spawn(carry(route, to_send, received))),
         })
     }
 
@@ -57,9 +78,14 @@ impl Dialer {
     pub async fn recv(&mut self) -> DialEvent {
         match self.incoming.recv().await {
             Some(event) => event,
-            // The carrier ends before its owner only as the runtime shuts down.
+            // A probe has said its last, or the runtime is shutting down.
             None => std::future::pending().await,
         }
+    }
+
+    #[cfg(test)]
+    pub(crate) async fn has_ended(&mut self) -> bool {
+        self.incoming.recv().await.is_none()
     }
 
     pub fn try_recv(&mut self) -> Option<DialEvent> {

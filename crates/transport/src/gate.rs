@@ -1,5 +1,6 @@
 //! Watches over a listening socket: evicts peers that lost their key or are one too many.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use omq_tokio::{
 };
 use tokio::time::{Instant, MissedTickBehavior};
 
-use super::limits::{KEY_CHECK_INTERVAL, MAX_PEERS};
+use super::limits::KEY_CHECK_INTERVAL;
 use super::security::Authorization;
 use super::task::Task;
 use super::{Security, TransportError};
@@ -27,6 +28,7 @@ pub(super) async fn bind(
     options: Options,
     endpoint: &str,
     security: &Security,
+    max_peers: usize,
 ) -> Result<Bound, TransportError> {
     let address = security.endpoint(endpoint)?;
     let socket = Socket::new(kind, security.server(options));
@@ -36,6 +38,8 @@ pub(super) async fn bind(
     let gate = Gate {
         socket: socket.clone(),
         security: security.clone(),
+        max_peers,
+        peers: BTreeSet::new(),
         quiet_until: Instant::now(),
         unlogged: 0,
     };
@@ -49,6 +53,9 @@ pub(super) async fn bind(
 struct Gate {
     socket: Socket,
     security: Security,
+    max_peers: usize,
+    /// Kept from event to event, so that a handshake costs the same however many there are.
+    peers: BTreeSet<u64>,
     quiet_until: Instant,
     unlogged: u64,
 }
@@ -73,8 +80,11 @@ impl Gate {
     }
 
     async fn notice(&mut self, event: MonitorEvent) {
+        if let MonitorEvent::Disconnected { peer, .. } = &event {
+            self.peers.remove(&peer.connection_id);
+        }
         match event {
-            MonitorEvent::HandshakeSucceeded { .. } => self.evict().await,
+            MonitorEvent::HandshakeSucceeded { peer, .. } => self.judge(&peer).await,
             MonitorEvent::HandshakeFailed {
                 peer_ident, reason, ..
             } => self.log(peer_ident, &reason),
@@ -90,22 +100,27 @@ impl Gate {
     async fn evict(&mut self) {
         let connections = self.socket.connections().await.unwrap_or_default();
         let mut peers: Vec<_> = connections.into_iter().flat_map(|c| c.peer_info).collect();
-        // Oldest first, so that a crowd cannot push out those already at work.
-        peers.sort_by_key(|peer| peer.connection_id);
-        let mut kept = 0;
+        // Those already at work first, so that a crowd cannot push them out.
+        let known = std::mem::take(&mut self.peers);
+        peers.sort_by_key(|peer| (!known.contains(&peer.connection_id), peer.connection_id));
         for peer in peers {
-            if self.security.authorization(&peer) == Authorization::Revoked {
-                self.log(address(&peer), "its key has been removed");
-            } else if kept == MAX_PEERS {
-                let reason = format!("the limit of {MAX_PEERS} peers is reached");
-                self.log(address(&peer), &reason);
-            } else {
-                kept += 1;
-                continue;
-            }
-            // This fails only if the peer has left by itself.
-            let _ = self.socket.disconnect_peer(peer.connection_id).await;
+            self.judge(&peer).await;
         }
+    }
+
+    async fn judge(&mut self, peer: &PeerInfo) {
+        let (id, limit) = (peer.connection_id, self.max_peers);
+        if self.security.authorization(peer) == Authorization::Revoked {
+            self.log(address(peer), "its key has been removed");
+        } else if self.peers.len() >= limit && !self.peers.contains(&id) {
+            let reason = format!("the limit of {limit} connections is reached");
+            self.log(address(peer), &reason);
+        } else {
+            self.peers.insert(id);
+            return;
+        }
+        // This fails only if the peer has left by itself.
+        let _ = self.socket.disconnect_peer(id).await;
     }
 
     /// At most one line a second, or a stranger could fill the disk with them.

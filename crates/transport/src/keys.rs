@@ -116,6 +116,12 @@ impl KeyRing {
         self.listing().names.get(key).cloned()
     }
 
+    pub(crate) fn key_of(&self, name: &str) -> Option<PublicKey> {
+        let listing = self.listing();
+        let found = listing.names.iter().find(|(_, own)| &***own == name);
+        found.map(|(key, _)| *key)
+    }
+
     pub fn keys(&self) -> Vec<PublicKey> {
         self.listing().names.keys().copied().collect()
     }

@@ -27,10 +27,10 @@ pub mod topic;
 mod zmtp;
 
 pub use blocking::Push;
-pub use dialer::{DialEvent, Dialer};
+pub use dialer::{DialEvent, DialFailure, Dialer};
 pub use error::TransportError;
 pub use inlets::{Pull, Sub};
-pub use limits::{MAX_FRAME_BYTES, MAX_INPUT_BYTES, MAX_PEERS};
+pub use limits::{MAX_FRAME_BYTES, MAX_INPUT_BYTES, MAX_PEERS, SPARE_DESCRIPTORS};
 pub use listener::{Event, Listener};
 pub use outlets::{PubOutlet, PushOutlet};
 pub use security::Security;

@@ -11,8 +11,12 @@ use fogline_topics::MAX_MESSAGE_BYTES;
 pub const MAX_FRAME_BYTES: usize = 64_000;
 /// The largest message of rows that an edge takes from a publisher.
 pub const MAX_INPUT_BYTES: usize = 8_000_000;
-/// Connections to one socket. With the pending handshakes, they fit the usual 1,024 descriptors.
+/// Clients of one port. With the pending handshakes, they fit the usual 1,024 descriptors.
 pub const MAX_PEERS: usize = 512;
+/// A listener takes this many connections more than its owner does, who can then tell them why not.
+pub(super) const SPARE_PEERS: usize = 256;
+/// What a listener may hold besides one descriptor for each peer that its owner takes.
+pub const SPARE_DESCRIPTORS: usize = SPARE_PEERS + MAX_PENDING_HANDSHAKES;
 
 pub(super) const MAX_PENDING_HANDSHAKES: usize = 128;
 /// As the library has it for its own sockets.
@@ -37,12 +41,22 @@ pub(super) const KEEP_ALIVE: KeepAlive = KeepAlive::Enabled {
     cnt: 4,
 };
 
+/// Links have their own heartbeats, and a carrier bills for probes. So these are only for a peer
+/// that vanished before it had a link, or after it was refused one.
+const LINK_KEEP_ALIVE: KeepAlive = KeepAlive::Enabled {
+    idle: Duration::from_secs(2 * 3_600),
+    intvl: Duration::from_secs(15),
+    cnt: 4,
+};
+
 /// For the sockets between nodes.
 pub(super) fn link() -> Options {
     Options {
         send_hwm: 2048,
         recv_hwm: 256,
-        // Links give up on a silent peer far sooner; this frees the descriptor of one that vanished.
+        tcp_keepalive: LINK_KEEP_ALIVE,
+        // A link that gives up on its peer says so. If the peer has vanished, that frame is never
+        // acknowledged, and this frees the descriptor.
         tcp_user_timeout: Some(Duration::from_secs(60)),
         ..bounded(MAX_FRAME_BYTES)
     }

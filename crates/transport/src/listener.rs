@@ -2,13 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use omq_tokio::{Identity, Message, Socket, SocketType};
+use tokio::sync::oneshot;
 
 use super::security::Authorization;
 use super::task::Task;
 use super::{Security, TransportError, gate, limits};
+
+/// A search for leavers looks at every peer. Each makes it wait this much longer, so that a crowd
+/// that comes or goes shares a few searches.
+const SEARCH_DELAY: Duration = Duration::from_micros(50);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -32,6 +38,8 @@ pub struct Listener {
     leaving: BTreeSet<u64>,
     /// The state of the socket's connections that `peers` was last compared with.
     checked: Option<u64>,
+    /// On a task of its own, so that it outlives a cancelled wait.
+    search: Option<(oneshot::Receiver<Vec<u64>>, Task)>,
     _gate: Task,
 }
 
@@ -41,8 +49,17 @@ struct Peer {
 }
 
 impl Listener {
-    pub async fn bind(endpoint: &str, security: &Security) -> Result<Self, TransportError> {
-        let bound = gate::bind(SocketType::Router, limits::link(), endpoint, security).await?;
+    /// Its owner takes at most `max_peers`. Some more are let in, to be told so.
+    pub async fn bind(
+        endpoint: &str,
+        security: &Security,
+        max_peers: usize,
+    ) -> Result<Self, TransportError> {
+        let (options, limit) = (
+            limits::link(),
+            max_peers.saturating_add(limits::SPARE_PEERS),
+        );
+        let bound = gate::bind(SocketType::Router, options, endpoint, security, limit).await?;
         Ok(Self {
             socket: bound.socket,
             endpoint: bound.endpoint,
@@ -50,6 +67,7 @@ impl Listener {
             peers: BTreeMap::new(),
             leaving: BTreeSet::new(),
             checked: None,
+            search: None,
             _gate: bound.gate,
         })
     }
@@ -66,18 +84,22 @@ impl Listener {
                 return event;
             }
             let generation = self.socket.connections_generation();
-            if self.checked != Some(generation) {
-                self.find_leavers().await;
-                self.checked = Some(generation);
-                continue;
+            if self.search.is_none() && self.checked.replace(generation) != Some(generation) {
+                self.search_for_leavers();
             }
+            let is_searching = self.search.is_some();
+            let leavers = async { (&mut self.search.as_mut()?.0).await.ok() };
             tokio::select! {
                 Ok(message) = self.socket.recv() => {
                     if let Some(event) = self.admit(message) {
                         return event;
                     }
                 }
-                Ok(_) = self.socket.connections_changed(generation) => {}
+                leavers = leavers, if is_searching => {
+                    self.search = None;
+                    self.leaving.extend(leavers.unwrap_or_default());
+                }
+                Ok(_) = self.socket.connections_changed(generation), if !is_searching => {}
                 // The socket closes before its owner only as the runtime shuts down.
                 else => std::future::pending().await,
             }
@@ -126,11 +148,19 @@ impl Listener {
         (known.name == name).then_some(Event::Message { peer, name, bytes })
     }
 
-    async fn find_leavers(&mut self) {
-        let connections = self.socket.connections().await.unwrap_or_default();
-        let connected: BTreeSet<_> = connections.iter().map(|c| c.connection_id).collect();
-        let known = self.peers.keys();
-        self.leaving
-            .extend(known.filter(|peer| !connected.contains(peer)));
+    fn search_for_leavers(&mut self) {
+        let (socket, mut known) = (
+            self.socket.clone(),
+            Vec::from_iter(self.peers.keys().copied()),
+        );
+        let (found, leavers) = oneshot::channel();
+        let search = async move {
+            tokio::time::sleep(SEARCH_DELAY * known.len() as u32).await;
+            let connections = socket.connections().await.unwrap_or_default();
+            let connected: BTreeSet<_> = connections.iter().map(|c| c.connection_id).collect();
+            known.retain(|peer| !connected.contains(peer));
+            let _ = found.send(known);
+        };
+        self.search = Some((leavers, Task(tokio::spawn(search))));
     }
 }

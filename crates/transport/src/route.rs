@@ -11,7 +11,10 @@ use tokio::time::sleep;
 use super::dial::{self, NO_KEY_LEFT, ServerKey};
 use super::keys::PublicKey;
 use super::limits::FIRST_RETRY;
-use super::{DialEvent, Security, TransportError};
+use super::{DialEvent, DialFailure, Security, TransportError};
+
+/// Each costs a handshake. The next probe goes on with the rest.
+const KEYS_PER_PROBE: usize = 4;
 
 #[derive(Clone)]
 pub(super) struct Route {
@@ -19,8 +22,6 @@ pub(super) struct Route {
     options: Options,
     endpoint: Endpoint,
     security: Security,
-    /// Told whenever nothing listens at the endpoint.
-    pub refusals: Option<Sender<DialEvent>>,
 }
 
 struct Connection {
@@ -41,7 +42,6 @@ impl Route {
             options,
             endpoint: security.dial_endpoint(endpoint)?,
             security: security.clone(),
-            refusals: None,
         })
     }
 
@@ -49,16 +49,12 @@ impl Route {
     pub async fn carry(self, mut outgoing: Receiver<Bytes>, incoming: Option<Sender<DialEvent>>) {
         loop {
             let connection = self.connect().await;
-            let socket = connection.socket.clone();
-            let is_finished = tokio::select! {
-                is_finished = send_all(&socket, &mut outgoing) => is_finished,
-                () = self.receive_until_end(connection, incoming.as_ref()) => false,
-            };
-            if is_finished {
-                let _ = socket.close_with_linger(None).await;
+            if self
+                .pump(connection, &mut outgoing, incoming.as_ref())
+                .await
+            {
                 return;
             }
-            drop(socket);
             if let Some(incoming) = &incoming {
                 let _ = incoming.send(DialEvent::Gone).await;
             } else {
@@ -69,48 +65,106 @@ impl Route {
         }
     }
 
+    /// As [`carry`](Self::carry), but it also ends with its first failure, which it reports.
+    pub async fn carry_once(
+        self,
+        server: &str,
+        mut outgoing: Receiver<Bytes>,
+        incoming: Sender<DialEvent>,
+    ) {
+        let named = self.security.server_key_named(server);
+        let endpoint = self.endpoint.to_string();
+        let others = self.security.keys_to_try(&endpoint);
+        let others = others.filter(|key| named.is_none() || *key != named);
+        let keys = named.map(Some).into_iter().chain(others);
+        let event = match self.try_each(keys.take(KEYS_PER_PROBE), false).await {
+            Ok(connection) => match self.pump(connection, &mut outgoing, Some(&incoming)).await {
+                true => return,
+                false => DialEvent::Gone,
+            },
+            Err(failure) => DialEvent::Failed(failure),
+        };
+        let _ = incoming.send(event).await;
+    }
+
+    /// Returns whether `outgoing` ended, as opposed to the connection.
+    async fn pump(
+        &self,
+        connection: Connection,
+        outgoing: &mut Receiver<Bytes>,
+        incoming: Option<&Sender<DialEvent>>,
+    ) -> bool {
+        let socket = connection.socket.clone();
+        let is_finished = tokio::select! {
+            is_finished = send_all(&socket, outgoing) => is_finished,
+            () = self.receive_until_end(connection, incoming) => false,
+        };
+        if is_finished {
+            let _ = socket.close_with_linger(None).await;
+        }
+        is_finished
+    }
+
     async fn connect(&self) -> Connection {
-        dial::retry(&self.endpoint, || self.try_each_key()).await
+        let attempt = || async {
+            let endpoint = self.endpoint.to_string();
+            let keys = self.security.keys_to_try(&endpoint);
+            let outcome = self.try_each(keys, true).await;
+            outcome.map_err(|failure| failure.to_string())
+        };
+        dial::retry(&self.endpoint, attempt).await
     }
 
     /// An endpoint does not say whose it is.
-    async fn try_each_key(&self) -> Result<Connection, String> {
-        let mut failure = NO_KEY_LEFT.to_owned();
-        for server_key in self.security.keys_to_try(&self.endpoint.to_string()) {
-            match self.shake_hands(server_key).await {
-                Ok(connection) => return Ok(connection),
-                Err(reason) => failure = reason.escape_debug().to_string(),
-            }
+    async fn try_each(
+        &self,
+        server_keys: impl Iterator<Item = Option<PublicKey>>,
+        is_patient: bool,
+    ) -> Result<Connection, DialFailure> {
+        let mut failure = DialFailure::Unreachable(NO_KEY_LEFT.to_owned());
+        for (keys_tried, server_key) in (1..).zip(server_keys) {
+            failure = match self.shake_hands(server_key, is_patient).await {
+                Err(DialFailure::Handshake { reason, .. }) => {
+                    DialFailure::Handshake { reason, keys_tried }
+                }
+                outcome => return outcome,
+            };
         }
         Err(failure)
     }
 
-    /// Waits for as long as nothing listens at the endpoint.
-    async fn shake_hands(&self, server_key: Option<PublicKey>) -> Result<Connection, String> {
+    /// If it `is_patient`, it waits for as long as nothing listens at the endpoint.
+    async fn shake_hands(
+        &self,
+        server_key: Option<PublicKey>,
+        is_patient: bool,
+    ) -> Result<Connection, DialFailure> {
+        let unreachable = |why: String| DialFailure::Unreachable(why.escape_debug().to_string());
+        let failed = |reason: &str| DialFailure::Handshake {
+            reason: reason.escape_debug().to_string(),
+            keys_tried: 1,
+        };
         let options = self.security.client(self.options.clone(), server_key);
         let socket = Socket::new(self.kind, options);
         let mut monitor = socket.monitor();
         let dialling = socket.connect(self.endpoint.clone()).await;
-        dialling.map_err(|error| error.to_string())?;
+        dialling.map_err(|error| unreachable(error.to_string()))?;
         let mut is_reached = false;
         loop {
-            match monitor.recv().await.map_err(|error| error.to_string())? {
+            match monitor
+                .recv()
+                .await
+                .map_err(|error| unreachable(error.to_string()))?
+            {
                 MonitorEvent::HandshakeSucceeded { .. } => break,
                 MonitorEvent::HandshakeFailed { reason, .. } if is_reached => {
-                    return Err(format!("{reason}; check --keys on both sides"));
+                    return Err(failed(&reason));
                 }
-                _ if is_reached => {
-                    return Err(
-                        "it hung up during the handshake; check --keys on both sides".into(),
-                    );
-                }
+                _ if is_reached => return Err(failed("it hung up during the handshake")),
                 MonitorEvent::Connected { .. } => is_reached = true,
-                MonitorEvent::ConnectDelayed { .. } => {
-                    drop(
-                        self.refusals
-                            .as_ref()
-                            .map(|to| to.try_send(DialEvent::Gone)),
-                    );
+                MonitorEvent::ConnectDelayed { .. } if !is_patient => {
+                    let why = "nothing listens there, or no route leads there";
+                    return Err(unreachable(why.into()));
                 }
                 _ => {}
             }

@@ -169,6 +169,12 @@ impl Security {
         })
     }
 
+    pub(super) fn server_key_named(&self, name: &str) -> Option<PublicKey> {
+        let upstream = &self.curve.as_ref()?.upstream;
+        upstream.refresh();
+        upstream.key_of(name)
+    }
+
     pub(super) fn has_keys(&self) -> bool {
         self.curve.is_some()
     }

@@ -57,7 +57,7 @@ impl Site {
 }
 
 async fn link(server: &Security, client: &Security) -> (Listener, Dialer) {
-    let listener = Listener::bind(ANY_PORT, server).await.unwrap();
+    let listener = Listener::bind(ANY_PORT, server, 1).await.unwrap();
     let dialer = Dialer::connect(&listener.endpoint(), client).await.unwrap();
     (listener, dialer)
 }
@@ -264,7 +264,7 @@ async fn a_dialer_reconnects_to_a_restarted_listener() {
         assert_eq!(soon(dialer.recv()).await, DialEvent::Message(last_frame));
         assert_eq!(soon(dialer.recv()).await, DialEvent::Gone);
         let security = site.security("server");
-        listener = Listener::bind(&endpoint, &security).await.unwrap();
+        listener = Listener::bind(&endpoint, &security, 1).await.unwrap();
     }
 }
 
@@ -310,7 +310,7 @@ async fn one_peer_too_many_is_turned_away() {
     let (mut listener, mut first) = plain_link().await;
     exchange(&mut listener, &mut first).await;
     let mut crowd = Vec::new();
-    for _ in 1..MAX_PEERS {
+    for _ in 0..limits::SPARE_PEERS {
         crowd.push(raw(&listener, &[&plain_handshake()[..], b"\0\x02hi"].concat()).await);
         assert!(matches!(soon(listener.recv()).await, Event::Message { .. }));
     }
@@ -319,10 +319,73 @@ async fn one_peer_too_many_is_turned_away() {
 }
 
 #[tokio::test]
+async fn a_probe_says_why_it_failed_and_does_not_try_again() {
+    let site = Site::new();
+    for other in 0..50 {
+        let path = site.path(&format!("good/upstream/other-{other}.pub"));
+        fs::write(path, keys::generate().public).unwrap();
+    }
+    let (server, good) = (site.security("server"), site.security("good"));
+    let mut listener = Listener::bind(ANY_PORT, &server, 1).await.unwrap();
+    let endpoint = listener.endpoint();
+    let probe = async |security| Dialer::probe(&endpoint, security, "server").await.unwrap();
+    exchange(&mut listener, &mut probe(&good).await).await;
+
+    let stranger = site.security("stranger");
+    let mut refused = probe(&stranger).await;
+    let event = soon(refused.recv()).await;
+    assert!(
+        matches!(
+            event,
+            DialEvent::Failed(DialFailure::Handshake { keys_tried: 1, .. })
+        ),
+        "{event:?}"
+    );
+    assert!(soon(refused.has_ended()).await);
+
+    listener.close().await;
+    let event = soon(probe(&good).await.recv()).await;
+    assert!(
+        matches!(event, DialEvent::Failed(DialFailure::Unreachable(_))),
+        "{event:?}"
+    );
+}
+
+#[tokio::test]
+async fn the_kernel_sends_no_probes_between_a_links_heartbeats() {
+    let (mut listener, mut dialer) = plain_link().await;
+    exchange(&mut listener, &mut dialer).await;
+    let port: u16 = listener
+        .endpoint()
+        .rsplit(':')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
+    let port = format!(":{port:04X} ");
+    // Timer 2 is the keep-alive's, in hundredths of a second, unless an acknowledgement is due.
+    let is_far_off = |line: &&str| {
+        let timer = line.split_whitespace().nth(5).unwrap().strip_prefix("02:");
+        timer.is_some_and(|left| u64::from_str_radix(left, 16).unwrap() > 3_600 * 100)
+    };
+    let quiet_ends = || {
+        let table = fs::read_to_string("/proc/net/tcp").unwrap();
+        let ends = table.lines().filter(|line| line.contains(&port));
+        ends.filter(is_far_off).count()
+    };
+    soon(async {
+        while quiet_ends() < 2 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_busy_port_is_named() {
     let (listener, _dialer) = plain_link().await;
     let endpoint = listener.endpoint();
-    let refusal = Listener::bind(&endpoint, &Security::default()).await;
+    let refusal = Listener::bind(&endpoint, &Security::default(), 1).await;
     assert_eq!(
         refusal.err().unwrap().to_string(),
         format!("cannot listen on {endpoint}: the address is already in use")

@@ -230,6 +230,7 @@ async fn listen_for_brokers(options: &Options) -> anyhow::Result<Option<(Listene
     let listener = Listener::bind(
         options.broker_listen.as_ref().unwrap_or(advertise),
         &options.security,
+        fogline_transport::MAX_PEERS,
     )
     .await?;
     let bound = listener.endpoint();

@@ -87,6 +87,6 @@ impl Links {
 fn poll_dialer(path: Path, dialer: &mut Dialer, context: &mut Context) -> Poll<LinkEvent> {
     pin!(dialer.recv()).poll(context).map(|event| match event {
         DialEvent::Message(frame) => LinkEvent::Frame(path, None, frame),
-        DialEvent::Gone => LinkEvent::Gone(path),
+        DialEvent::Gone | DialEvent::Failed(_) => LinkEvent::Gone(path),
     })
 }

@@ -12,7 +12,7 @@ use crate::observe::{self, Standby};
 use fogline_connectors::InputError;
 use fogline_protocol::frame::Reason;
 use fogline_store::Term;
-use fogline_transport::{Listener, TransportError};
+use fogline_transport::TransportError;
 
 /// How long a cloud that could not lead leaves the election to others.
 const STEP_ASIDE: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ pub async fn take_turns(
 ) -> anyhow::Result<()> {
     // A standby that could not lead must say so now, not when it is needed.
     dry_run(options)?;
-    let listener = Listener::bind(&options.listen, &options.access.security).await?;
+    let listener = options.bind().await?;
     listener.close().await;
 
     let ((asker, mut requests), standby) = (mpsc::channel(16), Standby::default());

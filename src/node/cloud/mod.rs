@@ -49,6 +49,9 @@ use fogline_protocol::status::CommandError;
 use fogline_store::{FileDisk, JOURNAL, QUEUES, Term};
 use fogline_transport::{Event, Listener};
 
+/// What its key and its logs call it.
+pub const NAME: &str = "cloud";
+
 /// No windows close while results of this size wait for a checkpoint, and fogs get no more credit.
 const MAX_WAITING_BYTES: usize = 16_000_000;
 
@@ -66,7 +69,8 @@ const MAX_WAITING_CHANGES: usize = 16;
 
 type Reply = oneshot::Sender<Result<(), CommandError>>;
 
-pub fn run(options: Options) -> anyhow::Result<()> {
+pub fn run(mut options: Options) -> anyhow::Result<()> {
+    options.max_fogs = super::descriptors::make_room_for_fogs(options.max_fogs);
     process::block_on(serve(options))
 }
 
@@ -111,7 +115,7 @@ impl Driver {
         out: FileDisk,
         term: Option<&Term>,
     ) -> anyhow::Result<Self> {
-        let fogs = Listener::bind(&options.listen, &options.access.security).await?;
+        let fogs = options.bind().await?;
         let journal = data.subdirectory(JOURNAL)?.patient();
         let disks = Disks {
             data: data.clone(),

@@ -267,7 +267,7 @@ impl Driver {
     fn on_fog(&mut self, event: DialEvent) {
         match event {
             DialEvent::Message(frame) => self.edge.handle_frame(self.clock.now(), &frame),
-            DialEvent::Gone => self
+            DialEvent::Gone | DialEvent::Failed(_) => self
                 .edge
                 .handle_close(self.clock.now(), Reason::Disconnected),
         }

@@ -12,14 +12,14 @@ use self::quota_file::QuotaFile;
 use super::host::{self, Host};
 use super::process::{self, BURST, Clock, StopSignals};
 use super::upstream::Upstream;
-use super::{broker, cores};
+use super::{broker, cores, descriptors};
 use crate::observe;
 use fogline_base::timer::TICK;
-use fogline_protocol::fog::{Fog, FogConfig, FogEffects, Quota, QuotaRule};
+use fogline_protocol::fog::{Fog, FogConfig, FogEffects, MAX_EDGES, Quota, QuotaRule};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::half::Stopwatch;
 use fogline_protocol::status::FogStatus;
-use fogline_transport::{DialEvent, Event, Listener, Security};
+use fogline_transport::{DialEvent, DialFailure, Event, Listener, Security};
 
 pub struct Options {
     pub name: String,
@@ -36,6 +36,7 @@ pub struct Options {
 }
 
 pub fn run(options: Options, broker: broker::Options) -> anyhow::Result<()> {
+    descriptors::raise_limit();
     let mut broker = broker::Handle::start(broker)?;
     let broker::Endpoints { publish, subscribe } = &broker.endpoints;
     publish
@@ -118,8 +119,8 @@ impl<'a> Driver<'a> {
             quota_file = Some(file);
         }
         let mut cloud = Upstream::new(options.clouds.clone(), options.security.clone())?;
-        cloud.is_impatient = true;
-        let edges = Listener::bind(&options.listen, &options.security).await?;
+        cloud.probe_for = Some(super::cloud::NAME);
+        let edges = Listener::bind(&options.listen, &options.security, MAX_EDGES).await?;
         info!("listening on {}", edges.endpoint());
         let config = FogConfig {
             name: options.name.clone(),
@@ -192,11 +193,16 @@ impl<'a> Driver<'a> {
     }
 
     fn on_cloud(&mut self, event: DialEvent) {
+        let (fog, now) = (&mut self.fog, self.clock.now());
         match event {
-            DialEvent::Message(frame) => self.fog.handle_cloud_frame(self.clock.now(), &frame),
-            DialEvent::Gone => self
-                .fog
-                .handle_cloud_close(self.clock.now(), Reason::Disconnected),
+            DialEvent::Message(frame) => fog.handle_cloud_frame(now, &frame),
+            DialEvent::Gone => fog.handle_cloud_close(now, Reason::Disconnected),
+            DialEvent::Failed(DialFailure::Unreachable(_)) => {
+                fog.handle_cloud_close(now, Reason::Unreachable)
+            }
+            DialEvent::Failed(DialFailure::Handshake { keys_tried, .. }) => {
+                fog.handle_failed_handshakes(now, keys_tried)
+            }
         }
     }
 
