@@ -241,3 +241,38 @@ tests:
               summary: "edge-1 has shed rows, or could not read a batch"
               description: "Its log says which."
       - { eval_time: 100m, alertname: FoglineRowsLost, exp_alerts: [] }
+
+  - name: one fog runs out of quota until its month ends, and one has a brief catch-up
+    interval: 1m
+    input_series:
+      - series: 'fogline_fog_quota_limit_bytes{job="fogline", fog="a"}'
+        values: 1000x130
+      - series: 'fogline_fog_quota_projected_bytes{job="fogline", fog="a"}'
+        values: 900x10 1500x99 0x19
+      - series: 'fogline_fog_quota_used_up{job="fogline", fog="a"}'
+        values: 0x90 1x19 0x19
+      - series: 'fogline_fog_quota_limit_bytes{job="fogline", fog="b"}'
+        values: 1000x130
+      - series: 'fogline_fog_quota_projected_bytes{job="fogline", fog="b"}'
+        values: 900x50 3000x39 900x39
+      - series: 'fogline_fog_quota_used_up{job="fogline", fog="b"}'
+        values: 0x130
+    alert_rule_test:
+      - { eval_time: 60m, alertname: FoglineQuotaRunningOut, exp_alerts: [] }
+      - eval_time: 80m
+        alertname: FoglineQuotaRunningOut
+        exp_alerts:
+          - exp_labels: { severity: warning, job: fogline, fog: a }
+            exp_annotations:
+              summary: "The fog a is heading for 150% of its monthly quota"
+              description: "Its results come later to save bytes, and stop at the limit. `fogline status` gives its use."
+      - { eval_time: 80m, alertname: FoglineQuotaUsedUp, exp_alerts: [] }
+      - { eval_time: 100m, alertname: FoglineQuotaRunningOut, exp_alerts: [] }
+      - eval_time: 100m
+        alertname: FoglineQuotaUsedUp
+        exp_alerts:
+          - exp_labels: { severity: critical, job: fogline, fog: a }
+            exp_annotations:
+              summary: "The fog a has used up its monthly quota"
+              description: "Rows wait on its edges until the month ends, or until it has a larger `--uplink-quota`."
+      - { eval_time: 120m, alertname: FoglineQuotaUsedUp, exp_alerts: [] }

@@ -28,6 +28,24 @@ groups:
           summary: The uplink carries {{ $value | humanize }}B/s, which is over its budget
           description: "`fogline status` gives the least budget that would do, if no placement fits."
 
+      # A start or a catch-up lifts the projection for a while.
+      - alert: FoglineQuotaRunningOut
+        expr: >-
+          fogline_fog_quota_projected_bytes / fogline_fog_quota_limit_bytes > 1
+          unless fogline_fog_quota_used_up == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The fog {{ $labels.fog }} is heading for {{ $value | humanizePercentage }} of its monthly quota
+          description: Its results come later to save bytes, and stop at the limit. `fogline status` gives its use.
+
+      - alert: FoglineQuotaUsedUp
+        expr: fogline_fog_quota_used_up == 1
+        labels: { severity: critical }
+        annotations:
+          summary: The fog {{ $labels.fog }} has used up its monthly quota
+          description: Rows wait on its edges until the month ends, or until it has a larger `--uplink-quota`.
+
       # At half, an edge asks for a checkpoint, which normally empties its spool.
       - alert: FoglineSpoolFilling
         expr: fogline_spool_bytes / fogline_spool_limit_bytes > 0.75

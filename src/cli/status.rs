@@ -7,7 +7,7 @@ use chrono::DateTime;
 use super::api::ApiArgs;
 use super::table::Table;
 use fogline_base::units::{ByteRate, ByteSize};
-use fogline_protocol::status::{CloudStatus, DecisionSummary, EdgeState};
+use fogline_protocol::status::{CloudStatus, DecisionSummary, EdgeState, FogSummary};
 
 const DECISIONS_SHOWN: usize = 5;
 const NAMES_SHOWN: usize = 3;
@@ -38,6 +38,7 @@ fn describe(status: &CloudStatus) -> String {
         vec![uplink(status), storage(status)],
         warnings(status),
         fogs(status),
+        quotas(status),
         edges(status),
         queries(status),
         latest_decisions(status, DECISIONS_SHOWN),
@@ -78,6 +79,7 @@ fn warnings(status: &CloudStatus) -> Vec<String> {
             "{joined} of {expected} expected edges have joined; windows wait up to --max-wait for the others."
         ));
     }
+    lines.extend(status.fogs.iter().filter_map(quota_warning));
     for edge in &status.edges {
         let name = &edge.name;
         match edge.state {
@@ -133,6 +135,38 @@ fn warnings(status: &CloudStatus) -> Vec<String> {
         ));
     }
     lines
+}
+
+fn quota_warning(fog: &FogSummary) -> Option<String> {
+    let (name, quota) = (&fog.name, fog.quota?);
+    let (limit, projected) = (ByteSize(quota.limit_bytes), ByteSize(quota.projected_bytes));
+    let end = event_time(Some(quota.month_end));
+    if quota.is_used_up {
+        return Some(format!(
+            "{name} has used up its quota of {limit}; rows wait on its edges until {end} UTC, or until it has a larger --uplink-quota."
+        ));
+    }
+    quota.is_heading_over().then(|| {
+        format!("{name} is heading for {projected} by {end} UTC, over its quota of {limit}.")
+    })
+}
+
+fn quotas(status: &CloudStatus) -> Vec<String> {
+    let mut table = Table::new(["FOG", "QUOTA", "USED", "PROJECTED", "MONTH ENDS (UTC)"]);
+    for (name, quota) in status
+        .fogs
+        .iter()
+        .filter_map(|fog| Some((&fog.name, fog.quota?)))
+    {
+        table.push([
+            name.clone(),
+            ByteSize(quota.limit_bytes).to_string(),
+            ByteSize(quota.used_bytes).to_string(),
+            ByteSize(quota.projected_bytes).to_string(),
+            event_time(Some(quota.month_end)),
+        ]);
+    }
+    table.lines()
 }
 
 fn fogs(status: &CloudStatus) -> Vec<String> {

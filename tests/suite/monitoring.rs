@@ -41,7 +41,10 @@ fn start(edge_flags: &str) -> (Cluster, Relay) {
         &cluster.write("job.sql", JOB),
         "--keys site/cloud/keys --token-file token --topics topics.toml --period 250ms",
     );
-    cluster.fog("fog-1", "--keys site/fog-1/keys");
+    cluster.fog(
+        "fog-1",
+        "--keys site/fog-1/keys --uplink-quota 100000GB --data-dir fog-1",
+    );
     let flags = format!("--keys site/edge-1/keys {edge_flags}");
     cluster.edge(
         "edge-1",

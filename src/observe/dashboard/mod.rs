@@ -58,6 +58,7 @@ const FILES: &[File] = files! {
         "js/views/job.js",
         "js/views/marks.js",
         "js/views/overview.js",
+        "js/views/quota.js",
         "js/views/results.js",
         "js/views/topics.js",
         "js/views/topology.js",

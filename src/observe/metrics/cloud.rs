@@ -14,6 +14,7 @@ impl Report for CloudStatus {
         page.leader(true)?;
         placement(self, page)?;
         fogs(&self.fogs, page)?;
+        super::quota::of_fogs(page, &self.fogs)?;
         progress(self, page)?;
         watermarks(self, page)?;
         corrections(self, page)?;

@@ -22,6 +22,11 @@ impl Report for FogStatus {
             counters.input_bytes,
         )?;
         page.counter("flushes_total", "Flushes of partials.", counters.flushes)?;
+        let help = "What a carrier would bill for the uplink: both ways, headers included.";
+        page.counter("billed_bytes_total", help, counters.billed_bytes)?;
+        if let Some(quota) = &self.quota {
+            super::quota::own(page, quota)?;
+        }
 
         page.operators(
             self.state_bytes,

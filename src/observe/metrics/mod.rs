@@ -6,6 +6,7 @@ mod fog;
 mod histograms;
 mod operators;
 mod process;
+mod quota;
 mod topics;
 
 use std::time::Duration;

@@ -165,6 +165,25 @@ def what_came_late_or_is_owed_is_shown(page: Page) -> None:
     expect(watermarks).not_to_contain_text("Owed")
 
 
+def meter(route: Route) -> None:
+    answer = route.fetch().json()
+    quota = {"limit_bytes": 5e7, "projected_bytes": 8e7, "month_end": 1_740_787_200e6}
+    answer["fogs"][0]["quota"] = quota | {"used_bytes": 2e7, "is_used_up": False}
+    answer["fogs"][1]["quota"] = quota | {"used_bytes": 4.98e7, "is_used_up": True}
+    route.fulfill(json=answer)
+
+
+def quotas_are_shown(page: Page) -> None:
+    topology, faults = card(page, "Topology"), page.locator(".faults")
+    page.route("**/api/v1/status", meter)
+    expect(topology).to_contain_text("20 MB of 50 MB, heading for 80 MB by 2025-03-01")
+    expect(topology).to_contain_text("49.8 MB of 50 MB, used up until 2025-03-01")
+    expect(faults).to_contain_text("Heading over the monthly quota: fog-1")
+    expect(faults).to_contain_text("Monthly quota used up: fog-2")
+    page.unroute_all(behavior="wait")
+    expect(topology).not_to_contain_text("Quota")
+
+
 def an_absent_edge_is_named_and_forgotten(page: Page) -> None:
     watermarks = card(page, "Watermarks")
     cue("kill edge-1")
@@ -189,6 +208,7 @@ def steer(watched: Watched) -> None:
     a_late_page_shows_the_past(page)
     a_pin_overrules_the_policy(watched)
     names_and_values_stay_text(page)
+    quotas_are_shown(page)
     a_hundred_fogs_fit_a_phone(page)
     what_came_late_or_is_owed_is_shown(page)
     an_absent_edge_is_named_and_forgotten(page)

@@ -57,6 +57,15 @@ export interface Fog {
   pin: Pin;
   cut: number[];
   backlog_bytes: number;
+  quota: Quota | null;
+}
+
+export interface Quota {
+  limit_bytes: number;
+  used_bytes: number;
+  projected_bytes: number;
+  month_end: number;
+  is_used_up: boolean;
 }
 
 export interface Edge {

@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { counted, percent, rate, someNames, whole } from "../format.js";
+import { isHeadingOver, isUsedUp } from "./quota.js";
 import { isMissing } from "./topics.js";
 
 /** @import { Status } from "../answers" */
@@ -106,6 +107,8 @@ function faults({ fogs, edges, queries, sinks }) {
   /** @type {[section: string, what: string, which: { name: string }[]][]} */
   const kinds = [
     ["topology", `${counted(down.length, "fog")} down`, down],
+    ["topology", "Monthly quota used up", fogs.filter(isUsedUp)],
+    ["topology", "Heading over the monthly quota", fogs.filter(isHeadingOver)],
     ["watermarks", `Windows wait for ${counted(away.length, "absent edge")}`, away],
     ["watermarks", `Results lack the rows of ${counted(overdue.length, "absent edge")}`, overdue],
     ["watermarks", "Late rows were set aside in _late.csv for", lacking],

@@ -5,6 +5,7 @@ import { cutOf } from "../cuts.js";
 import { h } from "../dom.js";
 import { bytes, compareNames, counted, percent, rate, whole } from "../format.js";
 import { change, state } from "../state.js";
+import { quotaNote } from "./quota.js";
 import { badge, choice, empty, heading, search } from "./widgets.js";
 
 /** @import { Edge, Fog, FogOutlook, Pin, Status } from "../answers" */
@@ -147,7 +148,8 @@ function route(site, widest) {
 }
 
 /** @param {Site} site */
-function fog({ name, connected, cut, cutNow, outlook, pin, topics }) {
+function fog(site) {
+  const { name, connected, cut, cutNow, outlook, pin, topics } = site;
   const use =
     outlook && `${percent(outlook.cpu_share)} of CPU, ${percent(outlook.memory_share)} of memory`;
   const facts = [cut.length > 0 && use, topics > 0 && counted(topics, "topic")].filter(Boolean);
@@ -163,6 +165,7 @@ function fog({ name, connected, cut, cutNow, outlook, pin, topics }) {
       h("span.note", {}, "Pin"),
       choice(`Pin ${name}`, PINS, pin, (pin) => pinFog(name, pin)),
     ),
+    quotaNote(site),
   );
 }
 
