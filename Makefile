@@ -64,7 +64,7 @@ FLINK := target/flink
 $(FLINK): | $(TOOLS)
 	$(VENV)/bin/pip install --quiet --no-deps --target $@ apache-flink-libraries==2.3.0
 
-.PHONY: bench bench-parts test-scale-out
+.PHONY: bench bench-parts test-failover test-scale-out
 
 DIST := $(or $(CARGO_TARGET_DIR),target)/dist/fogline
 
@@ -77,6 +77,11 @@ bench: $(TOOLS) $(FLINK)
 
 bench-parts:
 	cargo bench --locked --bench parts -- $(ARGS)
+
+# With --workspace it reuses what `make test` has built.
+test-failover:
+	tests/install-tools.sh zookeeper
+	cargo test --locked --workspace --test suite scale_out -- --ignored --nocapture --test-threads 1 --skip flink
 
 test-scale-out: $(FLINK)
 	tests/install-tools.sh javac zookeeper

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::Instant;
 
-use fogline_protocol::status::{CloudStatus, EdgeState};
+use fogline_protocol::status::{CloudStatus, EdgeState, FogStatus};
 use fogline_scheduler::Pin;
 use rustix::process::Signal;
 
@@ -19,6 +19,10 @@ struct Pair {
     server: Option<Java>,
     /// Where `fog-1` takes publishers and subscribers.
     ports: [String; 2],
+}
+
+fn cuts(status: &CloudStatus) -> Vec<Vec<usize>> {
+    status.fogs.iter().map(|fog| fog.cut.clone()).collect()
 }
 
 impl Pair {
@@ -90,6 +94,37 @@ impl Pair {
         });
     }
 
+    /// Under `rcs` with this budget, only a carried placement leaves operators on a fog.
+    fn place_operators(&self) -> CloudStatus {
+        for words in [
+            "policy fog",
+            "pin fog-2 cloud",
+            "budget 900MB/s --min 0B/s",
+            "policy rcs",
+        ] {
+            self.cluster.command(words);
+        }
+        let saved = self.status("cloud").unwrap().counters.checkpoints;
+        self.cluster.wait_for_status("all that is saved", |status| {
+            let sizes = status.fogs.iter().map(|fog| fog.cut.len());
+            status.counters.checkpoints > saved + 2 && sizes.eq([6, 0, 6, 6])
+        })
+    }
+
+    /// Every fog runs what it ran `before`, and no move of `leader`'s has put it back.
+    fn assert_cuts_carried(&self, leader: &str, before: &CloudStatus) {
+        let after = self.await_results(leader, 0);
+        assert_eq!((cuts(&after), after.moves.total()), (cuts(before), 0));
+        for fog in &before.fogs {
+            let running = self.cluster.wait_for("the fog is connected", || {
+                let status: FogStatus =
+                    serde_json::from_str(&self.cluster.get(&fog.name, "/api/v1/status")?).unwrap();
+                status.connected.then_some(status.operators)
+            });
+            assert_eq!(running, fog.cut.len(), "{}", fog.name);
+        }
+    }
+
     fn time_takeover(&mut self, leader: &str, signal: Signal, standby: &str) -> CloudStatus {
         let start = Instant::now();
         self.cluster.signal(leader, signal);
@@ -130,45 +165,21 @@ fn a_standby_takes_over_from_a_killed_leader_with_its_placement() {
     let Some(mut pair) = Pair::start() else {
         return;
     };
-    // Under `rcs` with this budget, only a carried placement leaves operators on a fog.
-    for words in [
-        "policy fog",
-        "pin fog-2 cloud",
-        "budget 900MB/s --min 0B/s",
-        "policy rcs",
-        "topics pin news fog-3",
-    ] {
-        pair.cluster.command(words);
-    }
-    let saved = pair.status("cloud").unwrap().counters.checkpoints;
-    let cuts = |status: &CloudStatus| {
-        status
-            .fogs
-            .iter()
-            .map(|fog| fog.cut.len())
-            .collect::<Vec<_>>()
-    };
-    let before = pair.cluster.wait_for_status("all that is saved", |status| {
-        status.counters.checkpoints > saved + 2 && cuts(status) == [6, 0, 6, 6]
-    });
+    pair.cluster.command("topics pin news fog-3");
+    let before = pair.place_operators();
 
     let after = pair.time_takeover("cloud", Signal::KILL, "other");
     assert_eq!(
         (after.policy, after.uplink_max),
         (before.policy, before.uplink_max)
     );
-    pair.cluster
-        .wait_for("the placement and the topic are back", || {
-            let status = pair.status("other")?;
-            let topic = &status.topics.topics[0];
-            let is_back =
-                cuts(&status) == cuts(&before) && topic.broker.as_deref() == Some("fog-3");
-            is_back.then(|| {
-                assert!(
-                    topic.pinned && status.fogs[1].pin == Pin::Cloud && status.moves.total() == 0
-                )
-            })
-        });
+    pair.assert_cuts_carried("other", &before);
+    let after = pair.cluster.wait_for("the topic is back", || {
+        let is_back =
+            |status: &CloudStatus| status.topics.topics[0].broker.as_deref() == Some("fog-3");
+        pair.status("other").filter(is_back)
+    });
+    assert!(after.topics.topics[0].pinned && after.fogs[1].pin == Pin::Cloud);
     pair.assert_a_message_passes();
     pair.finish("other");
 }
@@ -179,7 +190,9 @@ fn a_frozen_leader_wakes_as_a_standby_and_can_lead_again() {
     let Some(mut pair) = Pair::start() else {
         return;
     };
+    let before = pair.place_operators();
     let taken = pair.time_takeover("cloud", Signal::STOP, "other");
+    pair.assert_cuts_carried("other", &before);
     pair.cluster.signal("cloud", Signal::CONT);
     pair.await_standby("cloud");
     assert!(
@@ -189,6 +202,7 @@ fn a_frozen_leader_wakes_as_a_standby_and_can_lead_again() {
     );
     pair.await_results("other", taken.queries[0].rows);
     pair.time_takeover("other", Signal::TERM, "cloud");
+    pair.assert_cuts_carried("cloud", &before);
     pair.cluster.wait_for_success("other");
     pair.finish("cloud");
 }
@@ -199,6 +213,7 @@ fn without_zookeeper_a_leader_goes_on_and_with_neither_edges_spool_and_brokers_s
     let Some(mut pair) = Pair::start() else {
         return;
     };
+    let placed = pair.place_operators();
     pair.assert_a_message_passes();
     pair.server = None;
     let has_noticed = || {
@@ -225,6 +240,6 @@ fn without_zookeeper_a_leader_goes_on_and_with_neither_edges_spool_and_brokers_s
     );
 
     pair.server = Some(pair.zookeeper.start(&pair.cluster));
-    pair.await_results("other", 0);
+    pair.assert_cuts_carried("other", &placed);
     pair.finish("other");
 }

@@ -1,4 +1,5 @@
-//! Real ZooKeeper and real Flink on loopback. `make test-scale-out` installs them and runs these.
+//! Real ZooKeeper and real Flink on loopback. `make test-scale-out` installs them and runs these,
+//! and `make test-failover` those that need only ZooKeeper.
 
 mod failover;
 mod fencing;
