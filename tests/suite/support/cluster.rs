@@ -58,6 +58,8 @@ pub struct Cluster {
     /// Where fogs dial: the cloud, or a relay to it.
     pub uplink_port: u16,
     fog_ports: BTreeMap<String, u16>,
+    /// The arguments of a `ulimit` for the nodes that are started from now on.
+    pub ulimit: Option<&'static str>,
 }
 
 impl Cluster {
@@ -70,6 +72,7 @@ impl Cluster {
             cloud_port: port,
             uplink_port: port,
             fog_ports: BTreeMap::new(),
+            ulimit: None,
         }
     }
 
@@ -179,6 +182,11 @@ impl Cluster {
                 .unwrap()
         });
         let mut command = Command::new(env!("CARGO_BIN_EXE_fogline"));
+        if let Some(limit) = self.ulimit {
+            command = Command::new("sh");
+            let line = format!("ulimit {limit} && exec \"$0\" \"$@\"");
+            command.args(["-c", &line, env!("CARGO_BIN_EXE_fogline")]);
+        }
         command
             .args(args)
             .current_dir(self.dir.path())

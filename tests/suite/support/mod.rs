@@ -4,6 +4,7 @@ pub mod answers;
 pub mod case;
 pub mod cluster;
 pub mod command;
+pub mod crowd;
 pub mod duckdb;
 pub mod examples;
 pub mod fleet;

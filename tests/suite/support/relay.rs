@@ -21,6 +21,7 @@ struct State {
     throttle: Option<(f64, Instant)>,
     /// When each read towards the target was passed on, and its size.
     passed: Vec<(Instant, usize)>,
+    billed: usize,
 }
 
 pub struct Relay {
@@ -103,6 +104,15 @@ impl Relay {
             .sum()
     }
 
+    /// Both ways, with the TCP/IP headers of one packet for each read.
+    pub fn billed(&self) -> usize {
+        self.state.lock().unwrap().billed
+    }
+
+    pub fn connections(&self) -> usize {
+        self.state.lock().unwrap().connections
+    }
+
     /// The bytes towards the target in each whole second of a span.
     pub fn each_second(&self, from: Instant, until: Instant) -> Vec<usize> {
         let mut seconds = vec![0; (until - from).as_secs() as usize];
@@ -128,6 +138,7 @@ fn pump(mut from: TcpStream, mut to: TcpStream, upward: bool, number: usize, sta
         // So that the relay adds no wait for a sender that uses Nagle's algorithm.
         socket2::SockRef::from(&from).set_tcp_quickack(true).ok();
         let mut locked = state.lock().unwrap();
+        locked.billed += size + 52;
         if number < locked.swallow_before {
             locked.swallowed += size;
             continue;
