@@ -48,6 +48,11 @@ impl CostModel {
         }
     }
 
+    /// The RU of so many bytes a second.
+    pub(crate) fn of_bytes(&self, rate: f64) -> f64 {
+        self.weights.network * rate / self.bandwidth
+    }
+
     /// One fog's part of the cost. The parts add up, which makes SOO a knapsack problem.
     pub fn of(&self, profile: &Profile, choice: &Choice) -> Cost {
         let around = &profile.surroundings;

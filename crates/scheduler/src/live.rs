@@ -33,6 +33,8 @@ pub struct Scheduler {
     absent: BTreeMap<String, (OpSet, Option<Estimator>)>,
     shared_link: Bottleneck,
     overrun: Overrun,
+    /// Whether the last round showed beyond doubt that no placement fits.
+    is_infeasible: bool,
 }
 
 impl Scheduler {
@@ -43,6 +45,7 @@ impl Scheduler {
             absent: BTreeMap::new(),
             shared_link: Bottleneck::default(),
             overrun: Overrun::default(),
+            is_infeasible: false,
         }
     }
 
@@ -160,6 +163,7 @@ impl Scheduler {
         self.judge_links();
         self.refresh_profiles();
         let decisions = self.planner.round();
+        self.is_infeasible = self.planner.least_budget().is_some() && !self.may_yet_fit();
         let is_over = self.planner.predicted() > self.settings().uplink_max.0;
         // The true rate of topics shows only while they are not held back.
         let holds_topics = |meters: &Meters| meters.topic_backlog > 0 && meters.pace.is_some();
@@ -191,20 +195,24 @@ impl Scheduler {
             fog.pace = meters.pace.map(ByteRate);
             outlook.measured.0 += fog.measured.0;
         }
+        outlook.least_budget = outlook.least_budget.filter(|_| self.is_infeasible);
         outlook.link_capacity = capacity(&self.shared_link);
         outlook
     }
 
     fn refresh_profiles(&mut self) {
-        let weights = self.settings().weights;
         for (fog, meters) in &self.meters {
-            let mut profile = meters.estimator.profile(self.planner.replicable());
-            // Unless the user has made compute the dearer, it must not outweigh a sparse site's bill.
-            if weights.compute <= weights.network {
-                profile.discount_slight_share(self.planner.replicable());
-            }
+            let profile = meters.estimator.profile(self.planner.replicable());
             self.planner.set_profile(fog, profile);
         }
+    }
+
+    /// Until a partial has flushed, its figure is only an upper bound, and at first a loose one.
+    fn may_yet_fit(&self) -> bool {
+        let least = |(fog, meters): (&String, &Meters)| {
+            (self.planner).least_bytes_without(fog, meters.estimator.unflushed())
+        };
+        self.meters.iter().map(least).sum::<f64>() <= self.planner.available()
     }
 
     /// A full link that fogs share holds back its heaviest senders and lets the light ones through.

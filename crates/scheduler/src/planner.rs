@@ -9,7 +9,7 @@ use super::link::Limit;
 use super::policy::{Round, Site, adaptive, fixed, quota, rcs, soo};
 use super::{Decision, FogOutlook, Outlook, Pin, Policy, Profile, Program, Settings};
 use fogline_base::units::ByteRate;
-use fogline_plan::graph::{OpSet, Replicable};
+use fogline_plan::graph::{OpId, OpSet, Replicable};
 
 /// Works on profiles alone, so a live cluster, a trace and a scenario all drive the same code.
 pub struct Planner {
@@ -152,10 +152,32 @@ impl Planner {
             });
         }
         outlook.cost = costs.into_iter().sum();
-        let budget = self.settings.uplink_max.0;
-        let available = (self.total_limit).map_or(budget, |limit| limit.capacity.min(budget));
-        outlook.least_budget = (self.least_bytes > available).then_some(ByteRate(self.least_bytes));
+        outlook.least_budget = self.least_budget();
         outlook
+    }
+
+    /// The budget, or what the shared link carries if that is less.
+    pub(super) fn available(&self) -> f64 {
+        let budget = self.settings.uplink_max.0;
+        (self.total_limit).map_or(budget, |limit| limit.capacity.min(budget))
+    }
+
+    pub(super) fn least_budget(&self) -> Option<ByteRate> {
+        (self.least_bytes > self.available()).then_some(ByteRate(self.least_bytes))
+    }
+
+    /// The least that `fog` could send if the `silent` operators put out nothing.
+    pub(super) fn least_bytes_without(&self, fog: &str, silent: impl Iterator<Item = OpId>) -> f64 {
+        let Some(site) = self.sites.get(fog) else {
+            return 0.0;
+        };
+        let mut profile = site.profile.clone();
+        silent.for_each(|op| profile.loads[op].bytes = 0.0);
+        let choices = match self.pins.contains_key(fog) {
+            true => vec![self.catalogue.value(&profile, Arc::clone(&site.cut))],
+            false => self.catalogue.fitting(&profile, None),
+        };
+        (choices.iter()).fold(f64::INFINITY, |least, choice| least.min(choice.bytes))
     }
 
     /// Tells `adaptive` that the shared link carries only so many bytes a second.

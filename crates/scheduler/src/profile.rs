@@ -75,6 +75,9 @@ pub struct Profile {
     pub trend: f64,
     /// How far the input strays from its estimate in a typical period, as a fraction.
     pub noise: f64,
+    /// What a move would put on the uplink, both ways: its messages, and an early flush.
+    #[serde(default)]
+    pub move_bytes: f64,
     /// Only scenarios set these.
     #[serde(skip)]
     pub surroundings: Surroundings,
@@ -101,16 +104,6 @@ impl Profile {
             .fold(Load::default(), |sum, op| sum.plus(self.loads[op]))
     }
 
-    /// Makes a slight share of the fog count for less still. It is mostly the cost of waking up,
-    /// which forwarding has too.
-    pub(crate) fn discount_slight_share(&mut self, replicable: &Replicable) {
-        const SLIGHT_SHARE: f64 = 0.002;
-        let weight = (self.usage(&replicable.full_cut()).share() / SLIGHT_SHARE).min(1.0);
-        for load in &mut self.loads {
-            (load.cpu, load.memory) = (load.cpu * weight, load.memory * weight);
-        }
-    }
-
     /// Whether this, which may come from a file, is a profile for `replicable` with usable figures.
     pub fn suits(&self, replicable: &Replicable) -> bool {
         let Overhead {
@@ -121,7 +114,7 @@ impl Profile {
         self.loads.len() == replicable.ops().len()
             && loads
                 .flat_map(|load| [load.bytes, load.cpu, load.memory])
-                .chain([streaming, flushing, self.trend, self.noise])
+                .chain([streaming, flushing, self.trend, self.noise, self.move_bytes])
                 .chain([around.other_shares, around.edge_links, around.delay_ratio])
                 .all(|figure| (0.0..=CEILING).contains(&figure))
     }

@@ -24,6 +24,10 @@ const OVERHEAD_GAIN: f64 = 0.3;
 const NO_CAPACITY: f64 = 1e-12;
 /// What a step or a flush takes besides its columns.
 const MESSAGE_BYTES: f64 = 30.0;
+/// The frames of a move: the order, the fog's mark in its stream, and the answer to that.
+const MOVE_FRAMES: f64 = 3.0;
+/// TCP's acknowledgement of each.
+const ACK_BYTES: f64 = 52.0;
 
 struct Source {
     op: OpId,
@@ -154,7 +158,15 @@ impl Estimator {
             streaming: streaming.max(flushing),
             flushing,
         };
+        let pending = self.operators.iter().map(OperatorMeter::pending_on_fog);
+        let frames = MOVE_FRAMES * (self.flush_bytes + ACK_BYTES);
+        profile.move_bytes = (frames + pending.sum::<f64>()).min(CEILING);
         profile
+    }
+
+    /// The partials that have yet to flush.
+    pub fn unflushed(&self) -> impl Iterator<Item = OpId> {
+        (0..self.operators.len()).filter(|&op| self.operators[op].is_unflushed())
     }
 
     fn add_half(&mut self, half: Half, sample: &HalfSample) {

@@ -93,6 +93,16 @@ impl OperatorMeter {
         })
     }
 
+    /// Whether it is a partial that has yet to end a cycle.
+    pub fn is_unflushed(&self) -> bool {
+        self.is_partial && self.ended.rows_in == 0.0
+    }
+
+    /// What a flush on the fog would send now.
+    pub fn pending_on_fog(&self) -> f64 {
+        self.pending[Half::Fog as usize]
+    }
+
     pub(crate) fn rows_per_byte(&self) -> f64 {
         self.ended.rows_out / self.ended.bytes.max(1.0)
     }

@@ -10,10 +10,14 @@ const SLOPE_KEPT: f64 = 0.85;
 const HORIZON: f64 = 3.0;
 /// The noise assumed until some has been measured.
 const FIRST_NOISE: f64 = 0.1;
+/// An edge on an SD card sends every five seconds, so a silence this short is no fall in its rate.
+const GAP_SECONDS: f64 = 6.5;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rate {
     started: bool,
+    /// Whether the last sample that counted had anything in it.
+    is_flowing: bool,
     level: f64,
     /// Per period.
     slope: f64,
@@ -32,11 +36,13 @@ impl Rate {
             self.held.1 + seconds,
             self.held.2 + periods,
         );
-        if self.held.2 < 0.5 {
+        let is_gap = self.is_flowing && self.held.0 == 0.0 && self.held.1 < GAP_SECONDS;
+        if self.held.2 < 0.5 || is_gap {
             return;
         }
         let (amount, seconds, periods) = std::mem::take(&mut self.held);
         let rate = amount / seconds;
+        self.is_flowing = amount > 0.0;
         if !self.started {
             // The silence before the first row is not part of the stream.
             self.started = rate > 0.0;

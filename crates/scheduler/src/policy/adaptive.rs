@@ -3,9 +3,9 @@
 //! Both the price and the margin grow with the measured noise. With exact figures it follows the
 //! optimum closely, and with shaky ones it sits still.
 
-use super::Round;
 use super::margin::{Correlation, MOST_NOISE, Margin};
 use super::round::Fog;
+use super::{Round, payback};
 use crate::catalogue::Choice;
 use crate::knapsack::{self, Effort, Item};
 use crate::link::Limit;
@@ -20,6 +20,8 @@ const MOST_DOUBT: f64 = 0.5;
 /// The part of a fog's unrest, and of the regret, that outlasts a round.
 const UNREST_KEPT: f64 = 0.99;
 const REGRET_KEPT: f64 = 0.95;
+/// A job that takes less of a fog than this counts as taking none, and from twice as much in full.
+const SLIGHT_SHARE: f64 = 0.01;
 
 /// What is kept from round to round, besides each fog's unrest.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,7 +35,7 @@ pub fn plan(round: &mut Round, history: &mut History) {
     history.correlation.observe(round);
     let room = round.limit.map_or(f64::MAX, Limit::room);
     let budget = round.settings.uplink_max.0.min(room);
-    let unit = (round.cost() / round.fogs.len() as f64).max(1e-12);
+    let unit = (total_cost(round) / round.fogs.len() as f64).max(1e-12);
     match trouble(round, budget, Margin::to_stay(history.correlation)) {
         Some(cause) => {
             history.regret = 0.0;
@@ -44,6 +46,9 @@ pub fn plan(round: &mut Round, history: &mut History) {
     for fog in &mut round.fogs {
         let moved = fog.choice.cut != fog.before.cut;
         fog.site.recent_moves = fog.site.recent_moves * UNREST_KEPT + f64::from(moved);
+        if moved {
+            fog.site.forgone = 0.0;
+        }
     }
 }
 
@@ -103,21 +108,26 @@ fn improve(round: &mut Round, budget: f64, unit: f64, history: &mut History) {
     *regret *= REGRET_KEPT;
     let recent_moves: f64 = round.fogs.iter().map(|fog| fog.site.recent_moves).sum();
     let margin = Margin::to_move(history.correlation, recent_moves / round.fogs.len() as f64);
-    let Some(target) = solve(round, budget, margin, |_| LEAST_PRICE * unit) else {
+    let Some(mut target) = solve(round, budget, margin, |_| LEAST_PRICE * unit) else {
         return;
     };
+    let gain_of = |(fog, choice): (&Fog, &Choice)| {
+        let cost = cost(round, fog);
+        cost(&fog.choice) - cost(choice)
+    };
+    let gains = Vec::from_iter(round.fogs.iter().zip(&target).map(gain_of));
+    payback::defer_unpaid(round, &mut target, &gains);
     let (mut gain, mut due) = (0.0, 0.0);
-    for (fog, choice) in round.fogs.iter().zip(&target) {
+    for ((fog, choice), own) in round.fogs.iter().zip(&target).zip(gains) {
         if choice.cut != fog.choice.cut {
-            let cost = |choice| round.model.of(&fog.site.profile, choice).ru;
-            gain += cost(&fog.choice) - cost(choice);
+            gain += own;
             due += price(fog) * unit;
         }
     }
     *regret = if gain > 0.0 { *regret + gain } else { 0.0 };
     if *regret > due {
         *regret = 0.0;
-        let before = round.cost();
+        let before = total_cost(round);
         let cause = format!("RU falls by {:.1}% from {before:.3}", gain / before * 100.0);
         for (fog, choice) in round.fogs.iter_mut().zip(target) {
             fog.choose(choice, || cause.clone());
@@ -133,10 +143,11 @@ fn solve(
     price: impl Fn(&Fog) -> f64,
 ) -> Option<Vec<Choice>> {
     let items = |fog: &Fog| {
-        let (growth, price) = (margin.pooled(&fog.site.profile), price(fog));
+        let (growth, cost) = (margin.pooled(&fog.site.profile), cost(round, fog));
+        let price = price(fog) + payback::least_gain(round, fog);
         let item = |choice: &Choice| Item {
             weight: choice.bytes * growth,
-            cost: round.model.of(&fog.site.profile, choice).ru
+            cost: cost(choice)
                 + if std::ptr::eq(choice, &fog.choice) {
                     0.0
                 } else {
@@ -150,6 +161,26 @@ fn solve(
     (round.fogs.iter().zip(solution.picks))
         .map(|(fog, pick)| candidates(round, fog, margin).nth(pick).cloned())
         .collect()
+}
+
+/// A fog's part of RU under each cut, but that a slight share does not count. That is mostly the cost
+/// of waking up, which forwarding has too, and it must not outweigh a sparse site's bill unless the
+/// user has made compute the dearer.
+fn cost(round: &Round, fog: &Fog) -> impl Fn(&Choice) -> f64 {
+    let weights = round.settings.weights;
+    let counted = match weights.compute <= weights.network {
+        true => (fog.leanest().share / SLIGHT_SHARE - 1.0).clamp(0.0, 1.0),
+        false => 1.0,
+    };
+    move |choice| {
+        let cost = round.model.of(&fog.site.profile, choice);
+        counted * weights.compute * cost.cru + weights.network * cost.nru
+    }
+}
+
+fn total_cost(round: &Round) -> f64 {
+    let part = |fog: &Fog| cost(round, fog)(&fog.choice);
+    round.fogs.iter().map(part).sum()
 }
 
 /// The present cut while it fits, and the others if they would still fit with `margin`.
@@ -187,10 +218,11 @@ fn suits_link(fog: &Fog, bytes: f64, growth: f64) -> bool {
     (fog.site.limit).is_none_or(|limit| bytes * growth <= limit.room() || is_nearly_least())
 }
 
-/// Whether sending `least` in place of `bytes` is too small a saving to tell from the fog's noise.
+/// Whether sending `least` in place of `bytes` is too small a saving to tell from the fog's
+/// noise, or to pay for the move.
 fn is_lost_in_noise(fog: &Fog, bytes: f64, least: f64) -> bool {
     let doubt = fog.site.profile.noise * (1.0 + fog.site.recent_moves);
-    bytes <= least * (1.0 + LEAST_PRICE + doubt.min(MOST_DOUBT))
+    bytes <= least * (1.0 + LEAST_PRICE + doubt.min(MOST_DOUBT)) + payback::least_saving(fog)
 }
 
 /// What a move of this fog must gain, as a part of the mean fog's RU.

@@ -3,6 +3,7 @@
 pub mod adaptive;
 pub mod fixed;
 mod margin;
+mod payback;
 pub mod quota;
 pub mod rcs;
 mod round;

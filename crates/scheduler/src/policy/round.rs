@@ -22,6 +22,8 @@ pub struct Site {
     pub last_input: f64,
     /// Its recent moves under `adaptive`; each fades with time.
     pub recent_moves: f64,
+    /// What it has lost under `adaptive` since a better cut turned up, in RU times seconds.
+    pub forgone: f64,
 }
 
 impl Site {
@@ -33,6 +35,7 @@ impl Site {
             quota: None,
             last_input: 0.0,
             recent_moves: 0.0,
+            forgone: 0.0,
         }
     }
 }

@@ -2,5 +2,6 @@
 
 mod closed_loop;
 mod policies;
+mod real_speed;
 pub(super) mod rig;
 mod slow_links;
