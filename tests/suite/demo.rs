@@ -62,6 +62,26 @@ fn it_picks_a_job_for_a_real_day_and_a_real_month() {
     }
 }
 
+/// The number before `word` in a summary.
+fn figure(summary: &str, word: &str) -> u32 {
+    let before = summary.split_once(word).expect(summary).0;
+    let digits = before.rsplit(|c: char| !c.is_ascii_digit()).next();
+    digits.unwrap().parse().expect(summary)
+}
+
+#[test]
+fn a_real_month_takes_few_moves_and_saves_most_bytes_at_any_speed() {
+    let Some(shared) = shared::dir() else { return };
+    let data = shared.join("data/green_tripdata_2025-03.parquet");
+    for flags in ["--speed 200000", "--speed max"] {
+        let dir = tempfile::tempdir().unwrap();
+        let summary = demo(dir.path(), flags, &[("--data", &data)]);
+        let moves = [" replicate", " withdraw", " adjust"].map(|kind| figure(&summary, kind));
+        assert!((4..=12).contains(&moves.iter().sum::<u32>()), "{summary}");
+        assert!(figure(&summary, "%)") >= 50, "{summary}");
+    }
+}
+
 #[test]
 fn a_file_that_is_not_trips_is_a_usage_error() {
     let dir = tempfile::tempdir().unwrap();

@@ -44,12 +44,11 @@ impl Cluster {
             .with("period", "250ms")
             .with("uplink-max", format!("{}B/s", plan.uplink_max.0))
             .with("expect-edges", FOGS.to_string())
-            .with_inputs(&plan.lookups)
-            .switch("exit-when-done");
+            .with_inputs(&plan.lookups);
         children.start(CLOUD, &flags.0)?;
 
         for number in 1..=FOGS {
-            let (fog, edge) = (format!("fog-{number}"), format!("edge-{number}"));
+            let (fog, edge) = (format!("fog-{number}"), edge_name(number));
             let listen = endpoint(next_address());
             let flags = Flags::new("fog", next_address())
                 .with("name", &fog)
@@ -76,15 +75,22 @@ impl Cluster {
         self.api_address
     }
 
-    /// `None` while the cloud is starting or exiting.
+    /// `None` while the cloud is starting.
     pub fn status(&self) -> Option<CloudStatus> {
         self.api.status().ok()
     }
 
     /// It is an error if any node has failed.
-    pub fn is_done(&mut self) -> anyhow::Result<bool> {
-        self.children.has_finished(CLOUD)
+    pub fn have_edges_ended(&mut self) -> anyhow::Result<bool> {
+        let mut edges = (1..=FOGS).map(edge_name);
+        edges.try_fold(true, |all, edge| {
+            Ok(all && self.children.has_finished(&edge)?)
+        })
     }
+}
+
+fn edge_name(number: usize) -> String {
+    format!("edge-{number}")
 }
 
 /// They are all held at once, so that no two are the same.
@@ -103,11 +109,6 @@ pub struct Flags(pub Vec<OsString>);
 impl Flags {
     pub fn new(role: &str, http: SocketAddr) -> Self {
         Self(vec![role.into()]).with("http", http.to_string())
-    }
-
-    fn switch(mut self, flag: &str) -> Self {
-        self.0.push(format!("--{flag}").into());
-        self
     }
 
     pub fn with(mut self, flag: &str, value: impl AsRef<OsStr>) -> Self {

@@ -41,9 +41,9 @@ pub struct Args {
     /// The file that holds one of the job's lookup tables
     #[arg(long, value_name = "LOOKUP=FILE", requires = "job")]
     input: Vec<InputSpec>,
-    /// How each fog's cut is chosen
-    #[arg(long, value_name = "cloud|fog|rcs|soo|adaptive", default_value_t = Policy::Rcs)]
-    policy: Policy,
+    /// How each fog's cut is chosen [default: rcs for a day, adaptive for longer, fog at --speed max]
+    #[arg(long, value_name = "cloud|fog|rcs|soo|adaptive")]
+    policy: Option<Policy>,
     /// Run event time N times as fast as the clock [default: the data takes about a minute]
     #[arg(long, value_name = "N|max")]
     speed: Option<Speed>,
@@ -115,25 +115,23 @@ fn perform(args: &Args, folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
     ));
     let last = watch(&mut cluster, View::new(label, plan.survey.rows), stop)?;
     drop(cluster);
-    summary::print(&plan, last.as_ref(), &folders.results)
+    summary::print(&plan, &last, &folders.results)
 }
 
-/// Shows the cluster until its cloud has exited, and returns the last status seen.
-fn watch(
-    cluster: &mut Cluster,
-    mut view: View,
-    stop: &Stop,
-) -> anyhow::Result<Option<CloudStatus>> {
-    let mut last = None;
-    while !cluster.is_done()? {
+/// Shows the cluster until all results are written, and returns its status then.
+fn watch(cluster: &mut Cluster, mut view: View, stop: &Stop) -> anyhow::Result<CloudStatus> {
+    loop {
         ensure!(!stop.is_requested(), "stopped");
+        // An edge ends after its fog's last report, so a status taken after that has every byte.
+        let have_ended = cluster.have_edges_ended()?;
         if let Some(status) = cluster.status() {
             view.show(&status);
-            last = Some(status);
+            if have_ended && status.done {
+                return Ok(status);
+            }
         }
         std::thread::sleep(REFRESH);
     }
-    Ok(last)
 }
 
 impl Folders {

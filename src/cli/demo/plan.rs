@@ -31,9 +31,11 @@ const WINDOWS: [(&str, f64); 4] = [
 /// A partial saves bytes only if a window has many more rows than groups.
 const ROWS_IN_A_WINDOW: f64 = 2_000.0;
 const REPLAY_SECONDS: f64 = 55.0;
-/// How often a paced edge sends a batch, and roughly what the protocol puts around one.
+/// How often a paced edge sends a batch, and roughly what the protocol and TCP/IP put around one.
 const BATCHES_PER_SECOND: f64 = 40.0;
-const BYTES_AROUND_A_BATCH: f64 = 40.0;
+const BYTES_AROUND_A_BATCH: f64 = 100.0;
+/// Data that spans more than this has too many rush hours to follow one by one.
+const TWO_DAYS: f64 = 2.0 * 86_400.0;
 
 pub struct Plan {
     pub job: Arc<Job>,
@@ -69,7 +71,7 @@ impl Plan {
             streams: streams(&job, data),
             lookups: args.input.clone(),
             job,
-            policy: args.policy,
+            policy: (args.policy).unwrap_or_else(|| pick_policy(&survey, speed)),
             speed,
             uplink_max: uplink_max.unwrap_or(Settings::default().uplink_max),
             survey,
@@ -106,6 +108,16 @@ fn pick_job(survey: impl Fn(&str) -> Surveyed) -> Surveyed {
     match full_enough.map_or(longest, |(window, _)| window) {
         window if window == written => Ok((job, found)),
         window => survey(&job.sql().replace(written, window)),
+    }
+}
+
+fn pick_policy(survey: &Survey, speed: Speed) -> Policy {
+    match speed {
+        // It moves operators out for a rush hour and back for the night.
+        Speed::Times(_) if survey.span() <= TWO_DAYS => Policy::Rcs,
+        Speed::Times(_) => Policy::Adaptive,
+        // The rows are gone before anything has been measured.
+        Speed::Max => Policy::Fog,
     }
 }
 

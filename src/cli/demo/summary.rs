@@ -12,23 +12,21 @@ use super::plan::Plan;
 use fogline_base::units::ByteSize;
 use fogline_protocol::status::{CloudStatus, Moves};
 
-pub fn print(plan: &Plan, last: Option<&CloudStatus>, results: &Path) -> anyhow::Result<()> {
+pub fn print(plan: &Plan, status: &CloudStatus, results: &Path) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     writeln!(out)?;
     let (rows, rejected) = (plan.survey.rows, plan.survey.rejected);
     writeln!(out, "Rows:    {rows} accepted, {rejected} rejected")?;
-    if let Some(status) = last {
-        let Moves {
-            replicate,
-            withdraw,
-            adjust,
-        } = status.moves;
-        writeln!(
-            out,
-            "Moves:   {replicate} replicate, {withdraw} withdraw, {adjust} adjust"
-        )?;
-        writeln!(out, "Uplink:  {}", savings(status))?;
-    }
+    let Moves {
+        replicate,
+        withdraw,
+        adjust,
+    } = status.moves;
+    writeln!(
+        out,
+        "Moves:   {replicate} replicate, {withdraw} withdraw, {adjust} adjust"
+    )?;
+    writeln!(out, "Uplink:  {}", savings(status))?;
     let mut is_same = true;
     for (query, expected) in plan.job.queries().iter().zip(&plan.survey.answers) {
         let path = results.join(format!("{}.csv", query.name));
