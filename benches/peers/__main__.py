@@ -15,6 +15,7 @@ from . import (
     growth,
     journal,
     latency,
+    metered,
     moves,
     report,
     size,
@@ -33,8 +34,10 @@ SECTIONS = {
     "growth": ("performance", report.table(growth.measure)),
     "journal": ("performance", report.table(journal.measure)),
     "disk-writes": ("deployment", report.table(disk_writes.measure)),
+    "metered": ("metered-links", metered.tables),
     "cloud": ("scaling", cloud.table),
 }
+NEED_ROOT = {"disk-writes": "to mount loop devices", "metered": "to make network namespaces"}
 
 
 def arguments() -> argparse.Namespace:
@@ -60,8 +63,8 @@ def main() -> None:
         work.mkdir(parents=True, exist_ok=True)
         bench = Bench(binary, shared, flink, work, args.scale)
         for name in args.only:
-            if name == "disk-writes" and os.geteuid() != 0:
-                print(f"skipped: {name}, which needs root to mount loop devices", file=sys.stderr)
+            if name in NEED_ROOT and os.geteuid() != 0:
+                print(f"skipped: {name}, which needs root {NEED_ROOT[name]}", file=sys.stderr)
                 continue
             page, measure = SECTIONS[name]
             table = measure(bench)

@@ -27,7 +27,11 @@ class Dialect:
 
 
 def mqtt_packet(kind: int, body: bytes) -> bytes:
-    return bytes([kind, len(body)]) + body
+    head, length = bytearray([kind]), len(body)
+    while length > 127:
+        head.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*head, length]) + body
 
 
 def mqtt_text(text: bytes) -> bytes:

@@ -9,7 +9,7 @@ import socketserver
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ from pathlib import Path
 import zmq
 
 from .bench import Bench, Row
-from .brokers import connect, program
-from .dialects import mqtt_connect, mqtt_packet, mqtt_text
-from .process import Process, endpoint, free_port, wait_for
+from .dialects import mqtt_packet
+from .mosquitto import Send, publisher, start_broker
+from .process import endpoint, free_port, wait_for
 from .site import Site
 
 RATE, SECONDS = 10, 120
@@ -34,8 +34,6 @@ CREATE TABLE trips (ts TIMESTAMP, sensor INT, value DOUBLE) WITH (event_time = '
 INSERT INTO means SELECT window_start, sensor, avg(value) AS mean
 FROM TUMBLE(trips, ts, INTERVAL '1' MINUTE) GROUP BY window_start, sensor;
 """
-
-Send = Callable[[bytes], object]
 
 
 @dataclass(frozen=True)
@@ -98,26 +96,6 @@ def seeing_a_card(site: Site, device: Path) -> Path:
     return command
 
 
-def mosquitto(site: Site, window: int | None) -> int:
-    port, config = free_port(), site.folder / "mosquitto.conf"
-    limit = f"max_inflight_messages {window}\n" if window else ""
-    config.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n{limit}")
-    site.enter_context(Process([program("mosquitto"), "-c", config], site.folder / "broker.log"))
-    return port
-
-
-def publisher(site: Site, port: int) -> Send:
-    """MQTT 3.1.1 at QoS 1, for messages of under 128 bytes."""
-    client = site.enter_context(wait_for("the broker listens", lambda: connect(port)))
-
-    def exchange(packet: bytes) -> None:
-        client.sendall(packet)
-        client.recv(4, socket.MSG_WAITALL)
-
-    exchange(mqtt_connect(b"sensor"))
-    return lambda row: exchange(mqtt_packet(0x32, mqtt_text(b"trips") + b"\0\1" + row))
-
-
 def without_version_5(site: Site, port: int) -> int:
     """A relay that refuses MQTT 5, in which Mosquitto takes the client's window for its own."""
 
@@ -152,7 +130,9 @@ def start(site: Site, case: Case, device: Path) -> Send:
         site.edge(0, address := endpoint(free_port()), *case.flags)
         site.wait_for_status("edges", "edge-0")
         return site.connect(zmq.PUSH, "edge-0", address).send
-    send = publisher(site, port := mosquitto(site, case.window))
+    limit = f"max_inflight_messages {case.window}" if case.window else ""
+    start_broker(site, site.folder / "broker.conf", port := free_port(), limit)
+    send = publisher(site, port)
     if case.window:
         port = without_version_5(site, port)
     edge = site.edge(0, f"mqtt://127.0.0.1:{port}/trips", *case.flags)

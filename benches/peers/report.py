@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from pathlib import Path
 
@@ -16,12 +16,17 @@ from .brokers import program
 HEADINGS = ("Measure", "Fogline", "Compared with", "Ratio", "Notes")
 
 
+def grid(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    head, *body = (f"| {' | '.join(cells)} |\n" for cells in (headings, *rows))
+    return head + "|---" * len(headings) + "|\n" + "".join(body)
+
+
 def markdown(rows: list[Row]) -> str:
     """Leaves out the columns that no row fills."""
     columns = zip(HEADINGS, *map(astuple, rows), strict=True)
     filled = [column for column in columns if any(column[1:])]
-    head, *body = (f"| {' | '.join(cells)} |\n" for cells in zip(*filled, strict=True))
-    return head + "|---" * len(filled) + "|\n" + "".join(body)
+    head, *body = zip(*filled, strict=True)
+    return grid(head, body)
 
 
 def table(*measures: Callable[[Bench], list[Row]]) -> Callable[[Bench], str]:

@@ -17,6 +17,14 @@ from .process import Process, endpoint, free_port, wait_for
 CLIENT = "replay"
 
 
+def call(api: str, path: str, body: object = None) -> Any:  # noqa: ANN401
+    data = None if body is None else json.dumps(body).encode()
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(f"http://{api}/api/v1/{path}", data, headers)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+        return json.load(answer)
+
+
 class Site(ExitStack):
     """Edge `n` talks to fog `n`. Leaving the `with` block ends every node."""
 
@@ -66,11 +74,7 @@ class Site(ExitStack):
         )
 
     def call(self, path: str, body: object = None) -> Any:  # noqa: ANN401
-        data = None if body is None else json.dumps(body).encode()
-        headers = {"Content-Type": "application/json"}
-        request = urllib.request.Request(f"http://{self._api}/api/v1/{path}", data, headers)
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
-            return json.load(answer)
+        return call(self._api, path, body)
 
     def wait_for_status(self, part: str, name: str) -> None:
         """Until the cloud lists this fog or edge."""
