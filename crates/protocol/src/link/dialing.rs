@@ -138,7 +138,9 @@ impl Dialing {
             Reason::Leaving | Reason::OverQuota | Reason::Violation(_) => reason.clone(),
             _ => Reason::Reset,
         };
-        if *reason == Reason::Disconnected {
+        // A connection that came up after all would pay for a handshake, only to say goodbye.
+        let is_unanswered = *reason == Reason::Silent && link.frames_received == 0;
+        if *reason == Reason::Disconnected || is_unanswered {
             self.effects.push(DialEffect::HangUp);
         } else {
             self.effects
