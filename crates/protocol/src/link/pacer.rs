@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::packets::CONNECTION_BYTES;
+
 /// The bucket holds this many seconds of sending, and a frame is no longer unless it would be tiny.
 const BURST_SECONDS: f64 = 0.02;
 
@@ -15,11 +17,17 @@ pub struct Pacer {
     /// Negative while the last frame is being paid for.
     tokens: f64,
     refilled: Duration,
+    /// Whether it has been told its rate, or that there is none.
+    is_set: bool,
 }
 
 impl Pacer {
     pub fn set(&mut self, rate: Option<f64>) {
         self.rate = rate.map(|rate| rate.max(1.0));
+        // The handshake went before any pace was known. It holds rows back for a second at most.
+        if !std::mem::replace(&mut self.is_set, true) {
+            self.tokens = -self.rate.unwrap_or(0.0).min(CONNECTION_BYTES as f64);
+        }
     }
 
     pub fn rate(&self) -> Option<f64> {
