@@ -20,7 +20,7 @@ SENSORS, RATE, EARLIER_ROWS, HOUR = 100, 10, 20_000, 3_600
 SECONDS = 40
 # For the scheduler to offload, and for the earlier rows to go in.
 WARM_UP_SECONDS = 90
-LIMIT, BUDGET = 100, "1KB/s"
+LIMIT = 100
 
 JOB = f"""{readings.TABLE}{readings.means_query(HOUR)}
 INSERT INTO alarms SELECT * FROM trips WHERE value > {LIMIT};\n"""
@@ -47,10 +47,11 @@ class Plant:
             self.sent.append(Reading(now, len(self.sent) % SENSORS, value))
         self._send(b"\n".join(reading.message() for reading in self.sent[-rows:]))
 
-    def run(self, seconds: float, alarms: bool = False) -> None:
+    def run(self, seconds: float, alarms: int = 0) -> None:
+        """With `alarms`, each tick sends that many readings over the limit."""
         begun = time.time()
         for tick in range(round(seconds * RATE)):
-            self.send(2 * LIMIT if alarms else 21)
+            self.send(2 * LIMIT if alarms else 21, max(1, alarms))
             self.samples.append((time.time(), self.site.link.count().up))
             time.sleep(max(0, begun + (tick + 1) / RATE - time.time()))
 
@@ -95,9 +96,9 @@ def submit(plant: Plant) -> None:
     plant.site.submit(NEXT_JOB)
 
 
-def outage(plant: Plant) -> None:
+def outage(rows: int, plant: Plant) -> None:
     with plant.site.link.outage():
-        plant.run(15, alarms=True)
+        plant.run(15, alarms=rows // (15 * RATE))
 
 
 # Its name, what happens, and whether that must reset the link.
@@ -110,8 +111,11 @@ SITES: dict[tuple[str, ...], list[Event]] = {
         ("A `submit` adds a query", submit, False),
         ("The hour ends: one flush", nothing, False),
     ],
-    (f"--uplink-max={BUDGET}",): [
-        (f"A 15 s outage in which 150 rows wait, `--uplink-max {BUDGET}`", outage, True),
+    ("--uplink-max=5KB/s",): [
+        ("A 15 s outage, 7,500 alarms wait, `--uplink-max 5KB/s`", partial(outage, 7_500), True),
+    ],
+    ("--uplink-max=1KB/s",): [
+        ("A 15 s outage, 150 alarms wait, `--uplink-max 1KB/s`", partial(outage, 150), True),
     ],
 }
 

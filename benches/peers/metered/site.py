@@ -65,7 +65,7 @@ class MeteredSite(Site):
     def submit(self, job: str) -> None:
         (path := self.folder / "next.sql").write_text(job)
         with inside(self.link.cloud):
-            command = [self.binary, "submit", path, f"--api={CLOUD_API}"]
+            command = [str(self.binary), "submit", str(path), f"--api={CLOUD_API}"]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
     def fog_status(self) -> Any:  # noqa: ANN401
