@@ -153,7 +153,10 @@ impl Frame {
     pub(crate) fn sender(bytes: &[u8]) -> Option<String> {
         let (_version, _link, _counter, kind, hello): (u8, u32, u64, u32, Bytes) =
             encoding::decode(bytes).ok()?;
-        let (_tier, name): (u32, String) = encoding::decode_start(&hello).ok()?;
+        let Err(DecodeError::Trailing(rest)) = encoding::decode::<(u32, String)>(&hello) else {
+            return None;
+        };
+        let (_tier, name): (u32, String) = encoding::decode(&hello[..hello.len() - rest]).ok()?;
         (kind == 0).then_some(name)
     }
 
