@@ -35,6 +35,8 @@ impl Cluster {
         let mut children = Children::new(&folders.logs);
 
         let (cloud, api_address) = (endpoint(next_address()), next_address());
+        // One fog's rush hour is half the budget. Between closer bounds, `rcs` would undo each move.
+        let uplink_min = plan.uplink_max.0 / 3.0;
         let flags = Flags::new("cloud", api_address)
             .with("job", &job)
             .with("listen", &cloud)
@@ -43,6 +45,7 @@ impl Cluster {
             .with("policy", plan.policy.to_string())
             .with("period", "250ms")
             .with("uplink-max", format!("{}B/s", plan.uplink_max.0))
+            .with("uplink-min", format!("{uplink_min}B/s"))
             .with("expect-edges", FOGS.to_string())
             .with_inputs(&plan.lookups);
         children.start(CLOUD, &flags.0)?;
