@@ -85,7 +85,16 @@ impl Estimator {
         if spooled > 0.0 {
             self.served = (received / spooled).min(1.0);
         }
-        self.add_half(Half::Fog, &sample.half);
+        // Replayed batches may be far larger or smaller than those that come now.
+        let is_known = self.sources.iter().any(|source| source.bytes_a_batch > 0.0);
+        let is_replay = received > spooled && is_known;
+        let mut half = sample.half.clone();
+        for source in self.sources.iter().filter(|_| is_replay) {
+            if let Some(op) = half.ops.get_mut(source.op) {
+                *op = OpSample::default();
+            }
+        }
+        self.add_half(Half::Fog, &half);
 
         let periods = sample.half.span_micros as f64 / period.as_micros().max(1) as f64;
         let seconds = sample.half.span_micros as f64 / 1e6;
@@ -93,7 +102,7 @@ impl Estimator {
             let op = sample.half.ops.get(self.sources[index].op);
             let bytes = op.map_or(0.0, |op| self.wire_bytes(op));
             let source = &mut self.sources[index];
-            if received > 0.0 {
+            if received > 0.0 && !is_replay {
                 source.bytes_a_batch = bytes / received;
             }
             source

@@ -106,6 +106,25 @@ fn a_replay_is_not_traffic() {
 }
 
 #[test]
+fn a_replay_of_larger_batches_adds_no_rows() {
+    let sample = |rows, bytes, received| {
+        let partial = OpSample {
+            rows_in: rows,
+            cpu_micros: rows * 100,
+            ..OpSample::default()
+        };
+        let mut sample = report(rows, partial);
+        (sample.half.ops[0].bytes_out, sample.arrivals.received) = (bytes, received);
+        sample
+    };
+    let mut estimator = Estimator::new(&shapes::chain(1));
+    let before = feed(&mut estimator, &sample(1, 150, 1)).loads;
+    let after = feed(&mut estimator, &sample(20_000, 60_000, 40)).loads;
+    assert_near(after[0].bytes, before[0].bytes, 1e-9);
+    assert_near(after[1].cpu, before[1].cpu, 1e-9);
+}
+
+#[test]
 fn push_back_hides_no_traffic() {
     let mut estimator = Estimator::new(&shapes::chain(1));
     feed(&mut estimator, &report(100, OpSample::default()));
