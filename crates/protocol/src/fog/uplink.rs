@@ -157,6 +157,8 @@ impl Fog {
             } => {
                 uplink.reports.period = Duration::from_micros(period_micros);
                 if let Some(link) = self.dialing.link_mut() {
+                    // The new pace earns nothing for the time before it.
+                    link.advance(now);
                     link.set_pace(limit);
                 }
             }
