@@ -32,8 +32,11 @@ const ACK_BYTES: f64 = 52.0;
 struct Source {
     op: OpId,
     rate: Rate,
-    /// Its bytes for each batch of any table, when batches last came.
+    /// Followed by itself, since the bytes of a row vary widely with the size of its batch.
+    row_rate: Rate,
+    /// Its bytes and rows for each batch of any table, when batches last came.
     bytes_a_batch: f64,
+    rows_a_batch: f64,
 }
 
 pub struct Estimator {
@@ -61,7 +64,9 @@ impl Estimator {
                 .map(|op| Source {
                     op,
                     rate: Rate::default(),
+                    row_rate: Rate::default(),
                     bytes_a_batch: 0.0,
+                    rows_a_batch: 0.0,
                 })
                 .collect(),
             batch_bytes: 0.0,
@@ -88,13 +93,7 @@ impl Estimator {
         // Replayed batches may be far larger or smaller than those that come now.
         let is_known = self.sources.iter().any(|source| source.bytes_a_batch > 0.0);
         let is_replay = received > spooled && is_known;
-        let mut half = sample.half.clone();
-        for source in self.sources.iter().filter(|_| is_replay) {
-            if let Some(op) = half.ops.get_mut(source.op) {
-                *op = OpSample::default();
-            }
-        }
-        self.add_half(Half::Fog, &half);
+        self.add_half(Half::Fog, &sample.half);
 
         let periods = sample.half.span_micros as f64 / period.as_micros().max(1) as f64;
         let seconds = sample.half.span_micros as f64 / 1e6;
@@ -104,7 +103,9 @@ impl Estimator {
             let source = &mut self.sources[index];
             if received > 0.0 && !is_replay {
                 source.bytes_a_batch = bytes / received;
+                source.rows_a_batch = op.map_or(0.0, |op| op.rows_out as f64) / received;
             }
+            (source.row_rate).add(source.rows_a_batch * spooled, seconds, periods);
             source
                 .rate
                 .add(source.bytes_a_batch * spooled, seconds, periods);
@@ -132,10 +133,13 @@ impl Estimator {
         let mut profile = Profile::idle(replicable);
         let mut rows = vec![0.0; self.operators.len()];
         let input: f64 = self.sources.iter().map(|source| source.rate.level()).sum();
-        for Source { op, rate, .. } in &self.sources {
+        for Source {
+            op, rate, row_rate, ..
+        } in &self.sources
+        {
             let bytes = rate.level().min(CEILING);
             profile.loads[*op].bytes = bytes;
-            rows[*op] = (bytes * self.operators[*op].rows_per_byte()).min(CEILING);
+            rows[*op] = row_rate.level().min(CEILING);
             let part = bytes / input.max(f64::MIN_POSITIVE);
             profile.trend += part * rate.trend();
             profile.noise += part * rate.noise();

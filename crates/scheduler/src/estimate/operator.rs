@@ -55,8 +55,9 @@ impl OperatorMeter {
         }
     }
 
+    /// The open cycle stays, since it may be all that is known of a long window.
     pub fn restart(&mut self) {
-        (self.open, self.pending) = Default::default();
+        self.pending = Default::default();
     }
 
     /// `bytes` are what its output took, or would have taken, on the wire.
@@ -101,10 +102,6 @@ impl OperatorMeter {
     /// What a flush on the fog would send now.
     pub fn pending_on_fog(&self) -> f64 {
         self.pending[Half::Fog as usize]
-    }
-
-    pub(crate) fn rows_per_byte(&self) -> f64 {
-        self.ended.rows_out / self.ended.bytes.max(1.0)
     }
 
     /// The reference cores that `rows_in` rows a second keep busy.

@@ -122,6 +122,24 @@ fn a_replay_of_larger_batches_adds_no_rows() {
     let after = feed(&mut estimator, &sample(20_000, 60_000, 40)).loads;
     assert_near(after[0].bytes, before[0].bytes, 1e-9);
     assert_near(after[1].cpu, before[1].cpu, 1e-9);
+
+    // Nor do large batches that came live, once the rate has settled.
+    feed(&mut estimator, &sample(20_000, 60_000, 1));
+    let settled = (0..60).map(|_| feed(&mut estimator, &sample(1, 150, 1)));
+    assert_near(settled.last().unwrap().loads[1].cpu, before[1].cpu, 0.01);
+}
+
+#[test]
+fn a_reset_forgets_nothing_of_a_long_window() {
+    let partial = OpSample {
+        rows_in: 1_000,
+        pending_bytes: 100,
+        ..OpSample::default()
+    };
+    let mut estimator = Estimator::new(&shapes::chain(1));
+    let before = feed(&mut estimator, &report(1_000, partial)).loads;
+    estimator.restart();
+    assert_eq!(estimator.profile(&shapes::chain(1)).loads, before);
 }
 
 #[test]
