@@ -143,10 +143,13 @@ impl Dialing {
             Reason::Leaving | Reason::OverQuota | Reason::Violation(_) => reason.clone(),
             _ => Reason::Reset,
         };
-        if matches!(
-            reason,
-            Reason::Disconnected | Reason::Unreachable | Reason::Handshake
-        ) {
+        let has_no_connection = match reason {
+            Reason::Disconnected | Reason::Unreachable | Reason::Handshake => true,
+            // One that came up after all would pay for a handshake, only to say goodbye.
+            Reason::Silent => link.frames_received == 0,
+            _ => false,
+        };
+        if has_no_connection {
             self.effects.push(DialEffect::HangUp);
         } else {
             self.effects

@@ -24,12 +24,19 @@ const OVERHEAD_GAIN: f64 = 0.3;
 const NO_CAPACITY: f64 = 1e-12;
 /// What a step or a flush takes besides its columns.
 const MESSAGE_BYTES: f64 = 30.0;
+/// The frames of a move: the order, the fog's mark in its stream, and the answer to that.
+const MOVE_FRAMES: f64 = 3.0;
+/// TCP's acknowledgement of each.
+const ACK_BYTES: f64 = 52.0;
 
 struct Source {
     op: OpId,
     rate: Rate,
-    /// Its bytes for each batch of any table, when batches last came.
+    /// Followed by itself, since the bytes of a row vary widely with the size of its batch.
+    row_rate: Rate,
+    /// Its bytes and rows for each batch of any table, when batches last came.
     bytes_a_batch: f64,
+    rows_a_batch: f64,
 }
 
 pub struct Estimator {
@@ -57,7 +64,9 @@ impl Estimator {
                 .map(|op| Source {
                     op,
                     rate: Rate::default(),
+                    row_rate: Rate::default(),
                     bytes_a_batch: 0.0,
+                    rows_a_batch: 0.0,
                 })
                 .collect(),
             batch_bytes: 0.0,
@@ -81,6 +90,9 @@ impl Estimator {
         if spooled > 0.0 {
             self.served = (received / spooled).min(1.0);
         }
+        // Replayed batches may be far larger or smaller than those that come now.
+        let is_known = self.sources.iter().any(|source| source.bytes_a_batch > 0.0);
+        let is_replay = received > spooled && is_known;
         self.add_half(Half::Fog, &sample.half);
 
         let periods = sample.half.span_micros as f64 / period.as_micros().max(1) as f64;
@@ -89,9 +101,11 @@ impl Estimator {
             let op = sample.half.ops.get(self.sources[index].op);
             let bytes = op.map_or(0.0, |op| self.wire_bytes(op));
             let source = &mut self.sources[index];
-            if received > 0.0 {
+            if received > 0.0 && !is_replay {
                 source.bytes_a_batch = bytes / received;
+                source.rows_a_batch = op.map_or(0.0, |op| op.rows_out as f64) / received;
             }
+            (source.row_rate).add(source.rows_a_batch * spooled, seconds, periods);
             source
                 .rate
                 .add(source.bytes_a_batch * spooled, seconds, periods);
@@ -119,10 +133,13 @@ impl Estimator {
         let mut profile = Profile::idle(replicable);
         let mut rows = vec![0.0; self.operators.len()];
         let input: f64 = self.sources.iter().map(|source| source.rate.level()).sum();
-        for Source { op, rate, .. } in &self.sources {
+        for Source {
+            op, rate, row_rate, ..
+        } in &self.sources
+        {
             let bytes = rate.level().min(CEILING);
             profile.loads[*op].bytes = bytes;
-            rows[*op] = (bytes * self.operators[*op].rows_per_byte()).min(CEILING);
+            rows[*op] = row_rate.level().min(CEILING);
             let part = bytes / input.max(f64::MIN_POSITIVE);
             profile.trend += part * rate.trend();
             profile.noise += part * rate.noise();
@@ -154,7 +171,15 @@ impl Estimator {
             streaming: streaming.max(flushing),
             flushing,
         };
+        let pending = self.operators.iter().map(OperatorMeter::pending_on_fog);
+        let frames = MOVE_FRAMES * (self.flush_bytes + ACK_BYTES);
+        profile.move_bytes = (frames + pending.sum::<f64>()).min(CEILING);
         profile
+    }
+
+    /// The partials that have yet to flush.
+    pub fn unflushed(&self) -> impl Iterator<Item = OpId> {
+        (0..self.operators.len()).filter(|&op| self.operators[op].is_unflushed())
     }
 
     fn add_half(&mut self, half: Half, sample: &HalfSample) {

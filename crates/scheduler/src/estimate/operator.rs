@@ -55,8 +55,9 @@ impl OperatorMeter {
         }
     }
 
+    /// The open cycle stays, since it may be all that is known of a long window.
     pub fn restart(&mut self) {
-        (self.open, self.pending) = Default::default();
+        self.pending = Default::default();
     }
 
     /// `bytes` are what its output took, or would have taken, on the wire.
@@ -93,8 +94,14 @@ impl OperatorMeter {
         })
     }
 
-    pub(crate) fn rows_per_byte(&self) -> f64 {
-        self.ended.rows_out / self.ended.bytes.max(1.0)
+    /// Whether it is a partial that has yet to end a cycle.
+    pub fn is_unflushed(&self) -> bool {
+        self.is_partial && self.ended.rows_in == 0.0
+    }
+
+    /// What a flush on the fog would send now.
+    pub fn pending_on_fog(&self) -> f64 {
+        self.pending[Half::Fog as usize]
     }
 
     /// The reference cores that `rows_in` rows a second keep busy.
