@@ -76,6 +76,7 @@ fn sample(replicable: &Replicable, rng: &mut fastrand::Rng) -> FogSample {
         },
         backlog_bytes: 0,
         topic_backlog_bytes: 0,
+        topics_fall_behind: false,
         arrivals: Arrivals {
             received: 1,
             spooled: 1,

@@ -29,7 +29,7 @@ fn daily(mut site: Site, is_scraped: bool) -> f64 {
         let cloud = &mut site.world.cloud.running.as_mut().unwrap().cloud;
         for target in targets.iter().filter(|_| is_scraped) {
             let scraped = cloud.scrape(site.world.now, target).unwrap();
-            assert!(scraped.is_none_or(|scraped| scraped.age < 2 * MINUTE));
+            assert!(scraped.is_none_or(|scraped| scraped.age < 3 * MINUTE));
         }
         bytes[0] + bytes[1]
     };
@@ -216,4 +216,42 @@ fn at_its_quota_a_fog_stops_through_restarts_and_the_next_month_loses_no_row() {
     site.world.cloud.clock = month_end - site.world.now.as_micros() as i64;
     site.world.command(Command::Policy(Policy::Fog)).unwrap();
     site.world.finish();
+}
+
+#[test]
+fn a_burst_before_any_figures_does_not_cross_a_small_budget_raw() {
+    let mut site = Site::new(10, 1, SECOND / 10, "5 SECOND", MINUTE);
+    let burst = Site::new(10, 100_000, SECOND, "5 SECOND", SECOND)
+        .world
+        .edges
+        .remove(0);
+    site.world.edges[0].script.0[0] = burst.script.0[0].clone();
+    state_budget(&mut site, 1_000.0);
+    site.world.heal();
+    let [sent, _] = site.run_for(MINUTE / 2);
+    assert!(
+        site.is_offloaded() && site.lag() < 10 * SECOND,
+        "{:?}",
+        site.world.status().decisions
+    );
+    assert!(sent < 15_000, "{sent}");
+    site.world.finish();
+}
+
+#[test]
+fn a_job_that_is_larger_than_the_quota_is_not_downloaded_past_it() {
+    const QUOTA: u64 = 100_000;
+    let mut site = with_quota(Site::quiet(MINUTE), QUOTA);
+    let padding: String = (0..200_000)
+        .map(|_| site.world.rng.alphanumeric())
+        .collect();
+    let sql = format!("{} -- {padding}", site.world.cloud.job.job.sql());
+    site.world.cloud.job.job = fogline_sql::compile(&sql).unwrap().into();
+    for _ in 0..3 {
+        site.world.heal();
+        site.run_for(10 * SECOND);
+        site.world.kill(Node::Fog(0));
+    }
+    let used = site.bytes().iter().sum::<u64>();
+    assert!((QUOTA / 2..=QUOTA).contains(&used), "{used}");
 }

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use fogline_base::units::ByteRate;
 use fogline_protocol::cloud::Cloud;
 use fogline_protocol::fog::Fog;
 use fogline_protocol::job_change::{JobChange, Submission};
+use fogline_protocol::status::Command;
 use fogline_scheduler::Policy;
 use fogline_topics::broker::{Broker, Effect};
 use fogline_topics::controller::{PlacementSnapshot, TopicController};
@@ -239,4 +241,23 @@ fn on_a_full_link_neither_rows_nor_topics_wait_for_the_others_backlog() {
     assert!(world.now - start < Duration::from_secs(3));
     assert!(!world.has_everywhere(&flood));
     world.run_until("the flood is through", |world| world.has_everywhere(&flood));
+}
+
+#[test]
+fn a_burst_on_a_topic_keeps_to_a_stated_budget_and_a_lasting_excess_lifts_it() {
+    const BUDGET: f64 = 5_000.0;
+    let mut world = with_topics(0);
+    let (max, min) = (ByteRate(BUDGET), None);
+    world.command(Command::Budget { max, min }).unwrap();
+    let mut rate_with = |bytes_a_second: usize, burst: usize| {
+        (0..burst).for_each(|_| _ = world.publish(0, "other", 1_000));
+        let before = world.network.bytes[&Node::Fog(0)][0];
+        for _ in 0..60 {
+            (0..bytes_a_second / 1_000).for_each(|_| _ = world.publish(0, "other", 1_000));
+            world.run_for(Duration::from_secs(1));
+        }
+        (world.network.bytes[&Node::Fog(0)][0] - before) as f64 / 60.0
+    };
+    assert!((0.6 * BUDGET..1.1 * BUDGET).contains(&rate_with(0, 400)));
+    assert!(rate_with(10_000, 0) > 2.0 * BUDGET);
 }

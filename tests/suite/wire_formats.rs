@@ -57,6 +57,10 @@ fn frames() {
         Reason::Deposed,
         Reason::NameInDoubt,
         Reason::OverQuota,
+        Reason::FogFull,
+        Reason::TooManyNames,
+        Reason::Unreachable,
+        Reason::Handshake,
     ];
     let hello = Hello::Fog(FogHello {
         name: "fog-1".into(),
@@ -219,6 +223,7 @@ fn a_report() {
         },
         backlog_bytes: 11,
         topic_backlog_bytes: 0,
+        topics_fall_behind: false,
         arrivals: Arrivals {
             received: 12,
             spooled: 13,

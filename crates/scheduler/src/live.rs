@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::estimate::Estimator;
+use super::estimate::{Estimator, LONG_BACKLOG};
 use super::link::{Bottleneck, Limit, Traffic};
 use super::pace::Overrun;
 use super::{Decision, FogSample, HalfSample, Outlook, Pin, Planner, Settings, UplinkSample, pace};
@@ -16,11 +16,14 @@ struct Meters {
     traffic: Traffic,
     link: Bottleneck,
     backlog: u64,
-    topic_backlog: u64,
+    topics_fall_behind: bool,
     observed_at: Option<Duration>,
     /// Its share of the budget, while that is enforced.
     pace: Option<f64>,
 }
+
+/// A long backlog is worth a new link only if it takes this long to leave.
+const LONG_BACKLOG_SECONDS: f64 = 10.0;
 
 /// Of a fog's quota, the part that is left for what it sends once the answers are paid for.
 const UPWARD_PART: f64 = 0.5;
@@ -71,7 +74,7 @@ impl Scheduler {
             traffic: Traffic::default(),
             link: Bottleneck::default(),
             backlog: 0,
-            topic_backlog: 0,
+            topics_fall_behind: false,
             observed_at: None,
             pace: None,
         };
@@ -134,7 +137,7 @@ impl Scheduler {
                 .estimator
                 .report(&sample, self.planner.settings().period);
             meters.backlog = (sample.backlog_bytes).saturating_add(sample.topic_backlog_bytes);
-            meters.topic_backlog = sample.topic_backlog_bytes;
+            meters.topics_fall_behind = sample.topics_fall_behind;
         }
     }
 
@@ -165,7 +168,7 @@ impl Scheduler {
         self.is_infeasible = self.planner.least_budget().is_some() && !self.may_yet_fit();
         let is_over = self.planner.predicted() > self.settings().uplink_max.0;
         // The true rate of topics shows only while they are not held back.
-        let holds_topics = |meters: &Meters| meters.topic_backlog > 0 && meters.pace.is_some();
+        let holds_topics = |meters: &Meters| meters.topics_fall_behind && meters.pace.is_some();
         (self.overrun).note(is_over || self.meters.values().any(holds_topics));
         self.set_paces();
         decisions
@@ -177,6 +180,14 @@ impl Scheduler {
         let decisions = self.planner.enforce();
         self.set_paces();
         decisions
+    }
+
+    /// Whether `fog` has so many rows waiting for its pace that a deeper cut should take them too.
+    pub fn has_long_backlog(&self, fog: &str) -> bool {
+        self.meters.get(fog).is_some_and(|meters| {
+            let is_long = |pace: f64| meters.backlog as f64 > pace * LONG_BACKLOG_SECONDS;
+            meters.backlog > LONG_BACKLOG && meters.pace.is_some_and(is_long)
+        })
     }
 
     /// The most bytes a second that `fog` may send, if there is a limit.

@@ -68,6 +68,8 @@ pub struct FogSample {
     pub backlog_bytes: u64,
     /// Bytes of topics that are queued. No cut changes those.
     pub topic_backlog_bytes: u64,
+    /// Whether they come faster than they leave.
+    pub topics_fall_behind: bool,
     pub arrivals: Arrivals,
     /// What a frame costs on its uplink besides its messages, headers included.
     pub frame_bytes: u32,

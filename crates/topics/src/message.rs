@@ -87,6 +87,8 @@ pub enum UplinkEffect {
     Report(u32, TopicFrame),
     /// Whether it has topics or subscribers, for whose sake a dead link must be noticed soon.
     Busy(bool),
+    /// Whether what waits to be relayed has failed to shrink of late.
+    FallingBehind(bool),
 }
 
 /// What the cloud tells the controller of one fog's link.

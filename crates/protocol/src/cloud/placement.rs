@@ -8,6 +8,7 @@ use tracing::info;
 use super::Cloud;
 use super::history::History;
 use crate::checkpoint::Checkpoint;
+use crate::frame::Reason;
 use crate::link::PeerId;
 use crate::message::CloudToFog;
 use crate::status::{DecisionSummary, Moves};
@@ -143,11 +144,20 @@ impl Cloud {
     fn announce(&mut self, now: Duration, decisions: Vec<Decision>) {
         self.ledger.dirty |= !decisions.is_empty();
         for decision in decisions {
-            if let Some((peer, _)) = self.session_of(&decision.fog) {
-                self.listening
-                    .send(peer, &CloudToFog::Cut(decision.cut.clone()));
-            }
+            let (cut, session) = (decision.cut.clone(), self.session_of(&decision.fog));
+            let scheduler = &self.placement.scheduler;
+            let is_stuck = scheduler.has_long_backlog(&decision.fog);
+            let peer = session.map(|(peer, session)| {
+                let is_deeper = session.copy.cut().is_subset(&cut) && *session.copy.cut() != cut;
+                (peer, is_stuck && is_deeper)
+            });
             self.placement.remember(now, decision);
+            match peer {
+                // The edges replay the rows that wait, and so those too go through the new cut.
+                Some((peer, true)) => self.handle_close(now, peer, Reason::Reset),
+                Some((peer, false)) => self.listening.send(peer, &CloudToFog::Cut(cut)),
+                None => {}
+            }
         }
         let scheduler = &self.placement.scheduler;
         let period = scheduler.settings().period;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use chrono::{DateTime, Datelike, Days, Months, NaiveDate};
 use serde::{Deserialize, Serialize};
 
+use crate::link::FRAME_BYTES;
 use crate::packets::CONNECTION_BYTES;
 use crate::status::QuotaStatus;
 
@@ -17,6 +18,9 @@ const LEAST_SECONDS: f64 = 60.0;
 
 /// A fog that has used up its quota connects this often, to give its status and hear the time.
 const CHECK_IN_INTERVAL: Duration = Duration::from_secs(86_400);
+
+/// The most that this takes: a connection, and as much of the job as a new link has credit for.
+const CHECK_IN_BYTES: u64 = CONNECTION_BYTES + 3 * FRAME_BYTES as u64;
 
 /// The usage is saved at least this often, so that a restart does not set its time back by much.
 const SAVE_INTERVAL: Duration = Duration::from_secs(3_600);
@@ -120,13 +124,13 @@ impl Quota {
 
     /// What rows and topics may still take. The rest is for what is on its way, and for checking in.
     pub(super) fn bytes_left(&self) -> u64 {
-        let reserve = (self.rule.bytes / 20).clamp(8_000, 200_000);
+        let reserve = (self.rule.bytes / 20).clamp(CHECK_IN_BYTES, 200_000);
         let usable = self.rule.bytes - reserve.min(self.rule.bytes / 2);
         usable.saturating_sub(self.usage.bytes)
     }
 
     pub(super) fn may_dial(&self, now: Duration) -> bool {
-        let has_room = self.usage.bytes.saturating_add(2 * CONNECTION_BYTES) <= self.rule.bytes;
+        let has_room = self.usage.bytes.saturating_add(CHECK_IN_BYTES) <= self.rule.bytes;
         let seems_over = |time| self.own_time() >= self.month_end(time);
         self.bytes_left() > 0
             || now >= self.next_check_in && (has_room || self.usage.time.is_none_or(seems_over))
@@ -136,12 +140,16 @@ impl Quota {
         self.next_check_in = now + CHECK_IN_INTERVAL;
     }
 
+    pub(super) fn is_heading_over(&self) -> bool {
+        self.status().projected_bytes > self.rule.bytes
+    }
+
     /// Whether rows should wait for others, because the month is heading over the quota and their
     /// last burst is not yet paid for.
     pub(super) fn should_batch(&self, now: Duration) -> bool {
         let (status, (since, before)) = (self.status(), self.burst);
         let earned = status.allowed_rate * now.saturating_sub(since).as_secs_f64();
-        status.projected_bytes > status.limit_bytes && earned < (self.counted.1 - before) as f64
+        self.is_heading_over() && earned < (self.counted.1 - before) as f64
     }
 
     pub(super) fn note_burst(&mut self, now: Duration) {

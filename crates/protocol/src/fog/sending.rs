@@ -5,9 +5,9 @@
 
 use std::time::Duration;
 
-use super::Fog;
+use super::{Fog, Quota};
 use crate::frame::{Reason, Stream};
-use crate::link::{DialEffect, FRAME_BYTES, Link, answer_delay};
+use crate::link::{DialEffect, FRAME_BYTES, answer_delay};
 use crate::message::{FogToCloud, Report};
 use crate::packets::Packets;
 use fogline_scheduler::FogSample;
@@ -23,16 +23,24 @@ const FAREWELL_BYTES: u64 = 1;
 
 impl Fog {
     pub(super) fn transmit(&mut self, now: Duration) -> Vec<DialEffect> {
-        let keepalive = match self.broker.is_busy {
-            true => answer_delay(self.config.link_timeout).min(self.config.keepalive),
-            false => self.config.keepalive,
+        // A busy broker must also be back soon after a restarted cloud, or its topics start afresh.
+        let short = answer_delay(self.config.link_timeout).min(self.config.keepalive);
+        let (keepalive, pause) = match self.broker.is_busy {
+            true if self.is_heading_over_quota() => (self.config.keepalive, short),
+            true => (short, short),
+            false => (self.config.keepalive, self.config.keepalive / 4),
         };
+        self.dialing.longest_pause = pause;
         if let Some(link) = self.dialing.link_mut() {
             link.set_keepalive(now, keepalive);
         }
         let mut effects = Vec::new();
         loop {
-            if self.count_quota(now) == Some(0) && self.uplink.is_some() {
+            let has_answer = self
+                .dialing
+                .link()
+                .is_some_and(|link| link.received_bytes(Stream::Rows) > 0);
+            if self.count_quota(now) == Some(0) && has_answer {
                 effects.extend(self.stop_for_quota(now));
             }
             self.release_rows(now);
@@ -65,6 +73,10 @@ impl Fog {
         self.handle_cloud_close(now, Reason::OverQuota);
         (self.quota.iter_mut()).for_each(|quota| quota.note_check_in(now));
         effects
+    }
+
+    fn is_heading_over_quota(&self) -> bool {
+        self.quota.as_ref().is_some_and(Quota::is_heading_over)
     }
 
     pub(super) fn is_batching(&self, now: Duration) -> bool {
@@ -139,6 +151,7 @@ impl Fog {
     fn report(&mut self, now: Duration) {
         let (backlog_bytes, has_backlog) = (self.backlog_bytes(now), self.has_backlog(now));
         let topic_backlog_bytes = self.topic_backlog_bytes();
+        let topics_fall_behind = topic_backlog_bytes > 0 && self.broker.is_falling_behind;
         let (Some(uplink), Some(link)) = (&mut self.uplink, self.dialing.link_mut()) else {
             return;
         };
@@ -157,6 +170,7 @@ impl Fog {
                 capacity,
                 backlog_bytes,
                 topic_backlog_bytes,
+                topics_fall_behind,
                 arrivals: std::mem::take(&mut uplink.arrivals),
                 frame_bytes: Packets::of(FRAME_HEADER_BYTES, self.config.framing).bytes() as u32,
             },

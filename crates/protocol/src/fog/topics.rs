@@ -19,6 +19,7 @@ pub struct BrokerLink {
     open: Option<(u32, u64)>,
     /// Whether anyone would suffer from a dead link that goes unnoticed.
     pub is_busy: bool,
+    pub is_falling_behind: bool,
     /// When a packet was last relayed, either way.
     pub last_relayed: Option<Duration>,
 }
@@ -50,6 +51,7 @@ impl Fog {
         let open = self.broker.open.map(|(id, _)| id);
         match (effect, self.dialing.link_mut()) {
             (UplinkEffect::Busy(is_busy), _) => self.broker.is_busy = is_busy,
+            (UplinkEffect::FallingBehind(is_so), _) => self.broker.is_falling_behind = is_so,
             (UplinkEffect::Report(..), Some(link))
                 if link.queued_bytes(Stream::Topics) > MAX_REPORT_BYTES => {}
             (UplinkEffect::Send(id, frame) | UplinkEffect::Report(id, frame), Some(link))

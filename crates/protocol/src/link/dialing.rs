@@ -22,7 +22,7 @@ pub enum DialEffect {
 pub struct Dialing {
     timeout: Duration,
     /// The longest pause between attempts while nobody answers. Refusals make it ten times that.
-    longest_pause: Duration,
+    pub(crate) longest_pause: Duration,
     framing: Framing,
     endpoints: usize,
     endpoint: usize,

@@ -51,13 +51,14 @@ impl Incoming {
 
     /// The window is what arrives in a `span`. On a slow link that keeps the backlog in the sender's
     /// queues, where other streams can overtake it, rather than in the network's.
-    pub fn resize(&mut self, now: Duration, span: Duration) {
+    pub fn resize(&mut self, now: Duration, span: Duration, most: u64) {
         let recent = (self.received - self.span_start.1).clamp(SMALLEST_WINDOW, LARGEST_WINDOW);
         self.window = self.window.max(recent);
         if now.saturating_sub(self.span_start.0) >= span {
             self.window = recent.max(self.window / 2);
             self.span_start = (now, self.received);
         }
+        self.window = self.window.min(most.max(SMALLEST_WINDOW));
     }
 
     fn owed(&self) -> u64 {

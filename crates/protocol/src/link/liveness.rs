@@ -12,12 +12,13 @@ use fogline_base::timer::TICK;
 /// A peer that grants credit and confirms nothing must not make the list of frames grow for ever.
 const MAX_UNCONFIRMED: usize = 1_024;
 
-/// A peer is busy once so many of its frames in a row have come within two fifths of a timeout.
+/// A peer is busy once so many frames in a row have brought messages, each soon after the last.
 const BUSY_FRAMES: u32 = 3;
 
 /// An answer waits this long for something to ride on. The rest of the timeout is for the way there and back.
+/// A long timeout does not lengthen it, since the peer may have the default.
 pub fn answer_delay(timeout: Duration) -> Duration {
-    timeout * 3 / 10
+    (timeout / 10 * 3).min(Duration::from_millis(1_500))
 }
 
 struct Unconfirmed {
@@ -103,10 +104,14 @@ impl Liveness {
         });
     }
 
+    pub fn note_pace(&mut self, now: Duration, has_messages: bool) {
+        let is_close = now.saturating_sub(self.last_heard) < answer_delay(self.timeout) * 4 / 3;
+        self.close_frames =
+            u32::from(is_close && has_messages) * BUSY_FRAMES.min(self.close_frames + 1);
+    }
+
     /// The peer has had `received` frames, the last of them `delay` before it said so.
     pub fn note_heard(&mut self, now: Duration, received: u64, delay: Duration) {
-        let is_close = now.saturating_sub(self.last_heard) < self.timeout * 2 / 5;
-        self.close_frames = u32::from(is_close) * BUSY_FRAMES.min(self.close_frames + 1);
         (self.last_heard, self.waiting_since, self.quiet_since) = (now, now, now);
         while let Some(frame) = (self.unconfirmed).pop_front_if(|frame| frame.counter < received) {
             self.row_bytes = frame.row_bytes;

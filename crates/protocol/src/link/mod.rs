@@ -215,6 +215,8 @@ impl Link {
         };
         self.frames_received += 1;
         let delay = Duration::from_micros(data.delay.into());
+        let has_piece = |chunk: &Chunk| matches!(chunk, Chunk::Part(..) | Chunk::Last(..));
+        (self.liveness).note_pace(now, data.chunks.iter().any(has_piece));
         self.liveness.note_heard(now, data.received, delay);
         if data.wants_answer {
             self.liveness.owe_answer(now);
@@ -249,7 +251,9 @@ impl Link {
     pub(crate) fn advance(&mut self, now: Duration) {
         self.pacer.refill(now);
         let span = 2 * self.round_trip().unwrap_or(FIRST_ROUND_TRIP) + QUEUEING;
-        (self.incoming.iter_mut()).for_each(|stream| stream.resize(now, span));
+        // What the peer sends is billed too.
+        let most = self.bill_limit.saturating_sub(self.billed) / 2;
+        (self.incoming.iter_mut()).for_each(|stream| stream.resize(now, span, most));
     }
 
     /// The streams on which the peer may get credit.

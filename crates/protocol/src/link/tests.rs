@@ -155,7 +155,8 @@ fn a_paced_link_keeps_every_second_near_its_rate_and_shares_it_evenly() {
         let bytes = |frame: &Bytes| Packets::of(frame.len(), |_| 35).bytes();
         let steps =
             Vec::from_iter((0..1000).map(|_| pair.run(STEP)[0].iter().map(bytes).sum::<u64>()));
-        for second in steps.windows(100) {
+        // The first pays for the handshake.
+        for second in steps[100..].windows(100) {
             let share = second.iter().sum::<u64>() as f64 / rate;
             assert!((0.95..=1.05).contains(&share), "{share} of {rate}");
         }

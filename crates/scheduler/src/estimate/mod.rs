@@ -24,6 +24,10 @@ const OVERHEAD_GAIN: f64 = 0.3;
 const NO_CAPACITY: f64 = 1e-12;
 /// What a step or a flush takes besides its columns.
 const MESSAGE_BYTES: f64 = 30.0;
+/// So many bytes that wait for the uplink are worth a move on a guess, and a new link.
+pub const LONG_BACKLOG: u64 = 20_000;
+/// The part of its input that an operator without figures is then taken to send.
+const HOPED_FOR: f64 = 0.2;
 /// The frames of a move: the order, the fog's mark in its stream, and the answer to that.
 const MOVE_FRAMES: f64 = 3.0;
 /// TCP's acknowledgement of each.
@@ -47,6 +51,8 @@ pub struct Estimator {
     flush_bytes: f64,
     /// The part of the input that gets past the push-back.
     served: f64,
+    /// Whether rows have piled up, behind which the cloud's figures may be minutes away.
+    is_urgent: bool,
     /// The last three reports' CPU in reference cores. Their median ignores another program's blip.
     cores: Option<[f64; 3]>,
     memory: f64,
@@ -72,6 +78,7 @@ impl Estimator {
             batch_bytes: 0.0,
             flush_bytes: 0.0,
             served: 1.0,
+            is_urgent: false,
             cores: None,
             memory: f64::INFINITY,
             streaming_overhead: None,
@@ -81,6 +88,7 @@ impl Estimator {
 
     pub fn report(&mut self, sample: &FogSample, period: Duration) {
         self.set_capacity(sample.capacity);
+        self.is_urgent |= sample.backlog_bytes > LONG_BACKLOG;
         let (arrivals, frame) = (sample.arrivals, f64::from(sample.frame_bytes));
         let (received, spooled) = (arrivals.received as f64, arrivals.spooled as f64);
         if received > 0.0 {
@@ -132,6 +140,8 @@ impl Estimator {
     pub fn profile(&self, replicable: &Replicable) -> Profile {
         let mut profile = Profile::idle(replicable);
         let mut rows = vec![0.0; self.operators.len()];
+        // What those rows would take in batches of the usual size.
+        let mut usual = rows.clone();
         let input: f64 = self.sources.iter().map(|source| source.rate.level()).sum();
         for Source {
             op, rate, row_rate, ..
@@ -140,6 +150,7 @@ impl Estimator {
             let bytes = rate.level().min(CEILING);
             profile.loads[*op].bytes = bytes;
             rows[*op] = row_rate.level().min(CEILING);
+            usual[*op] = self.operators[*op].bytes_of(rows[*op]).unwrap_or(bytes);
             let part = bytes / input.max(f64::MIN_POSITIVE);
             profile.trend += part * rate.trend();
             profile.noise += part * rate.noise();
@@ -150,11 +161,17 @@ impl Estimator {
             let inputs = || replicable.ops()[op].inputs.iter();
             let rows_in: f64 = inputs().map(|&input| rows[input]).sum();
             let meter = &self.operators[op];
-            // An operator that has seen no rows is assumed to save nothing, so nothing moves for it.
-            let (rows_out, bytes) = meter.output(rows_in).unwrap_or_else(|| {
-                let bytes_in = inputs().map(|&input| profile.loads[input].bytes).sum();
-                (rows_in, bytes_in)
-            });
+            let bytes_in: f64 = inputs().map(|&input| profile.loads[input].bytes).sum();
+            let usual_in: f64 = inputs().map(|&input| usual[input]).sum();
+            // An operator that has seen no rows is assumed to save nothing, so nothing moves for it,
+            // unless there is no time to find out.
+            let guess = usual_in * if self.is_urgent { HOPED_FOR } else { 1.0 };
+            let (rows_out, mut bytes) = meter.output(rows_in).unwrap_or((rows_in, guess));
+            usual[op] = bytes.min(CEILING);
+            // Its batches grow and shrink with those of its input, so the two differ by no noise.
+            if replicable.ops()[op].role != ReplicableRole::Partial && usual_in > 0.0 {
+                bytes = bytes_in * (usual[op] / usual_in).min(CEILING);
+            }
             rows[op] = rows_out.min(CEILING);
             profile.loads[op] = Load {
                 bytes: bytes.min(CEILING),

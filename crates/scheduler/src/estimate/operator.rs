@@ -94,6 +94,11 @@ impl OperatorMeter {
         })
     }
 
+    /// What so many rows of its output take, if any have been seen.
+    pub fn bytes_of(&self, rows: f64) -> Option<f64> {
+        (self.ended.rows_out > 0.0).then(|| rows * self.ended.bytes / self.ended.rows_out)
+    }
+
     /// Whether it is a partial that has yet to end a cycle.
     pub fn is_unflushed(&self) -> bool {
         self.is_partial && self.ended.rows_in == 0.0

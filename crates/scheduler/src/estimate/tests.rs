@@ -22,6 +22,7 @@ fn report(rows: u64, partial: OpSample) -> FogSample {
         capacity: ROOMY,
         backlog_bytes: 0,
         topic_backlog_bytes: 0,
+        topics_fall_behind: false,
         arrivals: ONE_BATCH,
         frame_bytes: 0,
     }

@@ -177,6 +177,7 @@ fn absurd_reports_leave_every_figure_finite() {
                 },
                 backlog_bytes: any(),
                 topic_backlog_bytes: 0,
+                topics_fall_behind: false,
                 arrivals: Arrivals {
                     received: any(),
                     spooled: any(),

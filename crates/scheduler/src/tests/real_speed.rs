@@ -119,6 +119,7 @@ impl Fleet {
             capacity: ROOMY,
             backlog_bytes: 0,
             topic_backlog_bytes: 0,
+            topics_fall_behind: false,
             arrivals: Arrivals {
                 received: batches,
                 spooled: batches,

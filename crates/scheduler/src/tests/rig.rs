@@ -141,6 +141,7 @@ impl Rig {
                 capacity: fog.capacity,
                 backlog_bytes: fog.backlog as u64,
                 topic_backlog_bytes: 0,
+                topics_fall_behind: false,
                 arrivals: ONE_BATCH,
                 frame_bytes: 0,
             };

@@ -32,6 +32,8 @@ struct Peer {
     /// The direct connection in use, and when it was last heard from.
     direct: Option<(Path, Duration)>,
     probed: Option<Duration>,
+    /// For blocks that it is not known to have, their ends in the channel and their messages.
+    unconfirmed: VecDeque<(u64, u64)>,
     /// Whether the channel has been given a message since the last probe.
     has_heard: bool,
 }
@@ -68,6 +70,7 @@ impl Peers {
                     channel,
                     direct: None,
                     probed: None,
+                    unconfirmed: VecDeque::new(),
                     has_heard: false,
                 }
             });
@@ -107,9 +110,12 @@ impl Peers {
         }
         if peer.channel.is_outdated_by(&packet) {
             self.interest.remove_holder(packet.from);
+            peer.unconfirmed.clear();
             peer.channel = open_channel(peer.channel.incarnation(), clients.prefixes());
         }
         peer.channel.receive(now, packet);
+        let is_confirmed = |(mark, _): &mut (u64, u64)| peer.channel.has_reached(*mark);
+        while peer.unconfirmed.pop_front_if(is_confirmed).is_some() {}
     }
 
     /// The next message from a peer, with its moments on our clock. Subscriptions end here.
@@ -153,6 +159,12 @@ impl Peers {
     pub fn send(&mut self, to: Session, message: &PeerMessage) {
         if let Some(peer) = self.peers.get_mut(&to) {
             peer.channel.send(message);
+            let count = match message {
+                PeerMessage::Publish(publish) => publish.block.count(),
+                PeerMessage::Deliver { delivery, .. } => delivery.block.count(),
+                _ => return,
+            };
+            peer.unconfirmed.push_back((peer.channel.mark(), count));
         }
     }
 
@@ -164,6 +176,17 @@ impl Peers {
 
     pub fn backlog(&self, to: Session) -> usize {
         self.peers.get(&to).map_or(0, |peer| peer.channel.backlog())
+    }
+
+    pub fn relayed_backlog(&self) -> usize {
+        let relayed = self.peers.values().filter(|peer| peer.direct.is_none());
+        relayed.map(|peer| peer.channel.backlog()).sum()
+    }
+
+    /// The messages that no peer is known to have.
+    pub fn unconfirmed(&self) -> u64 {
+        let blocks = self.peers.values().flat_map(|peer| &peer.unconfirmed);
+        blocks.map(|(_, count)| count).sum()
     }
 
     pub(crate) fn are_drained(&self) -> bool {

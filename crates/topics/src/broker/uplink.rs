@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::peers::Peers;
-use super::{Broker, Path, Topic};
+use super::{Broker, CONGESTED_BYTES, Path, Topic};
 use crate::message::{
     Down, Entry, Report, Session, Table, TopicCounters, TopicFrame, TopicReport, Up, UplinkEffect,
     UplinkEvent,
@@ -14,6 +13,12 @@ use crate::message::{
 use fogline_base::encoding;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A broker with nothing to tell stops reporting after this long, by which its topics' rates have decayed.
+const IDLE_REPORTS: Duration = Duration::from_secs(60);
+
+/// What waits to be relayed is compared with what waited this long before.
+const BACKLOG_INTERVAL: Duration = Duration::from_secs(3);
 
 /// How much of what it relays may wait on the fog's link.
 const RELAY_BYTES: u64 = 128_000;
@@ -24,6 +29,10 @@ pub(super) struct Uplink {
     link: Option<OpenLink>,
     pub effects: Vec<UplinkEffect>,
     reported: Duration,
+    /// When it last had anything to tell.
+    had_news: Duration,
+    /// When it last looked at what waits to be relayed, how much that was, and whether that was no less.
+    backlog: (Duration, usize, bool),
     is_busy: bool,
     is_leaving: bool,
 }
@@ -58,7 +67,9 @@ impl Uplink {
 
     pub fn room(&self) -> usize {
         let room = |link: &OpenLink| (link.relayed.1 + RELAY_BYTES).saturating_sub(link.relayed.0);
-        self.link.as_ref().map_or(0, room) as usize
+        // Until the table comes, its session may be one that the cloud has given up.
+        let link = self.link.as_ref().filter(|link| link.has_table);
+        link.map_or(0, room) as usize
     }
 
     fn has_table(&self) -> bool {
@@ -94,6 +105,7 @@ impl Broker {
                 Ok(Down::Table { you, table }) => {
                     (self.uplink.link.iter_mut()).for_each(|link| link.has_table = true);
                     self.uplink.send(&Up::Following);
+                    self.uplink.had_news = now;
                     self.follow(now, you, table);
                 }
                 Ok(Down::Publish { topic, block }) => {
@@ -126,7 +138,7 @@ impl Broker {
     pub fn follow(&mut self, now: Duration, me: Session, table: Table) {
         if me != self.session() {
             // The others have forgotten our channels and our publishes.
-            self.peers = Peers::default();
+            self.counters.dropped_in_transit += std::mem::take(&mut self.peers).unconfirmed();
             self.topics
                 .values_mut()
                 .for_each(|topic| topic.publishes = 0);
@@ -134,7 +146,9 @@ impl Broker {
         let mut others = table.members.clone();
         others.remove(&me);
         let prefixes: Vec<Bytes> = self.clients.prefixes().cloned().collect();
+        let before = self.peers.unconfirmed();
         let dial = self.peers.update(others, &prefixes);
+        self.counters.dropped_in_transit += before - self.peers.unconfirmed();
         self.effects.push(dial);
 
         let entries = table.topics.clone();
@@ -155,6 +169,21 @@ impl Broker {
         self.stray_bytes = 0;
         for (came, message) in std::mem::take(&mut self.strays) {
             self.handle_since(now, came, message);
+        }
+    }
+
+    /// Tells a backlog that is being worked off from topics that their link cannot carry.
+    fn watch_backlog(&mut self, now: Duration) {
+        let (then, before, was_behind) = self.uplink.backlog;
+        if now - then < BACKLOG_INTERVAL {
+            return;
+        }
+        let backlog = self.peers.relayed_backlog();
+        // Near the point where publishers are held back, it cannot grow.
+        let is_behind = backlog > 0 && backlog >= before.min(CONGESTED_BYTES * 3 / 4);
+        self.uplink.backlog = (now, backlog, is_behind);
+        if is_behind != was_behind {
+            (self.uplink.effects).push(UplinkEffect::FallingBehind(is_behind));
         }
     }
 
@@ -189,6 +218,14 @@ impl Broker {
             self.clients.prefixes().len() > 0 || topics.iter().any(|own| own.held.is_some());
         if std::mem::replace(&mut self.uplink.is_busy, is_busy) != is_busy {
             self.uplink.effects.push(UplinkEffect::Busy(is_busy));
+        }
+        self.watch_backlog(now);
+        let has_news =
+            |own: &TopicReport| own.queued > 0 || own.counters != TopicCounters::default();
+        if topics.iter().any(has_news) {
+            self.uplink.had_news = now;
+        } else if now - self.uplink.had_news > IDLE_REPORTS {
+            topics.clear();
         }
         // A broker that has nothing to do with any topic leaves its link quiet.
         let direct_delays = self.peers.direct_delays();

@@ -142,24 +142,22 @@ impl TopicController {
     /// Places topics that have no broker, or one that is lost or leaving, and follows pins.
     pub(super) fn assign_topics(&mut self, now: Duration) {
         let is_staying = |session: &Session| {
-            self.brokers
-                .get(session)
+            self.live_broker(session)
                 .is_some_and(|record| !record.is_leaving)
         };
         let (mut homeless, mut pinned) = (Vec::new(), Vec::new());
         for (index, topic) in self.topics.iter().enumerate() {
             let handoff_failed = topic.handoff.is_some_and(|(from, since)| {
-                !self.brokers.contains_key(&from) || now - since > HANDOFF_TIMEOUT
+                self.live_broker(&from).is_none() || now - since > HANDOFF_TIMEOUT
             });
             let pin = topic
                 .pin
                 .as_ref()
                 .and_then(|fog| self.session_named(fog))
                 .filter(is_staying);
-            match topic
-                .assignment
-                .filter(|assignment| self.brokers.contains_key(&assignment.home) && !handoff_failed)
-            {
+            match topic.assignment.filter(|assignment| {
+                self.live_broker(&assignment.home).is_some() && !handoff_failed
+            }) {
                 None => homeless.push((index, true)),
                 Some(_) if topic.handoff.is_some() => {}
                 Some(assignment) if !is_staying(&assignment.home) => homeless.push((index, false)),

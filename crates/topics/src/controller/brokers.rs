@@ -10,6 +10,9 @@ use crate::message::{Down, Member, Report, Session, Table, TopicFrame};
 
 /// How long a broker whose link has ended has to make another.
 const RECONNECT_GRACE: Duration = Duration::from_secs(2);
+/// A lost broker's topics are placed again, but it stays in the table for this long, so that nothing
+/// which it or the others have queued is dropped. An idle fog takes most of this to redial.
+const MEMBERSHIP_GRACE: Duration = Duration::from_secs(60);
 /// A longer pause between ticks is the cloud's own, and no broker's absence.
 const LONGEST_TICK: Duration = Duration::from_millis(500);
 
@@ -70,6 +73,11 @@ impl KnownBroker {
 impl TopicController {
     pub(super) fn session_of(&self, peer: u64) -> Option<Session> {
         self.connections.get(&peer)?.session
+    }
+
+    /// Unless it has been without a link for too long to keep its topics.
+    pub(super) fn live_broker(&self, session: &Session) -> Option<&KnownBroker> {
+        (self.brokers.get(session)).filter(|record| record.absence <= self.link_timeout)
     }
 
     pub(super) fn session_named(&self, name: &str) -> Option<Session> {
@@ -160,12 +168,13 @@ impl TopicController {
         if !self.is_greeted {
             return;
         }
-        let is_lost = |_: &_, record: &mut KnownBroker| {
+        let is_gone = |_: &_, record: &mut KnownBroker| {
             record.absence += elapsed * u32::from(record.peer.is_none());
-            record.absence > self.link_timeout
+            let grace = MEMBERSHIP_GRACE * u32::from(!record.is_leaving);
+            record.absence > self.link_timeout + grace
         };
-        let lost = Vec::from_iter(self.brokers.extract_if(.., is_lost));
-        self.is_stale |= lost.iter().any(|(_, record)| self.is_in_table(record));
+        let gone = Vec::from_iter(self.brokers.extract_if(.., is_gone));
+        self.is_stale |= gone.iter().any(|(_, record)| self.is_in_table(record));
     }
 
     /// A broker is sent a table only once it has the last, so a slow one skips to the latest.

@@ -69,7 +69,7 @@ impl Fog {
                 Effect::Uplink(
                     UplinkEffect::Send(link, frame) | UplinkEffect::Report(link, frame),
                 ) => frames.push(Flight::Up(me, link, frame)),
-                Effect::Uplink(UplinkEffect::Busy(_)) | Effect::Send(Path::Cloud, _) => {}
+                Effect::Uplink(_) | Effect::Send(Path::Cloud, _) => {}
                 Effect::Send(Path::Accepted(fog), frame) => {
                     frames.push(Flight::Direct(me, fog as usize, frame))
                 }

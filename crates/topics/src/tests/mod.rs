@@ -322,7 +322,7 @@ fn brokers_find_each_other_again_when_only_one_had_dropped_the_other() {
     // The first to return brings the cloud a table that still has both.
     for (fog, is_up) in [(0, false), (1, false), (0, true), (1, true)] {
         world.fogs[fog].is_up = is_up;
-        world.run(if is_up { 1.0 } else { 7.0 });
+        world.run(if is_up { 1.0 } else { 75.0 });
     }
     world.run(10.0);
     world.fogs.iter_mut().for_each(|fog| fog.received.clear());
@@ -330,5 +330,27 @@ fn brokers_find_each_other_again_when_only_one_had_dropped_the_other() {
     for fog in &world.fogs {
         let streams = BTreeSet::from_iter(fog.received.iter().map(|delivery| delivery.stream));
         assert_eq!(streams.len(), 2);
+    }
+}
+
+#[test]
+fn a_break_of_a_clients_uplink_loses_nothing_and_a_long_one_is_counted() {
+    for (seconds, is_whole) in [(20.0, true), (80.0, false)] {
+        let mut world = World::new(1, &topic("a", 5, ""), &[false; 3]);
+        world.subscribe(1, "a");
+        world.run(1.0);
+        world.pin("a", Some(2));
+        world.set_rate(0, "a", 5.0);
+        world.run(2.0);
+        world.fogs[0].is_up = false;
+        world.run(seconds);
+        world.fogs[0].is_up = true;
+        world.run(10.0);
+        world.set_rate(0, "a", 0.0);
+        world.run(5.0);
+        let dropped = world.fogs[0].broker.status().counters.dropped_in_transit;
+        let (_, published) = world.publishers[&(0, "a")];
+        assert_eq!(world.fogs[1].received.len() as u64 + dropped, published);
+        assert_eq!(dropped == 0, is_whole);
     }
 }
