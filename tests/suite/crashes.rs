@@ -55,6 +55,9 @@ fn the_real_day_survives_kills_of_every_role_and_uplink_cuts() {
         cluster.kill(victim);
         cluster.restart(victim);
     }
+    // The rest of the day would be paced to the budget.
+    cluster.wait_for_status("the cloud is up", |_| true);
+    cluster.command("budget 10MB/s");
     EDGES.iter().for_each(|edge| cluster.wait_for_success(edge));
     cluster.wait_for_status("all is written", |status| status.done);
     case.assert_answer(&cluster.path("out"));

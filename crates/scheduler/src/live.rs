@@ -247,7 +247,8 @@ impl Scheduler {
         for (fog, meters) in &mut self.meters {
             let own = !shared && meters.traffic.is_congested();
             meters.link.update(own, meters.traffic.rate(), budget);
-            self.planner.limit_fog(fog, meters.link.limit());
+            let has_backlog = meters.backlog > LONG_BACKLOG;
+            (self.planner).limit_fog(fog, meters.link.limit(), has_backlog);
         }
     }
 

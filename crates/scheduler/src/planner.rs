@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::catalogue::{Catalogue, Choice};
 use super::cost::CostModel;
 use super::link::Limit;
-use super::policy::{Round, Site, adaptive, fixed, quota, rcs, soo};
+use super::policy::{Round, Site, adaptive, backlog, fixed, quota, rcs, soo};
 use super::{Decision, FogOutlook, Outlook, Pin, Policy, Profile, Program, Settings};
 use fogline_base::units::ByteRate;
 use fogline_plan::graph::{OpId, OpSet, Replicable};
@@ -107,6 +107,7 @@ impl Planner {
             Policy::Soo => proven = soo::plan(&mut round),
             Policy::Adaptive => adaptive::plan(&mut round, &mut history),
         }
+        backlog::hold(&mut round);
         quota::enforce(&mut round);
         let least_bytes = round.least_bytes();
         let decisions = round.finish();
@@ -185,10 +186,10 @@ impl Planner {
         self.total_limit = limit;
     }
 
-    /// Likewise for one fog's own link.
-    pub(super) fn limit_fog(&mut self, fog: &str, limit: Option<Limit>) {
+    /// Likewise for one fog's own link. Every policy hears whether many rows wait for that.
+    pub(super) fn limit_fog(&mut self, fog: &str, limit: Option<Limit>, has_backlog: bool) {
         if let Some(site) = self.sites.get_mut(fog) {
-            site.limit = limit;
+            (site.limit, site.has_backlog) = (limit, has_backlog);
         }
     }
 

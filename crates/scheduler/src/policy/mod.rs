@@ -1,6 +1,7 @@
 //! The policies, one to a file, and the round that they work on.
 
 pub mod adaptive;
+pub mod backlog;
 pub mod fixed;
 mod margin;
 mod payback;

@@ -18,6 +18,8 @@ pub struct Site {
     pub limit: Option<Limit>,
     /// The bytes a second at which its quota lasts the month, if it has one.
     pub quota: Option<f64>,
+    /// Whether many rows wait for its uplink.
+    pub has_backlog: bool,
     /// Its raw stream's rate in the last round under `adaptive`.
     pub last_input: f64,
     /// Its recent moves under `adaptive`; each fades with time.
@@ -33,6 +35,7 @@ impl Site {
             cut: Arc::default(),
             limit: None,
             quota: None,
+            has_backlog: false,
             last_input: 0.0,
             recent_moves: 0.0,
             forgone: 0.0,

@@ -33,6 +33,7 @@ struct Fleet {
     filtered_bytes: u64,
     keys: u64,
     group_bytes: u64,
+    backlog_bytes: u64,
     seconds: u64,
     rng: fastrand::Rng,
 }
@@ -58,6 +59,7 @@ impl Fleet {
             filtered_bytes: 12,
             keys: 60,
             group_bytes: 14,
+            backlog_bytes: 0,
             seconds: 0,
             rng: fastrand::Rng::with_seed(seed),
         }
@@ -117,7 +119,7 @@ impl Fleet {
         let report = FogSample {
             half: on_fog,
             capacity: ROOMY,
-            backlog_bytes: 0,
+            backlog_bytes: self.backlog_bytes,
             topic_backlog_bytes: 0,
             topics_fall_behind: false,
             arrivals: Arrivals {
@@ -152,6 +154,25 @@ fn a_small_saving_waits_until_it_would_have_paid_for_the_move() {
     assert_eq!(fleet.decisions, []);
     fleet.run(25 * 60);
     assert_eq!(fleet.decisions.len(), 3, "{:#?}", fleet.decisions);
+}
+
+#[test]
+fn no_policy_withdraws_while_the_rows_of_an_ended_input_still_wait() {
+    for policy in [Policy::Rcs, Policy::Soo, Policy::Adaptive] {
+        let settings = Settings {
+            policy,
+            uplink_max: ByteRate(5e3),
+            uplink_min: ByteRate(2e3),
+            ..Settings::default()
+        };
+        let mut fleet = Fleet::new(settings, 0);
+        fleet.rows_a_second = 1_000;
+        fleet.run(30);
+        assert!(!std::mem::take(&mut fleet.decisions).is_empty());
+        (fleet.rows_a_second, fleet.backlog_bytes) = (0, 100_000);
+        fleet.run(120);
+        assert_eq!(fleet.decisions, [], "{policy}");
+    }
 }
 
 #[test]
