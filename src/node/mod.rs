@@ -13,6 +13,7 @@ pub mod lab;
 mod process;
 pub mod results;
 pub mod sd_card;
+mod targets;
 pub mod upstream;
 
 pub use process::{StopSignals, wall_time};

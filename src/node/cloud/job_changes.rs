@@ -49,7 +49,11 @@ impl Driver {
         if self.hands_off {
             start::keep_job(&self.cloud.loaded_job().job, &revision.loaded.job)?;
         }
-        let sinks = self.sinks.open(&revision.loaded.job).map_err(refused)?;
+        let sinks = self
+            .targets
+            .sinks
+            .open(&revision.loaded.job)
+            .map_err(refused)?;
         let checkpoint = self.cloud.change_job(now, &revision);
         let checkpoint = checkpoint.map_err(|error| refused(error.into()))?;
         Ok(checkpoint.map(|checkpoint| (revision, sinks, checkpoint)))
@@ -62,10 +66,9 @@ impl Driver {
         if self.recording.take().is_some() {
             warn!("the recording ends here, because a trace holds one job");
         }
-        let job = revision.loaded.job;
+        let job = revision.loaded.job.clone();
         self.latest.change_job(&job, &revision.fresh);
-        self.results.start_afresh(revision.fresh);
-        self.sinks.change_job(&job, sinks)?;
+        self.targets.change_job(&revision, sinks)?;
         self.save(job, checkpoint);
         Ok(())
     }

@@ -17,10 +17,9 @@ mod scrapers;
 mod start;
 pub mod stored;
 mod topics;
-mod writer;
+pub(super) mod writer;
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,12 +35,11 @@ use self::recording::Recording;
 use self::scrapers::Scrapers;
 pub use self::start::JobOptions;
 use self::topics::{Input, Output, Topics};
-use self::writer::{RepairOutput, Writer};
 use super::process::{self, BURST, Clock, StopSignals};
-use super::results::{Results, late};
+use super::targets::Targets;
 use crate::observe::{self, LatestResults, Request, Standby, TopicPin};
 use fogline_base::timer::TICK;
-use fogline_connectors::{Access, Deliveries, DeliveryOptions, LeaderCheck};
+use fogline_connectors::{Access, DeliveryOptions, LeaderCheck};
 use fogline_protocol::cloud::Cloud;
 use fogline_protocol::frame::Reason;
 use fogline_protocol::job_change::JobChange;
@@ -51,12 +49,6 @@ use fogline_transport::{Event, Listener};
 
 /// What its key and its logs call it.
 pub const NAME: &str = "cloud";
-
-/// No windows close while results of this size wait for a checkpoint, and fogs get no more credit.
-const MAX_WAITING_BYTES: usize = 16_000_000;
-
-/// Nor do they while this much waits for the journal.
-const MAX_UNSAVED_BYTES: u64 = 64_000_000;
 
 /// How long a stopping cloud waits for its last corrections and its last checkpoint.
 const STOP_WAIT: Duration = Duration::from_secs(10);
@@ -78,14 +70,9 @@ struct Driver {
     cloud: Cloud,
     clock: Clock,
     fogs: Listener,
-    writer: Writer,
-    repaired: mpsc::Receiver<RepairOutput>,
-    late_file: PathBuf,
-    next_late_warning: Duration,
+    targets: Targets,
     recording: Option<Recording>,
-    results: Results,
     latest: LatestResults,
-    sinks: Deliveries,
     /// These wait until no checkpoint is being saved.
     changes: VecDeque<(JobChange, Reply)>,
     /// Waits to hear that its change has taken effect.
@@ -132,8 +119,6 @@ impl Driver {
         if let Some(lanes) = &options.lanes {
             checkpoints.hand_off(Box::new(LaneFiles(lanes.clone())), &revision.loaded.job)?;
         }
-        let mut results = Results::default();
-        results.start_afresh(revision.fresh);
         let topics = Topics::start(data.clone(), options.topics.clone(), options.link_timeout)?;
         let delivery = DeliveryOptions {
             access: Access {
@@ -147,21 +132,16 @@ impl Driver {
                 .cloned()
                 .map(|term| Arc::new(move || term.is_current()) as LeaderCheck),
         };
-        let sinks = Deliveries::start(&revision.loaded.job, delivery)?;
-        let (writer, repaired) = Writer::start(checkpoints, options.data_dir.clone())?;
+        let (data_dir, out) = (&options.data_dir, &options.out);
+        let targets = Targets::start(checkpoints, &revision, delivery, data_dir, out)?;
         info!("listening on {}", fogs.endpoint());
         Ok(Driver {
             cloud,
             clock: Clock::start(),
             fogs,
-            writer,
-            repaired,
-            late_file: options.out.join(late::FILE),
-            next_late_warning: Duration::ZERO,
+            targets,
             recording: options.record.clone().map(Recording::create).transpose()?,
-            results,
             latest: LatestResults::default(),
-            sinks,
             changes: VecDeque::new(),
             changer: None,
             scrapers: Scrapers::default(),
@@ -184,7 +164,7 @@ impl Driver {
             self.step()?;
             if options.exit_when_done
                 && self.cloud.may_exit(self.clock.now())
-                && self.sinks.is_drained()
+                && self.targets.sinks.is_drained()
             {
                 info!("every edge has finished and every window is written");
                 break;
@@ -192,12 +172,12 @@ impl Driver {
             let timeout = self
                 .clock
                 .sleep_until(self.cloud.poll_timeout(self.clock.now()));
-            let has_room = self.has_room();
+            let has_room = self.targets.has_room();
             tokio::select! {
                 () = stop.recv() => break,
                 event = self.fogs.recv() => self.on_fog(event),
-                saved = self.writer.saved() => self.on_saved(saved?),
-                output = self.repaired.recv(), if has_room => self.on_repaired(output)?,
+                saved = self.targets.writer.saved() => self.on_saved(saved?),
+                output = self.targets.repaired.recv(), if has_room => self.on_repaired(output)?,
                 Some(output) = self.topics.outputs.recv() => self.on_topics(output),
                 Some(request) = requests.recv() => self.answer(request),
                 () = timeout => {}
@@ -247,7 +227,7 @@ impl Driver {
 
     /// The brokers are among the receivers, so their frames must still flow.
     async fn drain_sinks(&mut self) {
-        while !self.sinks.is_drained() {
+        while !self.targets.sinks.is_drained() {
             tokio::select! {
                 event = self.fogs.recv() => self.on_fog(event),
                 Some(output) = self.topics.outputs.recv() => self.on_topics(output),
@@ -267,9 +247,9 @@ impl Driver {
         }
         self.collect_results(now);
         self.latest.tick(now);
-        self.sinks.tick(now);
+        self.targets.sinks.tick(now);
         let unsaved = self.cloud.unsaved_bytes();
-        if self.results.bytes() >= MAX_WAITING_BYTES / 2 || unsaved >= MAX_UNSAVED_BYTES / 8 {
+        if self.targets.wants_checkpoint(unsaved) {
             self.cloud.ask_for_checkpoint();
         }
         self.follow_changes(now)?;
@@ -277,8 +257,7 @@ impl Driver {
             self.save(self.cloud.loaded_job().job.clone(), checkpoint);
         }
         self.scrapers.serve(now, &mut self.cloud);
-        let accepting = self.has_room() && unsaved < MAX_UNSAVED_BYTES && !self.sinks.is_full();
-        self.transmit(accepting);
+        self.transmit(self.targets.takes_rows(unsaved));
         Ok(())
     }
 
@@ -303,7 +282,7 @@ impl Driver {
             Request::Change(change, reply) => self.changes.push_back((change, reply)),
             Request::Status(reply) => {
                 let mut status = self.cloud.status(now);
-                status.sinks = self.sinks.status();
+                status.sinks = self.targets.sinks.status();
                 let stalled = status.sinks.iter().find(|sink| sink.stalled.is_some());
                 status.stalled_sink = stalled.map(|sink| sink.target.clone());
                 self.topics.tell(Input::Status(Box::new(status), reply));
@@ -332,8 +311,8 @@ impl Driver {
                 break;
             }
             tokio::select! {
-                saved = self.writer.saved() => self.on_saved(saved?),
-                output = self.repaired.recv() => self.on_repaired(output)?,
+                saved = self.targets.writer.saved() => self.on_saved(saved?),
+                output = self.targets.repaired.recv() => self.on_repaired(output)?,
                 () = tokio::time::sleep(TICK) => {}
             }
             if tokio::time::Instant::now() >= deadline {

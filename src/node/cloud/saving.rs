@@ -4,52 +4,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tracing::{error, warn};
+use tracing::error;
 
-use super::checkpoint_store::PendingCheckpoint;
+use super::Driver;
 use super::result_files::Staged;
 use super::writer::{RepairOutput, Saved};
-use super::{Driver, MAX_WAITING_BYTES};
 use crate::node::journal::ReplayError;
-use fogline_plan::engine::Change;
 use fogline_plan::graph::Job;
 use fogline_protocol::cloud::{DueCheckpoint, Finalized};
 use fogline_store::StoreError;
 
-const LATE_WARNING_INTERVAL: Duration = Duration::from_secs(60);
-
 impl Driver {
     pub(super) fn collect_results(&mut self, now: Duration) {
-        let (changes, global) = match self.cloud.poll_results(now, self.has_room()) {
+        let (changes, global) = match self.cloud.poll_results(now, self.targets.has_room()) {
             Finalized::Changes(changes, global) => (changes, global),
             Finalized::Lanes(batches, watermarks) => {
-                return self.results.add_lane_rows(batches, watermarks);
+                return self.targets.results.add_lane_rows(batches, watermarks);
             }
         };
-        for (index, change) in changes {
-            let query = &global.job().queries()[index];
-            for rows in change.rows().iter().map(|rows| rows.columns_from(1)) {
-                self.latest.add(query, &rows);
-                if let Change::Append(_) = change {
-                    self.sinks.send(&query.name, &query.schema, &rows);
-                }
-            }
-            self.results.add(global, index, change);
+        for (index, change) in &changes {
+            let query = &global.job().queries()[*index];
+            (change.rows().iter()).for_each(|rows| self.latest.add(query, &rows.columns_from(1)));
         }
-        self.results.add_set_aside(global);
-    }
-
-    pub(super) fn has_room(&self) -> bool {
-        self.results.bytes() < MAX_WAITING_BYTES
+        self.targets.add(global, changes);
     }
 
     pub(super) fn save(&mut self, job: Arc<Job>, due: DueCheckpoint) {
-        let results = std::mem::take(&mut self.results);
-        if !results.late.is_empty() {
-            self.warn_of_late_rows();
-        }
-        let pending = PendingCheckpoint { job, due, results };
-        self.writer.save(pending, self.sinks.barrier());
+        let pending = self.targets.seal(job, due);
+        self.targets.save(pending);
     }
 
     pub(super) fn on_saved(&mut self, saved: Saved) {
@@ -59,19 +41,10 @@ impl Driver {
             ..
         } = saved.staged;
         if !set_aside.is_empty() {
-            self.warn_of_late_rows();
+            self.targets.warn_of_late_rows();
         }
         self.cloud.count_corrections(&corrected, &set_aside);
         (self.cloud).handle_checkpoint_saved(self.clock.now(), saved.journal.segments, saved.room);
-    }
-
-    fn warn_of_late_rows(&mut self) {
-        let now = self.clock.now();
-        if now >= self.next_late_warning {
-            self.next_late_warning = now + LATE_WARNING_INTERVAL;
-            let file = self.late_file.display();
-            warn!("rows have come too late to be counted; they are listed in {file}");
-        }
     }
 
     pub(super) fn on_repaired(&mut self, output: Option<RepairOutput>) -> anyhow::Result<()> {
