@@ -1,5 +1,6 @@
 //! `--check`: finds what would stop a role, without binding or writing anything.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::Path;
@@ -31,22 +32,9 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
         new_file(trace, [&options.data_dir, &options.out])?;
     }
     let (job, topics) = cloud::dry_run(&options)?;
-    for query in job.queries() {
-        if let Target::File(format) = query.target {
-            let path = out.join(file_name(&query.name, format));
-            ensure!(
-                !path.is_dir(),
-                "cannot write {}: it is a directory",
-                path.display()
-            );
-        }
-        let bound = check_sink(query, access).with_context(|| format!("query `{}`", query.name))?;
-        // Queries may share a socket.
-        let bound = bound.filter(|endpoint| !listeners[1..].contains(endpoint));
-        listeners.extend(bound);
-    }
+    listeners.extend(targets(&job, &out, access)?);
     listening(&access.security, &listeners, http)?;
-    let queries: Vec<_> = job.queries().iter().map(|query| &*query.name).collect();
+    let queries: Vec<_> = job.all_queries().map(|query| &*query.name).collect();
     Ok(format!(
         "the cloud would listen on {} (queries: {}; listed topics: {topics})",
         listeners[0],
@@ -58,7 +46,11 @@ pub(super) fn cloud(options: cloud::Options) -> anyhow::Result<String> {
     ))
 }
 
-pub(super) fn fog(fog: &fog::Options, broker: &broker::Options) -> anyhow::Result<String> {
+pub(super) fn fog(
+    fog: &fog::Options,
+    broker: &broker::Options,
+    job: Option<&Job>,
+) -> anyhow::Result<String> {
     fog.security.check_keys()?;
     (fog.quota.iter()).try_for_each(|(_, dir)| directory(dir))?;
     fog.clouds
@@ -73,38 +65,77 @@ pub(super) fn fog(fog: &fog::Options, broker: &broker::Options) -> anyhow::Resul
         dialling.with_context(|| format!("--advertise {advertise}"))?;
     }
     let listeners = [
-        Some(&fog.listen),
+        fog.listen.as_ref(),
         broker.publish_listen.as_ref(),
         broker.subscribe_listen.as_ref(),
         broker.broker_listen.as_ref().or(broker.advertise.as_ref()),
     ];
-    listening(
-        &fog.security,
-        listeners.into_iter().flatten(),
-        fog.http.address,
-    )?;
+    let inputs = fog
+        .edge
+        .as_ref()
+        .map(|edge| inputs(edge, job))
+        .transpose()?;
+    let (own, verdict) = inputs.unzip();
+    let listeners = listeners.into_iter().flatten().chain(own.iter().flatten());
+    listening(&fog.security, listeners, fog.http.address)?;
+    let listen = (fog.listen.as_ref()).map(|endpoint| format!("listen on {endpoint} and "));
     Ok(format!(
-        "fog {} would listen on {} and connect to {}",
+        "fog {} would {}connect to {}{}",
         fog.name,
-        fog.listen,
-        fog.clouds.join(" or ")
+        listen.unwrap_or_default(),
+        fog.clouds.join(" or "),
+        verdict
+            .map(|verdict| format!(" ({verdict})"))
+            .unwrap_or_default()
     ))
 }
 
+/// Gives the endpoints that they and the sinks of the edge's own queries would bind, and a verdict.
+fn inputs(edge: &edge::Options, job: Option<&Job>) -> anyhow::Result<(Vec<String>, &'static str)> {
+    directory(&edge.data_dir)?;
+    let mut listeners = check_inputs(&edge.intake, &edge.access, job)?;
+    if let Some(part) = job.and_then(Job::edge_part) {
+        directory(&edge.queries.out)?;
+        listeners.extend(targets(part, &edge.queries.out, &edge.access)?);
+    }
+    let verdict = match job {
+        _ if edge.intake.inputs.is_empty() => "it has no --input",
+        Some(_) => "its inputs fit the job",
+        None => "--against JOB.sql would compare its inputs with a job",
+    };
+    Ok((listeners, verdict))
+}
+
+/// Gives the endpoints that they would bind. Queries may share one.
+fn targets(
+    job: &Job,
+    out: &Path,
+    access: &fogline_connectors::Access,
+) -> anyhow::Result<BTreeSet<String>> {
+    let mut listeners = BTreeSet::new();
+    for query in job.queries() {
+        if let Target::File(format) = query.target {
+            let path = out.join(file_name(&query.name, format));
+            ensure!(
+                !path.is_dir(),
+                "cannot write {}: it is a directory",
+                path.display()
+            );
+        }
+        listeners
+            .extend(check_sink(query, access).with_context(|| format!("query `{}`", query.name))?);
+    }
+    Ok(listeners)
+}
+
 pub(super) fn edge(edge: &edge::Options, job: Option<&Job>) -> anyhow::Result<String> {
-    let (security, inputs) = (&edge.access.security, &edge.intake.inputs);
+    let security = &edge.access.security;
     security.check_keys()?;
     edge.fogs
         .iter()
         .try_for_each(|fog| security.check_dial(fog))?;
-    directory(&edge.data_dir)?;
-    let listeners = check_inputs(&edge.intake, &edge.access, job)?;
+    let (listeners, inputs) = inputs(edge, job)?;
     listening(security, &listeners, edge.http.address)?;
-    let inputs = match job {
-        _ if inputs.is_empty() => "it has no --input",
-        Some(_) => "its inputs fit the job",
-        None => "--against JOB.sql would compare its inputs with a job",
-    };
     let fogs = edge.fogs.join(" or ");
     Ok(format!(
         "edge {} would connect to {fogs} ({inputs})",

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::inputs::InputArgs;
 use super::role::{RoleArgs, node_name, positive_duration};
 use super::{Usage, check};
 use crate::node::broker::{self, Authority, SUBSCRIBER_QUEUE_BYTES};
@@ -20,15 +21,21 @@ pub struct Args {
     /// The cloud's --listen. With standby clouds, give every one's
     #[arg(long, value_name = "ENDPOINT", value_delimiter = ',', required = true)]
     cloud: Vec<String>,
-    /// Where edges connect
+    /// Where edges connect. A fog with an --input is also an edge, and needs none
     #[arg(long, value_name = "ENDPOINT")]
-    listen: String,
+    listen: Option<String>,
+    /// Where the spool of any inputs and the count of any quota are kept
+    /// [default: systemd's state directory, or ~/.local/state/fogline/NAME]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
     /// The most CPU that operators may use, and that topics may, such as 0.5 [default: what is free]
     #[arg(long, value_name = "CORES", value_parser = cores)]
     cpu_budget: Option<f64>,
     /// The most memory that operators may hold, such as 64MB [default: what is free]
     #[arg(long, value_name = "SIZE")]
     memory_budget: Option<ByteSize>,
+    #[command(flatten)]
+    inputs: InputArgs,
     #[command(flatten)]
     uplink: UplinkArgs,
     #[command(flatten)]
@@ -46,34 +53,39 @@ struct UplinkArgs {
     /// The day on which the quota's month starts, at midnight UTC
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=31))]
     quota_day: u32,
-    /// Where the month's count is kept [default: systemd's state directory, or ~/.local/state/fogline/NAME]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
     /// The longest that an idle uplink stays silent. Keep it under the timeout of any NAT on the way
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = positive_duration)]
     keepalive: Duration,
 }
 
-impl UplinkArgs {
-    fn quota(&self, name: &str) -> Result<Option<(QuotaRule, PathBuf)>, Usage> {
-        let Some(ByteSize(bytes)) = self.uplink_quota else {
+impl Args {
+    /// `flag` is what needs it.
+    fn data_dir(&self, flag: &str) -> Result<PathBuf, Usage> {
+        let in_home = || {
+            Some(
+                std::env::home_dir()?
+                    .join(".local/state/fogline")
+                    .join(&self.name),
+            )
+        };
+        (self.data_dir.clone())
+            .or_else(|| std::env::var_os("STATE_DIRECTORY").map(PathBuf::from))
+            .or_else(in_home)
+            .ok_or_else(|| Usage(format!("{flag} needs a --data-dir")))
+    }
+
+    fn quota(&self) -> Result<Option<(QuotaRule, PathBuf)>, Usage> {
+        let Some(ByteSize(bytes)) = self.uplink.uplink_quota else {
             return Ok(None);
         };
         if bytes == 0 {
             return Err(Usage("--uplink-quota must be above zero".into()));
         }
-        let dir = (self.data_dir.clone())
-            .or_else(|| std::env::var_os("STATE_DIRECTORY").map(PathBuf::from))
-            .or_else(|| {
-                Some(
-                    std::env::home_dir()?
-                        .join(".local/state/fogline")
-                        .join(name),
-                )
-            })
-            .ok_or_else(|| Usage("--uplink-quota needs a --data-dir for its count".into()))?;
-        let day = self.quota_day;
-        Ok(Some((QuotaRule { bytes, day }, dir)))
+        let day = self.uplink.quota_day;
+        Ok(Some((
+            QuotaRule { bytes, day },
+            self.data_dir("--uplink-quota")?,
+        )))
     }
 }
 
@@ -105,19 +117,34 @@ fn cores(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     if args.role.check {
-        return check::report(options(args).and_then(|(fog, broker)| check::fog(&fog, &broker)));
+        let job = args.inputs.job_to_check()?;
+        let check = |(fog, broker)| check::fog(&fog, &broker, job.as_ref());
+        return check::report(options(args).and_then(check));
     }
     let (fog, broker) = options(args)?;
     fog::run(fog, broker)
 }
 
 fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
+    let is_site = !args.inputs.input.is_empty();
+    if !is_site && (args.listen.is_none() || args.inputs.job.is_some()) {
+        let mistake = match args.listen {
+            None => "a fog needs --listen for its edges, or an --input of its own",
+            Some(_) => "--job is for a fog with an --input of its own",
+        };
+        return Err(Usage(mistake.into()).into());
+    }
+    let (quota, name) = (args.quota()?, &args.name);
+    let data_dir = is_site.then(|| args.data_dir("--input")).transpose()?;
+    let edge = data_dir.map(|dir| (args.inputs).options(name.clone(), Vec::new(), dir, &args.role));
     let (security, topics) = (args.role.security(&args.name)?, args.topics);
     // A broker cannot share the edges' port, so it takes another on the same host.
     let advertise = topics
         .advertise
         .map(|endpoint| match endpoint.rsplit_once(':') {
-            Some((host, _)) if endpoint == args.listen && topics.broker_listen.is_none() => {
+            Some((host, _))
+                if Some(&endpoint) == args.listen.as_ref() && topics.broker_listen.is_none() =>
+            {
                 format!("{host}:0")
             }
             _ => endpoint,
@@ -138,7 +165,8 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
     let options = fog::Options {
         security,
         http: args.role.http()?,
-        quota: args.uplink.quota(&args.name)?,
+        quota,
+        edge: edge.transpose()?,
         keepalive: args.uplink.keepalive,
         name: args.name,
         clouds: args.cloud,

@@ -9,6 +9,7 @@ use anyhow::Context;
 
 use super::Usage;
 use super::role::node_name;
+use fogline_connectors::InputSpec;
 use node::{Node, Role};
 
 const CLOUD_PORT: u16 = 7400;
@@ -28,6 +29,12 @@ pub struct Args {
     /// An edge [default: edge-1]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = node_name)]
     edge: Vec<String>,
+    /// A site: one process that is both a fog and an edge. With one, no fog or edge is made by default
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = node_name)]
+    site: Vec<String>,
+    /// What each of the new sites reads
+    #[arg(long, value_name = "TABLE=PLACE", num_args = 1.., requires = "site", value_parser = input)]
+    input: Vec<String>,
     /// A publisher that may push rows to the edges [default: replay]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = node_name)]
     client: Vec<String>,
@@ -71,8 +78,13 @@ fn placed_name(text: &str) -> anyhow::Result<(String, Place)> {
     }
 }
 
+/// It is kept as it was written, since showing it would leave out a password.
+fn input(text: &str) -> Result<String, String> {
+    text.parse::<InputSpec>().map(|_| text.to_owned())
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (dir, has_topics) = (args.dir.clone(), args.topics);
+    let (dir, has_topics, inputs) = (args.dir.clone(), args.topics, args.input.clone());
     let context = || format!("cannot set up {}", dir.display());
     let mut nodes = Node::find_all(&dir).with_context(context)?;
     let old = nodes.len();
@@ -81,7 +93,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     nodes.extend(new);
 
     for node in &nodes[old..] {
-        node.create(&nodes).with_context(context)?;
+        node.create(&nodes, &inputs).with_context(context)?;
     }
     // Two old nodes are left alone, so a key that was removed stays removed.
     for (index, node) in nodes.iter().enumerate().skip(old) {
@@ -92,7 +104,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();
     writeln!(out, "Copy each folder to its machine, and run:")?;
     for node in &nodes[old..] {
-        writeln!(out, "  {}", node.command())?;
+        writeln!(out, "  {}", node.command(!inputs.is_empty()))?;
     }
     writeln!(
         out,
@@ -108,13 +120,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn plan(mut args: Args, old: &[Node]) -> Vec<Node> {
     if old.is_empty() {
         args.cloud.get_or_insert_default();
-        if args.fog.is_empty() {
+        if args.edge.is_empty() && args.site.is_empty() {
+            args.edge.push("edge-1".to_owned());
+        }
+        if args.fog.is_empty() && !args.edge.is_empty() {
             args.fog.push(("fog-1".to_owned(), Place::default()));
         }
-        for (names, default) in [(&mut args.edge, "edge-1"), (&mut args.client, "replay")] {
-            if names.is_empty() {
-                names.push(default.to_owned());
-            }
+        if args.client.is_empty() {
+            args.client.push("replay".to_owned());
         }
     }
     let node = |role, name: &str, endpoint| Node::new(&args.dir, role, name, endpoint);
@@ -127,6 +140,7 @@ fn plan(mut args: Args, old: &[Node]) -> Vec<Node> {
         new.push(node(Role::Fog, name, endpoint));
     }
     new.extend(args.edge.iter().map(|name| node(Role::Edge, name, None)));
+    new.extend(args.site.iter().map(|name| node(Role::Site, name, None)));
     new.extend(
         args.client
             .iter()
@@ -139,7 +153,7 @@ fn plan(mut args: Args, old: &[Node]) -> Vec<Node> {
 fn check(dir: &Path, new: &[Node]) -> Result<(), Usage> {
     if new.is_empty() {
         return Err(Usage(format!(
-            "{} is already set up; add to it with --fog, --edge or --client",
+            "{} is already set up; add to it with --site, --fog, --edge or --client",
             dir.display()
         )));
     }

@@ -16,6 +16,7 @@ mod explain;
 mod fog;
 mod forget;
 mod init;
+mod inputs;
 mod job;
 mod logging;
 mod man;

@@ -60,7 +60,11 @@ struct RunCounters {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let job = Arc::new(load_job(&args.job)?);
+    let mut job = load_job(&args.job)?;
+    if job.edge_part().is_some() {
+        job = fogline_sql::compile_whole(job.sql())?;
+    }
+    let job = Arc::new(job);
     check_inputs(&job, &args.input)?;
     let options = IntakeOptions {
         inputs: args.input.clone(),

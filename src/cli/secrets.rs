@@ -38,7 +38,7 @@ impl SecretArgs {
             let parsed = Secrets::parse(&text, path.parent().unwrap_or(Path::new("")));
             secrets = parsed.map_err(|mistake| Usage(format!("{}: {mistake}", path.display())))?;
         }
-        let queries = job.into_iter().flat_map(Job::queries);
+        let queries = job.into_iter().flat_map(Job::all_queries);
         let targets = queries.filter_map(|query| query.options.get(URL).map(String::as_str));
         let inputs = inputs.iter().filter_map(InputSpec::url);
         Ok(Access {

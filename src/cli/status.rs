@@ -224,13 +224,14 @@ fn queries(status: &CloudStatus) -> Vec<String> {
         "OWED",
     ]);
     for query in &status.queries {
+        let place = if query.at_edge { " (at edge)" } else { "" };
         let due = if query.awaits_correction {
             " (one due)"
         } else {
             ""
         };
         table.push([
-            query.name.clone(),
+            format!("{}{place}", query.name),
             query.rows.to_string(),
             query.late_rows.to_string(),
             query.set_aside_rows.to_string(),

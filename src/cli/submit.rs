@@ -38,7 +38,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if !args.input.is_empty() {
         lookups = encode_lookups(&read_only_lookups(&job, &args.input)?);
     }
-    let names: Vec<_> = job.queries().iter().map(|query| &*query.name).collect();
+    let names: Vec<_> = job.all_queries().map(|query| &*query.name).collect();
     let queries = client.status()?.queries.into_iter();
     let stopped: Vec<_> = queries
         .filter_map(|query| query.stopped.and(Some(query.name)))

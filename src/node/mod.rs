@@ -10,6 +10,7 @@ pub mod fog;
 pub mod host;
 pub mod journal;
 pub mod lab;
+mod pipe;
 mod process;
 pub mod results;
 pub mod sd_card;

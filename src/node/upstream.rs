@@ -1,7 +1,9 @@
 //! The connection from an edge to its fog, or from a fog to the cloud.
 
+use bytes::Bytes;
 use tracing::warn;
 
+use super::pipe::Pipe;
 use fogline_protocol::link::DialEffect;
 use fogline_transport::{DialEvent, Dialer, Security, TransportError};
 
@@ -9,6 +11,8 @@ pub struct Upstream {
     endpoints: Vec<String>,
     security: Security,
     dialer: Option<Dialer>,
+    /// Takes the place of any endpoint, for the edge of a site.
+    pub(super) pipe: Option<Pipe>,
     /// The usual name of the server's key, if each dial is to be a single attempt. Otherwise the
     /// attempts go on until the link timeout.
     pub probe_for: Option<&'static str>,
@@ -17,6 +21,10 @@ pub struct Upstream {
     failures: Vec<Option<String>>,
     /// Framing included.
     pub sent_bytes: u64,
+}
+
+fn from_pipe(frame: Option<Bytes>) -> DialEvent {
+    frame.map_or(DialEvent::Gone, DialEvent::Message)
 }
 
 impl Upstream {
@@ -30,6 +38,7 @@ impl Upstream {
             endpoints,
             security,
             dialer: None,
+            pipe: None,
             probe_for: None,
             dialled: 0,
             sent_bytes: 0,
@@ -38,6 +47,13 @@ impl Upstream {
 
     pub async fn apply(&mut self, effects: Vec<DialEffect>) -> Result<(), TransportError> {
         for effect in effects {
+            if let Some(pipe) = &self.pipe {
+                pipe.send(match effect {
+                    DialEffect::Send(frame) => Some(frame),
+                    DialEffect::Dial(_) | DialEffect::HangUp => None,
+                });
+                continue;
+            }
             match (effect, &mut self.dialer) {
                 (DialEffect::Dial(index), _) => {
                     let endpoint = &self.endpoints[index];
@@ -60,6 +76,9 @@ impl Upstream {
 
     /// Cancelling the wait loses nothing.
     pub async fn recv(&mut self) -> DialEvent {
+        if let Some(pipe) = &mut self.pipe {
+            return from_pipe(pipe.recv().await);
+        }
         let event = match &mut self.dialer {
             Some(dialer) => dialer.recv().await,
             None => std::future::pending().await,
@@ -69,6 +88,9 @@ impl Upstream {
     }
 
     pub fn try_recv(&mut self) -> Option<DialEvent> {
+        if let Some(pipe) = &mut self.pipe {
+            return pipe.try_recv().map(from_pipe);
+        }
         let event = self.dialer.as_mut()?.try_recv();
         event.inspect(|event| self.log(event))
     }

@@ -34,7 +34,7 @@ impl View {
             View::Graph(reply) => drop(reply.send(Explanation::of(job))),
             View::History(span, reply) => drop(reply.send(cloud.history(now, span))),
             View::Results(name, reply) => {
-                let queries = || job.queries().iter();
+                let queries = || job.all_queries();
                 let query = queries().find(|query| query.name.eq_ignore_ascii_case(&name));
                 let rows = query.map(|query| latest.of(query)).ok_or_else(|| {
                     let hint = spelling::hint(&name, queries().map(|query| &query.name));

@@ -17,7 +17,7 @@ use fogline_protocol::message::{
 };
 use fogline_protocol::progress::Position;
 use fogline_protocol::shipped_job::JobParts;
-use fogline_protocol::status::QuotaStatus;
+use fogline_protocol::status::{EdgeQuery, QuotaStatus, SinkSummary};
 use fogline_scheduler::{Arrivals, Capacity, FogSample, HalfSample, OpSample, Policy};
 use fogline_store::{Disk, MemoryDisk};
 use serde::Serialize;
@@ -100,6 +100,13 @@ fn messages() {
     let totals = RowTotals {
         late: 8,
         rejected: 9,
+        queries: vec![EdgeQuery {
+            name: "alarms".into(),
+            rows: 10,
+            stopped: Some("why".into()),
+            sink: Some(SinkSummary::default()),
+            ..EdgeQuery::default()
+        }],
     };
     let edge = EdgeHello {
         name: "edge-1".into(),
@@ -130,14 +137,17 @@ fn messages() {
             },
             EdgeToFog::Checkpoint,
             EdgeToFog::Goodbye,
-            EdgeToFog::Totals(totals),
+            EdgeToFog::Totals(totals.clone()),
         ],
     );
     assert_golden(
         "fog-to-edge",
         vec![
             FogToEdge::Start {
-                sql: sql.clone(),
+                job: JobText {
+                    sql: sql.clone(),
+                    lookups: vec![("zones".into(), rows.clone())],
+                },
                 after,
                 durable,
             },

@@ -39,7 +39,10 @@ pub use format::json::Encoder as JsonEncoder;
 pub use format::lines::{Lines, file_name};
 pub use format::parquet::ParquetWriter;
 pub use format::values::{Cells, DateOrder};
-pub use intake::{Accepted, End, Intake, IntakeOptions, Next, live_positions};
+pub use intake::{
+    Accepted, Cadence, End, Intake, IntakeOptions, Next, live_positions, stored_progress,
+    stored_time,
+};
 pub use live::{Durability, LiveInput, Pace};
 pub use messages::{MessageReader, MessageWriter, TopicPattern};
 pub use options::{InputSpec, Location, Order, Speed, places};

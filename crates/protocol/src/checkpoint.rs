@@ -68,7 +68,7 @@ impl Checkpoint {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SavedEdge {
     pub name: String,
     pub spool: u64,

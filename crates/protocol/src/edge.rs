@@ -8,7 +8,9 @@ use tracing::{debug, info, warn};
 use super::delta::Deltas;
 use super::frame::{Reason, Stream};
 use super::link::{DialEffect, Dialing, Link, answer_delay};
-use super::message::{EdgeHello, EdgeToFog, FogToEdge, Hello, RowTotals, Scrape, Spooled, Status};
+use super::message::{
+    EdgeHello, EdgeToFog, FogToEdge, Hello, JobText, RowTotals, Scrape, Spooled, Status,
+};
 use fogline_base::encoding;
 use fogline_base::timer::{IdleTimer, TICK};
 
@@ -31,7 +33,7 @@ pub struct EdgeConfig {
 #[derive(Debug, PartialEq)]
 pub enum EdgeEvent {
     /// This is the cloud's job.
-    Job(String),
+    Job(JobText),
     /// The cloud has checkpointed every batch through this seq.
     Trim(u64),
     /// The cloud's clock, in microseconds since 1970.
@@ -138,15 +140,16 @@ impl Edge {
     /// `None` if the cloud has the totals, or there is no link to send them on.
     fn totals_due(&self) -> Option<Duration> {
         let cursor = self.cursor.as_ref()?;
-        (cursor.totals_sent != Some(self.totals)).then_some(cursor.next_totals)
+        (cursor.totals_sent.as_ref() != Some(&self.totals)).then_some(cursor.next_totals)
     }
 
     fn send_totals(&mut self, now: Duration) {
         if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut())
-            && cursor.totals_sent.replace(self.totals) != Some(self.totals)
+            && cursor.totals_sent.as_ref() != Some(&self.totals)
         {
+            cursor.totals_sent = Some(self.totals.clone());
             cursor.next_totals = now + TOTALS_INTERVAL;
-            link.send(Stream::Rows, &EdgeToFog::Totals(self.totals));
+            link.send(Stream::Rows, &EdgeToFog::Totals(self.totals.clone()));
         }
     }
 
@@ -186,7 +189,7 @@ impl Edge {
     fn handle(&mut self, message: FogToEdge) {
         match message {
             FogToEdge::Start {
-                sql,
+                job,
                 after,
                 durable,
             } => {
@@ -202,7 +205,7 @@ impl Edge {
                 });
                 (self.rival_since, self.last_trouble) = (None, None);
                 self.events
-                    .extend([EdgeEvent::Job(sql), EdgeEvent::Trim(durable)]);
+                    .extend([EdgeEvent::Job(job), EdgeEvent::Trim(durable)]);
             }
             FogToEdge::Durable(seq) => {
                 if let Some(cursor) = &mut self.cursor {

@@ -39,7 +39,7 @@ pub fn encode_lookups(lookups: &Lookups) -> Vec<(String, Bytes)> {
     lookups.iter().map(encode).collect()
 }
 
-pub(crate) fn decode_lookups(job: &Job, encoded: &[(String, Bytes)]) -> Result<Lookups, String> {
+pub fn decode_lookups(job: &Job, encoded: &[(String, Bytes)]) -> Result<Lookups, String> {
     let decode = |(name, bytes): &(String, Bytes)| {
         let mut tables = job.tables().iter();
         let table = tables.find(|table| &table.name == name && table.kind == TableKind::Lookup);

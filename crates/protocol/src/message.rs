@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::Reason;
 use super::progress::Position;
 use super::shipped_job::ShippedJob;
-use super::status::QuotaStatus;
+use super::status::{EdgeQuery, QuotaStatus};
 use fogline_plan::graph::{OpId, OpSet, TableKey};
 use fogline_scheduler::FogSample;
 
@@ -61,12 +61,13 @@ pub struct Record {
     pub stamp: Stamp,
 }
 
-/// An edge's rows of all tables, since its process started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// An edge's rows of all tables and of its own queries, since its process started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RowTotals {
     /// Accepted, but behind the watermark when they were read.
     pub late: u64,
     pub rejected: u64,
+    pub queries: Vec<EdgeQuery>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,7 +127,8 @@ pub struct Spooled(pub u64);
 pub enum FogToEdge {
     /// The cloud has every batch through `after`, and has checkpointed those through `durable`.
     Start {
-        sql: String,
+        /// With only the lookup tables that its edge part reads.
+        job: JobText,
         after: u64,
         durable: u64,
     },

@@ -83,7 +83,7 @@ pub struct CloudStatus {
     pub journal_bytes: u64,
     /// Every expected edge has finished and every window is written.
     pub done: bool,
-    /// Filled in by the node, as is the next.
+    /// Completed by the node, as is the next.
     #[serde(default)]
     pub sinks: Vec<SinkSummary>,
     /// The target of the first sink that is stalled.
@@ -203,9 +203,12 @@ pub struct EdgeSummary {
     pub rejected_rows: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct QuerySummary {
     pub name: String,
+    /// If so, it has only counts: the sums of what the edges last reported.
+    #[serde(default)]
+    pub at_edge: bool,
     /// Result rows since the cloud started.
     pub rows: u64,
     /// Rows that reached a window after it had closed.
@@ -244,7 +247,7 @@ pub struct QuerySummary {
 }
 
 /// A query's queue of results for another system.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SinkSummary {
     pub query: String,
     pub target: String,
@@ -318,6 +321,9 @@ pub struct FogStatus {
     pub operator_totals: Vec<OperatorTotals>,
     /// Filled in by the node, which runs topics apart from the job.
     pub broker: BrokerStatus,
+    /// Of a site's own edge, on the site's own port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edge: Option<EdgeStatus>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -350,6 +356,21 @@ pub struct EdgeStatus {
     pub conversion_failures: u64,
     pub sent_bytes: u64,
     pub link_resets: u64,
+    pub queries: Vec<EdgeQuery>,
+    /// Of those queries.
+    pub state_bytes: u64,
+}
+
+/// A query with `at = 'edge'` on one edge. The counts are as in a [`QuerySummary`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EdgeQuery {
+    pub name: String,
+    pub rows: u64,
+    pub late_rows: u64,
+    pub set_aside_rows: u64,
+    pub corrections: u64,
+    pub stopped: Option<String>,
+    pub sink: Option<SinkSummary>,
 }
 
 /// What became of a table's rows since the edge started.

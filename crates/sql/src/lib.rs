@@ -29,6 +29,7 @@ pub use edit::{is_blank, merge, remove_query};
 pub use error::SqlError;
 pub use limits::MAX_JOB_BYTES;
 
+use fogline_plan::graph::options::Tier;
 use fogline_plan::graph::{Job, TargetRules};
 
 type Result<T> = std::result::Result<T, SqlError>;
@@ -44,9 +45,30 @@ pub fn compile_checked(text: &str, connectors: &[TargetRules]) -> Result<Job> {
     plan(text, Some(connectors))
 }
 
+/// Only the queries with `at = 'edge'`, of a job that has been accepted before.
+pub fn compile_edge_part(text: &str) -> Result<Job> {
+    plan_part(text, Some(Tier::Edge))
+}
+
+/// Every query in one graph, wherever it would run in a fleet.
+pub fn compile_whole(text: &str) -> Result<Job> {
+    plan_part(text, None)
+}
+
+fn plan_part(text: &str, tier: Option<Tier>) -> Result<Job> {
+    limits::with_stack(&[text], || {
+        planner::plan(text, &parse::statements(text)?, None, tier).map(|(job, _)| job)
+    })
+}
+
 fn plan(text: &str, connectors: Option<&[TargetRules]>) -> Result<Job> {
     limits::with_stack(&[text], || {
-        planner::plan(text, parse::statements(text)?, connectors)
+        let statements = parse::statements(text)?;
+        let part = |tier| planner::plan(text, &statements, connectors, Some(tier));
+        Ok(match part(Tier::Cloud)? {
+            (job, true) => job.with_edge_part(part(Tier::Edge)?.0),
+            (job, false) => job,
+        })
     })
 }
 

@@ -7,6 +7,7 @@ use super::error::{quoted, refuse};
 use super::names::{same, simple};
 use super::relation::Relation;
 use super::{Result, SqlError, create_table, limits, target};
+use fogline_plan::graph::options::{AT, Tier};
 use fogline_plan::graph::{Job, Plan, Query, Table, TargetRules};
 
 pub(super) enum Declared {
@@ -28,22 +29,27 @@ pub(super) struct Planner {
     pub terms: usize,
 }
 
+/// With a `tier` it plans only the queries that run there, and tells whether there are others.
 pub(super) fn plan(
     text: &str,
-    statements: Vec<(Location, Statement)>,
+    statements: &[(Location, Statement)],
     connectors: Option<&[TargetRules]>,
-) -> Result<Job> {
+    tier: Option<Tier>,
+) -> Result<(Job, bool)> {
     let targets: Vec<_> = statements
         .iter()
         .filter_map(|(_, statement)| insert_target(statement))
         .collect();
-    let mut planner = Planner::default();
-    for &(at, ref statement) in &statements {
+    let (mut planner, mut has_others) = (Planner::default(), false);
+    for &(at, ref statement) in statements {
         match statement {
             Statement::CreateTable(create) => {
                 planner.create_table(create, &targets, connectors, at)?
             }
             Statement::CreateView(create) => planner.create_view(create, at)?,
+            Statement::Insert(_) if tier.is_some_and(|tier| tier != planner.tier_of(statement)) => {
+                has_others = true
+            }
             Statement::Insert(insert) => planner.insert(insert, at)?,
             other => return Err(refuse_statement(other, at)),
         }
@@ -61,6 +67,7 @@ pub(super) fn plan(
         planner.queries,
         &planner.plan,
     )
+    .map(|job| (job, has_others))
     .map_err(|error| SqlError::new(error.to_string(), end))
 }
 
@@ -89,6 +96,13 @@ impl Planner {
             .iter()
             .find(|(known, _)| same(known, &name.value))
             .map(|(_, declared)| declared)
+    }
+
+    fn tier_of(&self, insert: &Statement) -> Tier {
+        match insert_target(insert).and_then(|name| self.lookup(name)) {
+            Some(Declared::Target(query)) => AT.read(&query.options).unwrap_or_default(),
+            _ => Tier::Cloud,
+        }
     }
 
     pub(super) fn check_copies(&self, rows: &Relation, at: Location) -> Result<()> {

@@ -6,7 +6,7 @@ use sqlparser::tokenizer::Location;
 use super::names::{simple, start};
 use super::options::{Known, Options, known};
 use super::{Result, SqlError, create_table};
-use fogline_plan::graph::options::{CORRECTIONS, DELETES, FORMAT, SPREADSHEET_SAFE};
+use fogline_plan::graph::options::{AT, CORRECTIONS, DELETES, FORMAT, SPREADSHEET_SAFE};
 use fogline_plan::graph::target::{CONNECTOR, FILE};
 use fogline_plan::graph::{Query, Target, TargetOptions, TargetRules};
 
@@ -46,6 +46,7 @@ fn read_options(
     keys.dedup();
     let mut all: Vec<Known> = vec![
         (CONNECTOR, &names),
+        known(AT),
         known(FORMAT),
         known(SPREADSHEET_SAFE),
         known(CORRECTIONS),

@@ -12,12 +12,15 @@ const KEYS_DIR: &str = "keys";
 const TOKEN_FILE: &str = "token";
 /// Where others reach the node, for the configs that later runs write.
 const ENDPOINT_FILE: &str = "endpoint";
+const EXAMPLE_INPUT: &str = "readings=mqtt://localhost:1883/sensors/#";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Cloud,
     Fog,
     Edge,
+    /// A fog with inputs of its own, and no edges.
+    Site,
     Client,
 }
 
@@ -25,7 +28,7 @@ impl Role {
     fn upstream(self) -> Option<Self> {
         match self {
             Self::Cloud => None,
-            Self::Fog => Some(Self::Cloud),
+            Self::Fog | Self::Site => Some(Self::Cloud),
             Self::Edge => Some(Self::Fog),
             Self::Client => Some(Self::Edge),
         }
@@ -34,13 +37,14 @@ impl Role {
     /// With topics, a fog is also dialled by other fogs and by clients.
     fn dials(self, listener: Self, has_topics: bool) -> bool {
         self.upstream() == Some(listener)
-            || (has_topics && listener == Self::Fog && self != Self::Cloud)
+            || (self, listener) == (Self::Client, Self::Site)
+            || (has_topics && matches!(listener, Self::Fog | Self::Site) && self != Self::Cloud)
     }
 
     fn config_file(self) -> Option<&'static str> {
         match self {
             Self::Cloud => Some("cloud.toml"),
-            Self::Fog => Some("fog.toml"),
+            Self::Fog | Self::Site => Some("fog.toml"),
             Self::Edge => Some("edge.toml"),
             Self::Client => None,
         }
@@ -79,9 +83,13 @@ impl Node {
                 .into_iter()
                 .find(has_config);
             let endpoint = fs::read_to_string(folder.join(ENDPOINT_FILE)).ok();
+            let role = match role {
+                Some(Role::Fog) if endpoint.is_none() => Role::Site,
+                role => role.unwrap_or(Role::Client),
+            };
             let node = Self::new(
                 dir,
-                role.unwrap_or(Role::Client),
+                role,
                 &entry.file_name().to_string_lossy(),
                 endpoint.map(|text| text.trim().to_owned()),
             );
@@ -105,7 +113,8 @@ impl Node {
         self.endpoint.as_ref()
     }
 
-    pub fn create(&self, all: &[Self]) -> io::Result<()> {
+    /// `inputs` are for a site.
+    pub fn create(&self, all: &[Self], inputs: &[String]) -> io::Result<()> {
         let key = keys::generate();
         write_private(&self.own_key(SECRET_EXTENSION), &key.secret)?;
         write_private(&self.own_key(PUBLIC_EXTENSION), &key.public)?;
@@ -118,7 +127,11 @@ impl Node {
         }
         match self.role.config_file() {
             Some(file) => {
-                write_private(&self.folder.join(file), self.config(all).to_string().trim())
+                let mut config = self.config(all, inputs).to_string();
+                if self.role == Role::Site && inputs.is_empty() {
+                    config += &format!("# input = [\"{EXAMPLE_INPUT}\"]");
+                }
+                write_private(&self.folder.join(file), config.trim())
             }
             None => Ok(()),
         }
@@ -136,14 +149,15 @@ impl Node {
     }
 
     /// How to start it.
-    pub fn command(&self) -> String {
+    pub fn command(&self, has_inputs: bool) -> String {
         let path = self
             .folder
             .join(self.role.config_file().unwrap_or(KEYS_DIR));
         let path = path.display();
         match self.role {
             Role::Cloud => format!("fogline cloud --config {path} --job JOB.sql"),
-            Role::Fog => format!("fogline fog --config {path}"),
+            Role::Site if !has_inputs => format!("fogline fog --config {path} --input TABLE=SOURCE"),
+            Role::Fog | Role::Site => format!("fogline fog --config {path}"),
             Role::Edge => format!("fogline edge --config {path} --input TABLE=SOURCE"),
             Role::Client => {
                 let name = &self.name;
@@ -163,7 +177,7 @@ impl Node {
         write_private(&self.folder.join(KEYS_DIR).join(dir).join(file), key.trim())
     }
 
-    fn config(&self, all: &[Self]) -> toml::Table {
+    fn config(&self, all: &[Self], inputs: &[String]) -> toml::Table {
         let with_role = |role| all.iter().filter(move |node| Some(node.role) == role);
         let upstream = with_role(self.role.upstream()).filter_map(|node| node.endpoint.clone());
         let mut upstream: Vec<_> = upstream.collect();
@@ -175,15 +189,21 @@ impl Node {
         }
         match self.role {
             Role::Cloud => {
-                let edges = with_role(Some(Role::Edge)).count();
+                let edges = with_role(Some(Role::Edge)).chain(with_role(Some(Role::Site))).count();
                 set("expect-edges", (edges.max(1) as i64).into());
                 set("data-dir", "data".into());
                 set("out", "out".into());
                 set("token-file", TOKEN_FILE.into());
             }
-            Role::Fog => {
+            Role::Fog | Role::Site => {
                 set("name", self.name.as_str().into());
                 set("cloud", upstream.pop().unwrap_or_default().into());
+                if self.role == Role::Site {
+                    set("data-dir", "data".into());
+                    if !inputs.is_empty() {
+                        set("input", inputs.to_vec().into());
+                    }
+                }
             }
             Role::Edge => {
                 // Each edge prefers a different fog, and keeps the rest for failover.

@@ -282,7 +282,7 @@ impl Driver {
             Request::Change(change, reply) => self.changes.push_back((change, reply)),
             Request::Status(reply) => {
                 let mut status = self.cloud.status(now);
-                status.sinks = self.targets.sinks.status();
+                status.sinks.splice(..0, self.targets.sinks.status());
                 let stalled = status.sinks.iter().find(|sink| sink.stalled.is_some());
                 status.stalled_sink = stalled.map(|sink| sink.target.clone());
                 self.topics.tell(Input::Status(Box::new(status), reply));

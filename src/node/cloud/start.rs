@@ -83,7 +83,7 @@ fn choose_job(
         None => sql::compile(running.job.sql())?,
     };
     check_mode(all.lanes.is_some(), saved, &running.job, &job)?;
-    if job.queries().is_empty() {
+    if job.all_queries().next().is_none() {
         warn!("there is no query to run until one is submitted");
     }
     let given = read_only_lookups(&job, &options.lookups)?;

@@ -38,7 +38,7 @@ pub fn streams(job: &Job) -> impl Iterator<Item = &Table> {
     (job.tables().iter()).filter(|table| table.kind == TableKind::Stream)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Declarations {
     by_key: BTreeMap<TableKey, Declaration>,
     /// Of every job since the process started. A reader may still have a batch of any of them.

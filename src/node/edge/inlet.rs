@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use tracing::warn;
 
+use super::queries::{Feed, SyncNotice};
 use super::reader::{EncodedBatch, Reader, Reading};
 use super::store::EdgeStore;
-use fogline_connectors::{End, InputError, IntakeOptions, LiveInput, Receipt, WallClock};
+use fogline_connectors::{Cadence, End, InputError, IntakeOptions, LiveInput, Receipt, WallClock};
 use fogline_plan::graph::{Job, Table};
 use fogline_protocol::message::RowTotals;
 use fogline_protocol::status::TableRows;
@@ -22,7 +23,7 @@ pub enum WhenFull {
     /// Stop reading until there is room
     #[default]
     Block,
-    /// Drop new rows, and count them
+    /// Drop new rows, and count them. Queries at the edge still get them
     Shed,
 }
 
@@ -39,9 +40,10 @@ enum Stage {
 
 pub struct Inlet {
     options: IntakeOptions,
-    when_full: WhenFull,
+    pub when_full: WhenFull,
     sync_interval: Duration,
     pub wall: WallClock,
+    feed: Feed,
     job: Option<Arc<Job>>,
     /// The stored job does not fit the inputs, but the cloud may have a newer one.
     is_job_unfit: bool,
@@ -56,6 +58,8 @@ pub struct Inlet {
     pub is_attached: bool,
     /// For each live input's batches that have been spooled, but not yet synced.
     receipts: BTreeMap<usize, Receipt>,
+    /// Likewise for the batches that the edge's own queries have had, each with its seq.
+    notices: Vec<(SyncNotice, u64)>,
     pub rows: BTreeMap<String, TableRows>,
 }
 
@@ -65,12 +69,15 @@ impl Inlet {
         live: Vec<LiveInput>,
         when_full: WhenFull,
         sync_interval: Duration,
+        wall: WallClock,
+        feed: Feed,
     ) -> Self {
         Inlet {
             options,
             when_full,
             sync_interval,
-            wall: WallClock::default(),
+            wall,
+            feed,
             job: None,
             is_job_unfit: false,
             stage: Stage::Closed,
@@ -80,6 +87,7 @@ impl Inlet {
             unsent: None,
             is_attached: false,
             receipts: BTreeMap::new(),
+            notices: Vec::new(),
             rows: BTreeMap::new(),
         }
     }
@@ -182,9 +190,12 @@ impl Inlet {
                 .receipts
                 .values_mut()
                 .for_each(|receipt| receipt.due = None),
-            false => std::mem::take(&mut self.receipts)
-                .into_values()
-                .for_each(Receipt::confirm),
+            false => {
+                (std::mem::take(&mut self.receipts).into_values()).for_each(Receipt::confirm);
+                for (notice, seq) in self.notices.drain(..) {
+                    notice.send_replace(Some(seq));
+                }
+            }
         }
         Ok(())
     }
@@ -196,13 +207,13 @@ impl Inlet {
     }
 
     pub fn awaits_sync(&self) -> bool {
-        !self.receipts.is_empty()
+        !(self.receipts.is_empty() && self.notices.is_empty())
     }
 
     fn spool(
         &mut self,
         store: &mut EdgeStore<FileDisk>,
-        batch: EncodedBatch,
+        mut batch: EncodedBatch,
     ) -> anyhow::Result<()> {
         let is_end =
             |&(table, watermark): &(_, i64)| table == batch.record.table && watermark == i64::MAX;
@@ -213,13 +224,15 @@ impl Inlet {
         let spooled = !may_wait && store.append(&batch.record, &batch.resume)?;
         // Any later batch has later watermarks.
         self.unsent = None;
-        if !spooled && is_bare {
-            self.unsent = Some(batch);
+        // The end of a table's input is never shed: windows wait for it.
+        if !spooled && !is_bare && (self.when_full == WhenFull::Block || ends) {
+            self.held = Some(Reading::Batch(batch));
             return Ok(());
         }
-        // The end of a table's input is never shed: windows wait for it.
-        if !spooled && (self.when_full == WhenFull::Block || ends) {
-            self.held = Some(Reading::Batch(batch));
+        let seq = store.spool().next_seq().saturating_sub(1);
+        (self.notices).extend(batch.notice.take().map(|notice| (notice, seq)));
+        if !spooled && is_bare {
+            self.unsent = Some(batch);
             return Ok(());
         }
         let rows = self.rows_of(&batch.table);
@@ -238,6 +251,7 @@ impl Inlet {
         RowTotals {
             late: self.rows.values().map(|rows| rows.late).sum(),
             rejected: self.rows.values().map(|rows| rows.rejected).sum(),
+            queries: Vec::new(),
         }
     }
 
@@ -254,6 +268,8 @@ impl Inlet {
         if self.closing {
             return Ok(());
         }
+        self.options.pace.set_prompt(self.feed.is_open());
+        self.wall.set_stands_alone(self.feed.is_open());
         if let Some(text) = store
             .job()
             .filter(|text| self.job.as_ref().is_none_or(|job| job.sql() != *text))
@@ -262,7 +278,7 @@ impl Inlet {
             let changed = self
                 .job
                 .as_ref()
-                .is_some_and(|old| !self.fed_tables(old).eq(self.fed_tables(&job)));
+                .is_some_and(|old| self.reads_otherwise(old, &job));
             if let (Stage::Reading(reader), true) = (&self.stage, changed) {
                 reader.ask_to_stop();
             }
@@ -283,8 +299,8 @@ impl Inlet {
                     std::mem::take(&mut self.live),
                     store.resume().map(<[u8]>::to_vec),
                 );
-                let reader =
-                    Reader::start(job, self.options.clone(), live, resume, self.wall.clone());
+                let (wall, feed) = (self.wall.clone(), self.feed.clone());
+                let reader = Reader::start(job, self.options.clone(), live, resume, wall, feed);
                 self.stage = Stage::Reading(reader?);
             }
             (Stage::Closed, None) => {
@@ -295,6 +311,16 @@ impl Inlet {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A silent source must tell its time as often as the new windows need.
+    fn reads_otherwise(&self, old: &Job, new: &Job) -> bool {
+        let inputs = || self.options.inputs.iter().filter(|input| input.is_live());
+        let has_new_cadence = |table: &Table| {
+            inputs().any(|input| input.feeds(table))
+                && Cadence::of(old, table) != Cadence::of(new, table)
+        };
+        !self.fed_tables(old).eq(self.fed_tables(new)) || self.fed_tables(new).any(has_new_cadence)
     }
 
     fn fed_tables<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Table> {

@@ -4,6 +4,7 @@ mod conversion;
 mod declarations;
 mod inlet;
 mod newest;
+pub mod queries;
 mod reader;
 mod session;
 pub mod store;
@@ -14,19 +15,26 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
-use tracing::info;
+use tracing::{info, warn};
 
 use self::inlet::Inlet;
 pub use self::inlet::WhenFull;
+use self::queries::Queries;
 use self::store::EdgeStore;
+use super::pipe::Pipe;
 use super::process::{self, BURST, Clock, StopSignals};
 use super::upstream::Upstream;
 use crate::observe;
 use fogline_base::timer::TICK;
-use fogline_connectors::{Access, Durability, IntakeOptions, LiveInput, live_positions};
+use fogline_base::units::ByteSize;
+use fogline_connectors::{
+    Access, Durability, IntakeOptions, LiveInput, WallClock, live_positions, stored_time,
+};
 use fogline_protocol::edge::{Edge, EdgeConfig};
 use fogline_protocol::frame::Reason;
-use fogline_protocol::status::EdgeStatus;
+use fogline_protocol::loaded_job::LoadedJob;
+use fogline_protocol::message::RowTotals;
+use fogline_protocol::status::{EdgeQuery, EdgeStatus, SinkSummary};
 use fogline_store::FileDisk;
 use fogline_transport::DialEvent;
 
@@ -38,6 +46,7 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(1 << 30);
 
 pub struct Options {
     pub name: String,
+    /// None for the edge of a site.
     pub fogs: Vec<String>,
     pub data_dir: PathBuf,
     pub spool_limit: u64,
@@ -48,16 +57,29 @@ pub struct Options {
     pub access: Access,
     pub link_timeout: Duration,
     pub http: observe::Options,
+    /// What to run until the cloud has sent a job, and when its file was written.
+    pub first_job: Option<(LoadedJob, i64)>,
+    pub queries: queries::Options,
 }
 
-pub fn run(options: Options) -> anyhow::Result<()> {
-    process::block_on(serve(options))
+/// What the edge of a site has in place of a socket and a port.
+pub struct Site {
+    pub(super) fog: Pipe,
+    pub(super) requests: mpsc::Receiver<oneshot::Sender<EdgeStatus>>,
+    /// It closes when the fog stops.
+    pub(super) stop: oneshot::Receiver<()>,
+}
+
+pub fn run(options: Options, site: Option<Site>) -> anyhow::Result<()> {
+    process::block_on(serve(options, site))
 }
 
 /// All that can wait for the disk. It is lent to another thread for that.
 struct Storage {
     store: EdgeStore<FileDisk>,
+    /// Dropped ahead of the queries, which must hear that no more will be synced.
     inlet: Inlet,
+    queries: Queries,
 }
 
 /// All that must not.
@@ -69,12 +91,13 @@ struct Driver {
     /// These two are as of when the storage was last at hand.
     status: EdgeStatus,
     next_seq: u64,
+    has_warned_of_spool: bool,
 }
 
-async fn serve(mut options: Options) -> anyhow::Result<()> {
+async fn serve(mut options: Options, site: Option<Site>) -> anyhow::Result<()> {
     options.sync_interval = options.sync_interval.min(LONGEST_INTERVAL);
     let mut stop = StopSignals::listen()?;
-    let fog = Upstream::new(options.fogs.clone(), options.access.security.clone())?;
+    let mut fog = Upstream::new(options.fogs.clone(), options.access.security.clone())?;
     let mut storage = Storage::open(&options)?;
     let config = EdgeConfig {
         name: options.name,
@@ -82,8 +105,17 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
         link_timeout: options.link_timeout,
         process: process::random()?,
     };
-    let (asker, requests) = mpsc::channel(16);
-    observe::serve_node(options.http, asker).await?;
+    let (requests, mut fog_stop) = match site {
+        Some(site) => {
+            fog.pipe = Some(site.fog);
+            (site.requests, Some(site.stop))
+        }
+        None => {
+            let (asker, requests) = mpsc::channel(16);
+            observe::serve_node(options.http, asker).await?;
+            (requests, None)
+        }
+    };
     let mut driver = Driver {
         edge: Edge::new(config, storage.store.spool().id()),
         fog,
@@ -94,6 +126,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
             ..EdgeStatus::default()
         },
         next_seq: 0,
+        has_warned_of_spool: false,
     };
 
     let mut next_sync = Instant::now() + options.sync_interval;
@@ -112,7 +145,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
             }
         }
         match driver.step(&mut storage).await {
-            Ok(false) if storage.store.has_changes() => continue,
+            Ok(false) if storage.has_changes() => continue,
             Ok(false) => {}
             Ok(true) => {
                 info!("the cloud has checkpointed all input");
@@ -134,23 +167,44 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
         let clock = driver.clock.now();
         let due_in = storage_due_in.min(driver.edge.poll_timeout(clock) - clock);
         tokio::select! {
-            () = stop.recv() => {
+            () = stopped(&mut stop, &mut fog_stop) => {
                 stop_by.get_or_insert(now + STOP_WAIT);
                 storage.inlet.close();
             }
             () = driver.wait() => {}
             () = storage.inlet.wait() => {}
+            () = storage.queries.wait() => {}
             () = tokio::time::sleep(due_in) => {}
         }
     };
     outcome.and(driver.leave(storage).await)
 }
 
+/// By a signal, or once by the end of its own fog.
+async fn stopped(signals: &mut StopSignals, fog: &mut Option<oneshot::Receiver<()>>) {
+    let Some(ended) = fog else {
+        return signals.recv().await;
+    };
+    tokio::select! {
+        () = signals.recv() => {}
+        _ = ended => *fog = None,
+    }
+}
+
 impl Storage {
     fn open(options: &Options) -> anyhow::Result<Self> {
         let mut disk = FileDisk::open(&options.data_dir)?;
         let (session, former_session) = session::names(&mut disk, options)?;
-        let store = EdgeStore::open(disk, options.spool_limit, process::random()?)?;
+        let mut store = EdgeStore::open(disk.clone(), options.spool_limit, process::random()?)?;
+        let wall = WallClock::default();
+        (stored_time(store.resume())?.into_iter()).for_each(|time| wall.resume(time));
+        if let Some((job, written)) = &options.first_job {
+            store.start_with(job);
+            if wall.estimate().is_none() {
+                wall.resume(*written);
+            }
+        }
+        let queries = Queries::open(options.queries.clone(), disk, wall.clone(), &mut store)?;
         let durability = Durability {
             session: &session,
             former_session: former_session.as_deref(),
@@ -164,8 +218,18 @@ impl Storage {
             live,
             options.when_full,
             options.sync_interval,
+            wall,
+            queries.feed.clone(),
         );
-        Ok(Storage { store, inlet })
+        Ok(Storage {
+            store,
+            inlet,
+            queries,
+        })
+    }
+
+    fn has_changes(&self) -> bool {
+        self.store.has_changes() || self.queries.is_behind(&self.store)
     }
 
     /// The interval never holds up a sender.
@@ -180,12 +244,13 @@ impl Storage {
     }
 
     fn has_work(&self, may_sync: bool) -> bool {
-        self.inlet.has_work() || self.store.has_changes() || (may_sync && self.awaits_sync())
+        self.inlet.has_work() || self.has_changes() || (may_sync && self.awaits_sync())
     }
 
     /// Tells whether it has synced.
     fn write(&mut self, may_sync: bool) -> anyhow::Result<bool> {
         self.store.write_changes()?;
+        self.queries.follow_job(&mut self.store)?;
         self.inlet.pump(&mut self.store, BURST)?;
         let is_asked = self
             .inlet
@@ -196,6 +261,16 @@ impl Storage {
             self.inlet.sync(&mut self.store)?;
         }
         Ok(syncs)
+    }
+}
+
+/// A sink that is well is not worth its bytes on the uplink.
+fn for_the_cloud(query: &EdgeQuery) -> EdgeQuery {
+    let is_unwell =
+        |sink: &SinkSummary| sink.stalled.is_some() || sink.is_filling() || sink.dead_letters > 0;
+    EdgeQuery {
+        sink: query.sink.clone().filter(is_unwell),
+        ..query.clone()
     }
 }
 
@@ -223,27 +298,58 @@ impl Driver {
     }
 
     /// Returns true when the edge's work is done.
-    async fn step(&mut self, Storage { store, inlet }: &mut Storage) -> anyhow::Result<bool> {
+    async fn step(&mut self, storage: &mut Storage) -> anyhow::Result<bool> {
+        let Storage {
+            store,
+            inlet,
+            queries,
+        } = storage;
         for _ in 0..BURST {
             let Some(event) = self.fog.try_recv() else {
                 break;
             };
             self.on_fog(event);
         }
-        self.edge.set_totals(inlet.totals());
+        let report = queries.report(store)?;
+        self.edge.set_totals(RowTotals {
+            queries: report.queries.iter().map(for_the_cloud).collect(),
+            ..inlet.totals()
+        });
+        (self.status.queries, self.status.state_bytes) = (report.queries, report.state_bytes);
         let done = store.step(&mut self.edge, self.clock.now())?;
         if let Some(time) = store.take_cloud_time() {
             inlet.wall.set(time);
         }
         inlet.is_attached = self.edge.is_attached();
-        inlet.follow_job(store)?;
+        if !queries.is_behind(store) {
+            inlet.follow_job(store)?;
+        }
+        self.watch_spool(store, inlet.when_full);
         self.next_seq = store.spool().next_seq();
         self.status.tables = inlet.rows.values().cloned().collect();
         self.status.spool_bytes = store.spool().bytes();
         self.status.damaged_batches = store.damaged_batches();
         self.status.conversion_failures = store.conversion_failures();
         self.transmit().await?;
-        Ok(done)
+        Ok(done && queries.is_settled())
+    }
+
+    /// A replay fills the spool as a matter of course, so this is only for an edge without a link.
+    fn watch_spool(&mut self, store: &EdgeStore<FileDisk>, when_full: WhenFull) {
+        let is_filling = store.spool().is_filling();
+        if is_filling && !self.edge.is_attached() && !self.has_warned_of_spool {
+            let limit = ByteSize(self.status.spool_limit_bytes);
+            let outcome = match when_full {
+                WhenFull::Shed => "rows for the cloud are dropped",
+                WhenFull::Block if self.status.queries.is_empty() => "input is held back",
+                WhenFull::Block => {
+                    "input is held back, and so are this edge's own queries; with --when-full shed they go on"
+                }
+            };
+            warn!("the spool is over half full; at {limit} {outcome}");
+            self.has_warned_of_spool = true;
+        }
+        self.has_warned_of_spool &= is_filling;
     }
 
     async fn transmit(&mut self) -> anyhow::Result<()> {

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 
 use super::newest;
+use super::queries::{Feed, SyncNotice};
 use fogline_connectors::{
     Accepted, End, InputError, Intake, IntakeOptions, LiveInput, Receipt, WallClock,
 };
@@ -17,6 +18,10 @@ use fogline_protocol::message::{MAX_STEP_BYTES, Moment, Record, Stamp};
 
 /// Batches that may wait for the spool. When they are all taken, the source is pushed back.
 const QUEUE: usize = 2;
+/// The same while the edge has queries of its own, which a slow sync must not hold up, and about
+/// the most that those batches may take.
+const LONG_QUEUE: usize = 256;
+const LONG_QUEUE_BYTES: usize = 2_000_000;
 
 /// A batch that is ready for the spool.
 pub struct EncodedBatch {
@@ -27,6 +32,8 @@ pub struct EncodedBatch {
     pub rejected: u64,
     /// With the index of its live input.
     pub receipt: Option<(usize, Receipt)>,
+    /// Set if the edge's own queries have had it.
+    pub notice: Option<SyncNotice>,
 }
 
 pub enum Reading {
@@ -49,12 +56,25 @@ impl Reader {
         live: Vec<LiveInput>,
         resume: Option<Vec<u8>>,
         wall: WallClock,
+        feed: Feed,
     ) -> std::io::Result<Self> {
+        let runtime = tokio::runtime::Handle::current();
         Reader::spawn(live, move |live, is_stopped, sender| {
             let intake = Intake::open(&job, &options, resume.as_deref(), wall.clone())?;
             intake.read_all(live, is_stopped, |accepted| {
-                let batch = pack(&job, accepted, wall.now())?;
-                Ok(sender.blocking_send(Reading::Batch(batch)).is_ok())
+                let mut batch = pack(&job, accepted, wall.now())?;
+                batch.notice = feed.send(&batch.record);
+                let most = match batch.notice {
+                    Some(_) => LONG_QUEUE_BYTES / batch.record.columns.len().max(1),
+                    None => QUEUE,
+                };
+                // It waits until fewer than that are ahead of it.
+                let free = LONG_QUEUE + 1 - most.clamp(QUEUE, LONG_QUEUE);
+                let place = runtime.block_on(sender.reserve_many(free));
+                let place = place.ok().and_then(|mut places| places.next());
+                Ok(place
+                    .map(|place| place.send(Reading::Batch(batch)))
+                    .is_some())
             })
         })
     }
@@ -76,7 +96,7 @@ impl Reader {
         + Send
         + 'static,
     ) -> std::io::Result<Self> {
-        let (sender, readings) = mpsc::channel(QUEUE);
+        let (sender, readings) = mpsc::channel(LONG_QUEUE);
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = stop.clone();
         std::thread::Builder::new()
@@ -149,5 +169,6 @@ fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<EncodedBatch
         late,
         rejected,
         receipt,
+        notice: None,
     })
 }

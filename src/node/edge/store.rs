@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use tracing::{error, info, warn};
 
 use super::conversion::Converter;
@@ -13,7 +14,8 @@ use super::declarations::Declarations;
 use fogline_base::encoding;
 use fogline_protocol::edge::{Edge, EdgeEvent};
 use fogline_protocol::frame::Reason;
-use fogline_protocol::message::Record;
+use fogline_protocol::loaded_job::LoadedJob;
+use fogline_protocol::message::{JobText, Record};
 use fogline_sql::{self as sql, SqlError};
 use fogline_store::{Damage, Disk, Document, Spool, StoreError};
 
@@ -31,14 +33,21 @@ pub struct EdgeStore<D> {
     disk: D,
     spool: Spool<D>,
     job: Option<String>,
+    /// Those that the job's edge part reads, if they have come in this run.
+    lookups: Vec<(String, Bytes)>,
+    jobs_taken: u64,
     heard_job: bool,
+    /// Whether the job is the cloud's, and so on disk or about to be.
+    is_job_stored: bool,
     is_job_unsaved: bool,
     declarations: Declarations,
     converter: Converter,
     /// Batches under this are from before this run.
     first_seq: u64,
-    /// The cloud has every batch through this one, and the spool has yet to be trimmed.
-    trim_to: Option<u64>,
+    /// The cloud has every batch through this one.
+    acknowledged: u64,
+    /// The edge's own queries would need the batches after this one again, if they were restarted.
+    pub needed_after: Option<u64>,
     resume: Option<Vec<u8>>,
     cloud_time: Option<i64>,
     unsynced: bool,
@@ -70,10 +79,14 @@ impl<D: Disk + Clone> EdgeStore<D> {
             first_seq: spool.next_seq(),
             disk,
             spool,
+            is_job_stored: job.is_some(),
+            jobs_taken: u64::from(job.is_some()),
             job,
+            lookups: Vec::new(),
             heard_job: false,
             is_job_unsaved: false,
-            trim_to: None,
+            acknowledged: 0,
+            needed_after: None,
             resume: recovery.resume,
             cloud_time: None,
             unsynced: false,
@@ -88,6 +101,33 @@ impl<D: Disk + Clone> EdgeStore<D> {
     /// The last job that the cloud sent, in this run or an earlier one.
     pub fn job(&self) -> Option<&str> {
         self.job.as_deref()
+    }
+
+    /// For an edge that has never had a job from the cloud. It is not stored.
+    pub fn start_with(&mut self, job: &LoadedJob) {
+        if self.job.is_none() {
+            self.declarations.add(&job.job);
+            let JobText { sql, lookups } = job.to_text();
+            (self.job, self.lookups, self.jobs_taken) = (Some(sql), lookups, 1);
+        }
+    }
+
+    pub fn lookups(&self) -> &[(String, Bytes)] {
+        &self.lookups
+    }
+
+    /// It rises with every link, whether or not the job has changed.
+    pub fn jobs_taken(&self) -> u64 {
+        self.jobs_taken
+    }
+
+    pub(super) fn declarations(&self) -> &Declarations {
+        &self.declarations
+    }
+
+    /// The next synced batch, as it was spooled.
+    pub fn read_after(&mut self, seq: u64) -> Result<Option<(u64, Bytes)>, StoreError> {
+        self.spool.read_after(seq)
     }
 
     /// Whether the job has come from the cloud in this run.
@@ -128,7 +168,9 @@ impl<D: Disk + Clone> EdgeStore<D> {
 
     /// Spools a batch, or returns false if there is no room for it yet.
     pub fn append(&mut self, record: &Record, resume: &[u8]) -> Result<bool, StoreError> {
-        if self.spool.is_full() {
+        // The queries' checkpoint that would free the space may be waiting for this batch.
+        let waits_for_queries = self.needed_after.is_some_and(|seq| seq < self.acknowledged);
+        if self.spool.is_full() && !waits_for_queries {
             return Ok(false);
         }
         let appended = (self.declarations.save(&mut self.disk))
@@ -181,7 +223,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
         edge.handle_timeout(now, self.spool.next_seq());
         for event in edge.poll_events() {
             match event {
-                EdgeEvent::Job(sql) => self.keep_job(sql).map_err(EdgeError::Job)?,
+                EdgeEvent::Job(job) => self.keep_job(job).map_err(EdgeError::Job)?,
                 EdgeEvent::Trim(0) if self.spool.trimmed() > 0 => {
                     warn!(
                         "the cloud has none of the batches that were acknowledged before, which this spool no longer holds"
@@ -217,13 +259,17 @@ impl<D: Disk + Clone> EdgeStore<D> {
     }
 
     fn trim(&mut self, through: u64) {
-        if through.min(self.spool.synced()) > self.spool.trimmed() {
-            self.trim_to = self.trim_to.max(Some(through));
-        }
+        self.acknowledged = self.acknowledged.max(through.min(self.spool.synced()));
+    }
+
+    fn trim_to(&self) -> Option<u64> {
+        let through = self.acknowledged.min(self.spool.synced());
+        Some(through.min(self.needed_after.unwrap_or(u64::MAX)))
+            .filter(|&seq| seq > self.spool.trimmed())
     }
 
     /// Every link starts with the job, so no batch is sent before it can be converted for that one.
-    fn keep_job(&mut self, text: String) -> Result<(), SqlError> {
+    fn keep_job(&mut self, JobText { sql: text, lookups }: JobText) -> Result<(), SqlError> {
         let is_new = self.job.as_ref() != Some(&text);
         if is_new || !self.heard_job {
             let job = sql::compile(&text)?;
@@ -233,14 +279,15 @@ impl<D: Disk + Clone> EdgeStore<D> {
             self.declarations.add(&job);
             self.converter.follow(&job, &self.declarations);
         }
-        self.heard_job = true;
-        self.is_job_unsaved |= is_new;
-        self.job = Some(text);
+        self.is_job_unsaved |= is_new || !self.is_job_stored;
+        (self.heard_job, self.is_job_stored) = (true, true);
+        (self.job, self.lookups) = (Some(text), lookups);
+        self.jobs_taken += 1;
         Ok(())
     }
 
     pub fn has_changes(&self) -> bool {
-        self.is_job_unsaved || self.trim_to.is_some()
+        self.is_job_unsaved || self.trim_to().is_some()
     }
 
     /// Saves the job and trims the spool, as the cloud has said.
@@ -254,7 +301,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
         {
             warn!("after a restart this edge will need the cloud to send the job: {error}");
         }
-        match self.trim_to.take().map(|through| self.spool.trim(through)) {
+        match self.trim_to().map(|through| self.spool.trim(through)) {
             // The next append tries again to free the space.
             Some(Err(error)) if !error.is_full() => Err(error),
             _ => Ok(()),

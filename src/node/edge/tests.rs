@@ -16,7 +16,7 @@ use fogline_protocol::columns;
 use fogline_protocol::edge::{Edge, EdgeConfig};
 use fogline_protocol::frame::{Body, Chunk, Data, Frame, Stream};
 use fogline_protocol::link::DialEffect;
-use fogline_protocol::message::{EdgeToFog, FogToEdge, Record, Stamp};
+use fogline_protocol::message::{EdgeToFog, FogToEdge, JobText, Record, Stamp};
 use fogline_store::{Disk, Document, MemoryDisk, Spool};
 
 type Store = EdgeStore<MemoryDisk>;
@@ -90,7 +90,10 @@ fn attach(store: &mut Store, job: &str, durable: u64) -> Result<Vec<Record>, Edg
     store.step(&mut edge, now)?;
     let link = sent(&mut edge).next().unwrap().link;
     let start = FogToEdge::Start {
-        sql: job.to_owned(),
+        job: JobText {
+            sql: job.to_owned(),
+            lookups: Vec::new(),
+        },
         after: durable,
         durable,
     };

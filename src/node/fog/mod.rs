@@ -1,31 +1,37 @@
 //! Drives a fog's state machine on real sockets.
 
+mod own_edge;
 mod quota_file;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 use tracing::info;
 
+use self::own_edge::OwnEdge;
 use self::quota_file::QuotaFile;
 use super::host::{self, Host};
 use super::process::{self, BURST, Clock, StopSignals};
 use super::upstream::Upstream;
-use super::{broker, cores, descriptors};
+use super::{broker, cores, descriptors, edge};
 use crate::observe;
 use fogline_base::timer::TICK;
 use fogline_protocol::fog::{Fog, FogConfig, FogEffects, MAX_EDGES, Quota, QuotaRule};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::half::Stopwatch;
 use fogline_protocol::status::FogStatus;
+use fogline_store::FileDisk;
 use fogline_transport::{DialEvent, DialFailure, Event, Listener, Security};
 
 pub struct Options {
     pub name: String,
     /// At least one. Only the leader among them listens.
     pub clouds: Vec<String>,
-    pub listen: String,
+    pub listen: Option<String>,
+    /// Set for a site.
+    pub edge: Option<edge::Options>,
     pub host: Host,
     pub link_timeout: Duration,
     pub keepalive: Duration,
@@ -51,20 +57,40 @@ pub fn run(options: Options, broker: broker::Options) -> anyhow::Result<()> {
 }
 
 /// The broker answers from its own thread, and the stream does not wait for it.
-fn answer(reply: oneshot::Sender<FogStatus>, status: FogStatus, broker: &broker::Handle) {
-    let asked = broker.status();
+fn answer(
+    reply: oneshot::Sender<FogStatus>,
+    status: FogStatus,
+    broker: &broker::Handle,
+    edge: Option<&OwnEdge>,
+) {
+    let (asked, (ask_edge, edge_status)) = (broker.status(), oneshot::channel());
+    drop(edge.map(|edge| edge.requests.try_send(ask_edge)));
     tokio::spawn(async move {
         if let Some(broker) = asked.await {
-            drop(reply.send(FogStatus { broker, ..status }));
+            let edge = edge_status.await.ok();
+            drop(reply.send(FogStatus {
+                broker,
+                edge,
+                ..status
+            }));
         }
     });
+}
+
+/// Waits for ever if there is nothing to wait for.
+async fn if_any<T>(future: Option<impl Future<Output = T>>) -> T {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
+    }
 }
 
 struct Driver<'a> {
     fog: Fog,
     clock: Clock,
     cloud: Upstream,
-    edges: Listener,
+    edges: Option<Listener>,
+    own_edge: Option<OwnEdge>,
     broker: &'a mut broker::Handle,
     quota_file: Option<QuotaFile>,
     /// The status that the cloud has asked for, until the broker has added its part.
@@ -73,9 +99,12 @@ struct Driver<'a> {
 
 async fn serve(mut options: Options, broker: &mut broker::Handle) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
-    let mut driver = Driver::start(&options, broker).await?;
+    let has_clients = broker.endpoints.publish.is_some() || broker.endpoints.subscribe.is_some();
+    let serves_others = options.listen.is_some() || has_clients;
+    let mut driver = Driver::start(&mut options, broker).await?;
     let (asker, mut requests) = mpsc::channel(16);
     observe::serve_node(options.http, asker).await?;
+    let mut outcome = Ok(());
     loop {
         driver.receive_waiting();
         let now = driver.clock.now();
@@ -84,18 +113,28 @@ async fn serve(mut options: Options, broker: &mut broker::Handle) -> anyhow::Res
         let effects = driver.fog.poll_effects(now);
         driver.apply(effects).await?;
         let timeout = driver.clock.sleep_until(driver.deadline());
+        let own_edge = driver.own_edge.as_mut();
+        let (pipe, ended) = own_edge
+            .map(|own| (own.pipe.recv(), own.outcome.wait()))
+            .unzip();
         tokio::select! {
-            () = stop.recv() => {
-                driver.fog.stop(driver.clock.now());
-                driver.broker.ask_to_stop();
+            () = stop.recv() => driver.stop(),
+            frame = if_any(pipe) => driver.on_own_edge(frame),
+            ended = if_any(ended) => {
+                outcome = ended;
+                if outcome.is_err() || !serves_others {
+                    driver.stop();
+                }
             }
             event = driver.cloud.recv() => driver.on_cloud(event),
-            event = driver.edges.recv() => driver.on_edge(event),
+            event = if_any(driver.edges.as_mut().map(Listener::recv)) => driver.on_edge(event),
             effect = driver.broker.effects.recv() => match effect {
                 Some(effect) => driver.fog.handle_broker(driver.clock.now(), effect),
                 None => break,
             },
-            Some(reply) = requests.recv() => answer(reply, driver.status(), driver.broker),
+            Some(reply) = requests.recv() => {
+                answer(reply, driver.status(), driver.broker, driver.own_edge.as_ref())
+            }
             () = timeout => {}
         }
     }
@@ -104,24 +143,44 @@ async fn serve(mut options: Options, broker: &mut broker::Handle) -> anyhow::Res
     if let Some((file, quota)) = driver.quota_file.zip(driver.fog.quota) {
         file.close(quota.usage());
     }
-    tokio::join!(driver.cloud.close(), driver.edges.close());
+    let close_edges = async {
+        if let Some(edges) = driver.edges {
+            edges.close().await;
+        }
+    };
+    tokio::join!(driver.cloud.close(), close_edges);
+    if let Some(own_edge) = driver.own_edge {
+        outcome = outcome.and(own_edge.close().await);
+    }
     anyhow::ensure!(driver.broker.is_stopping(), "the broker has failed");
-    Ok(())
+    outcome
 }
 
 impl<'a> Driver<'a> {
-    async fn start(options: &Options, broker: &'a mut broker::Handle) -> anyhow::Result<Self> {
+    async fn start(options: &mut Options, broker: &'a mut broker::Handle) -> anyhow::Result<Self> {
+        let mut cloud = Upstream::new(options.clouds.clone(), options.security.clone())?;
+        cloud.probe_for = Some(super::cloud::NAME);
+        let mut edges = None;
+        if let Some(endpoint) = &options.listen {
+            let listener = Listener::bind(endpoint, &options.security, MAX_EDGES).await?;
+            info!("listening on {}", listener.endpoint());
+            edges = Some(listener);
+        }
+        let own_edge = match options.edge.take() {
+            Some(edge) => Some(OwnEdge::start(edge).await?),
+            None => None,
+        };
         let (mut quota, mut quota_file) = (None, None);
         if let Some((rule, dir)) = &options.quota {
-            let (file, usage) = QuotaFile::open(dir)?;
+            // A site's edge has locked the directory already.
+            let (file, usage) = QuotaFile::open(match own_edge {
+                Some(_) => FileDisk::unlocked(dir)?,
+                None => FileDisk::open(dir)?,
+            })?;
             info!("counting the month's traffic in {}", dir.display());
             quota = Some(Quota::new(*rule, usage, process::wall_time()));
             quota_file = Some(file);
         }
-        let mut cloud = Upstream::new(options.clouds.clone(), options.security.clone())?;
-        cloud.probe_for = Some(super::cloud::NAME);
-        let edges = Listener::bind(&options.listen, &options.security, MAX_EDGES).await?;
-        info!("listening on {}", edges.endpoint());
         let config = FogConfig {
             name: options.name.clone(),
             clouds: options.clouds.len(),
@@ -140,10 +199,16 @@ impl<'a> Driver<'a> {
             clock: Clock::start(),
             cloud,
             edges,
+            own_edge,
             broker,
             quota_file,
             scraped: None,
         })
+    }
+
+    fn stop(&mut self) {
+        self.fog.stop(self.clock.now());
+        self.broker.ask_to_stop();
     }
 
     fn deadline(&self) -> Duration {
@@ -164,7 +229,8 @@ impl<'a> Driver<'a> {
     fn answer_scrape(&mut self) {
         if self.fog.poll_scrape() {
             let (reply, scraped) = oneshot::channel();
-            answer(reply, self.status(), self.broker);
+            // The cloud scrapes a site's edge apart.
+            answer(reply, self.status(), self.broker, None);
             self.scraped = Some(scraped);
         }
         if let Some(Ok(status)) = self.scraped.as_mut().map(oneshot::Receiver::try_recv) {
@@ -179,8 +245,10 @@ impl<'a> Driver<'a> {
                 self.fog.handle_broker(self.clock.now(), effect);
             } else if let Some(event) = self.cloud.try_recv() {
                 self.on_cloud(event);
-            } else if let Some(event) = self.edges.try_recv() {
+            } else if let Some(event) = self.edges.as_mut().and_then(Listener::try_recv) {
                 self.on_edge(event);
+            } else if let Some(frame) = self.own_edge.as_mut().and_then(|own| own.pipe.try_recv()) {
+                self.on_own_edge(frame);
             } else {
                 break;
             }
@@ -206,6 +274,14 @@ impl<'a> Driver<'a> {
         }
     }
 
+    fn on_own_edge(&mut self, frame: Option<Bytes>) {
+        let (peer, name) = (own_edge::PEER, None);
+        self.on_edge(match frame {
+            Some(bytes) => Event::Message { peer, name, bytes },
+            None => Event::Gone { peer },
+        });
+    }
+
     fn on_edge(&mut self, event: Event) {
         let now = self.clock.now();
         match event {
@@ -223,10 +299,13 @@ impl<'a> Driver<'a> {
         if let Some((file, usage)) = self.quota_file.as_ref().zip(usage) {
             file.save(usage);
         }
-        effects
-            .to_edges
-            .into_iter()
-            .for_each(|(peer, frame)| self.edges.send(peer, frame));
+        for (peer, frame) in effects.to_edges {
+            match (&self.own_edge, &mut self.edges) {
+                (Some(own), _) if peer == own_edge::PEER => own.pipe.send(Some(frame)),
+                (_, Some(edges)) => edges.send(peer, frame),
+                (_, None) => {}
+            }
+        }
         Ok(self.cloud.apply(effects.to_cloud).await?)
     }
 }

@@ -1,6 +1,5 @@
 //! Keeps a fog's count of the month's bytes on disk. A thread writes it, so that no sync delays a link.
 
-use std::path::Path;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
@@ -28,8 +27,7 @@ fn load(disk: &mut impl Disk) -> anyhow::Result<Usage> {
 
 impl QuotaFile {
     /// With what an earlier process has counted.
-    pub fn open(dir: &Path) -> anyhow::Result<(Self, Usage)> {
-        let mut disk = FileDisk::open(dir)?;
+    pub fn open(mut disk: FileDisk) -> anyhow::Result<(Self, Usage)> {
         let usage = load(&mut disk)?;
         let (usages, to_save) = mpsc::channel::<Usage>();
         let thread = thread::Builder::new().name("quota".into()).spawn(move || {

@@ -28,6 +28,9 @@ impl Report for FogStatus {
             super::quota::own(page, quota)?;
         }
 
+        if let Some(edge) = &self.edge {
+            super::edge::inputs(edge, page)?;
+        }
         page.operators(
             self.state_bytes,
             counters.unusable_batches,

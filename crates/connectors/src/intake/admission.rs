@@ -9,7 +9,7 @@ use super::{Accepted, Next};
 use crate::files::timeline::Event;
 use crate::live::{Gathered, Positions};
 use crate::{InputError, WallClock};
-use fogline_plan::engine::Now;
+use fogline_plan::engine::{NEVER_HEARD, Now};
 
 pub struct Admission {
     pub feeds: Vec<TableIntake>,
@@ -67,7 +67,10 @@ impl Admission {
         gathered: Gathered,
     ) -> Result<Option<Accepted>, InputError> {
         self.positions.insert(id.key.to_owned(), gathered.position);
-        let (now, feed) = (self.now(), &mut self.feeds[id.feed]);
+        let (mut now, feed) = (self.now(), &mut self.feeds[id.feed]);
+        if now.wall.is_none() && matches!(feed.watermark(), i64::MIN | NEVER_HEARD) {
+            now.wall = self.wall.latest_plausible();
+        }
         if gathered.is_connected {
             feed.listen(now);
         }
@@ -106,6 +109,7 @@ impl Admission {
                 .map(|feed| (feed.table().name.clone(), feed.progress()))
                 .collect(),
             live: self.positions.clone(),
+            time: self.wall.estimate(),
         };
         Accepted {
             watermarks: feeds()

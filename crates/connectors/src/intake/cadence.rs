@@ -1,5 +1,6 @@
 //! When a watermark is worth a batch of its own, which costs a disk sync and uplink bytes.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fogline_plan::graph::{Job, Lane, Table};
@@ -10,19 +11,23 @@ const DEFAULT_STEP: Duration = Duration::from_secs(10);
 const SHORTEST_STEP: Duration = Duration::from_secs(1);
 
 /// The pane of each lane that waits for one table's watermark, in microseconds.
-#[derive(Default)]
-pub struct Cadence(Vec<i64>);
+#[derive(Default, PartialEq)]
+pub struct Cadence(BTreeSet<i64>);
 
 impl Cadence {
     pub fn of(job: &Job, table: &Table) -> Self {
         let step = table.idle_timeout.unwrap_or(DEFAULT_STEP);
         let step = step.clamp(SHORTEST_STEP, DEFAULT_STEP).as_micros() as i64;
-        let waits = |lane: &&Lane| {
-            let has_state = |&query: &usize| !job.state_ids(query).is_empty();
-            lane.tables.contains(&table.key) && lane.queries.iter().any(has_state)
-        };
-        let lanes = job.lanes().iter().filter(waits);
-        Cadence(lanes.map(|lane| lane.pane.unwrap_or(step)).collect())
+        let mut panes = BTreeSet::new();
+        for part in job.parts() {
+            let waits = |lane: &&Lane| {
+                let has_state = |&query: &usize| !part.state_ids(query).is_empty();
+                lane.tables.contains(&table.key) && lane.queries.iter().any(has_state)
+            };
+            let lanes = part.lanes().iter().filter(waits);
+            panes.extend(lanes.map(|lane| lane.pane.unwrap_or(step)));
+        }
+        Cadence(panes)
     }
 
     /// Whether `watermark` is in another pane than `told`, for any of the lanes.

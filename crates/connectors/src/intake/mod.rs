@@ -9,6 +9,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use fogline_operators::Batch;
@@ -24,7 +25,7 @@ use super::{
 };
 
 use admission::Admission;
-use cadence::Cadence;
+pub use cadence::Cadence;
 pub use reader::End;
 use resume::Saved;
 use side_files::RejectedRows;
@@ -120,6 +121,19 @@ pub struct Intake {
 /// Where each live input had got to, given an [`Accepted::resume`].
 pub fn live_positions(resume: Option<&[u8]>) -> Result<Positions, InputError> {
     Saved::decode(resume).map(|saved| saved.live)
+}
+
+/// The time at which that batch was read, as far as the edge knew it.
+pub fn stored_time(resume: Option<&[u8]>) -> Result<Option<i64>, InputError> {
+    Saved::decode(resume).map(|saved| saved.time)
+}
+
+/// By each table's name in lower case, its trusted time as of that batch.
+pub fn stored_progress(resume: Option<&[u8]>) -> Result<BTreeMap<String, i64>, InputError> {
+    let tables = Saved::decode(resume)?.tables.into_iter();
+    let times =
+        tables.filter_map(|(name, own)| Some((name.to_ascii_lowercase(), own.clock.trusted()?)));
+    Ok(times.collect())
 }
 
 impl Intake {

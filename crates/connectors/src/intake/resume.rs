@@ -26,6 +26,8 @@ pub struct Saved {
     /// By table name, which outlasts an edit of the table's columns.
     pub tables: BTreeMap<String, Progress>,
     pub live: Positions,
+    /// For a clock that is not set after a restart.
+    pub time: Option<i64>,
 }
 
 impl Saved {
@@ -40,7 +42,7 @@ impl Saved {
             Some([VERSION, saved @ ..]) => encoding::decode(saved),
             Some([1, tables @ ..]) => encoding::decode(tables).map(|tables| Saved {
                 tables,
-                live: Positions::new(),
+                ..Saved::default()
             }),
             Some(_) => {
                 let why = "it was written by a newer version of Fogline";

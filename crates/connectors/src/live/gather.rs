@@ -39,22 +39,22 @@ struct Waiting<'a> {
     patience: Duration,
     /// When the chunk before this one wants to be synced.
     asked_for: Option<Instant>,
-    /// When it stops waiting for more, once it has a first message.
-    end: Option<Instant>,
+    /// When it had its first message, and when it stops waiting for more.
+    span: Option<(Instant, Instant)>,
     /// The sync that the chunk has been waiting for. It does not wait for a second.
     sync: Option<u64>,
 }
 
 impl Waiting<'_> {
     fn begin(&mut self) {
-        self.end.get_or_insert_with(|| {
+        self.span.get_or_insert_with(|| {
             let now = Instant::now();
-            now + self.pace.linger(now, self.asked_for)
+            (now, now + self.pace.linger(now, self.asked_for))
         });
     }
 
     fn next(&mut self, input: &mut LiveInput) -> Result<bool, InputError> {
-        let Some(end) = self.end else {
+        let Some((began, end)) = self.span else {
             return input.begin_message(self.patience);
         };
         loop {
@@ -62,7 +62,7 @@ impl Waiting<'_> {
             if input.begin_message(end.saturating_duration_since(Instant::now()))? {
                 return Ok(true);
             }
-            match self.pace.current_sync() {
+            match (self.pace.current_sync()).filter(|_| self.pace.may_wait(began)) {
                 Some(sync) if *self.sync.get_or_insert(sync) == sync => {
                     self.pace.wait_out(sync, POLL)
                 }
@@ -96,7 +96,7 @@ impl<'a> Gatherer<'a> {
             patience: if draining { Duration::ZERO } else { PATIENCE },
             // An edge that is stopping syncs as soon as it has the chunk.
             asked_for: draining.then(Instant::now).or(self.input.acknowledge_by),
-            end: None,
+            span: None,
             sync: None,
         };
         // Text that no column keeps still takes time to read.

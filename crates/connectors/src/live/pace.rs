@@ -23,6 +23,8 @@ struct Syncs {
     /// Of starts and ends, so it is odd during a sync.
     count: u64,
     last_end: Instant,
+    /// Whether a query reads the rows ahead of the spool.
+    is_prompt: bool,
 }
 
 impl Default for Pace {
@@ -37,6 +39,7 @@ impl Pace {
         let syncs = Syncs {
             count: 0,
             last_end: Instant::now(),
+            is_prompt: false,
         };
         Pace {
             sync_interval,
@@ -52,7 +55,18 @@ impl Pace {
         let until_sync = self.sync_interval.saturating_sub(since_sync);
         let until_asked = asked_for.map_or(Duration::MAX, |at| at.saturating_duration_since(now));
         let spare = until_sync.min(until_asked).saturating_sub(BRIEF);
-        spare.clamp(self.sync_interval.min(BRIEF), LONG)
+        let longest = if self.syncs().is_prompt { BRIEF } else { LONG };
+        spare.clamp(self.sync_interval.min(BRIEF), longest)
+    }
+
+    /// While it is prompt, a batch waits only briefly, even for a sync that is under way.
+    pub fn set_prompt(&self, is_prompt: bool) {
+        self.syncs().is_prompt = is_prompt;
+    }
+
+    /// Whether a batch that `began` then may still wait for a sync.
+    pub(super) fn may_wait(&self, began: Instant) -> bool {
+        !self.syncs().is_prompt || began.elapsed() < BRIEF
     }
 
     /// Lets batches grow for as long as `sync` runs.

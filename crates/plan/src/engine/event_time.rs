@@ -70,6 +70,10 @@ impl Default for ClockState {
 }
 
 impl ClockState {
+    pub fn trusted(&self) -> Option<i64> {
+        (self.trusted != UNSET).then_some(self.trusted)
+    }
+
     #[inline]
     fn record(&mut self, time: i64) {
         self.recent[self.rows as usize % RECENT] = time;

@@ -6,8 +6,11 @@ use std::sync::Arc;
 use fogline_operators::Batch;
 
 use super::global::OnChanges;
-use super::{Change, EngineError, Global, Lookups, Replica};
+use super::{Change, EngineError, Global, Lookups, Replica, for_windows};
 use crate::graph::{Job, TableKey};
+
+/// A watermark that falls by more microseconds than this was a wrong clock's, so its windows open again.
+const FALLBACK: i64 = 60_000_000;
 
 /// One [`Replica`] feeding the [`Global`] part directly.
 pub struct Local {
@@ -116,6 +119,34 @@ impl Local {
             return Ok(());
         }
         Ok(self.check_none_stopped()?)
+    }
+
+    /// For a process that feeds only the tables in `watermarks`, whose time can also fall back.
+    /// It goes on when every query is stopped.
+    pub fn push_with_watermarks(
+        &mut self,
+        table: TableKey,
+        batch: &Batch,
+        watermarks: &[(TableKey, i64)],
+    ) -> Result<(), EngineError> {
+        let ignore: OnChanges<EngineError> = &mut |_| Ok(());
+        if let Some(source) = self.job.source(table).filter(|_| !batch.is_empty()) {
+            self.failures += (self.replica).feed_with(source, batch, &mut self.global, ignore)?;
+        }
+        for (table, known) in &mut self.table_watermarks {
+            let own = watermarks.iter().find(|(own, _)| own == table);
+            *known = own.map_or(i64::MAX, |&(_, watermark)| for_windows(watermark));
+        }
+        self.advance(ignore)?;
+        for (index, unit) in self.global.units().clone().all.iter().enumerate() {
+            let time = unit.lanes.iter().map(|&lane| self.lane_watermarks[lane]);
+            let time = time.fold(i64::MAX, i64::min);
+            if time != i64::MIN && time.saturating_add(FALLBACK) < self.global.watermark(index) {
+                self.flush()?;
+                self.global.reopen(index, time)?;
+            }
+        }
+        Ok(())
     }
 
     /// Ends every table, so that all open windows are emitted.

@@ -24,6 +24,8 @@ pub struct Job {
     replicable: Replicable,
     lanes: Vec<Lane>,
     fingerprint: u64,
+    /// The queries that run on the edges, if there are any, as a job of their own.
+    edge_part: Option<Box<Job>>,
 }
 
 impl Job {
@@ -52,10 +54,39 @@ impl Job {
             replicable: Replicable::default(),
             lanes: Vec::new(),
             fingerprint,
+            edge_part: None,
         };
         job.lanes = job.find_lanes(replicable_size);
         job.replicable = job.find_replicable(replicable_size);
         Ok(job)
+    }
+
+    pub fn with_edge_part(self, part: Job) -> Job {
+        Job {
+            fingerprint: stable_hash(format!("{} and {}", self.fingerprint, part.fingerprint)),
+            edge_part: Some(Box::new(part)),
+            ..self
+        }
+    }
+
+    pub fn edge_part(&self) -> Option<&Job> {
+        self.edge_part.as_deref()
+    }
+
+    /// This job, and then its edge part.
+    pub fn parts(&self) -> impl Iterator<Item = &Job> {
+        std::iter::once(self).chain(self.edge_part())
+    }
+
+    /// Those of both parts.
+    pub fn all_queries(&self) -> impl Iterator<Item = &Query> {
+        self.parts().flat_map(Job::queries)
+    }
+
+    /// Whether an operator reads the lookup table of this name.
+    pub fn looks_up(&self, name: &str) -> bool {
+        (self.nodes())
+            .any(|node| matches!(&node.step, Step::Lookup(lookup) if lookup.table == name))
     }
 
     pub fn sql(&self) -> &str {

@@ -62,6 +62,15 @@ pub enum EpochUnit {
     Spreadsheet,
 }
 
+/// Where a query's results are made and delivered.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Tier {
+    #[default]
+    Cloud,
+    /// On each edge, over that edge's rows.
+    Edge,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Csv,
@@ -108,3 +117,4 @@ pub const CORRECTIONS: Choice<Corrections> = Choice::new(
     &[Corrections::Replace, Corrections::Append],
 );
 pub const DELETES: Choice<bool> = Choice::new("deletes", &["true", "false"], &[true, false]);
+pub const AT: Choice<Tier> = Choice::new("at", &["cloud", "edge"], &[Tier::Cloud, Tier::Edge]);

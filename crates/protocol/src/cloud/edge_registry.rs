@@ -130,7 +130,7 @@ impl EdgeRegistry {
             };
             (member.said_goodbye, member.forgotten) = (old.said_goodbye, old.forgotten);
             member.newest.clone_from(&old.newest);
-            member.totals = old.totals;
+            member.totals = old.totals.clone();
             if let Presence::Away { .. } = old.presence {
                 member.presence = old.presence;
             }

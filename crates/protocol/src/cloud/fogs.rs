@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
-use super::Cloud;
 use super::copy::AttachedEdge;
 use super::edge_registry::Presence;
+use super::{Cloud, edge_queries};
 use crate::cores::MAX_WAITING_BATCHES;
 use crate::frame::Reason;
 use crate::link::{PeerId, is_valid_name};
@@ -90,7 +90,7 @@ impl Cloud {
                 if let Some(feed) = session.copy.feeds.get(&slot)
                     && let Some(member) = ledger.edge_registry.members.get_mut(&feed.name)
                 {
-                    member.totals = totals;
+                    member.totals = edge_queries::bounded(&ledger.job, totals);
                 }
             }
             FogToCloud::Present(slot) => {

@@ -3,6 +3,7 @@
 
 mod commands;
 mod copy;
+mod edge_queries;
 mod edge_registry;
 mod fogs;
 mod history;

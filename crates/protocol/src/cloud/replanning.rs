@@ -46,7 +46,9 @@ impl Cloud {
         assert!(self.can_change_job());
         let loaded = revision.loaded.clone();
         let parts = super::checked_parts(&loaded)?;
-        if parts.text == self.job_parts.text && !self.ledger.global.has_stopped_queries() {
+        let has_stopped = self.ledger.global.has_stopped_queries()
+            || self.edge_query_summaries().any(|own| own.stopped.is_some());
+        if parts.text == self.job_parts.text && !has_stopped {
             return Ok(None);
         }
         let before = self.checkpoint(now, &self.ledger);

@@ -48,6 +48,7 @@ impl Cloud {
             expected_edges: edge_registry.expected,
             queries: (0..job.queries().len())
                 .map(|query| self.query_summary(now, query))
+                .chain(self.edge_query_summaries())
                 .collect(),
             moves: self.placement.moves,
             decisions: self.placement.decisions.iter().cloned().collect(),
@@ -55,7 +56,7 @@ impl Cloud {
             state_bytes: self.ledger.global.state_bytes() as u64,
             journal_bytes: self.journal_bytes(),
             done: self.done_since.is_some(),
-            sinks: Vec::new(),
+            sinks: self.edge_sink_summaries(),
             stalled_sink: None,
         }
     }
@@ -145,6 +146,7 @@ impl Cloud {
         });
         QuerySummary {
             name: job.queries()[query].name.clone(),
+            at_edge: false,
             rows: meter.rows,
             latency: meter.latency.clone(),
             late_rows: progress.late_rows + meter.set_aside_rows,

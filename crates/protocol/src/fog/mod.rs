@@ -200,6 +200,7 @@ impl Fog {
         let pipeline = self.uplink.as_ref().map(|uplink| &uplink.pipeline);
         FogStatus {
             broker: Default::default(),
+            edge: None,
             connected: pipeline.is_some(),
             operators: pipeline.map_or(0, |pipeline| pipeline.cut().len()),
             edges: self.edges.len(),

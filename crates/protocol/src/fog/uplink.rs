@@ -141,11 +141,12 @@ impl Fog {
                     last_seq: after,
                 };
                 uplink.pipeline.attach(slot, Progress(lanes));
-                let sql = uplink.pipeline.job().sql().to_owned();
+                let (mut job, part) = (self.job.text.clone(), uplink.pipeline.job().edge_part());
+                (job.lookups).retain(|(name, _)| part.is_some_and(|part| part.looks_up(name)));
                 self.listening.send(
                     peer,
                     &FogToEdge::Start {
-                        sql,
+                        job,
                         after,
                         durable,
                     },

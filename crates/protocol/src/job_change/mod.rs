@@ -9,7 +9,7 @@ use super::loaded_job::{self, LoadedJob};
 use super::status::CommandError;
 use fogline_base::spelling;
 use fogline_plan::engine::{EngineError, Global, Lookups, Newcomers};
-use fogline_plan::graph::options::{CORRECTIONS, DELETES};
+use fogline_plan::graph::options::{AT, CORRECTIONS, DELETES};
 use fogline_plan::graph::{Job, Query, Step, TableKind, TargetRules};
 use fogline_sql as sql;
 
@@ -52,9 +52,19 @@ pub enum Effect {
 
 /// The names of the queries of `new` on which replacing `old` has this effect.
 pub fn affected(old: &Job, new: &Job, wanted: Effect) -> Vec<String> {
-    let queries = new.queries().iter().enumerate();
-    let chosen = queries.filter(|&(index, _)| effect(old, new, index) == wanted);
-    chosen.map(|(_, query)| query.name.clone()).collect()
+    let mut names = Vec::new();
+    for (tier, part) in new.parts().enumerate() {
+        for (index, query) in part.queries().iter().enumerate() {
+            let before = old.parts().nth(tier);
+            let own = before.map_or(Effect::Added, |before| effect(before, part, index));
+            let is_namesake = |old: &Query| old.name.eq_ignore_ascii_case(&query.name);
+            let has_moved = own == Effect::Added && old.all_queries().any(is_namesake);
+            if wanted == if has_moved { Effect::Reset } else { own } {
+                names.push(query.name.clone());
+            }
+        }
+    }
+    names
 }
 
 impl JobChange {
@@ -109,7 +119,7 @@ fn submit(
 }
 
 fn check_exists(job: &Job, name: &str) -> Result<(), CommandError> {
-    let names = || job.queries().iter().map(|query| &query.name);
+    let names = || job.all_queries().map(|query| &query.name);
     if !names().any(|known| known.eq_ignore_ascii_case(name)) {
         let hint = spelling::hint(name, names());
         return Err(CommandError::Unknown(format!(
@@ -159,17 +169,21 @@ impl Revision {
         given: Lookups,
         resets: &[String],
     ) -> Result<Revision, CommandError> {
-        let [added, renamed, reset] = [Effect::Added, Effect::Renamed, Effect::Reset]
-            .map(|effect| affected(&running.job, &job, effect));
-        check_resets(&reset, resets)?;
-        let fresh = [added, reset, renamed.clone()].concat();
+        check_resets(&affected(&running.job, &job, Effect::Reset), resets)?;
         let lookups = with_kept_lookups(running, &job, given)?;
         let job = Arc::new(job);
-        Ok(Revision {
-            loaded: LoadedJob { job, lookups },
-            fresh,
+        Ok(Revision::between(&running.job, LoadedJob { job, lookups }))
+    }
+
+    /// Whatever it resets.
+    pub fn between(running: &Job, loaded: LoadedJob) -> Revision {
+        let [added, renamed, reset] = [Effect::Added, Effect::Renamed, Effect::Reset]
+            .map(|effect| affected(running, &loaded.job, effect));
+        Revision {
+            fresh: [added, reset, renamed.clone()].concat(),
+            loaded,
             renamed,
-        })
+        }
     }
 }
 
@@ -195,7 +209,7 @@ fn effect(old: &Job, new: &Job, index: usize) -> Effect {
 /// The options that say where its rows go and in which format.
 fn destination(query: &Query) -> impl Iterator<Item = (&String, &String)> {
     let options = query.options.iter();
-    options.filter(|(key, _)| ![CORRECTIONS.key, DELETES.key].contains(&key.as_str()))
+    options.filter(|(key, _)| ![AT.key, CORRECTIONS.key, DELETES.key].contains(&key.as_str()))
 }
 
 /// It covers the query's name and all that the query computes, but not what its columns are called.

@@ -6,6 +6,7 @@ use crate::connector::{PublishToBrokers, SinkKind};
 use crate::messages::pack;
 use crate::{Outgoing, Sink};
 use fogline_plan::graph::TargetRules;
+use fogline_plan::graph::options::{AT, Tier};
 use fogline_topics::{MAX_MESSAGE_BYTES, MAX_NAME_BYTES};
 
 const TOPIC: &str = "topic";
@@ -18,6 +19,9 @@ pub(crate) const KIND: SinkKind = SinkKind {
             Some(topic) if topic.len() > MAX_NAME_BYTES => {
                 Err(format!("a topic is at most {MAX_NAME_BYTES} bytes"))
             }
+            _ if AT.read(options) == Some(Tier::Edge) => Err(
+                "only the cloud publishes to topics; from an edge, use another connector".into(),
+            ),
             _ => Ok(()),
         },
     },

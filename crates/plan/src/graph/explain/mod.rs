@@ -24,6 +24,9 @@ pub struct Explanation {
     lanes: Vec<NamedLane>,
     /// `None` if there are too many to list.
     cuts: Option<Vec<Cut>>,
+    /// The queries with `at = 'edge'`. All their operators run there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at_edge: Option<Box<Explanation>>,
 }
 
 #[derive(Serialize)]
@@ -86,6 +89,7 @@ impl Explanation {
                 .map(|lane| named_lane(job, lane))
                 .collect(),
             cuts,
+            at_edge: job.edge_part().map(|part| Box::new(Explanation::of(part))),
         }
     }
 

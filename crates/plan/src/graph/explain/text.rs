@@ -8,6 +8,14 @@ use crate::graph::node::list;
 
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if let Some(part) = &self.at_edge {
+            writeln!(f, "On each edge: {}", part.queries.join(", "))?;
+            (part.operators.iter()).try_for_each(|operator| write_operator(f, operator))?;
+            if self.queries.is_empty() {
+                return Ok(());
+            }
+            writeln!(f)?;
+        }
         if self.queries.is_empty() {
             return writeln!(
                 f,
