@@ -19,6 +19,7 @@ from . import (
     moves,
     report,
     size,
+    standalone,
     trips,
     uplink,
 )
@@ -35,6 +36,7 @@ SECTIONS = {
     "journal": ("performance", report.table(journal.measure)),
     "disk-writes": ("deployment", report.table(disk_writes.measure)),
     "metered": ("metered-links", metered.tables),
+    "site": ("sites", report.table(standalone.measure)),
     "cloud": ("scaling", cloud.table),
 }
 NEED_ROOT = {"disk-writes": "to mount loop devices", "metered": "to make network namespaces"}

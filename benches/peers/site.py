@@ -73,6 +73,11 @@ class Site(ExitStack):
             name, "edge", f"--name={name}", f"--input=trips={source}", *places, *flags
         )
 
+    def site(self, name: str, *flags: str) -> Process:
+        """A fog with inputs of its own, which are among the `flags`."""
+        places = [f"--cloud={self._uplink}", f"--data-dir={name}/data"]
+        return self.start(name, "fog", f"--name={name}", *places, *flags)
+
     def call(self, path: str, body: object = None) -> Any:  # noqa: ANN401
         return call(self._api, path, body)
 

@@ -43,6 +43,26 @@ fn the_synthetic_day_moves_operators_and_saves_bytes() {
 }
 
 #[test]
+fn a_cold_room_sounds_its_alarm_through_an_outage_and_the_averages_are_corrected() {
+    let dir = tempfile::tempdir().unwrap();
+    let output = fogline(dir.path(), "demo --sensors").output().unwrap();
+    let [summary, log] =
+        [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert!(output.status.success(), "{summary}{log}");
+    let places = [
+        "loses its uplink",
+        "ALARM in room-2",
+        "uplink back",
+        "corrected from",
+    ];
+    assert!(
+        places.map(|text| log.find(text).expect(text)).is_sorted(),
+        "{log}"
+    );
+    assert!(summary.contains("windows now equal"), "{summary}");
+}
+
+#[test]
 fn it_picks_a_job_for_a_real_day_and_a_real_month() {
     let Some(shared) = shared::dir() else { return };
     for (file, speed, key) in [

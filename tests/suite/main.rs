@@ -1,6 +1,7 @@
 //! Tests of the product from outside, in one binary because linking is slow.
 
 mod adaptive;
+mod at_edge;
 mod batch_size;
 mod budget;
 mod cases;

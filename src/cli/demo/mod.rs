@@ -4,10 +4,12 @@ mod children;
 mod cluster;
 mod compare;
 mod plan;
+mod sensors;
 mod summary;
 mod survey;
 mod synthetic;
 mod topics;
+mod uplink;
 mod view;
 
 use std::fs::{self, File};
@@ -53,6 +55,9 @@ pub struct Args {
     /// Show topics instead: a surge, a move, and the latency target met again
     #[arg(long, conflicts_with_all = ["job", "policy", "speed", "uplink_max"])]
     topics: bool,
+    /// Show a cold chain instead: an outage, an alarm that sounds all the same, and corrected averages
+    #[arg(long, conflicts_with_all = ["data", "job", "policy", "speed", "uplink_max", "topics"])]
+    sensors: bool,
     /// Keep the results in DIR, and the job and each node's log in DIR/logs
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -80,6 +85,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn perform(args: &Args, folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
+    if args.sensors {
+        return sensors::perform(folders, stop);
+    }
     let (data, label) = match &args.data {
         Some(file) => (file.clone(), file.display().to_string()),
         None => {

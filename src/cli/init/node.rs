@@ -156,7 +156,9 @@ impl Node {
         let path = path.display();
         match self.role {
             Role::Cloud => format!("fogline cloud --config {path} --job JOB.sql"),
-            Role::Site if !has_inputs => format!("fogline fog --config {path} --input TABLE=SOURCE"),
+            Role::Site if !has_inputs => {
+                format!("fogline fog --config {path} --input TABLE=SOURCE")
+            }
             Role::Fog | Role::Site => format!("fogline fog --config {path}"),
             Role::Edge => format!("fogline edge --config {path} --input TABLE=SOURCE"),
             Role::Client => {
@@ -189,7 +191,9 @@ impl Node {
         }
         match self.role {
             Role::Cloud => {
-                let edges = with_role(Some(Role::Edge)).chain(with_role(Some(Role::Site))).count();
+                let edges = with_role(Some(Role::Edge))
+                    .chain(with_role(Some(Role::Site)))
+                    .count();
                 set("expect-edges", (edges.max(1) as i64).into());
                 set("data-dir", "data".into());
                 set("out", "out".into());

@@ -114,6 +114,13 @@ impl Cluster {
         );
     }
 
+    /// A fog with inputs of its own, which are among the `flags`.
+    pub fn site(&mut self, name: &str, flags: &str) {
+        let cloud = endpoint(self.uplink_port);
+        let fixed = ["fog", "--name", name, "--cloud", &cloud, "--data-dir", name];
+        self.start(name, &fixed, flags);
+    }
+
     pub fn fog_port(&mut self, name: &str) -> u16 {
         *self
             .fog_ports
