@@ -57,11 +57,12 @@ type Averages = BTreeMap<String, (u64, f64)>;
 struct Fleet<'a> {
     folders: &'a Folders,
     stop: &'a Stop,
-    children: Children,
     api: Client,
     uplink: Uplink,
     sensors: Vec<Push>,
     siren: Pull,
+    /// Dropped after the sockets, which would warn of their end.
+    children: Children,
     /// What the unlucky room's open door adds.
     warmth: f64,
     is_sending: bool,

@@ -79,6 +79,7 @@ export interface Edge {
 
 export interface Query {
   name: string;
+  at_edge: boolean;
   rows: number;
   late_rows: number;
   set_aside_rows: number;

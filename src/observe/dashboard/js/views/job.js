@@ -20,6 +20,9 @@ const MOST_NAMES = 200;
  */
 export function job(snapshot, width) {
   if (snapshot.status.queries.length === 0) return [];
+  if (snapshot.status.queries.every((query) => query.at_edge)) {
+    return [heading("Job and cuts", "Every query runs on the edges, so there is nothing to cut")];
+  }
   const groups = groupByCut(snapshot);
   const picked = groups.find(({ key }) => key === state.cut);
   const commonest = groups.toSorted((a, b) => b.fogs.length - a.fogs.length).slice(0, MOST_LINES);

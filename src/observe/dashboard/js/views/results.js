@@ -23,7 +23,14 @@ export function results({ status: { queries }, results }) {
     refreshNow();
   });
   const shown = results?.rows.length ?? 0;
-  const total = Math.max(shown, queries.find(({ name }) => name === results?.query)?.rows ?? 0);
+  const query = queries.find(({ name }) => name === results?.query);
+  const total = Math.max(shown, query?.rows ?? 0);
+  if (query?.at_edge) {
+    return [
+      heading("Latest results", "The last rows of each query", picker),
+      empty(`${counted(total, "row")} so far`, "This query's results stay at the edges."),
+    ];
+  }
   const note = `The last ${whole(shown)} of ${counted(total, "row")} since the cloud started, newest first`;
   return [
     heading("Latest results", shown ? note : "The last rows of each query", picker),

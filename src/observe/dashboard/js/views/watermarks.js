@@ -87,8 +87,9 @@ function irregulars(edges) {
  * @param {Status} status
  * @returns {[import("./widgets.js").Tone, string]}
  */
-function holdUp({ stopped, watermark, held_by }, { edges, expected_edges, done }) {
+function holdUp({ stopped, at_edge, watermark, held_by }, { edges, expected_edges, done }) {
   if (stopped !== null) return ["bad", `Stopped: ${stopped}`];
+  if (at_edge) return ["idle", "It runs on each edge, by that edge's own time."];
   if (done) return ["idle", "All input has ended, and every window is written."];
   if (edges.length === 0) return ["warn", "Waiting for the first edge to join."];
   if (watermark === null && edges.length < expected_edges) {
