@@ -11,7 +11,7 @@ use super::{check, input_help, load_job};
 use crate::node::edge::{self, WhenFull};
 use crate::node::sd_card;
 use fogline_base::units::{ByteSize, parse_duration};
-use fogline_connectors::{InputSpec, IntakeOptions, Order, Pace, Shard, Speed};
+use fogline_connectors::{Access, InputSpec, IntakeOptions, Order, Pace, Shard, Speed};
 
 /// Run an edge: read rows, keep them on disk until the cloud has them, and send them to a fog
 #[derive(clap::Args, Debug)]
@@ -101,10 +101,12 @@ fn options(args: Args, sync_interval: Duration) -> anyhow::Result<edge::Options>
     // Inputs are opened only when the job is known, which may be long from now.
     args.input.iter().try_for_each(InputSpec::check_exists)?;
     Ok(edge::Options {
-        access: args
-            .secrets
-            .access(args.role.security(&args.name)?, &args.input, None)?,
+        access: Access {
+            token: args.role.http()?.token,
+            ..(args.secrets).access(args.role.security(&args.name)?, &args.input, None)?
+        },
         intake: IntakeOptions {
+            edge: args.name.clone(),
             is_job_fixed: false,
             inputs: args.input,
             order: args.order,

@@ -17,9 +17,10 @@ use fogline_connectors::{
     WallClock, read_lookups,
 };
 use fogline_plan::engine::{Global, Local};
-use fogline_plan::graph::{Job, Query, TableKey, Target};
+use fogline_plan::graph::{Job, Query, Table, TableKey, Target};
 use fogline_transport::Security;
 
+use super::role::read_token;
 use super::secrets::SecretArgs;
 use super::stop::Stop;
 use super::{Usage, input_help, load_job};
@@ -42,6 +43,9 @@ pub struct Args {
     /// Write each query to DIR/NAME.csv instead of printing it
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Require this file's contents as a token on http:// inputs
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
     #[command(flatten)]
     secrets: SecretArgs,
 }
@@ -69,9 +73,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         is_job_fixed: true,
         ..IntakeOptions::default()
     };
-    let access = args
+    let mut access = args
         .secrets
         .access(Security::default(), &args.input, Some(&job))?;
+    access.token = args.token_file.as_deref().map(read_token).transpose()?;
     let stop = Stop::on_signals()?;
 
     // Sorted files are common and need no sort. Others mostly give themselves away in their first
@@ -123,8 +128,9 @@ fn execute(
     let lookups = read_lookups(job, &args.input)?;
     let live = LiveInput::open_all(&args.input, access, None)?;
     let is_live = !live.is_empty();
-    // Files in event-time order have no late rows.
-    let global = match is_live || args.order == Order::File {
+    // Files in event-time order have no late rows, unless some take the time of their reading.
+    let is_stamped = job.tables().iter().any(Table::is_timed_by_arrival);
+    let global = match is_live || is_stamped || args.order == Order::File {
         true => Global::with_journal(job.clone(), &lookups)?,
         false => Global::new(job.clone(), &lookups)?,
     };

@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::guard::Guard;
 use super::metrics::{self, Report};
 use super::process::ProcessStatus;
 use super::refusal::Refusal;
@@ -23,6 +22,7 @@ use super::relay;
 use super::views::{self, View};
 use super::{API_VERSION, dashboard};
 use fogline_base::units::{ByteRate, UnitError};
+use fogline_connectors::Guard;
 use fogline_protocol::cloud::{MAX_LOOKUP_BYTES, ScrapeError, Scraped};
 use fogline_protocol::job_change::{JobChange, Submission};
 use fogline_protocol::status::{CloudStatus, Command, CommandError, Target};

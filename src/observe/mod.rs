@@ -6,7 +6,6 @@
 mod api;
 mod client;
 mod dashboard;
-mod guard;
 mod latest;
 mod metrics;
 mod process;
@@ -20,7 +19,7 @@ mod views;
 
 pub use api::{Request, TopicPin};
 pub use client::{Client, ClientError};
-pub use guard::Token;
+pub use fogline_connectors::Token;
 pub use latest::LatestResults;
 pub use process::ProcessStatus;
 pub use relay::pack;

@@ -5,6 +5,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
 use super::API_VERSION;
+use fogline_connectors::Denial;
 
 pub(super) struct Refusal {
     pub status: StatusCode,
@@ -15,6 +16,12 @@ impl Refusal {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         let message = message.into();
         Self { status, message }
+    }
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        Refusal::new(denial.status, denial.message)
     }
 }
 

@@ -12,9 +12,9 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use super::guard::Guard;
 use super::metrics::Report;
 use super::{Request, Standby, Token, api};
+use fogline_connectors::Guard;
 
 /// Where the cloud serves, and where commands look for it, unless told otherwise.
 pub const CLOUD_ADDRESS: SocketAddr = loopback(7480);

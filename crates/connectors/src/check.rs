@@ -25,7 +25,7 @@ pub fn check_inputs(
 
 fn check_columns(intake: &IntakeOptions, job: &Job) -> Result<(), InputError> {
     for (table, _) in options::by_table(job, TableKind::Stream, &intake.inputs)? {
-        let mut layout = Layout::of(table)?;
+        let mut layout = Layout::on_edge(table, &intake.edge)?;
         if let Some(column) = &intake.shard_by {
             layout.include(column);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::secrets::Secret;
-use super::{InputError, Secrets, Sink, Source};
+use super::{InputError, Secrets, Sink, Source, Token};
 use fogline_plan::graph::{Query, TargetOptions, TargetRules};
 use fogline_topics::Block;
 use fogline_transport::Security;
@@ -87,6 +87,8 @@ pub struct Session<'a> {
 pub struct Access {
     pub security: Security,
     pub secrets: Arc<Secrets>,
+    /// What a client of an HTTP input must show.
+    pub token: Option<Token>,
     /// Only in a cloud.
     pub brokers: Option<PublishToBrokers>,
 }

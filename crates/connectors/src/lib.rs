@@ -5,6 +5,7 @@
 //! from `live` inputs meet in the [`Intake`], which decides which of them count, and `delivery` keeps
 //! a queue ahead of each sink.
 
+mod arrival;
 mod background;
 mod check;
 mod connector;
@@ -12,6 +13,7 @@ mod delivery;
 mod error;
 mod files;
 mod format;
+mod guard;
 mod intake;
 mod live;
 mod messages;
@@ -39,6 +41,7 @@ pub use format::json::Encoder as JsonEncoder;
 pub use format::lines::{Lines, file_name};
 pub use format::parquet::ParquetWriter;
 pub use format::values::{Cells, DateOrder};
+pub use guard::{Denial, Guard, Token};
 pub use intake::{Accepted, End, Intake, IntakeOptions, Next, live_positions};
 pub use live::{Durability, LiveInput, Pace};
 pub use messages::{MessageReader, MessageWriter, TopicPattern};

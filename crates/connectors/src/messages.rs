@@ -9,34 +9,41 @@ use fogline_operators::{Batch, Schema};
 use fogline_plan::graph::Table;
 use fogline_topics::{Block, MAX_MESSAGE_BYTES, Packer};
 
-use crate::InputError;
-use crate::format::json::{Decoder, Encoder, Objects};
+use crate::format::json::Encoder;
 use crate::format::layout::Layout;
+use crate::format::message::{Hints, MessageDecoder};
 use crate::format::rows::Origin;
 use crate::format::values::RowsBuilder;
+use crate::{InputError, WallClock};
 
 pub struct MessageReader {
     layout: Layout,
-    decoder: Decoder,
+    decoder: MessageDecoder,
 }
 
 impl MessageReader {
     pub fn new(table: &Table) -> Result<Self, InputError> {
         Ok(MessageReader {
-            layout: Layout::of(table)?,
-            decoder: Decoder::default(),
+            layout: Layout::of(table)?.for_messages(),
+            decoder: MessageDecoder::default(),
         })
     }
 
     /// The rows that can be read, and the count of the others.
     pub fn read(&mut self, block: &Block) -> (Batch, u64) {
         let mut builder = RowsBuilder::new(&self.layout, block.count() as usize);
-        for object in block
-            .messages()
-            .flat_map(|message| Objects::of(Bytes::copy_from_slice(message)))
-        {
-            self.decoder
-                .push_text(&object, Origin::default(), &mut builder);
+        if self.layout.needs_clock() {
+            // A broker keeps nothing on disk, so it cannot hold messages back until it knows the date.
+            let Some(now) = WallClock::default().estimate() else {
+                return (Batch::empty(&self.layout.schema), block.count() as u64);
+            };
+            builder.set_arrival(now);
+        }
+        for message in block.messages().map(Bytes::copy_from_slice) {
+            self.decoder.begin(&message, Hints::default(), &self.layout);
+            while !self.decoder.is_finished() {
+                self.decoder.read(Some((Origin::default(), &mut builder)));
+            }
         }
         let (seen, rows) = (builder.seen(), builder.finish().rows);
         let schema = &self.layout.schema;

@@ -7,6 +7,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::InputError;
+use super::arrival::Arrival;
+use super::format::message::Hints;
 
 /// It knows nothing of the job, so it stays open through a change of job, and before the first.
 ///
@@ -40,6 +42,9 @@ pub struct Message {
     /// `None` if it was too large.
     pub payload: Option<Bytes>,
     pub topic: Option<String>,
+    pub hints: Hints,
+    /// When the message was made, so a source that queues messages makes them as they come.
+    pub arrival: Arrival,
     /// Whether an earlier process may have read a part of it.
     #[serde(skip)]
     pub may_be_repeat: bool,

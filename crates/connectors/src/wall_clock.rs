@@ -60,6 +60,11 @@ impl WallClock {
         (heard.map(Reading::now)).or_else(|| guess().filter(|&time| time >= EARLIEST))
     }
 
+    /// What `DEFAULT now()` gives: the estimate, unless it was heard from a clock that is not set.
+    pub(crate) fn for_rows(&self) -> Option<i64> {
+        self.estimate().filter(|&time| time >= EARLIEST)
+    }
+
     fn settings(&self) -> MutexGuard<'_, Settings> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

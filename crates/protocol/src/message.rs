@@ -40,6 +40,12 @@ impl Moment {
         Moment((wall / 1000) as u32)
     }
 
+    /// In microseconds since 1970, if it is within 24 days of `wall`.
+    pub fn near(self, wall: i64) -> i64 {
+        let millis = self.0.wrapping_sub(Moment::at(wall).0).cast_signed();
+        (wall / 1000 + i64::from(millis)) * 1000
+    }
+
     /// Right for up to 24 days.
     pub fn since(self, earlier: Moment) -> Duration {
         let millis = self.0.wrapping_sub(earlier.0).cast_signed();

@@ -2,7 +2,7 @@
 
 use fogline_operators::{Column, Schema, Type, Zone};
 use sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
-use sqlparser::ast::{self, ColumnDef, CreateTable};
+use sqlparser::ast::{self, ColumnDef, ColumnOption, CreateTable};
 use sqlparser::tokenizer::Location;
 
 use super::error::{quoted, refuse};
@@ -10,14 +10,14 @@ use super::interval::duration;
 use super::names::{first_repeat, same, simple, start};
 use super::options::{self, Options};
 use super::types::column_type;
-use super::{Result, SqlError, limits};
+use super::{Result, SqlError, defaults, limits};
 use fogline_base::spelling::nearest;
 use fogline_plan::graph::options::{DECIMAL_COMMA, THOUSANDS};
 use fogline_plan::graph::{Preset, Table, TableKind, table_key};
 
 pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
     let name = simple(&create.name)?.value.clone();
-    let schema = schema(create, at)?;
+    let schema = columns(create, at)?;
     let options = Options::read(
         &create.table_options,
         &[options::TABLE, options::INPUT].concat(),
@@ -40,7 +40,9 @@ pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
         .get("event_time")
         .map(|value| event_time(value, &name, &schema))
         .transpose()?;
+    let texts = options.texts(options::INPUT)?;
     Ok(Table {
+        defaults: defaults::of(&create.columns, &schema, kind, event_time, &texts)?,
         key: table_key(&name, &schema, event_time),
         name,
         schema,
@@ -58,11 +60,28 @@ pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
             .unwrap_or_default(),
         preset: options.is("preset", "tlc").then_some(Preset::Tlc),
         kind,
-        options: options.texts(options::INPUT)?,
+        options: texts,
     })
 }
 
+/// Those of a target.
 pub(super) fn schema(create: &CreateTable, at: Location) -> Result<Schema> {
+    let schema = columns(create, at)?;
+    match create
+        .columns
+        .iter()
+        .find(|column| !column.options.is_empty())
+    {
+        Some(column) => Err(SqlError::new(
+            "only an input's column can have a `DEFAULT`",
+            column.name.span.start,
+        )
+        .help("write `coalesce(value, default)` in the query")),
+        None => Ok(schema),
+    }
+}
+
+fn columns(create: &CreateTable, at: Location) -> Result<Schema> {
     refuse_clauses(create, at)?;
     limits::check(create.columns.len(), limits::MAX_COLUMNS, "columns", at)?;
     if create.columns.is_empty() {
@@ -82,7 +101,10 @@ pub(super) fn schema(create: &CreateTable, at: Location) -> Result<Schema> {
              name,
              data_type,
              options,
-         }| match options.first() {
+         }| match options
+            .iter()
+            .find(|def| !matches!(def.option, ColumnOption::Default(_)))
+        {
             Some(option) => Err(SqlError::unsupported(
                 format!("{} on a column", quoted(option)),
                 name.span.start,

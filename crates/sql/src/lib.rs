@@ -5,6 +5,7 @@
 
 mod bind;
 mod create_table;
+mod defaults;
 mod edit;
 mod error;
 mod from;

@@ -10,7 +10,7 @@ use super::interval::constant_text;
 use super::names::{same, simple, start};
 use super::{Result, SqlError};
 use fogline_plan::graph::options::{
-    Choice, DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, THOUSANDS,
+    Choice, DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, INPUT_FORMAT, THOUSANDS,
 };
 
 /// A key and the values that it may have. An empty list allows any text.
@@ -32,6 +32,7 @@ pub(super) const INPUT: &[Known] = &[
     known(DECIMAL_COMMA),
     known(DELIMITER),
     known(EPOCH_UNIT),
+    known(INPUT_FORMAT),
     known(HEADER),
     known(THOUSANDS),
 ];

@@ -54,6 +54,11 @@ impl Security {
         Ok(Self { curve, insecure })
     }
 
+    /// Whether the operator allows any address without protection.
+    pub fn is_insecure(&self) -> bool {
+        self.insecure
+    }
+
     /// The bytes that ZMTP, and CURVE if it is on, add to a message of `len` bytes.
     pub fn framing(&self) -> fn(usize) -> u64 {
         // A command name, a nonce, an authentication tag and flags.

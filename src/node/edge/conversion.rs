@@ -3,17 +3,19 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, new_null_array};
+use arrow_array::{Array, ArrayRef, TimestampMicrosecondArray, new_null_array};
 use bytes::Bytes;
 use tracing::{error, warn};
 
 use super::declarations::{Declaration, Declarations, streams};
 use fogline_base::encoding;
+use fogline_connectors::WallClock;
 use fogline_operators::expr::Expr;
-use fogline_operators::{Batch, Column, OperatorError};
+use fogline_operators::{Batch, Column, OperatorError, Zone};
 use fogline_plan::engine::for_windows;
-use fogline_plan::graph::{Job, TableKey};
+use fogline_plan::graph::{ColumnDefault, Job, TableKey};
 use fogline_protocol::columns;
 use fogline_protocol::message::Record;
 
@@ -31,6 +33,8 @@ struct Conversion {
     from: Declaration,
     to: Declaration,
     key: TableKey,
+    defaults: BTreeMap<usize, ColumnDefault>,
+    timezone: Zone,
 }
 
 impl Converter {
@@ -39,7 +43,17 @@ impl Converter {
         let conversions = declarations.iter().filter_map(|(old_key, from)| {
             let table = streams(job).find(|table| table.name.eq_ignore_ascii_case(&from.name))?;
             let (from, to, key) = (from.clone(), Declaration::of(table), table.key);
-            (key != old_key).then_some((old_key, Conversion { from, to, key }))
+            let (defaults, timezone) = (table.defaults.clone(), table.timezone);
+            (key != old_key).then_some((
+                old_key,
+                Conversion {
+                    from,
+                    to,
+                    key,
+                    defaults,
+                    timezone,
+                },
+            ))
         });
         self.conversions = conversions.collect();
         self.has_warned = false;
@@ -93,7 +107,9 @@ impl Converter {
         }
         if record.rows > 0 {
             let rows = columns::decode(&record.columns, &conversion.from.schema)?;
-            record.columns = columns::encode(&conversion.rows(&rows, failures)?).into();
+            let read_at = (record.stamp.read_at.zip(WallClock::default().estimate()))
+                .map(|(read_at, now)| read_at.near(now));
+            record.columns = columns::encode(&conversion.rows(&rows, read_at, failures)?).into();
         }
         Ok(Some(record))
     }
@@ -124,16 +140,25 @@ impl Conversion {
         }
     }
 
-    fn rows(&self, rows: &Batch, failures: &mut u64) -> Result<Batch, OperatorError> {
-        let columns = self.to.schema.columns.iter();
-        let columns = columns.map(|column| self.column(column, rows, failures));
+    fn rows(
+        &self,
+        rows: &Batch,
+        read_at: Option<i64>,
+        failures: &mut u64,
+    ) -> Result<Batch, OperatorError> {
+        let columns = self.to.schema.columns.iter().enumerate();
+        let columns = columns.map(|(index, column)| {
+            self.column(column, self.defaults.get(&index), rows, read_at, failures)
+        });
         Ok(Batch::new(columns.collect::<Result<_, _>>()?, rows.rows()))
     }
 
     fn column(
         &self,
         wanted: &Column,
+        default: Option<&ColumnDefault>,
         rows: &Batch,
+        read_at: Option<i64>,
         failures: &mut u64,
     ) -> Result<ArrayRef, OperatorError> {
         let nulls = || new_null_array(&wanted.ty.arrow(), rows.rows());
@@ -141,6 +166,20 @@ impl Conversion {
         let Some((index, old)) =
             spooled.find(|(_, old)| old.name.eq_ignore_ascii_case(&wanted.name))
         else {
+            match (default, read_at.and_then(|time| self.timezone.local(time))) {
+                (Some(ColumnDefault::Now), Some(time)) => {
+                    return Ok(Arc::new(TimestampMicrosecondArray::from_value(
+                        time,
+                        rows.rows(),
+                    )));
+                }
+                (Some(ColumnDefault::Constant(text)), _) => {
+                    if let Ok(value) = Expr::text(text).cast(wanted.ty) {
+                        return value.evaluate(rows, failures);
+                    }
+                }
+                _ => {}
+            }
             // A row without a time is in no window, which must not go unnoticed.
             if self.to.time_column() == Some(wanted) {
                 *failures += rows.rows() as u64;

@@ -8,6 +8,7 @@ use arrow_array::{ArrayRef, StringArray};
 use fastrand::Rng;
 
 use super::store::{EdgeError, EdgeStore};
+use crate::node::process::wall_time;
 use fogline_base::encoding::{decode, encode};
 use fogline_operators::expr::{Expr, to_text};
 use fogline_operators::{Batch, Type};
@@ -16,7 +17,7 @@ use fogline_protocol::columns;
 use fogline_protocol::edge::{Edge, EdgeConfig};
 use fogline_protocol::frame::{Body, Chunk, Data, Frame, Stream};
 use fogline_protocol::link::DialEffect;
-use fogline_protocol::message::{EdgeToFog, FogToEdge, Record, Stamp};
+use fogline_protocol::message::{EdgeToFog, FogToEdge, Moment, Record, Stamp};
 use fogline_store::{Disk, Document, MemoryDisk, Spool};
 
 type Store = EdgeStore<MemoryDisk>;
@@ -155,6 +156,25 @@ fn columns_are_matched_by_name_and_cast() {
         assert_eq!(store.conversion_failures(), 3);
     }
     assert_eq!(attach(&mut store, &old, 0).unwrap(), records);
+}
+
+#[test]
+fn a_column_that_a_batch_lacks_takes_its_default() {
+    let old = "CREATE TABLE t (n INT)";
+    let new = job("n INT DEFAULT 1, unit VARCHAR DEFAULT 'C', ts TIMESTAMP DEFAULT now()");
+    let read_at = (wall_time() / 1000 - 3_600_000) * 1000;
+    let mut record = record(old, "5");
+    record.stamp.read_at = Some(Moment::at(read_at));
+    let mut store = spooled(&MemoryDisk::new(), old, &[record]);
+    let sent = attach(&mut store, &new, 0).unwrap();
+    assert!(line(&new, &sent[0]).starts_with("5|C|"));
+    let batch = columns::decode(&sent[0].columns, &table(&new).schema).unwrap();
+    assert_eq!(batch.integers(2), [read_at]);
+    assert_eq!(store.conversion_failures(), 0);
+    assert_eq!(
+        table(old).key,
+        table("CREATE TABLE t (n INT DEFAULT 1)").key
+    );
 }
 
 #[test]

@@ -12,9 +12,11 @@ use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
+use fogline_plan::graph::options::InputFormat;
 
 use crate::format::chunk::{Chunk, ChunkReader};
-use crate::format::csv::CsvReader;
+use crate::format::csv::{self, CsvReader};
+use crate::format::influx::{self, InfluxReader};
 use crate::format::json::{self, JsonReader, Shape};
 use crate::format::layout::Layout;
 use crate::format::parquet::ParquetReader;
@@ -153,6 +155,7 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>, InputError> {
 pub fn column_names(path: &Path) -> Result<Vec<String>, InputError> {
     let mut names = match Reader::open(path, 0, &Layout::undeclared())? {
         Reader::Csv(reader) => reader.names().to_vec(),
+        Reader::Influx(_) => Vec::new(),
         Reader::Json(reader) => reader.names(),
         Reader::Parquet(reader) => reader.names().to_vec(),
     };
@@ -165,6 +168,7 @@ pub fn column_names(path: &Path) -> Result<Vec<String>, InputError> {
 
 enum Reader {
     Csv(CsvReader),
+    Influx(InfluxReader),
     Json(JsonReader),
     Parquet(ParquetReader),
 }
@@ -191,20 +195,48 @@ impl Reader {
             _ => Box::new(bytes),
         };
         let blocks = TextBlocks::open(text).map_err(failed)?;
-        match json::sniff(blocks.unread(), blocks.line_end(), layout) {
-            Some(Shape::Objects) => Ok(Reader::Json(JsonReader::new(blocks, name, input, layout))),
-            Some(Shape::Array) => Err(InputError::Usage(format!(
-                "{name} is a JSON array; write one object to a line, as `jq -c '.[]'` does"
-            ))),
-            None => CsvReader::open(blocks, name, input, layout).map(Reader::Csv),
-        }
+        let format = match layout.format {
+            Some(format @ (InputFormat::Csv | InputFormat::Influx)) => format,
+            _ => sniff(&blocks, name, layout)?,
+        };
+        Ok(match format {
+            InputFormat::Csv => Reader::Csv(CsvReader::open(blocks, name, input, layout)?),
+            InputFormat::Influx => Reader::Influx(InfluxReader::new(blocks, name, input, layout)),
+            InputFormat::Json => Reader::Json(JsonReader::new(blocks, name, input, layout)),
+        })
     }
 
     fn source(&mut self) -> &mut dyn ChunkReader {
         match self {
             Reader::Csv(reader) => reader,
+            Reader::Influx(reader) => reader,
             Reader::Json(reader) => reader,
             Reader::Parquet(reader) => reader,
         }
+    }
+}
+
+/// Tells JSON from CSV.
+fn sniff(blocks: &TextBlocks, name: &str, layout: &Layout) -> Result<InputFormat, InputError> {
+    let (text, line_end) = (blocks.unread(), blocks.line_end());
+    let has_bare_values = || {
+        layout.payload.is_some()
+            && !csv::has_columns(&[text, &[line_end]].concat(), line_end, layout)
+    };
+    match json::sniff(text, line_end, layout) {
+        Some(Shape::Objects) => Ok(InputFormat::Json),
+        Some(Shape::Array) if layout.payload.is_some() && layout.fields().next().is_none() => {
+            Ok(InputFormat::Json)
+        }
+        Some(Shape::Array) => Err(InputError::Usage(format!(
+            "{name} is a JSON array; write one object to a line, as `jq -c '.[]'` does"
+        ))),
+        None if layout.format == Some(InputFormat::Json) || has_bare_values() => {
+            Ok(InputFormat::Json)
+        }
+        None if !layout.headerless && influx::is_point(text) => Err(InputError::Usage(format!(
+            "{name} looks like line protocol; declare its table WITH (format = 'influx')"
+        ))),
+        None => Ok(InputFormat::Csv),
     }
 }

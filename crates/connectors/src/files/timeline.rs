@@ -10,6 +10,7 @@ use super::sort::{Presorted, in_order};
 use crate::format::chunk::{Chunk, ChunkReader};
 use crate::format::layout::Layout;
 use crate::format::rows::Rows;
+use crate::live::PATIENCE;
 use crate::{InputError, Order, Speed};
 
 /// Paced rows leave in one batch for each tick.
@@ -108,6 +109,15 @@ impl Timeline {
             pacer,
             start: Instant::now(),
         }
+    }
+
+    /// As [`Timeline::step`], but it only waits a moment unless its reader `is_ready`.
+    pub fn step_if(&mut self, is_ready: bool) -> Result<Event, InputError> {
+        if is_ready {
+            return self.step();
+        }
+        thread::sleep(PATIENCE);
+        Ok(Event::Waiting)
     }
 
     /// Does one brief piece of work.

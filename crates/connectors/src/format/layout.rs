@@ -1,16 +1,22 @@
 //! What to read from an input, and under which names to look for it.
 
+use std::collections::BTreeMap;
+
 use fogline_operators::{Column, Schema, Type};
 
 use fogline_base::spelling;
 use fogline_plan::graph::options::{
-    DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, THOUSANDS,
+    DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, INPUT_FORMAT, InputFormat, THOUSANDS,
 };
-use fogline_plan::graph::{Preset, Table};
+use fogline_plan::graph::{ColumnDefault, Preset, Table};
 
 use super::json::SharedKeyLog;
 use super::values::{DateOrder, Notation};
 use crate::{InputError, format::tlc};
+
+pub const TOPIC_COLUMN: &str = "_topic";
+const PAYLOAD_COLUMN: &str = "_payload";
+const EDGE_COLUMN: &str = "_edge";
 
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
@@ -18,6 +24,15 @@ pub struct Layout {
     pub table: String,
     pub schema: Schema,
     pub event_time: Option<usize>,
+    pub defaults: BTreeMap<usize, ColumnDefault>,
+    /// The column for the text that a row was read from.
+    pub payload: Option<usize>,
+    /// The column for the edge's name, which is its default.
+    pub edge: Option<usize>,
+    /// The column for the topic, if the input is of messages.
+    pub topic: Option<usize>,
+    pub is_of_messages: bool,
+    pub format: Option<InputFormat>,
     pub tlc: bool,
     pub notation: Notation,
     /// Found from the file unless given.
@@ -39,6 +54,9 @@ impl Layout {
             table: table.name.clone(),
             schema: table.schema.clone(),
             event_time: table.event_time,
+            defaults: table.defaults.clone(),
+            payload: index_of(PAYLOAD_COLUMN, &table.schema),
+            format: INPUT_FORMAT.read(options),
             tlc,
             notation: Notation {
                 timezone: table.timezone,
@@ -51,6 +69,54 @@ impl Layout {
             headerless: HEADER.read(options) == Some(false),
             ..Layout::default()
         })
+    }
+
+    /// For a stream table that the edge `name` reads.
+    pub fn on_edge(table: &Table, name: &str) -> Result<Layout, InputError> {
+        let mut layout = Layout::of(table)?;
+        layout.edge = index_of(EDGE_COLUMN, &table.schema);
+        let name = |column| (column, ColumnDefault::Constant(name.into()));
+        layout.defaults.extend(layout.edge.map(name));
+        Ok(layout)
+    }
+
+    pub fn for_messages(&self) -> Layout {
+        Layout {
+            topic: index_of(TOPIC_COLUMN, &self.schema),
+            is_of_messages: true,
+            ..self.clone()
+        }
+    }
+
+    /// Whether any column takes the time of arrival.
+    pub fn needs_clock(&self) -> bool {
+        self.defaults
+            .values()
+            .any(|default| *default == ColumnDefault::Now)
+    }
+
+    /// Whether the column says where a row came from, and so is none of the sender's fields.
+    pub fn is_metadata(&self, column: usize) -> bool {
+        [self.payload, self.edge, self.topic].contains(&Some(column))
+    }
+
+    /// Whether an input may lack the column.
+    pub fn is_optional(&self, column: usize) -> bool {
+        self.is_metadata(column) || self.defaults.contains_key(&column)
+    }
+
+    /// Whether a key of the column's name is ignored. A sender cannot speak for another edge,
+    /// whereas a file may hold the results of several.
+    pub fn is_reserved(&self, column: usize) -> bool {
+        self.is_of_messages && [self.edge, self.payload].contains(&Some(column))
+    }
+
+    /// The columns that an input is expected to bring, defaults or not.
+    pub fn fields(&self) -> impl Iterator<Item = &Column> {
+        let is_field = |(index, _): &(usize, _)| {
+            !self.is_metadata(*index) && self.defaults.get(index) != Some(&ColumnDefault::Now)
+        };
+        (self.schema.columns.iter().enumerate().filter(is_field)).map(|(_, column)| column)
     }
 
     /// A layout that asks for no column and knows the TLC's habits, for reading without a job.
@@ -91,13 +157,21 @@ impl Layout {
             .find_map(|wanted| position(wanted, names))
     }
 
-    /// Where each column is among the `names` of the file `source`.
-    pub fn bind(&self, names: &[String], source: &str) -> Result<Vec<usize>, InputError> {
-        let find = |column| {
-            self.find(column, names)
-                .ok_or_else(|| self.lacks(column, names, source))
+    /// Where each column is among the `names` of the file `source`. `None` for one that it may lack.
+    pub fn bind(&self, names: &[String], source: &str) -> Result<Vec<Option<usize>>, InputError> {
+        let find = |(index, column)| match self.find(column, names) {
+            None if !self.is_optional(index) => Err(self.lacks(column, names, source)),
+            found => Ok(found.filter(|_| !self.is_reserved(index))),
         };
-        self.schema.columns.iter().map(find).collect()
+        let columns = self.schema.columns.iter().enumerate();
+        let places = columns.map(find).collect::<Result<Vec<_>, _>>()?;
+        // Defaults alone would make rows of any file at all.
+        match self.fields().next() {
+            Some(column) if places.iter().all(Option::is_none) => {
+                Err(self.lacks(column, names, source))
+            }
+            _ => Ok(places),
+        }
     }
 
     /// The error for a `column` that is not among them.
@@ -117,9 +191,15 @@ impl Layout {
             message += "\nhelp: declare the table WITH (preset = 'tlc')";
         } else if let Some(nearest) = spelling::nearest(wanted, known) {
             message += &format!("\nhelp: did you mean `{nearest}`?");
+        } else if !self.table.is_empty() {
+            message += "\nhelp: if only some inputs have it, declare it with a DEFAULT, such as DEFAULT NULL";
         }
         InputError::Usage(message)
     }
+}
+
+fn index_of(name: &str, schema: &Schema) -> Option<usize> {
+    (schema.columns.iter()).position(|column| column.name.eq_ignore_ascii_case(name))
 }
 
 /// Where `wanted` is among `names`: as it is spelt, or else in another letter case.
@@ -129,7 +209,7 @@ pub fn position(wanted: &str, names: &[impl AsRef<str>]) -> Option<usize> {
     exact.or_else(|| names().position(|name| same_name(name, wanted)))
 }
 
-fn same_name(a: &str, b: &str) -> bool {
+pub fn same_name(a: &str, b: &str) -> bool {
     if a.is_ascii() && b.is_ascii() {
         a.eq_ignore_ascii_case(b)
     } else {

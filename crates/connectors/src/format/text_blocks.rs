@@ -6,7 +6,7 @@ use fogline_base::text::as_utf8;
 
 /// Longer rows are rejected, so that a file without line ends cannot fill memory.
 pub(crate) const MAX_ROW_BYTES: usize = 1 << 20;
-const BLOCK_BYTES: usize = 128 << 10;
+pub(crate) const BLOCK_BYTES: usize = 128 << 10;
 
 pub struct TextBlocks {
     input: Box<dyn Read + Send>,
@@ -45,9 +45,7 @@ impl TextBlocks {
             line_end: b'\n',
         };
         blocks.fill()?;
-        if !blocks.unread().contains(&b'\n') && blocks.unread().contains(&b'\r') {
-            blocks.line_end = b'\r';
-        }
+        blocks.line_end = line_end_of(blocks.unread());
         Ok(blocks)
     }
 
@@ -119,6 +117,14 @@ impl TextBlocks {
             }
         }
         Ok(())
+    }
+}
+
+/// A line feed, unless `text` has only carriage returns.
+pub(crate) fn line_end_of(text: &[u8]) -> u8 {
+    match !text.contains(&b'\n') && text.contains(&b'\r') {
+        true => b'\r',
+        false => b'\n',
     }
 }
 

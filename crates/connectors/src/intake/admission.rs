@@ -51,6 +51,7 @@ impl Admission {
         let rows = match event {
             Event::Chunk(track, chunk) => {
                 let now = self.now();
+                self.feeds[tracks[track]].read_at = self.wall.for_rows();
                 self.feeds[tracks[track]].admit(chunk, now, &mut self.rejected)?
             }
             Event::Ended(track) => Some(self.feeds[tracks[track]].end()),

@@ -32,6 +32,8 @@ use table::TableIntake;
 
 #[derive(Clone)]
 pub struct IntakeOptions {
+    /// The value of `_edge`.
+    pub edge: String,
     /// Those of lookup tables are left alone.
     pub inputs: Vec<InputSpec>,
     pub order: Order,
@@ -53,6 +55,7 @@ pub struct IntakeOptions {
 impl Default for IntakeOptions {
     fn default() -> Self {
         IntakeOptions {
+            edge: "local".into(),
             inputs: Vec::new(),
             order: Order::default(),
             speed: Speed::default(),
@@ -114,12 +117,17 @@ pub struct Intake {
     /// One for each feed.
     layouts: Vec<Layout>,
     pace: Pace,
+    wall: WallClock,
     admission: Admission,
 }
 
 /// Where each live input had got to, given an [`Accepted::resume`].
 pub fn live_positions(resume: Option<&[u8]>) -> Result<Positions, InputError> {
     Saved::decode(resume).map(|saved| saved.live)
+}
+
+fn files_need_clock(tracks: &[usize], layouts: &[Layout]) -> bool {
+    tracks.iter().any(|&feed| layouts[feed].needs_clock())
 }
 
 impl Intake {
@@ -159,7 +167,7 @@ impl Intake {
         let mut saved = Saved::decode(resume)?;
         let (mut feeds, mut layouts, mut tracks) = (Vec::new(), Vec::new(), Vec::new());
         for (table, locations) in options::by_table(job, TableKind::Stream, &options.inputs)? {
-            let mut layout = Layout::of(table)?;
+            let mut layout = Layout::on_edge(table, &options.edge)?;
             if options.is_job_fixed {
                 layout.unread = job.unread_columns(table.key);
             }
@@ -194,6 +202,7 @@ impl Intake {
             tracks: indexes,
             layouts,
             pace: options.pace.clone(),
+            wall: wall.clone(),
             admission: Admission::new(feeds, saved.live, rejected, wall),
         })
     }
@@ -204,7 +213,10 @@ impl Intake {
         reason = "it is fallible and may have nothing yet"
     )]
     pub fn next(&mut self) -> Result<Next, InputError> {
-        self.admission
-            .take_event(self.timeline.step()?, &self.tracks)
+        let needs_clock = files_need_clock(&self.tracks, &self.layouts);
+        let event = self
+            .timeline
+            .step_if(!needs_clock || self.wall.for_rows().is_some())?;
+        self.admission.take_event(event, &self.tracks)
     }
 }

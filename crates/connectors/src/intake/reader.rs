@@ -4,8 +4,10 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use fogline_plan::graph::options::InputFormat;
+
 use super::admission::LiveId;
-use super::{Accepted, Intake, Next};
+use super::{Accepted, Intake, Next, files_need_clock};
 use crate::live::{Gatherer, Task, side_by_side};
 use crate::{InputError, LiveInput};
 
@@ -32,6 +34,7 @@ impl Intake {
             tracks,
             layouts,
             pace,
+            wall,
             mut admission,
         } = self;
         (admission.positions).retain(|key, _| live.iter().any(|input| input.key == *key));
@@ -46,7 +49,12 @@ impl Intake {
                 ))
             };
             let feed = feed.ok_or_else(lookup)?;
-            tracing::info!("table `{}` takes JSON at {}", input.table, input.name());
+            let format = match layouts[feed].format {
+                Some(InputFormat::Csv) => "CSV",
+                Some(InputFormat::Influx) => "line protocol",
+                Some(InputFormat::Json) | None => "JSON",
+            };
+            tracing::info!("table `{}` takes {format} at {}", input.table, input.name());
             places.push((feed, admission.feeds[feed].add_source(input.name())));
         }
         let (mut end, has_live) = (End::Stopped, !live.is_empty());
@@ -54,9 +62,13 @@ impl Intake {
         let shared = Mutex::new((admission, deliver));
         let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
 
+        let needs_clock = files_need_clock(&tracks, &layouts);
+        if needs_clock && wall.for_rows().is_none() {
+            tracing::warn!("files are held back until the clock is set, for their DEFAULT now()");
+        }
         let read_files: Task = Box::new(|has_failed| {
             while !is_stopped() && !has_failed() {
-                let event = timeline.step()?;
+                let event = timeline.step_if(!needs_clock || wall.for_rows().is_some())?;
                 let (admission, deliver) = &mut *lock();
                 let goes_on = match admission.take_event(event, &tracks)? {
                     Next::Rows(accepted) => deliver(accepted)?,
@@ -75,7 +87,7 @@ impl Intake {
         let mut tasks = vec![read_files];
         for (index, (input, (feed, rank))) in live.iter_mut().zip(places).enumerate() {
             let key = input.key.clone();
-            let mut gatherer = Gatherer::new(input, rank, &layouts[feed], &pace);
+            let mut gatherer = Gatherer::new(input, rank, &layouts[feed], &pace, &wall);
             let (is_stopped, lock) = (&is_stopped, &lock);
             tasks.push(Box::new(move |has_failed| {
                 let (id, mut stopped) = (

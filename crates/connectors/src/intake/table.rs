@@ -8,6 +8,8 @@ use crate::files::timeline::{Sorting, Track};
 use crate::format::chunk::Chunk;
 use crate::format::layout::Layout;
 use crate::format::rows::Rows;
+use crate::format::stamp::stamp;
+use crate::format::values::in_zone;
 use crate::{InputError, Location, Shard, files};
 use fogline_plan::engine::{EventClock, NEVER_HEARD, Now};
 use fogline_plan::graph::Table;
@@ -35,6 +37,8 @@ pub struct TableIntake {
     /// The watermark that was last handed out.
     told: Option<i64>,
     pub cadence: Cadence,
+    /// When the next chunk of a file counts as having arrived.
+    pub read_at: Option<i64>,
 }
 
 impl TableIntake {
@@ -55,6 +59,7 @@ impl TableIntake {
             listened: None,
             told: None,
             cadence: Cadence::default(),
+            read_at: None,
         }
     }
 
@@ -95,6 +100,7 @@ impl TableIntake {
             shard_column,
             listened: None,
             cadence: Cadence::default(),
+            read_at: None,
         };
         Ok((feed, track))
     }
@@ -154,6 +160,9 @@ impl TableIntake {
     ) -> Result<Option<Accepted>, InputError> {
         if let Some(bookmark) = &mut self.bookmark {
             bookmark.pass(&chunk, self.table.event_time);
+        }
+        if let Some(time) = self.read_at {
+            chunk.rows = stamp(chunk.rows, &self.table, in_zone(time, self.table.timezone));
         }
         chunk
             .rejected

@@ -167,3 +167,28 @@ fn a_capped_side_file_keeps_the_latest_rows() {
     assert!(latest.len() + older.len() <= 2000);
     assert!(latest.starts_with("source,line,reason") && latest.contains("19900x"));
 }
+
+#[test]
+fn rows_that_take_the_time_of_reading_are_neither_repeated_nor_skipped() {
+    for order in [Order::EventTime, Order::File] {
+        let mut fixture = Fixture::new(order);
+        fixture.job = sql::compile(
+            &fixture
+                .job
+                .sql()
+                .replace("TIMESTAMP", "TIMESTAMP DEFAULT now()"),
+        )
+        .unwrap();
+        let ids: String = (0..ROWS / 2).map(|id| format!("{id}\n")).collect();
+        fs::write(fixture.dir.path().join("0.csv"), format!("id\n{ids}")).unwrap();
+        let (outcome, resumes) = fixture.read(true);
+        assert!(resumes.len() > 4);
+        assert_eq!(outcome.rows.len() as u64 + outcome.rejected, ROWS as u64);
+        let is_stamped = |row: &&String| ("2025".."3000").contains(&row.as_str());
+        let stamped = outcome.rows.iter().filter(is_stamped);
+        let stamped: String = stamped
+            .flat_map(|row| [row.split_once(',').unwrap().1, "\n"])
+            .collect();
+        assert!(stamped == ids, "{order}");
+    }
+}

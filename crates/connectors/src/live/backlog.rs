@@ -245,6 +245,7 @@ impl LiveInput {
             return Ok(());
         };
         let count = self.finished + self.unstored.len() as u64;
+        (self.unstored.iter_mut()).for_each(|message| message.arrival.record_date());
         backlog.append(self.unstored.make_contiguous(), self.source.position(count))?;
         self.unstored.clear();
         (self.finished, self.has_news) = (count, true);

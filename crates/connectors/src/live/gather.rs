@@ -1,14 +1,15 @@
-//! Gathers a live input's JSON messages into chunks of rows.
+//! Gathers a live input's messages into chunks of rows.
 
 use std::time::{Duration, Instant};
 
+use super::stamper::Stamper;
 use super::{LiveInput, PATIENCE, Pace, Position};
 use crate::format::chunk::{BATCH_BYTES, BATCH_ROWS, Chunk};
-use crate::format::json::Decoder;
 use crate::format::layout::Layout;
+use crate::format::message::MessageDecoder;
 use crate::format::rows::Origin;
 use crate::format::values::RowsBuilder;
-use crate::{InputError, Receipt};
+use crate::{InputError, Receipt, WallClock};
 use fogline_transport::MAX_INPUT_BYTES;
 
 /// How often the source is emptied during a sync. A wait on a socket would not end when the sync does.
@@ -20,7 +21,11 @@ pub struct Gatherer<'a> {
     rank: usize,
     layout: Layout,
     pace: Pace,
-    decoder: Decoder,
+    decoder: MessageDecoder,
+    /// If the table takes the time of arrival.
+    stamper: Option<Stamper>,
+    /// That of the current message, once the decoder has it.
+    arrival: Option<i64>,
     lines_read: u64,
 }
 
@@ -73,13 +78,21 @@ impl Waiting<'_> {
 }
 
 impl<'a> Gatherer<'a> {
-    pub fn new(input: &'a mut LiveInput, rank: usize, layout: &Layout, pace: &Pace) -> Self {
+    pub fn new(
+        input: &'a mut LiveInput,
+        rank: usize,
+        layout: &Layout,
+        pace: &Pace,
+        clock: &WallClock,
+    ) -> Self {
         Gatherer {
             input,
             rank,
-            layout: layout.clone(),
+            layout: layout.for_messages(),
             pace: pace.clone(),
-            decoder: Decoder::default(),
+            decoder: MessageDecoder::default(),
+            stamper: layout.needs_clock().then(|| Stamper::new(clock.clone())),
+            arrival: None,
             lines_read: 0,
         }
     }
@@ -99,9 +112,17 @@ impl<'a> Gatherer<'a> {
             end: None,
             sync: None,
         };
+        let is_ready =
+            (self.stamper.as_mut()).is_none_or(|stamper| stamper.is_ready(|| self.input.name()));
+        if !is_ready {
+            std::thread::sleep(waiting.patience);
+        }
         // Text that no column keeps still takes time to read.
         let mut bytes_read = 0;
-        while rows.seen() < BATCH_ROWS && bytes_read.max(rows.decoded_size()) < BATCH_BYTES {
+        while is_ready
+            && rows.seen() < BATCH_ROWS
+            && bytes_read.max(rows.decoded_size()) < BATCH_BYTES
+        {
             if self.input.current.is_none() && !waiting.next(self.input)? {
                 break;
             }
@@ -119,13 +140,29 @@ impl<'a> Gatherer<'a> {
                     topic.as_deref().unwrap_or_default().as_bytes(),
                 );
             }
-            if let Some(object) = current.objects.next() {
-                bytes_read += object.len();
-                current.objects_read += 1;
-                self.decoder.topic.clone_from(topic);
-                self.decoder.push_text(&object, next_origin(), &mut rows);
+            let arrival = *self.arrival.get_or_insert_with(|| {
+                let message = &current.message;
+                let payload = message.payload.clone().unwrap_or_default();
+                self.decoder.begin(&payload, message.hints, &self.layout);
+                // They were read before a restart or a change of job.
+                for _ in 0..current.records_read {
+                    if self.decoder.is_finished() {
+                        break;
+                    }
+                    self.decoder.read(None);
+                }
+                (self.stamper.as_mut()).map_or(0, |stamper| stamper.stamp(message.arrival))
+            });
+            if !self.decoder.is_finished() {
+                if self.stamper.is_some() {
+                    rows.set_arrival(arrival);
+                }
+                rows.set_topic(topic);
+                current.records_read += 1;
+                bytes_read += self.decoder.read(Some((next_origin(), &mut rows)));
             }
-            if current.objects.is_finished() {
+            if self.decoder.is_finished() {
+                self.arrival = None;
                 self.input.finish_message();
             }
         }
@@ -133,7 +170,7 @@ impl<'a> Gatherer<'a> {
             chunk: rows.finish(),
             position: self.input.position(),
             receipt: self.input.take_receipt(),
-            is_connected: self.input.source.is_connected(),
+            is_connected: is_ready && self.input.source.is_connected(),
         })
     }
 }

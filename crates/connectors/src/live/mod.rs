@@ -3,6 +3,7 @@
 mod backlog;
 mod gather;
 mod pace;
+mod stamper;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -19,7 +20,6 @@ pub use self::gather::{Gathered, Gatherer};
 pub use self::pace::{PATIENCE, Pace};
 pub use self::threads::{Task, side_by_side};
 use super::connector::{Listens, Session, SourceKind};
-use super::format::json::Objects;
 use super::{Access, InputError, InputSpec, Location, Message, Receipt, Source, registry};
 
 /// Where each live input has got to, by its key.
@@ -37,7 +37,7 @@ pub struct Position {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Unfinished {
     checksum: u32,
-    objects_read: usize,
+    records_read: usize,
 }
 
 /// What lets an edge's inputs go on where they stopped.
@@ -72,8 +72,7 @@ pub struct LiveInput {
 
 struct Current {
     message: Message,
-    objects: Objects,
-    objects_read: usize,
+    records_read: usize,
 }
 
 /// One table's URLs that one source reads.
@@ -228,17 +227,15 @@ impl LiveInput {
             return Ok(false);
         };
         self.acknowledge_by = message.acknowledge_by;
-        let mut objects = Objects::of(message.payload.clone().unwrap_or_default());
         let is_same =
             |left: &Unfinished| message.may_be_repeat && left.checksum == checksum(&message);
         let skipped = self
             .left
             .take()
             .filter(is_same)
-            .map_or(0, |left| left.objects_read);
+            .map_or(0, |left| left.records_read);
         self.current = Some(Current {
-            objects_read: objects.by_ref().take(skipped).count(),
-            objects,
+            records_read: skipped,
             message,
         });
         Ok(true)
@@ -254,7 +251,7 @@ impl LiveInput {
     fn position(&self) -> Position {
         let unfinished = self.current.as_ref().map(|current| Unfinished {
             checksum: checksum(&current.message),
-            objects_read: current.objects_read,
+            records_read: current.records_read,
         });
         Position {
             source: self.source.position(self.finished).into(),

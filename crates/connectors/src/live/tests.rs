@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use super::*;
 use crate::format::chunk::{BATCH_BYTES, BATCH_ROWS, Chunk};
 use crate::format::layout::Layout;
+use crate::{Cells, WallClock};
 use fogline_protocol::columns::decoded_size;
 use fogline_protocol::message::MAX_STEP_BYTES;
 use fogline_sql as sql;
@@ -60,7 +61,9 @@ fn gather(input: &mut LiveInput, columns: usize, pace: &Pace) -> Gathered {
     let columns: Vec<_> = (0..columns).map(|n| format!("c{n} BIGINT")).collect();
     let job = sql::compile(&format!("CREATE TABLE t ({})", columns.join(","))).unwrap();
     let layout = Layout::of(&job.tables()[0]).unwrap();
-    Gatherer::new(input, 0, &layout, pace).read(false).unwrap()
+    Gatherer::new(input, 0, &layout, pace, &WallClock::local())
+        .read(false)
+        .unwrap()
 }
 
 const TRICKLE: [Option<&str>; 5] = [Some("{}"), Some("{}"), None, None, Some("{}")];
@@ -138,7 +141,13 @@ fn overlapping_columns_make_no_batch_that_a_link_cannot_carry() {
     };
     let sizes = [3_900_000, 15_900_000, 6_000_000, 16_100_000, 0];
     let mut input = Script::of(&[Some(&sizes.map(object).concat())]).input();
-    let mut gatherer = Gatherer::new(&mut input, 0, &layout, &Pace::default());
+    let mut gatherer = Gatherer::new(
+        &mut input,
+        0,
+        &layout,
+        &Pace::default(),
+        &WallClock::local(),
+    );
 
     let (mut accepted, mut rejected) = (0, Vec::new());
     while accepted + rejected.len() < sizes.len() {
@@ -195,4 +204,65 @@ fn an_object_with_a_flood_of_keys_is_rejected() {
     )
     .chunk;
     assert!(chunk.rejected[0].reason.contains("more than 100000 keys"));
+}
+
+fn stamped() -> Layout {
+    let job = sql::compile("CREATE TABLE t (ts TIMESTAMP DEFAULT now())").unwrap();
+    Layout::of(&job.tables()[0]).unwrap()
+}
+
+#[test]
+fn messages_wait_for_a_clock_that_is_set_and_keep_their_time_of_arrival() {
+    const LATER: i64 = 4_000_000_000_000_000;
+    let root = tempfile::tempdir().unwrap();
+    let backlog = Backlog::open(root.path().join("backlog"), 1 << 30, None)
+        .unwrap()
+        .0;
+    let mut input = LiveInput {
+        backlog: Some(backlog),
+        ..Script::of(&[Some("{}"), None, Some("{}")]).input()
+    };
+    input.keep_unread(Duration::ZERO, || true).unwrap();
+    input.store_unread().unwrap();
+
+    let clock = WallClock::default();
+    clock.set(5_000_000);
+    let mut gatherer = Gatherer::new(&mut input, 0, &stamped(), &Pace::default(), &clock);
+    let held = gatherer.read(false).unwrap();
+    assert!(held.chunk.is_empty() && !held.is_connected);
+
+    clock.set(LATER);
+    let rows = gatherer.read(false).unwrap().chunk.rows;
+    let &[early, late] = rows.times(0) else {
+        panic!("{rows:?}");
+    };
+    let patience = PATIENCE.as_micros() as i64;
+    assert!((LATER - 60_000_000..LATER - patience / 2).contains(&early));
+    assert!(late - early > patience / 2);
+}
+
+#[test]
+fn a_large_message_in_any_format_goes_on_under_a_changed_table() {
+    const ROWS: usize = BATCH_ROWS + 7;
+    for (format, header, start) in [("csv", "n\n", ""), ("influx", "", "m n=")] {
+        let rows: String = (0..ROWS).map(|n| format!("{start}{n}\n")).collect();
+        let mut input = Script::of(&[Some(&format!("{header}{rows}"))]).input();
+        let chunks = ["INT", "VARCHAR"].map(|ty| {
+            let table = format!("CREATE TABLE t (n {ty}) WITH (format = '{format}')");
+            let layout = Layout::of(&sql::compile(&table).unwrap().tables()[0]).unwrap();
+            let mut gatherer = Gatherer::new(
+                &mut input,
+                0,
+                &layout,
+                &Pace::default(),
+                &WallClock::local(),
+            );
+            gatherer.read(false).unwrap().chunk.rows
+        });
+        assert_eq!(chunks.each_ref().map(|rows| rows.len()), [BATCH_ROWS, 7]);
+        assert_eq!(
+            Cells::untyped(chunks[1].column(0)).get(0),
+            Some(&b"8192"[..])
+        );
+    }
 }

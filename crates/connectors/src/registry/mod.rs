@@ -1,5 +1,6 @@
 //! Every connector. This list and each one's own folder are the only places that name it.
 
+mod http;
 mod mqtt;
 mod topic;
 mod zeromq;
@@ -7,7 +8,12 @@ mod zeromq;
 use super::connector::{Connector, SecretFlag, SecretRules, SinkKind, SourceKind};
 use fogline_plan::graph::{Query, Target, TargetRules};
 
-static CONNECTORS: &[Connector] = &[mqtt::CONNECTOR, zeromq::CONNECTOR, topic::CONNECTOR];
+static CONNECTORS: &[Connector] = &[
+    mqtt::CONNECTOR,
+    zeromq::CONNECTOR,
+    topic::CONNECTOR,
+    http::CONNECTOR,
+];
 
 /// Those of every live input.
 pub(crate) fn schemes() -> impl Iterator<Item = &'static str> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fogline_operators::Schema;
 
 use super::node::list;
-use super::{Node, Preset, Query, Table, TableKey, TableKind, stable_hash};
+use super::{ColumnDefault, Node, Preset, Query, Table, TableKey, TableKind, stable_hash};
 
 /// The key of a table with this layout.
 pub fn table_key(name: &str, schema: &Schema, event_time: Option<usize>) -> TableKey {
@@ -28,10 +28,11 @@ pub(super) fn fingerprint(tables: &[Table], queries: &[Query], nodes: &[Node]) -
             table.kind == TableKind::Lookup,
         );
         format!(
-            "{} {delay} {idle} {} {tlc} {lookup} {}",
+            "{} {delay} {idle} {} {tlc} {lookup} {}{}",
             table.key,
             table.timezone.name(),
-            options(&table.options)
+            options(&table.options),
+            defaults(&table.defaults)
         )
     });
     let queries = list(queries, |query| {
@@ -56,6 +57,15 @@ fn columns(schema: &Schema) -> String {
     list(&schema.columns, |column| {
         format!("{} {}", column.name, column.ty)
     })
+}
+
+fn defaults(defaults: &BTreeMap<usize, ColumnDefault>) -> String {
+    let entry = |(column, default): (&usize, &ColumnDefault)| match default {
+        ColumnDefault::Now => format!("{column}=now;"),
+        ColumnDefault::Null => format!("{column}=null;"),
+        ColumnDefault::Constant(text) => format!("{column}='{text}';"),
+    };
+    defaults.iter().map(entry).collect()
 }
 
 fn options(options: &BTreeMap<String, String>) -> String {

@@ -41,6 +41,6 @@ pub use op_set::{OpId, OpSet};
 pub use plan::Plan;
 pub use reach::{Emission, Reach};
 pub use replicable::{Replicable, ReplicableOp, ReplicableRole};
-pub use table::{Preset, Query, Table, TableKey, TableKind};
+pub use table::{ColumnDefault, Preset, Query, Table, TableKey, TableKind};
 pub use target::{Corrections, Escape, FileFormat, Target, TargetOptions, TargetRules};
 pub use units::{Unit, Units};

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Corrections, Escape};
 
 pub struct Choice<T: 'static> {
@@ -53,6 +55,18 @@ impl FromStr for DateOrder {
     }
 }
 
+/// How an input's text is written, where that is not left to be found out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum InputFormat {
+    Csv,
+    Json,
+    /// InfluxDB's line protocol.
+    Influx,
+}
+
+/// The column that holds the timestamp of a point of line protocol.
+pub const INFLUX_TIME: &str = "time";
+
 /// What a time that is a plain number counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EpochUnit {
@@ -87,6 +101,16 @@ pub const EPOCH_UNIT: Choice<EpochUnit> = Choice::new(
         EpochUnit::Nanoseconds(1_000),
         EpochUnit::Nanoseconds(1),
         EpochUnit::Spreadsheet,
+    ],
+);
+pub const INPUT_FORMAT: Choice<InputFormat> = Choice::new(
+    "format",
+    &["csv", "influx", "json", "jsonl"],
+    &[
+        InputFormat::Csv,
+        InputFormat::Influx,
+        InputFormat::Json,
+        InputFormat::Json,
     ],
 );
 pub const THOUSANDS: Choice<u8> = Choice::new("thousands_separator", &[",", "."], b",.");

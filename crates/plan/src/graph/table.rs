@@ -26,12 +26,24 @@ pub enum Preset {
     Tlc,
 }
 
+/// What a column holds where its input has no value for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ColumnDefault {
+    /// The time at which the row arrived, in the table's zone.
+    Now,
+    Null,
+    /// A value of the column's type, as a cast to text spells it.
+    Constant(String),
+}
+
 /// An input, as `CREATE TABLE` declares it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table {
     pub name: String,
     pub key: TableKey,
     pub schema: Schema,
+    /// By column index. They are no part of the key, since a batch has had them applied.
+    pub defaults: BTreeMap<usize, ColumnDefault>,
     /// The index of the `TIMESTAMP` column that windows and lateness go by.
     pub event_time: Option<usize>,
     pub max_delay: Duration,
@@ -42,6 +54,13 @@ pub struct Table {
     pub kind: TableKind,
     /// The `WITH` keys that only connectors read, in lower case.
     pub options: BTreeMap<String, String>,
+}
+
+impl Table {
+    /// Whether a row may get the time of its arrival as its event time.
+    pub fn is_timed_by_arrival(&self) -> bool {
+        (self.event_time).is_some_and(|time| self.defaults.get(&time) == Some(&ColumnDefault::Now))
+    }
 }
 
 /// One `INSERT`, named by its target.

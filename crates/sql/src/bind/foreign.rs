@@ -34,7 +34,11 @@ const ADVICE: &[(&[&str], &str)] = &[
         "rows have no order of their own: write `arg_min(x, time_column)` or `arg_max(x, time_column)`",
     ),
     (
-        &["now", "proctime", "random", "uuid"],
+        &["now", "proctime"],
+        "a replayed row must give the same answer; for its time of arrival, declare a column `TIMESTAMP DEFAULT now()`",
+    ),
+    (
+        &["random", "uuid"],
         "a replayed row must give the same answer, so only its own columns and its event time can be read",
     ),
     (

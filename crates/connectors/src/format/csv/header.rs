@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use fogline_operators::Type;
+use fogline_operators::{Column, Type};
 
 use crate::format::chunk::excerpt;
 use crate::format::layout::Layout;
@@ -108,14 +108,7 @@ impl<'a> Sample<'a> {
     pub fn header(&mut self, layout: &Layout) -> Header {
         let dialect = self.dialect;
         let implied: Option<Vec<&str>> = if layout.headerless {
-            Some(
-                layout
-                    .schema
-                    .columns
-                    .iter()
-                    .map(|column| column.name.as_str())
-                    .collect(),
-            )
+            Some(self.declared_names(layout))
         } else {
             (layout.tlc && self.is_debs()).then(|| tlc::DEBS_COLUMNS.to_vec())
         };
@@ -148,16 +141,43 @@ impl<'a> Sample<'a> {
         }
     }
 
+    /// The columns in order, less the last optional ones if the rows are too short for them.
+    fn declared_names<'l>(&self, layout: &'l Layout) -> Vec<&'l str> {
+        let mut columns: Vec<usize> = (0..layout.schema.columns.len()).collect();
+        let widths = self
+            .split
+            .records
+            .iter()
+            .map(|record| record.fields as usize);
+        let width = widths.max().unwrap_or(0);
+        while columns.len() > width {
+            let metadata = columns
+                .iter()
+                .rposition(|&column| layout.is_metadata(column));
+            let optional = || {
+                columns
+                    .iter()
+                    .rposition(|&column| layout.is_optional(column))
+            };
+            let Some(lacked) = metadata.or_else(optional) else {
+                break;
+            };
+            columns.remove(lacked);
+        }
+        let name = |column: usize| layout.schema.columns[column].name.as_str();
+        columns.into_iter().map(name).collect()
+    }
+
     /// Whether days or months come first in the `fields` that hold the layout's dates.
     pub fn date_order(
         &self,
         layout: &Layout,
-        fields: &[usize],
+        fields: &[Option<usize>],
         source: &str,
     ) -> Result<Option<DateOrder>, InputError> {
-        let columns = layout.schema.columns.iter().zip(fields);
+        let columns = present(layout, fields);
         let (mut day_first, mut month_first, mut doubt) = (false, false, None);
-        for (column, &field) in
+        for (column, field) in
             columns.filter(|(column, _)| matches!(column.ty, Type::Date | Type::Timestamp))
         {
             for value in self.values(field) {
@@ -185,11 +205,11 @@ impl<'a> Sample<'a> {
     }
 
     /// The table's notation, with what the numbers in `fields` show of the marks that it leaves open.
-    pub(crate) fn number_notation(&self, layout: &Layout, fields: &[usize]) -> Notation {
-        let columns = layout.schema.columns.iter().zip(fields);
+    pub(crate) fn number_notation(&self, layout: &Layout, fields: &[Option<usize>]) -> Notation {
+        let columns = present(layout, fields);
         let numbers: Vec<_> = columns
             .filter(|(column, _)| column.ty.is_numeric())
-            .flat_map(|(_, &field)| self.values(field))
+            .flat_map(|(_, field)| self.values(field))
             .filter(|number| number.iter().any(|byte| b".,".contains(byte)))
             .collect();
         let sets_off_thousands = |mark| {
@@ -278,12 +298,21 @@ impl<'a> Sample<'a> {
     }
 }
 
+fn present<'a>(
+    layout: &'a Layout,
+    fields: &'a [Option<usize>],
+) -> impl Iterator<Item = (&'a Column, usize)> {
+    let columns = layout.schema.columns.iter().zip(fields);
+    columns.filter_map(|(column, field)| Some((column, (*field)?)))
+}
+
 /// Whether `text` starts as a CSV file with the columns of `layout` does. Without any, it cannot tell.
 pub fn has_columns(text: &[u8], line_end: u8, layout: &Layout) -> bool {
-    let columns = &layout.schema.columns;
     Sample::sniff(text, line_end, layout).is_some_and(|mut sample| {
         let names = sample.header(layout).names;
-        !columns.is_empty() && (columns.iter()).all(|column| layout.find(column, &names).is_some())
+        layout
+            .bind(&names, "")
+            .is_ok_and(|fields| fields.iter().any(Option::is_some))
     })
 }
 

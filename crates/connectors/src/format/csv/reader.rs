@@ -7,8 +7,8 @@ use crate::format::rows::Origin;
 use crate::format::text_blocks::{Block, TextBlocks, too_long};
 use crate::format::values::RowsBuilder;
 
-use super::header::{Header, Sample, is_binary};
-use super::split::{CsvRecord, Split};
+use super::header::{Sample, is_binary};
+use super::parser::Parser;
 
 /// Keeps a call brief, and a chunk small, when rows are long or blank.
 const BLOCKS_PER_CHUNK: usize = 16;
@@ -18,17 +18,6 @@ pub struct CsvReader {
     layout: Layout,
     blocks: TextBlocks,
     parser: Parser,
-}
-
-struct Parser {
-    header: Header,
-    /// The field that holds each column.
-    fields: Vec<usize>,
-    input: usize,
-    /// The line on which the next block starts.
-    line: u64,
-    split: Split,
-    whole_records: Vec<CsvRecord>,
 }
 
 impl CsvReader {
@@ -50,25 +39,14 @@ impl CsvReader {
             Block::End => None,
             _ => return Err(unusable("is not CSV, JSON Lines or Parquet")),
         };
-        let mut sample = sample.ok_or_else(|| unusable("is empty"))?;
-        let header = sample.header(layout);
-        let fields = layout.bind(&header.names, name)?;
-
-        let mut layout = layout.clone();
-        if layout.notation.date_order.is_none() {
-            layout.notation.date_order = sample.date_order(&layout, &fields, name)?;
-        }
-        layout.notation = sample.number_notation(&layout, &fields);
-        blocks.consume(header.bytes);
-        let line = u64::from(header.lines) + 1;
-        let parser = Parser {
-            header,
-            fields,
-            input,
-            line,
-            split: Split::default(),
-            whole_records: Vec::new(),
+        let sample = sample.ok_or_else(|| unusable("is empty"))?;
+        let mut parser = Parser::new(sample, name, layout)?;
+        parser.input = input;
+        let layout = Layout {
+            notation: parser.notation,
+            ..layout.clone()
         };
+        blocks.consume(parser.header.bytes);
         Ok(CsvReader {
             name: name.into(),
             layout,
@@ -111,65 +89,5 @@ impl ChunkReader for CsvReader {
             }
         }
         Ok(Some(rows.finish()))
-    }
-}
-
-impl Parser {
-    fn parse(&mut self, text: &[u8], rows: &mut RowsBuilder) {
-        let first_row = rows.next_row();
-        self.select_whole_records(text, rows);
-        self.line += u64::from(self.split.lines);
-
-        let (split, records) = (&self.split, &self.whole_records);
-        for (column, &field) in self.fields.iter().enumerate() {
-            let mut done = 0;
-            loop {
-                let fields = records[done..]
-                    .iter()
-                    .map(|record| split.field(text, record, field));
-                done += rows.column(column).extend_plain(text, fields);
-                let Some(record) = records.get(done) else {
-                    break;
-                };
-                let value = split.value(text, record, field);
-                let mut value = value.as_deref();
-                if self.header.spaced
-                    && field > 0
-                    && let Some(bare) = text[split.field(text, record, field)].strip_prefix(b" ")
-                    && !bare.trim_ascii_start().starts_with(b"\"")
-                {
-                    value = Some(bare).filter(|bare| !bare.is_empty());
-                }
-                rows.push(first_row + done, column, value, || {
-                    &text[split.span(record)]
-                });
-                done += 1;
-            }
-        }
-    }
-
-    /// Starts a row for each record of the right shape, and rejects the others unless blank.
-    fn select_whole_records(&mut self, text: &[u8], rows: &mut RowsBuilder) {
-        let (split, width) = (&self.split, self.header.names.len());
-        self.whole_records.clear();
-        for record in split
-            .records
-            .iter()
-            .filter(|record| !split.is_blank(text, record, 0))
-        {
-            let origin = Origin::new(self.input, self.line + u64::from(record.line));
-            // Some published files end every row with empty fields that the header lacks.
-            let fits = record.fields as usize >= width && split.is_blank(text, record, width);
-            let reason = if record.bad_quote {
-                "a quoted field is not closed properly".into()
-            } else if !fits {
-                format!("expected {width} fields, found {}", record.fields)
-            } else {
-                rows.add_row(origin);
-                self.whole_records.push(*record);
-                continue;
-            };
-            rows.reject(origin, reason, &text[split.span(record)]);
-        }
     }
 }

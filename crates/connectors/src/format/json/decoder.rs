@@ -8,14 +8,12 @@ use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::missing_keys::KeyWatch;
-use super::path;
-use crate::format::layout::{self, Layout};
+use super::{path, repair};
+use crate::format::influx;
+use crate::format::layout::{self, Layout, TOPIC_COLUMN};
 use crate::format::path::Path;
 use crate::format::rows::Origin;
 use crate::format::values::RowsBuilder;
-
-/// The column that holds the topic of its row's message.
-const TOPIC_COLUMN: &str = "_topic";
 
 /// A member takes far more memory than the five bytes in which it can be written.
 const MAX_MEMBERS: usize = 100_000;
@@ -56,14 +54,15 @@ pub struct Decoder {
     keys: Vec<String>,
     places: Vec<Place>,
     watch: KeyWatch,
-    /// Of the messages from now on.
-    pub topic: Option<String>,
+    /// Whether an object has been valid only once it was repaired.
+    pub(super) has_repaired: bool,
 }
 
 /// Where a column's value is.
 enum Place {
     Member(usize, Path),
-    Topic,
+    /// The object need not have it.
+    Elsewhere,
     Nowhere,
 }
 
@@ -85,18 +84,40 @@ impl Decoder {
         if text.trim_ascii().is_empty() {
             return;
         }
-        match Object::parse(text) {
-            Ok(object) => self.push(&object, origin, rows),
-            Err(error) => {
-                // The parser counts lines from the start of the object, not of the file.
-                let frame = if error.line() > 1 {
-                    " of the object"
-                } else {
-                    ""
-                };
-                rows.reject(origin, format!("not a JSON object: {error}{frame}"), text);
-            }
+        let error = match Object::parse(text) {
+            Ok(object) => return self.push(&object, origin, rows),
+            Err(error) => error,
+        };
+        let repaired = repair::repaired(text);
+        if let Some(Ok(object)) = repaired.as_deref().map(Object::parse) {
+            self.has_repaired = true;
+            return self.push(&Object { text, ..object }, origin, rows);
         }
+        let layout = rows.layout();
+        // A row of NULLs would hide that an object was damaged.
+        let is_damaged =
+            text.trim_ascii_start().starts_with(b"{") && layout.fields().next().is_some();
+        if layout.payload.is_some() && !is_damaged {
+            return push_bare(text, origin, rows);
+        }
+        // The parser counts lines from the start of the object, not of the file.
+        let frame = if error.line() > 1 {
+            " of the object"
+        } else {
+            ""
+        };
+        let hint = if influx::is_point(text) {
+            "; for line protocol set format = 'influx'"
+        } else if layout.is_of_messages && !text.contains(&b'{') {
+            "; to read a bare value declare a column _payload"
+        } else {
+            ""
+        };
+        rows.reject(
+            origin,
+            format!("not a JSON object: {error}{frame}{hint}"),
+            text,
+        );
     }
 
     fn push(&mut self, object: &Object, origin: Origin, rows: &mut RowsBuilder) {
@@ -108,10 +129,9 @@ impl Decoder {
                 Place::Member(member, path) => path::follow(path, object.members[*member].1)
                     .map(RawValue::get)
                     .map_err(Some),
-                Place::Topic => {
-                    let topic = self.topic.as_deref().map(str::as_bytes);
+                Place::Elsewhere => {
                     self.watch.found(column);
-                    rows.push(row, column, topic, || object.text);
+                    rows.push_absent(row, column, || object.text);
                     continue;
                 }
                 Place::Nowhere => Err(None),
@@ -122,11 +142,9 @@ impl Decoder {
                 Err(Some(obstacle)) if obstacle.get() == "null" => {}
                 Err(_) => self.watch.lacked(column),
             }
-            match found.ok().filter(|&json| json != "null") {
-                Some(json) if json.starts_with('"') => {
-                    rows.push(row, column, Some(unquoted(json).as_bytes()), || object.text)
-                }
-                json => rows.push_typed(row, column, json.map(str::as_bytes), || object.text),
+            match found {
+                Ok(json) => push_value(json, row, column, object.text, rows),
+                Err(_) => rows.push_absent(row, column, || object.text),
             }
         }
         self.watch.end_object(object, has_new_keys);
@@ -138,8 +156,11 @@ impl Decoder {
         let has_new_keys = self.places.len() != columns.len() || !object.keys().eq(&self.keys);
         if has_new_keys {
             self.keys = object.keys().map(String::from).collect();
-            let place = |column| Place::of(column, layout, &self.keys);
-            self.places = columns.iter().map(place).collect();
+            let place = |(index, column)| match layout.is_reserved(index) {
+                true => Place::Elsewhere,
+                false => Place::of(column, layout, &self.keys),
+            };
+            self.places = columns.iter().enumerate().map(place).collect();
         }
         has_new_keys
     }
@@ -152,12 +173,35 @@ impl Place {
             return Place::Member(member, Path::default());
         }
         if column.name.eq_ignore_ascii_case(TOPIC_COLUMN) {
-            return Place::Topic;
+            return Place::Elsewhere;
         }
         let nested = |(key, path)| Some(Place::Member(layout::position(key, keys)?, path));
         Path::split(&column.name)
             .and_then(nested)
             .unwrap_or(Place::Nowhere)
+    }
+}
+
+#[inline]
+fn push_value(json: &str, row: usize, column: usize, whole: &[u8], rows: &mut RowsBuilder) {
+    match json {
+        "null" => rows.push_typed(row, column, None, || whole),
+        _ if json.starts_with('"') => {
+            rows.push(row, column, Some(unquoted(json).as_bytes()), || whole)
+        }
+        _ => rows.push_typed(row, column, Some(json.as_bytes()), || whole),
+    }
+}
+
+/// Adds a row for text that is no object, and so has nothing but its payload.
+fn push_bare(text: &[u8], origin: Origin, rows: &mut RowsBuilder) {
+    let (layout, row) = (rows.layout(), rows.add_row(origin));
+    let json = serde_json::from_slice::<&RawValue>(text).ok();
+    for column in 0..layout.schema.columns.len() {
+        match json.filter(|_| layout.payload == Some(column)) {
+            Some(json) => push_value(json.get(), row, column, text, rows),
+            None => rows.push_absent(row, column, || text),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::framer::Framer;
-use super::non_finite;
+use super::repair;
 
 /// The texts of a message's objects, which are not yet known to be valid.
 pub struct Objects {
@@ -23,18 +23,41 @@ enum Framing {
 
 impl Objects {
     pub fn of(message: Bytes) -> Self {
-        let message = non_finite::quoted(&message).map_or(message, Bytes::from);
+        // One object on one line is repaired by the decoder, and only if it has to be.
+        let is_plain = message.starts_with(b"{") && memchr::memchr2(b'\n', 0, &message).is_none();
+        if is_plain {
+            return Objects::whole(message);
+        }
+        let is_one_value = |text: &[u8]| serde_json::from_slice::<IgnoredAny>(text).is_ok();
+        let was_one_value = is_one_value(&message);
+        let repaired = (!was_one_value)
+            .then(|| repair::repaired(&message))
+            .flatten();
+        let is_one = repaired.as_deref().map_or(was_one_value, is_one_value);
+        let message = repaired.map_or(message, Bytes::from);
         let text = message.trim_ascii();
-        let is_one_value = || serde_json::from_slice::<IgnoredAny>(text).is_ok();
         let framing = match text {
-            [b'[', ..] if is_one_value() => Framing::Array,
-            _ if text.contains(&b'\n') && !is_one_value() => Framing::Lines(Framer::new(b'\n')),
+            [b'[', ..] if is_one => Framing::Array,
+            _ if !is_one && text.contains(&b'\n') => Framing::Lines(Framer::new(b'\n')),
             _ => Framing::Whole,
         };
         Objects {
             rest: message.slice_ref(text),
             framing,
         }
+    }
+
+    /// The message as one item, whatever it holds.
+    pub fn whole(message: Bytes) -> Self {
+        Objects {
+            rest: message,
+            framing: Framing::Whole,
+        }
+    }
+
+    /// Whether there may be more than one item.
+    pub fn is_list(&self) -> bool {
+        !matches!(self.framing, Framing::Whole)
     }
 
     pub fn is_finished(&self) -> bool {

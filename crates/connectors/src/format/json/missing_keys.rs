@@ -1,5 +1,6 @@
 //! Warns of a declared key that no object has had. It reads as NULL, which would hide a misspelling.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -43,6 +44,7 @@ struct KeyLog {
     keys: BTreeSet<String>,
     /// Whether a file has been begun and not finished, so that its rest may have any key.
     is_mid_file: bool,
+    is_of_points: bool,
     /// Keeps a live input's timer waiting.
     timer: Option<mpsc::Sender<()>>,
 }
@@ -114,6 +116,19 @@ impl KeyWatch {
         }
     }
 
+    /// As [`KeyWatch::end_object`], for a point of line protocol.
+    pub(crate) fn end_point<'a>(&mut self, keys: impl Iterator<Item = Cow<'a, [u8]>>) {
+        if self.objects < SAMPLES && self.columns.contains(&Presence::Lacked) {
+            self.objects += 1;
+            let mut log = lock(&self.log);
+            log.is_of_points = true;
+            let room = MAX_KEYS.saturating_sub(log.keys.len());
+            let keys = keys.filter(|key| key.len() <= MAX_KEY_BYTES).take(room);
+            log.keys
+                .extend(keys.map(|key| String::from_utf8_lossy(&key).into_owned()));
+        }
+    }
+
     #[cold]
     fn record(&mut self, column: usize, presence: Presence) {
         self.columns[column] = presence;
@@ -156,7 +171,7 @@ impl KeyLog {
         let columns = columns.map(|(index, column)| {
             // No result depends on a column that is not read.
             let matters = layout.event_time == Some(index) || !layout.unread.contains(&index);
-            let presence = if matters {
+            let presence = if matters && !layout.is_optional(index) {
                 Presence::Unknown
             } else {
                 Presence::Found
@@ -204,9 +219,12 @@ impl KeyLog {
                     key.replace(char::is_control, " ")
                 )
             });
-            tracing::warn!(
-                "{table}no JSON object has had `{column}`, so that column is NULL{hint}"
-            );
+            let record = if self.is_of_points {
+                "point"
+            } else {
+                "JSON object"
+            };
+            tracing::warn!("{table}no {record} has had `{column}`, so that column is NULL{hint}");
         }
     }
 

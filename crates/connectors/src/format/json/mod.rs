@@ -4,15 +4,15 @@ mod decoder;
 mod framer;
 mod message;
 mod missing_keys;
-mod non_finite;
 mod path;
 mod reader;
+mod repair;
 mod sniff;
 mod writer;
 
 pub use decoder::Decoder;
 pub use message::Objects;
-pub use missing_keys::SharedKeyLog;
+pub use missing_keys::{KeyWatch, SharedKeyLog};
 pub use reader::JsonReader;
 pub use sniff::{Shape, sniff};
 pub use writer::Encoder;

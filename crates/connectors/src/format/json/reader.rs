@@ -12,7 +12,7 @@ use crate::format::values::RowsBuilder;
 
 use super::decoder::{Decoder, Object};
 use super::framer::{self, Framer};
-use super::non_finite;
+use super::repair;
 
 pub struct JsonReader {
     name: String,
@@ -29,6 +29,7 @@ struct Parser {
     input: usize,
     /// The line on which the next object starts.
     line: u64,
+    was_repaired: bool,
 }
 
 impl JsonReader {
@@ -39,6 +40,7 @@ impl JsonReader {
             unfinished: Vec::new(),
             input,
             line: 1,
+            was_repaired: false,
         };
         JsonReader {
             name: name.into(),
@@ -50,7 +52,7 @@ impl JsonReader {
 
     /// The keys in the first block of the file, in the order in which they appear.
     pub fn names(&self) -> Vec<String> {
-        let repaired = non_finite::quoted(self.blocks.unread());
+        let repaired = repair::repaired(self.blocks.unread());
         let text = repaired.as_deref().unwrap_or(self.blocks.unread());
         let records = framer::records(text, self.blocks.line_end());
         let (mut names, mut known) = (Vec::new(), HashSet::new());
@@ -72,7 +74,10 @@ impl ChunkReader for JsonReader {
             .map_err(|error| InputError::reading(&self.name, error))?
         {
             Block::Lines { text, .. } => {
-                let (bytes, repaired) = (text.len(), non_finite::quoted(text));
+                let bytes = text.len();
+                let needs_repair = parser.may_need_repair(text);
+                let repaired = needs_repair.then(|| repair::repaired(text)).flatten();
+                parser.was_repaired = repaired.is_some();
                 parser.parse(repaired.as_deref().unwrap_or(text), true, &mut rows);
                 self.blocks.consume(bytes);
             }
@@ -94,6 +99,18 @@ impl ChunkReader for JsonReader {
 }
 
 impl Parser {
+    /// The decoder repairs what it cannot parse, which costs valid text nothing. But an object of
+    /// several lines must be valid for its end to be found, and one repair of a block costs less
+    /// than many failures.
+    fn may_need_repair(&mut self, block: &[u8]) -> bool {
+        let line_end = *block.last().unwrap_or(&b'\n');
+        let mut starts = memchr::memchr_iter(line_end, block).filter_map(|at| block.get(at + 1));
+        mem::take(&mut self.decoder.has_repaired)
+            || self.was_repaired
+            || starts.any(|&first| first != b'{')
+            || block.contains(&0)
+    }
+
     fn parse(&mut self, block: &[u8], may_continue: bool, rows: &mut RowsBuilder) {
         let mut joined = mem::take(&mut self.unfinished);
         let mut text = block;

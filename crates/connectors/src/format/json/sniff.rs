@@ -1,7 +1,7 @@
 //! Tells JSON from CSV by the start of a file, whose first lines may be comments or damaged.
 
 use super::decoder::Object;
-use super::{framer, non_finite};
+use super::{framer, repair};
 use crate::format::csv;
 use crate::format::layout::Layout;
 
@@ -20,7 +20,7 @@ pub fn sniff(text: &[u8], line_end: u8, layout: &Layout) -> Option<Shape> {
         return Some(Shape::Objects);
     }
     memchr::memchr(b'{', text)?;
-    let repaired = non_finite::quoted(text);
+    let repaired = repair::repaired(text);
     let (objects, others): (Vec<_>, Vec<_>) =
         framer::records(repaired.as_deref().unwrap_or(text), line_end)
             .partition(|record| Object::parse(record).is_ok());

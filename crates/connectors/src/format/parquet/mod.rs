@@ -11,9 +11,10 @@ use std::cell::LazyCell;
 use std::fs::File;
 use std::panic::{self, AssertUnwindSafe};
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::{ArrowError, DataType};
 use fogline_operators::{Column, Type};
+use fogline_plan::graph::ColumnDefault;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
@@ -33,8 +34,8 @@ pub struct ParquetReader {
     layout: Layout,
     names: Vec<String>,
     batches: ParquetRecordBatchReader,
-    /// One for each column.
-    sources: Vec<Source>,
+    /// One for each column, unless the file lacks it.
+    sources: Vec<Option<Source>>,
     input: usize,
     rows_read: u64,
     rows_expected: u64,
@@ -64,20 +65,30 @@ impl ParquetReader {
         let footer = guarded(name, || Footer::read(&file))?;
         let roots = footer.metadata.schema().fields();
         let names = nested::names(roots);
-        let source = |column: &Column| {
-            let place = Place::of(column, layout, roots);
-            let place = place.ok_or_else(|| layout.lacks(column, &names, name))?;
+        let source = |(index, column): (usize, &Column)| {
+            let place = match Place::of(column, layout, roots) {
+                Some(place) => place,
+                None if layout.defaults.contains_key(&index) => return Ok(None),
+                None => return Err(layout.lacks(column, &names, name)),
+            };
             match footer.annotations.get(place.leaf).cloned() {
                 Some(annotation) if convert::is_supported(&place.ty) => {
-                    Ok(Source { place, annotation })
+                    Ok(Some(Source { place, annotation }))
                 }
                 _ => Err(unreadable(name, &column.name, &place.ty)),
             }
         };
-        let sources = layout.schema.columns.iter().map(source);
+        let sources = layout.schema.columns.iter().enumerate().map(source);
         let sources = sources.collect::<Result<Vec<_>, _>>()?;
+        if let Some(column) = layout
+            .fields()
+            .next()
+            .filter(|_| sources.iter().all(Option::is_none))
+        {
+            return Err(layout.lacks(column, &names, name));
+        }
 
-        let leaves = (sources.iter())
+        let leaves = (sources.iter().flatten())
             .flat_map(|Source { place, .. }| place.key_leaves.iter().chain([&place.leaf]));
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer.metadata);
         let batches = guarded(name, || {
@@ -106,7 +117,10 @@ impl ParquetReader {
 
     fn convert(&self, batch: &RecordBatch) -> Result<Chunk, ArrowError> {
         let layout = &self.layout;
-        let widen = |Source { place, annotation }: &Source| {
+        let widen = |source: &Option<Source>| {
+            let Some(Source { place, annotation }) = source else {
+                return Ok(new_null_array(&DataType::Utf8, batch.num_rows()));
+            };
             let zone = layout.notation.timezone;
             Ok(convert::widen(&place.values(batch)?, annotation, zone))
         };
@@ -114,7 +128,10 @@ impl ParquetReader {
         let arrays = arrays.collect::<Result<Vec<_>, ArrowError>>()?;
         let cells = LazyCell::new(|| {
             let columns = self.sources.iter().zip(&arrays);
-            Vec::from_iter(columns.map(|(source, array)| source.cells(array)))
+            Vec::from_iter(columns.map(|(source, array)| match source {
+                Some(source) => source.cells(array),
+                None => Cells::untyped(array),
+            }))
         });
 
         let mut rows = RowsBuilder::new(layout, 0);
@@ -123,7 +140,16 @@ impl ParquetReader {
         }
         let mut ready = Vec::new();
         for (index, (column, array)) in layout.schema.columns.iter().zip(&arrays).enumerate() {
-            let lacks_times = layout.event_time == Some(index) && array.null_count() > 0;
+            let Some(source) = &self.sources[index] else {
+                ready.push(None);
+                for row in 0..batch.num_rows() {
+                    rows.push_absent(row, index, || row_text(&cells, row));
+                }
+                continue;
+            };
+            let needs_times = layout.event_time == Some(index)
+                || layout.defaults.get(&index) == Some(&ColumnDefault::Now);
+            let lacks_times = needs_times && array.null_count() > 0;
             ready.push(convert::directly(array, column.ty).filter(|_| !lacks_times));
             if ready[index].is_some() {
                 continue;
@@ -133,7 +159,7 @@ impl ParquetReader {
                 let (value, whole) = (cells[index].get(row), || row_text(&cells, row));
                 if convert::is_out_of_range(array, row) {
                     rows.push_bad(row, index, "the time is outside the years 1 to 9999", whole);
-                } else if self.sources[index].holds_text() {
+                } else if source.holds_text() {
                     rows.push(row, index, value, whole);
                 } else {
                     rows.push_typed(row, index, value, whole);

@@ -12,10 +12,33 @@ use fogline_operators::expr::parse_boolean;
 use fogline_operators::{DAY, Type};
 
 use super::timestamp::{self, PlainTimestamps};
-use super::{Notation, Problem, number, numeral};
+use super::{EpochUnit, Notation, Problem, number, numeral};
 
-/// What tools write for a missing value. In a text column these are just text.
-const MISSING: [&str; 9] = ["", "na", "nan", "n/a", "#n/a", "null", "none", "\\n", "-"];
+/// What tools and devices write for a missing value. In a text column these are just text.
+const MISSING: [&str; 13] = [
+    "",
+    "na",
+    "nan",
+    "-nan",
+    "n/a",
+    "#n/a",
+    "null",
+    "none",
+    "\\n",
+    "-",
+    "unknown",
+    "unavailable",
+    "undefined",
+];
+
+/// What devices write for a state. Pairs such as `open` and `closed` are left out, since makers
+/// disagree on which is true.
+const STATES: [(&str, bool); 4] = [
+    ("on", true),
+    ("off", false),
+    ("online", true),
+    ("offline", false),
+];
 
 pub struct ColumnBuilder {
     values: Values,
@@ -134,6 +157,31 @@ impl ColumnBuilder {
         self.null_rows.push(row);
     }
 
+    /// Puts `time` in place of the NULL that a column of timestamps ends with.
+    pub(crate) fn replace_null(&mut self, time: i64) {
+        if let Values::Timestamp(values, _) = &mut self.values
+            && let Some(row) = self.null_rows.pop()
+        {
+            values[row] = time;
+        }
+    }
+
+    pub(crate) fn set_notation(&mut self, notation: Notation) {
+        self.notation = notation;
+    }
+
+    /// As [`ColumnBuilder::push_typed`], where a number that is a time counts units of so many
+    /// nanoseconds.
+    pub(crate) fn push_epoch(&mut self, text: &[u8], unit: i64) -> Result<(), Problem> {
+        let declared = self
+            .notation
+            .epoch_unit
+            .replace(EpochUnit::Nanoseconds(unit));
+        let outcome = self.push_typed(text);
+        self.notation.epoch_unit = declared;
+        outcome
+    }
+
     /// Whether the value in `row`, which must be the latest, is NULL. Not for text.
     pub(crate) fn ends_with_null(&self, row: usize) -> bool {
         self.null_rows.last() == Some(&row)
@@ -222,5 +270,9 @@ fn boolean(text: &[u8]) -> Result<bool, Problem> {
     str::from_utf8(text)
         .ok()
         .and_then(parse_boolean)
+        .or_else(|| {
+            let is_it = |(word, _): &(&str, bool)| text.eq_ignore_ascii_case(word.as_bytes());
+            STATES.into_iter().find(is_it).map(|(_, state)| state)
+        })
         .ok_or(Problem::NotBoolean)
 }

@@ -12,6 +12,7 @@ use fogline_operators::Zone;
 
 pub use cells::Cells;
 pub use column::ColumnBuilder;
+pub use epoch::evident_unit;
 pub use fogline_plan::graph::options::{DateOrder, EpochUnit};
 pub use number::fits;
 pub use numeral::{decimal_mark, thousands_evidence};

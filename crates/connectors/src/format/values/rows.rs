@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use fogline_operators::Column;
+use fogline_plan::graph::ColumnDefault;
 
 use crate::format::chunk::{Chunk, MAX_ROW_TEXT_BYTES, Rejected, excerpt};
 use crate::format::layout::Layout;
 use crate::format::rows::{Origin, Rows};
+use crate::format::stamp::UNSTAMPED;
 
-use super::{ColumnBuilder, Problem};
+use super::{ColumnBuilder, Notation, Problem, in_zone};
 
 /// Filled row by row or column by column, as suits the format.
 pub struct RowsBuilder<'a> {
@@ -20,6 +22,9 @@ pub struct RowsBuilder<'a> {
     /// The first fault of each row that has a place in the columns.
     spoiled: BTreeMap<usize, Rejected>,
     malformed: Vec<Rejected>,
+    /// Of the rows from now on, in the table's zone.
+    arrival: i64,
+    topic: Option<String>,
 }
 
 impl<'a> RowsBuilder<'a> {
@@ -35,11 +40,30 @@ impl<'a> RowsBuilder<'a> {
             origins: Vec::with_capacity(capacity),
             spoiled: BTreeMap::new(),
             malformed: Vec::new(),
+            arrival: UNSTAMPED,
+            topic: None,
         }
     }
 
-    pub fn layout(&self) -> &Layout {
+    pub fn layout(&self) -> &'a Layout {
         self.layout
+    }
+
+    /// For the rows from now on.
+    pub(crate) fn set_arrival(&mut self, unix_micros: i64) {
+        self.arrival = in_zone(unix_micros, self.layout.notation.timezone);
+    }
+
+    /// For the rows from now on.
+    pub(crate) fn set_topic(&mut self, topic: &Option<String>) {
+        if self.layout.topic.is_some() {
+            self.topic.clone_from(topic);
+        }
+    }
+
+    /// For the rows from now on.
+    pub(crate) fn set_notation(&mut self, notation: Notation) {
+        (self.columns.iter_mut()).for_each(|column| column.set_notation(notation));
     }
 
     /// The rows so far, good and bad.
@@ -95,6 +119,39 @@ impl<'a> RowsBuilder<'a> {
         self.push_by(ColumnBuilder::push_typed, row, index, value, whole);
     }
 
+    /// As [`RowsBuilder::push_typed`], for a time in units of so many nanoseconds.
+    pub(crate) fn push_epoch(
+        &mut self,
+        row: usize,
+        index: usize,
+        value: &[u8],
+        unit: i64,
+        whole: &[u8],
+    ) {
+        let parse = |column: &mut ColumnBuilder, text: &[u8]| column.push_epoch(text, unit);
+        self.push_by(parse, row, index, Some(value), || whole);
+    }
+
+    /// Appends what stands for a value that the input does not have at all.
+    pub(crate) fn push_absent<T: AsRef<[u8]>>(
+        &mut self,
+        row: usize,
+        index: usize,
+        whole: impl Fn() -> T,
+    ) {
+        let layout = self.layout;
+        if layout.payload == Some(index) {
+            self.push(row, index, Some(whole().as_ref().trim_ascii()), &whole);
+        } else if let Some(topic) = self.topic.take_if(|_| layout.topic == Some(index)) {
+            self.push(row, index, Some(topic.as_bytes()), whole);
+            self.topic = Some(topic);
+        } else if let Some(ColumnDefault::Constant(text)) = layout.defaults.get(&index) {
+            self.push_typed(row, index, Some(text.as_bytes()), whole);
+        } else {
+            self.push(row, index, None, whole);
+        }
+    }
+
     /// Stands in for a value that is known to be bad.
     pub(crate) fn push_bad<T: AsRef<[u8]>>(
         &mut self,
@@ -130,7 +187,11 @@ impl<'a> RowsBuilder<'a> {
                 "{name} ({ty}): `{}` {problem}",
                 excerpt(value.unwrap_or_default(), 60)
             ),
-            Ok(()) if self.layout.event_time == Some(index) && column.ends_with_null(row) => {
+            Ok(()) if !column.ends_with_null(row) => return,
+            Ok(()) if self.layout.defaults.get(&index) == Some(&ColumnDefault::Now) => {
+                return column.replace_null(self.arrival);
+            }
+            Ok(()) if self.layout.event_time == Some(index) => {
                 format!("{name}: the event time is missing")
             }
             Ok(()) => return,

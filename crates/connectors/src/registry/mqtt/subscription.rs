@@ -276,6 +276,7 @@ impl Subscription {
             topic: Some(publish.topic),
             may_be_repeat: publish.is_duplicate,
             acknowledge_by: link.window.acknowledge_by,
+            ..Message::default()
         })
     }
 

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
-
 use crate::connector::{SourceAddress, SourceKind, check_dial, endpoint_and_prefix};
 use crate::{InputError, Message, Source};
 use fogline_transport::{Pull, Sub};
@@ -57,13 +55,11 @@ impl Source for SubSource {
 
     fn receive(&mut self, patience: Duration) -> Result<Option<Message>, InputError> {
         let frame = self.socket.recv_timeout(patience);
-        Ok(frame.map(without_topic).map(Message::of))
+        Ok(frame.map(|frame| {
+            let mut message = Message::of(frame);
+            // Many publishers put the topic ahead of the object, in the same frame.
+            message.hints.may_start_with_topic = true;
+            message
+        }))
     }
-}
-
-/// Many publishers put the topic ahead of the object, in the same frame.
-fn without_topic(frame: Bytes) -> Bytes {
-    let object = memchr::memchr(b'{', &frame).unwrap_or(0);
-    let topic = frame[..object].trim_ascii_end();
-    frame.slice(topic.strip_suffix(b"[").map_or(object, <[u8]>::len)..)
 }

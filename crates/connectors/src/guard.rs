@@ -1,4 +1,4 @@
-//! Decides who may use a node's HTTP port.
+//! Decides who may use a node's HTTP ports: its API, and its inputs.
 //!
 //! Loopback keeps other machines out, but not web pages in a browser on this one. A page can post
 //! to any address, which `Origin` gives away. It can also point its own DNS name at this address,
@@ -7,10 +7,8 @@
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, StatusCode, header};
-
-use super::refusal::Refusal;
+use hyper::http::uri::Authority;
+use hyper::http::{HeaderMap, HeaderName, StatusCode, header};
 
 /// The secret that a client sends as `Authorization: Bearer TOKEN`.
 #[derive(Clone)]
@@ -46,37 +44,64 @@ impl FromStr for Token {
     }
 }
 
+/// Why a request is not let in.
+#[derive(Debug)]
+pub struct Denial {
+    pub status: StatusCode,
+    pub message: &'static str,
+}
+
 #[derive(Clone)]
-pub(super) struct Guard {
+pub struct Guard {
     pub token: Option<Token>,
     pub is_loopback: bool,
 }
 
 impl Guard {
-    pub fn check(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub fn check(&self, headers: &HeaderMap) -> Result<(), Denial> {
+        self.check_offer(
+            headers,
+            text(headers, header::AUTHORIZATION).and_then(bearer),
+        )
+    }
+
+    /// As [`check`](Self::check), for a port that takes the token in other forms too.
+    pub(crate) fn check_offer(
+        &self,
+        headers: &HeaderMap,
+        offered: Option<&str>,
+    ) -> Result<(), Denial> {
         self.check_source(headers)?;
-        let offered = text(headers, header::AUTHORIZATION).and_then(bearer);
         let is_offered = |token: &Token| offered.is_some_and(|offered| token.matches(offered));
         if !self.token.as_ref().is_none_or(is_offered) {
             let message = "the token is missing or wrong; pass --token-file, or send it as \
                            `Authorization: Bearer TOKEN`";
-            return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
+            return Err(Denial {
+                status: StatusCode::UNAUTHORIZED,
+                message,
+            });
         }
         Ok(())
     }
 
     /// The rules on `Origin` and `Host` alone.
-    pub fn check_source(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub fn check_source(&self, headers: &HeaderMap) -> Result<(), Denial> {
         let (host, origin) = (text(headers, header::HOST), text(headers, header::ORIGIN));
         if origin.is_some_and(|origin| !is_same_origin(origin, host)) {
             let message = "requests from a page of another origin are refused";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+            return Err(Denial {
+                status: StatusCode::FORBIDDEN,
+                message,
+            });
         }
         // Off loopback, programs rightly come by name. Browsers add `Origin` to every change.
         let may_be_a_page = self.is_loopback || origin.is_some();
         if self.token.is_none() && may_be_a_page && host.is_some_and(could_be_rebound) {
             let message = "without a token, ask for this node as localhost or by its IP address";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+            return Err(Denial {
+                status: StatusCode::FORBIDDEN,
+                message,
+            });
         }
         Ok(())
     }
@@ -114,7 +139,7 @@ mod tests {
         let headers = given.map(|(name, v)| (name, v.parse().unwrap())).collect();
         let token = token.map(|token| token.parse().unwrap());
         let verdict = Guard { token, is_loopback }.check(&headers);
-        verdict.map_or_else(|refusal| refusal.status.as_u16(), |()| 200)
+        verdict.map_or_else(|denial| denial.status.as_u16(), |()| 200)
     }
 
     #[test]

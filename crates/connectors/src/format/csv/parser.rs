@@ -1,0 +1,107 @@
+//! Turns split records into rows, column by column.
+
+use crate::InputError;
+use crate::format::layout::Layout;
+use crate::format::rows::Origin;
+use crate::format::values::{Notation, RowsBuilder};
+
+use super::header::{Header, Sample};
+use super::split::{CsvRecord, Split};
+
+pub struct Parser {
+    pub header: Header,
+    /// The table's, with what the sample has settled.
+    pub notation: Notation,
+    /// The field that holds each column, if any does.
+    fields: Vec<Option<usize>>,
+    pub input: usize,
+    /// The line on which the next block starts.
+    pub line: u64,
+    pub split: Split,
+    whole_records: Vec<CsvRecord>,
+}
+
+impl Parser {
+    pub fn new(mut sample: Sample, name: &str, layout: &Layout) -> Result<Self, InputError> {
+        let header = sample.header(layout);
+        let fields = layout.bind(&header.names, name)?;
+        let mut notation = sample.number_notation(layout, &fields);
+        if notation.date_order.is_none() {
+            notation.date_order = sample.date_order(layout, &fields, name)?;
+        }
+        Ok(Parser {
+            line: u64::from(header.lines) + 1,
+            header,
+            notation,
+            fields,
+            input: 0,
+            split: Split::default(),
+            whole_records: Vec::new(),
+        })
+    }
+
+    /// Adds the records that `split` has found in `text`.
+    pub fn parse(&mut self, text: &[u8], rows: &mut RowsBuilder) {
+        let first_row = rows.next_row();
+        self.select_whole_records(text, rows);
+        self.line += u64::from(self.split.lines);
+
+        let (split, records) = (&self.split, &self.whole_records);
+        for (column, &field) in self.fields.iter().enumerate() {
+            let Some(field) = field else {
+                for (row, record) in (first_row..).zip(records) {
+                    rows.push_absent(row, column, || &text[split.span(record)]);
+                }
+                continue;
+            };
+            let mut done = 0;
+            loop {
+                let fields = records[done..]
+                    .iter()
+                    .map(|record| split.field(text, record, field));
+                done += rows.column(column).extend_plain(text, fields);
+                let Some(record) = records.get(done) else {
+                    break;
+                };
+                let value = split.value(text, record, field);
+                let mut value = value.as_deref();
+                if self.header.spaced
+                    && field > 0
+                    && let Some(bare) = text[split.field(text, record, field)].strip_prefix(b" ")
+                    && !bare.trim_ascii_start().starts_with(b"\"")
+                {
+                    value = Some(bare).filter(|bare| !bare.is_empty());
+                }
+                rows.push(first_row + done, column, value, || {
+                    &text[split.span(record)]
+                });
+                done += 1;
+            }
+        }
+    }
+
+    /// Starts a row for each record of the right shape, and rejects the others unless blank.
+    fn select_whole_records(&mut self, text: &[u8], rows: &mut RowsBuilder) {
+        let (split, width) = (&self.split, self.header.names.len());
+        self.whole_records.clear();
+        for record in split
+            .records
+            .iter()
+            .filter(|record| !split.is_blank(text, record, 0))
+        {
+            let origin = Origin::new(self.input, self.line + u64::from(record.line));
+            // Some published files end every row with empty fields that the header lacks.
+            let fits = record.fields as usize >= width && split.is_blank(text, record, width);
+            let reason = if record.bad_quote {
+                "a quoted field is not closed properly".into()
+            } else if !fits {
+                format!("expected {width} fields, found {}", record.fields)
+            } else {
+                rows.add_row(origin);
+                self.whole_records.push(*record);
+                continue;
+            };
+            rows.reject(origin, reason, &text[split.span(record)]);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! HTTP.
+
+mod source;
+
+use crate::connector::Connector;
+
+pub const CONNECTOR: Connector = Connector {
+    sources: &[source::KIND],
+    sinks: &[],
+    secrets: None,
+};

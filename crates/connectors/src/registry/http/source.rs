@@ -1,0 +1,98 @@
+//! `http://HOST:PORT/PATH`: the body of each POST is a message, and is answered once it is stored.
+
+mod answer;
+mod body;
+mod listener;
+mod request;
+mod unanswered;
+mod url;
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use self::listener::Route;
+use self::request::Post;
+use self::unanswered::Unanswered;
+use self::url::ListenUrl;
+use crate::connector::{SourceAddress, SourceKind};
+use crate::{Access, Guard, InputError, Message, Receipt, Source};
+
+/// A sender that hangs up sooner than this never meant to wait for an answer. One that hangs up
+/// later has timed out, and will send its rows again.
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub const KIND: SourceKind = SourceKind {
+    schemes: &["http"],
+    parse: |text| {
+        text.parse::<ListenUrl>()?;
+        SourceAddress::plain(text)
+    },
+    check: |urls, access| prepare(urls[0], access).map(|_| None),
+    open: |urls, access, _| {
+        let (url, guard) = prepare(urls[0], access)?;
+        let (sender, posts) = mpsc::channel();
+        Ok(Box::new(HttpSource {
+            posts,
+            unanswered: Arc::default(),
+            route: Route::open(url, guard, sender)?,
+        }))
+    },
+};
+
+fn prepare(text: &str, access: &Access) -> Result<(ListenUrl, Guard), InputError> {
+    let url: ListenUrl = text.parse().map_err(InputError::Usage)?;
+    let (token, is_loopback) = (access.token.clone(), url.address.ip().is_loopback());
+    if !is_loopback && token.is_none() && !access.security.is_insecure() {
+        return Err(InputError::Usage(format!(
+            "{text} is not a loopback address, so it needs --token-file FILE, or on an edge --insecure"
+        )));
+    }
+    Ok((url, Guard { token, is_loopback }))
+}
+
+struct HttpSource {
+    /// Bounded by the memory that each post holds a share of.
+    posts: mpsc::Receiver<Post>,
+    unanswered: Arc<Mutex<Unanswered>>,
+    /// Dropped last, so that those who still wait are told to try again.
+    route: Route,
+}
+
+impl Source for HttpSource {
+    fn name(&self) -> String {
+        self.route.url.to_string()
+    }
+
+    fn receive(&mut self, mut patience: Duration) -> Result<Option<Message>, InputError> {
+        loop {
+            let post = match self.posts.recv_timeout(std::mem::take(&mut patience)) {
+                Ok(post) => post,
+                Err(RecvTimeoutError::Timeout) => return Ok(None),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(InputError::Failed("the HTTP thread crashed".into()));
+                }
+            };
+            let waited = post.message.arrival.age();
+            if post.answer.is_closed() && waited > SHORTEST_TIMEOUT {
+                continue;
+            }
+            let due = lock(&self.unanswered).add(post.answer, post.peer, waited, Instant::now());
+            return Ok(Some(Message {
+                acknowledge_by: Some(due),
+                ..post.message
+            }));
+        }
+    }
+
+    fn receipt(&mut self, count: u64) -> Option<Receipt> {
+        let unanswered = self.unanswered.clone();
+        Some(Receipt::new(move || {
+            lock(&unanswered).confirm(count, Instant::now())
+        }))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
