@@ -145,3 +145,20 @@ impl FromStr for TopicPattern {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topics_messages_get_defaults_and_may_be_bare() {
+        let table = "CREATE TABLE t (ts TIMESTAMP DEFAULT now(), n INT DEFAULT 7, _payload INT)";
+        let job = fogline_sql::compile(table).unwrap();
+        let mut reader = MessageReader::new(&job.tables()[0]).unwrap();
+        let (batch, unreadable) = reader.read(&pack(&["21".into(), "warm".into()])[0]);
+        let now = WallClock::local().now().unwrap();
+        assert!((now - batch.integers(0)[0]).abs() < 60_000_000);
+        assert_eq!([batch.integers(1), batch.integers(2)], [[7], [21]]);
+        assert_eq!(unreadable, 1);
+    }
+}

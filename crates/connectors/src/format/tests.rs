@@ -145,7 +145,7 @@ fn line_protocol_is_read_as_influxdb_reads_it() {
                 "m,,1,,\"a, \"\"b\"\"\n=c\\\"",
                 "",
             ),
-            ("m,n=1 n=2", "m,,2,,", ""),
+            ("m,n=1 n=2\rm s=\"x\"\rm n=3", "m,,2,,\nm,,,,x\nm,,3,,", ""),
             (
                 "m s=\"cut\nm s=\"a\nb\"",
                 "m,,,,\"a\nb\"",

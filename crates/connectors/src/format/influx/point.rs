@@ -82,7 +82,8 @@ impl Framer {
                 Ok(_) => length = parsed + line_length(cursor.0),
                 Err(Mistake::Unclosed) if can_grow => return None,
                 Err(_) => {
-                    self.parsed_in_vain = memchr::memrchr(b'\n', &text[..parsed]).unwrap_or(0)
+                    self.parsed_in_vain =
+                        memchr::memrchr2(b'\n', b'\r', &text[..parsed]).unwrap_or(0)
                 }
             }
         }
@@ -91,8 +92,13 @@ impl Framer {
     }
 }
 
+/// With its line end, which is a carriage return alone on some serial devices.
 fn line_length(text: &[u8]) -> usize {
-    memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1)
+    match memchr::memchr2(b'\n', b'\r', text) {
+        Some(at) if text[at..].starts_with(b"\r\n") => at + 2,
+        Some(at) => at + 1,
+        None => text.len(),
+    }
 }
 
 struct Cursor<'a>(&'a [u8]);
@@ -115,7 +121,7 @@ impl<'a> Cursor<'a> {
             values.push((key, Value::Text(value)));
         }
         self.skip_spaces();
-        if matches!(self.0, [] | [b'\n', ..]) {
+        if matches!(self.0, [] | [b'\n' | b'\r', ..]) {
             return Err(Mistake::NoFields);
         }
         loop {
@@ -133,7 +139,7 @@ impl<'a> Cursor<'a> {
         };
         self.skip_spaces();
         match self.0 {
-            [] | [b'\n', ..] => Ok(Point {
+            [] | [b'\n' | b'\r', ..] => Ok(Point {
                 measurement,
                 values,
                 time,
@@ -217,7 +223,7 @@ impl<'a> Cursor<'a> {
     /// Tells whether there were any.
     fn skip_spaces(&mut self) -> bool {
         !self
-            .take_while(|byte| *byte != b'\n' && is_blank(byte))
+            .take_while(|byte| matches!(byte, b' ' | b'\t' | 0))
             .is_empty()
     }
 

@@ -36,6 +36,7 @@ impl InfluxReader {
 impl ChunkReader for InfluxReader {
     fn read(&mut self) -> Result<Option<Chunk>, InputError> {
         let mut rows = RowsBuilder::new(&self.layout, 0);
+        let line_end = self.blocks.line_end();
         match (self.blocks.read()).map_err(|error| InputError::reading(&self.name, error))? {
             Block::Lines { text, can_grow } => {
                 let mut at = 0;
@@ -46,7 +47,7 @@ impl ChunkReader for InfluxReader {
                     let point = &text[at..at + length];
                     self.decoder
                         .push_text(point, Origin::new(self.input, self.line), &mut rows);
-                    self.line += memchr::memchr_iter(b'\n', point).count() as u64;
+                    self.line += memchr::memchr_iter(line_end, point).count() as u64;
                     at += length;
                 }
                 self.blocks.consume(at);

@@ -96,3 +96,70 @@ impl Source for HttpSource {
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpStream;
+
+    use super::*;
+    use fogline_transport::MAX_INPUT_BYTES;
+
+    const PATIENCE: Duration = Duration::from_secs(60);
+
+    fn open() -> Box<dyn Source> {
+        (KIND.open)(&["http://127.0.0.1:0"], &Access::default(), None).unwrap()
+    }
+
+    /// A refusal may cut the body short.
+    fn post(source: &dyn Source, bytes: usize) -> TcpStream {
+        let mut stream = TcpStream::connect(&source.name()["http://".len()..]).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        write!(stream, "POST / HTTP/1.1\r\nContent-Length: {bytes}\r\n\r\n").unwrap();
+        stream.write_all(&vec![b' '; bytes]).ok();
+        stream
+    }
+
+    fn status(mut stream: &TcpStream) -> Option<String> {
+        let mut line = [0; 12];
+        stream.read_exact(&mut line).ok()?;
+        Some(String::from_utf8_lossy(&line[9..]).into())
+    }
+
+    #[test]
+    fn only_what_is_confirmed_gets_its_204() {
+        let mut source = open();
+        let senders = [1, 2].map(|bytes| {
+            let sender = post(&*source, bytes);
+            let message = source.receive(PATIENCE).unwrap().unwrap();
+            assert_eq!(message.bytes(), bytes);
+            sender
+        });
+        drop(source.receipt(2));
+        source.receipt(1).unwrap().confirm();
+        drop(source);
+        assert_eq!(
+            senders.map(|sender| status(&sender).unwrap()),
+            ["204", "503"]
+        );
+    }
+
+    #[test]
+    fn bodies_that_are_not_read_push_back_until_they_are() {
+        let mut source = open();
+        let senders = [(); 5].map(|()| post(&*source, MAX_INPUT_BYTES));
+        let is_refused = |sender: &TcpStream| {
+            sender
+                .set_read_timeout(Some(Duration::from_millis(10)))
+                .unwrap();
+            status(sender).is_some_and(|status| status == "503")
+        };
+        let start = Instant::now();
+        while !senders.iter().any(is_refused) {
+            assert!(start.elapsed() < PATIENCE);
+        }
+        assert!(source.receive(PATIENCE).unwrap().is_some());
+        let _later = post(&*source, 1);
+        while source.receive(PATIENCE).unwrap().unwrap().bytes() != 1 {}
+    }
+}
