@@ -35,7 +35,7 @@ impl MessageReader {
         if self.layout.needs_clock() {
             // A broker keeps nothing on disk, so it cannot hold messages back until it knows the date.
             let Some(now) = WallClock::default().estimate() else {
-                return (Batch::empty(&self.layout.schema), block.count() as u64);
+                return (Batch::empty(&self.layout.schema), block.count());
             };
             builder.set_arrival(now);
         }

@@ -100,7 +100,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[cfg(test)]
 mod tests {
     use std::io::{Read, Write};
-    use std::net::TcpStream;
+    use std::net::{Shutdown, TcpStream};
 
     use super::*;
     use fogline_transport::MAX_INPUT_BYTES;
@@ -116,7 +116,9 @@ mod tests {
         let mut stream = TcpStream::connect(&source.name()["http://".len()..]).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         write!(stream, "POST / HTTP/1.1\r\nContent-Length: {bytes}\r\n\r\n").unwrap();
-        stream.write_all(&vec![b' '; bytes]).ok();
+        if bytes <= MAX_INPUT_BYTES {
+            stream.write_all(&vec![b' '; bytes]).ok();
+        }
         stream
     }
 
@@ -142,6 +144,23 @@ mod tests {
             senders.map(|sender| status(&sender).unwrap()),
             ["204", "503"]
         );
+    }
+
+    #[test]
+    fn a_request_that_has_timed_out_unread_is_dropped() {
+        let mut source = open();
+        let (impatient, _patient) = (post(&*source, 1), post(&*source, 2));
+        impatient
+            .set_read_timeout(Some(SHORTEST_TIMEOUT * 2))
+            .unwrap();
+        assert_eq!(status(&impatient), None);
+        impatient.set_read_timeout(Some(PATIENCE)).unwrap();
+        impatient.shutdown(Shutdown::Write).unwrap();
+        assert_eq!(status(&impatient), None);
+        // The port has one thread, so this answer shows that it has finished with that connection.
+        assert_eq!(status(&post(&*source, MAX_INPUT_BYTES + 1)).unwrap(), "413");
+        assert_eq!(source.receive(PATIENCE).unwrap().unwrap().bytes(), 2);
+        assert!(source.receive(Duration::ZERO).unwrap().is_none());
     }
 
     #[test]

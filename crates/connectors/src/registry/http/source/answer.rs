@@ -30,6 +30,15 @@ pub fn no_content() -> Answer {
     answer
 }
 
+/// Some clients of InfluxDB insist on a version. 1.8 is the one that has both ways to write.
+pub fn pong() -> Answer {
+    let mut answer = no_content();
+    let headers = answer.headers_mut();
+    headers.insert("x-influxdb-version", HeaderValue::from_static("1.8.0"));
+    headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+    answer
+}
+
 pub fn json(body: &serde_json::Value) -> Answer {
     let mut answer = Response::new(body.to_string().into());
     (answer.headers_mut()).insert(

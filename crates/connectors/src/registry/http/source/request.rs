@@ -75,12 +75,7 @@ impl Handler {
         let is_read = matches!(head.method, Method::GET | Method::HEAD);
         // It tells nothing, and InfluxDB's clients send it without a token.
         if is_read && path.ends_with("/ping") {
-            let mut pong = answer::no_content();
-            pong.headers_mut().insert(
-                header::CONNECTION,
-                header::HeaderValue::from_static("close"),
-            );
-            return Ok(Outcome::Answer(pong));
+            return Ok(Outcome::Answer(answer::pong()));
         }
         let allowed = self
             .guard
