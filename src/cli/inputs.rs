@@ -12,7 +12,9 @@ use super::{Usage, input_help, load_job};
 use crate::node::edge::{self, WhenFull, queries};
 use crate::node::sd_card;
 use fogline_base::units::{ByteSize, parse_duration};
-use fogline_connectors::{InputSpec, IntakeOptions, Order, Pace, Shard, Speed, read_lookups};
+use fogline_connectors::{
+    Access, InputSpec, IntakeOptions, Order, Pace, Shard, Speed, read_lookups,
+};
 use fogline_plan::graph::{Job, TableKind};
 use fogline_protocol::loaded_job::LoadedJob;
 
@@ -87,7 +89,10 @@ impl InputArgs {
         let first_job = self.job.as_deref().map(|path| first_job(path, &self.input));
         let first_job = first_job.transpose()?;
         let job = first_job.as_ref().map(|(loaded, _)| &*loaded.job);
-        let access = (self.secrets).access(role.security(&name)?, &self.input, job)?;
+        let access = Access {
+            token: role.http()?.token,
+            ..(self.secrets).access(role.security(&name)?, &self.input, job)?
+        };
         let (sync_interval, reason) = sync_interval(self.sync_interval, sd_card::find(&data_dir));
         match sync_interval {
             _ if role.check => {}
@@ -104,6 +109,7 @@ impl InputArgs {
                 access: access.clone(),
             },
             intake: IntakeOptions {
+                edge: name.clone(),
                 is_job_fixed: false,
                 inputs: self.input,
                 order: self.order,

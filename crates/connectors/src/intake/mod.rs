@@ -33,6 +33,8 @@ use table::TableIntake;
 
 #[derive(Clone)]
 pub struct IntakeOptions {
+    /// The value of `_edge`.
+    pub edge: String,
     /// Those of lookup tables are left alone.
     pub inputs: Vec<InputSpec>,
     pub order: Order,
@@ -54,6 +56,7 @@ pub struct IntakeOptions {
 impl Default for IntakeOptions {
     fn default() -> Self {
         IntakeOptions {
+            edge: "local".into(),
             inputs: Vec::new(),
             order: Order::default(),
             speed: Speed::default(),
@@ -115,6 +118,7 @@ pub struct Intake {
     /// One for each feed.
     layouts: Vec<Layout>,
     pace: Pace,
+    wall: WallClock,
     admission: Admission,
 }
 
@@ -134,6 +138,10 @@ pub fn stored_progress(resume: Option<&[u8]>) -> Result<BTreeMap<String, i64>, I
     let times =
         tables.filter_map(|(name, own)| Some((name.to_ascii_lowercase(), own.clock.trusted()?)));
     Ok(times.collect())
+}
+
+fn files_need_clock(tracks: &[usize], layouts: &[Layout]) -> bool {
+    tracks.iter().any(|&feed| layouts[feed].needs_clock())
 }
 
 impl Intake {
@@ -173,7 +181,7 @@ impl Intake {
         let mut saved = Saved::decode(resume)?;
         let (mut feeds, mut layouts, mut tracks) = (Vec::new(), Vec::new(), Vec::new());
         for (table, locations) in options::by_table(job, TableKind::Stream, &options.inputs)? {
-            let mut layout = Layout::of(table)?;
+            let mut layout = Layout::on_edge(table, &options.edge)?;
             if options.is_job_fixed {
                 layout.unread = job.unread_columns(table.key);
             }
@@ -208,6 +216,7 @@ impl Intake {
             tracks: indexes,
             layouts,
             pace: options.pace.clone(),
+            wall: wall.clone(),
             admission: Admission::new(feeds, saved.live, rejected, wall),
         })
     }
@@ -218,7 +227,10 @@ impl Intake {
         reason = "it is fallible and may have nothing yet"
     )]
     pub fn next(&mut self) -> Result<Next, InputError> {
-        self.admission
-            .take_event(self.timeline.step()?, &self.tracks)
+        let needs_clock = files_need_clock(&self.tracks, &self.layouts);
+        let event = self
+            .timeline
+            .step_if(!needs_clock || self.wall.for_rows().is_some())?;
+        self.admission.take_event(event, &self.tracks)
     }
 }
