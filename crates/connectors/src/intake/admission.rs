@@ -75,6 +75,7 @@ impl Admission {
         if gathered.is_connected {
             feed.listen(now);
         }
+        feed.stamp = gathered.stamp;
         let rows = feed.admit(gathered.chunk, now, &mut self.rejected)?;
         // A message without rows must be acknowledged too, and in its turn.
         let nothing = || {

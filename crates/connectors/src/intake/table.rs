@@ -37,6 +37,8 @@ pub struct TableIntake {
     /// The watermark that was last handed out.
     told: Option<i64>,
     pub cadence: Cadence,
+    /// The time of arrival of the next chunk's last message, in microseconds since 1970.
+    pub stamp: Option<i64>,
     /// When the next chunk of a file counts as having arrived.
     pub read_at: Option<i64>,
 }
@@ -59,6 +61,7 @@ impl TableIntake {
             listened: None,
             told: None,
             cadence: Cadence::default(),
+            stamp: None,
             read_at: None,
         }
     }
@@ -100,6 +103,7 @@ impl TableIntake {
             shard_column,
             listened: None,
             cadence: Cadence::default(),
+            stamp: None,
             read_at: None,
         };
         Ok((feed, track))
@@ -216,6 +220,10 @@ impl TableIntake {
             if !self.clock.admit(time, now) {
                 late += u64::from(ours.as_ref().is_none_or(|ours| ours[row]));
             }
+        }
+        let stamp = self.stamp.take().and_then(|stamp| self.table.timezone.local(stamp));
+        if let Some(stamp) = stamp.filter(|stamp| times.last() == Some(stamp)) {
+            self.clock.pass(stamp, now);
         }
         match ours {
             Some(ours) => (rows.filter(&ours), late),

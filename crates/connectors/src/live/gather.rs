@@ -35,6 +35,8 @@ pub struct Gathered {
     pub position: Position,
     pub receipt: Option<Receipt>,
     pub is_connected: bool,
+    /// The time of arrival of the last message, if rows get one and no more of it is to come.
+    pub stamp: Option<i64>,
 }
 
 /// Decides how long one chunk waits for each of its messages.
@@ -170,6 +172,7 @@ impl<'a> Gatherer<'a> {
             chunk: rows.finish(),
             position: self.input.position(),
             receipt: self.input.take_receipt(),
+            stamp: (self.stamper.as_ref().map(Stamper::last)).filter(|_| self.arrival.is_none()),
             is_connected: is_ready && self.input.source.is_connected(),
         })
     }

@@ -33,15 +33,18 @@ impl Stamper {
         is_ready
     }
 
-    /// Noise makes no message earlier than the one before it, which would make it late.
+    /// Each message is later than the one before it, whatever the noise, and so is never late.
     pub fn stamp(&mut self, arrival: Arrival) -> i64 {
         let time = self
             .clock
             .for_rows()
             .map_or(self.last, |now| arrival.time(now));
-        if !(self.last.saturating_sub(JITTER)..self.last).contains(&time) {
-            self.last = time;
-        }
+        let is_noise = (self.last.saturating_sub(JITTER)..=self.last).contains(&time);
+        self.last = if is_noise { self.last + 1 } else { time };
+        self.last
+    }
+
+    pub fn last(&self) -> i64 {
         self.last
     }
 }

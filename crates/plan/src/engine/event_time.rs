@@ -175,6 +175,14 @@ impl EventClock {
         on_time
     }
 
+    /// The last row's `time` is this node's own stamp. It needs no other row to vouch for it, and
+    /// the next stamp will be later, so what waits for that row need not wait for another.
+    pub fn pass(&mut self, time: i64, now: Now) {
+        if let Some(live) = self.live.as_mut().filter(|_| time >= self.state.trusted) {
+            live.set(&mut self.state, time.saturating_add(1), now);
+        }
+    }
+
     /// Notes that a live source has been listened to until `now`, and that all it gave is admitted.
     /// Without these calls only rows move its time.
     pub fn idle(&mut self, now: Now) {

@@ -211,7 +211,7 @@ impl Live {
             && now.monotonic.saturating_sub(self.last_confirmed) >= patience
     }
 
-    fn set(&mut self, state: &mut ClockState, time: i64, now: Now) {
+    pub fn set(&mut self, state: &mut ClockState, time: i64, now: Now) {
         (state.trusted, state.ahead, self.outliers) = (time, 0, 0);
         self.restart(state, now);
     }
