@@ -93,9 +93,9 @@ pub(super) fn fog(
 /// Gives the endpoints that they and the sinks of the edge's own queries would bind, and a verdict.
 fn inputs(edge: &edge::Options, job: Option<&Job>) -> anyhow::Result<(Vec<String>, &'static str)> {
     directory(&edge.data_dir)?;
+    directory(&edge.queries.out)?;
     let mut listeners = check_inputs(&edge.intake, &edge.access, job)?;
     if let Some(part) = job.and_then(Job::edge_part) {
-        directory(&edge.queries.out)?;
         listeners.extend(targets(part, &edge.queries.out, &edge.access)?);
     }
     let verdict = match job {

@@ -32,7 +32,7 @@ pub struct Args {
     /// A site: one process that is both a fog and an edge. With one, no fog or edge is made by default
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = node_name)]
     site: Vec<String>,
-    /// What each of the new sites reads
+    /// What each of the new sites reads. A relative path starts at the site's folder
     #[arg(long, value_name = "TABLE=PLACE", num_args = 1.., requires = "site", value_parser = input)]
     input: Vec<String>,
     /// A publisher that may push rows to the edges [default: replay]
@@ -89,7 +89,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut nodes = Node::find_all(&dir).with_context(context)?;
     let old = nodes.len();
     let new = plan(args, &nodes);
-    check(&dir, &new)?;
+    check(&dir, &nodes, &new)?;
     nodes.extend(new);
 
     for node in &nodes[old..] {
@@ -150,12 +150,18 @@ fn plan(mut args: Args, old: &[Node]) -> Vec<Node> {
 }
 
 /// Runs before anything is written, so that a refusal changes nothing.
-fn check(dir: &Path, new: &[Node]) -> Result<(), Usage> {
+fn check(dir: &Path, old: &[Node], new: &[Node]) -> Result<(), Usage> {
     if new.is_empty() {
         return Err(Usage(format!(
             "{} is already set up; add to it with --site, --fog, --edge or --client",
             dir.display()
         )));
+    }
+    let has = |nodes: &[Node], role| nodes.iter().any(|node| node.role == role);
+    if has(new, Role::Edge) && !has(new, Role::Fog) && !has(old, Role::Fog) {
+        return Err(Usage(
+            "an edge needs a fog to join; add --fog NAME, or make it a --site".into(),
+        ));
     }
     for (index, node) in new.iter().enumerate() {
         let folder = node.folder();

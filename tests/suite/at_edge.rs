@@ -234,7 +234,8 @@ fn a_full_spool_sheds_only_what_is_bound_for_the_cloud() {
     let mut cluster = Cluster::new();
     let job = format!(
         "{TABLE} CREATE TABLE high (sensor INT) WITH (at = 'edge');
-         INSERT INTO high SELECT sensor FROM readings WHERE value > 5;"
+         INSERT INTO high SELECT sensor FROM readings WHERE value > 5;
+         INSERT INTO copy SELECT * FROM readings;"
     );
     cluster.write("job.sql", &job);
     let push = pushed_site(
@@ -250,6 +251,81 @@ fn a_full_spool_sheds_only_what_is_bound_for_the_cloud() {
     assert!(cluster.log("site").contains("the spool is over half full"));
     push.send(row(now(), 7, 6).into()).unwrap();
     cluster.wait_for_text("site/out/high.csv", "sensor\n7\n");
+}
+
+#[test]
+fn a_full_spool_neither_withholds_results_nor_repeats_them_after_a_stop() {
+    let rows = (0..3_000).map(|n| format!("{},{n},0\n", 1_700_000_000 + n));
+    let rows = "ts,sensor,value\n".to_owned() + &String::from_iter(rows);
+    let all = String::from_iter((0..3_000).map(|n| format!("{n}\n")));
+    let own = "CREATE TABLE own (sensor INT) WITH (at = 'edge'); INSERT INTO own SELECT sensor FROM readings;";
+    let copy = "INSERT INTO copy SELECT * FROM readings;";
+    for (when_full, others) in [("shed", copy), ("block", copy), ("block", "")] {
+        let mut cluster = Cluster::new();
+        cluster.write("in.csv", &rows);
+        let job = cluster.write("job.sql", &format!("{TABLE} {own} {others}"));
+        let flags = format!(
+            "--job job.sql --input readings=in.csv --speed 1000 --spool-limit 2KB --when-full {when_full}"
+        );
+        cluster.site("site", &flags);
+        cluster.wait_for("the first results", || {
+            (cluster.read("site/out/own.csv").len() > 100).then_some(())
+        });
+        cluster.signal("site", Signal::TERM);
+        cluster.wait_for_success("site");
+        cluster.restart("site");
+        if (when_full, others) == ("block", copy) {
+            cluster.wait_for_log("site", "the spool is over half full", 2);
+            cluster.cloud(&job, "");
+        }
+        cluster.wait_for_text("site/out/own.csv", &format!("sensor\n{all}"));
+    }
+}
+
+#[test]
+fn a_change_of_lookup_table_outlives_a_crash_that_comes_before_the_next_sync() {
+    let mut cluster = Cluster::new();
+    let job = format!(
+        "{TABLE} CREATE TABLE limits (most INT) WITH (kind = 'lookup');
+         CREATE TABLE seen (most INT) WITH (at = 'edge');
+         INSERT INTO seen SELECT most FROM readings CROSS JOIN limits;"
+    );
+    cluster.write("limits.csv", "most\n10\n");
+    cluster.cloud(&cluster.write("job.sql", &job), "--input limits=limits.csv");
+    let push = pushed_site(&mut cluster, "--sync-interval 1h");
+    push.send(row(now(), 1, 1).into()).unwrap();
+    cluster.wait_for_status("it has a result", |status| {
+        query(status, "seen").is_some_and(|own| own.rows == 1)
+    });
+    cluster.write("limits.csv", "most\n99\n");
+    cluster.command("submit job.sql --input limits=limits.csv");
+    cluster.wait_for_text("site/out/seen.csv", "most\n10\n");
+    cluster.kill("cloud");
+    cluster.kill("site");
+    let push = pushed_site(&mut cluster, "");
+    push.send(row(now(), 1, 1).into()).unwrap();
+    cluster.wait_for_text("site/out/seen.csv", "most\n10\n99\n");
+}
+
+#[test]
+fn with_no_cloud_its_own_clock_tells_a_current_row_from_a_stray_one() {
+    let mut cluster = Cluster::new();
+    let job = format!(
+        "{TABLE} CREATE TABLE sums (total BIGINT) WITH (at = 'edge', corrections = 'append');
+         INSERT INTO sums SELECT sum(value) FROM TUMBLE(readings, ts, INTERVAL 1 MINUTE) GROUP BY window_start;"
+    );
+    cluster.write("job.sql", &job);
+    let push = pushed_site(&mut cluster, "--job job.sql");
+    for (time, value) in [(2_400 * HOUR, 1), (-HOUR, 2), (0, 4)] {
+        push.send(row(now() + time, 1, value).into()).unwrap();
+    }
+    let first = cluster.wait_for("a window closes", || {
+        Some(cluster.read("site/out/sums.csv").lines().nth(1)?.to_owned())
+    });
+    assert!(
+        first.starts_with("2,") && first.ends_with("insert"),
+        "{first}"
+    );
 }
 
 #[test]

@@ -3,12 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
-use fogline_operators::DAY;
-
 /// 2025, in microseconds since 1970. A system clock that says less has not been set.
 const EARLIEST: i64 = 1_735_689_600_000_000;
-
-const LONGEST_DOWNTIME: i64 = 365 * DAY;
 
 /// The last time heard plus the monotonic time since. A small computer boots in 1970, so the
 /// default knows nothing until it is [set](WallClock::set). Clones share one setting.
@@ -64,11 +60,10 @@ impl WallClock {
         self.settings().stands_alone = stands_alone;
     }
 
-    /// For such a node, what a first row must not be later than.
-    pub(crate) fn latest_plausible(&self) -> Option<i64> {
+    /// The [estimate](Self::estimate), for such a node.
+    pub(crate) fn own_guess(&self) -> Option<i64> {
         let stands_alone = self.settings().stands_alone;
-        let estimate = self.estimate().filter(|_| stands_alone)?;
-        Some(estimate.saturating_add(LONGEST_DOWNTIME))
+        self.estimate().filter(|_| stands_alone)
     }
 
     fn estimate_with(&self, system: Option<i64>) -> Option<i64> {
@@ -94,6 +89,7 @@ fn system_time() -> Option<i64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use fogline_operators::DAY;
 
     #[test]
     fn a_boot_in_1970_goes_on_from_the_stored_time_until_a_better_one_comes() {

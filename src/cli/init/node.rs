@@ -52,7 +52,7 @@ impl Role {
 }
 
 pub struct Node {
-    role: Role,
+    pub role: Role,
     name: String,
     folder: PathBuf,
     endpoint: Option<String>,

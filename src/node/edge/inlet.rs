@@ -12,7 +12,7 @@ use super::reader::{EncodedBatch, Reader, Reading};
 use super::store::EdgeStore;
 use fogline_connectors::{Cadence, End, InputError, IntakeOptions, LiveInput, Receipt, WallClock};
 use fogline_plan::graph::{Job, Table};
-use fogline_protocol::message::RowTotals;
+use fogline_protocol::message::{Record, RowTotals};
 use fogline_protocol::status::TableRows;
 use fogline_sql as sql;
 use fogline_store::FileDisk;
@@ -60,6 +60,10 @@ pub struct Inlet {
     receipts: BTreeMap<usize, Receipt>,
     /// Likewise for the batches that the edge's own queries have had, each with its seq.
     notices: Vec<(SyncNotice, u64)>,
+    /// The last of those without its rows, if it was shed. Their checkpoint needs its position in
+    /// the spool, or a restart would give them those rows again.
+    shed: Option<(Record, Vec<u8>)>,
+    pub is_checkpoint_waiting: bool,
     pub rows: BTreeMap<String, TableRows>,
 }
 
@@ -88,6 +92,8 @@ impl Inlet {
             is_attached: false,
             receipts: BTreeMap::new(),
             notices: Vec::new(),
+            shed: None,
+            is_checkpoint_waiting: false,
             rows: BTreeMap::new(),
         }
     }
@@ -182,6 +188,11 @@ impl Inlet {
 
     /// Syncs the spool, and only then lets senders discard their copies.
     pub fn sync(&mut self, store: &mut EdgeStore<FileDisk>) -> anyhow::Result<()> {
+        if let Some((record, resume)) = self.shed.as_ref().filter(|_| self.is_checkpoint_waiting)
+            && store.append_past_limit(record, resume)?
+        {
+            self.shed = None;
+        }
         if store.has_unsynced() {
             self.options.pace.while_syncing(|| store.sync())?;
         }
@@ -192,7 +203,7 @@ impl Inlet {
                 .for_each(|receipt| receipt.due = None),
             false => {
                 (std::mem::take(&mut self.receipts).into_values()).for_each(Receipt::confirm);
-                for (notice, seq) in self.notices.drain(..) {
+                for (notice, seq) in self.notices.extract_if(.., |_| self.shed.is_none()) {
                     notice.send_replace(Some(seq));
                 }
             }
@@ -202,12 +213,18 @@ impl Inlet {
 
     /// Makes all that has been received durable, as the edge stops.
     pub fn finish(&mut self, store: &mut EdgeStore<FileDisk>) -> anyhow::Result<()> {
+        self.is_checkpoint_waiting = true;
         self.sync(store)?;
         Ok(self.live.iter_mut().try_for_each(LiveInput::store_unread)?)
     }
 
     pub fn awaits_sync(&self) -> bool {
-        !(self.receipts.is_empty() && self.notices.is_empty())
+        let may_notify = self.shed.is_none() || self.is_checkpoint_waiting;
+        !self.receipts.is_empty() || (may_notify && !self.notices.is_empty())
+    }
+
+    pub fn hold_if_full(&self, store: &EdgeStore<FileDisk>) {
+        (self.feed).set_held(self.when_full == WhenFull::Block && store.spool().is_full());
     }
 
     fn spool(
@@ -221,13 +238,28 @@ impl Inlet {
         let is_bare =
             batch.record.rows == 0 && batch.rejected == 0 && batch.receipt.is_none() && !ends;
         let may_wait = is_bare && !self.is_attached;
-        let spooled = !may_wait && store.append(&batch.record, &batch.resume)?;
+        // The end of a table's input is never shed: windows wait for it.
+        let must_keep = !is_bare && (self.when_full == WhenFull::Block || ends);
+        let spooled = match batch.notice {
+            Some(_) if must_keep => store.append_past_limit(&batch.record, &batch.resume)?,
+            _ => !may_wait && store.append(&batch.record, &batch.resume)?,
+        };
+        self.hold_if_full(store);
         // Any later batch has later watermarks.
         self.unsent = None;
-        // The end of a table's input is never shed: windows wait for it.
-        if !spooled && !is_bare && (self.when_full == WhenFull::Block || ends) {
+        if !spooled && must_keep {
             self.held = Some(Reading::Batch(batch));
             return Ok(());
+        }
+        if spooled {
+            self.shed = None;
+        } else if batch.notice.is_some() && (!is_bare || self.shed.is_some()) {
+            let record = Record {
+                rows: 0,
+                columns: Default::default(),
+                ..batch.record.clone()
+            };
+            self.shed = Some((record, batch.resume.clone()));
         }
         let seq = store.spool().next_seq().saturating_sub(1);
         (self.notices).extend(batch.notice.take().map(|notice| (notice, seq)));

@@ -92,6 +92,7 @@ struct Driver {
     status: EdgeStatus,
     next_seq: u64,
     has_warned_of_spool: bool,
+    is_sync_urgent: bool,
 }
 
 async fn serve(mut options: Options, site: Option<Site>) -> anyhow::Result<()> {
@@ -127,12 +128,13 @@ async fn serve(mut options: Options, site: Option<Site>) -> anyhow::Result<()> {
         },
         next_seq: 0,
         has_warned_of_spool: false,
+        is_sync_urgent: false,
     };
 
     let mut next_sync = Instant::now() + options.sync_interval;
     let mut stop_by = None;
     let outcome = loop {
-        let may_sync = Instant::now() >= storage.sync_due(next_sync);
+        let may_sync = driver.is_sync_urgent || Instant::now() >= storage.sync_due(next_sync);
         if storage.has_work(may_sync) {
             let written;
             (storage, written) = driver
@@ -161,7 +163,9 @@ async fn serve(mut options: Options, site: Option<Site>) -> anyhow::Result<()> {
             Some(due) => due
                 .saturating_duration_since(now)
                 .clamp(Duration::from_micros(1), TICK),
-            None if stop_by.is_none() && storage.store.is_at_rest() => Duration::MAX,
+            None if stop_by.is_none() && storage.store.is_at_rest() && !storage.awaits_sync() => {
+                Duration::MAX
+            }
             None => TICK,
         };
         let clock = driver.clock.now();
@@ -311,6 +315,8 @@ impl Driver {
             self.on_fog(event);
         }
         let report = queries.report(store)?;
+        (inlet.is_checkpoint_waiting, self.is_sync_urgent) = (report.is_waiting, report.is_urgent);
+        inlet.hold_if_full(store);
         self.edge.set_totals(RowTotals {
             queries: report.queries.iter().map(for_the_cloud).collect(),
             ..inlet.totals()
@@ -336,7 +342,7 @@ impl Driver {
 
     /// A replay fills the spool as a matter of course, so this is only for an edge without a link.
     fn watch_spool(&mut self, store: &EdgeStore<FileDisk>, when_full: WhenFull) {
-        let is_filling = store.spool().is_filling();
+        let is_filling = store.spool().is_filling() && store.is_for_cloud();
         if is_filling && !self.edge.is_attached() && !self.has_warned_of_spool {
             let limit = ByteSize(self.status.spool_limit_bytes);
             let outcome = match when_full {

@@ -23,6 +23,8 @@ const QUEUE: usize = 2;
 const LONG_QUEUE: usize = 256;
 const LONG_QUEUE_BYTES: usize = 2_000_000;
 
+const HELD_POLL: Duration = Duration::from_millis(10);
+
 /// A batch that is ready for the spool.
 pub struct EncodedBatch {
     pub table: String,
@@ -63,6 +65,9 @@ impl Reader {
             let intake = Intake::open(&job, &options, resume.as_deref(), wall.clone())?;
             intake.read_all(live, is_stopped, |accepted| {
                 let mut batch = pack(&job, accepted, wall.now())?;
+                while feed.is_held() && !is_stopped() && !sender.is_closed() {
+                    std::thread::sleep(HELD_POLL);
+                }
                 batch.notice = feed.send(&batch.record);
                 let most = match batch.notice {
                     Some(_) => LONG_QUEUE_BYTES / batch.record.columns.len().max(1),

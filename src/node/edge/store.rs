@@ -12,6 +12,7 @@ use tracing::{error, info, warn};
 use super::conversion::Converter;
 use super::declarations::Declarations;
 use fogline_base::encoding;
+use fogline_plan::graph::Job;
 use fogline_protocol::edge::{Edge, EdgeEvent};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::loaded_job::LoadedJob;
@@ -36,6 +37,8 @@ pub struct EdgeStore<D> {
     /// Those that the job's edge part reads, if they have come in this run.
     lookups: Vec<(String, Bytes)>,
     jobs_taken: u64,
+    /// False if all of the job's queries run at the edge.
+    is_for_cloud: bool,
     heard_job: bool,
     /// Whether the job is the cloud's, and so on disk or about to be.
     is_job_stored: bool,
@@ -56,6 +59,10 @@ pub struct EdgeStore<D> {
     damaged_batches: u64,
 }
 
+fn is_for_cloud(job: &Job) -> bool {
+    !job.queries().is_empty() || job.edge_part().is_none()
+}
+
 impl<D: Disk + Clone> EdgeStore<D> {
     /// `fresh_id` becomes the spool's id if the disk has none.
     pub fn open(mut disk: D, spool_limit: u64, fresh_id: u64) -> Result<Self, StoreError> {
@@ -70,9 +77,8 @@ impl<D: Disk + Clone> EdgeStore<D> {
         };
         let mut declarations = Declarations::load(&mut disk)?;
         // Nothing is spooled under a job that does not compile, and its reader says what is wrong.
-        if let Some(Ok(job)) = job.as_deref().map(sql::compile) {
-            declarations.add(&job);
-        }
+        let compiled = job.as_deref().and_then(|text| sql::compile(text).ok());
+        compiled.iter().for_each(|job| declarations.add(job));
         let mut store = EdgeStore {
             declarations,
             converter: Converter::default(),
@@ -83,6 +89,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
             jobs_taken: u64::from(job.is_some()),
             job,
             lookups: Vec::new(),
+            is_for_cloud: compiled.as_ref().is_none_or(is_for_cloud),
             heard_job: false,
             is_job_unsaved: false,
             acknowledged: 0,
@@ -107,6 +114,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
     pub fn start_with(&mut self, job: &LoadedJob) {
         if self.job.is_none() {
             self.declarations.add(&job.job);
+            self.is_for_cloud = is_for_cloud(&job.job);
             let JobText { sql, lookups } = job.to_text();
             (self.job, self.lookups, self.jobs_taken) = (Some(sql), lookups, 1);
         }
@@ -168,11 +176,18 @@ impl<D: Disk + Clone> EdgeStore<D> {
 
     /// Spools a batch, or returns false if there is no room for it yet.
     pub fn append(&mut self, record: &Record, resume: &[u8]) -> Result<bool, StoreError> {
-        // The queries' checkpoint that would free the space may be waiting for this batch.
-        let waits_for_queries = self.needed_after.is_some_and(|seq| seq < self.acknowledged);
-        if self.spool.is_full() && !waits_for_queries {
+        if self.spool.is_full() {
             return Ok(false);
         }
+        self.append_past_limit(record, resume)
+    }
+
+    /// For the few batches that a checkpoint of the edge's own queries may wait for.
+    pub fn append_past_limit(
+        &mut self,
+        record: &Record,
+        resume: &[u8],
+    ) -> Result<bool, StoreError> {
         let appended = (self.declarations.save(&mut self.disk))
             .and_then(|()| self.spool.append(&encoding::encode(record), resume))
             .map(drop);
@@ -235,6 +250,9 @@ impl<D: Disk + Clone> EdgeStore<D> {
             }
         }
         self.send(edge)?;
+        if !self.is_for_cloud && self.spool.is_filling() {
+            self.trim(self.spool.synced());
+        }
         let delivered = !self.unsynced && self.spool.trimmed() >= self.spool.synced();
         Ok(self.input_ended && delivered && edge.say_goodbye(now))
     }
@@ -277,6 +295,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
                 self.declarations.forget_earlier_runs();
             }
             self.declarations.add(&job);
+            self.is_for_cloud = is_for_cloud(&job);
             self.converter.follow(&job, &self.declarations);
         }
         self.is_job_unsaved |= is_new || !self.is_job_stored;
@@ -284,6 +303,15 @@ impl<D: Disk + Clone> EdgeStore<D> {
         (self.job, self.lookups) = (Some(text), lookups);
         self.jobs_taken += 1;
         Ok(())
+    }
+
+    /// Whether the spool is filling with batches that only the edge's own queries still need.
+    pub fn waits_for_queries(&self) -> bool {
+        self.spool.is_filling() && self.needed_after.is_some_and(|seq| seq < self.acknowledged)
+    }
+
+    pub fn is_for_cloud(&self) -> bool {
+        self.is_for_cloud
     }
 
     pub fn has_changes(&self) -> bool {

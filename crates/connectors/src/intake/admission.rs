@@ -9,7 +9,7 @@ use super::{Accepted, Next};
 use crate::files::timeline::Event;
 use crate::live::{Gathered, Positions};
 use crate::{InputError, WallClock};
-use fogline_plan::engine::{NEVER_HEARD, Now};
+use fogline_plan::engine::Now;
 
 pub struct Admission {
     pub feeds: Vec<TableIntake>,
@@ -69,8 +69,8 @@ impl Admission {
     ) -> Result<Option<Accepted>, InputError> {
         self.positions.insert(id.key.to_owned(), gathered.position);
         let (mut now, feed) = (self.now(), &mut self.feeds[id.feed]);
-        if now.wall.is_none() && matches!(feed.watermark(), i64::MIN | NEVER_HEARD) {
-            now.wall = self.wall.latest_plausible();
+        if now.wall.is_none() {
+            now.wall = (self.wall.own_guess()).and_then(|guess| feed.weigh(guess, &gathered.chunk));
         }
         if gathered.is_connected {
             feed.listen(now);

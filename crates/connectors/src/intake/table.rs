@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fogline_operators::Batch;
+use fogline_operators::{Batch, DAY};
 
 use crate::files::timeline::{Sorting, Track};
 use crate::format::chunk::Chunk;
@@ -23,6 +23,9 @@ use super::{Accepted, IntakeOptions};
 /// back, and rows may be waiting at the sender.
 const LONGEST_READ: Duration = Duration::from_secs(2);
 
+const INSISTENT_ROWS: usize = 3;
+const LONGEST_DOWNTIME: i64 = 365 * DAY;
+
 pub struct TableIntake {
     table: Table,
     /// What each input is called in the list of rejected rows.
@@ -39,6 +42,8 @@ pub struct TableIntake {
     pub cadence: Cadence,
     /// The time of arrival of the next chunk's last message, in microseconds since 1970.
     pub stamp: Option<i64>,
+    /// How many rows in a row have been later than the node's own clock allows.
+    rows_past_guess: usize,
     /// When the next chunk of a file counts as having arrived.
     pub read_at: Option<i64>,
 }
@@ -62,6 +67,7 @@ impl TableIntake {
             told: None,
             cadence: Cadence::default(),
             stamp: None,
+            rows_past_guess: 0,
             read_at: None,
         }
     }
@@ -104,6 +110,7 @@ impl TableIntake {
             listened: None,
             cadence: Cadence::default(),
             stamp: None,
+            rows_past_guess: 0,
             read_at: None,
         };
         Ok((feed, track))
@@ -144,6 +151,24 @@ impl TableIntake {
             late: 0,
             rejected: 0,
             receipt: None,
+        }
+    }
+
+    /// What to take for the time of day when there is only the node's own `guess`, which is slow by
+    /// any downtime. It vouches for rows that fit it, and rows that insist on a later time overrule it.
+    pub fn weigh(&mut self, guess: i64, chunk: &Chunk) -> Option<i64> {
+        let horizon = self.table.timezone.local(guess)?.saturating_add(DAY);
+        for &time in chunk.rows.times(self.table.event_time?) {
+            self.rows_past_guess = if time > horizon {
+                self.rows_past_guess + 1
+            } else {
+                0
+            };
+        }
+        match self.clock.state().trusted() {
+            Some(trusted) if trusted > horizon || self.rows_past_guess >= INSISTENT_ROWS => None,
+            None if self.rows_past_guess >= INSISTENT_ROWS => Some(guess + LONGEST_DOWNTIME),
+            _ => Some(guess),
         }
     }
 
@@ -221,7 +246,10 @@ impl TableIntake {
                 late += u64::from(ours.as_ref().is_none_or(|ours| ours[row]));
             }
         }
-        let stamp = self.stamp.take().and_then(|stamp| self.table.timezone.local(stamp));
+        let stamp = self
+            .stamp
+            .take()
+            .and_then(|stamp| self.table.timezone.local(stamp));
         if let Some(stamp) = stamp.filter(|stamp| times.last() == Some(stamp)) {
             self.clock.pass(stamp, now);
         }

@@ -9,9 +9,8 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{error, warn};
 
-use super::job_change::NextJob;
 use super::saving::Saving;
-use super::{Options, Report, Synced, synced_through};
+use super::{Options, Order, Report, Synced, synced_through};
 use crate::node::cloud::checkpoint_store::{CheckpointStore, Disks};
 use crate::node::edge::conversion::Converter;
 use crate::node::edge::store::EdgeStore;
@@ -135,16 +134,16 @@ impl Engine {
     pub async fn run(
         mut self,
         mut batches: mpsc::Receiver<(Bytes, Synced)>,
-        mut jobs: mpsc::UnboundedReceiver<NextJob>,
+        mut orders: mpsc::UnboundedReceiver<Order>,
         dismissal: oneshot::Receiver<()>,
     ) {
         let serve = async {
             tokio::select! {
-                failure = self.serve(&mut batches, &mut jobs, |_| false) => failure?,
+                failure = self.serve(&mut batches, &mut orders, |_| false) => failure?,
                 _ = dismissal => {}
             }
             batches.close();
-            self.leave(&mut batches, &mut jobs).await
+            self.leave(&mut batches, &mut orders).await
         };
         if let Err(error) = serve.await {
             error!("this edge's own queries have stopped: {error:#}");
@@ -156,7 +155,7 @@ impl Engine {
     async fn serve(
         &mut self,
         batches: &mut mpsc::Receiver<(Bytes, Synced)>,
-        jobs: &mut mpsc::UnboundedReceiver<NextJob>,
+        orders: &mut mpsc::UnboundedReceiver<Order>,
         is_done: impl Fn(&mut Self) -> bool,
     ) -> anyhow::Result<()> {
         loop {
@@ -174,7 +173,10 @@ impl Engine {
             // A job comes ahead of the batches that were read under it.
             tokio::select! {
                 biased;
-                Some(next) = jobs.recv() => self.follow(next)?,
+                Some(order) = orders.recv() => match order {
+                    Order::Job(next) => self.follow(*next)?,
+                    Order::Checkpoint => self.saving.hurry(),
+                },
                 saved = self.targets.writer.saved() => self.on_saved(saved?),
                 output = self.targets.repaired.recv(), if has_room => self.on_repaired(output)?,
                 synced = self.saving.next_synced() => match synced {
@@ -193,10 +195,10 @@ impl Engine {
     async fn leave(
         &mut self,
         batches: &mut mpsc::Receiver<(Bytes, Synced)>,
-        jobs: &mut mpsc::UnboundedReceiver<NextJob>,
+        orders: &mut mpsc::UnboundedReceiver<Order>,
     ) -> anyhow::Result<()> {
-        self.saving.is_hurried = true;
-        let saved = self.serve(batches, jobs, Engine::is_saved);
+        self.saving.is_ending = true;
+        let saved = self.serve(batches, orders, Engine::is_saved);
         match tokio::time::timeout(STOP_WAIT, saved).await {
             Ok(outcome) => outcome?,
             Err(_) => warn!("stopping with results left to write; the next start writes them"),
@@ -235,7 +237,7 @@ impl Engine {
             }
         }
         (self.local).push_with_watermarks(record.table, &rows, &record.watermarks)?;
-        self.saving.is_hurried |= record.watermarks.iter().all(|&(_, time)| time == i64::MAX);
+        self.saving.is_ending |= record.watermarks.iter().all(|&(_, time)| time == i64::MAX);
         // The limit is on the global part, so what the partials hold must soon be there.
         let partials = self.local.state_bytes() - self.local.global().state_bytes();
         match partials as u64 > self.options.state_limit.0 / 8 {
@@ -283,6 +285,8 @@ impl Engine {
             queries: queries.chain(self.refused.clone()).collect(),
             state_bytes: self.local.state_bytes() as u64,
             saved: self.saving.saved,
+            is_waiting: self.saving.is_waiting(),
+            is_urgent: self.saving.is_waiting() && self.saving.is_urgent,
             is_settled: is_saved && is_drained,
             failure: None,
         };

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 use bytes::Bytes;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::Synced;
 use super::engine::Engine;
 use crate::node::edge::declarations::Declarations;
 use fogline_connectors::OpenedSinks;
 use fogline_plan::engine::{Global, Local};
-use fogline_plan::graph::{Job, TableKind};
+use fogline_plan::graph::{Job, Query, TableKind};
 use fogline_protocol::job_change::{Effect, Revision, affected};
 use fogline_protocol::loaded_job::{LoadedJob, decode_lookups};
 use fogline_protocol::status::EdgeQuery;
@@ -45,11 +45,24 @@ impl Engine {
                 if !self.has_queries() {
                     self.saving.note_batch(0, next.synced);
                 }
+                for name in affected(&self.loaded.job, &job, Effect::Reset) {
+                    warn!("`{name}` has changed, so it starts afresh on this edge");
+                }
+                for Query { name, .. } in self.loaded.job.queries() {
+                    if !job
+                        .queries()
+                        .iter()
+                        .any(|query| query.name.eq_ignore_ascii_case(name))
+                    {
+                        warn!("the job no longer runs `{name}` on this edge");
+                    }
+                }
                 self.targets.change_job(&revision, sinks)?;
                 self.counts.retain(|name, _| !revision.fresh.contains(name));
                 self.local = Local::around(global, &revision.loaded.lookups)?;
                 self.loaded = revision.loaded;
                 self.checkpoint(false)?;
+                self.saving.is_urgent = true;
                 let names = Vec::from_iter(job.queries().iter().map(|query| &*query.name));
                 match names.is_empty() {
                     true => info!("no query runs on this edge any more"),
@@ -101,7 +114,6 @@ impl Engine {
         if is_same && !self.local.global().has_stopped_queries() {
             return Ok(None);
         }
-        // The cloud has asked for any reset already.
         let job = job.clone();
         let revision = Revision::between(&old.job, LoadedJob { job, lookups });
         let sinks = self.targets.sinks.open(&revision.loaded.job)?;

@@ -56,11 +56,21 @@ fn synced_through(seq: u64) -> Synced {
 pub struct Feed {
     batches: Arc<OnceLock<mpsc::Sender<(Bytes, Synced)>>>,
     is_open: Arc<AtomicBool>,
+    is_held: Arc<AtomicBool>,
 }
 
 impl Feed {
     pub fn is_open(&self) -> bool {
         self.is_open.load(Ordering::SeqCst)
+    }
+
+    /// What the queries have had must be spooled, so a full spool pushes back ahead of them.
+    pub fn set_held(&self, is_held: bool) {
+        self.is_held.store(is_held, Ordering::SeqCst);
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.is_open() && self.is_held.load(Ordering::SeqCst)
     }
 
     /// It blocks while the queries are behind.
@@ -78,13 +88,23 @@ pub struct Report {
     pub state_bytes: u64,
     /// The last batch that the saved checkpoint holds.
     saved: u64,
+    /// Whether a checkpoint waits for the spool, and whether that is worth an early sync.
+    pub is_waiting: bool,
+    pub is_urgent: bool,
     /// Whether every result so far has reached its target.
     is_settled: bool,
     failure: Option<String>,
 }
 
+enum Order {
+    Job(Box<NextJob>),
+    Checkpoint,
+}
+
 struct Running {
-    jobs: mpsc::UnboundedSender<NextJob>,
+    orders: mpsc::UnboundedSender<Order>,
+    /// What was saved when a checkpoint was last ordered.
+    hurried_at: Option<u64>,
     reports: watch::Receiver<Report>,
     _thread: Background,
 }
@@ -119,6 +139,10 @@ impl Queries {
             jobs_followed: 0,
             first_seq: 0,
         };
+        // It is tried now, so that no later job can find it unusable.
+        if !queries.options.out.starts_with(queries.data.path("")) {
+            FileDisk::public(&queries.options.out)?;
+        }
         if queries.data.path(FOLDER).exists() {
             queries.start(store)?;
         }
@@ -130,13 +154,14 @@ impl Queries {
         let disk = self.data.subdirectory(FOLDER)?;
         let engine = Engine::open(self.options.clone(), disk, self.wall.clone(), store);
         let engine = engine.context("cannot start this edge's own queries")?;
-        let ((batches, fed), (jobs, next_jobs)) = (mpsc::channel(QUEUE), mpsc::unbounded_channel());
+        let ((batches, fed), (orders, ordered)) = (mpsc::channel(QUEUE), mpsc::unbounded_channel());
         let reports = engine.reports.subscribe();
         self.feed.batches.get_or_init(|| batches);
         (self.feed.is_open).store(engine.has_queries(), Ordering::SeqCst);
-        let run = |dismissal| engine.run(fed, next_jobs, dismissal);
+        let run = |dismissal| engine.run(fed, ordered, dismissal);
         self.running = Some(Running {
-            jobs,
+            orders,
+            hurried_at: None,
             reports,
             _thread: Background::spawn("queries", run)?,
         });
@@ -174,7 +199,7 @@ impl Queries {
             synced: synced_through(self.first_seq),
         };
         // If the thread has gone, its report says why.
-        running.jobs.send(next).ok();
+        running.orders.send(Order::Job(Box::new(next))).ok();
         self.feed.is_open.store(has_queries, Ordering::SeqCst);
         Ok(())
     }
@@ -191,6 +216,11 @@ impl Queries {
             anyhow::bail!("this edge's own queries have failed: {why}");
         }
         store.needed_after = (self.feed.is_open()).then(|| report.saved.max(self.first_seq));
+        if store.waits_for_queries()
+            && running.hurried_at.replace(report.saved) != Some(report.saved)
+        {
+            running.orders.send(Order::Checkpoint).ok();
+        }
         Ok(report)
     }
 

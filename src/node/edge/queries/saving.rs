@@ -42,7 +42,9 @@ pub struct Saving {
     unsaved_bytes: Option<usize>,
     last_checkpoint: Instant,
     /// Whether no more input is expected, so that nothing is gained by waiting.
-    pub is_hurried: bool,
+    pub is_ending: bool,
+    /// The same for the next checkpoint alone, or for those that are sealed.
+    pub is_urgent: bool,
     /// These wait for the spool to sync their rows.
     sealed: VecDeque<(PendingCheckpoint, Synced)>,
     /// The seqs of those that are being written.
@@ -63,7 +65,8 @@ impl Saving {
             latest: synced_through(saved),
             unsaved_bytes: None,
             last_checkpoint: Instant::now(),
-            is_hurried: false,
+            is_ending: false,
+            is_urgent: false,
             sealed: VecDeque::new(),
             writing: VecDeque::new(),
             saved,
@@ -88,7 +91,17 @@ impl Saving {
         let (mut pending, _) = self.sealed.pop_front()?;
         (pending.due.checkpoint.edges.iter_mut()).for_each(|edge| edge.highest = seq);
         self.writing.push_back(seq);
+        self.is_urgent &= self.is_waiting();
         Some(pending)
+    }
+
+    pub fn hurry(&mut self) {
+        self.unsaved_bytes.get_or_insert(0);
+        self.is_urgent = true;
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.sealed.is_empty()
     }
 
     fn is_busy(&self) -> bool {
@@ -124,6 +137,7 @@ impl Engine {
         let (retention, wall) = (self.saving.retention(), self.wall_time());
         (self.local.global()).trim(&self.saving.segments, retention, wall);
         self.checkpoint(repair.is_some_and(|due| due <= now))?;
+        self.report();
         Ok(idle)
     }
 
@@ -139,7 +153,13 @@ impl Engine {
         let (changes, sync) = (&self.targets.results.changes, self.options.sync_interval);
         let is_large = (self.targets).wants_checkpoint(self.local.global().unsaved_bytes());
         let interval = match changes.values().any(waits) {
-            _ if self.saving.is_hurried || is_large || bytes > MAX_REPLAY_BYTES => Duration::ZERO,
+            _ if self.saving.is_ending
+                || self.saving.is_urgent
+                || is_large
+                || bytes > MAX_REPLAY_BYTES =>
+            {
+                Duration::ZERO
+            }
             true => sync.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL),
             false if sync.is_zero() && !changes.is_empty() => SHORTEST_INTERVAL,
             false => LONGEST_INTERVAL,
