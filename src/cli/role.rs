@@ -61,7 +61,11 @@ impl RoleArgs {
                      (see `fogline init`), or --insecure"
                 )))
             }
-            address => Ok(observe::Options { address, token }),
+            address => Ok(observe::Options {
+                address,
+                token,
+                gauges: Default::default(),
+            }),
         }
     }
 }

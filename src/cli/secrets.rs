@@ -44,7 +44,7 @@ impl SecretArgs {
         Ok(Access {
             security,
             secrets: Arc::new(secrets.with_flags(self.flags.0.clone(), inputs, targets)),
-            brokers: None,
+            ..Access::default()
         })
     }
 }

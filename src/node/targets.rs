@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use fogline_connectors::{Deliveries, DeliveryOptions, OpenedSinks};
 use fogline_plan::engine::{Change, Global};
 use fogline_plan::graph::Job;
@@ -46,8 +47,18 @@ impl Targets {
         out: &Path,
     ) -> anyhow::Result<Self> {
         let mut results = Results::default();
-        results.start_afresh(revision.fresh.clone());
-        let sinks = Deliveries::start(&revision.loaded.job, delivery)?;
+        results.change_job(revision);
+        let mut sinks = Deliveries::start(&revision.loaded.job, delivery)?;
+        let saved = store.sinks();
+        for (query, keys) in saved.keys {
+            if !results.reset.contains(&query) {
+                sinks.resume_keys(&query, keys);
+            }
+        }
+        let unsent = saved.tables.unsent();
+        for (query, pieces) in unsent.context("the checkpoint's rows for a table are damaged")? {
+            sinks.send_to_table(&query, pieces)?;
+        }
         let (writer, repaired) = Writer::start(store, data_dir.to_owned())?;
         Ok(Targets {
             writer,
@@ -59,12 +70,12 @@ impl Targets {
         })
     }
 
-    /// New rows leave for the sinks at once. All else waits for a checkpoint.
+    /// New rows leave at once as messages. All else waits for a checkpoint.
     pub fn add(&mut self, global: &mut Global, changes: Vec<(usize, Change)>) {
         for (index, change) in changes {
             if let Change::Append(rows) = &change {
                 let query = &global.job().queries()[index];
-                (self.sinks).send(&query.name, &query.schema, &rows.columns_from(1));
+                (self.sinks).send(&query.name, &query.schema, rows);
             }
             self.results.add(global, index, change);
         }
@@ -86,13 +97,14 @@ impl Targets {
 
     /// To be followed by the new job's first checkpoint.
     pub fn change_job(&mut self, revision: &Revision, sinks: OpenedSinks) -> std::io::Result<()> {
-        self.results.start_afresh(revision.fresh.clone());
+        self.results.change_job(revision);
         self.sinks.change_job(&revision.loaded.job, sinks)
     }
 
     /// Adds the results so far to a checkpoint.
     pub fn seal(&mut self, job: Arc<Job>, due: DueCheckpoint) -> PendingCheckpoint {
-        let results = std::mem::take(&mut self.results);
+        let mut results = std::mem::take(&mut self.results);
+        results.keys = self.sinks.keys();
         if !results.late.is_empty() {
             self.warn_of_late_rows();
         }

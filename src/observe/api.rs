@@ -23,6 +23,7 @@ use super::relay;
 use super::views::{self, View};
 use super::{API_VERSION, dashboard};
 use fogline_base::units::{ByteRate, UnitError};
+use fogline_connectors::Gauges;
 use fogline_protocol::cloud::{MAX_LOOKUP_BYTES, ScrapeError, Scraped};
 use fogline_protocol::job_change::{JobChange, Submission};
 use fogline_protocol::status::{CloudStatus, Command, CommandError, Target};
@@ -134,6 +135,14 @@ pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
 
 pub(super) fn node<S: Report>(requests: mpsc::Sender<oneshot::Sender<S>>) -> Router {
     reports::<S, _>().with_state(requests)
+}
+
+/// Apart from `/metrics`, since the users' series can be many, and are kept for other reasons.
+pub(super) fn results(gauges: Gauges) -> Router {
+    let page = async |State(gauges): State<Gauges>| metrics_page(Ok(gauges.render()));
+    Router::new()
+        .route("/metrics/results", get(page))
+        .with_state(gauges)
 }
 
 /// Puts every route behind the guard but the health check, which tells nothing. The dashboard's

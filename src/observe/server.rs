@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use fogline_connectors::Gauges;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -35,6 +36,8 @@ pub struct Options {
     /// Without one, a loopback port is found.
     pub address: Option<SocketAddr>,
     pub token: Option<Token>,
+    /// Served at `/metrics/results`. A node that runs queries gives its sinks a clone, as `Access::gauges`.
+    pub gauges: Gauges,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +58,8 @@ pub async fn serve_cloud(
         tracing::warn!("{CLOUD_ADDRESS} is taken, so commands will need --api to reach this cloud");
         port = Port::bind(ANY_PORT).await;
     }
-    Ok(port?.serve(standby.ahead_of(api::cloud(requests)), options.token))
+    let routes = api::cloud(requests).merge(api::results(options.gauges));
+    Ok(port?.serve(standby.ahead_of(routes), options.token))
 }
 
 /// Serves a fog or an edge, which answers each request with its status.
@@ -64,7 +68,8 @@ pub async fn serve_node<S: Report>(
     requests: mpsc::Sender<oneshot::Sender<S>>,
 ) -> Result<SocketAddr, ServeError> {
     let port = Port::bind(options.address.unwrap_or(ANY_PORT)).await?;
-    Ok(port.serve(api::node(requests), options.token))
+    let routes = api::node(requests).merge(api::results(options.gauges));
+    Ok(port.serve(routes, options.token))
 }
 
 struct Port {

@@ -43,6 +43,7 @@ fn options(token: Option<&str>) -> Options {
     Options {
         address: Some(([127, 0, 0, 1], 0).into()),
         token: token.map(|token| token.parse().unwrap()),
+        ..Options::default()
     }
 }
 

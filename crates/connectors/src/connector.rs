@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::secrets::Secret;
-use super::{InputError, Secrets, Sink, Source};
+use super::{Gauges, InputError, Secrets, Sink, Source};
 use fogline_plan::graph::{Query, TargetOptions, TargetRules};
 use fogline_topics::Block;
 use fogline_transport::Security;
@@ -40,7 +40,7 @@ pub struct SinkKind {
     pub rules: TargetRules,
     /// Finds what would keep the sink from opening, without a socket.
     pub check: fn(&Query, &Access) -> Result<Listens, InputError>,
-    /// It waits for no peer. `None` if only a cloud can reach the target, and this is none.
+    /// It waits for no peer. `None` if the target is part of a node, and this process has none.
     pub open: fn(&Query, &Access) -> OpenedSink,
 }
 
@@ -89,6 +89,8 @@ pub struct Access {
     pub secrets: Arc<Secrets>,
     /// Only in a cloud.
     pub brokers: Option<PublishToBrokers>,
+    /// Those that the node's HTTP port serves. `None` where there is no port.
+    pub gauges: Option<Gauges>,
 }
 
 /// Has a fog's broker publish messages to a topic. The answer tells whether it has them.

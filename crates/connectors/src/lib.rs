@@ -12,8 +12,10 @@ mod delivery;
 mod error;
 mod files;
 mod format;
+mod gauges;
 mod intake;
 mod live;
+mod login;
 mod messages;
 mod options;
 mod registry;
@@ -27,7 +29,8 @@ pub use background::Background;
 pub use check::check_inputs;
 pub use connector::{Access, PublishToBrokers, SecretFlag, URL};
 pub use delivery::{
-    Deliveries, DeliveryOptions, FlushBarrier, LeaderCheck, OpenedSinks, check_sink, room,
+    Deliveries, DeliveryOptions, FlushBarrier, LeaderCheck, OpenedSinks, Piece, Position, RowKeys,
+    TableChange, check_sink, is_table, room,
 };
 pub use error::InputError;
 pub use files::column_names;
@@ -39,6 +42,7 @@ pub use format::json::Encoder as JsonEncoder;
 pub use format::lines::{Lines, file_name};
 pub use format::parquet::ParquetWriter;
 pub use format::values::{Cells, DateOrder};
+pub use gauges::Gauges;
 pub use intake::{Accepted, End, Intake, IntakeOptions, Next, live_positions};
 pub use live::{Durability, LiveInput, Pace};
 pub use messages::{MessageReader, MessageWriter, TopicPattern};

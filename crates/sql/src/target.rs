@@ -6,6 +6,7 @@ use sqlparser::tokenizer::Location;
 use super::names::{simple, start};
 use super::options::{Known, Options, known};
 use super::{Result, SqlError, create_table};
+use fogline_operators::Schema;
 use fogline_plan::graph::options::{CORRECTIONS, DELETES, FORMAT, SPREADSHEET_SAFE};
 use fogline_plan::graph::target::{CONNECTOR, FILE};
 use fogline_plan::graph::{Query, Target, TargetOptions, TargetRules};
@@ -18,7 +19,7 @@ pub(super) fn declare(
 ) -> Result<Query> {
     let name = simple(&create.name)?.value.clone();
     let schema = create_table::schema(create, at)?;
-    let options = read_options(&create.table_options, connectors, at)?;
+    let options = read_options(&create.table_options, &schema, connectors, at)?;
     Ok(Query {
         target: Target::of(&options).map_err(|mistake| SqlError::new(mistake, at))?,
         name,
@@ -29,6 +30,7 @@ pub(super) fn declare(
 
 fn read_options(
     written: &CreateTableOptions,
+    schema: &Schema,
     connectors: Option<&[TargetRules]>,
     at: Location,
 ) -> Result<TargetOptions> {
@@ -75,7 +77,7 @@ fn read_options(
             return Err(SqlError::new(mistake, start(value)));
         }
     }
-    let checked = own.map_or(Ok(()), |rules| (rules.check)(&texts));
+    let checked = own.map_or(Ok(()), |rules| rules.validate(&texts, schema));
     checked.map_err(|mistake| SqlError::new(mistake, at))?;
     Ok(texts)
 }

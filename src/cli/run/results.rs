@@ -52,7 +52,7 @@ impl Targets<'_> {
             target.changes.add(change);
             let parts =
                 (correcting.as_mut()).map(|(journal, outbox)| (&mut **journal, &mut **outbox));
-            let written = target.write(parts, &self.network);
+            let written = target.write(parts, &mut self.network);
             written.with_context(|| unwritable(&target.changes.query))?;
             target.changes.clear();
             self.wait_for_network(MAX_UNTAKEN_ROWS)?;

@@ -13,8 +13,10 @@ use super::scratch::temporary_journal;
 use crate::cli::Usage;
 use crate::node::journal::JournalWriter;
 use crate::node::results::text::TextFile;
-use crate::node::results::{Changes, revisions};
-use fogline_connectors::{Deliveries, InputSpec, Lines, ParquetWriter, file_name};
+use crate::node::results::{Changes, revisions, tables};
+use fogline_connectors::{
+    Deliveries, InputSpec, Lines, ParquetWriter, Position, file_name, is_table,
+};
 use fogline_plan::graph::options::CORRECTIONS;
 use fogline_plan::graph::{self, Corrections, FileFormat};
 use fogline_store::{FileDisk, Outbox, StoreError};
@@ -32,7 +34,8 @@ pub enum Output {
         Box<ParquetWriter<File>>,
         Option<Box<(JournalWriter<FileDisk>, TempDir)>>,
     ),
-    Network,
+    Messages,
+    Table(Position),
 }
 
 pub struct Target {
@@ -46,8 +49,11 @@ pub struct Target {
 impl Target {
     pub fn network(changes: Changes) -> Self {
         Target {
+            output: match is_table(&changes.query) {
+                true => Output::Table(Position::of_new_writer()),
+                false => Output::Messages,
+            },
             changes,
-            output: Output::Network,
             is_marked: false,
             revision: 0,
         }
@@ -63,7 +69,7 @@ impl Target {
         let (query, is_corrected) = (&changes.query, changes.stream.is_some());
         let format = match query.target {
             graph::Target::File(format) => format,
-            // Only a cloud can reach it.
+            // Only a node can reach it.
             graph::Target::Connector(_) => FileFormat::default(),
         };
         // What has been printed cannot be taken back.
@@ -114,7 +120,11 @@ impl Target {
     }
 
     /// Passes on the changes that it has been given.
-    pub fn write(&mut self, correcting: Correcting, network: &Deliveries) -> anyhow::Result<()> {
+    pub fn write(
+        &mut self,
+        correcting: Correcting,
+        network: &mut Deliveries,
+    ) -> anyhow::Result<()> {
         let (changes, query) = (&self.changes, &self.changes.query);
         let corrections = match (correcting, &mut self.output) {
             (_, Output::Parquet(_, Some(waiting))) => {
@@ -131,6 +141,7 @@ impl Target {
                 .stage(changes)?;
                 return commit(outbox);
             }
+            (_, Output::Table(_)) if tables::replaces_rows(query) => Vec::new(),
             (Some((journal, _)), _) => {
                 revisions::corrections(journal, changes, &mut self.revision)?
             }
@@ -142,12 +153,16 @@ impl Target {
         };
         let firsts = changes.appended.iter().map(first);
         match &mut self.output {
-            Output::Network => {
-                firsts.for_each(|rows| network.send(&query.name, &query.schema, &rows));
-                for rows in corrections {
-                    network.send(&query.name, &revisions::schema(&query.schema), &rows);
+            Output::Messages => {
+                (changes.appended.iter())
+                    .for_each(|rows| network.send(&query.name, &query.schema, rows));
+                if !corrections.is_empty() {
+                    let (mut sinks, schema) = (network.barrier(), revisions::schema(&query.schema));
+                    (corrections.iter()).for_each(|rows| sinks.correct(&query.name, &schema, rows));
                 }
             }
+            Output::Table(position) => network
+                .send_to_table(&query.name, tables::change(position, changes, &corrections))?,
             Output::Lines(lines, file) => (firsts.chain(corrections))
                 .try_for_each(|rows| file.write_all(&lines.rows(&rows)))?,
             Output::Parquet(writer, _) => {

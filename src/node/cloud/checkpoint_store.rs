@@ -1,14 +1,16 @@
 //! The cloud's disk: the journal, checkpoints, and the result files that follow them exactly once.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::hand_off::{HandOffError, LaneLog, LaneWriter, LanesState};
 use super::result_files::{ResultFiles, Staged};
-use super::stored::{self, JOB_PREFIX, Resumed, Stored, StoredJob};
+use super::stored::{self, JOB_PREFIX, Resumed, Stored, StoredJob, StoredSinks};
 use crate::node::journal::JournalWriter;
 use crate::node::results::Results;
 use crate::node::results::parts::Parts;
 use fogline_base::encoding;
+use fogline_connectors::RowKeys;
 use fogline_plan::engine::History;
 use fogline_plan::graph::Job;
 use fogline_protocol::checkpoint::Checkpoint;
@@ -35,6 +37,7 @@ pub struct CheckpointStore<D> {
     disk: D,
     journal: JournalWriter<D>,
     files: ResultFiles<D>,
+    keys: BTreeMap<String, RowKeys>,
     /// The text of `--job` when it was last applied.
     pub job_file: Option<String>,
     /// What the journal's folder has of the job, after the number of that file.
@@ -61,7 +64,9 @@ impl<D: Disk + Clone> CheckpointStore<D> {
                 parts: Parts::new(disks.out.clone(), stored.last_parts),
                 outbox: Outbox::open(disks.out, disks.data.clone(), disks.journal, stored.outbox)?,
                 revisions: revisions.collect(),
+                tables: stored.sinks.tables,
             },
+            keys: stored.sinks.keys,
             disk: disks.data,
             job_file: resumed
                 .as_ref()
@@ -84,6 +89,14 @@ impl<D: Disk + Clone> CheckpointStore<D> {
         Ok(())
     }
 
+    /// As of the last checkpoint.
+    pub fn sinks(&self) -> StoredSinks {
+        StoredSinks {
+            keys: self.keys.clone(),
+            tables: self.files.tables.clone(),
+        }
+    }
+
     /// It sees all that has been staged.
     pub fn reader(&mut self) -> Result<JournalReader<D>, StoreError> {
         self.journal.files.reader()
@@ -93,6 +106,8 @@ impl<D: Disk + Clone> CheckpointStore<D> {
     pub fn stage(&mut self, pending: PendingCheckpoint) -> Result<Staged, StoreError> {
         let PendingCheckpoint { job, due, results } = pending;
         let history = self.journal.add(due.global, due.retention, due.wall)?;
+        let earlier_tables = self.files.tables.begin(due.wall);
+        self.keys.clone_from(&results.keys);
         let staged = match &mut self.lanes {
             Some(lanes) => {
                 let (lines, set_aside) = lanes.stage(&job, results.lanes);
@@ -106,7 +121,10 @@ impl<D: Disk + Clone> CheckpointStore<D> {
         };
         self.stage_job((due.checkpoint.job.clone(), self.job_file.clone()))?;
         self.unfinished = Some((due.checkpoint, history, self.journal.files.sync()?));
-        Ok(staged)
+        Ok(Staged {
+            earlier_tables,
+            ..staged
+        })
     }
 
     /// With its lookup tables it can be large, so it is written only when it has changed.
@@ -133,17 +151,14 @@ impl<D: Disk + Clone> CheckpointStore<D> {
                 outbox: self.files.outbox.state(),
                 last_parts: self.files.parts.last.clone(),
                 revisions: self.files.revisions.clone(),
+                sinks: self.sinks(),
                 lanes: self
                     .lanes
                     .as_ref()
                     .map(LaneWriter::state)
                     .unwrap_or_default(),
             };
-            Document::save(
-                &mut self.disk,
-                Document::Checkpoint,
-                &encoding::encode(&stored),
-            )?;
+            Document::save(&mut self.disk, Document::Checkpoint, &stored.encode())?;
             self.unfinished = None;
         }
         self.journal.files.remove_obsolete()?;

@@ -123,6 +123,7 @@ impl Driver {
         let delivery = DeliveryOptions {
             access: Access {
                 brokers: Some(topics.publisher()),
+                gauges: Some(options.http.gauges.clone()),
                 ..options.access.clone()
             },
             queues: Some(data.subdirectory(QUEUES)?),

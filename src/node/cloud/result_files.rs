@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogline_connectors::{Lines, file_name};
+use fogline_connectors::{Lines, Piece, file_name, is_table};
 use fogline_operators::{Batch, Schema};
 use fogline_plan::graph::{Corrections, FileFormat, Job, Query, Target};
 use fogline_store::{Disk, Outbox, StoreError};
 
 use crate::node::journal::JournalWriter;
 use crate::node::results::parts::{self, Parts};
+use crate::node::results::tables::{self, Tables};
 use crate::node::results::text::TextFile;
 use crate::node::results::{Changes, Results, late, revisions};
 
@@ -17,6 +18,7 @@ pub struct ResultFiles<D> {
     pub parts: Parts<D>,
     /// By query, the last revision of those whose corrections are appended.
     pub revisions: BTreeMap<String, u64>,
+    pub tables: Tables,
 }
 
 /// What staging has found.
@@ -26,6 +28,10 @@ pub struct Staged {
     pub corrected: Vec<String>,
     /// The corrections for network sinks, each after the name of its query.
     pub messages: Vec<(String, Schema, Batch)>,
+    /// By query, the changes to tables in other systems. They leave once the checkpoint is saved.
+    pub table_changes: Vec<(String, Vec<Piece>)>,
+    /// The queries that had such changes in the checkpoint before.
+    pub earlier_tables: Vec<String>,
     /// By query, the rows that a hand-off has had to set aside.
     pub set_aside: BTreeMap<String, u64>,
 }
@@ -66,6 +72,7 @@ impl<D: Disk + Clone> ResultFiles<D> {
                 _ => self.outbox.set_aside(lasting_file(query).as_slice())?,
             }
         }
+        self.tables.change_job(job, &results.reset);
         for query in job.queries() {
             self.append(query, &[])?;
         }
@@ -101,6 +108,11 @@ impl<D: Disk + Clone> ResultFiles<D> {
             };
             return file.stage(changes);
         }
+        if tables::replaces_rows(query) {
+            let pieces = self.tables.stage(changes, &[]);
+            staged.table_changes.push((query.name.clone(), pieces));
+            return Ok(!changes.replaced.is_empty());
+        }
         let revision = self.revisions.entry(query.name.clone()).or_default();
         let before = *revision;
         let corrections = revisions::corrections(journal, changes, revision)?;
@@ -108,6 +120,9 @@ impl<D: Disk + Clone> ResultFiles<D> {
         if let Target::File(_) = query.target {
             let inserts = changes.appended.iter().map(revisions::inserts);
             self.append(query, &Vec::from_iter(inserts.chain(corrections)))?;
+        } else if is_table(query) {
+            let pieces = self.tables.stage(changes, &corrections);
+            staged.table_changes.push((query.name.clone(), pieces));
         } else {
             let message = |rows| (query.name.clone(), revisions::schema(&query.schema), rows);
             staged.messages.extend(corrections.into_iter().map(message));

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::hand_off::LanesState;
 use super::released_ids;
+use crate::node::results::tables::Tables;
 use fogline_base::encoding::{self, DecodeError};
+use fogline_connectors::RowKeys;
 use fogline_plan::engine::{EngineError, Global, GlobalState, History};
 use fogline_plan::graph::OpSet;
 use fogline_protocol::checkpoint::{
@@ -36,6 +38,33 @@ pub struct Stored {
     /// The number of each Parquet query's last part.
     pub last_parts: BTreeMap<String, u64>,
     pub revisions: BTreeMap<String, u64>,
+    /// It follows the rest, and only if there is any.
+    #[serde(skip)]
+    pub sinks: StoredSinks,
+}
+
+/// What lets a receiver tell a repeat from a new row.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoredSinks {
+    pub keys: BTreeMap<String, RowKeys>,
+    pub tables: Tables,
+}
+
+impl Stored {
+    pub fn encode(&self) -> Vec<u8> {
+        match self.sinks.keys.is_empty() && self.sinks.tables.is_empty() {
+            true => encoding::encode(self),
+            false => encoding::encode(&(self, &self.sinks)),
+        }
+    }
+
+    fn decode(body: &[u8]) -> Result<Stored, DecodeError> {
+        match encoding::decode(body) {
+            Ok((stored, sinks)) => Ok(Stored { sinks, ..stored }),
+            // Bytes that are left over are an error, so this drops no damaged ending.
+            Err(_) => encoding::decode(body),
+        }
+    }
 }
 
 /// What a cloud goes on from.
@@ -79,7 +108,7 @@ pub fn read<D: Disk>(
     if file.version < 3 {
         return migrate(&file).map(Some).map_err(damaged);
     }
-    let stored: Stored = encoding::decode(&file.body).map_err(damaged)?;
+    let stored = Stored::decode(&file.body).map_err(damaged)?;
     let job = peek_blob(journal, &job_file(stored.job))?;
     let (job, job_file): StoredJob = encoding::decode(&job).map_err(damaged)?;
     let resumed = Resumed {

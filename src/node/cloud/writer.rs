@@ -43,12 +43,14 @@ impl Writer {
             let repairs = std::mem::take(&mut pending.due.repairs);
             let mut staged = store.stage(pending)?;
             for (query, schema, rows) in staged.messages.drain(..) {
-                barrier.send(&query, &schema, &rows);
+                barrier.correct(&query, &schema, &rows);
             }
+            (staged.earlier_tables.iter()).for_each(|query| barrier.extend(query));
             // The queues go first: once the checkpoint is saved, nothing would make their rows again.
             waiting_for_room(|| barrier.persist())?;
             // Meanwhile nothing is acknowledged, so the edges keep their rows.
             waiting_for_room(|| store.finish())?;
+            barrier.release(std::mem::take(&mut staged.table_changes));
             let journal = store.reader()?;
             for repair in repairs {
                 repairer.send((repair, journal.clone())).ok();

@@ -6,6 +6,7 @@ pub mod late;
 pub mod parts;
 mod pending;
 pub mod revisions;
+pub mod tables;
 pub mod text;
 
 use std::collections::HashMap;

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use fogline_base::segment::Stream;
 use fogline_base::spans::Spans;
+use fogline_connectors::RowKeys;
 use fogline_operators::Batch;
 use fogline_plan::engine::{Change, Global};
 use fogline_plan::graph::Query;
 use fogline_protocol::cloud::LaneBatches;
+use fogline_protocol::job_change::Revision;
 
 use super::{is_replaced, late};
 use crate::node::cloud::hand_off::LaneRows;
@@ -80,6 +82,10 @@ pub struct Results {
     pub changes: BTreeMap<String, Changes>,
     /// The queries whose files start afresh, after those changes.
     pub fresh: Vec<String>,
+    /// Those of them that have lost their state too.
+    pub reset: Vec<String>,
+    /// By query, as they are after these changes.
+    pub keys: BTreeMap<String, RowKeys>,
     /// The lines for the list of rows that could not be counted.
     pub late: Vec<u8>,
     /// In a hand-off, these take the place of changes.
@@ -113,6 +119,12 @@ impl Results {
 
     pub fn start_afresh(&mut self, queries: Vec<String>) {
         self.fresh.extend(queries);
+    }
+
+    pub fn change_job(&mut self, revision: &Revision) {
+        self.start_afresh(revision.fresh.clone());
+        let is_reset = |query: &&String| !revision.renamed.contains(query);
+        (self.reset).extend(revision.fresh.iter().filter(is_reset).cloned());
     }
 
     pub fn bytes(&self) -> usize {

@@ -52,7 +52,7 @@ impl Prometheus {
         fs::copy(shipped.join("alerts.yml"), cluster.path("alerts.yml")).unwrap();
         let config = fs::read_to_string(shipped.join("prometheus.yml"))
             .unwrap()
-            .replace("http://127.0.0.1:7480", &cluster.url("cloud"))
+            .replace("127.0.0.1:7480", &cluster.url("cloud")["http://".len()..])
             .replace("# authorization", "authorization")
             .replace("15s", "1s");
         cluster.write("prometheus.yml", &config);

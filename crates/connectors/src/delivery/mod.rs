@@ -1,7 +1,10 @@
 //! Takes results to other systems: a queue, a thread and a dead-letter file for each query, so
 //! that no receiver holds up another, or a checkpoint.
 
+mod barrier;
 mod dead_letters;
+mod keys;
+mod piece;
 mod queue;
 mod room;
 mod task;
@@ -9,6 +12,7 @@ mod task;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -16,6 +20,10 @@ use fogline_operators::{Batch, Schema};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tracing::{info, warn};
 
+pub use self::barrier::FlushBarrier;
+pub use self::keys::RowKeys;
+pub(crate) use self::piece::Kind;
+pub use self::piece::{Piece, Position, TableChange};
 use self::queue::Queue;
 pub use self::room::room;
 use self::task::{Cancelled, Shared, SinkTask};
@@ -24,7 +32,7 @@ use super::{Access, Background, InputError, Sink, registry};
 use fogline_base::units::ByteSize;
 use fogline_plan::graph::{Job, Query, Target};
 use fogline_protocol::status::SinkSummary;
-use fogline_store::{Disk, FileDisk, StoreError};
+use fogline_store::{Disk, FileDisk};
 
 /// A sink is stalled once rows have waited this long for its receiver.
 const STALLED_AFTER: Duration = Duration::from_secs(2);
@@ -68,22 +76,10 @@ struct Delivery {
 /// The sinks of a next job that are not open yet.
 pub struct OpenedSinks(Vec<(Query, Box<dyn Sink>)>);
 
-/// Stands for the rows that the sinks had been given when a checkpoint was taken.
-pub struct FlushBarrier(BTreeMap<String, (Arc<Shared>, u64)>);
-
-impl FlushBarrier {
-    /// Gives a query's sink more rows, which it then stands for too.
-    pub fn send(&mut self, query: &str, schema: &Schema, rows: &Batch) {
-        if let Some((shared, mark)) = self.0.get_mut(query) {
-            shared.push(schema, rows);
-            *mark = shared.queue.mark();
-        }
-    }
-
-    /// Makes those that are still waiting durable. After an error it may be called again.
-    pub fn persist(&self) -> Result<(), StoreError> {
-        (self.0.values()).try_for_each(|(shared, mark)| shared.queue.persist(*mark))
-    }
+/// Whether the query's connector keeps a table. Its rows then go through a [`Position`], and leave
+/// only once their checkpoint is durable.
+pub fn is_table(query: &Query) -> bool {
+    registry::sink(query).is_some_and(|kind| kind.rules.is_table)
 }
 
 /// Finds what would keep a query's sink from opening, without a socket.
@@ -149,12 +145,14 @@ impl Deliveries {
                 self.add(&query.name.clone(), Some(query), sink)?;
                 continue;
             };
+            *delivery.shared.keys() = sink.needs_keys().then(RowKeys::new);
             (delivery.query, delivery.target) = (Some(query), sink.name());
             delivery.changes.send(Some(sink)).ok();
         }
         for delivery in self.queries.values_mut() {
             let has_ended = |query: &mut Query| !job.queries().contains(query);
-            if delivery.query.take_if(has_ended).is_some() {
+            if let Some(ended) = delivery.query.take_if(has_ended) {
+                (delivery.shared.awaits_checkpoint).store(is_table(&ended), Ordering::SeqCst);
                 delivery.changes.send(None).ok();
             }
         }
@@ -177,7 +175,9 @@ impl Deliveries {
             queue: Queue::new(Box::new(make_disk), options.queue_limit),
             has_rows: Default::default(),
             is_interrupted: Default::default(),
+            awaits_checkpoint: Default::default(),
             health: Default::default(),
+            keys: sink.needs_keys().then(RowKeys::new).into(),
         });
         let task = SinkTask {
             query: name.to_owned(),
@@ -209,22 +209,52 @@ impl Deliveries {
         (self.queries.get(&query.name)).is_some_and(|delivery| delivery.query.is_some())
     }
 
-    /// Never waits. Does nothing for a query with a file.
-    pub fn send(&self, query: &str, schema: &Schema, batch: &Batch) {
+    /// Sends rows that appear for the first time, and have their due times in a first column. It never
+    /// waits, and does nothing for a query with a file or a table.
+    pub fn send(&self, query: &str, schema: &Schema, rows: &Batch) {
+        let sends_messages = |query: &Query| !is_table(query);
         let delivery = self.queries.get(query);
-        if let Some(delivery) = delivery.filter(|delivery| delivery.query.is_some()) {
-            delivery.shared.push(schema, batch);
+        let Some(delivery) = delivery.filter(|own| own.query.as_ref().is_some_and(sends_messages))
+        else {
+            return;
+        };
+        let mut rows = piece::with_due_last(rows);
+        if let Some(keys) = &mut *delivery.shared.keys() {
+            rows = keys.add_to(&rows);
+        }
+        (delivery.shared).push(Piece::messages(schema, &rows, Kind::First));
+    }
+
+    /// Sends changes to a table that no crash can undo any more. If the query has gone, their rows
+    /// become dead letters.
+    pub fn send_to_table(&mut self, query: &str, pieces: Vec<Piece>) -> std::io::Result<()> {
+        if !self.queries.contains_key(query) {
+            self.add(query, None, Box::new(Cancelled))?;
+        }
+        self.queries[query].shared.push(pieces);
+        Ok(())
+    }
+
+    /// For a checkpoint that holds all the rows so far.
+    pub fn keys(&self) -> BTreeMap<String, RowKeys> {
+        let of = |(query, own): (&String, &Delivery)| {
+            Some((query.clone(), own.shared.keys().as_ref()?.snapshot()))
+        };
+        self.queries.iter().filter_map(of).collect()
+    }
+
+    /// Goes on from a checkpoint's, so that a row that is made again has the key that it had.
+    pub fn resume_keys(&self, query: &str, saved: RowKeys) {
+        if let Some(delivery) = self.queries.get(query)
+            && let Some(keys) = &mut *delivery.shared.keys()
+        {
+            *keys = saved;
         }
     }
 
     pub fn barrier(&self) -> FlushBarrier {
-        let mark = |delivery: &Delivery| (delivery.shared.clone(), delivery.shared.queue.mark());
-        let queries = self.queries.iter();
-        FlushBarrier(
-            queries
-                .map(|(name, own)| (name.clone(), mark(own)))
-                .collect(),
-        )
+        let queues = self.queries.iter();
+        FlushBarrier::new(queues.map(|(name, own)| (name.clone(), own.shared.clone())))
     }
 
     /// Warns of queues that are filling, and removes those of ended queries once they are empty.
@@ -258,7 +288,8 @@ impl Deliveries {
                 (true, false) => info!(%query, "the queue for {target} has room again"),
                 _ => {}
             }
-            if delivery.query.is_none() && delivery.shared.queue.is_empty() {
+            let has_ended = delivery.query.is_none() && !delivery.shared.awaits_checkpoint();
+            if has_ended && delivery.shared.queue.is_empty() {
                 self.queries.remove(query);
                 // If this fails, the next start finds the queue empty.
                 drop(

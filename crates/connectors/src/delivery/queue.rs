@@ -7,29 +7,13 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use bytes::Bytes;
-use fogline_operators::{Batch, Schema};
 use tracing::error;
 
-use fogline_base::encoding::{self, DecodeError};
-use fogline_protocol::columns;
+use super::piece::{Piece, Size};
 use fogline_store::{Damage, Disk, Spool, StoreError};
-
-const RECORD_VERSION: u8 = 1;
-/// The most that one record or one delivery holds when decoded, unless it is a single row.
-const PIECE_BYTES: usize = 1 << 20;
-/// And the most rows, which is the most that a restart sends again from the disk.
-const PIECE_ROWS: usize = 512;
 
 /// Makes the queue's directory when it is first needed.
 pub type MakeDisk<D> = Box<dyn FnMut() -> Result<D, StoreError> + Send>;
-
-/// Rows with their columns, which change when a query is reset.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Piece {
-    pub schema: Schema,
-    pub batch: Batch,
-}
 
 /// Pieces are numbered in order from 0. Those on disk come before those in memory.
 pub struct Queue<D> {
@@ -38,12 +22,6 @@ pub struct Queue<D> {
     stored: Mutex<Stored<D>>,
     stored_bytes: AtomicU64,
     limit: u64,
-}
-
-#[derive(Default)]
-struct Size {
-    rows: usize,
-    bytes: usize,
 }
 
 #[derive(Default)]
@@ -89,16 +67,10 @@ impl<D: Disk> Queue<D> {
         Ok(())
     }
 
-    pub fn push(&self, schema: &Schema, batch: &Batch) {
+    pub fn push(&self, pieces: Vec<Piece>) {
         let mut memory = lock(&self.memory);
-        memory.rows += batch.rows();
-        let pieces = batch
-            .chunks(PIECE_ROWS)
-            .flat_map(|rows| columns::split(&rows, PIECE_BYTES));
-        memory.pieces.extend(pieces.map(|batch| Piece {
-            schema: schema.clone(),
-            batch,
-        }));
+        memory.rows += pieces.iter().map(Piece::weight).sum::<usize>();
+        memory.pieces.extend(pieces);
     }
 
     /// Stands for the rows so far, for [`persist`](Self::persist).
@@ -129,7 +101,9 @@ impl<D: Disk> Queue<D> {
             // A record is delivered whole, so it ends where the delivery under way does.
             let end = if first < taken { mark.min(taken) } else { mark };
             let pieces = lock(&self.memory).front(end);
-            let Some(piece) = join(&pieces) else { break };
+            let Some(piece) = Piece::join(&pieces) else {
+                break;
+            };
             let spool = stored.open(self.limit)?;
             let seq = match spool.append(&piece.encode(), &[]) {
                 // It would otherwise end the cloud at every start.
@@ -177,7 +151,7 @@ impl<D: Disk> Queue<D> {
             // What is left on disk cannot be read.
             self.delivered()?;
         }
-        Ok(join(&pieces))
+        Ok(Piece::join(&pieces))
     }
 
     /// Removes what [`take`](Self::take) last gave. An error only delays freeing its space.
@@ -239,41 +213,9 @@ impl Memory {
             && let Some(piece) = self.pieces.pop_front()
         {
             self.first += 1;
-            self.rows -= piece.batch.rows();
+            self.rows -= piece.weight();
         }
     }
-}
-
-impl Piece {
-    /// `size` is that of the `earlier` ones, and grows by this one's.
-    fn fits_after(&self, earlier: &[Piece], size: &mut Size) -> bool {
-        size.rows += self.batch.rows();
-        size.bytes += columns::decoded_size(&self.batch);
-        let has_room = size.rows <= PIECE_ROWS && size.bytes <= PIECE_BYTES;
-        (earlier.first()).is_none_or(|first| has_room && first.schema == self.schema)
-    }
-
-    fn encode(&self) -> Vec<u8> {
-        let rows = Bytes::from(columns::encode(&self.batch));
-        encoding::encode(&(RECORD_VERSION, &self.schema, rows))
-    }
-
-    fn decode(record: &[u8]) -> Result<Piece, DecodeError> {
-        let (version, schema, rows): (u8, Schema, Bytes) = encoding::decode(record)?;
-        let batch = columns::decode_any(&rows)?;
-        if version != RECORD_VERSION || !schema.describes(&batch) {
-            return Err(DecodeError::malformed("it is of another version"));
-        }
-        Ok(Piece { schema, batch })
-    }
-}
-
-fn join(pieces: &[Piece]) -> Option<Piece> {
-    let batches: Vec<_> = pieces.iter().map(|piece| piece.batch.clone()).collect();
-    Some(Piece {
-        batch: Batch::concat(&batches).expect("they are small, and have one schema")?,
-        schema: pieces[0].schema.clone(),
-    })
 }
 
 #[cfg(test)]
@@ -284,8 +226,9 @@ mod tests {
     use arrow_array::cast::AsArray;
     use arrow_array::types::Int64Type;
     use fastrand::Rng;
-    use fogline_operators::{Column, Type};
+    use fogline_operators::{Batch, Column, Schema, Type};
 
+    use super::super::piece::Kind;
     use super::*;
     use fogline_store::MemoryDisk;
 
@@ -298,6 +241,7 @@ mod tests {
         Piece {
             schema: Schema::new(vec![Column::new(name, Type::BIGINT)]),
             batch: Batch::new(vec![Arc::new(Int64Array::from(vec![n]))], 1),
+            kind: Kind::First,
         }
     }
 
@@ -311,8 +255,8 @@ mod tests {
     #[test]
     fn rows_that_are_delivered_before_a_checkpoint_never_touch_the_disk() {
         let disk = MemoryDisk::new();
-        let (queue, Piece { schema, batch }) = (open(&disk), piece("n", 7));
-        queue.push(&schema, &batch);
+        let queue = open(&disk);
+        queue.push(vec![piece("n", 7)]);
         let mark = queue.mark();
         assert_eq!(numbers(queue.take().unwrap().unwrap()), [7]);
         queue.delivered().and(queue.persist(mark)).unwrap();
@@ -339,9 +283,7 @@ mod tests {
                         None => taken = queue.take().unwrap(),
                     },
                     _ => {
-                        let Piece { schema, batch } =
-                            piece(["a", "b"][pushed as usize / 9 % 2], pushed);
-                        queue.push(&schema, &batch);
+                        queue.push(vec![piece(["a", "b"][pushed as usize / 9 % 2], pushed)]);
                         pushed += 1;
                     }
                 }
@@ -370,7 +312,7 @@ mod tests {
     #[test]
     fn version_1_of_a_record_keeps_opening() {
         let record = include_bytes!("../../../../tests/golden/sinks/record");
-        let Piece { schema, batch } = Piece::decode(record).unwrap();
+        let Piece { schema, batch, .. } = Piece::decode(record).unwrap();
         let types: Vec<_> = schema.types().iter().map(Type::to_string).collect();
         assert_eq!(
             types.join(" "),

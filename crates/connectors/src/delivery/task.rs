@@ -6,19 +6,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use fogline_operators::{Batch, Schema};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use super::keys::RowKeys;
+use super::piece::Piece;
 use super::queue::Queue;
 use super::{LeaderCheck, dead_letters};
 use crate::format::chunk::excerpt;
 use crate::{Outgoing, Sink};
 use fogline_store::FileDisk;
 
-const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// How long the sink of a cancelled query has for its last rows.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a delivery that is under way has to finish, so that its rows are not sent again.
@@ -30,7 +30,11 @@ pub struct Shared {
     pub has_rows: Notify,
     /// Asks the task to begin no further delivery.
     pub is_interrupted: AtomicBool,
+    /// Set while the last rows of a cancelled query's table wait for their checkpoint.
+    pub awaits_checkpoint: AtomicBool,
     pub health: Mutex<Health>,
+    /// Set if the sink needs them.
+    pub keys: Mutex<Option<RowKeys>>,
 }
 
 #[derive(Default)]
@@ -71,9 +75,17 @@ impl Sink for Cancelled {
 }
 
 impl Shared {
-    pub fn push(&self, schema: &Schema, rows: &Batch) {
-        self.queue.push(schema, rows);
+    pub fn push(&self, pieces: Vec<Piece>) {
+        self.queue.push(pieces);
         self.has_rows.notify_one();
+    }
+
+    pub fn keys(&self) -> MutexGuard<'_, Option<RowKeys>> {
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn awaits_checkpoint(&self) -> bool {
+        self.awaits_checkpoint.load(Ordering::SeqCst)
     }
 
     fn is_interrupted(&self) -> bool {
@@ -99,7 +111,7 @@ impl SinkTask {
             let next = {
                 let mut deliver = std::pin::pin!(async {
                     match is_ending {
-                        true => drop(timeout(GRACE, self.drain(&mut *sink)).await),
+                        true => self.finish(&mut *sink).await,
                         false => self.serve(&mut *sink).await,
                     }
                 });
@@ -121,6 +133,13 @@ impl SinkTask {
                 None => return sink.close().await,
             }
         }
+    }
+
+    async fn finish(&mut self, sink: &mut dyn Sink) {
+        while self.shared.awaits_checkpoint() && !self.shared.is_interrupted() {
+            self.shared.has_rows.notified().await;
+        }
+        timeout(GRACE, self.drain(sink)).await.ok();
     }
 
     async fn serve(&mut self, sink: &mut dyn Sink) {
@@ -157,7 +176,7 @@ impl SinkTask {
                         let (query, target) = (&self.query, sink.name());
                         warn!(%query, "the rows of `{query}` wait for {target}: {trouble}");
                     }
-                    sleep(RETRY_AFTER).await;
+                    sleep(sink.retry_after()).await;
                 }
             }
         }
@@ -168,7 +187,7 @@ impl SinkTask {
         let queue = &self.shared.queue;
         if self.rows.is_none() {
             let piece = queue.take().map_err(|error| error.to_string())?;
-            self.rows = piece.map(|piece| Outgoing::new(piece.schema, &piece.batch));
+            self.rows = piece.map(Outgoing::new);
             self.shared.health().waiting_since = Some(Instant::now());
         }
         let Some(rows) = &mut self.rows else {
@@ -186,9 +205,10 @@ impl SinkTask {
         {
             return Err("another cloud has taken over".into());
         }
-        let sent = match rows.pending() {
-            [] => Ok(()),
-            _ => sink.send(rows).await,
+        // A change to a table may have no rows, and only delete.
+        let sent = match rows.unsettled().is_empty() && !rows.batch().is_empty() {
+            true => Ok(()),
+            false => sink.send(rows).await,
         };
         if let [(row, reason), ..] = &rows.refusals()[..] {
             let (query, target) = (&self.query, sink.name());
@@ -206,7 +226,7 @@ impl SinkTask {
             self.shared.health().dead_letters += std::mem::take(rows.refusals()).len() as u64;
         }
         sent?;
-        if rows.pending().is_empty() {
+        if rows.unsettled().is_empty() {
             self.rows = None;
             queue.delivered().map_err(|error| error.to_string())?;
         }

@@ -2,6 +2,7 @@
 
 pub mod chunk;
 pub mod csv;
+pub mod influx_writer;
 pub mod json;
 pub mod layout;
 pub mod lines;

@@ -1,13 +1,21 @@
 //! Every connector. This list and each one's own folder are the only places that name it.
 
+mod http;
 mod mqtt;
+mod prometheus;
 mod topic;
 mod zeromq;
 
 use super::connector::{Connector, SecretFlag, SecretRules, SinkKind, SourceKind};
 use fogline_plan::graph::{Query, Target, TargetRules};
 
-static CONNECTORS: &[Connector] = &[mqtt::CONNECTOR, zeromq::CONNECTOR, topic::CONNECTOR];
+static CONNECTORS: &[Connector] = &[
+    mqtt::CONNECTOR,
+    zeromq::CONNECTOR,
+    topic::CONNECTOR,
+    http::CONNECTOR,
+    prometheus::CONNECTOR,
+];
 
 /// Those of every live input.
 pub(crate) fn schemes() -> impl Iterator<Item = &'static str> {

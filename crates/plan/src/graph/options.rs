@@ -67,6 +67,7 @@ pub enum Format {
     Csv,
     Json,
     Parquet,
+    Influx,
 }
 
 pub const DATE_ORDER: Choice<DateOrder> = Choice::new(
@@ -94,8 +95,14 @@ pub const HEADER: Choice<bool> = Choice::new("header", &["true", "false"], &[tru
 
 pub const FORMAT: Choice<Format> = Choice::new(
     "format",
-    &["csv", "json", "jsonl", "parquet"],
-    &[Format::Csv, Format::Json, Format::Json, Format::Parquet],
+    &["csv", "json", "jsonl", "parquet", "influx"],
+    &[
+        Format::Csv,
+        Format::Json,
+        Format::Json,
+        Format::Parquet,
+        Format::Influx,
+    ],
 );
 pub const SPREADSHEET_SAFE: Choice<Escape> = Choice::new(
     "spreadsheet_safe",

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use fogline_operators::Schema;
+
 use super::Query;
 use super::options::{CORRECTIONS, DELETES, FORMAT, Format, SPREADSHEET_SAFE};
 
@@ -37,6 +39,7 @@ pub enum Corrections {
 }
 
 impl Query {
+    /// For a connector that keeps a table, the default is up to [`TargetRules::is_table`].
     pub fn corrections(&self) -> Corrections {
         let default = match self.target {
             Target::File(_) => Corrections::Replace,
@@ -68,8 +71,45 @@ pub struct TargetRules {
     pub connector: &'static str,
     /// Its keys, besides `connector` and `format`.
     pub options: &'static [&'static str],
-    pub check: fn(&TargetOptions) -> Result<(), String>,
+    /// The words that its `format` may be.
+    pub formats: &'static [&'static str],
+    /// Whether it keeps a table, whose rows a correction replaces by default. Others send messages.
+    pub is_table: bool,
+    pub check: fn(&TargetOptions, &Schema) -> Result<(), String>,
 }
+
+impl TargetRules {
+    /// Each of the `options` is known to be valid on its own.
+    pub fn validate(&self, options: &TargetOptions, schema: &Schema) -> Result<(), String> {
+        match (
+            self.is_table,
+            CORRECTIONS.read(options),
+            DELETES.read(options),
+        ) {
+            (false, Some(Corrections::Replace), _) => {
+                return Err(
+                    "a message cannot be taken back, so this connector needs `corrections = 'append'`"
+                        .into(),
+                );
+            }
+            (true, None | Some(Corrections::Replace), Some(true)) => return Err(NO_DELETES.into()),
+            _ => {}
+        }
+        let format = match FORMAT.read(options) {
+            Some(Format::Json) => Some("json"),
+            _ => options.get(FORMAT.key).map(String::as_str),
+        };
+        if format.is_some_and(|format| !self.formats.contains(&format)) {
+            return Err(match self.formats.join("' or '").as_str() {
+                "" => "this connector takes no `format`".into(),
+                words => format!("this connector sends only `format = '{words}'`"),
+            });
+        }
+        (self.check)(options, schema)
+    }
+}
+
+const NO_DELETES: &str = "`deletes` needs `corrections = 'append'`";
 
 impl Default for FileFormat {
     fn default() -> Self {
@@ -88,16 +128,9 @@ impl Target {
     pub fn of(options: &TargetOptions) -> Result<Target, &'static str> {
         let connector = options.get(CONNECTOR).filter(|name| *name != FILE);
         let escape = SPREADSHEET_SAFE.read(options);
-        match (connector, CORRECTIONS.read(options), DELETES.read(options)) {
-            (Some(_), Some(Corrections::Replace), _) => {
-                return Err(
-                    "a message cannot be taken back, so this connector needs `corrections = 'append'`",
-                );
-            }
-            (None, None | Some(Corrections::Replace), Some(true)) => {
-                return Err("`deletes` needs `corrections = 'append'`");
-            }
-            _ => {}
+        let is_replaced = CORRECTIONS.read(options) != Some(Corrections::Append);
+        if connector.is_none() && is_replaced && DELETES.read(options) == Some(true) {
+            return Err(NO_DELETES);
         }
         let target = match (connector, FORMAT.read(options)) {
             (None, None | Some(Format::Csv)) => {
@@ -105,8 +138,10 @@ impl Target {
             }
             (None, Some(Format::Json)) => Target::File(FileFormat::JsonLines),
             (None, Some(Format::Parquet)) => Target::File(FileFormat::Parquet),
-            (Some(name), None | Some(Format::Json)) => Target::Connector(name.clone()),
-            (Some(_), Some(_)) => return Err("this connector sends only `format = 'json'`"),
+            (None, Some(Format::Influx)) => {
+                return Err("a result file cannot have `format = 'influx'`");
+            }
+            (Some(name), _) => Target::Connector(name.clone()),
         };
         match escape {
             Some(Escape::AllSigns) => Err("`spreadsheet_safe` is for CSV files"),

@@ -1,21 +1,19 @@
 //! How to reach a broker and log in.
 
-use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 
 use super::connection::{Connection, Failure, Stream};
 use super::packet::{self, Hello, Reply, Request, Version};
 use super::url::MqttUrl;
 use crate::connector::{SecretFlag, SecretRules};
-use crate::tls::{TlsFiles, client_config};
+use crate::login::{
+    self, CA_FILE, CERTIFICATE_FILE, KEY_FILE, PASSWORD, PASSWORD_FILE, Tls, USER, read_password,
+};
 use crate::{Access, InputError};
-use fogline_base::text::as_utf8;
 
 const KEEP_ALIVE_SECONDS: u16 = 30;
 const CONNECT_TIME: Duration = Duration::from_secs(15);
@@ -23,21 +21,11 @@ const CONNECT_TIME: Duration = Duration::from_secs(15);
 /// ids, so that those of the broker's own queue do not run into them.
 const RECEIVE_MAXIMUM: u16 = u16::MAX / 2;
 
-const USER: &str = "user";
-const PASSWORD: &str = "password";
-const PASSWORD_FILE: &str = "password-file";
-const CA_FILE: &str = "ca-file";
-const CERTIFICATE_FILE: &str = "certificate-file";
-const KEY_FILE: &str = "key-file";
-
 pub(crate) const SECRETS: SecretRules = SecretRules {
     origin: MqttUrl::origin_of,
     check: |origin, secret| {
-        if secret.contains_key(PASSWORD) && secret.contains_key(PASSWORD_FILE) {
-            return Err(format!("give `{PASSWORD}` or `{PASSWORD_FILE}`, not both"));
-        }
-        let mut tls_keys = [CA_FILE, CERTIFICATE_FILE, KEY_FILE].into_iter();
-        match tls_keys.find(|key| secret.contains_key(key) && !origin.starts_with("mqtts:")) {
+        login::at_most_one(secret, &[PASSWORD, PASSWORD_FILE])?;
+        match login::tls_key(secret).filter(|_| !origin.starts_with("mqtts:")) {
             Some(key) => Err(format!("`{key}` needs mqtts://")),
             None => Ok(()),
         }
@@ -69,7 +57,7 @@ pub(crate) const SECRETS: SecretRules = SecretRules {
 pub struct Broker {
     pub url: MqttUrl,
     hello: Hello,
-    tls: Option<(TlsConnector, ServerName<'static>)>,
+    tls: Option<Tls>,
     /// That of the last connection.
     version: Option<Version>,
 }
@@ -83,13 +71,7 @@ impl Broker {
         session_expiry: u32,
     ) -> Result<Self, InputError> {
         let mut secret = access.secrets.for_url(&url.to_string());
-        let mut path = |key| secret.remove(key).map(PathBuf::from);
-        let password_file = path(PASSWORD_FILE);
-        let files = TlsFiles {
-            ca_file: path(CA_FILE),
-            certificate_file: path(CERTIFICATE_FILE),
-            key_file: path(KEY_FILE),
-        };
+        let password_file = secret.remove(PASSWORD_FILE).map(PathBuf::from);
         let mut login = None;
         if secret.contains_key(PASSWORD) && url.user.is_none() && !secret.contains_key(USER) {
             return Err(InputError::Usage(format!(
@@ -112,16 +94,7 @@ impl Broker {
             }
             login = Some((user, password));
         }
-        let mut tls = None;
-        if url.tls {
-            let name = ServerName::try_from(url.bare_host().to_owned());
-            let name = name
-                .map_err(|_| InputError::Usage(format!("`{}` is not a host's name", url.host)))?;
-            tls = Some((
-                client_config(&files).map_err(InputError::Usage)?.into(),
-                name,
-            ));
-        }
+        let tls = (url.tls.then(|| Tls::new(url.bare_host(), &secret))).transpose()?;
         let id = client_id.unwrap_or_else(|| format!("{:014x}", fastrand::u64(..) >> 8));
         Ok(Broker {
             url: url.clone(),
@@ -195,7 +168,7 @@ impl Broker {
         stream.set_nodelay(true)?;
         let socket = socket2::SockRef::from(&stream).try_clone()?;
         let stream: Box<dyn Stream> = match &self.tls {
-            Some((tls, name)) => Box::new(tls.connect(name.clone(), stream).await?),
+            Some(tls) => Box::new(tls.secure(stream).await?),
             None => Box::new(stream),
         };
         Ok(Connection::new(stream, socket, version))
@@ -227,16 +200,4 @@ impl Broker {
             _ => None,
         }
     }
-}
-
-fn read_password(path: &Path) -> Result<String, InputError> {
-    let text = File::open(path).and_then(|file| io::read_to_string(as_utf8(file)));
-    let text = text.map_err(|cause| InputError::opening(path, cause))?;
-    let empty = || {
-        InputError::Usage(format!(
-            "{} must have the password on its first line",
-            path.display()
-        ))
-    };
-    text.lines().next().map(String::from).ok_or_else(empty)
 }

@@ -11,6 +11,7 @@ mod session;
 mod sink;
 mod source;
 mod subscription;
+mod template;
 mod url;
 mod window;
 

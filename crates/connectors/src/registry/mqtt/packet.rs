@@ -34,6 +34,7 @@ pub enum Request<'a> {
         id: u16,
         topic: &'a str,
         payload: &'a [u8],
+        retain: bool,
     },
     PubAck(u16),
     Ping,
@@ -133,8 +134,14 @@ impl Request<'_> {
                     .map(|path| v4::SubscribeFilter::new(path.clone(), qos)))
                 .collect(),
             }),
-            Request::Publish { id, topic, payload } => v4::Packet::Publish(v4::Publish {
+            Request::Publish {
+                id,
+                topic,
+                payload,
+                retain,
+            } => v4::Packet::Publish(v4::Publish {
                 pkid: id,
+                retain,
                 ..v4::Publish::new(topic, qos, payload)
             }),
             Request::Unsubscribe(filters) => v4::Packet::Unsubscribe(v4::Unsubscribe {
@@ -175,8 +182,14 @@ impl Request<'_> {
                     ..v5::Subscribe::new_many(filters, None)
                 })
             }
-            Request::Publish { id, topic, payload } => v5::Packet::Publish(v5::Publish {
+            Request::Publish {
+                id,
+                topic,
+                payload,
+                retain,
+            } => v5::Packet::Publish(v5::Publish {
                 pkid: id,
+                retain,
                 ..v5::Publish::new(topic, qos, payload.to_vec(), None)
             }),
             Request::Unsubscribe(filters) => v5::Packet::Unsubscribe(v5::Unsubscribe {

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use super::broker::Broker;
 use super::connection::{Connection, Failure};
 use super::packet::{self, Reply, Request, Version, explain};
+use super::template::Template;
 use super::url::MqttUrl;
 use crate::connector::{SinkKind, URL, target_url};
 use crate::{Access, InputError, Outgoing, Sink};
@@ -20,16 +21,26 @@ const HANG_UPS: u32 = 3;
 /// Until a row has been taken, only one over this size is blamed for that.
 const SMALL_BYTES: usize = 1000;
 
+const RETAIN: &str = "retain";
+
 pub(crate) const KIND: SinkKind = SinkKind {
     rules: TargetRules {
         connector: "mqtt",
-        options: &[URL],
-        check: |options| url(options).map(drop),
+        options: &[URL, RETAIN],
+        formats: &["json"],
+        is_table: false,
+        check: |options, schema| {
+            retain(options)?;
+            Template::parse(&url(options)?.topic).check(schema)
+        },
     },
     check: |query, access| broker(query, access).map(|_| None),
     open: |query, access| {
+        let broker = broker(query, access)?;
         Ok(Some(Box::new(MqttSink {
-            broker: broker(query, access)?,
+            topic: Template::parse(&broker.url.topic).keeping_unknown(&query.schema),
+            retain: retain(&query.options).map_err(InputError::Usage)?,
+            broker,
             connection: None,
             last_id: 0,
             largest_taken: 0,
@@ -51,6 +62,12 @@ fn url(options: &TargetOptions) -> Result<MqttUrl, String> {
     Ok(url)
 }
 
+fn retain(options: &TargetOptions) -> Result<bool, String> {
+    let word = options.get(RETAIN).map(|word| word.to_ascii_lowercase());
+    (word.map_or(Ok(false), |word| word.parse()))
+        .map_err(|_| format!("`{RETAIN}` is 'true' or 'false'"))
+}
+
 fn broker(query: &Query, access: &Access) -> Result<Broker, InputError> {
     Broker::new(
         &url(&query.options).map_err(InputError::Usage)?,
@@ -62,6 +79,8 @@ fn broker(query: &Query, access: &Access) -> Result<Broker, InputError> {
 
 struct MqttSink {
     broker: Broker,
+    topic: Template,
+    retain: bool,
     /// While nothing is on its way.
     connection: Option<Connection>,
     last_id: u16,
@@ -81,6 +100,13 @@ impl Sink for MqttSink {
     }
 
     async fn send(&mut self, rows: &mut Outgoing) -> Result<(), String> {
+        let topics = match self.topic.fill(rows) {
+            Ok(topics) => topics,
+            Err(reason) => {
+                rows.unsettled().for_each(|_| rows.refused(&reason));
+                return Ok(());
+            }
+        };
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
             None => (self.broker.connect().await).map_err(|failure| self.describe(&failure))?,
@@ -89,14 +115,17 @@ impl Sink for MqttSink {
             return Err("the broker takes no messages at QoS 1".into());
         }
         let mut in_flight = InFlight::new();
-        let Err(failure) = self.publish(&mut connection, rows, &mut in_flight).await else {
+        let Err(failure) = self
+            .publish(&mut connection, rows, &topics, &mut in_flight)
+            .await
+        else {
             self.connection = Some(connection);
             return Ok(());
         };
         let reason = self.blame(
             &failure,
             connection.version,
-            &rows.pending()[0],
+            Self::size(rows, &topics, 0),
             in_flight.len(),
         );
         rows.refused(reason.ok_or_else(|| self.describe(&failure))?);
@@ -123,10 +152,11 @@ impl MqttSink {
         &mut self,
         connection: &mut Connection,
         rows: &mut Outgoing,
+        topics: &[String],
         in_flight: &mut InFlight,
     ) -> Result<(), Failure> {
         while !rows.pending().is_empty() {
-            self.fill(connection, rows.pending(), in_flight)?;
+            self.fill(connection, rows, topics, in_flight)?;
             let Some((_, Some(reason))) = in_flight.pop_front_if(|(_, reason)| reason.is_some())
             else {
                 if let Reply::PubAck { id, reason } = connection.receive().await?
@@ -138,7 +168,7 @@ impl MqttSink {
             };
             self.hang_ups = 0;
             if reason < packet::FAILURE {
-                self.largest_taken = self.largest_taken.max(rows.pending()[0].len());
+                self.largest_taken = self.largest_taken.max(Self::size(rows, topics, 0));
                 rows.taken(1);
             } else if is_final(reason) {
                 rows.refused(refusal(reason));
@@ -152,7 +182,8 @@ impl MqttSink {
     fn fill(
         &mut self,
         connection: &mut Connection,
-        pending: &[Vec<u8>],
+        rows: &Outgoing,
+        topics: &[String],
         in_flight: &mut InFlight,
     ) -> Result<(), Failure> {
         let window = connection
@@ -160,26 +191,42 @@ impl MqttSink {
             .receive_maximum
             .unwrap_or(WINDOW)
             .clamp(1, WINDOW);
-        let topic = &self.broker.url.topic;
-        for payload in pending.iter().take(window.into()).skip(in_flight.len()) {
-            let is_untried = |row: &[u8]| row.len() > self.largest_taken;
-            if !in_flight.is_empty() && (is_untried(payload) || is_untried(&pending[0])) {
+        // A correction may be of a window long past, and must not become the topic's current value.
+        let (pending, retain) = (rows.pending(), self.retain && !rows.is_correction());
+        let messages = pending.iter().zip(&topics[rows.unsettled()]).enumerate();
+        for (index, (payload, topic)) in messages.take(window.into()).skip(in_flight.len()) {
+            let is_untried = |index| Self::size(rows, topics, index) > self.largest_taken;
+            if !in_flight.is_empty() && (is_untried(index) || is_untried(0)) {
                 break;
             }
             self.last_id = self.last_id % u16::MAX + 1;
             let id = self.last_id;
-            let fits = connection.send_if_it_fits(Request::Publish { id, topic, payload })?;
+            if u16::try_from(topic.len()).is_err() {
+                in_flight.push_back((id, Some(packet::BAD_TOPIC)));
+                continue;
+            }
+            let fits = connection.send_if_it_fits(Request::Publish {
+                id,
+                topic,
+                payload,
+                retain,
+            })?;
             in_flight.push_back((id, (!fits).then_some(packet::TOO_LARGE)));
         }
         Ok(())
     }
 
-    /// Why the broker will never take `row`, if that is what has ended the connection.
+    /// Of the `index`-th pending row, with its topic, which a broker's limit counts too.
+    fn size(rows: &Outgoing, topics: &[String], index: usize) -> usize {
+        rows.pending()[index].len() + topics[rows.unsettled().start + index].len()
+    }
+
+    /// Why the broker will never take a row of so many `bytes`, if that is what has ended the connection.
     fn blame(
         &mut self,
         failure: &Failure,
         version: Version,
-        row: &[u8],
+        bytes: usize,
         in_flight: usize,
     ) -> Option<String> {
         let smallest_suspect = Some(self.largest_taken)
@@ -188,9 +235,9 @@ impl MqttSink {
         let reason = match failure {
             Failure::Ended(reason) if is_final(*reason) && in_flight == 1 => refusal(*reason),
             Failure::Protocol(_) | Failure::Silent => return None,
-            _ if version == Version::V3 && in_flight == 1 && row.len() > smallest_suspect => {
+            _ if version == Version::V3 && in_flight == 1 && bytes > smallest_suspect => {
                 self.hang_ups += 1;
-                let reason = format!("the broker hangs up on a message of {} bytes", row.len());
+                let reason = format!("the broker hangs up on a message of {bytes} bytes");
                 (self.hang_ups >= HANG_UPS).then_some(reason)?
             }
             _ => {

@@ -14,7 +14,9 @@ pub(crate) const KIND: SinkKind = SinkKind {
     rules: TargetRules {
         connector: "topic",
         options: &[TOPIC],
-        check: |options| match options.get(TOPIC) {
+        formats: &["json"],
+        is_table: false,
+        check: |options, _| match options.get(TOPIC) {
             Some(topic) if topic.len() > MAX_NAME_BYTES => {
                 Err(format!("a topic is at most {MAX_NAME_BYTES} bytes"))
             }

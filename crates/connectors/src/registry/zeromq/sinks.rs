@@ -43,7 +43,9 @@ const fn rules(connector: &'static str) -> TargetRules {
     TargetRules {
         connector,
         options: &[URL],
-        check: |options| target_url(options).map(drop),
+        formats: &["json"],
+        is_table: false,
+        check: |options, _| target_url(options).map(drop),
     }
 }
 
