@@ -12,7 +12,7 @@ demo:
 # Without the Python tools or the outside programs the other tests still run, and those that need them say "skipped".
 test:
 	@$(MAKE) --no-print-directory $(TOOLS) || echo "skipped: the tests that need Python tools" >&2
-	@tests/install-tools.sh || echo "skipped: the tests that need Chromium, Mosquitto or Prometheus" >&2
+	@tests/install-tools.sh || echo "skipped: the tests that need Chromium, InfluxDB, Mosquitto, PostgreSQL or Prometheus" >&2
 	FOGLINE_PYTHON="$${FOGLINE_PYTHON:-$(CURDIR)/$(VENV)/bin/python}" cargo test --locked --workspace
 
 # Debian's broker hides some faults, so the MQTT tests also run on a newer one.

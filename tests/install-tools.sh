@@ -3,11 +3,13 @@
 set -eu
 PATH="$PATH:/usr/sbin"
 
-[ $# -gt 0 ] || set -- chromium mosquitto openssl prometheus
+[ $# -gt 0 ] || set -- chromium influxdb mosquitto openssl postgresql prometheus
 missing=
 for tool in "$@"; do
   case $tool in
     javac) command -v javac >/dev/null || missing="$missing default-jdk-headless" ;;
+    influxdb) command -v influxd >/dev/null || missing="$missing influxdb" ;;
+    postgresql) ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || missing="$missing postgresql" ;;
     zookeeper) [ -e /usr/share/java/zookeeper.jar ] || missing="$missing zookeeper" ;;
     *) command -v "$tool" >/dev/null || missing="$missing $tool" ;;
   esac

@@ -39,6 +39,7 @@ mod site;
 mod sql;
 mod strangers;
 mod support;
+mod targets;
 mod tiers;
 mod topics;
 mod upgrade;

@@ -97,3 +97,43 @@ fn a_row_that_the_brokers_access_rules_deny_is_a_dead_letter() {
         assert_eq!(dead, expected[..2 * usize::from(is_denied)]);
     }
 }
+
+#[test]
+fn a_value_fills_one_level_of_the_topic_and_its_last_row_is_retained() {
+    let Some(broker) = Mosquitto::start() else {
+        return;
+    };
+    let job = notes_job(broker.port, "notes/{note}/now").replace("now'", "now', retain = 'true'");
+    let workspace = Workspace::new(&job);
+    let long = "x".repeat(70_000);
+    let notes = [
+        r#""Küche 1-a""#,
+        r#""a/#+$%""#,
+        r#""\u0000\n\uffff""#,
+        r#""""#,
+        "null",
+        &format!("\"{long}\""),
+    ];
+    workspace.write(
+        "t.jsonl",
+        notes.map(|note| format!("{{\"note\":{note}}}\n")).concat(),
+    );
+    assert_eq!(
+        workspace.run("t=t.jsonl", &["--out", "."]).status.code(),
+        Some(1)
+    );
+    assert_eq!(workspace.rows("_sent.dead.csv").len(), 1);
+
+    let mut listener = broker.client();
+    listener.subscribe("notes/+/now");
+    let mut topics = [(); 5].map(|()| listener.receive_with_topic().0);
+    topics.sort();
+    let levels = [
+        "%00%0A%EF%BF%BF",
+        "%empty",
+        "%null",
+        "Küche 1-a",
+        "a%2F%23%2B%24%25",
+    ];
+    assert_eq!(topics, levels.map(|level| format!("notes/{level}/now")));
+}

@@ -1,10 +1,15 @@
-//! The `console` blocks of docs/connectors.md.
+//! The `console` blocks of docs/connectors.md and docs/targets.md.
 
-const PAGE: &str = include_str!("../../../docs/connectors.md");
+const PAGES: [&str; 2] = [
+    include_str!("../../../docs/connectors.md"),
+    include_str!("../../../docs/targets.md"),
+];
 
 /// Each command, and the text under it.
 pub fn commands() -> impl Iterator<Item = (&'static str, String)> {
-    let blocks = PAGE.split("```console").skip(1);
+    let blocks = PAGES
+        .iter()
+        .flat_map(|page| page.split("```console").skip(1));
     let steps = blocks.flat_map(|rest| rest.split("\n```").next().unwrap().split("\n$ ").skip(1));
     steps.map(|step| match step.split_once('\n') {
         Some((command, text)) => (command, format!("{text}\n")),
@@ -12,7 +17,7 @@ pub fn commands() -> impl Iterator<Item = (&'static str, String)> {
     })
 }
 
-/// A file that the page shows.
+/// A file that a page shows.
 pub fn file(name: &str) -> String {
     let shown = commands().find(|(command, _)| command.strip_prefix("cat ") == Some(name));
     shown.unwrap().1

@@ -2,6 +2,7 @@
 
 pub mod answers;
 pub mod case;
+pub mod certificate;
 pub mod cluster;
 pub mod command;
 pub mod crowd;
@@ -10,8 +11,10 @@ pub mod examples;
 pub mod fleet;
 pub mod golden_cloud;
 pub mod golden_topics;
+pub mod influxdb;
 pub mod mosquitto;
 pub mod numbers;
+pub mod postgres;
 pub mod prometheus;
 pub mod python;
 pub mod readings;

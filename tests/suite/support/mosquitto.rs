@@ -204,9 +204,17 @@ impl Peer {
     }
 
     pub fn receive(&mut self) -> String {
+        self.receive_with_topic().1
+    }
+
+    /// The topic comes first.
+    pub fn receive_with_topic(&mut self) -> (String, String) {
         loop {
             if let Packet::Publish(message) = self.next_packet() {
-                return String::from_utf8(message.payload.into()).unwrap();
+                return (
+                    message.topic,
+                    String::from_utf8(message.payload.into()).unwrap(),
+                );
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod http;
 mod mqtt;
+mod postgres;
 mod prometheus;
 mod topic;
 mod zeromq;
@@ -15,6 +16,7 @@ static CONNECTORS: &[Connector] = &[
     topic::CONNECTOR,
     http::CONNECTOR,
     prometheus::CONNECTOR,
+    postgres::CONNECTOR,
 ];
 
 /// Those of every live input.
