@@ -116,7 +116,7 @@ fn prometheus_finds_and_scrapes_every_node_through_the_cloud() {
                 .then_some(())
         })
     };
-    await_instances("up == 1", &["cloud", "edge-1", "fog-1"]);
+    await_instances("up{job='fogline'} == 1", &["cloud", "edge-1", "fog-1"]);
     await_instances("fogline_rows_total{role='edge'} > 0", &["edge-1"]);
     await_instances(
         "process_resident_memory_bytes > 1e6",
@@ -163,7 +163,7 @@ fn prometheus_finds_and_scrapes_every_node_through_the_cloud() {
     cluster.kill("edge-1");
     await_instances("ALERTS{alertname='FoglineNodeDown'}", &["edge-1"]);
     cluster.command("forget edge-1 --token-file token");
-    await_instances("up", &["cloud", "fog-1"]);
+    await_instances("up{job='fogline'}", &["cloud", "fog-1"]);
 }
 
 #[test]

@@ -3,10 +3,11 @@
 use std::fs;
 use std::process::Command;
 
+use fogline_transport::{Push, Security};
 use serde_json::json;
 
 use super::{AWKWARD, READINGS, cloud, feed, sums_job};
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, endpoint, free_port};
 use crate::support::postgres::Postgres;
 use crate::support::workspace::Workspace;
 
@@ -185,4 +186,38 @@ fn changes_that_are_sent_again_do_nothing_and_a_restored_cloud_still_adds_rows()
         Some(server.query(SUMS)).filter(|table| table.contains("c,5"))
     });
     assert_eq!(last, format!("{corrected}c,5\n"));
+}
+
+#[test]
+fn rows_wait_for_their_checkpoint_and_a_cancelled_query_still_writes_its_last() {
+    let Some(server) = Postgres::start() else {
+        return;
+    };
+    let job = format!(
+        "CREATE TABLE t (n INT); CREATE TABLE kept (n INT) WITH ({});
+         CREATE TABLE shown (n INT) WITH (connector = 'prometheus');
+         INSERT INTO kept SELECT * FROM t; INSERT INTO shown SELECT * FROM t;",
+        options(&server)
+    );
+    let (cluster, input) = (Cluster::new(), endpoint(free_port()));
+    cluster.write("secrets.toml", &server.secrets());
+    let mut cluster = cloud(
+        cluster,
+        &job,
+        "--secrets secrets.toml --checkpoint-interval 1h",
+    );
+    cluster.edge("edge-1", &["fog-1"], &[format!("t={input}")], "");
+    cluster.wait_for_log("edge-1", "takes JSON at", 1);
+    let sensor = Push::connect(&input, &Security::default()).unwrap();
+    sensor.send(r#"{"n":7}"#.into()).unwrap();
+    cluster.wait_for("the cloud has the row", || {
+        cluster
+            .get("cloud", "/metrics/results")
+            .filter(|page| page.contains("shown_n 7"))
+    });
+    wait_for_table(&cluster, &server, "SELECT n FROM kept", "n\n");
+    cluster.command("cancel kept");
+    wait_for_table(&cluster, &server, "SELECT n FROM kept", "n\n7\n");
+    cluster.wait_for_status("its queue has gone", |status| status.sinks.len() == 1);
+    assert_eq!(cluster.read("out/_kept.dead.csv"), "");
 }
