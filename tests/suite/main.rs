@@ -42,6 +42,7 @@ mod site;
 mod sql;
 mod strangers;
 mod support;
+mod targets;
 mod tiers;
 mod topics;
 mod upgrade;

@@ -13,9 +13,11 @@ mod delivery;
 mod error;
 mod files;
 mod format;
+mod gauges;
 mod guard;
 mod intake;
 mod live;
+mod login;
 mod messages;
 mod options;
 mod registry;
@@ -29,7 +31,8 @@ pub use background::Background;
 pub use check::check_inputs;
 pub use connector::{Access, PublishToBrokers, SecretFlag, URL};
 pub use delivery::{
-    Deliveries, DeliveryOptions, FlushBarrier, LeaderCheck, OpenedSinks, check_sink, room,
+    Deliveries, DeliveryOptions, FlushBarrier, LeaderCheck, OpenedSinks, Piece, Position, RowKeys,
+    TableChange, check_sink, is_table, room,
 };
 pub use error::InputError;
 pub use files::column_names;
@@ -41,6 +44,7 @@ pub use format::json::Encoder as JsonEncoder;
 pub use format::lines::{Lines, file_name};
 pub use format::parquet::ParquetWriter;
 pub use format::values::{Cells, DateOrder};
+pub use gauges::Gauges;
 pub use guard::{Denial, Guard, Token};
 pub use intake::{
     Accepted, Cadence, End, Intake, IntakeOptions, Next, live_positions, stored_progress,

@@ -1,8 +1,9 @@
-//! The `console` blocks of docs/connectors.md and docs/sensors.md.
+//! The `console` blocks of the pages on inputs and targets.
 
-const PAGES: [&str; 2] = [
+const PAGES: [&str; 3] = [
     include_str!("../../../docs/connectors.md"),
     include_str!("../../../docs/sensors.md"),
+    include_str!("../../../docs/targets.md"),
 ];
 
 /// Each command, and the text under it.

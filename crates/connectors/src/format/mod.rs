@@ -3,6 +3,7 @@
 pub mod chunk;
 pub mod csv;
 pub mod influx;
+pub mod influx_writer;
 pub mod json;
 pub mod layout;
 pub mod lines;

@@ -2,6 +2,8 @@
 
 mod http;
 mod mqtt;
+mod postgres;
+mod prometheus;
 mod topic;
 mod zeromq;
 
@@ -13,6 +15,8 @@ static CONNECTORS: &[Connector] = &[
     zeromq::CONNECTOR,
     topic::CONNECTOR,
     http::CONNECTOR,
+    prometheus::CONNECTOR,
+    postgres::CONNECTOR,
 ];
 
 /// Those of every live input.

@@ -1,11 +1,14 @@
-//! HTTP.
+//! HTTP/1.1, with or without TLS.
 
+mod client;
+mod sink;
 mod source;
+mod target;
 
 use crate::connector::Connector;
 
 pub const CONNECTOR: Connector = Connector {
     sources: &[source::KIND],
-    sinks: &[],
-    secrets: None,
+    sinks: &[sink::KIND],
+    secrets: Some(target::SECRETS),
 };
