@@ -137,6 +137,11 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
     let (quota, name) = (args.quota()?, &args.name);
     let data_dir = is_site.then(|| args.data_dir("--input")).transpose()?;
     let edge = data_dir.map(|dir| (args.inputs).options(name.clone(), Vec::new(), dir, &args.role));
+    let edge = edge.transpose()?;
+    // A site's port serves the gauges of its edge's queries.
+    let http = edge
+        .as_ref()
+        .map_or_else(|| args.role.http(), |edge| Ok(edge.http.clone()))?;
     let (security, topics) = (args.role.security(&args.name)?, args.topics);
     // A broker cannot share the edges' port, so it takes another on the same host.
     let advertise = topics
@@ -164,9 +169,9 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
     };
     let options = fog::Options {
         security,
-        http: args.role.http()?,
+        http,
         quota,
-        edge: edge.transpose()?,
+        edge,
         keepalive: args.uplink.keepalive,
         name: args.name,
         clouds: args.cloud,

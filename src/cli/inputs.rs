@@ -89,8 +89,10 @@ impl InputArgs {
         let first_job = self.job.as_deref().map(|path| first_job(path, &self.input));
         let first_job = first_job.transpose()?;
         let job = first_job.as_ref().map(|(loaded, _)| &*loaded.job);
+        let http = role.http()?;
         let access = Access {
-            token: role.http()?.token,
+            token: http.token.clone(),
+            gauges: Some(http.gauges.clone()),
             ..(self.secrets).access(role.security(&name)?, &self.input, job)?
         };
         let (sync_interval, reason) = sync_interval(self.sync_interval, sd_card::find(&data_dir));
@@ -122,7 +124,7 @@ impl InputArgs {
                 scratch_dir: data_dir.clone(),
                 pace: Pace::new(sync_interval),
             },
-            http: role.http()?,
+            http,
             spool_limit: self.spool_limit.0,
             when_full: self.when_full,
             link_timeout: role.link_timeout,

@@ -6,6 +6,7 @@ mod batch_size;
 mod budget;
 mod cases;
 mod check;
+mod cold_rooms;
 mod corrections;
 mod crashes;
 mod dashboard;

@@ -1,7 +1,8 @@
 //! The `console` blocks of the pages on inputs and targets.
 
-const PAGES: [&str; 3] = [
+const PAGES: [&str; 4] = [
     include_str!("../../../docs/connectors.md"),
+    include_str!("../../../docs/recipes.md"),
     include_str!("../../../docs/sensors.md"),
     include_str!("../../../docs/targets.md"),
 ];

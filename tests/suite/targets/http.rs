@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 use super::{cloud, feed};
 use crate::support::cluster::{Cluster, free_port, wait_for};
 
-struct Receiver(TcpListener, u16);
+pub struct Receiver(TcpListener, pub u16);
 
-struct Request {
+pub struct Request {
     head: String,
     key: String,
-    body: String,
+    pub body: String,
 }
 
 impl Receiver {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let port = free_port();
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -33,7 +33,7 @@ impl Receiver {
     }
 
     /// Answers the next request with a status and any headers, and repeats the request as the body.
-    fn answer(&self, status: &str) -> Request {
+    pub fn answer(&self, status: &str) -> Request {
         let (mut stream, _) = wait_for("a request comes", || self.0.accept().ok());
         let (mut reader, mut head) = (BufReader::new(&stream), String::new());
         while reader.read_line(&mut head).unwrap() > 2 {}

@@ -1,6 +1,6 @@
 //! The sinks for HTTP, InfluxDB, Prometheus and PostgreSQL, against the real systems.
 
-mod http;
+pub mod http;
 mod influxdb;
 mod postgres;
 mod postgres_faults;
