@@ -86,10 +86,10 @@ fn through_kills_of_the_cloud_and_the_server_and_a_site_that_returns_late() {
     fleet.wait_for_status("rows wait on disk", |status| {
         status.sinks.iter().any(|sink| sink.queued_bytes > 0)
     });
+    crash_cloud(&mut fleet);
     fleet.wait_for_status("windows close without the site", |status| {
         status.queries[0].watermark >= Some((START + 15 * MINUTE) * 1_000_000)
     });
-    crash_cloud(&mut fleet);
     fleet.restart("fog-1");
     server.resume();
     server.query("DELETE FROM gate");
