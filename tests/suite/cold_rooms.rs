@@ -108,7 +108,7 @@ fn three_rooms_run_from_one_job_against_real_servers() {
         "SELECT room, readings, highest FROM hourly WHERE extract(epoch FROM hour) = {start} ORDER BY 1"
     );
     let wait_for_hours = |cluster: &Cluster, expected: &str| {
-        let is_right = |rows: &String| rows.trim().replace('|', ",") == expected;
+        let is_right = |rows: &String| rows.lines().skip(1).eq(expected.lines());
         cluster.wait_for(expected, || {
             postgres.try_query(&hours).ok().filter(is_right)
         });
@@ -169,7 +169,8 @@ fn sites_share_one_table_exactly_once_and_each_serves_its_own_gauges() {
             postgres
                 .try_query("SELECT count(*) FROM kept")
                 .ok()?
-                .trim()
+                .lines()
+                .last()?
                 .parse()
                 .ok()
         };
@@ -186,8 +187,9 @@ fn sites_share_one_table_exactly_once_and_each_serves_its_own_gauges() {
         }
     }
     has(&cluster, 400);
-    let counts = postgres.query("SELECT count(*) + count(DISTINCT n) FROM kept GROUP BY room");
-    assert_eq!(counts.trim(), "400\n400");
+    let counts =
+        postgres.query("SELECT count(*) + count(DISTINCT n) AS both FROM kept GROUP BY room");
+    assert_eq!(counts.trim(), "both\n400\n400");
     assert!(
         cluster
             .get(ROOMS[0], "/metrics/results")
