@@ -22,7 +22,7 @@ const TOTALS_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct EdgeConfig {
     pub name: String,
-    /// How many fogs it may dial.
+    /// How many fogs it may dial. None for the edge of a site, which shares its fog's log.
     pub fogs: usize,
     pub link_timeout: Duration,
     /// Random for each process.
@@ -236,9 +236,14 @@ impl Edge {
             Reason::NameInDoubt if rival_since.is_some() => return self.rival_since = rival_since,
             _ => false,
         };
+        let is_logged_by_fog = self.config.fogs == 0
+            && matches!(reason, Reason::NoUplink | Reason::Leaving | Reason::Reset);
         if hopeless {
             self.events.push(EdgeEvent::Refused(reason));
-        } else if self.leaving_since.is_some() || self.last_trouble.as_ref() == Some(&reason) {
+        } else if is_logged_by_fog
+            || self.leaving_since.is_some()
+            || self.last_trouble.as_ref() == Some(&reason)
+        {
             debug!("no link to a fog: {reason}");
         } else if reason == Reason::Reset {
             info!("the link to the fog starts again");
