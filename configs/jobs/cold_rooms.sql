@@ -58,6 +58,6 @@ SELECT window_start, room, sensor, avg(celsius)
 FROM TUMBLE(temperatures, ts, INTERVAL '5' MINUTE) GROUP BY window_start, room, sensor;
 
 -- The current value in Prometheus
-CREATE TABLE current (room VARCHAR, sensor VARCHAR, celsius DOUBLE) WITH (connector = 'prometheus');
+CREATE TABLE current (ts TIMESTAMP, room VARCHAR, sensor VARCHAR, celsius DOUBLE) WITH (connector = 'prometheus');
 
-INSERT INTO current SELECT room, sensor, celsius FROM temperatures;
+INSERT INTO current SELECT ts, room, sensor, celsius FROM temperatures;

@@ -32,7 +32,7 @@ impl Planner {
         }
         let (input, outputs) = self.query(source, at)?;
         self.refuse_lookup(&input, at)?;
-        let (query, outputs) = match self.lookup(name) {
+        let (mut query, outputs) = match self.lookup(name) {
             None => (undeclared(name, &outputs)?, outputs),
             Some(Declared::Target(query)) => {
                 (query.clone(), convert(outputs, query, name.span.start)?)
@@ -45,6 +45,17 @@ impl Planner {
                 .help("give the results a name of their own"));
             }
         };
+        if let Target::Connector(_) = query.target {
+            let read = self
+                .tables
+                .iter()
+                .filter(|table| self.plan.reads(input.op, table.key));
+            let zones = Vec::from_iter(read.map(|table| table.timezone));
+            let common = zones
+                .first()
+                .filter(|&first| zones.iter().all(|zone| zone == first));
+            query.zone = common.copied().unwrap_or_default();
+        }
         let rows = self.plan.project(input.op, outputs);
         self.plan
             .sink(rows, self.queries.len(), &query.name, query.schema.clone());
@@ -86,6 +97,7 @@ fn undeclared(name: &Ident, outputs: &Outputs) -> Result<Query> {
         .iter()
         .map(|(name, expr)| Column::new(name, expr.ty()));
     Ok(Query {
+        zone: Default::default(),
         name: name.value.clone(),
         schema: Schema::new(columns.collect()),
         options: BTreeMap::new(),

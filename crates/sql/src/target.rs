@@ -25,6 +25,7 @@ pub(super) fn declare(
         name,
         schema,
         options,
+        zone: Default::default(),
     })
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
 use fogline_base::segment::Stream;
 use fogline_base::spans::Spans;
+use fogline_connectors::sends_deletes;
 use fogline_operators::{Batch, Column, Schema, Type};
 use fogline_store::{Disk, StoreError};
 
@@ -81,7 +82,7 @@ pub fn corrections<D: Disk + Clone>(
     log(journal, stream, ADDED, &added)?;
     *revision += u64::from(!(removed.is_empty() && added.is_empty()));
 
-    let mut gone = if changes.query.deletes() {
+    let mut gone = if sends_deletes(&changes.query) {
         removed
     } else {
         Vec::new()

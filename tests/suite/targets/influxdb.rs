@@ -8,6 +8,26 @@ use crate::support::influxdb::InfluxDb;
 use crate::support::workspace::Workspace;
 
 #[test]
+fn a_point_keeps_its_instant_through_a_local_table_with_other_names() {
+    let Some(influx) = InfluxDb::start() else {
+        return;
+    };
+    let workspace = Workspace::new(&format!(
+        "CREATE TABLE t (ts TIMESTAMP DEFAULT now(), n INT)
+         WITH (format = 'influx', event_time = 'ts', timezone = 'Europe/Berlin');
+         CREATE TABLE points (day DATE, ts TIMESTAMP, n INT) WITH (connector = 'http', format = 'influx', url = '{}');
+         INSERT INTO points SELECT date(ts), ts, n FROM t;",
+        influx.url()
+    ));
+    workspace.write("t.txt", "m n=1i 1600000001000000000\n");
+    assert!(workspace.run("t=t.txt", &[]).status.success());
+    assert_eq!(
+        influx.query("SELECT n FROM points")["values"],
+        json!([[1_600_000_001, 1]])
+    );
+}
+
+#[test]
 fn text_stays_one_tag_over_tls_and_a_refused_point_is_the_only_dead_letter() {
     let Some(mut influx) = InfluxDb::start() else {
         return;

@@ -82,6 +82,11 @@ pub fn is_table(query: &Query) -> bool {
     registry::sink(query).is_some_and(|kind| kind.rules.is_table)
 }
 
+/// Whether a row that has gone is sent as a deletion.
+pub fn sends_deletes(query: &Query) -> bool {
+    query.deletes() || registry::sink(query).is_some_and(|kind| kind.rules.needs_deletes)
+}
+
 /// Finds what would keep a query's sink from opening, without a socket.
 pub fn check_sink(query: &Query, access: &Access) -> Result<Listens, InputError> {
     kind(query)?.map_or(Ok(None), |kind| (kind.check)(query, access))

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use fogline_operators::{Batch, Schema, Type};
+use fogline_operators::{Batch, Schema, Type, Zone};
 
 use super::values::Cells;
 
@@ -13,7 +13,8 @@ pub fn time_column(schema: &Schema) -> Result<usize, String> {
     let columns = || schema.columns.iter();
     let is_time = |ty| matches!(ty, Type::Timestamp | Type::Date);
     let named = columns().position(|column| column.name.eq_ignore_ascii_case(TIME));
-    let time = named.or_else(|| columns().position(|column| is_time(column.ty)));
+    let first = |ty| columns().position(|column| column.ty == ty);
+    let time = named.or(first(Type::Timestamp)).or(first(Type::Date));
     // The receiver's own clock would give one time to a whole batch, and keep one row of each series.
     let time = time.ok_or("`format = 'influx'` needs a TIMESTAMP column for each point's time")?;
     if !is_time(schema.columns[time].ty) {
@@ -28,7 +29,12 @@ pub fn time_column(schema: &Schema) -> Result<usize, String> {
 }
 
 /// For each row its line, or why it has none.
-pub fn lines(measurement: &str, schema: &Schema, batch: &Batch) -> Vec<Result<Vec<u8>, String>> {
+pub fn lines(
+    measurement: &str,
+    zone: Zone,
+    schema: &Schema,
+    batch: &Batch,
+) -> Vec<Result<Vec<u8>, String>> {
     let time = match time_column(schema) {
         Ok(time) => time,
         Err(reason) => return vec![Err(reason); batch.rows()],
@@ -75,7 +81,9 @@ pub fn lines(measurement: &str, schema: &Schema, batch: &Batch) -> Vec<Result<Ve
             return Err("a point needs a field, and all of its own are NULL or not finite".into());
         }
         cells[time].get(row).ok_or("its time is NULL")?;
-        let nanoseconds = batch.integers(time)[row].checked_mul(1000);
+        let nanoseconds = zone
+            .earliest_utc(batch.integers(time)[row])
+            .and_then(|micros| micros.checked_mul(1000));
         let nanoseconds = nanoseconds.ok_or("its time is not between 1678 and 2262")?;
         writeln!(line, " {nanoseconds}").expect("writing to memory cannot fail");
         Ok(line)

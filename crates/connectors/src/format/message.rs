@@ -108,7 +108,7 @@ fn objects(text: Bytes, layout: &Layout) -> Objects {
     }
     let items = text.trim_ascii_start();
     let items = items.strip_prefix(b"[").unwrap_or(items).trim_ascii_start();
-    let has_keys = items.starts_with(b"{") && layout.fields().next().is_some();
+    let has_keys = matches!(items, [b'{' | b']', ..]) && layout.fields().next().is_some();
     let list = has_keys
         .then(|| Objects::of(text.clone()))
         .filter(Objects::is_list);

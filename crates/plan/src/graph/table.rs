@@ -71,4 +71,6 @@ pub struct Query {
     pub schema: Schema,
     pub options: TargetOptions,
     pub target: Target,
+    /// That of its timestamps, for a connector whose receiver wants instants.
+    pub zone: Zone,
 }

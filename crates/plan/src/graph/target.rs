@@ -75,6 +75,8 @@ pub struct TargetRules {
     pub formats: &'static [&'static str],
     /// Whether it keeps a table, whose rows a correction replaces by default. Others send messages.
     pub is_table: bool,
+    /// Whether it hears of rows that have gone, whatever `deletes` says.
+    pub needs_deletes: bool,
     pub check: fn(&TargetOptions, &Schema) -> Result<(), String>,
 }
 

@@ -15,8 +15,9 @@ use crate::node::journal::ReplayError;
 use crate::node::results::Changes;
 use fogline_base::segment::Segment;
 use fogline_base::units::ByteSize;
+use fogline_connectors::is_table;
 use fogline_plan::engine::{Repair, Retention};
-use fogline_plan::graph::{Corrections, Target};
+use fogline_plan::graph::Target;
 use fogline_protocol::checkpoint::{Checkpoint, SavedEdge};
 use fogline_protocol::cloud::DueCheckpoint;
 use fogline_store::StoreError;
@@ -146,8 +147,8 @@ impl Engine {
     fn next_checkpoint(&mut self) -> Option<Instant> {
         let bytes = self.saving.unsaved_bytes?;
         let waits = |changes: &Changes| {
-            let is_message = matches!(changes.query.target, Target::Connector(_))
-                && changes.query.corrections() == Corrections::Append;
+            let is_message =
+                matches!(changes.query.target, Target::Connector(_)) && !is_table(&changes.query);
             !is_message || !changes.replaced.is_empty()
         };
         let (changes, sync) = (&self.targets.results.changes, self.options.sync_interval);

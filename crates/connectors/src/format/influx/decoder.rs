@@ -44,9 +44,11 @@ impl Decoder {
         self.watch.begin_object(layout);
         for (index, column) in layout.schema.columns.iter().enumerate() {
             let is = |name| column.name.eq_ignore_ascii_case(name);
+            let stands_for_time =
+                || layout.event_time == Some(index) && find(&point, &column.name).is_none();
             if is(MEASUREMENT_COLUMN) {
                 rows.push(row, index, Some(&point.measurement), || text);
-            } else if let Some(time) = point.time.filter(|_| is(INFLUX_TIME)) {
+            } else if let Some(time) = point.time.filter(|_| is(INFLUX_TIME) || stands_for_time()) {
                 let mut digits = itoa::Buffer::new();
                 let unit = self.unit_of(time, layout);
                 rows.push_epoch(row, index, digits.format(time).as_bytes(), unit, text);

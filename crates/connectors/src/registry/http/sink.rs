@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fogline_operators::Schema;
+use fogline_operators::Zone;
 use fogline_plan::graph::options::{DELETES, FORMAT, Format};
 use fogline_plan::graph::{Query, TargetOptions, TargetRules};
 
@@ -24,6 +25,7 @@ pub const KIND: SinkKind = SinkKind {
         options: &[URL],
         formats: &["json", "influx"],
         is_table: false,
+        needs_deletes: false,
         check,
     },
     check: |query, access| target(query, access).map(|_| None),
@@ -31,6 +33,7 @@ pub const KIND: SinkKind = SinkKind {
         Ok(Some(Box::new(HttpSink {
             client: Client::new(target(query, access)?),
             measurement: is_influx(&query.options).then(|| query.name.clone()),
+            zone: query.zone,
             failures: 0,
             asked_wait: None,
             most_lines: usize::MAX,
@@ -68,6 +71,7 @@ struct HttpSink {
     client: Client,
     /// Set for line protocol.
     measurement: Option<String>,
+    zone: Zone,
     /// In a row.
     failures: u32,
     /// By the last answer.
@@ -131,7 +135,7 @@ impl HttpSink {
 
     /// A point that is written twice overwrites itself, so part of a refused batch may go again.
     async fn send_lines(&mut self, measurement: &str, rows: &mut Outgoing) -> Result<(), String> {
-        let lines = influx_writer::lines(measurement, &rows.own_schema(), rows.batch());
+        let lines = influx_writer::lines(measurement, self.zone, &rows.own_schema(), rows.batch());
         while let rest @ [first, ..] = &lines[rows.unsettled()] {
             if let Err(reason) = first {
                 rows.refused(reason);

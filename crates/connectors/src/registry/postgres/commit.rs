@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::pin::pin;
 
 use bytes::Bytes;
+use fogline_operators::Zone;
 use futures_util::SinkExt;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Error};
@@ -15,7 +16,7 @@ use crate::{Outgoing, TableChange};
 
 /// Rows leave the queue when this returns, so a commit must be on the server's disk by then. A
 /// deferred constraint must fail while the row is still known.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL TimeZone = 'UTC'; SET CONSTRAINTS ALL IMMEDIATE; \
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; \
      SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub enum Outcome {
@@ -29,13 +30,15 @@ pub enum Outcome {
 /// After an error the connection must be dropped.
 pub async fn commit(
     client: &Client,
-    table: &Table,
+    (table, zone): (&Table, Zone),
     change: &TableChange,
     rows: &Outgoing,
     range: Range<usize>,
 ) -> Result<Outcome, String> {
     let failed = |error| explain(&error);
-    client.batch_execute(BEGIN).await.map_err(failed)?;
+    // The name is from the built-in list, and never a user's text.
+    let begin = format!("{BEGIN}; SET LOCAL TimeZone = '{}'", zone.name());
+    client.batch_execute(&begin).await.map_err(failed)?;
     if !lock(client, change.start.writer).await.map_err(failed)? {
         return Err("an earlier connection of this query was still in a transaction".into());
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use fogline_operators::Zone;
 use fogline_plan::graph::options::CORRECTIONS;
 use fogline_plan::graph::{Corrections, Query, TargetRules};
 use tokio::time::timeout;
@@ -24,6 +25,7 @@ pub const KIND: SinkKind = SinkKind {
         options: &[URL],
         formats: &[],
         is_table: true,
+        needs_deletes: false,
         check: |options, schema| {
             target_url(options)?.parse::<PostgresUrl>()?;
             (schema.columns.iter()).try_for_each(|column| check_name(&column.name))
@@ -35,6 +37,7 @@ pub const KIND: SinkKind = SinkKind {
         Ok(Some(Box::new(PostgresSink {
             server: server(query, access)?,
             table: Table::of_query(&query.name, &query.schema, replaces_rows),
+            zone: query.zone,
             connection: None,
             is_tried: false,
             most_rows: usize::MAX,
@@ -50,6 +53,8 @@ fn server(query: &Query, access: &Access) -> Result<Server, InputError> {
 struct PostgresSink {
     server: Server,
     table: Table,
+    /// In which a `timestamptz` column reads its values.
+    zone: Zone,
     /// While it is in no transaction. The table matched when it was made.
     connection: Option<Connection>,
     /// Whether it has had a chance to make the table ahead of the first row.
@@ -140,7 +145,7 @@ impl PostgresSink {
         let mut count = unsettled.len().min(self.most_rows);
         loop {
             let range = unsettled.start..unsettled.start + count;
-            match commit(client, &table, &change, rows, range).await? {
+            match commit(client, (&table, self.zone), &change, rows, range).await? {
                 Outcome::Committed => {
                     self.most_rows = self.most_rows.saturating_mul(2);
                     break rows.taken(count);
@@ -154,7 +159,7 @@ impl PostgresSink {
                     if !change.replaced.is_empty() {
                         commit(
                             client,
-                            &table,
+                            (&table, self.zone),
                             &change,
                             rows,
                             unsettled.start..unsettled.start,

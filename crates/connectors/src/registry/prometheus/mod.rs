@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use fogline_base::units::parse_duration;
+use fogline_operators::Type;
 use fogline_plan::graph::{TargetOptions, TargetRules};
 use tracing::warn;
 
@@ -30,6 +31,7 @@ pub const CONNECTOR: Connector = Connector {
             options: &[MAX_SERIES, EXPIRE_AFTER],
             formats: &[],
             is_table: false,
+            needs_deletes: true,
             check: |options, schema| limits(options).and(Names::new("", schema)).map(drop),
         },
         check: |_, _| Ok(None),
@@ -121,6 +123,7 @@ impl Sink for GaugeSink {
         }
         let cells = Cells::of_batch(rows.schema(), rows.batch());
         let (mut series, now) = (self.0.series(), Instant::now());
+        let time = (names.schema.columns.iter()).position(|column| column.ty == Type::Timestamp);
         let had_dropped = series.dropped > 0;
         for row in rows.unsettled() {
             let change = cells.last().filter(|_| rows.is_correction());
@@ -135,6 +138,9 @@ impl Sink for GaugeSink {
             let update = Update {
                 labels: names::labels(labels),
                 window: rows.window(row),
+                time: (time
+                    .filter(|&time| rows.window(row).is_none() && cells[time].get(row).is_some()))
+                .map(|time| rows.batch().integers(time)[row]),
                 is_correction: rows.is_correction(),
                 values: values.map(|value| value.filter(|_| !is_deleted)).collect(),
             };

@@ -19,6 +19,8 @@ pub struct Update {
     pub labels: String,
     /// Its due time, in microseconds.
     pub window: Option<i64>,
+    /// Without one, its own time, if it has any.
+    pub time: Option<i64>,
     pub is_correction: bool,
     /// One for each gauge.
     pub values: Vec<Option<f64>>,
@@ -26,6 +28,7 @@ pub struct Update {
 
 struct Latest {
     window: Option<i64>,
+    time: Option<i64>,
     values: Vec<Option<f64>>,
     updated: Instant,
 }
@@ -72,6 +75,7 @@ impl Series {
         let Update {
             labels,
             window,
+            time,
             is_correction,
             values,
         } = update;
@@ -82,9 +86,11 @@ impl Series {
             self.newest_window = window;
         }
         if let Some(row) = self.rows.get_mut(&labels) {
-            if !is_correction || window >= row.window {
+            let is_older = time.zip(row.time).is_some_and(|(own, last)| own < last);
+            if !is_older && (!is_correction || window >= row.window) {
                 *row = Latest {
                     window,
+                    time,
                     values,
                     updated: now,
                 };
@@ -107,6 +113,7 @@ impl Series {
                 labels,
                 Latest {
                     window,
+                    time,
                     values,
                     updated: now,
                 },
@@ -141,6 +148,7 @@ mod tests {
         Update {
             labels: labels.into(),
             window: Some(minute * 60_000_000),
+            time: None,
             is_correction,
             values: vec![Some(value)],
         }
@@ -164,6 +172,23 @@ mod tests {
             Vec::from_iter(series.values(0)),
             [("a", 2.0), ("b", 5.0), ("recent", 6.0)]
         );
+    }
+
+    #[test]
+    fn an_upload_of_old_readings_changes_no_value() {
+        let mut series = series(10);
+        for (time, value) in [(5, 1.0), (7, 2.0), (6, 3.0)] {
+            let (window, time) = (None, Some(time));
+            series.update(
+                Instant::now(),
+                Update {
+                    window,
+                    time,
+                    ..update("a", 0, false, value)
+                },
+            );
+        }
+        assert_eq!(Vec::from_iter(series.values(0)), [("a", 2.0)]);
     }
 
     #[test]

@@ -45,6 +45,7 @@ const fn rules(connector: &'static str) -> TargetRules {
         options: &[URL],
         formats: &["json"],
         is_table: false,
+        needs_deletes: false,
         check: |options, _| target_url(options).map(drop),
     }
 }

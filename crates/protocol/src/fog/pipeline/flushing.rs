@@ -67,10 +67,13 @@ impl Pipeline {
     /// `None` if the lane can wait until all edges have entered the next pane.
     fn longest_wait(&self, lane: usize) -> Option<Duration> {
         let (partial, length) = (self.job.lanes()[lane].from, self.job.lanes()[lane].pane?);
-        if self
-            .half
-            .holds_rows_before(partial, self.timers[lane].closed)
-        {
+        // The cloud has had these watermarks, perhaps from an earlier link or another fog.
+        let flushed = self
+            .feeds
+            .values()
+            .map(|feed| feed.flushed.0[lane].watermark);
+        let passed = flushed.min().and_then(as_time).unwrap_or(i64::MIN);
+        if (self.half).holds_rows_before(partial, self.timers[lane].closed.max(passed)) {
             return Some(LATE_ROW_WAIT);
         }
         let pane = |progress: &Progress| progress.0[lane].watermark.div_euclid(length);

@@ -256,6 +256,14 @@ fn rows_of_a_closed_window_share_a_flush_within_a_second() {
 }
 
 #[test]
+fn a_window_that_closed_before_this_link_is_flushed_too() {
+    let (mut fog, watermark) = (Timed::new(MINUTES, 1), 130 * SECOND);
+    (fog.pipeline).attach(0, Progress(vec![Position { seq: 0, watermark }]));
+    fog.row(0, 64, 130);
+    assert_eq!([fog.wait(0), fog.wait(1)], [0, 1]);
+}
+
+#[test]
 fn a_window_that_the_cloud_has_closed_is_flushed_whatever_its_column() {
     let of_ends =
         "SELECT count(*) AS n FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) GROUP BY window_end";

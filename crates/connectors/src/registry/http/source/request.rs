@@ -10,6 +10,7 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderName};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
+use percent_encoding::percent_decode_str;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::answer::{self, Answer, AnswerSlot, Refusal};
@@ -94,7 +95,13 @@ impl Handler {
             return query(parameter(&head, "q").or_else(|| form_value(&payload, "q")))
                 .map(Outcome::Answer);
         }
-        let topic = Some(path.trim_start_matches('/').into());
+        let levels = path.trim_start_matches('/').split('/');
+        let level = |level| {
+            percent_decode_str(level)
+                .decode_utf8_lossy()
+                .replace('/', "%2F")
+        };
+        let topic = Some(Vec::from_iter(levels.map(level)).join("/"));
         Ok(Outcome::Rows(
             table,
             Message {
@@ -154,6 +161,7 @@ fn hints(head: &Parts, is_influx: bool) -> Result<Hints, Refusal> {
         _ => None,
     };
     let precision = match parameter(head, "precision").as_deref() {
+        _ if matches!(format, Some(InputFormat::Json | InputFormat::Csv)) => None,
         None | Some("") => None,
         Some("n" | "ns") => Some(1),
         Some("u" | "us" | "µ" | "µs") => Some(1_000),
