@@ -1,11 +1,13 @@
 """A site that is one process: how soon it sounds an alarm with no cloud, and what it takes."""
 
 import json
+import os
 import random
 import select
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 from .bench import Bench, Row
 from .brokers import connect
@@ -97,7 +99,15 @@ def idle_share(node: Process, seconds: int) -> str:
     return f"{100 * (node.cpu_seconds() - before) / seconds:.2g}% of a core"
 
 
+def uncache(program: Path) -> None:
+    """As after a boot. A file that has just been written is cached, and mapped, in larger pieces."""
+    with program.open("rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def measure(bench: Bench) -> list[Row]:
+    uncache(bench.binary)
     seconds, idle_seconds = bench.scaled(SECONDS), bench.scaled(IDLE_SECONDS)
     with Site(bench) as site:
         start_broker(

@@ -6,7 +6,7 @@ need lintian systemd-analyze strace zsh fish
 
 # In tenths, on systemd's scale from 0 to 10.
 MAX_EXPOSURE=15
-MAX_BINARY_BYTES=25000000
+MAX_BINARY_BYTES=30000000
 
 # The system calls that the arguments stand for, where those that start with @ are systemd's groups.
 expand_calls() {

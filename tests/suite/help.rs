@@ -63,6 +63,9 @@ fn the_reference_lists_each_roles_flags_and_defaults() {
     for role in ["cloud", "fog", "edge"] {
         let mut listed = documented("Every role");
         listed.extend(documented(&format!("`fogline {role}`")));
+        if role != "cloud" {
+            listed.extend(documented("Inputs"));
+        }
         for arg in definition().find_subcommand(role).unwrap().get_arguments() {
             let aliases = arg.get_visible_aliases().unwrap_or_default();
             for flag in aliases.into_iter().chain(arg.get_long()) {

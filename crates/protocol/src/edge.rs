@@ -155,12 +155,11 @@ impl Edge {
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
     pub fn poll_timeout(&self, now: Duration) -> Duration {
-        if self.is_attached() && self.leaving_since.is_none() {
-            let due = self.totals_due().unwrap_or(Duration::MAX);
-            self.idle.deadline(now, due)
-        } else {
-            now + TICK
+        if self.leaving_since.is_some() {
+            return now + TICK;
         }
+        let due = self.totals_due().unwrap_or(self.dialing.next_step(now));
+        self.idle.deadline(now, due)
     }
 
     pub fn handle_frame(&mut self, now: Duration, frame: &[u8]) {

@@ -17,7 +17,7 @@ use open::{OpenSessions, Session};
 const BOUNDS: usize = 2;
 
 /// Spans are folded when they have grown by this much and have also doubled.
-const SLACK_BYTES: usize = 1 << 20;
+const SLACK_BYTES: usize = 128 << 10;
 
 /// Takes a partial's states, whose panes are instants. Its rows are those of a
 /// [`Merge`](crate::Merge).

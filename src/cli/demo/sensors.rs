@@ -111,10 +111,11 @@ pub fn perform(folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
     fleet.run_until("a window is corrected", |fleet| fleet.corrections > 0)?;
     fleet.is_sending = false;
     fleet.run_until("the averages have every reading", |fleet| {
-        let is_right = |((a, sent), (b, shown)): ((_, &(u64, f64)), (_, &(u64, f64)))| {
-            a == b && sent.0 == shown.0 && (sent.1 - shown.1).abs() < 1e-9
-        };
-        fleet.sent.len() == fleet.shown.len() && fleet.sent.iter().zip(&fleet.shown).all(is_right)
+        let mut pairs = fleet.sent.iter().zip(&fleet.shown);
+        fleet.sent.len() == fleet.shown.len()
+            && pairs.all(|((a, sent), (b, shown))| {
+                a == b && sent.0 == shown.0 && (sent.1 - shown.1).abs() < 1e-9
+            })
     })?;
     let slowest = fleet.alarms.iter().max().copied().unwrap_or_default();
     let readings: u64 = fleet.sent.values().map(|(count, _)| count).sum();

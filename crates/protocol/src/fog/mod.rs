@@ -29,7 +29,7 @@ use super::meters::OperatorMeters;
 use super::packets::Framing;
 use super::shipped_job::JobParts;
 use super::status::{FogCounters, FogStatus};
-use fogline_base::timer::{IdleTimer, TICK};
+use fogline_base::timer::IdleTimer;
 use fogline_scheduler::Capacity;
 
 /// Edges get no more credit while this much waits for the uplink.
@@ -141,7 +141,7 @@ impl Fog {
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
     pub fn poll_timeout(&self, now: Duration) -> Duration {
         let Some(uplink) = &self.uplink else {
-            return now + TICK;
+            return self.idle.deadline(now, self.dialing.next_step(now));
         };
         if self.is_behind() {
             return now;

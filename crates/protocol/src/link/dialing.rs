@@ -116,6 +116,13 @@ impl Dialing {
         Ok(())
     }
 
+    /// When to dial or hang up next, if that is still ahead. A link has only its timeout to meet.
+    pub(crate) fn next_step(&self, now: Duration) -> Duration {
+        let steps = [Some(self.next_attempt), self.hang_up_at].into_iter();
+        let ahead = steps.flatten().filter(|&at| at > now);
+        ahead.min().unwrap_or(Duration::MAX)
+    }
+
     /// Frames of earlier links are dropped.
     pub fn receive(&mut self, now: Duration, bytes: &[u8]) -> Result<(), Reason> {
         self.billed += Packets::of(bytes.len(), self.framing).billed();
