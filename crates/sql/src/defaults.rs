@@ -8,7 +8,7 @@ use fogline_operators::{Batch, Column, Schema, Type};
 use sqlparser::ast::{self, ColumnDef, ColumnOption};
 use sqlparser::tokenizer::Location;
 
-use super::bind::Binder;
+use super::bind::{Binder, Scope};
 use super::error::quoted;
 use super::names::same;
 use super::relation::Relation;
@@ -31,7 +31,7 @@ pub(super) fn of(
     options: &BTreeMap<String, String>,
 ) -> Result<BTreeMap<usize, ColumnDefault>> {
     let is_influx = INPUT_FORMAT.read(options) == Some(InputFormat::Influx);
-    let (mut defaults, mut terms) = (BTreeMap::new(), 0);
+    let (mut defaults, mut scope) = (BTreeMap::new(), Scope::default());
     for (index, (written, column)) in written.iter().zip(&schema.columns).enumerate() {
         let (name, at) = (&column.name, written.name.span.start);
         let mut values = written.options.iter().filter_map(|def| match &def.option {
@@ -44,7 +44,7 @@ pub(super) fn of(
             Some(value) if NOW.iter().any(|now| same(now, &value.to_string())) => {
                 ColumnDefault::Now
             }
-            Some(value) => constant(value, column, at, &mut terms)?,
+            Some(value) => constant(value, column, at, &mut scope)?,
             None if is_point_time && kind == TableKind::Stream => ColumnDefault::Now,
             None => continue,
         };
@@ -76,14 +76,14 @@ fn constant(
     value: &ast::Expr,
     column: &Column,
     at: Location,
-    terms: &mut usize,
+    scope: &mut Scope,
 ) -> Result<ColumnDefault> {
     let no_columns = Relation {
         op: 0,
         fields: Vec::new(),
         clocks: Vec::new(),
     };
-    let bound = (Binder::new(&no_columns, terms).per_row(value, "DEFAULT")).map_err(|error| {
+    let bound = (Binder::new(&no_columns, scope).per_row(value, "DEFAULT")).map_err(|error| {
         error.help("a default is a constant, with text in single quotes, or `now()` alone")
     })?;
     let mut failures = 0;

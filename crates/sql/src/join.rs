@@ -144,7 +144,7 @@ impl Planner {
         };
         let terms = match constraint {
             JoinConstraint::On(on) => {
-                let bound = Binder::new(&rows, &mut self.terms).per_row(on, "`ON`")?;
+                let bound = Binder::new(&rows, &mut self.scope).per_row(on, "`ON`")?;
                 bound.condition().at(start(on))?.conjuncts()
             }
             JoinConstraint::Using(names) => {

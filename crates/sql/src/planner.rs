@@ -3,6 +3,7 @@
 use sqlparser::ast::{CreateTable, CreateTableOptions, CreateView, Ident, Statement, TableObject};
 use sqlparser::tokenizer::Location;
 
+use super::bind::Scope;
 use super::error::{quoted, refuse};
 use super::names::{same, simple};
 use super::relation::Relation;
@@ -25,8 +26,7 @@ pub(super) struct Planner {
     pub declared: Vec<(String, Declared)>,
     /// The `WITH` queries in scope, the innermost last.
     pub local_views: Vec<(String, Relation)>,
-    /// The size of all expressions so far.
-    pub terms: usize,
+    pub scope: Scope,
 }
 
 /// With a `tier` it plans only the queries that run there, and tells whether there are others.

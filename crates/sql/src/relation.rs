@@ -1,7 +1,7 @@
 //! Rows as a query sees them: an operator, and names for what can be read from its output.
 
 use fogline_operators::expr::Expr;
-use fogline_operators::{Clock, Timed};
+use fogline_operators::{Clock, Timed, Type};
 use sqlparser::ast::Ident;
 
 use super::names::same;
@@ -142,6 +142,12 @@ impl Relation {
             .iter()
             .find(|(known, _)| *known == column)
             .map(|(_, clock)| clock.clone())
+    }
+
+    /// The time that puts these rows in order: the event time, or else a bound of their windows.
+    pub(super) fn time_order(&self) -> Option<Expr> {
+        let (column, _) = self.clocks.iter().min_by_key(|(_, clock)| clock.depth())?;
+        Some(Expr::column(*column, Type::Timestamp))
     }
 
     /// These rows as the input of an operator that holds them by `expr`, if that is a column with a clock.

@@ -25,7 +25,7 @@ impl Planner {
         let at = select.select_token.0.span.start;
         refuse_clauses(select, at)?;
         let input = self.from(&select.from, at)?;
-        let mut binder = Binder::new(&input, &mut self.terms);
+        let mut binder = Binder::new(&input, &mut self.scope);
         binder.name_windows(&select.named_window)?;
         let outputs = outputs(&select.projection, &mut binder, at)?;
         let predicate = condition(&select.selection, |written| {
@@ -93,7 +93,7 @@ impl Planner {
             qualify: None,
             overs: Vec::new(),
         };
-        let binder = Binder::new(rows, &mut self.terms);
+        let binder = Binder::new(rows, &mut self.scope);
         let grouping = Grouping::bind(keys, None, &mut tail, &binder, at)?.expect("there are keys");
         Ok((grouping.plan(&mut self.plan, rows), tail.outputs))
     }

@@ -28,6 +28,16 @@ impl Groups {
         }
     }
 
+    /// One row, with each aggregate's value for a group that has no rows.
+    pub(crate) fn values_of_no_rows(calls: &[AggregateCall]) -> Vec<ArrayRef> {
+        let value = |call: &AggregateCall| {
+            let mut accumulator = call.accumulator();
+            accumulator.grow(1);
+            accumulator.finish(&mut 0)
+        };
+        calls.iter().map(value).collect()
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.keys.len()
     }

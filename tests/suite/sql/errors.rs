@@ -1,4 +1,5 @@
-//! Runs `tests/sql/errors.txt`.
+//! Runs `tests/sql/errors/*.txt`. Each line is a job and its error. The job follows [`TABLES`], on a
+//! line of its own.
 
 use std::fs;
 
@@ -12,13 +13,14 @@ const TABLES: &str = "CREATE TABLE trips (ts TIMESTAMP, other TIMESTAMP, zone IN
 
 #[test]
 fn each_mistake_gets_its_error() {
-    let text = fs::read_to_string(data_dir().join("errors.txt")).unwrap();
+    let files = fs::read_dir(data_dir().join("errors")).unwrap();
+    let text: String =
+        (files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap())).collect();
     let mut differences = Vec::new();
     for line in text.lines().filter(|line| !line.starts_with("--")) {
         let (job, expected) = line.split_once(" => ").unwrap();
-        let error = compile_checked(&format!("{TABLES}\n{job}"), &target_rules())
-            .expect_err(job)
-            .to_string();
+        let outcome = compile_checked(&format!("{TABLES}\n{job}"), &target_rules());
+        let error = outcome.map_or_else(|error| error.to_string(), |_| "no error".into());
         if error.strip_prefix("line 2, ") != Some(expected) {
             differences.push(format!("{job} => {error}"));
         }

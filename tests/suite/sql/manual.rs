@@ -1,4 +1,4 @@
-//! The examples in `docs/sql.md`, `docs/planning.md` and `configs/jobs`.
+//! The examples in the pages on SQL, and in `configs/jobs`.
 
 use std::fs;
 use std::path::Path;
@@ -13,6 +13,17 @@ fn read(path: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
 }
 
+fn manual() -> String {
+    let pages = [
+        "sql",
+        "aggregates",
+        "functions",
+        "user-functions",
+        "planning",
+    ];
+    pages.map(|page| read(&format!("docs/{page}.md"))).concat()
+}
+
 /// The lines of a block of aligned columns, without its header, as `a|b`.
 fn table(block: &str) -> Vec<String> {
     let cells = |line: &str| line.split('|').map(str::trim).collect::<Vec<_>>().join("|");
@@ -23,7 +34,7 @@ fn table(block: &str) -> Vec<String> {
 /// holds the answer of the `sql` block before it.
 #[test]
 fn every_example_gives_the_rows_that_the_manual_shows() {
-    let manual = read("docs/sql.md") + &read("docs/planning.md");
+    let manual = manual();
     let blocks = manual.split("```").skip(1).step_by(2);
     let mut blocks = blocks.map(|block| block.split_once('\n').unwrap());
     let (_, tables) = blocks.next().unwrap();
@@ -57,7 +68,7 @@ fn every_example_gives_the_rows_that_the_manual_shows() {
 
 #[test]
 fn the_manual_names_every_function() {
-    let manual = read("docs/sql.md");
+    let manual = manual();
     let scalars = ScalarFunction::all().iter().map(|function| function.name);
     let aggregates = AggregateFunction::all()
         .iter()

@@ -1,29 +1,30 @@
-//! Calls of scalar and aggregate functions.
+//! Finds the function that a call names, and binds the scalar ones.
 
 use std::ops::RangeInclusive;
 
-use fogline_operators::aggregate::{AggregateCall, AggregateFunction, Invocation};
+use fogline_operators::aggregate::AggregateFunction;
 use fogline_operators::expr::{Expr, ScalarFunction};
 use fogline_operators::over::OverFunction;
 use sqlparser::ast::{
-    self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, NullTreatment, WindowType,
+    self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArgumentList, FunctionArguments, NullTreatment, OrderByExpr, WindowType,
 };
 use sqlparser::tokenizer::Location;
 
 use super::{Binder, foreign};
 use crate::error::{At, quoted, refuse};
-use crate::names::{simple, start};
-use crate::{Result, SqlError, limits};
+use crate::names::simple;
+use crate::{Result, SqlError};
 use fogline_base::spelling::nearest;
 
 /// The parts of a call that are acted on.
-struct Parts<'a> {
-    args: &'a [FunctionArg],
-    distinct: bool,
-    filter: Option<&'a ast::Expr>,
-    nulls: Option<NullTreatment>,
-    over: Option<&'a WindowType>,
+pub(super) struct Parts<'a> {
+    pub args: &'a [FunctionArg],
+    pub distinct: bool,
+    pub order: &'a [OrderByExpr],
+    pub filter: Option<&'a ast::Expr>,
+    pub nulls: Option<NullTreatment>,
+    pub over: Option<&'a WindowType>,
 }
 
 impl Binder<'_> {
@@ -47,8 +48,12 @@ impl Binder<'_> {
                 &format!("`FILTER` on `{name}`"),
             ),
             (
-                (parts.over.is_none() || aggregate.is_some()) && parts.nulls.is_some(),
+                no_aggregate && parts.over.is_none() && parts.nulls.is_some(),
                 &format!("`IGNORE NULLS` or `RESPECT NULLS` in this `{name}`"),
+            ),
+            (
+                no_aggregate && !parts.order.is_empty(),
+                &format!("`ORDER BY` in `{name}`"),
             ),
         ];
         refuse(&clauses, at)?;
@@ -63,66 +68,6 @@ impl Binder<'_> {
             (_, Some(aggregate)) => self.aggregate(&name, aggregate, &parts, at),
             (None, None) => self.scalar(&name, &plain_arguments(parts.args, at)?, at),
         }
-    }
-
-    fn aggregate(
-        &mut self,
-        name: &str,
-        mut function: &'static AggregateFunction,
-        parts: &Parts,
-        at: Location,
-    ) -> Result<Expr> {
-        let place = format!("`{name}`");
-        // With `OVER` it comes after grouping, so it may read the groups' aggregates.
-        let mut operand = |written, place: &str| match parts.over {
-            Some(_) => self.bind(written),
-            None => self.per_row(written, place),
-        };
-        let filter = parts
-            .filter
-            .map(|filter| operand(filter, "`FILTER`")?.condition().at(start(filter)));
-        let filter = filter.transpose()?;
-        let args = match parts.args {
-            [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
-                if name == "count" && !parts.distinct =>
-            {
-                if filter.is_none() && parts.over.is_none() {
-                    return Ok(self.register(AggregateCall::row_count()));
-                }
-                vec![Expr::boolean(true)]
-            }
-            args => {
-                let args = plain_arguments(args, at)?.into_iter();
-                args.map(|arg| operand(arg, &place))
-                    .collect::<Result<_>>()?
-            }
-        };
-        check_arity(name, &(function.arity..=function.arity), args.len(), at)?;
-        if parts.distinct {
-            function = function
-                .distinct()
-                .ok_or_else(|| SqlError::unsupported(format!("`DISTINCT` in {place}"), at))?;
-        }
-        let build = |register: &mut dyn FnMut(AggregateCall) -> Expr| {
-            let mut invocation = Invocation {
-                name,
-                args: &args,
-                filter: filter.as_ref(),
-                register,
-            };
-            (function.build)(&mut invocation).at(at)
-        };
-        if let Some(window) = parts.over {
-            return self.aggregate_over(window, at, build);
-        }
-        let value = build(&mut |call| self.register(call))?;
-        limits::check(
-            self.calls.len(),
-            limits::MAX_COLUMNS,
-            "aggregates in one query",
-            at,
-        )?;
-        Ok(value)
     }
 
     pub(super) fn scalar(&mut self, name: &str, args: &[&ast::Expr], at: Location) -> Result<Expr> {
@@ -168,7 +113,7 @@ fn unknown(name: &str, at: Location) -> SqlError {
     let known: Vec<_> = aggregates.chain(scalars).collect();
     let slip = nearest(name, &known).map(|meant| format!("did you mean `{meant}`? "));
     error.help(format!(
-        "{}docs/sql.md lists the functions",
+        "{}docs/functions.md lists the functions",
         slip.unwrap_or_default()
     ))
 }
@@ -211,11 +156,18 @@ fn parts(function: &Function, at: Location) -> Result<Parts<'_>> {
     else {
         return Err(SqlError::unsupported(quoted(function), at));
     };
-    if let Some(clause) = clauses.first() {
-        return Err(SqlError::unsupported(
-            format!("{} in a call", quoted(clause)),
-            at,
-        ));
+    let (mut order, mut nulls) = (&[][..], *null_treatment);
+    for clause in clauses {
+        match clause {
+            FunctionArgumentClause::OrderBy(keys) => order = keys,
+            FunctionArgumentClause::IgnoreOrRespectNulls(treatment) => nulls = Some(*treatment),
+            _ => {
+                return Err(SqlError::unsupported(
+                    format!("{} in a call", quoted(clause)),
+                    at,
+                ));
+            }
+        }
     }
     let clauses = [
         (
@@ -230,7 +182,8 @@ fn parts(function: &Function, at: Location) -> Result<Parts<'_>> {
         args,
         distinct,
         filter: filter.as_deref(),
-        nulls: *null_treatment,
+        nulls,
+        order,
         over: over.as_ref(),
     })
 }

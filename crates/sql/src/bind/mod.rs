@@ -1,5 +1,6 @@
 //! Syntax to typed expressions: resolves the names in one `SELECT`.
 
+mod aggregate;
 mod bits;
 mod call;
 mod foreign;
@@ -9,6 +10,7 @@ mod keyword_calls;
 mod lengths;
 mod over;
 mod power;
+mod scope;
 
 use fogline_operators::aggregate::AggregateCall;
 use fogline_operators::expr::{Expr, WindowBound};
@@ -17,6 +19,7 @@ use sqlparser::ast::{self, Ident, WindowSpec};
 use sqlparser::tokenizer::Location;
 
 pub(super) use call::{call_scalar, plain_arguments};
+pub(super) use scope::Scope;
 
 use super::names::{same, start};
 use super::parse::WINDOW_SPELLING;
@@ -53,12 +56,11 @@ pub(super) struct Binder<'a> {
     /// Where fields were read outside aggregates, for errors.
     reads: Vec<(&'a Field, Location)>,
     depth: usize,
-    terms: &'a mut usize,
+    scope: &'a mut Scope,
 }
 
 impl<'a> Binder<'a> {
-    /// `terms` counts the size of all the job's expressions.
-    pub(super) fn new(input: &'a Relation, terms: &'a mut usize) -> Self {
+    pub(super) fn new(input: &'a Relation, scope: &'a mut Scope) -> Self {
         let calls = vec![AggregateCall::row_count()];
         Binder {
             input,
@@ -70,7 +72,7 @@ impl<'a> Binder<'a> {
             group_keys: None,
             reads: Vec::new(),
             depth: 0,
-            terms,
+            scope,
         }
     }
 
@@ -82,20 +84,23 @@ impl<'a> Binder<'a> {
         };
         self.depth += 1;
         check_depth(self.depth)?;
-        let terms_before = *self.terms;
+        let terms_before = self.scope.terms;
         let bound = self.form(expr, at)?;
         self.depth -= 1;
         // Aliases and some functions repeat their operands, so a tree can far outgrow its text.
         check_depth(bound.depth())?;
-        self.charge(bound.size().saturating_sub(*self.terms - terms_before), at)?;
+        self.charge(
+            bound.size().saturating_sub(self.scope.terms - terms_before),
+            at,
+        )?;
         Ok(bound)
     }
 
     /// Counts `terms` against the job's limit.
     pub(super) fn charge(&mut self, terms: usize, at: Location) -> Result<()> {
-        *self.terms += terms;
+        self.scope.terms += terms;
         limits::check(
-            *self.terms,
+            self.scope.terms,
             limits::MAX_TERMS,
             "terms in the job's expressions, with aliases written out",
             at,

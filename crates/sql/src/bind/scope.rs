@@ -1,0 +1,7 @@
+//! What all the expressions of one job share.
+
+#[derive(Default)]
+pub(crate) struct Scope {
+    /// The size of all expressions so far.
+    pub terms: usize,
+}
