@@ -1,7 +1,7 @@
 //! The unit of data between operators.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, UInt64Array, new_empty_array, new_null_array};
+use arrow_array::{Array, ArrayRef, UInt64Array, new_null_array};
 use arrow_select::concat::concat;
 use arrow_select::interleave::interleave;
 use arrow_select::take::take_arrays;
@@ -32,13 +32,12 @@ impl Batch {
     }
 
     pub(crate) fn of_no_rows(types: &[Type]) -> Self {
-        Batch::new(
-            types
-                .iter()
-                .map(|ty| new_empty_array(&ty.arrow()))
-                .collect(),
-            0,
-        )
+        Batch::of_nulls(types, 0)
+    }
+
+    pub(crate) fn of_nulls(types: &[Type], rows: usize) -> Self {
+        let columns = types.iter().map(|ty| new_null_array(&ty.arrow(), rows));
+        Batch::new(columns.collect(), rows)
     }
 
     /// One column of a type that is kept as 64-bit integers.

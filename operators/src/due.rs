@@ -47,8 +47,9 @@ impl<const N: usize> Due<N> {
 
     fn halve(&mut self, span: [Vec<Batch>; N], inputs: &[Timed; N]) -> Result<(), OperatorError> {
         let sides = span.iter().zip(inputs);
-        let times = sides.flat_map(|(rows, input)| rows.iter().flat_map(|rows| input.times(rows)));
-        let (first, last) = times.fold((i64::MAX, i64::MIN), |(first, last), &time| {
+        let times = sides
+            .flat_map(|(rows, input)| rows.iter().flat_map(|rows| input.times(rows).into_owned()));
+        let (first, last) = times.fold((i64::MAX, i64::MIN), |(first, last), time| {
             (first.min(time), last.max(time))
         });
         if first >= last {
@@ -90,7 +91,7 @@ mod tests {
     fn spans(times: [&[i64]; 2]) -> Result<Vec<[Vec<i64>; 2]>, OperatorError> {
         let input = Timed {
             types: vec![Type::Timestamp],
-            column: 0,
+            column: Some(0),
             clock: Clock::default(),
         };
         let mut due = Due::new(times.map(|times| {

@@ -1,8 +1,9 @@
 //! Rows that wait until all others with their time, or in their window, have come.
 
+use std::borrow::Cow;
+
 use arrow_array::Array;
 
-use crate::arrays::Native;
 use crate::{Batch, Clock, OperatorError, State, Type};
 
 /// Batches that take less than this together are kept as one.
@@ -12,18 +13,30 @@ const SMALL_BYTES: usize = 32 << 10;
 #[derive(Clone, Debug)]
 pub struct Timed {
     pub types: Vec<Type>,
-    pub column: usize,
+    /// `None` if all rows wait for the end of input.
+    pub column: Option<usize>,
     pub clock: Clock,
 }
 
 impl Timed {
+    pub fn at_end(types: Vec<Type>) -> Timed {
+        Timed {
+            types,
+            column: None,
+            clock: Clock::default().at_end(),
+        }
+    }
+
     /// The lowest watermark that has passed the rows with this time.
     pub fn released_at(&self, time: i64) -> i64 {
         self.clock.reached_at(time.saturating_add(1))
     }
 
-    pub(crate) fn times<'a>(&self, batch: &'a Batch) -> &'a [i64] {
-        i64::values(&batch.columns()[self.column])
+    pub fn times<'a>(&self, batch: &'a Batch) -> Cow<'a, [i64]> {
+        match self.column {
+            Some(column) => batch.integers(column).into(),
+            None => vec![0; batch.rows()].into(),
+        }
     }
 
     /// The rows whose times are `wanted`, and the others. Either may be empty.
@@ -66,9 +79,11 @@ impl Held {
     }
 
     pub(crate) fn push(&mut self, batch: &Batch) -> Result<(), OperatorError> {
-        let (array, times) = (&batch.columns()[self.input.column], self.input.times(batch));
+        let times = self.input.times(batch);
+        let nulls = (self.input.column).and_then(|column| batch.columns()[column].nulls());
         let least = self.first.max(self.closed);
-        let counts = |&row: &usize| array.is_valid(row) && times[row] >= least;
+        let counts =
+            |&row: &usize| nulls.is_none_or(|nulls| nulls.is_valid(row)) && times[row] >= least;
         let open: Vec<_> = (0..batch.rows()).filter(counts).collect();
         // A copy, so that a slice does not keep the whole of its batch alive.
         self.keep(batch.take(&open)?);
@@ -105,6 +120,9 @@ impl Held {
 
     /// Takes out the rows with times under `frontier`, or all of them if that is `i64::MAX`.
     pub(crate) fn take_before(&mut self, frontier: i64) -> Result<Vec<Batch>, OperatorError> {
+        if frontier == i64::MIN {
+            return Ok(Vec::new());
+        }
         let is_due = |time: i64| time < frontier || frontier == i64::MAX;
         let due: Vec<_> = self
             .batches
@@ -143,6 +161,11 @@ impl Held {
             .try_for_each(|batch| self.push(batch))
     }
 
+    /// Times under this have been released.
+    pub(crate) fn frontier(&self) -> i64 {
+        self.closed
+    }
+
     /// The watermark that has released all that has gone.
     pub(crate) fn closed(&self) -> i64 {
         self.input.clock.reached_at(self.closed)
@@ -150,6 +173,9 @@ impl Held {
 
     /// The watermark that releases the first row.
     pub(crate) fn next_due(&self) -> i64 {
+        if self.input.clock.is_at_end() {
+            return i64::MAX;
+        }
         let earliest = self.batches.iter().map(|&(earliest, _)| earliest).min();
         earliest.map_or(i64::MAX, |time| self.input.released_at(time))
     }

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
 
-use crate::aggregate::Aggregation;
+use crate::aggregate::{Aggregation, Groups};
 use crate::arrays::{Native, for_each_valid};
+use crate::fill::Filled;
 use crate::lazy::SharedGroups;
 use crate::panes::Panes;
+use crate::sessions::Sessions;
 use crate::window::align;
 use crate::{Batch, LazyBatch, Operator, OperatorError, Output, State, Type, Window};
 
 /// Its rows hold the window's start and end, the keys, then each aggregate's value.
-pub struct Merge {
+pub(crate) struct Merge {
     aggregation: Arc<Aggregation>,
     panes: Panes,
     /// Windows that end at or before this time are closed.
@@ -21,8 +23,17 @@ pub struct Merge {
     first_start: i64,
 }
 
+/// The operator that finishes an aggregation from its partial's states.
+pub fn merging(aggregation: Arc<Aggregation>) -> Box<dyn Operator> {
+    match (aggregation.window, aggregation.fill) {
+        (Window::Session { .. }, _) => Box::new(Sessions::new(aggregation)),
+        (_, Some(limit)) => Box::new(Filled::new(aggregation, limit)),
+        (_, None) => Box::new(Merge::new(aggregation)),
+    }
+}
+
 impl Merge {
-    pub fn new(aggregation: Arc<Aggregation>) -> Self {
+    pub(crate) fn new(aggregation: Arc<Aggregation>) -> Self {
         Merge {
             panes: Panes::new(aggregation.clone()),
             aggregation,
@@ -128,7 +139,7 @@ impl Merge {
 }
 
 /// `columns` of `rows` rows, after one constant column for each of `times`.
-fn stamped(times: &[i64], columns: Vec<ArrayRef>, rows: usize) -> Batch {
+pub(crate) fn stamped(times: &[i64], columns: Vec<ArrayRef>, rows: usize) -> Batch {
     let stamps = times
         .iter()
         .map(|&time| i64::array(Type::Timestamp, vec![time; rows], None));
@@ -142,6 +153,14 @@ impl Operator for Merge {
 
     fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
         let watermark = self.aggregation.clock.earliest(watermark);
+        let Aggregation {
+            time, keys, calls, ..
+        } = &*self.aggregation;
+        // With no window and no keys there is one group, even if it has no rows.
+        let is_last = watermark == i64::MAX && self.closed < watermark;
+        if is_last && time.is_constant() && keys.is_empty() && self.panes.first().is_none() {
+            out.emit(stamped(&[0, 1], Groups::values_of_no_rows(calls), 1));
+        }
         while self.close_next(watermark, out)? {}
         self.closed = self.closed.max(watermark);
         Ok(())

@@ -22,6 +22,9 @@ pub trait Operator: Send {
         Ok(())
     }
 
+    /// Tells it that the watermarks from now on only lead to the end of input.
+    fn expect_end(&mut self) {}
+
     /// Emits more of what the last `push` or `advance` gave rise to, after it set
     /// [`Output::has_more`]. So what multiplies rows need not hold them all.
     fn resume(&mut self, _out: &mut Output) -> Result<(), OperatorError> {

@@ -1,4 +1,4 @@
-//! Compares the rows of a batch, for `ORDER BY` inside `OVER`.
+//! Puts the rows of a batch in order.
 
 use std::cmp::Ordering;
 
@@ -35,6 +35,21 @@ impl<'a> RowOrder<'a> {
             .find(|verdict| verdict.is_ne())
             .unwrap_or(Ordering::Equal)
     }
+}
+
+/// The rows of each group in turn, given the group of each row, and where each group's rows end.
+pub(crate) fn by_group(groups: &[usize]) -> (Vec<usize>, Vec<usize>) {
+    let count = groups.iter().max().map_or(0, |last| last + 1);
+    let mut next = vec![0; count + 1];
+    groups.iter().for_each(|&group| next[group + 1] += 1);
+    (1..count).for_each(|group| next[group] += next[group - 1]);
+    let mut rows = vec![0; groups.len()];
+    for (row, &group) in groups.iter().enumerate() {
+        rows[next[group]] = row;
+        next[group] += 1;
+    }
+    next.pop();
+    (rows, next)
 }
 
 fn directed(array: &ArrayRef, direction: Direction) -> Comparator<'_> {

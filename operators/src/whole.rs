@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::aggregate::Aggregation;
-use crate::{Batch, Merge, Operator, OperatorError, Output, Partial, Sessions, State, Window};
+use crate::{Batch, Operator, OperatorError, Output, Partial, State, merging};
 
 /// A partial that is flushed into its merge after every batch.
 pub struct WholeAggregate {
@@ -15,10 +15,7 @@ impl WholeAggregate {
     pub fn new(aggregation: Arc<Aggregation>) -> Self {
         WholeAggregate {
             partial: Partial::new(aggregation.clone()),
-            merge: match aggregation.window {
-                Window::Session { .. } => Box::new(Sessions::new(aggregation)),
-                _ => Box::new(Merge::new(aggregation)),
-            },
+            merge: merging(aggregation),
         }
     }
 }
@@ -34,6 +31,14 @@ impl Operator for WholeAggregate {
 
     fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
         self.merge.advance(watermark, out)
+    }
+
+    fn expect_end(&mut self) {
+        self.merge.expect_end();
+    }
+
+    fn resume(&mut self, out: &mut Output) -> Result<(), OperatorError> {
+        self.merge.resume(out)
     }
 
     fn snapshot(&self) -> Option<State> {

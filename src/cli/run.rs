@@ -149,6 +149,8 @@ fn execute(
     let mut engine = Local::around(global, &lookups)?;
     let (mut counters, mut next_repair) = (RunCounters::default(), Instant::now());
 
+    let began = Instant::now();
+
     let end = read_ahead(intake, live, stop.clone(), |rows| {
         if let Some(rows) = &rows {
             let write = |piece| results.write(piece);
@@ -159,7 +161,9 @@ fn execute(
         // Files are corrected once, at their end.
         if is_live && Instant::now() >= next_repair {
             let started = Instant::now();
+            engine.schedule_refreshes(began.elapsed())?;
             repair(&mut engine, &mut results)?;
+            engine.schedule_refreshes(began.elapsed())?;
             next_repair = Instant::now() + started.elapsed().max(REPAIR_PAUSE);
         }
         if is_live {
@@ -170,6 +174,10 @@ fn execute(
         Ok(())
     })?;
     repair(&mut engine, &mut results)?;
+    if end == End::Stopped && is_live {
+        engine.schedule_refreshes(Duration::MAX)?;
+        repair(&mut engine, &mut results)?;
+    }
     // A stopped query fails the run, but only once the others are written.
     let outcome = (end == End::Finished).then(|| {
         let outcome = engine.finish_to(|piece| results.write(piece));

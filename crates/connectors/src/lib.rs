@@ -32,7 +32,7 @@ pub use check::check_inputs;
 pub use connector::{Access, PublishToBrokers, SecretFlag, URL};
 pub use delivery::{
     Deliveries, DeliveryOptions, FlushBarrier, LeaderCheck, OpenedSinks, Piece, Position, RowKeys,
-    TableChange, check_sink, is_table, room, sends_deletes,
+    TableChange, check_sink, is_in_memory, is_table, room, sends_deletes,
 };
 pub use error::InputError;
 pub use files::column_names;

@@ -78,11 +78,7 @@ fn constant(
     at: Location,
     scope: &mut Scope,
 ) -> Result<ColumnDefault> {
-    let no_columns = Relation {
-        op: 0,
-        fields: Vec::new(),
-        clocks: Vec::new(),
-    };
+    let no_columns = Relation::new(0, Vec::new(), Vec::new());
     let bound = (Binder::new(&no_columns, scope).per_row(value, "DEFAULT")).map_err(|error| {
         error.help("a default is a constant, with text in single quotes, or `now()` alone")
     })?;

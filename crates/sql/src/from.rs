@@ -2,10 +2,13 @@
 
 use fogline_operators::Clock;
 use fogline_operators::expr::Expr;
-use sqlparser::ast::{Ident, TableAlias, TableFactor, TableFunctionArgs, TableWithJoins};
+use sqlparser::ast::{
+    self, BinaryOperator, Ident, TableAlias, TableFactor, TableFunctionArgs, TableWithJoins,
+};
 use sqlparser::tokenizer::Location;
 
 use super::error::{quoted, refuse};
+use super::join::keeps_right;
 use super::names::{same, simple};
 use super::planner::{Declared, Planner};
 use super::relation::{Field, Relation};
@@ -16,20 +19,30 @@ use fogline_plan::graph::Table;
 type Named<'a> = (&'a Ident, Option<&'a TableFunctionArgs>, Option<&'a Ident>);
 
 impl Planner {
-    pub(super) fn from(&mut self, tables: &[TableWithJoins], at: Location) -> Result<Relation> {
-        match tables {
-            [] => Err(SqlError::unsupported("`SELECT` without `FROM`", at)),
-            [TableWithJoins { relation, joins }] => {
-                let first = self.table_factor(relation, at)?;
+    /// `filter` is the `WHERE` that the caller will apply. Joins take from it what pairs their rows.
+    pub(super) fn from(
+        &mut self,
+        tables: &[TableWithJoins],
+        filter: Option<&ast::Expr>,
+        at: Location,
+    ) -> Result<Relation> {
+        let hints = filter.map(conjuncts).unwrap_or_default();
+        let mut items = Vec::new();
+        for TableWithJoins { relation, joins } in tables {
+            // A row that an inner join drops would come back with NULLs.
+            let hints = if joins.iter().any(keeps_right) {
+                &[][..]
+            } else {
+                &hints
+            };
+            let first = self.table_factor(relation, at)?;
+            items.push(
                 joins
                     .iter()
-                    .try_fold(first, |left, join| self.join(left, join, at))
-            }
-            _ => {
-                Err(SqlError::unsupported("a list of tables in `FROM`", at)
-                    .help("write `JOIN ... ON`"))
-            }
+                    .try_fold(first, |left, join| self.join(left, join, hints, at))?,
+            );
         }
+        self.join_list(items, &hints, at)
     }
 
     pub(super) fn table_factor(&mut self, factor: &TableFactor, at: Location) -> Result<Relation> {
@@ -111,12 +124,28 @@ impl Planner {
             }
         };
         let clocks = table.event_time.map(|column| (column, Clock::default()));
-        Ok(Relation {
-            op: self.plan.source(table),
-            fields: fields(table),
-            clocks: clocks.into_iter().collect(),
-        })
+        Ok(Relation::new(
+            self.plan.source(table),
+            fields(table),
+            Vec::from_iter(clocks),
+        ))
     }
+}
+
+fn conjuncts(condition: &ast::Expr) -> Vec<&ast::Expr> {
+    let (mut found, mut pending) = (Vec::new(), vec![condition]);
+    while let Some(expr) = pending.pop() {
+        match expr {
+            ast::Expr::Nested(inner) => pending.push(inner),
+            ast::Expr::BinaryOp {
+                left,
+                op: BinaryOperator::And,
+                right,
+            } => pending.extend([&**right, left]),
+            term => found.push(term),
+        }
+    }
+    found
 }
 
 fn fields(table: &Table) -> Vec<Field> {

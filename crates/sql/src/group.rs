@@ -3,19 +3,19 @@
 use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::{Expr, WindowBound};
 use fogline_operators::{Clock, Type, Window};
-use sqlparser::ast::{self, GroupByExpr, Value};
+use sqlparser::ast::{self, GroupByExpr, Value, ValueWithSpan};
 use sqlparser::tokenizer::Location;
 
 use super::bind::{Binder, as_over};
 use super::error::quoted;
 use super::names::start;
 use super::parse::WINDOW_SPELLING;
+use super::planner::Planner;
 use super::relation::Relation;
 use super::select::Outputs;
 use super::tail::Tail;
-use super::window::refuse_overlapping_bounds;
+use super::window::{refuse_overlapping_bounds, refuse_ungrouped};
 use super::{Result, SqlError};
-use fogline_plan::graph::Plan;
 
 /// A merge's first columns are its window's bounds.
 const FIRST_KEY: usize = WindowBound::BOTH.len();
@@ -38,13 +38,21 @@ impl Grouping {
         if written.is_empty() && having.is_none() && !binder.aggregates {
             return Ok(None);
         }
-        let (window, time, clock) = window(&written, binder.input).ok_or_else(|| {
-            SqlError::new(
-                "a stream never ends, so an aggregate needs a window in its `GROUP BY`",
-                at,
-            )
-            .help(WINDOW_SPELLING)
-        })?;
+        let (window, time, clock) = match window(&written, binder.input) {
+            Some(found) => found,
+            None => {
+                refuse_ungrouped(binder.input, at)?;
+                (Window::INSTANT, Expr::no_time(), Clock::default().at_end())
+            }
+        };
+        let fill = binder.input.fill;
+        if fill.is_some() && window == Window::INSTANT {
+            return Err(
+                SqlError::new("`fill` needs a window in `GROUP BY`", at).help(WINDOW_SPELLING)
+            );
+        }
+        // Unlike no key at all, a constant one makes no group of no rows.
+        let constant = written.first().filter(|_| time.is_constant()).cloned();
         let mut keys = Vec::new();
         for key in written {
             // What follows from the window's bounds alone divides no window.
@@ -56,6 +64,8 @@ impl Grouping {
                 keys.push(key);
             }
         }
+        keys.extend(constant.filter(|_| keys.is_empty()));
+        keys.extend(fill.map(|_| Expr::boolean(true)));
         for arg in binder.calls.iter().flat_map(|call| &call.args) {
             refuse_overlapping_bounds(arg, "an aggregate", at)?;
         }
@@ -65,6 +75,7 @@ impl Grouping {
             clock,
             keys,
             calls: binder.calls.clone(),
+            fill,
         };
         let regroup = |expr: &Expr| regroup(expr, &aggregation, binder, at);
         tail.map(regroup)?;
@@ -73,18 +84,29 @@ impl Grouping {
             aggregation,
         }))
     }
+}
 
-    pub(super) fn plan(self, plan: &mut Plan, rows: &Relation) -> Relation {
+impl Planner {
+    pub(super) fn group(
+        &mut self,
+        Grouping {
+            aggregation,
+            having,
+        }: Grouping,
+        rows: &Relation,
+    ) -> Relation {
         let Aggregation {
             window,
+            time,
             clock,
             keys,
             ..
-        } = &self.aggregation;
-        let clocks = if *window == Window::INSTANT && keys.contains(&self.aggregation.time) {
-            let timed = (FIRST_KEY..)
-                .zip(keys)
-                .filter_map(|(column, key)| Some((column, rows.clock_of(key)?)));
+        } = &aggregation;
+        let timed = (FIRST_KEY..).zip(keys);
+        let timed = timed.filter_map(|(column, key)| Some((column, rows.clock_of(key)?)));
+        let clocks = if time.is_constant() {
+            timed.map(|(column, own)| (column, own.at_end())).collect()
+        } else if *window == Window::INSTANT && keys.contains(time) {
             timed.filter(|(_, own)| own.follows(clock)).collect()
         } else {
             let bounds = WindowBound::BOTH.into_iter();
@@ -92,13 +114,9 @@ impl Grouping {
                 .filter_map(|bound| Some((bound as usize, clock.bound(*window, bound)?)))
                 .collect()
         };
-        let op = plan.aggregate(rows.op, self.aggregation);
-        Relation {
-            op,
-            fields: Vec::new(),
-            clocks,
-        }
-        .filter(plan, self.having)
+        let (input, aggregation) = self.with_marks(rows.op, aggregation);
+        let op = self.plan.aggregate(input, aggregation);
+        Relation::new(op, Vec::new(), clocks).filter(&mut self.plan, having)
     }
 }
 
@@ -129,28 +147,35 @@ pub(super) fn keys(
 
 /// An expression, or the position of a selected column.
 fn key(written: &ast::Expr, outputs: &Outputs, binder: &mut Binder) -> Result<Expr> {
-    let at = start(written);
-    if let ast::Expr::Value(constant) = written
-        && let Value::Number(digits, _) = &constant.value
-    {
-        let position = digits
-            .parse::<usize>()
-            .ok()
-            .and_then(|position| position.checked_sub(1));
-        let (_, expr) = position
-            .and_then(|index| outputs.get(index))
-            .ok_or_else(|| {
-                SqlError::new(format!("`SELECT` has no column {digits}"), at)
-                    .help(format!("positions go from 1 to {}", outputs.len()))
-            })?;
-        binder.charge(expr.size(), at)?;
-        return binder.only_per_row(expr.clone(), "`GROUP BY`", at);
-    }
-    binder.per_row(written, "`GROUP BY`")
+    let Some(expr) = by_position(written, outputs)? else {
+        return binder.per_row(written, "`GROUP BY`");
+    };
+    binder.charge(expr.size(), start(written))?;
+    binder.only_per_row(expr.clone(), "`GROUP BY`", start(written))
+}
+
+/// The selected column that `written` names, if that is a number.
+pub(super) fn by_position<'a>(
+    written: &ast::Expr,
+    outputs: &'a Outputs,
+) -> Result<Option<&'a Expr>> {
+    let ast::Expr::Value(ValueWithSpan {
+        value: Value::Number(digits, _),
+        ..
+    }) = written
+    else {
+        return Ok(None);
+    };
+    let index = (digits.parse::<usize>().ok()).and_then(|position| position.checked_sub(1));
+    let (_, expr) = index.and_then(|index| outputs.get(index)).ok_or_else(|| {
+        SqlError::new(format!("`SELECT` has no column {digits}"), start(written))
+            .help(format!("positions go from 1 to {}", outputs.len()))
+    })?;
+    Ok(Some(expr))
 }
 
 /// The window that the keys name, the time that it goes by, and that time's clock.
-pub(super) fn window(keys: &[Expr], rows: &Relation) -> Option<(Window, Expr, Clock)> {
+fn window(keys: &[Expr], rows: &Relation) -> Option<(Window, Expr, Clock)> {
     let mut new = keys.iter().filter_map(|key| {
         let (_, window, time) = key.as_window_bound()?;
         Some((window, time.clone(), rows.clock_of(time)?))
@@ -159,7 +184,8 @@ pub(super) fn window(keys: &[Expr], rows: &Relation) -> Option<(Window, Expr, Cl
     // Failing that, the event time itself makes a window of each instant.
     let timed = keys
         .iter()
-        .filter_map(|key| Some((Window::INSTANT, key.clone(), rows.clock_of(key)?)));
+        .filter_map(|key| Some((Window::INSTANT, key.clone(), rows.clock_of(key)?)))
+        .filter(|(.., clock)| !clock.is_at_end());
     new.next()
         .or_else(|| timed.min_by_key(|(.., clock)| clock.is_event_time()))
 }

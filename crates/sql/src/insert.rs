@@ -1,6 +1,7 @@
 //! `INSERT INTO name SELECT ...`: one query.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fogline_operators::{Column, Schema};
 use sqlparser::ast::{self, Ident, Insert, TableObject};
@@ -14,6 +15,9 @@ use super::{Result, SqlError};
 use fogline_plan::graph::{Query, Target};
 
 const MAX_NAME_BYTES: usize = 100;
+
+/// For a query with no window.
+const DEFAULT_REFRESH: Duration = Duration::from_secs(10);
 
 impl Planner {
     pub(super) fn insert(&mut self, insert: &Insert, at: Location) -> Result<()> {
@@ -55,6 +59,10 @@ impl Planner {
                 .first()
                 .filter(|&first| zones.iter().all(|zone| zone == first));
             query.zone = common.copied().unwrap_or_default();
+        }
+        query.is_live_table = self.plan.is_live_table(input.op);
+        if self.plan.has_no_window(input.op) {
+            query.refresh.get_or_insert(DEFAULT_REFRESH);
         }
         let rows = self.plan.project(input.op, outputs);
         self.plan
@@ -98,6 +106,8 @@ fn undeclared(name: &Ident, outputs: &Outputs) -> Result<Query> {
         .map(|(name, expr)| Column::new(name, expr.ty()));
     Ok(Query {
         zone: Default::default(),
+        is_live_table: false,
+        refresh: None,
         name: name.value.clone(),
         schema: Schema::new(columns.collect()),
         options: BTreeMap::new(),

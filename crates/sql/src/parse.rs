@@ -6,6 +6,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
+use super::join::respell_asof;
 use super::{Result, SqlError, limits, without_bom};
 use fogline_base::spelling::nearest;
 
@@ -73,7 +74,7 @@ pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
 
     let mut parser = Parser::new(&dialect)
         .with_recursion_limit(limits::MAX_NESTING)
-        .with_tokens_with_locations(move_null_treatments(tokens));
+        .with_tokens_with_locations(move_null_treatments(respell_asof(tokens)?));
     let mut statements = Vec::new();
     loop {
         while parser.consume_token(&Token::SemiColon) {}

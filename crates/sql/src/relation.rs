@@ -38,9 +38,25 @@ pub(super) struct Relation {
     pub fields: Vec<Field>,
     /// The operator's columns that the watermark speaks of.
     pub clocks: Vec<(usize, Clock)>,
+    /// The `fill` of its window, until that is grouped.
+    pub fill: Option<i64>,
 }
 
 impl Relation {
+    pub(super) fn new(op: OpId, fields: Vec<Field>, clocks: Vec<(usize, Clock)>) -> Relation {
+        Relation {
+            op,
+            fields,
+            clocks,
+            fill: None,
+        }
+    }
+
+    /// For rows that now wait for the end of input. Their times still put them in order.
+    pub(super) fn stop_clocks(&mut self) {
+        (self.clocks.iter_mut()).for_each(|(_, clock)| *clock = clock.clone().at_end());
+    }
+
     /// The same rows under another table name.
     pub(super) fn named(mut self, table: &str) -> Relation {
         self.fields
@@ -70,11 +86,7 @@ impl Relation {
                 .into_iter()
                 .map(|(name, expr)| field(name, expr))
                 .collect();
-            return Relation {
-                op: self.op,
-                fields,
-                clocks: self.clocks.clone(),
-            };
+            return Relation::new(self.op, fields, self.clocks.clone());
         }
         let (mut columns, mut fields) = (Vec::<(String, Expr)>::new(), Vec::new());
         for (name, expr) in outputs {
@@ -107,11 +119,8 @@ impl Relation {
         let fields = columns()
             .map(|(index, (name, expr))| Field::new("", name, Expr::column(index, expr.ty())));
         let clocks = columns().filter_map(|(index, (_, expr))| Some((index, self.clock_of(expr)?)));
-        Relation {
-            fields: fields.collect(),
-            clocks: clocks.collect(),
-            op: plan.project(self.op, outputs),
-        }
+        let (fields, clocks) = (fields.collect(), clocks.collect());
+        Relation::new(plan.project(self.op, outputs), fields, clocks)
     }
 
     /// The same fields, each of them one column, in order.
@@ -150,11 +159,12 @@ impl Relation {
         Some(Expr::column(*column, Type::Timestamp))
     }
 
-    /// These rows as the input of an operator that holds them by `expr`, if that is a column with a clock.
+    /// These rows as the input of an operator that holds them by `expr`, if that is a column
+    /// that a watermark can pass.
     pub(super) fn timed(&self, plan: &Plan, expr: &Expr) -> Option<Timed> {
         Some(Timed {
-            column: expr.as_column()?,
-            clock: self.clock_of(expr)?,
+            column: Some(expr.as_column()?),
+            clock: self.clock_of(expr).filter(|clock| !clock.is_at_end())?,
             types: plan.schema(self.op).types(),
         })
     }

@@ -2,7 +2,7 @@
 
 use fogline_operators::expr::Expr;
 use sqlparser::ast::{
-    self, ExcludeSelectItem, Ident, Select, SelectFlavor, SelectItem,
+    self, ExcludeSelectItem, Ident, OrderBy, Select, SelectFlavor, SelectItem,
     SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 use sqlparser::tokenizer::Location;
@@ -11,6 +11,7 @@ use super::bind::Binder;
 use super::error::{At, quoted, refuse};
 use super::group::{self, Grouping};
 use super::names::{same, simple, start};
+use super::order_by::{selected, sort_keys};
 use super::planner::Planner;
 use super::relation::Relation;
 use super::tail::Tail;
@@ -21,10 +22,14 @@ use super::{Result, SqlError, limits};
 pub(super) type Outputs = Vec<(String, Expr)>;
 
 impl Planner {
-    pub(super) fn select(&mut self, select: &Select) -> Result<(Relation, Outputs)> {
+    pub(super) fn select(
+        &mut self,
+        select: &Select,
+        order: Option<&OrderBy>,
+    ) -> Result<(Relation, Tail)> {
         let at = select.select_token.0.span.start;
         refuse_clauses(select, at)?;
-        let input = self.from(&select.from, at)?;
+        let input = self.from(&select.from, select.selection.as_ref(), at)?;
         let mut binder = Binder::new(&input, &mut self.scope);
         binder.name_windows(&select.named_window)?;
         let outputs = outputs(&select.projection, &mut binder, at)?;
@@ -43,6 +48,14 @@ impl Planner {
             [] => binder.bind(written),
             keys => binder.per_group(written, keys),
         })?;
+        let order = sort_keys(order, &outputs, &mut binder, at)?;
+        let distinct_on = match &select.distinct {
+            Some(ast::Distinct::On(keys)) => keys
+                .iter()
+                .map(|key| selected(key, &outputs, &mut binder))
+                .collect::<Result<_>>()?,
+            _ => Vec::new(),
+        };
         let overs = std::mem::take(&mut binder.overs);
         if qualify.is_some() && overs.is_empty() {
             return Err(SqlError::new("`QUALIFY` needs a function with `OVER`", at)
@@ -52,6 +65,8 @@ impl Planner {
             outputs,
             qualify,
             overs,
+            distinct_on,
+            order,
         };
         let is_distinct = select.distinct == Some(ast::Distinct::Distinct);
         let is_plain = keys.is_empty() && !binder.aggregates && tail.overs.is_empty();
@@ -62,40 +77,32 @@ impl Planner {
         let grouping = grouping?;
         let rows = input.filter(&mut self.plan, predicate);
         let rows = match grouping {
-            Some(grouping) => grouping.plan(&mut self.plan, &rows),
+            Some(grouping) => self.group(grouping, &rows),
+            None if rows.fill.is_some() => {
+                return Err(SqlError::new("`fill` needs `GROUP BY`", at)
+                    .help("group by `window_start` or `window_end` in the same `SELECT`"));
+            }
             None if is_distinct && is_plain => rows,
             None => refuse_ungrouped(&rows, at).map(|()| rows)?,
         };
-        let (rows, outputs) = tail.plan(&mut self.plan, rows)?;
-        if is_distinct {
-            return self.distinct(&rows, outputs, at);
+        let rows = tail.plan(&mut self.plan, rows)?;
+        match is_distinct {
+            true => self.distinct(&rows, tail, at),
+            false => Ok((rows, tail)),
         }
-        Ok((rows, outputs))
     }
 
     /// A `GROUP BY` of everything that is selected.
-    fn distinct(
+    pub(super) fn distinct(
         &mut self,
         rows: &Relation,
-        outputs: Outputs,
+        mut tail: Tail,
         at: Location,
-    ) -> Result<(Relation, Outputs)> {
-        let keys: Vec<_> = outputs.iter().map(|(_, expr)| expr.clone()).collect();
-        if group::window(&keys, rows).is_none() {
-            return Err(SqlError::new(
-                "a stream never ends, so `SELECT DISTINCT` needs a window",
-                at,
-            )
-            .help("select `window_start`, `window_end` or the event time too"));
-        }
-        let mut tail = Tail {
-            outputs,
-            qualify: None,
-            overs: Vec::new(),
-        };
+    ) -> Result<(Relation, Tail)> {
+        let keys = tail.outputs.iter().map(|(_, expr)| expr.clone()).collect();
         let binder = Binder::new(rows, &mut self.scope);
         let grouping = Grouping::bind(keys, None, &mut tail, &binder, at)?.expect("there are keys");
-        Ok((grouping.plan(&mut self.plan, rows), tail.outputs))
+        Ok((self.group(grouping, rows), tail))
     }
 }
 
@@ -193,7 +200,7 @@ fn refuse_clauses(select: &Select, at: Location) -> Result<()> {
     let Select {
         select_token: _,
         optimizer_hints,
-        distinct,
+        distinct: _,
         select_modifiers,
         top,
         top_before_distinct: _,
@@ -218,10 +225,6 @@ fn refuse_clauses(select: &Select, at: Location) -> Result<()> {
     } = select;
     let clauses = [
         (!optimizer_hints.is_empty(), "an optimizer hint"),
-        (
-            matches!(distinct, Some(ast::Distinct::On(_))),
-            "`DISTINCT ON`",
-        ),
         (select_modifiers.is_some(), "a modifier after `SELECT`"),
         (top.is_some(), "`TOP`"),
         (exclude.is_some(), "`EXCLUDE`"),

@@ -1,8 +1,8 @@
 //! The end of a `SELECT`: the functions with `OVER`, then `QUALIFY`, then the selected columns.
 
-use fogline_operators::Direction;
 use fogline_operators::expr::Expr;
 use fogline_operators::over::{Ordered, OverCall, OverFunction};
+use fogline_operators::{Direction, Timed, Type};
 use sqlparser::tokenizer::Location;
 
 use super::bind::as_over;
@@ -12,50 +12,75 @@ use super::{Result, SqlError};
 use fogline_plan::graph::Plan;
 
 /// Expressions on the rows or groups, in which the n-th of `overs` stands as a column of its own.
+#[derive(Default)]
 pub(super) struct Tail {
     pub outputs: Outputs,
     pub qualify: Option<Expr>,
     pub overs: Vec<(OverCall, Location)>,
+    /// The keys of `DISTINCT ON` and of `ORDER BY`.
+    pub distinct_on: Vec<Expr>,
+    pub order: Vec<(Expr, Direction)>,
 }
 
 impl Tail {
+    pub(super) fn of(outputs: Outputs) -> Tail {
+        Tail {
+            outputs,
+            ..Tail::default()
+        }
+    }
+
     /// Replaces each expression, the selected columns first.
     pub(super) fn map(&mut self, mut f: impl FnMut(&Expr) -> Result<Expr>) -> Result<()> {
         let outputs = self.outputs.iter_mut().map(|(_, expr)| expr);
         let overs = self.overs.iter_mut().flat_map(|(call, _)| call.exprs_mut());
-        for expr in outputs.chain(&mut self.qualify).chain(overs) {
+        let keys = (self.order.iter_mut().map(|(key, _)| key)).chain(&mut self.distinct_on);
+        for expr in outputs.chain(&mut self.qualify).chain(overs).chain(keys) {
             *expr = f(expr)?;
         }
         Ok(())
     }
 
-    pub(super) fn plan(mut self, plan: &mut Plan, rows: Relation) -> Result<(Relation, Outputs)> {
+    /// Plans the functions and `QUALIFY`, and leaves the other expressions to read the rows that it gives.
+    pub(super) fn plan(&mut self, plan: &mut Plan, rows: Relation) -> Result<Relation> {
         if self.overs.is_empty() {
-            return Ok((rows, self.outputs));
+            return Ok(rows);
         }
-        let mut rows = self.narrow(plan, &rows)?;
-        let tie_columns = rows.fields.len();
+        let rows = self.narrow(plan, &rows)?;
+        self.plan_narrowed(plan, rows)
+    }
+
+    /// Keeps the rows of each partition whose `places` in the tail's order pass a test, in that order.
+    pub(super) fn keep_places(
+        &mut self,
+        plan: &mut Plan,
+        rows: &Relation,
+        partition: Vec<Expr>,
+        places: impl FnOnce(Expr) -> Result<Option<Expr>>,
+        at: Location,
+    ) -> Result<Relation> {
+        let time = rows.time_order().filter(|_| self.order.is_empty());
+        let time = time.map(|time| (time, Direction::default()));
+        let call = OverCall {
+            function: OverFunction::RowNumber,
+            args: Vec::new(),
+            partition,
+            order: self.order.iter().cloned().chain(time).collect(),
+        };
+        self.overs = vec![(call, at)];
+        let rows = self.narrow(plan, rows)?;
+        self.qualify = places(Expr::column(rows.fields.len(), Type::BIGINT))?;
+        self.plan_narrowed(plan, rows)
+    }
+
+    fn plan_narrowed(&mut self, plan: &mut Plan, mut rows: Relation) -> Result<Relation> {
+        let (tie_columns, overs) = (rows.fields.len(), std::mem::take(&mut self.overs));
         // A frame can measure a time even after an earlier function has held its rows back.
         let at_first = rows.clone();
-        for (call, at) in &self.overs {
-            let in_window = call.partition.iter().find_map(|key| rows.timed(plan, key));
-            let in_time = call
-                .order
-                .first()
-                .filter(|(_, Direction { descending, .. })| !descending);
-            let is_by_time = in_time.is_some_and(|(key, _)| at_first.clock_of(key).is_some());
-            let (windowed, in_time) = (
-                in_window.is_some(),
-                in_time.and_then(|(key, _)| rows.timed(plan, key)),
-            );
-            let input = in_window.or(in_time).ok_or_else(|| {
-                SqlError::new("a stream never ends, so `OVER` needs a window or the order of event time", *at)
-                    .help("write `PARTITION BY window_end`, or start `ORDER BY` with the event time, ascending")
-            })?;
-            if call.function.needs_window() && !windowed {
-                return Err(SqlError::new("a stream never ends, so `lead` and this frame need a window", *at)
-                    .help("add `window_end` to `PARTITION BY`, or look back with `lag` or `ROWS 9 PRECEDING`"));
-            }
+        for (call, at) in &overs {
+            let first =
+                (call.order.first()).filter(|(_, Direction { descending, .. })| !descending);
+            let is_by_time = first.is_some_and(|(key, _)| at_first.clock_of(key).is_some());
             if call.function.goes_by_time() && !(is_by_time && call.order.len() == 1) {
                 return Err(SqlError::new(
                     "`RANGE` with an INTERVAL needs the order of event time",
@@ -63,14 +88,17 @@ impl Tail {
                 )
                 .help("write `ORDER BY` with the event time or a window bound alone, ascending"));
             }
-            let is_top =
-                windowed && call.function == OverFunction::RowNumber && self.overs.len() == 1;
-            let limit = self
-                .qualify
-                .as_ref()
-                .filter(|_| is_top)
+            let in_window = call.partition.iter().find_map(|key| rows.timed(plan, key));
+            let in_time = first.filter(|_| in_window.is_none() && !call.function.needs_window());
+            let in_time = in_time.and_then(|(key, _)| rows.timed(plan, key));
+            let windowed = in_time.is_none();
+            let input = in_window.or(in_time).unwrap_or_else(|| {
+                rows.stop_clocks();
+                Timed::at_end(plan.schema(rows.op).types())
+            });
+            let is_top = windowed && call.function == OverFunction::RowNumber && overs.len() == 1;
+            let limit = (self.qualify.as_ref().filter(|_| is_top))
                 .and_then(|qualify| qualify.upper_bound(tie_columns));
-            let limit = limit.and_then(|limit| usize::try_from(limit).ok());
             rows.clocks.retain(|(_, clock)| clock.follows(&input.clock));
             rows.op = plan.over(
                 rows.op,
@@ -79,11 +107,11 @@ impl Tail {
                     input,
                     windowed,
                     tie_columns,
-                    limit,
+                    limit: limit.and_then(|limit| usize::try_from(limit).ok()),
                 },
             );
         }
-        Ok((rows.filter(plan, self.qualify), self.outputs))
+        Ok(rows.filter(plan, self.qualify.take()))
     }
 
     /// Projects just the columns that are read, since they will be held and saved, and makes the

@@ -1,13 +1,16 @@
 //! `CREATE TABLE` for the target of an `INSERT`.
 
+use std::time::Duration;
+
 use sqlparser::ast::{CreateTable, CreateTableOptions, SqlOption};
 use sqlparser::tokenizer::Location;
 
 use super::names::{simple, start};
 use super::options::{Known, Options, known};
 use super::{Result, SqlError, create_table};
+use fogline_base::units::parse_duration;
 use fogline_operators::Schema;
-use fogline_plan::graph::options::{AT, CORRECTIONS, DELETES, FORMAT, SPREADSHEET_SAFE};
+use fogline_plan::graph::options::{AT, CORRECTIONS, DELETES, FORMAT, REFRESH, SPREADSHEET_SAFE};
 use fogline_plan::graph::target::{CONNECTOR, FILE};
 use fogline_plan::graph::{Query, Target, TargetOptions, TargetRules};
 
@@ -21,12 +24,30 @@ pub(super) fn declare(
     let schema = create_table::schema(create, at)?;
     let options = read_options(&create.table_options, &schema, connectors, at)?;
     Ok(Query {
+        is_live_table: false,
+        refresh: refresh(&options, at)?,
         target: Target::of(&options).map_err(|mistake| SqlError::new(mistake, at))?,
         name,
         schema,
         options,
         zone: Default::default(),
     })
+}
+
+fn refresh(options: &TargetOptions, at: Location) -> Result<Option<Duration>> {
+    let read = |text: &String| {
+        parse_duration(text)
+            .ok()
+            .filter(|length| !length.is_zero())
+            .ok_or_else(|| {
+                SqlError::new(
+                    format!("`{REFRESH} = '{text}'` is not a length of time above zero"),
+                    at,
+                )
+                .help("write it as `'5 seconds'`")
+            })
+    };
+    options.get(REFRESH).map(read).transpose()
 }
 
 fn read_options(
@@ -54,6 +75,7 @@ fn read_options(
         known(SPREADSHEET_SAFE),
         known(CORRECTIONS),
         known(DELETES),
+        (REFRESH, &[]),
     ];
     keys.retain(|key| all.iter().all(|(common, _)| common != key));
     all.extend(keys.iter().map(|key| (key.as_str(), &[][..])));

@@ -2,7 +2,7 @@
 
 use fogline_operators::expr::{Expr, WindowBound};
 use fogline_operators::{DAY, Window, Zone};
-use sqlparser::ast::{self, Ident, TableFunctionArgs};
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident, TableFunctionArgs};
 use sqlparser::tokenizer::Location;
 
 use super::bind::plain_arguments;
@@ -53,6 +53,17 @@ impl Planner {
             )
             .help(spelling)
         };
+        let (args, fill) = match &args[..] {
+            [
+                args @ ..,
+                FunctionArg::Named {
+                    name,
+                    arg: FunctionArgExpr::Expr(fill),
+                    ..
+                },
+            ] if same(&name.value, "fill") => (args, Some(fill)),
+            args => (args, None),
+        };
         let args = plain_arguments(args, at)?;
         let [source, time, lengths @ ..] = &args[..] else {
             return Err(misspelt());
@@ -77,6 +88,7 @@ impl Planner {
             ("SESSION", [gap]) => Window::Session { gap: length(gap)? },
             _ => return Err(misspelt()),
         };
+        rows.fill = fill.map(|fill| filled_for(fill, window)).transpose()?;
         for bound in WindowBound::BOTH {
             // The new bounds hide those of the windows that they are made of.
             rows.fields.retain(|field| !same(&field.name, bound.name()));
@@ -130,6 +142,28 @@ fn length(written: &ast::Expr) -> Result<i64> {
     Some(interval::microseconds(written)?)
         .filter(|&length| length > 0)
         .ok_or_else(|| SqlError::new("a window must be longer than zero", start(written)))
+}
+
+fn filled_for(written: &ast::Expr, window: Window) -> Result<i64> {
+    let at = start(written);
+    let slide = match window {
+        Window::Session { .. } => return Err(SqlError::new("a session has no gaps to fill", at)),
+        Window::Fixed { slide, .. } => slide,
+        _ => DAY,
+    };
+    let fill = interval::microseconds(written).map_err(|error| {
+        error.help(
+            "say for how long a key is filled after its last row, as in `fill => INTERVAL '1' DAY`",
+        )
+    })?;
+    let count = usize::try_from(fill / slide).unwrap_or(usize::MAX);
+    limits::check(
+        count,
+        limits::MAX_OVERLAP,
+        "filled windows after each row",
+        at,
+    )?;
+    Ok(fill)
 }
 
 fn fixed(slide: &ast::Expr, size: &ast::Expr) -> Result<Window> {

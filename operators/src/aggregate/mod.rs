@@ -34,7 +34,7 @@ pub(crate) use ranges::RangeTotals;
 use crate::expr::Expr;
 use crate::{Clock, Type, Window};
 
-/// A windowed `GROUP BY`: what a partial and its merge agree on.
+/// A `GROUP BY`: what a partial and its merge agree on. With no window its time is a constant.
 #[derive(Clone, Debug)]
 pub struct Aggregation {
     pub window: Window,
@@ -44,6 +44,9 @@ pub struct Aggregation {
     pub keys: Vec<Expr>,
     /// Holds `count(*)` at [`ROW_COUNT`](Self::ROW_COUNT).
     pub calls: Vec<AggregateCall>,
+    /// For how long after a key's last window with rows its empty windows are emitted. The last key is
+    /// then a Boolean, and rows for which it is not true only tell how far the input has come.
+    pub fill: Option<i64>,
 }
 
 impl Aggregation {

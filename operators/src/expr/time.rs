@@ -62,6 +62,11 @@ fn window_in(args: &[Expr]) -> Option<Window> {
         [word, gap] if word.ty == Type::Text => Window::Session {
             gap: gap.as_integer()?,
         },
+        [_, count, zone] if zone.ty == Type::Text => Window::Months {
+            count: count.as_integer()?.try_into().ok()?,
+            zone: zone.as_zone()?,
+        },
+        [_, size, offset] => Window::tumbling(size.as_integer()?, offset.as_integer()?),
         lengths => Window::Fixed {
             slide: lengths[0].as_integer()?,
             size: lengths[1].as_integer()?,
@@ -83,6 +88,17 @@ impl Expr {
         let args = match window {
             Window::Fixed { slide, size } if slide == size => vec![time, length(size)],
             Window::Fixed { slide, size } => vec![time, length(slide), length(size)],
+            Window::Shifted { size, offset } => {
+                vec![time, Expr::text("shifted"), length(size), length(offset)]
+            }
+            Window::Months { count, zone } => {
+                vec![
+                    time,
+                    Expr::text("months"),
+                    length(count.into()),
+                    Expr::text(zone.name()),
+                ]
+            }
             Window::Days(zone) => vec![time, Expr::text(zone.name())],
             Window::Session { gap } => vec![time, Expr::text("gap"), length(gap)],
         };

@@ -1,6 +1,7 @@
 //! Pairs some left rows with an index, a piece at a time, since a join multiplies rows.
 
 use std::iter::repeat_n;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, new_null_array};
@@ -11,7 +12,7 @@ use crate::arrays::{check_piece, rows_that_are};
 use crate::{Batch, OperatorError, Output};
 
 /// Pairs are tested, and emitted, at most this many at a time.
-const PIECE_PAIRS: usize = 8192;
+pub(super) const PIECE_PAIRS: usize = 8192;
 
 /// So many pieces of candidates are tested for one call, which may then have no pair to emit.
 const TESTS_AT_ONCE: usize = 16;
@@ -22,8 +23,8 @@ type Sides<T> = [T; 2];
 pub(super) struct Probe {
     index: Arc<Index>,
     left: Batch,
-    /// The index's group for each left row.
-    groups: Vec<Option<usize>>,
+    /// For each left row, the places of its candidates in the index.
+    groups: Vec<Range<usize>>,
     /// The next candidate: a left row, and a place in its group.
     row: usize,
     partner: usize,
@@ -106,8 +107,7 @@ impl Probe {
     fn next_candidates(&mut self) -> Sides<Vec<usize>> {
         let [mut lefts, mut rights] = Sides::<Vec<usize>>::default();
         while let Some(group) = self.groups.get(self.row) {
-            let partners =
-                group.map_or(&[][..], |group| &self.index.rows_in(group)[self.partner..]);
+            let partners = &self.index.members()[group.clone()][self.partner..];
             let count = partners.len().min(PIECE_PAIRS - lefts.len());
             lefts.extend(repeat_n(self.row, count));
             rights.extend(&partners[..count]);

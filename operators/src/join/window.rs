@@ -1,34 +1,31 @@
-//! Joins two streams within each window, once both have closed it.
+//! Joins the rows of two streams that a watermark releases together.
 
-use super::Condition;
+use super::asof::Latest;
 use super::index::Index;
 use super::probe::Probe;
+use super::{Pairing, Scope};
 use crate::due::Due;
 use crate::expr::evaluate_all;
 use crate::held::Held;
-use crate::{Batch, Operator, OperatorError, Output, State, Timed};
+use crate::{Batch, Operator, OperatorError, Output, State};
 
-/// The plan of a [`WindowJoin`]. The sides' time columns are one pair of its keys.
-#[derive(Clone, Debug)]
-pub struct Pairing {
-    pub sides: [Timed; 2],
-    pub condition: Condition,
-}
-
-pub struct WindowJoin {
+pub(super) struct WindowJoin {
     plan: Pairing,
     held: [Held; 2],
     /// What the last watermark released, until all its pairs are out.
     due: Due<2>,
     probe: Option<Probe>,
+    /// For an `ASOF` join, what it remembers of the right rows that were released before.
+    latest: Option<Latest>,
 }
 
 impl WindowJoin {
-    pub fn new(plan: Pairing) -> Self {
+    pub(super) fn new(plan: Pairing) -> Self {
         WindowJoin {
             held: plan.sides.clone().map(Held::new),
             due: Due::default(),
             probe: None,
+            latest: matches!(plan.scope, Scope::AsOf).then(|| Latest::new(&plan)),
             plan,
         }
     }
@@ -40,12 +37,7 @@ impl Operator for WindowJoin {
     }
 
     fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
-        let [left, right] = self
-            .plan
-            .sides
-            .each_ref()
-            .map(|side| side.clock.earliest(watermark));
-        let frontier = left.min(right);
+        let frontier = self.plan.frontier(watermark);
         self.due = Due::new([
             self.held[0].release(frontier)?,
             self.held[1].release(frontier)?,
@@ -54,10 +46,15 @@ impl Operator for WindowJoin {
     }
 
     fn resume(&mut self, out: &mut Output) -> Result<(), OperatorError> {
-        let Pairing { sides, condition } = &self.plan;
+        let Pairing {
+            sides, condition, ..
+        } = &self.plan;
         let start = |[left, right]: [Batch; 2], failures: &mut u64| {
             let keys = evaluate_all(&condition.left_keys, &left, failures)?;
-            let index = Index::new(right, condition, failures)?;
+            let index = match &mut self.latest {
+                Some(latest) => latest.index(&keys, right, failures)?,
+                None => Index::new(right, condition, failures)?,
+            };
             Ok(Probe::new(index.into(), left, &keys, condition))
         };
         if self.probe.is_none() {
@@ -74,10 +71,16 @@ impl Operator for WindowJoin {
     fn snapshot(&self) -> Option<State> {
         let mut state = State::default();
         (0..2).for_each(|side| self.held[side].save(side, &mut state));
+        self.latest
+            .iter()
+            .for_each(|latest| latest.save(&mut state));
         Some(state)
     }
 
     fn restore(&mut self, state: State) -> Result<(), OperatorError> {
+        self.latest
+            .iter_mut()
+            .try_for_each(|latest| latest.load(&state))?;
         (0..2).try_for_each(|side| self.held[side].load(side, &state))
     }
 
@@ -94,6 +97,7 @@ impl Operator for WindowJoin {
     }
 
     fn state_bytes(&self) -> usize {
-        self.held.iter().map(Held::bytes).sum()
+        let held = self.held.iter().map(Held::bytes);
+        held.chain(self.latest.as_ref().map(Latest::bytes)).sum()
     }
 }

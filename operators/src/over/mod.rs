@@ -15,7 +15,7 @@ use crate::arrays::MAX_PIECE_BYTES;
 use crate::due::Due;
 use crate::expr::{Expr, evaluate_all};
 use crate::held::Held;
-use crate::order::{Direction, RowOrder};
+use crate::order::{Direction, RowOrder, by_group};
 use crate::value::Value;
 use crate::{Batch, Operator, OperatorError, Output, State, Timed, Type};
 
@@ -54,12 +54,12 @@ impl OverCall {
 #[derive(Clone, Debug)]
 pub struct Ordered {
     pub call: OverCall,
-    /// Its time column is in the partition if `windowed`, and otherwise first in the order.
+    /// Its time column, if any, is in the partition if `windowed`, and otherwise first in the order.
     pub input: Timed,
     pub windowed: bool,
     /// How many of the first columns break ties, so that the order of arrival never does.
     pub tie_columns: usize,
-    /// Only this many rows of each window's partition are wanted.
+    /// Only the rows that the function ranks this high or higher are wanted.
     pub limit: Option<usize>,
 }
 
@@ -126,7 +126,7 @@ impl Over {
             tie_columns,
             limit,
             windowed,
-            ..
+            input,
         } = &self.plan;
         let keys = Batch::new(evaluate_all(&call.partition, rows, failures)?, rows.rows());
         let args = evaluate_all(&call.args, rows, failures)?;
@@ -144,21 +144,38 @@ impl Over {
 
         let partitions = self.partitions.assign(&keys);
         let mut grouped: Vec<_> = (0..rows.rows()).collect();
-        grouped.sort_by_key(|&row| partitions[row]);
+        match windowed {
+            true => (grouped, _) = by_group(&partitions),
+            // These are numbered among all keys ever seen.
+            false => grouped.sort_by_key(|&row| partitions[row]),
+        }
         let mut runs = Vec::new();
+        let is_numbered = call.function == OverFunction::RowNumber;
+        let is_dense = call.function == OverFunction::DenseRank;
         for mut members in grouped.chunk_by_mut(|&a, &b| partitions[a] == partitions[b]) {
             let partition = partitions[members[0]];
-            if let Some(limit) = limit.filter(|&limit| limit < members.len()) {
+            if let Some(limit) = limit.filter(|&limit| is_numbered && limit < members.len()) {
                 members = members.select_nth_unstable_by(limit, compare).0;
             }
             members.sort_unstable_by(compare);
+            let (mut peers, mut count) = (Vec::new(), 0);
+            for tied in members.chunk_by(|&a, &b| order.compare(a, b).is_eq()) {
+                let before = if is_dense { peers.len() } else { count };
+                if limit.is_some_and(|limit| before >= limit) {
+                    break;
+                }
+                peers.push(tied);
+                count += tied.len();
+            }
             runs.push(Run {
                 partition,
-                rows: members,
-                peers: members
-                    .chunk_by(|&a, &b| order.compare(a, b).is_eq())
-                    .collect(),
+                rows: &members[..count],
+                peers,
             });
+        }
+        if *windowed {
+            let times = input.times(rows);
+            runs.sort_by_key(|run| run.rows.first().map(|&row| times[row]));
         }
         let mut results = Vec::new();
         if let OverFunction::Aggregate(framed) = call.function {

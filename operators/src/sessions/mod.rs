@@ -20,7 +20,7 @@ const BOUNDS: usize = 2;
 const SLACK_BYTES: usize = 128 << 10;
 
 /// Takes a partial's states, whose panes are instants. Its rows are those of a
-/// [`Merge`](crate::Merge).
+/// [`Merge`](crate::merge::Merge).
 pub(crate) struct Sessions {
     aggregation: Arc<Aggregation>,
     spans: Spans,

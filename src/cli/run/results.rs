@@ -1,6 +1,5 @@
 //! Where `run` puts each query's rows.
 
-use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -166,15 +165,14 @@ impl<'a> Results<'a> {
         let count = self.targets.all.len();
         for (index, target) in self.targets.all.iter_mut().enumerate() {
             let (query, mut corrected) = (&target.changes.query, None);
-            let (lines, file) = match (&mut target.output, &self.scratch) {
-                (Output::Lines(lines, file), _) => (lines, file),
+            let (header, file) = match (&mut target.output, &self.scratch) {
+                (Output::Lines(lines, file), _) => (lines.header(), file),
                 // Its input is files, so this is the end.
                 (Output::Corrected(lines, name), Some(scratch)) => {
-                    let path = scratch.folder.path().join(name);
-                    (
-                        lines,
-                        corrected.insert(File::options().read(true).write(true).open(path)?),
-                    )
+                    (lines.header(), corrected.insert(scratch.open(name)?))
+                }
+                (Output::Whole(_, name), Some(scratch)) => {
+                    (Vec::new(), corrected.insert(scratch.open(name)?))
                 }
                 _ => continue,
             };
@@ -187,7 +185,7 @@ impl<'a> Results<'a> {
                     let gap = if previous.is_some() { "\n" } else { "" };
                     writeln!(stdout, "{gap}-- {}", query.name)?;
                 }
-                stdout.write_all(&lines.header())?;
+                stdout.write_all(&header)?;
             }
             file.rewind()?;
             io::copy(file, &mut stdout)?;

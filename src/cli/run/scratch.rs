@@ -1,5 +1,7 @@
 //! The temporary journal with which `run` corrects its results, when rows can come out of order.
 
+use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -39,6 +41,14 @@ impl Scratch {
             },
             folder,
         })
+    }
+
+    /// A file of results that wait here to be printed.
+    pub fn open(&self, name: &str) -> io::Result<File> {
+        File::options()
+            .read(true)
+            .write(true)
+            .open(self.folder.path().join(name))
     }
 }
 

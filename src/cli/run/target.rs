@@ -13,7 +13,7 @@ use super::scratch::temporary_journal;
 use crate::cli::Usage;
 use crate::node::journal::JournalWriter;
 use crate::node::results::text::TextFile;
-use crate::node::results::{Changes, revisions, tables};
+use crate::node::results::{Changes, revisions, standing, tables, whole};
 use fogline_connectors::{
     Deliveries, InputSpec, Lines, ParquetWriter, Position, file_name, is_table,
 };
@@ -34,6 +34,8 @@ pub enum Output {
         Box<ParquetWriter<File>>,
         Option<Box<(JournalWriter<FileDisk>, TempDir)>>,
     ),
+    /// A live table's file, with its name in the outbox.
+    Whole(FileFormat, String),
     Messages,
     Table(Position),
 }
@@ -95,6 +97,11 @@ impl Target {
             }
         };
         let output = match (lines, outbox.filter(|_| is_corrected && !is_marked)) {
+            (_, Some(outbox)) if query.is_live_table => {
+                outbox.begin(&name, &whole::contents(format, &changes))?;
+                commit(outbox)?;
+                Output::Whole(format, name)
+            }
             (None, outbox) => {
                 let waiting = outbox.map(|_| temporary_journal()).transpose()?;
                 let waiting = waiting.map(|(journal, _, folder)| Box::new((journal, folder)));
@@ -130,6 +137,12 @@ impl Target {
             (_, Output::Parquet(_, Some(waiting))) => {
                 revisions::corrections(&mut waiting.0, changes, &mut self.revision)?;
                 return Ok(());
+            }
+            (Some((_, outbox)), Output::Whole(format, name)) => {
+                if !changes.replaced.is_empty() {
+                    outbox.replace(name, whole::contents(*format, changes).into());
+                }
+                return commit(outbox);
             }
             (Some((journal, outbox)), Output::Corrected(lines, name)) => {
                 TextFile {
@@ -168,7 +181,7 @@ impl Target {
             Output::Parquet(writer, _) => {
                 (firsts.chain(corrections)).try_for_each(|rows| writer.write(&rows))?
             }
-            Output::Corrected(..) => {}
+            Output::Corrected(..) | Output::Whole(..) => {}
         }
         Ok(())
     }
@@ -181,7 +194,7 @@ impl Target {
             let path = waiting.1.path().to_owned();
             let unwritten = |cause| StoreError::io("write out", path.clone(), cause);
             let write = |rows: Batch| writer.write(&rows.columns_from(1)).map_err(unwritten);
-            revisions::read_table(
+            standing::read_table(
                 &mut waiting.0,
                 stream,
                 &Span::through(i64::MAX).into(),

@@ -67,6 +67,10 @@ impl Query {
             table.idle_timeout.is_none(),
             "`sql` cannot have an idle_timeout: only messages close its windows"
         );
+        ensure!(
+            query.refresh.is_none(),
+            "`sql` cannot have a `refresh`, so its aggregates, joins and `OVER` need a window: only messages drive a topic"
+        );
         let (mut disk, lookups) = (MemoryDisk::new(), Lookups::new());
         let (global, journal, clock, revision) = if state.is_empty() {
             let journal =

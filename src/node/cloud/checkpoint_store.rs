@@ -61,6 +61,7 @@ impl<D: Disk + Clone> CheckpointStore<D> {
         let store = CheckpointStore {
             journal: JournalWriter::open(disks.journal.clone(), stored.journal, &stored.history)?,
             files: ResultFiles {
+                digests: Default::default(),
                 parts: Parts::new(disks.out.clone(), stored.last_parts),
                 outbox: Outbox::open(disks.out, disks.data.clone(), disks.journal, stored.outbox)?,
                 revisions: revisions.collect(),

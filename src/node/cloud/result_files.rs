@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fogline_base::segment::Stream;
 use fogline_connectors::{Lines, Piece, file_name, is_table};
 use fogline_operators::{Batch, Schema};
 use fogline_plan::graph::{Corrections, FileFormat, Job, Query, Target};
@@ -11,7 +12,7 @@ use crate::node::journal::JournalWriter;
 use crate::node::results::parts::{self, Parts};
 use crate::node::results::tables::{self, Tables};
 use crate::node::results::text::TextFile;
-use crate::node::results::{Changes, Results, late, revisions};
+use crate::node::results::{Changes, Results, late, revisions, whole};
 
 pub struct ResultFiles<D> {
     pub outbox: Outbox<D>,
@@ -19,6 +20,8 @@ pub struct ResultFiles<D> {
     /// By query, the last revision of those whose corrections are appended.
     pub revisions: BTreeMap<String, u64>,
     pub tables: Tables,
+    /// By its stream, the digest of each live table that has last replaced its target's rows.
+    pub digests: BTreeMap<Stream, u64>,
 }
 
 /// What staging has found.
@@ -61,7 +64,7 @@ impl<D: Disk + Clone> ResultFiles<D> {
         let mut staged = Staged::default();
         for changes in changes.values() {
             let query = &changes.query;
-            if self.stage_changes(journal, changes, &mut staged)? {
+            if self.stage_changes(journal, changes, &mut staged)? && !query.is_live_table {
                 staged.corrected.push(query.name.clone());
             }
             match query.target {
@@ -95,7 +98,22 @@ impl<D: Disk + Clone> ResultFiles<D> {
         staged: &mut Staged,
     ) -> Result<bool, StoreError> {
         let query = &changes.query;
-        if let (Target::File(format), Corrections::Replace) = (&query.target, query.corrections()) {
+        let replaces_file =
+            matches!(query.target, Target::File(_)) && query.corrections() == Corrections::Replace;
+        if let Some(stream) = changes.stream.filter(|_| query.is_live_table) {
+            let is_replaced = replaces_file || tables::replaces_rows(query);
+            let mut is_same = |digest| self.digests.insert(stream, digest) == Some(digest);
+            if changes.replaced.is_empty() || is_replaced && is_same(changes.digest()) {
+                return Ok(false);
+            }
+        }
+        if let (Target::File(format), true) = (&query.target, replaces_file) {
+            if let Some(file) = lasting_file(query).filter(|_| query.is_live_table) {
+                self.append(query, &[])?;
+                self.outbox
+                    .replace(&file, whole::contents(*format, changes).into());
+                return Ok(true);
+            }
             let Some(lines) = Lines::new(*format, &query.schema) else {
                 return self.parts.stage(&mut self.outbox, journal, changes);
             };

@@ -3,6 +3,8 @@
 
 mod replay;
 
+use std::collections::BTreeMap;
+
 use fogline_base::segment::Stream;
 use fogline_base::spans::{Span, Spans};
 use fogline_operators::Batch;
@@ -14,6 +16,7 @@ use fogline_store::{
 };
 
 pub use self::replay::{ReplayError, recover, replay};
+use super::results::standing::LastShown;
 
 const SNAPSHOT_PREFIX: &str = "snapshot-";
 
@@ -28,6 +31,9 @@ pub struct JournalWriter<D> {
     /// The age of what is written counts from this, in microseconds since 1970.
     pub wall: i64,
     segment_bytes: u64,
+    /// The first segment that is not about to be given up.
+    first_rows: u64,
+    pub last_shown: BTreeMap<Stream, LastShown>,
 }
 
 impl<D: Disk + Clone> JournalWriter<D> {
@@ -40,6 +46,8 @@ impl<D: Disk + Clone> JournalWriter<D> {
             position: history.position,
             wall: 0,
             segment_bytes: Retention::FOREVER.segment_bytes(),
+            first_rows: history.first_rows,
+            last_shown: BTreeMap::new(),
         })
     }
 
@@ -59,7 +67,8 @@ impl<D: Disk + Clone> JournalWriter<D> {
         (self.position, self.wall) = (history.position, wall);
         self.files.drop_before(history.first_segment)?;
         self.files.drop_rows_before(history.first_rows)?;
-        self.segment_bytes = retention.segment_bytes();
+        (self.segment_bytes, self.first_rows) = (retention.segment_bytes(), history.first_rows);
+        (self.last_shown).retain(|&stream, _| history.has_results(stream));
         let begun = wall.saturating_sub(retention.step());
         self.files.close_segment_at(self.segment_bytes, begun)?;
         for record in records {
@@ -114,6 +123,20 @@ impl<D: Disk + Clone> JournalWriter<D> {
         self.append(Log::Results, stream, place, times, rows)
     }
 
+    /// Whether something with this time has been logged in a segment that is to stay.
+    pub fn keeps(&mut self, stream: Stream, time: i64) -> Result<bool, StoreError> {
+        let segments = self.files.reader()?.segments;
+        let mut staying = segments
+            .iter()
+            .filter(|segment| segment.number >= self.first_rows);
+        Ok(staying.any(|segment| {
+            segment
+                .times
+                .get(&stream)
+                .is_some_and(|times| times.contains(time))
+        }))
+    }
+
     /// Gives `visit` what has been [logged](Self::log), in order, from the segments that have any
     /// of it in `spans`. With `to_the_end`, also from the last segment and all after the first of those.
     pub fn read_log(
@@ -123,6 +146,9 @@ impl<D: Disk + Clone> JournalWriter<D> {
         to_the_end: bool,
         mut visit: impl FnMut(Label, &dyn Fn() -> Result<Batch, StoreError>) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
+        if spans.is_empty() && !to_the_end {
+            return Ok(());
+        }
         let mut reader = self.files.reader()?;
         let mut segments = std::mem::take(&mut reader.segments);
         segments.retain(|segment| segment.times.contains_key(&stream));

@@ -6,8 +6,10 @@ pub mod late;
 pub mod parts;
 mod pending;
 pub mod revisions;
+pub mod standing;
 pub mod tables;
 pub mod text;
+pub mod whole;
 
 use std::collections::HashMap;
 

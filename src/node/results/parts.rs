@@ -158,7 +158,7 @@ fn without_times(batches: &[Batch]) -> Vec<Batch> {
     batches.iter().map(|rows| rows.columns_from(1)).collect()
 }
 
-fn encode(query: &Query, batches: &[Batch]) -> Vec<u8> {
+pub(super) fn encode(query: &Query, batches: &[Batch]) -> Vec<u8> {
     let write = || {
         let mut writer = ParquetWriter::new(Vec::new(), &query.schema)?;
         batches.iter().try_for_each(|batch| writer.write(batch))?;

@@ -1,12 +1,13 @@
 //! The changes to results that wait for the next checkpoint.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hasher};
 
 use fogline_base::segment::Stream;
 use fogline_base::spans::Spans;
 use fogline_connectors::RowKeys;
 use fogline_operators::Batch;
-use fogline_plan::engine::{Change, Global};
+use fogline_plan::engine::{Change, END_OF_INPUT, Global};
 use fogline_plan::graph::Query;
 use fogline_protocol::cloud::LaneBatches;
 use fogline_protocol::job_change::Revision;
@@ -42,6 +43,9 @@ impl Changes {
     pub fn add(&mut self, change: Change) {
         match change {
             Change::Append(rows) => self.appended.push(rows),
+            // A repair of the windows behind a live table has none of its rows.
+            Change::Replace(spans, _)
+                if self.query.is_live_table && !spans.overlaps(END_OF_INPUT) => {}
             Change::Replace(spans, rows) => {
                 self.replacement = outside(&self.replacement, &spans);
                 self.replacement.extend(rows);
@@ -57,6 +61,13 @@ impl Changes {
             outside(&self.appended, &self.replaced),
         ]
         .concat()
+    }
+
+    /// Equal for two that put the same rows in the same order.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.replacement.iter().flat_map(Batch::digests)).for_each(|row| hasher.write_u64(row));
+        hasher.finish()
     }
 
     pub fn clear(&mut self) {

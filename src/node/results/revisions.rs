@@ -1,21 +1,14 @@
-//! Targets that cannot take a row back. The journal logs the rows that each has been given, so a
-//! correction sends only those that differ.
+//! Corrections for targets that cannot take a row back: only the rows that differ, each with marks.
 
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
-use fogline_base::segment::Stream;
-use fogline_base::spans::Spans;
-use fogline_connectors::sends_deletes;
+use fogline_connectors::{is_in_memory, sends_deletes};
 use fogline_operators::{Batch, Column, Schema, Type};
 use fogline_store::{Disk, StoreError};
 
-use super::{Changes, Multiset, difference, due_times, is_replaced};
+use super::{Changes, Multiset, standing};
 use crate::node::journal::JournalWriter;
-
-/// The places of the log's records.
-const ADDED: u64 = 0;
-const REMOVED: u64 = 1;
 
 /// A query's columns, and the three that tell how a row bears on the earlier ones.
 pub fn schema(own: &Schema) -> Schema {
@@ -48,7 +41,7 @@ fn marked(rows: &Batch, revision: u64, change: &str) -> Batch {
     let windows = rows
         .integers(0)
         .iter()
-        .map(|&due| (due != i64::MIN).then_some(due));
+        .map(|&due| (due != i64::MIN && due != i64::MAX).then_some(due));
     let marks: [ArrayRef; 3] = [
         Arc::new(TimestampMicrosecondArray::from_iter(windows)),
         Arc::new(Int64Array::from_value(revision as i64, rows.rows())),
@@ -68,18 +61,13 @@ pub fn corrections<D: Disk + Clone>(
     let Some(stream) = changes.stream else {
         return Ok(Vec::new());
     };
-    log(journal, stream, ADDED, &changes.appended)?;
-    if changes.replaced.is_empty() {
-        return Ok(Vec::new());
+    let is_first = !journal.last_shown.contains_key(&stream);
+    let [removed, mut added] = standing::apply(journal, stream, changes)?;
+    // No later window would bring these back after a restart, nor expire one whose labels have changed.
+    let are_gauges = changes.query.is_live_table && is_in_memory(&changes.query);
+    if is_first && are_gauges {
+        added.clone_from(&changes.replacement);
     }
-    let mut old = Vec::new();
-    read_table(journal, stream, &changes.replaced, |rows| {
-        old.push(rows.keep(|row| is_replaced(&changes.replaced, rows.integers(0)[row])));
-        Ok(())
-    })?;
-    let [removed, added] = difference(&old, &changes.replacement);
-    log(journal, stream, REMOVED, &removed)?;
-    log(journal, stream, ADDED, &added)?;
     *revision += u64::from(!(removed.is_empty() && added.is_empty()));
 
     let mut gone = if sends_deletes(&changes.query) {
@@ -87,7 +75,7 @@ pub fn corrections<D: Disk + Clone>(
     } else {
         Vec::new()
     };
-    if let Some(key) = &changes.key {
+    if let Some(key) = changes.key.as_ref().filter(|_| !are_gauges) {
         let columns: Vec<_> = [0]
             .into_iter()
             .chain(key.iter().map(|column| column + 1))
@@ -104,39 +92,4 @@ pub fn corrections<D: Disk + Clone>(
     let deletes = gone.iter().map(|rows| marked(rows, *revision, "delete"));
     let all = deletes.chain(added.iter().map(|rows| marked(rows, *revision, "update")));
     Ok(all.filter(|rows| !rows.is_empty()).collect())
-}
-
-fn log<D: Disk + Clone>(
-    journal: &mut JournalWriter<D>,
-    stream: Stream,
-    place: u64,
-    batches: &[Batch],
-) -> Result<(), StoreError> {
-    let log = |rows: &Batch| journal.log(stream, place, &due_times(rows), rows);
-    batches.iter().try_for_each(log)
-}
-
-/// Gives `visit` the rows that stand, among which are all that are due in `spans`.
-pub fn read_table<D: Disk + Clone>(
-    journal: &mut JournalWriter<D>,
-    stream: Stream,
-    spans: &Spans,
-    mut visit: impl FnMut(Batch) -> Result<(), StoreError>,
-) -> Result<(), StoreError> {
-    let mut removed = Multiset::default();
-    journal.read_log(stream, spans, false, |label, rows| {
-        if label.place == REMOVED && spans.overlaps(label.times) {
-            removed.add(&rows()?);
-        }
-        Ok(())
-    })?;
-    journal.read_log(stream, spans, false, |label, rows| {
-        if label.place != ADDED || !spans.overlaps(label.times) {
-            return Ok(());
-        }
-        removed
-            .others(&[rows()?])
-            .into_iter()
-            .try_for_each(&mut visit)
-    })
 }

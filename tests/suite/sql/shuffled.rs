@@ -1,6 +1,7 @@
 //! Any order of arrival gives the same answer, through repairs, restarts and ends of input.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use fogline::node::journal::{JournalWriter, recover};
@@ -20,6 +21,7 @@ pub struct Correcting {
     journal: JournalWriter<MemoryDisk>,
     pub retention: Retention,
     pub wall: i64,
+    now: Duration,
     /// Each batch with its query's index, and its due times first.
     tables: Vec<(usize, Batch)>,
 }
@@ -51,6 +53,7 @@ impl Correcting {
             disk,
             retention: Retention::FOREVER,
             wall: 0,
+            now: Duration::ZERO,
             tables: Vec::new(),
         }
     }
@@ -72,6 +75,14 @@ impl Correcting {
             .journal
             .repair(self.local.global(), self.retention, self.wall, write))
         .unwrap();
+    }
+
+    /// Shows what is due to be shown early.
+    pub fn refresh(&mut self) {
+        self.now += Duration::from_secs(3_600);
+        self.local.schedule_refreshes(self.now).unwrap();
+        self.repair();
+        self.local.schedule_refreshes(self.now).unwrap();
     }
 
     pub fn restart(&mut self) {
@@ -133,6 +144,7 @@ pub fn run(job: &Arc<Job>, inputs: &[Batch], seed: u64) -> Vec<Vec<String>> {
             0..=2 => correcting.repair(),
             3 => correcting.restart(),
             4 => correcting.end(),
+            5 => correcting.refresh(),
             _ => {}
         }
     }

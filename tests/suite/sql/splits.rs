@@ -110,12 +110,15 @@ pub fn run(job: &Arc<Job>, inputs: &[Batch], seed: u64) -> Outcome {
         }
     }
     // The end of input only shows what is open, so the windows are closed first.
-    for watermark in [i64::MAX - 1, i64::MAX] {
+    // A watermark that far would also fill the gaps after the last row.
+    let fills = job.sql().contains("fill =>");
+    for watermark in [i64::MAX - 1, i64::MAX].into_iter().skip(fills.into()) {
         cluster.advance(|_| watermark);
     }
-    let remembers = job
-        .nodes()
-        .any(|node| matches!(node.step.kind(), "over" | "lookup"));
+    let remembers = fills
+        || job.sql().contains("ASOF")
+        || job.queries().iter().any(|query| query.refresh.is_some())
+        || (job.nodes()).any(|node| matches!(node.step.kind(), "over" | "lookup"));
     assert!(
         remembers || cluster.global.state_bytes() == 0,
         "seed {seed}"

@@ -84,7 +84,12 @@ pub fn is_table(query: &Query) -> bool {
 
 /// Whether a row that has gone is sent as a deletion.
 pub fn sends_deletes(query: &Query) -> bool {
-    query.deletes() || registry::sink(query).is_some_and(|kind| kind.rules.needs_deletes)
+    query.deletes() || is_in_memory(query)
+}
+
+/// Whether the query's sink keeps the rows that stand in this process's memory.
+pub fn is_in_memory(query: &Query) -> bool {
+    registry::sink(query).is_some_and(|kind| kind.rules.is_in_memory)
 }
 
 /// Finds what would keep a query's sink from opening, without a socket.

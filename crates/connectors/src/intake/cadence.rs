@@ -20,10 +20,7 @@ impl Cadence {
         let step = step.clamp(SHORTEST_STEP, DEFAULT_STEP).as_micros() as i64;
         let mut panes = BTreeSet::new();
         for part in job.parts() {
-            let waits = |lane: &&Lane| {
-                let has_state = |&query: &usize| !part.state_ids(query).is_empty();
-                lane.tables.contains(&table.key) && lane.queries.iter().any(has_state)
-            };
+            let waits = |lane: &&Lane| lane.tables.contains(&table.key) && lane.is_timed;
             let lanes = part.lanes().iter().filter(waits);
             panes.extend(lanes.map(|lane| lane.pane.unwrap_or(step)));
         }

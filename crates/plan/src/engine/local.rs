@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fogline_operators::Batch;
 
@@ -61,6 +62,22 @@ impl Local {
         self.flush_where(|replica, lane| {
             replica.holds_rows_before(job.lanes()[lane].from, closed[lane])
         })
+    }
+
+    /// As [`Global::schedule_refreshes`], with the rows that the partials hold.
+    pub fn schedule_refreshes(&mut self, now: Duration) -> Result<Duration, EngineError> {
+        let mut wake = Duration::MAX;
+        for (index, unit) in self.global.units().clone().all.iter().enumerate() {
+            let holds_rows = |&lane: &usize| self.replica.groups(self.job.lanes()[lane].from) > 0;
+            match self.global.next_refresh(index) {
+                Some(due) if due <= now => {
+                    self.flush_where(|_, lane| unit.lanes.contains(&lane))?
+                }
+                Some(due) if unit.lanes.iter().any(holds_rows) => wake = wake.min(due),
+                _ => {}
+            }
+        }
+        Ok(self.global.schedule_refreshes(now).min(wake))
     }
 
     fn flush_where(&mut self, is_due: impl Fn(&Replica, usize) -> bool) -> Result<(), EngineError> {

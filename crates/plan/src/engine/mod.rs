@@ -14,8 +14,8 @@ pub use error::EngineError;
 pub use event_time::{ClockState, EventClock, NEVER_HEARD, Now, for_windows};
 pub use flow::{OperatorRun, Product};
 pub use global::{
-    Change, Global, Goal, History, Newcomers, QueryProgress, Record, Repair, Repaired, Retention,
-    Saving, SetAside,
+    Change, END_OF_INPUT, Global, Goal, History, Newcomers, QueryProgress, Record, Repair,
+    Repaired, Retention, Saving, SetAside, WHOLE_TABLE,
 };
 pub use instance::{GlobalState, LazyState, OperatorState};
 pub use local::Local;

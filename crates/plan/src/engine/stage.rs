@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fogline_operators::join::{LookupJoin, WindowJoin};
+use fogline_operators::join::LookupJoin;
 use fogline_operators::over::Over;
-use fogline_operators::{Batch, Merge, Operator, OperatorError, Partial, WholeAggregate};
+use fogline_operators::{Batch, Operator, OperatorError, Partial, WholeAggregate, merging};
 
 use super::EngineError;
 use crate::graph::{Job, OpId, Step};
@@ -66,9 +66,9 @@ pub(super) fn stage(
                 .ok_or_else(|| EngineError::MissingLookup(lookup.table.clone()))?;
             Box::new(LookupJoin::new(lookup.clone(), rows.clone()).map_err(blame(job, op))?)
         }
-        Step::Merge(aggregation) => Box::new(Merge::new(aggregation.clone())),
+        Step::Merge(aggregation) => merging(aggregation.clone()),
         Step::Aggregate(aggregation) => Box::new(WholeAggregate::new(aggregation.clone())),
-        Step::Join(pairing) => Box::new(WindowJoin::new(pairing.clone())),
+        Step::Join(pairing) => pairing.clone().start(),
         Step::Over(ordered) => Box::new(Over::new(ordered.clone())),
     }))
 }

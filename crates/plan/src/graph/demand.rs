@@ -98,6 +98,7 @@ pub(super) fn reads(nodes: &[Node], node: &Node, wanted: &Columns, side: usize) 
                 _ => column.checked_sub(width),
             });
             let keys = [&condition.left_keys, &condition.right_keys][side];
+            let own = own.chain(join.sides[side].column);
             own.chain(keys.iter().flat_map(Expr::columns)).collect()
         }
         Step::Over(_) => wanted

@@ -8,7 +8,7 @@ use fogline_operators::join::{Condition, Lookup, Pairing, ViewStep};
 use fogline_operators::over::Ordered;
 use fogline_operators::{Filter, Project, Timed};
 
-use super::node::list;
+use super::node::{fill_signature, list, nearest_signature, scope_signature};
 use super::{Step, Table, stable_hash};
 
 /// An operator's output. Which rows it has is told apart from what each column holds, so a column
@@ -104,7 +104,11 @@ impl Identity {
 
     fn join(&self, right: &Identity, join: &Pairing) -> Identity {
         let times = [self.time(&join.sides[0]), right.time(&join.sides[1])];
-        self.pairs(right, &join.condition, &format!("join {}", times.join(" ")))
+        self.pairs(
+            right,
+            &join.condition,
+            &format!("join {}{}", times.join(" "), scope_signature(join)),
+        )
     }
 
     fn pairs(&self, right: &Identity, condition: &Condition, kind: &str) -> Identity {
@@ -116,14 +120,16 @@ impl Identity {
         let Condition {
             left_keys,
             right_keys,
+            nearest,
             rest,
             keeps_left,
             keeps_right,
         } = condition;
         let rows = hash!(
-            "{kind} [{}] [{}] [{}] {keeps_left} {keeps_right} of {}, {}",
+            "{kind} [{}] [{}]{} [{}] {keeps_left} {keeps_right} of {}, {}",
             values(left_keys, &self.columns),
             values(right_keys, &right.columns),
+            nearest_signature(*nearest),
             values(rest.as_slice(), &columns),
             self.rows,
             right.rows
@@ -150,13 +156,15 @@ impl Identity {
             clock,
             keys,
             calls,
+            fill,
         } = aggregation;
         let calls = list(calls, |call| {
             format!("{}({})", call.name(), values(&call.args, &self.columns))
         });
         format!(
-            "{}{} {} [{}] [{calls}] of {}",
+            "{}{}{} {} [{}] [{calls}] of {}",
             window.signature(),
+            fill_signature(*fill),
             clock.signature(),
             value(time, &self.columns),
             values(keys, &self.columns),
@@ -191,7 +199,11 @@ impl Identity {
     }
 
     fn time(&self, timed: &Timed) -> String {
-        format!("{}{}", self.columns[timed.column], timed.clock.signature())
+        format!(
+            "{}{}",
+            timed.column.map_or(0, |column| self.columns[column]),
+            timed.clock.signature()
+        )
     }
 }
 

@@ -180,6 +180,15 @@ impl Job {
             .collect()
     }
 
+    /// Whether the `query`-th query holds rows back until a watermark, and so can find some late.
+    pub fn is_timed(&self, query: usize) -> bool {
+        let mut steps = self
+            .operators_of(query)
+            .into_iter()
+            .map(|op| &self.node(op).step);
+        steps.any(|step| step.is_checkpointed() && !step.waits_for_the_end())
+    }
+
     /// `op` and all that it reads, directly or not.
     fn upstream(&self, op: OpId) -> BTreeSet<OpId> {
         let reversed = Reversed(&self.graph);
@@ -225,6 +234,10 @@ impl Job {
                 Step::Sink { query, .. } => Some(query),
                 _ => None,
             });
+        let queries: Vec<_> = queries.collect();
+        let refreshes = queries
+            .iter()
+            .filter_map(|&query| self.queries[query].refresh);
         // Named by its reader, whose id covers all before it: pruning may change `from`.
         let named_by = |reader: u64| stable_hash(format!("lane {input} of {reader}"));
         Lane {
@@ -238,7 +251,9 @@ impl Job {
                 Step::Partial(aggregation) => Some(aggregation.pane()),
                 _ => None,
             },
-            queries: queries.collect(),
+            refresh: refreshes.min(),
+            is_timed: queries.iter().any(|&query| self.is_timed(query)),
+            queries,
         }
     }
 

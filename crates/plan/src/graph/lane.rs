@@ -1,5 +1,7 @@
 //! The arcs that leave the replicable part.
 
+use std::time::Duration;
+
 use super::{OpId, TableKey};
 
 /// A stable hash of what a lane carries and who reads it, so it survives replanning.
@@ -22,6 +24,10 @@ pub struct Lane {
     pub tables: Vec<TableKey>,
     /// The length of a pane in microseconds, if `from` is a partial. A partial has one lane.
     pub pane: Option<i64>,
+    /// The shortest `refresh` of its queries.
+    pub refresh: Option<Duration>,
+    /// Whether any of its queries waits for the watermark.
+    pub is_timed: bool,
     /// The indexes of the queries that it feeds.
     pub queries: Vec<usize>,
 }

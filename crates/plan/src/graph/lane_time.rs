@@ -28,7 +28,8 @@ impl LaneTime {
                 for (lane, time) in trace(job, op, input, time) {
                     let found = LaneTime::new(job, lane, time, clock.clone());
                     let known: &mut LaneTime = lanes[lane].get_or_insert_with(|| found.clone());
-                    if found.clock.depth() < known.clock.depth() {
+                    let distance = |clock: &Clock| (clock.is_at_end(), clock.depth());
+                    if distance(&found.clock) < distance(&known.clock) {
                         (known.time, known.clock) = (found.time, found.clock);
                     }
                     known.entries.push((op, input));
@@ -88,7 +89,12 @@ impl LaneTime {
 /// For each input of a step with state, the time by which it holds rows back.
 fn held_by(step: &Step) -> Vec<(Expr, Clock)> {
     let column = |column| Expr::column(column, Type::Timestamp);
-    let timed = |side: &Timed| (column(side.column), side.clock.clone());
+    let timed = |side: &Timed| {
+        (
+            side.column.map_or_else(Expr::no_time, column),
+            side.clock.clone(),
+        )
+    };
     match step {
         Step::Merge(aggregation) => vec![(column(0), aggregation.clock.clone())],
         Step::Aggregate(aggregation) => vec![(aggregation.time.clone(), aggregation.clock.clone())],

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::Expr;
-use fogline_operators::join::{Lookup, Pairing};
+use fogline_operators::join::{Lookup, Pairing, Scope};
 use fogline_operators::over::Ordered;
 use fogline_operators::{Filter, Project, Schema, Timed, Union};
 
@@ -140,12 +140,19 @@ impl Added<'_> {
         }
         let position = |column| self.position(column, |own| right.position(own));
         condition.rest = condition.rest.map(|rest| rest.renumber(position));
+        let mut scope = join.scope.clone();
+        if let Scope::Interval(expiries) = &mut scope {
+            for (expiry, side) in expiries.iter_mut().zip([self.first, right]) {
+                *expiry = expiry.as_ref().map(|expiry| side.renumber(expiry));
+            }
+        }
         Pairing {
             sides: [
                 timed(&join.sides[0], self.first, schemas[0]),
                 timed(&join.sides[1], right, schemas[1]),
             ],
             condition,
+            scope,
         }
     }
 }
@@ -166,7 +173,7 @@ fn over(ordered: &Ordered, input: &Placed, schema: &Schema) -> Ordered {
 fn timed(timed: &Timed, input: &Placed, schema: &Schema) -> Timed {
     Timed {
         types: schema.types(),
-        column: input.position(timed.column),
+        column: timed.column.map(|column| input.position(column)),
         clock: timed.clock.clone(),
     }
 }

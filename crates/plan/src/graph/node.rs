@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fogline_operators::aggregate::{AggregateCall, Aggregation};
-use fogline_operators::expr::Expr;
-use fogline_operators::join::{Condition, Lookup, Pairing, ViewStep};
+use fogline_operators::expr::{Comparison, Expr};
+use fogline_operators::join::{Condition, Lookup, Pairing, Scope, ViewStep};
 use fogline_operators::over::Ordered;
 use fogline_operators::{Filter, Project, Schema, Union, Window};
 
@@ -106,6 +106,18 @@ impl Step {
         )
     }
 
+    /// Whether it emits only at the end of input, or when a copy of it is asked to.
+    pub fn waits_for_the_end(&self) -> bool {
+        match self {
+            Step::Merge(aggregation) | Step::Aggregate(aggregation) => {
+                aggregation.clock.is_at_end()
+            }
+            Step::Join(join) => join.sides[0].clock.is_at_end(),
+            Step::Over(ordered) => ordered.input.clock.is_at_end(),
+            _ => false,
+        }
+    }
+
     /// Text that is equal for two steps only if they do the same to the same input.
     pub(super) fn signature(&self) -> String {
         let details = match self {
@@ -130,11 +142,12 @@ impl Step {
             Step::Union(union) => list(&union.columns, |columns| {
                 format!("[{}]", list(columns, usize::to_string))
             }),
-            Step::Join(join) => condition_signature(&join.condition),
+            Step::Join(join) => condition_signature(&join.condition) + scope_signature(join),
             Step::Over(Ordered {
                 call,
                 tie_columns,
                 limit,
+                input,
                 ..
             }) => {
                 let order = list(&call.order, |(key, direction)| {
@@ -151,8 +164,13 @@ impl Step {
                 );
                 let limit = limit.map(|limit| limit.to_string()).unwrap_or_default();
                 format!(
-                    "{}({args}) [{partition}] [{order}] {tie_columns} {limit}",
-                    call.function.name()
+                    "{}({args}) [{partition}] [{order}] {tie_columns} {limit}{}",
+                    call.function.name(),
+                    if input.clock.is_at_end() {
+                        " at the end"
+                    } else {
+                        ""
+                    }
                 )
             }
             Step::Partial(aggregation)
@@ -164,13 +182,15 @@ impl Step {
                     clock,
                     keys,
                     calls,
+                    fill,
                 } = &**aggregation;
                 let calls = list(calls, |call| {
                     format!("{}({})", call.name(), list(&call.args, Expr::signature))
                 });
                 format!(
-                    "{}{} {} [{}] [{calls}]",
+                    "{}{}{} {} [{}] [{calls}]",
                     window.signature(),
+                    fill_signature(*fill),
                     clock.signature(),
                     time.signature(),
                     list(keys, Expr::signature)
@@ -200,16 +220,22 @@ impl Node {
                     .keys
                     .iter()
                     .map(|key| format!(", {}", key.show(&name)));
-                format!(
-                    "by {} pane{}: {calls}",
-                    span(aggregation.pane()),
-                    keys.collect::<String>()
-                )
+                let keys = keys.collect::<String>();
+                match (aggregation.clock.is_at_end(), keys.strip_prefix(", ")) {
+                    (true, Some(keys)) => format!("by {keys}: {calls}"),
+                    (true, None) => format!("of all rows: {calls}"),
+                    (false, _) => format!("by {} pane{keys}: {calls}", span(aggregation.pane())),
+                }
             }
-            Step::Merge(aggregation) | Step::Aggregate(aggregation) => windows(aggregation),
+            Step::Merge(aggregation) | Step::Aggregate(aggregation) => {
+                let fill = aggregation
+                    .fill
+                    .map(|fill| format!(", filled for {}", span(fill)));
+                windows(aggregation) + &fill.unwrap_or_default()
+            }
             Step::Lookup(lookup) => format!("{} by {}", lookup.table, keys(&lookup.condition)),
             Step::Union(_) => "all".to_owned(),
-            Step::Join(join) => format!("by {}", keys(&join.condition)),
+            Step::Join(join) => format!("by {}{}", keys(&join.condition), kept_by(join)),
             Step::Over(Ordered { call, limit, .. }) => {
                 let limit = limit
                     .map(|limit| format!(", top {limit}"))
@@ -218,7 +244,15 @@ impl Node {
                     list(&call.args, |arg| arg.show(&name)),
                     list(&call.partition, |key| key.show(&name)),
                 );
-                format!("({partition}): {}({args}){limit}", call.function.name())
+                let scope = if self.step.waits_for_the_end() {
+                    ", in a live table"
+                } else {
+                    ""
+                };
+                format!(
+                    "({partition}): {}({args}){limit}{scope}",
+                    call.function.name()
+                )
             }
         };
         format!("{} {details}", self.step.kind())
@@ -237,21 +271,64 @@ fn condition_signature(condition: &Condition) -> String {
     let Condition {
         left_keys,
         right_keys,
+        nearest,
         rest,
         keeps_left,
         keeps_right,
     } = condition;
     let [left, right, rest] =
         [left_keys, right_keys, rest.as_slice()].map(|exprs| list(exprs, Expr::signature));
-    format!("[{left}] [{right}] [{rest}] {keeps_left} {keeps_right}")
+    let nearest = nearest_signature(*nearest);
+    format!("[{left}] [{right}]{nearest} [{rest}] {keeps_left} {keeps_right}")
+}
+
+pub(super) fn nearest_signature(nearest: Option<Comparison>) -> &'static str {
+    match nearest {
+        None => "",
+        Some(Comparison::Less) => " nearest after",
+        Some(Comparison::LessOrEqual) => " nearest from",
+        Some(Comparison::Greater) => " nearest before",
+        Some(_) => " nearest through",
+    }
+}
+
+pub(super) fn scope_signature(join: &Pairing) -> &'static str {
+    match join.scope {
+        Scope::Window => "",
+        Scope::Interval(_) => " in an interval",
+        Scope::AsOf => " as of",
+    }
+}
+
+pub(super) fn fill_signature(fill: Option<i64>) -> String {
+    fill.map(|fill| format!(" filled for {fill}"))
+        .unwrap_or_default()
+}
+
+/// What a join holds beyond its open windows.
+fn kept_by(join: &Pairing) -> &'static str {
+    match &join.scope {
+        Scope::Window if join.sides[0].clock.is_at_end() => ", in a live table",
+        Scope::Window => "",
+        Scope::AsOf => ", keeping the latest right row of each key",
+        Scope::Interval([Some(_), Some(_)]) => ", in a range of time",
+        Scope::Interval([None, Some(_)]) => ", keeping all left rows",
+        Scope::Interval([Some(_), None]) => ", keeping all right rows",
+        Scope::Interval([None, None]) => ", keeping all rows",
+    }
 }
 
 fn windows(aggregation: &Aggregation) -> String {
     match aggregation.window {
+        Window::INSTANT if aggregation.clock.is_at_end() => "in a live table".to_owned(),
         Window::INSTANT if aggregation.clock.is_event_time() => "at each time".to_owned(),
         Window::INSTANT => "within each window".to_owned(),
         Window::Fixed { slide, size } if slide == size => format!("{} windows", span(size)),
         Window::Fixed { slide, size } => format!("{} windows every {}", span(size), span(slide)),
+        Window::Shifted { size, offset } => {
+            format!("{} windows, {} later", span(size), span(offset))
+        }
+        Window::Months { count, zone } => format!("{count}-month windows in {zone}"),
         Window::Days(zone) => format!("days in {zone}"),
         Window::Session { gap } => format!("sessions with a {} gap", span(gap)),
     }

@@ -148,4 +148,6 @@ pub const CORRECTIONS: Choice<Corrections> = Choice::new(
     &[Corrections::Replace, Corrections::Append],
 );
 pub const DELETES: Choice<bool> = Choice::new("deletes", &["true", "false"], &[true, false]);
+/// Its value is a length of time.
+pub const REFRESH: &str = "refresh";
 pub const AT: Choice<Tier> = Choice::new("at", &["cloud", "edge"], &[Tier::Cloud, Tier::Edge]);

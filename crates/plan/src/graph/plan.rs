@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::{Expr, WindowBound};
-use fogline_operators::join::{Condition, Lookup, Pairing, ViewStep};
+use fogline_operators::join::{Condition, Lookup, Pairing, Scope, ViewStep};
 use fogline_operators::over::Ordered;
 use fogline_operators::{Column, Project, Schema, Type, Union, Window};
 
@@ -29,6 +29,12 @@ struct Lineage {
     is_replicable: bool,
     /// Whether its rows come from a lookup table, and so never flow.
     is_static: bool,
+    /// Whether its rows wait for the end of input.
+    is_live_table: bool,
+    /// Whether they come from a join that has no range of time.
+    has_endless_join: bool,
+    /// Whether it has one row for each of its one source's.
+    has_all_rows: bool,
 }
 
 impl Plan {
@@ -71,6 +77,20 @@ impl Plan {
     /// Whether any of the rows of `op` come from `table`.
     pub fn reads(&self, op: OpId, table: TableKey) -> bool {
         self.lineages[op].tables.contains(&table)
+    }
+
+    pub fn is_live_table(&self, op: OpId) -> bool {
+        self.lineages[op].is_live_table
+    }
+
+    /// Whether the rows of `op` come from an aggregate, an `OVER` or a join with no window.
+    pub fn has_no_window(&self, op: OpId) -> bool {
+        self.lineages[op].is_live_table || self.lineages[op].has_endless_join
+    }
+
+    /// Whether `op` has one row for each row of its one source.
+    pub fn has_all_rows(&self, op: OpId) -> bool {
+        self.lineages[op].has_all_rows
     }
 
     pub(super) fn is_replicable(&self, op: OpId) -> bool {
@@ -201,6 +221,15 @@ impl Plan {
                 paths: 0,
                 is_replicable: step.replicable_role().is_some(),
                 is_static: false,
+                is_live_table: step.waits_for_the_end(),
+                has_endless_join: matches!(
+                    &step,
+                    Step::Join(Pairing {
+                        scope: Scope::Interval([None, _] | [_, None]),
+                        ..
+                    })
+                ),
+                has_all_rows: matches!(step, Step::Source { .. } | Step::Project(_)),
             };
             if let Step::Source { table, .. } = step {
                 (lineage.tables, lineage.paths) = ([table].into(), 1);
@@ -210,6 +239,9 @@ impl Plan {
                 lineage.paths = lineage.paths.saturating_add(before.paths);
                 lineage.is_replicable &= before.is_replicable;
                 lineage.is_static |= before.is_static;
+                lineage.is_live_table |= before.is_live_table;
+                lineage.has_endless_join |= before.has_endless_join;
+                lineage.has_all_rows &= before.has_all_rows;
             }
             self.lineages.push(lineage);
             self.nodes.push(Node {

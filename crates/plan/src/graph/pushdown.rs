@@ -4,6 +4,7 @@
 //! where it was written, and queries go on sharing all that comes before it.
 
 use fogline_operators::expr::{Expr, WindowBound};
+use fogline_operators::over::OverFunction::{DenseRank, Rank, RowNumber};
 use fogline_operators::{Filter, Type};
 
 use super::{Node, OpId, Plan, Step};
@@ -30,11 +31,22 @@ impl Plan {
     fn push_below(&mut self, op: OpId, conditions: &[Expr]) -> (OpId, Vec<bool>) {
         let mut moved = vec![false; conditions.len()];
         let Node {
-            step,
+            mut step,
             mut inputs,
             schema,
             ..
         } = self.nodes[op].clone();
+        // It would otherwise hold every row for ever. The conditions stay, and drop the last ties.
+        if let Step::Over(ordered) = &mut step
+            && ordered.input.clock.is_at_end()
+            && matches!(ordered.call.function, RowNumber | Rank | DenseRank)
+        {
+            let limits = conditions
+                .iter()
+                .filter_map(|own| own.upper_bound(schema.columns.len() - 1));
+            let limits = limits.map(|limit| usize::try_from(limit).unwrap_or(0));
+            ordered.limit = limits.chain(ordered.limit).min();
+        }
         for (side, input) in inputs.iter_mut().enumerate() {
             let movable = conditions
                 .iter()
@@ -97,8 +109,14 @@ impl Plan {
             }
             Step::Join(join) => column
                 .checked_sub(left_width)
-                .filter(|_| !join.condition.keeps_left)
+                .filter(|_| !join.condition.keeps_left && join.condition.nearest.is_none())
                 .map(at),
+            // The rows that a condition drops still tell how far gaps are filled.
+            Step::Merge(aggregation) | Step::Aggregate(aggregation)
+                if aggregation.fill.is_some() =>
+            {
+                None
+            }
             // A partial's output has one pane where its merge's has two bounds.
             Step::Merge(aggregation) => (bounds..bounds + aggregation.keys.len())
                 .contains(&column)

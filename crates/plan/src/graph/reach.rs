@@ -1,10 +1,11 @@
 //! Which of a query's results a row can change.
 //!
 //! Every result has a *due time*: the lowest watermark at which it is emitted. That is the end of
-//! its window, for most. So a set of results is a span of due times, whatever the operators.
+//! its window for most, and the end of time for a live table's. So a set of results is a span of due times, whatever the operators.
 
 use fogline_base::spans::Span;
 use fogline_operators::expr::WindowBound;
+use fogline_operators::join::Scope;
 use fogline_operators::{Clock, Timed, Window};
 
 use super::{Job, LaneTime, OpId, Step};
@@ -13,7 +14,12 @@ use super::{Job, LaneTime, OpId, Step};
 #[derive(Clone, Debug)]
 pub enum Emission {
     /// At the end of each window on this clock.
-    Windows(Clock, Window),
+    Windows {
+        clock: Clock,
+        window: Window,
+        /// Whether a window's rows depend on earlier windows.
+        remembers: bool,
+    },
     /// Once the watermark has passed a row's time on all these inputs.
     Rows {
         inputs: Vec<Timed>,
@@ -25,12 +31,15 @@ pub enum Emission {
 impl Emission {
     pub fn of(step: &Step) -> Option<Emission> {
         Some(match step {
-            Step::Merge(aggregation) | Step::Aggregate(aggregation) => {
-                Emission::Windows(aggregation.clock.clone(), aggregation.window)
-            }
+            Step::Merge(aggregation) | Step::Aggregate(aggregation) => Emission::Windows {
+                clock: aggregation.clock.clone(),
+                window: aggregation.window,
+                remembers: matches!(aggregation.window, Window::Session { .. })
+                    || aggregation.fill.is_some(),
+            },
             Step::Join(pairing) => Emission::Rows {
                 inputs: pairing.sides.to_vec(),
-                remembers: false,
+                remembers: !matches!(pairing.scope, Scope::Window),
             },
             Step::Over(ordered) => Emission::Rows {
                 inputs: vec![ordered.input.clone()],
@@ -43,7 +52,7 @@ impl Emission {
     /// The due time of an output with this window end, or this time.
     pub fn due(&self, value: i64) -> i64 {
         match self {
-            Emission::Windows(clock, _) => clock.reached_at(value),
+            Emission::Windows { clock, .. } => clock.reached_at(value),
             Emission::Rows { inputs, .. } => {
                 let times = inputs.iter().map(|input| input.released_at(value));
                 times.fold(i64::MIN, i64::max)
@@ -54,7 +63,7 @@ impl Emission {
     /// The clock of the values that [`due`](Self::due) takes, for each input.
     fn clocks(&self) -> Vec<Clock> {
         match self {
-            Emission::Windows(clock, window) => {
+            Emission::Windows { clock, window, .. } => {
                 Vec::from_iter(clock.bound(*window, WindowBound::End))
             }
             Emission::Rows { inputs, .. } => {
@@ -66,20 +75,18 @@ impl Emission {
     /// The clock at whose ticks it emits.
     fn cadence(&self) -> Vec<Clock> {
         match self {
-            Emission::Windows(clock, Window::INSTANT) => vec![clock.clone()],
+            Emission::Windows {
+                clock,
+                window: Window::INSTANT,
+                ..
+            } => vec![clock.clone()],
             _ => self.clocks(),
         }
     }
 
     fn is_bounded(&self) -> bool {
-        !matches!(
-            self,
-            Emission::Windows(_, Window::Session { .. })
-                | Emission::Rows {
-                    remembers: true,
-                    ..
-                }
-        )
+        let (Emission::Windows { remembers, .. } | Emission::Rows { remembers, .. }) = self;
+        !remembers && !self.clocks().iter().any(Clock::is_at_end)
     }
 }
 

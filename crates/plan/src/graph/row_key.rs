@@ -3,6 +3,8 @@
 
 use fogline_operators::expr::{Expr, WindowBound};
 
+use fogline_operators::over::{Ordered, OverFunction};
+
 use super::{Job, Step};
 
 impl Job {
@@ -21,14 +23,23 @@ impl Job {
             last = match &node.step {
                 Step::Merge(aggregation) | Step::Aggregate(aggregation) => {
                     let columns = WindowBound::BOTH.len()..;
-                    Some(columns.take(aggregation.keys.len()).collect())
+                    let marks = usize::from(aggregation.fill.is_some());
+                    Some(columns.take(aggregation.keys.len() - marks).collect())
                 }
                 Step::Filter(filter) => plain(&filter.keep),
                 Step::Lookup(lookup) => plain(&lookup.keep),
                 Step::Project(project) => {
                     kept(project.columns.iter().map(Expr::as_column).collect())
                 }
+                Step::Over(Ordered {
+                    call,
+                    limit: Some(1),
+                    ..
+                }) if call.function == OverFunction::RowNumber && node.step.waits_for_the_end() => {
+                    call.partition.iter().map(Expr::as_column).collect()
+                }
                 Step::Over(_) | Step::Sink { .. } => input(0),
+                Step::Join(pairing) if pairing.condition.nearest.is_some() => input(0),
                 Step::Join(pairing) => input(0).zip(input(1)).map(|(left, right)| {
                     let condition = &pairing.condition;
                     let is_equated = |key: &usize| {

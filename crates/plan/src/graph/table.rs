@@ -73,4 +73,8 @@ pub struct Query {
     pub target: Target,
     /// That of its timestamps, for a connector whose receiver wants instants.
     pub zone: Zone,
+    /// Whether any of its results may change until the input ends, so that all of them are due then.
+    pub is_live_table: bool,
+    /// How stale its results may be before they are due, if they are shown early.
+    pub refresh: Option<Duration>,
 }

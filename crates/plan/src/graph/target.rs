@@ -75,8 +75,9 @@ pub struct TargetRules {
     pub formats: &'static [&'static str],
     /// Whether it keeps a table, whose rows a correction replaces by default. Others send messages.
     pub is_table: bool,
-    /// Whether it hears of rows that have gone, whatever `deletes` says.
-    pub needs_deletes: bool,
+    /// Whether it keeps the rows that stand in memory. It then hears of those that go, whatever `deletes`
+    /// says, and gets all of a live table again after a restart.
+    pub is_in_memory: bool,
     pub check: fn(&TargetOptions, &Schema) -> Result<(), String>,
 }
 

@@ -6,8 +6,8 @@ use petgraph::unionfind::UnionFind;
 
 use super::{Job, LaneTime, OpId, OpSet, Reach};
 
-/// Queries that share state. One with sessions or `OVER` in time order shares none, because a
-/// repair replaces all of its state.
+/// Queries that share state. One whose reach is unbounded, as with sessions or a live table, shares
+/// none, because a repair replaces all of its state.
 #[derive(Debug)]
 pub struct Unit {
     pub queries: Vec<usize>,

@@ -37,6 +37,8 @@ pub struct Ledger {
     advanced: (Duration, Option<i64>),
     /// By lane, when the first batch to reach it since results were last taken was read.
     pub causes: Vec<Option<Moment>>,
+    /// When a refresh falls due, if no more rows come.
+    pub next_refresh: Duration,
     /// Whether anything differs from the last checkpoint.
     pub dirty: bool,
     pub counters: CloudCounters,
@@ -81,6 +83,7 @@ impl Ledger {
             watermarks: vec![i64::MIN; job.lanes().len()],
             causes: vec![None; job.lanes().len()],
             handed: config.hands_off.then(Vec::new),
+            next_refresh: Duration::MAX,
             dirty: true,
             counters: CloudCounters::default(),
             job,
@@ -179,6 +182,7 @@ impl Ledger {
                 error!("windows could not be closed: {error}");
                 false
             });
+            self.next_refresh = self.global.schedule_refreshes(now);
             for (unit, goal) in goals.iter_mut().enumerate() {
                 goal.watermark = goal.watermark.max(self.global.watermark(unit));
                 if self.global.is_shown(unit) {

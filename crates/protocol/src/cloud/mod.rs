@@ -221,7 +221,9 @@ impl Cloud {
         };
         self.idle.deadline(
             now,
-            self.next_round().min(checkpoint).min(self.next_repair()),
+            [checkpoint, self.next_repair(), self.ledger.next_refresh]
+                .into_iter()
+                .fold(self.next_round(), Ord::min),
         )
     }
 

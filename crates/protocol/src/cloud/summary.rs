@@ -111,9 +111,10 @@ impl Cloud {
         let job = &self.ledger.job;
         let of_edge = |member: &Member| member.watermark(job, lanes_of(job, query));
         let meter = &self.queries[query];
-        let has_windows = !self.ledger.global.units().reaches[query].is_empty();
+        let has_windows = job.is_timed(query);
         let waits = for_windows(meter.watermark) != i64::MAX && has_windows;
         let panes = lanes_of(job, query).filter_map(|lane| job.lanes()[lane].pane);
+        let panes = panes.filter(|&pane| pane < i64::MAX);
         let watermark = as_time(meter.watermark);
         let edges = self.ledger.edge_registry.awaited(now);
         let slowest = edges.map(|(name, member)| (of_edge(member), name)).min();

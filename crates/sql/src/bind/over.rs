@@ -196,7 +196,7 @@ impl Binder<'_> {
         Ok(Expr::column(FIRST_OVER + index, ty))
     }
 
-    fn sort_key(&mut self, key: &OrderByExpr) -> Result<(Expr, Direction)> {
+    pub(crate) fn sort_key(&mut self, key: &OrderByExpr) -> Result<(Expr, Direction)> {
         let OrderByExpr {
             expr,
             options: OrderByOptions { sort, nulls_first },

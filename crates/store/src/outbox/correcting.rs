@@ -96,18 +96,23 @@ impl<D: Disk> Outbox<D> {
         Ok(true)
     }
 
-    /// The next commit puts `contents` in place of `file` at once, unless that has gone by then.
+    /// The next commit puts `contents` in place of `file` at once, unless that has gone by then and
+    /// is not one of the outbox's [own](Self::files). No rows may ever be staged for it.
     pub fn replace(&mut self, file: &str, contents: Bytes) {
         self.replacements.insert(file.to_owned(), contents);
     }
 
-    pub(super) fn commit_replacements(&mut self) -> Result<(), StoreError> {
-        while let Some(entry) = self.replacements.first_entry() {
-            self.is_unrecorded = true;
-            if self.disk.size(entry.key())?.is_some() {
-                self.disk.replace(entry.key(), entry.get())?;
+    /// Those of its `own` files, or those of the others.
+    pub(super) fn commit_replacements(&mut self, own: bool) -> Result<(), StoreError> {
+        for (name, contents) in self.replacements.clone() {
+            if self.files.contains_key(&name) != own {
+                continue;
             }
-            entry.remove();
+            self.is_unrecorded = true;
+            if own || self.disk.size(&name)?.is_some() {
+                self.disk.replace(&name, &contents)?;
+            }
+            self.replacements.remove(&name);
         }
         Ok(())
     }

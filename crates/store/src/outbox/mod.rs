@@ -159,6 +159,10 @@ impl<D: Disk> Outbox<D> {
             if present.contains(name) && !self.moves.contains_key(name) {
                 self.moves.insert(name.to_owned(), aside.clone());
             }
+            // It would land in the file that takes this one's name.
+            if self.files.contains_key(name) {
+                self.replacements.remove(name);
+            }
             let has_work = |file: &ResultFile| file.is_pending() || !file.staged.is_empty();
             if let Some(file) = self.files.remove(name).filter(has_work) {
                 self.files.insert(aside, file);
@@ -222,7 +226,7 @@ impl<D: Disk> Outbox<D> {
     /// Appends and syncs the rows of the last [`state`](Self::state), which must have been saved.
     /// After an error it may be called again. One file's error does not hold back the others.
     pub fn commit(&mut self) -> Result<(), StoreError> {
-        self.commit_replacements()?;
+        self.commit_replacements(false)?;
         self.move_aside()?;
         let mut outcome = Ok(());
         for (name, file) in &mut self.files {
@@ -232,6 +236,7 @@ impl<D: Disk> Outbox<D> {
             }
         }
         outcome?;
+        self.commit_replacements(true)?;
         if self.is_unrecorded {
             committed::write(&mut self.data, self.number)?;
             self.is_unrecorded = false;

@@ -159,6 +159,8 @@ impl Engine {
         is_done: impl Fn(&mut Self) -> bool,
     ) -> anyhow::Result<()> {
         loop {
+            let next_refresh = self.local.schedule_refreshes(self.started.elapsed())?;
+            self.collect_results();
             let next_checkpoint = self.follow_checkpoints()?;
             self.targets.sinks.tick(self.started.elapsed());
             if self.next_report.is_some_and(|due| due <= Instant::now()) {
@@ -167,7 +169,8 @@ impl Engine {
             if batches.is_empty() && is_done(self) {
                 return Ok(());
             }
-            let due = self.next_report.into_iter().fold(next_checkpoint, Ord::min);
+            let timers = [self.next_report, self.started.checked_add(next_refresh)];
+            let due = timers.into_iter().flatten().fold(next_checkpoint, Ord::min);
             let takes_rows = (self.targets).takes_rows(self.local.global().unsaved_bytes());
             let has_room = self.targets.has_room();
             // A job comes ahead of the batches that were read under it.

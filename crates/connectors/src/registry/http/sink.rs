@@ -25,7 +25,7 @@ pub const KIND: SinkKind = SinkKind {
         options: &[URL],
         formats: &["json", "influx"],
         is_table: false,
-        needs_deletes: false,
+        is_in_memory: false,
         check,
     },
     check: |query, access| target(query, access).map(|_| None),

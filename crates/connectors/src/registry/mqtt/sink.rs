@@ -29,7 +29,7 @@ pub(crate) const KIND: SinkKind = SinkKind {
         options: &[URL, RETAIN],
         formats: &["json"],
         is_table: false,
-        needs_deletes: false,
+        is_in_memory: false,
         check: |options, schema| {
             retain(options)?;
             Template::parse(&url(options)?.topic).check(schema)

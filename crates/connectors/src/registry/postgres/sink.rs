@@ -25,7 +25,7 @@ pub const KIND: SinkKind = SinkKind {
         options: &[URL],
         formats: &[],
         is_table: true,
-        needs_deletes: false,
+        is_in_memory: false,
         check: |options, schema| {
             target_url(options)?.parse::<PostgresUrl>()?;
             (schema.columns.iter()).try_for_each(|column| check_name(&column.name))

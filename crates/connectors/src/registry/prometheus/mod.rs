@@ -31,7 +31,7 @@ pub const CONNECTOR: Connector = Connector {
             options: &[MAX_SERIES, EXPIRE_AFTER],
             formats: &[],
             is_table: false,
-            needs_deletes: true,
+            is_in_memory: true,
             check: |options, schema| limits(options).and(Names::new("", schema)).map(drop),
         },
         check: |_, _| Ok(None),
@@ -44,9 +44,14 @@ pub const CONNECTOR: Connector = Connector {
                 return Ok(None);
             };
             let names = Names::new(&query.name, &query.schema).map_err(InputError::Usage)?;
-            let limits = limits(&query.options).map_err(InputError::Usage)?;
+            let mut limits = limits(&query.options).map_err(InputError::Usage)?;
+            // A row of a live table stands until it is deleted.
+            limits.expiry = limits
+                .expiry
+                .or(query.is_live_table.then_some(Duration::MAX));
             let exported = Arc::new(Exported {
                 query: query.name.clone(),
+                is_live_table: query.is_live_table,
                 series: Mutex::new(Series::new(limits, names.gauges.len())),
                 names,
             });
@@ -78,6 +83,7 @@ fn limits(options: &TargetOptions) -> Result<Limits, String> {
 
 struct Exported {
     query: String,
+    is_live_table: bool,
     names: Names,
     series: Mutex<Series>,
 }
@@ -115,7 +121,12 @@ impl Sink for GaugeSink {
     }
 
     async fn send(&mut self, rows: &mut Outgoing) -> Result<(), String> {
-        let Exported { query, names, .. } = &*self.0;
+        let Exported {
+            query,
+            is_live_table,
+            names,
+            ..
+        } = &*self.0;
         if rows.own_schema() != names.schema {
             (rows.unsettled())
                 .for_each(|_| rows.refused("it is from before a reset, and has other columns"));
@@ -124,6 +135,7 @@ impl Sink for GaugeSink {
         let cells = Cells::of_batch(rows.schema(), rows.batch());
         let (mut series, now) = (self.0.series(), Instant::now());
         let time = (names.schema.columns.iter()).position(|column| column.ty == Type::Timestamp);
+        let time = time.filter(|_| !is_live_table);
         let had_dropped = series.dropped > 0;
         for row in rows.unsettled() {
             let change = cells.last().filter(|_| rows.is_correction());
@@ -141,10 +153,13 @@ impl Sink for GaugeSink {
                 time: (time
                     .filter(|&time| rows.window(row).is_none() && cells[time].get(row).is_some()))
                 .map(|time| rows.batch().integers(time)[row]),
-                is_correction: rows.is_correction(),
+                is_correction: rows.is_correction() && !is_live_table,
                 values: values.map(|value| value.filter(|_| !is_deleted)).collect(),
             };
-            series.update(now, update);
+            match is_deleted && *is_live_table {
+                true => series.remove(&update.labels),
+                false => series.update(now, update),
+            }
         }
         if !had_dropped && series.dropped > 0 {
             warn!(%query, "rows of `{query}` are left out of its gauges: they exceed `{MAX_SERIES}`, or their labels are too long");

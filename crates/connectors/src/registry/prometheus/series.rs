@@ -121,6 +121,10 @@ impl Series {
         }
     }
 
+    pub fn remove(&mut self, labels: &str) {
+        self.rows.remove(labels);
+    }
+
     /// Those of the `gauge`-th gauge, each after its labels.
     pub fn values(&self, gauge: usize) -> impl Iterator<Item = (&str, f64)> {
         let rows = self.rows.iter();

@@ -17,7 +17,7 @@ pub(crate) const KIND: SinkKind = SinkKind {
         options: &[TOPIC],
         formats: &["json"],
         is_table: false,
-        needs_deletes: false,
+        is_in_memory: false,
         check: |options, _| match options.get(TOPIC) {
             Some(topic) if topic.len() > MAX_NAME_BYTES => {
                 Err(format!("a topic is at most {MAX_NAME_BYTES} bytes"))

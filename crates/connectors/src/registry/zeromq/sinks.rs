@@ -45,7 +45,7 @@ const fn rules(connector: &'static str) -> TargetRules {
         options: &[URL],
         formats: &["json"],
         is_table: false,
-        needs_deletes: false,
+        is_in_memory: false,
         check: |options, _| target_url(options).map(drop),
     }
 }

@@ -6,7 +6,7 @@ use fogline_base::spans::{Span, Spans};
 use fogline_operators::DAY;
 
 use super::history::MAX_SPANS;
-use super::{Global, OnChanges};
+use super::{END_OF_INPUT, Global, OnChanges};
 use crate::engine::EngineError;
 
 /// Results that are due this long after the watermark are of rows with wrong dates. If they were
@@ -150,6 +150,9 @@ impl Global {
         on_changes: OnChanges<E>,
     ) -> Result<(), E> {
         let (live, output) = (&mut self.live[unit], &mut self.output);
+        // One that is under way would bring older results.
+        live.refresh = Default::default();
+        live.refresh.is_current = true;
         let mut copy = live.copy()?;
         copy.meters = live.instance.meters.take();
         let mut shown = vec![Spans::default(); self.history.queries.len()];
@@ -190,7 +193,8 @@ impl Global {
             i64::MIN => shown.first().unwrap_or(i64::MIN),
             watermark => watermark,
         };
-        shown.within(Span::through(start.saturating_add(STRAY_DISTANCE)))
+        let nearby = shown.within(Span::through(start.saturating_add(STRAY_DISTANCE)));
+        nearby.without(&END_OF_INPUT.into())
     }
 
     /// Takes a unit's watermark back to `time`, if the journal has all that it takes to close those
@@ -202,9 +206,7 @@ impl Global {
             self.history.queries[query].stop.is_some()
                 || self.beyond_repair(query).overlaps(reopened)
         };
-        if time >= watermark
-            || self.live[unit].repair.is_some()
-            || plan.queries.iter().any(is_unfit)
+        if time >= watermark || self.live[unit].is_repairing() || plan.queries.iter().any(is_unfit)
         {
             return Ok(false);
         }

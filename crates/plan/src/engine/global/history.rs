@@ -142,6 +142,11 @@ impl History {
         self.last_number
     }
 
+    /// Whether `stream` is that of a query's results.
+    pub fn has_results(&self, stream: Stream) -> bool {
+        self.queries.iter().any(|query| query.stream == stream)
+    }
+
     /// The numbers of the snapshots that are needed.
     pub(super) fn snapshots(&self) -> BTreeSet<u64> {
         let numbers = self.units.iter().flat_map(|unit| {

@@ -40,6 +40,7 @@ impl Global {
         for unit in 0..next.live.len() {
             next.take_over_unit(unit, self, &newcomers)?;
         }
+        next.expect_live_tables();
         Ok(next)
     }
 

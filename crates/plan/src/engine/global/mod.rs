@@ -8,6 +8,7 @@ mod history;
 mod job_change;
 mod late;
 mod output;
+mod refreshing;
 mod repair;
 mod repairing;
 mod saving;
@@ -30,9 +31,10 @@ pub use self::late::SetAside;
 pub use self::output::Change;
 pub(super) use self::output::OnChanges;
 use self::output::Output;
+pub use self::refreshing::END_OF_INPUT;
 pub use self::repair::{Repair, Repaired};
 pub use self::saving::{Record, Saving};
-pub use self::trimming::Retention;
+pub use self::trimming::{Retention, WHOLE_TABLE};
 use super::instance::{Instance, Meters, TRANSIENT_BYTES};
 use super::stage::check_output;
 use super::{EngineError, GlobalState, Lookups, OperatorTotals};
@@ -49,6 +51,7 @@ struct Live {
     pinned: BTreeSet<u64>,
     /// If that will replace the instance, the rows that have come since it began, by lane.
     backlog: Vec<(usize, Batch)>,
+    refresh: refreshing::Refresh,
 }
 
 pub struct Global {
@@ -83,7 +86,8 @@ pub struct QueryProgress {
 impl Global {
     /// Without a journal, for rows that are never behind the watermark.
     pub fn new(job: Arc<Job>, lookups: &Lookups) -> Result<Global, EngineError> {
-        let global = Global::with_journal(job, lookups)?;
+        let mut global = Global::blank(job, lookups)?;
+        global.begin_history(History::default(), &|_| i64::MIN);
         Ok(Global {
             has_journal: false,
             ..global
@@ -128,7 +132,7 @@ impl Global {
                 let refusal = output.emit(query, &self.history.queries[query], rows);
                 on_changes(output).map(|()| refusal)
             })?;
-            self.history.units[index].is_shown = false;
+            (self.history.units[index].is_shown, live.refresh.is_current) = (false, false);
             self.note_stops(index);
         }
         self.enforce_state_limit(TRANSIENT_BYTES);
@@ -244,8 +248,19 @@ impl Live {
             template,
             repair: None,
             backlog: Vec::new(),
+            refresh: Default::default(),
             pinned: BTreeSet::new(),
         })
+    }
+
+    /// The numbers of the repair and the refresh that are under way.
+    fn repairs(&self) -> impl Iterator<Item = u64> {
+        let refresh = self.refresh.under_way.as_ref().map(|&(number, _)| number);
+        self.repair.into_iter().chain(refresh)
+    }
+
+    fn is_repairing(&self) -> bool {
+        self.repairs().next().is_some()
     }
 
     /// Another instance with the same state.
@@ -260,6 +275,6 @@ impl Live {
         instance.meters = self.instance.meters.take();
         instance.failures = self.instance.failures;
         instance.state_limit = self.template.state_limit;
-        self.instance = instance;
+        (self.instance, self.refresh.is_current) = (instance, false);
     }
 }

@@ -64,9 +64,14 @@ impl Output {
             self.drop_appended(query);
             return Some(too_many_results(limit));
         }
+        self.add(query, own, rows);
+        None
+    }
+
+    /// The same for rows that have been held to a limit already.
+    pub(super) fn add(&mut self, query: usize, own: &QueryHistory, rows: Batch) {
         if own.tainted.is_empty() && own.shown.is_empty() {
-            self.changes.push((query, Change::Append(rows)));
-            return None;
+            return self.changes.push((query, Change::Append(rows)));
         }
         let due = |row: usize| rows.integers(0)[row];
         let is_right = |row| !own.tainted.contains(due(row));
@@ -80,7 +85,6 @@ impl Output {
         if !changed.is_empty() {
             self.replacing.entry(query).or_default().push(changed);
         }
-        None
     }
 
     /// The live operators have emitted all that is due in `span`.

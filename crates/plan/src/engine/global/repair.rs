@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use fogline_base::segment::{Segment, Stream};
 use fogline_base::spans::{Span, Spans};
-use fogline_operators::Batch;
+use fogline_operators::{Batch, LazyBatch};
 
 use super::history::{Covers, UnitHistory};
 use super::saving::{RECORD_VOLUME, record_bytes};
 use super::stopping::{result_limit, too_many_results};
 use crate::engine::instance::Instance;
 use crate::engine::totals::memory_bytes;
-use crate::engine::{EngineError, GlobalState};
+use crate::engine::{EngineError, GlobalState, LazyState, OperatorState};
 use crate::graph::{Job, Step, Units};
 
 /// Results are handed over when they take this much, and the repair goes on.
@@ -50,6 +50,8 @@ pub struct Repair {
     pub(super) history: UnitHistory,
     /// For each operator that does not start empty, the snapshot with its state.
     pub(super) sources: BTreeMap<u64, u64>,
+    /// For a refresh, the live state to start from instead.
+    pub(super) state: Option<LazyState>,
     pub(super) covers: Covers,
     /// The last position that it reads.
     pub(super) position: u64,
@@ -86,6 +88,16 @@ impl Repair {
         self.number
     }
 
+    /// It is to make these results, and needs none of the unit's other queries.
+    pub(super) fn run_only_for(&mut self, results: Replacements) {
+        for &query in &self.units.all[self.unit].queries {
+            if !results.contains_key(&query) && self.stopped.iter().all(|(own, _)| *own != query) {
+                self.stopped.push((query, String::new()));
+            }
+        }
+        self.results = results;
+    }
+
     /// The numbers of the snapshots that it starts from.
     pub fn snapshots(&self) -> BTreeSet<u64> {
         self.sources.values().copied().collect()
@@ -93,7 +105,12 @@ impl Repair {
 
     /// Starts a pass, given those snapshots.
     pub fn begin(&mut self, snapshots: BTreeMap<u64, GlobalState>) -> Result<(), EngineError> {
-        let mut states = Vec::new();
+        let copied = |own: OperatorState<LazyBatch>| OperatorState {
+            id: own.id,
+            numbers: own.numbers,
+            batches: own.batches.iter().map(LazyBatch::get).collect(),
+        };
+        let mut states = Vec::from_iter(self.state.take().into_iter().flatten().map(copied));
         for (number, state) in snapshots {
             let operators = state.operators.into_iter();
             states.extend(operators.filter(|own| self.sources.get(&own.id) == Some(&number)));
@@ -188,7 +205,8 @@ impl Repair {
     /// The columns by which the rows can be divided, if all its state is one aggregate's.
     pub(super) fn keys(&self) -> Option<Vec<usize>> {
         let plan = &self.units.all[self.unit];
-        let is_plain = self.history.births.len() == 1 && self.sources.is_empty();
+        let is_plain = plan.is_bounded && !self.lanes.is_empty();
+        let is_plain = is_plain && self.history.births.len() == 1 && self.sources.is_empty();
         match &self.job.node(self.job.lanes()[plan.lanes[0]].to).step {
             Step::Merge(aggregation) if is_plain && !aggregation.keys.is_empty() => {
                 Some((1..=aggregation.keys.len()).collect())

@@ -8,23 +8,27 @@ use fogline_operators::Batch;
 
 use super::history::{Snapshot, UnitHistory};
 use super::repair::{Ending, Replacements};
-use super::{Global, Repair, Repaired, Retention};
+use super::{Global, Live, Repair, Repaired, Retention};
 use crate::engine::EngineError;
 use crate::engine::instance::Instance;
 
 impl Global {
-    /// Whether any query that runs has results that wait for a repair.
+    /// Whether any query that runs has results that wait for a repair or a refresh.
     pub fn is_repair_due(&self) -> bool {
-        (self.history.queries.iter()).any(|own| own.stop.is_none() && !own.dirty.is_empty())
+        let mut queries = self.history.queries.iter();
+        queries.any(|own| own.stop.is_none() && !own.dirty.is_empty()) || self.is_refresh_due()
     }
 
     pub fn is_repairing(&self) -> bool {
-        self.live.iter().any(|live| live.repair.is_some())
+        self.live.iter().any(Live::is_repairing)
     }
 
     /// False once the repair with this number has been called off.
     pub fn awaits(&self, repair: u64) -> bool {
-        self.live.iter().any(|live| live.repair == Some(repair))
+        self.live
+            .iter()
+            .flat_map(Live::repairs)
+            .any(|own| own == repair)
     }
 
     /// Calls off the repairs under way. They are due again.
@@ -33,7 +37,7 @@ impl Global {
             own.dirty.extend(std::mem::take(&mut own.repairing).iter());
         }
         for live in &mut self.live {
-            (live.repair, live.pinned, live.backlog) = Default::default();
+            (live.repair, live.pinned, live.backlog, live.refresh) = Default::default();
         }
     }
 
@@ -65,6 +69,10 @@ impl Global {
             repair.snapshot_bytes = retention.snapshot_bytes;
             self.live[repair.unit].pinned = repair.snapshots();
         }
+        // These go first, since a repair's results are the better ones.
+        for unit in (0..self.live.len()).rev() {
+            repairs.splice(..0, self.start_refresh(unit)?);
+        }
         Ok(repairs)
     }
 
@@ -77,24 +85,10 @@ impl Global {
         units.map(|unit| self.since_snapshot(unit)).collect()
     }
 
-    /// Replays from the last snapshot to the watermark, and replaces nothing.
-    fn since_snapshot(&mut self, unit: usize) -> Result<Repair, EngineError> {
+    /// One that starts from nothing, reads nothing and replaces nothing.
+    pub(super) fn blank_repair(&mut self, unit: usize) -> Result<Repair, EngineError> {
         let number = self.history.new_number();
-        let (own, live) = (&self.history.units[unit], &mut self.live[unit]);
-        live.repair = Some(number);
-        let start = own.snapshots.last();
-        let sources = own
-            .births
-            .keys()
-            .filter_map(|&id| Some((id, start?.number?)));
-        let lanes = self.units.all[unit].lanes.iter();
-        let lanes = lanes.filter(|&&lane| self.units.times[lane].is_some());
-        let whole = |&lane: &usize| {
-            (
-                self.history.lanes[lane].stream,
-                (lane, Span::through(i64::MAX).into()),
-            )
-        };
+        let (own, live) = (&self.history.units[unit], &self.live[unit]);
         let stopped = live.instance.stopped();
         Ok(Repair {
             job: self.job.clone(),
@@ -106,10 +100,11 @@ impl Global {
                 births: own.births.clone(),
                 ..*own
             },
-            sources: sources.collect(),
-            covers: start.map(|start| start.covers.clone()).unwrap_or_default(),
+            sources: BTreeMap::new(),
+            state: None,
+            covers: Default::default(),
             position: self.history.position,
-            lanes: lanes.map(whole).collect(),
+            lanes: BTreeMap::new(),
             results: BTreeMap::new(),
             goal: own.watermark,
             snapshot_by: None,
@@ -118,6 +113,25 @@ impl Global {
             stopped: stopped.map(|(query, why)| (query, why.into())).collect(),
             pass: Default::default(),
         })
+    }
+
+    /// Replays from the last snapshot to the watermark, and replaces nothing.
+    fn since_snapshot(&mut self, unit: usize) -> Result<Repair, EngineError> {
+        let mut repair = self.blank_repair(unit)?;
+        self.live[unit].repair = Some(repair.number);
+        let own = &self.history.units[unit];
+        if let Some(start) = own.snapshots.last() {
+            let ids = own.births.keys();
+            repair.sources = ids.filter_map(|&id| Some((id, start.number?))).collect();
+            repair.covers = start.covers.clone();
+        }
+        for &lane in &self.units.all[unit].lanes {
+            if self.units.times[lane].is_some() {
+                let whole = (lane, Span::through(i64::MAX).into());
+                repair.lanes.insert(self.history.lanes[lane].stream, whole);
+            }
+        }
+        Ok(repair)
     }
 
     fn reaching_the_present(
@@ -153,12 +167,7 @@ impl Global {
         }
         let ends = results.values().filter_map(|(spans, _)| spans.last());
         repair.goal = ends.fold(i64::MIN, i64::max);
-        for &query in &self.units.all[unit].queries {
-            if !results.contains_key(&query) && self.stopped(query).is_none() {
-                repair.stopped.push((query, String::new()));
-            }
-        }
-        repair.results = results;
+        repair.run_only_for(results);
         // One that can be divided by key makes do with what the live state leaves.
         if let Some(limit) = self.state_limit.filter(|_| repair.keys().is_some()) {
             let left = limit.0.saturating_sub(self.state_bytes() as u64);
@@ -170,7 +179,14 @@ impl Global {
     /// `wall` is in microseconds since 1970. A piece of a repair that a change of job has ended is dropped.
     pub fn take_repaired(&mut self, piece: Repaired, wall: i64) -> Result<(), EngineError> {
         let unit = piece.unit;
-        if self.live.get(unit).map(|live| live.repair) != Some(Some(piece.number)) {
+        if !self.awaits(piece.number) {
+            return Ok(());
+        }
+        if self.live[unit].repair != Some(piece.number) {
+            if let Some(ending) = &piece.ending {
+                self.take_over_stops(unit, &ending.instance);
+            }
+            self.take_refreshed(unit, piece.results, piece.ending.is_some());
             return Ok(());
         }
         let (open, is_recovery) = (Span::after(self.watermark(unit)), self.is_recovering(unit));
@@ -184,10 +200,7 @@ impl Global {
             return Ok(());
         };
         (self.live[unit].repair, self.live[unit].pinned) = Default::default();
-        for (query, reason) in ending.instance.stopped().filter(|(_, why)| !why.is_empty()) {
-            self.live[unit].instance.stop_query(query, reason);
-        }
-        self.note_stops(unit);
+        self.take_over_stops(unit, &ending.instance);
         if is_recovery {
             self.live[unit].replace(ending.instance);
         } else if !self.units.all[unit].is_bounded {
@@ -200,6 +213,13 @@ impl Global {
                 .extend(spans.iter().filter(|_| own.stop.is_some()));
         }
         Ok(())
+    }
+
+    fn take_over_stops(&mut self, unit: usize, from: &Instance) {
+        for (query, reason) in from.stopped().filter(|(_, why)| !why.is_empty()) {
+            self.live[unit].instance.stop_query(query, reason);
+        }
+        self.note_stops(unit);
     }
 
     fn is_recovering(&self, unit: usize) -> bool {
@@ -228,7 +248,13 @@ impl Global {
         let spans = own
             .repairing
             .within(since.intersection(Span::through(watermark)));
-        let shown = Span::after(watermark).intersection(Span::through(own.shown_through));
+        let is_final = self.job.queries()[query].is_live_table && self.is_shown(unit);
+        let through = if is_final {
+            i64::MAX
+        } else {
+            own.shown_through
+        };
+        let shown = Span::after(watermark).intersection(Span::through(through));
         let rows = results_through(&mut instance, watermark, &spans)?;
         self.live[unit].replace(instance);
         self.note_stops(unit);

@@ -162,7 +162,9 @@ impl Global {
     }
 
     fn take_snapshot(&mut self, unit: usize, wall: i64) {
-        if self.units.all[unit].is_bounded {
+        // Only a late row needs an earlier one.
+        let plan = &self.units.all[unit];
+        if plan.is_bounded || !self.job.is_timed(plan.queries[0]) {
             self.history.units[unit].snapshots.clear();
         }
         let state = self.live[unit].instance.lazy_snapshot();

@@ -16,6 +16,7 @@ impl Global {
     pub fn with_journal(job: Arc<Job>, lookups: &Lookups) -> Result<Global, EngineError> {
         let mut global = Global::blank(job, lookups)?;
         global.begin_history(History::default(), &|_| i64::MIN);
+        global.expect_live_tables();
         Ok(global)
     }
 

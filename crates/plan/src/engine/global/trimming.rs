@@ -10,6 +10,9 @@ use tracing::error;
 use super::Global;
 use super::history::{MAX_SPANS, Snapshot};
 
+/// The time of the record with which the log of a live table's rows starts afresh.
+pub const WHOLE_TABLE: i64 = i64::MIN;
+
 /// How long, and up to what size, the journal keeps rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retention {
@@ -89,13 +92,37 @@ impl Global {
             size -= segment.size();
             self.history.first_rows = segment.number.saturating_add(1);
         }
-        for segment in all.filter(|segment| segment.number >= before.1) {
-            if segment.number >= self.history.first_rows || !self.forget_results(segment) {
+        let kept = Vec::from_iter(all.filter(|segment| segment.number >= before.1));
+        for (index, segment) in kept.iter().enumerate() {
+            if segment.number >= self.history.first_rows
+                || self.holds_live_table(segment, &kept[index + 1..])
+                || !self.forget_results(segment)
+            {
                 break;
             }
             self.history.first_segment = segment.number.saturating_add(1);
         }
         (self.history.first_rows, self.history.first_segment) != before
+    }
+
+    /// Whether a live table's rows are logged in `segment`, and not again as a whole in a `later` one.
+    /// Its next refresh then does that.
+    fn holds_live_table(&mut self, segment: &Segment, later: &[&Segment]) -> bool {
+        let mut is_needed = false;
+        for (query, own) in self.history.queries.iter().enumerate() {
+            let has_whole = |segment: &&Segment| {
+                (segment.times.get(&own.stream)).is_some_and(|times| times.contains(WHOLE_TABLE))
+            };
+            if self.job.queries()[query].is_live_table
+                && own.stop.is_none()
+                && segment.times.contains_key(&own.stream)
+                && !later.iter().any(has_whole)
+            {
+                is_needed = true;
+                self.live[self.units.of_query[query]].refresh.is_current = false;
+            }
+        }
+        is_needed
     }
 
     /// Unless some are of open windows, which will have to be replaced when those close.
@@ -107,8 +134,10 @@ impl Global {
                 return false;
             }
         }
-        for query in &mut self.history.queries {
-            query.lost.cover(times(query.stream), MAX_SPANS);
+        for (query, own) in self.job.queries().iter().zip(&mut self.history.queries) {
+            if !query.is_live_table {
+                own.lost.cover(times(own.stream), MAX_SPANS);
+            }
         }
         true
     }

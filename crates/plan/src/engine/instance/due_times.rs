@@ -54,6 +54,7 @@ pub(super) fn stamping(job: &Job, op: OpId, stage: Stage) -> Stage {
             let is_lane = |&input: &OpId| input < job.replicable().ops().len();
             Stage::Operator(Box::new(Stamping {
                 operator,
+                step: node.step.clone(),
                 emission,
                 from_lane: node.inputs.iter().map(is_lane).collect(),
             }))
@@ -64,6 +65,7 @@ pub(super) fn stamping(job: &Job, op: OpId, stage: Stage) -> Stage {
 
 struct Stamping {
     operator: Box<dyn Operator>,
+    step: Step,
     emission: Emission,
     /// For each input.
     from_lane: Vec<bool>,
@@ -72,24 +74,18 @@ struct Stamping {
 impl Stamping {
     fn stamp(&self, out: &mut Output) {
         for rows in &mut out.batches {
-            let columns = match &self.emission {
-                Emission::Windows(..) => [WindowBound::End as usize; 2],
-                Emission::Rows { inputs, .. } => match &inputs[..] {
-                    [left, right] => [left.column, left.types.len() + right.column],
-                    _ => [inputs[0].column; 2],
-                },
+            let times = match &self.step {
+                Step::Join(pairing) => pairing.release_times(rows).into(),
+                Step::Over(ordered) => ordered.input.times(rows),
+                _ => rows.integers(WindowBound::End as usize).into(),
             };
-            // An outer join leaves one side's time NULL.
-            let nulls = rows.columns()[columns[0]].nulls();
-            let values = columns.map(|column| rows.integers(column));
             let mut last = None;
-            let due = |row: usize| {
-                let value = values[usize::from(nulls.is_some_and(|nulls| nulls.is_null(row)))][row];
-                last.take_if(|(known, _)| *known != value);
-                let (_, due) = last.get_or_insert_with(|| (value, self.emission.due(value)));
-                *due
+            let due = |&time: &i64| {
+                last.take_if(|(known, _)| *known != time);
+                last.get_or_insert_with(|| (time, self.emission.due(time)))
+                    .1
             };
-            let dues = (0..rows.rows()).map(due).collect();
+            let dues = times.iter().map(due).collect();
             *rows = Batch::of_integers(Type::Timestamp, dues).beside(rows);
         }
     }
@@ -104,6 +100,10 @@ impl Operator for Stamping {
     fn advance(&mut self, watermark: i64, out: &mut Output) -> Result<(), OperatorError> {
         let advanced = self.operator.advance(watermark, out);
         advanced.map(|()| self.stamp(out))
+    }
+
+    fn expect_end(&mut self) {
+        self.operator.expect_end();
     }
 
     fn resume(&mut self, out: &mut Output) -> Result<(), OperatorError> {

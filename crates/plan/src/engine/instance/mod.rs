@@ -163,6 +163,11 @@ impl Instance {
 
     /// Moves the watermark towards `goal`, by as much as should give a bounded number of rows.
     pub fn step<E>(&mut self, goal: i64, emit: Emit<E>) -> Result<(), E> {
+        for op in self.running.iter().filter(|_| goal == i64::MAX) {
+            if let Some(Stage::Operator(operator)) = self.flow.stage_mut(op) {
+                operator.expect_end();
+            }
+        }
         let dues = self.operators().map(|(_, operator)| operator.next_due());
         let due = dues.fold(i64::MAX, i64::min);
         let due = due.max(self.watermark.saturating_add(1));

@@ -1,7 +1,7 @@
 //! When the partials are flushed.
 //!
 //! Rows in order need one flush for each pane. Timers run only while the cloud lacks something that
-//! such a flush may not bring soon.
+//! such a flush may not bring soon: a late row, or a row that a query is to show at its next refresh.
 
 use std::time::Duration;
 
@@ -78,7 +78,14 @@ impl Pipeline {
         }
         let pane = |progress: &Progress| progress.0[lane].watermark.div_euclid(length);
         let has_moved = |feed: &EdgeProgress| pane(&feed.seen) != pane(&feed.flushed);
-        self.feeds.values().any(has_moved).then_some(NEIGHBOUR_WAIT)
+        let is_unflushed = |feed: &EdgeProgress| feed.seen.0[lane].seq != feed.flushed.0[lane].seq;
+        // The other half is for the cloud to show the rows in.
+        let refresh = self.job.lanes()[lane].refresh.map(|refresh| refresh / 2);
+        let waits = [
+            self.feeds.values().any(has_moved).then_some(NEIGHBOUR_WAIT),
+            refresh.filter(|_| self.feeds.values().any(is_unflushed)),
+        ];
+        waits.into_iter().flatten().min()
     }
 
     /// Whether a flush of this lane's partial could let the cloud close a window.

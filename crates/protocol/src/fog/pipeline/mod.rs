@@ -95,8 +95,7 @@ impl Pipeline {
         stopwatch: Stopwatch,
         cores: Cores,
     ) -> Result<Self, EngineError> {
-        let has_state = |&query: &usize| !loaded.job.state_ids(query).is_empty();
-        let is_timed = |lane: &Lane| lane.pane.is_none() && lane.queries.iter().any(has_state);
+        let is_timed = |lane: &Lane| lane.pane.is_none() && lane.is_timed;
         Ok(Pipeline {
             job: loaded.job.clone(),
             half: Half::new(now, &loaded.job, &loaded.lookups, stopwatch)?,

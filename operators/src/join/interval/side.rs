@@ -1,0 +1,100 @@
+//! The rows of one side of an interval join that later rows of the other can still pair with.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use arrow_array::{Array, ArrayRef};
+
+use crate::join::store::{Place, Store};
+use crate::{Batch, OperatorError};
+
+/// A row, which is known by its number among the side's.
+pub(super) struct Row {
+    pub place: Place,
+    /// No later row of the other side pairs with it.
+    pub expiry: i64,
+    /// `None` if its key has a NULL.
+    pub key: Option<usize>,
+    /// Whether an outer join has yet to find it a partner.
+    pub is_alone: bool,
+}
+
+pub(super) struct Side {
+    pub store: Store,
+    pub rows: Vec<Row>,
+    /// By key, the rows that have had their turn. Those that have expired go when they are next met.
+    pub waiting: Vec<Vec<usize>>,
+    /// The rows that may end without a partner, by their expiries.
+    pub alone: BinaryHeap<Reverse<(i64, usize)>>,
+    pub last_expiry: i64,
+}
+
+impl Side {
+    pub fn new(store: Store) -> Self {
+        Side {
+            store,
+            rows: Vec::new(),
+            waiting: Vec::new(),
+            alone: BinaryHeap::new(),
+            last_expiry: i64::MIN,
+        }
+    }
+
+    /// Takes rows with their key columns, the numbers of those keys and their expiries, and gives the first's number.
+    pub fn add(
+        &mut self,
+        rows: Batch,
+        (columns, keys): (&[ArrayRef], &[usize]),
+        expiries: &[i64],
+        is_alone: bool,
+    ) -> usize {
+        let (first, batch) = (self.rows.len(), self.store.add(rows));
+        for (row, (&key, &expiry)) in keys.iter().zip(expiries).enumerate() {
+            if is_alone {
+                self.alone.push(Reverse((expiry, first + row)));
+            }
+            self.last_expiry = self.last_expiry.max(expiry);
+            self.rows.push(Row {
+                place: (batch, row),
+                expiry,
+                key: columns
+                    .iter()
+                    .all(|column| column.is_valid(row))
+                    .then_some(key),
+                is_alone,
+            });
+        }
+        first
+    }
+
+    /// From now on the other side's rows meet this one, unless it has expired by `next`.
+    pub fn wait(&mut self, row: usize, next: i64) {
+        if let Some(key) = self.rows[row].key.filter(|_| self.rows[row].expiry >= next) {
+            if self.waiting.len() <= key {
+                self.waiting.resize_with(key + 1, Vec::new);
+            }
+            self.waiting[key].push(row);
+        }
+    }
+
+    pub fn gather(&self, rows: &[usize]) -> Result<Batch, OperatorError> {
+        (self.store).gather(&Vec::from_iter(
+            rows.iter().map(|&row| self.rows[row].place),
+        ))
+    }
+
+    /// The rows that have not expired by `time`: those with a partner or no need of one, and the others.
+    pub fn live(&self, time: i64) -> [Vec<Batch>; 2] {
+        [false, true].map(|is_alone| {
+            let rows = self.rows.iter();
+            let rows = rows.filter(|row| row.expiry >= time && row.is_alone == is_alone);
+            self.store
+                .copies(&Vec::from_iter(rows.map(|row| row.place)))
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        let for_each_row = size_of::<Row>() + 2 * size_of::<usize>();
+        self.store.bytes() + self.rows.len() * for_each_row + size_of_val(&self.waiting[..])
+    }
+}
