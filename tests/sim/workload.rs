@@ -67,7 +67,8 @@ INSERT INTO steps
 SELECT ts, amount - lag(amount) OVER (PARTITION BY zone ORDER BY ts) AS step FROM paid WHERE amount > 180;
 ";
 
-/// What is hardest to correct: windows on windows, joins across windows and tables, rows that go.
+/// What is hardest to correct: windows on windows, joins across windows and tables, rows that go,
+/// and results that are shown before they are due.
 const MORE_SQL: &str = "
 CREATE VIEW tens AS
 SELECT window_start, window_end, count(*) AS n FROM TUMBLE(trips, ts, INTERVAL '10' SECOND) GROUP BY ALL;
@@ -90,6 +91,32 @@ SELECT n FROM tens UNION ALL SELECT amount FROM meters WHERE amount > 97;
 CREATE TABLE odd (zone INT, n BIGINT) WITH (corrections = 'append', deletes = 'true');
 INSERT INTO odd
 SELECT 0, count(*) FROM TUMBLE(meters, ts, INTERVAL '20' SECOND) GROUP BY window_end, zone HAVING count(*) % 2 = 1;
+
+INSERT INTO totals SELECT zone, count(*) AS n, sum(amount) AS total FROM paid GROUP BY zone;
+
+CREATE TABLE latest (kind VARCHAR, amount BIGINT) WITH (corrections = 'append', deletes = 'true', refresh = '1 second');
+INSERT INTO latest SELECT kind || amount % 2, amount FROM meters
+QUALIFY row_number() OVER (PARTITION BY kind ORDER BY ts DESC) = 1;
+
+INSERT INTO busiest SELECT window_end, n FROM tens ORDER BY n DESC LIMIT 3;
+
+CREATE TABLE early (zone INT, n BIGINT) WITH (refresh = '1 second');
+INSERT INTO early SELECT zone, count(*) FROM TUMBLE(paid, ts, INTERVAL '20' SECOND) GROUP BY window_start, zone;
+
+CREATE VIEW dear AS SELECT * FROM trips WHERE amount > 97;
+CREATE VIEW high AS SELECT * FROM meters WHERE amount > 97;
+
+INSERT INTO answered SELECT a.ts, b.amount FROM dear a
+LEFT JOIN high b ON a.zone = b.zone AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '15' SECOND;
+
+INSERT INTO alike SELECT a.ts, b.ts AS also FROM dear a JOIN high b USING (zone, kind, amount);
+
+INSERT INTO as_of SELECT a.ts, b.amount FROM dear a ASOF JOIN meters b USING (zone, ts);
+
+-- The gaps after the last row go as far as the watermark did.
+INSERT INTO gaps
+SELECT window_end, count(*) AS n FROM TUMBLE(high, ts, INTERVAL '10' SECOND, fill => INTERVAL '30' SECOND)
+GROUP BY window_end QUALIFY window_end <= max(window_end) FILTER (WHERE n > 0) OVER ();
 ";
 
 const MAX_DELAY: i64 = 5_000_000;

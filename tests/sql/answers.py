@@ -37,8 +37,12 @@ WINDOWS = {
 
 
 def declare(db: Connection, job: str) -> None:
-    """Makes the job's tables, and a view for each of its queries."""
+    """Makes the job's tables, and a view for each of its queries.
+
+    A query that DuckDB cannot express so ends with a comment that holds one which it can.
+    """
     job = re.sub(r"\s*WITH \([^)]*\)", "", job)
+    job = re.sub(r"(INSERT INTO \w+)[^;]*/\* in DuckDB: ([^;]*) \*/", r"\1 \2", job)
     job = re.sub(r"INSERT INTO (\w+)", r"CREATE VIEW \1 AS", job)
     for window, plain in WINDOWS.items():
         job = re.sub(window, plain, job)

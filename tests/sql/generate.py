@@ -2,7 +2,7 @@
 
 Usage: python tests/sql/generate.py DIRECTORY FIRST_SEED COUNT
 
-It avoids the differences from DuckDB that docs/sql.md lists, and nothing else.
+It avoids the differences from DuckDB that the docs list, and nothing else.
 """
 
 import random
@@ -163,6 +163,67 @@ class Generator:
             f" WINDOW own AS (PARTITION BY window_end{pick(['', ', p'])})",
         ]
 
+    def live_tables(self, key: str, where: str) -> list[str]:
+        pick = self.rng.choice
+        order = f"{pick(['ts DESC', 'x', 'k DESC NULLS FIRST', 'big DESC'])}"
+        rank = pick(["rank()", "dense_rank()"])
+        totals = f"SELECT {key} AS g, count(*) AS c FROM t {where} GROUP BY g"
+        windows = f"SELECT {key} AS g, count(*) AS c FROM {self.window('t', 'ts')}"
+        windows += " GROUP BY window_end, g"
+        return [
+            f"SELECT {key} AS g, {self.aggregates()} FROM t {where} GROUP BY ALL",
+            f"SELECT {self.aggregates()} FROM t {where}",
+            f"SELECT DISTINCT {key} AS g, p FROM t {where}",
+            f"SELECT DISTINCT ON ({key}) id FROM t {where} ORDER BY {key}, {order}, id",
+            f"SELECT id FROM t QUALIFY {rank} OVER (PARTITION BY {key} ORDER BY {order}) < 3",
+            f"SELECT id, {self.framed(f'PARTITION BY {key}', 'ORDER BY n, id')} FROM t {where}",
+            f"SELECT id FROM t {where} ORDER BY {order}, id LIMIT 4 OFFSET {pick([0, 3])}",
+            f"SELECT c, count(*) AS keys FROM ({pick([totals, windows])}) GROUP BY c",
+            f"SELECT id, c FROM t {pick(['', 'LEFT', 'FULL'])} JOIN ({totals}) ON {key} = g",
+            f"SELECT c FROM ({totals}) UNION {pick(['', 'ALL'])} SELECT c FROM ({windows})",
+        ]
+
+    def time_joins(self, where: str) -> list[str]:
+        pick = self.rng.choice
+        both = f"WITH b AS (SELECT * FROM t {where})"
+        key = pick(["a.p = b.p", "a.k = b.k", "a.n = b.big"])
+        span = pick(
+            [
+                f"b.ts BETWEEN a.ts - {self.minutes(0, 2)} AND a.ts + {self.minutes(1, 9)}",
+                f"b.ts > a.ts + {self.minutes(1)} AND b.ts - a.ts < {self.minutes(3, 20)}",
+                f"b.ts >= a.ts AND b.ts <= a.ts + a.id % 5 * {self.minutes(2)}",
+                f"abs(epoch(a.ts - b.ts)) < {pick([1, 61, 500])}",
+                "b.ts < a.ts",
+            ]
+        )
+        pairs = "SELECT a.id, b.id AS other FROM t a"
+        near = f"SELECT a.ts, b.x FROM t a JOIN b ON {key} AND abs(epoch(a.ts - b.ts)) <= 120"
+        # DuckDB chooses freely among rows that are equally near, so only their times are compared.
+        nearest = f"SELECT a.id, b.ts FROM t a ASOF {pick(['', 'LEFT'])} JOIN b ON {key} AND"
+        return [
+            f"{both} {pairs} {pick(['', 'LEFT', 'RIGHT', 'FULL'])} JOIN b ON {key} AND {span}",
+            f"{both} {pairs}, b WHERE {span} AND a.x < b.x",
+            f"{both} {pairs} JOIN b ON {key}",
+            f"{both}, near AS ({near}) SELECT window_end, sum(x) AS x FROM"
+            f" {self.window('near', 'ts')} GROUP BY ALL",
+            f"{both} {nearest} a.ts {pick(['>=', '>', '>', '<=', '<'])} b.ts",
+        ]
+
+    def filled(self, key: str, where: str) -> str:
+        slide, fill = self.minutes(1, 2), self.minutes(1, 3, 90)
+        window = self.rng.choice(
+            [f"TUMBLE(t, ts, {slide}", f"HOP(t, ts, {slide}, {self.minutes(4)}"]
+        )
+        query = f"SELECT window_end, {key} AS g, count(*) AS c, sum(m) AS m FROM {window}{{}})"
+        query += f" {where} GROUP BY ALL"
+        return (
+            f"{query.format(f', fill => {fill}')} /* in DuckDB: WITH a AS ({query.format('')}),"
+            f" b AS (SELECT DISTINCT g, unnest(generate_series(window_end, window_end + {fill},"
+            f" {slide})) AS e FROM a) SELECT e AS window_end, b.g, coalesce(c, 0) AS c, m FROM b"
+            " LEFT JOIN a ON e = window_end AND a.g IS NOT DISTINCT FROM b.g"
+            f" WHERE e <= (SELECT max(window_end) FROM {window})) */"
+        )
+
     def queries(self) -> list[str]:
         pick = self.rng.choice
         key = pick(["k", "n", "p", "m", "odd + 0"])
@@ -197,6 +258,9 @@ class Generator:
             f"SELECT id, lag(k) {along} AS one, lag(big, 2, 0) {along} AS two,"
             f" last_value(m IGNORE NULLS) {along} AS known FROM t {where}",
             *self.overs(key, where),
+            *self.live_tables(key, where),
+            *self.time_joins(where),
+            self.filled(key, pick(["", where])),
             f"SELECT DISTINCT window_start, {key} AS g FROM {window} {where}",
             f"SELECT DISTINCT ts, {key} AS g FROM t {where}",
             f"{both} SELECT window_end, g, a.c, b.c AS other FROM a"

@@ -121,3 +121,60 @@ pub fn read_table<D: Disk + Clone>(
             .try_for_each(&mut visit)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use fogline_base::units::ByteSize;
+    use fogline_operators::Type;
+    use fogline_plan::engine::{Global, History, Local, Lookups, Retention};
+    use fogline_store::MemoryDisk;
+
+    use super::*;
+
+    #[test]
+    fn a_live_table_that_seldom_changes_pins_no_log_and_repeats_no_row() {
+        let sql = "CREATE TABLE t (k BIGINT); INSERT INTO q SELECT DISTINCT k FROM t";
+        let job = std::sync::Arc::new(fogline_sql::compile(sql).unwrap());
+        let global = Global::with_journal(job.clone(), &Lookups::new()).unwrap();
+        let (mut local, disk) = (
+            Local::around(global, &Lookups::new()).unwrap(),
+            MemoryDisk::new(),
+        );
+        let mut journal =
+            JournalWriter::open(disk.clone(), Default::default(), &History::default()).unwrap();
+        let retention = Retention::new(Duration::from_secs(160), ByteSize(u64::MAX));
+        let (mut sent, mut first_segment) = (0, 0);
+        for step in 0..100 {
+            let (now, wall) = (Duration::from_secs(step * 10), step as i64 * 10_000_000);
+            if step % 30 == 0 {
+                let keys = Batch::of_integers(Type::BIGINT, (0..=wall / 10_000_000).collect());
+                local.push(job.tables()[0].key, &keys, i64::MIN).unwrap();
+            }
+            if step == 55 {
+                journal.last_shown.clear();
+            }
+            local.schedule_refreshes(now).unwrap();
+            let mut changes = Changes::new(local.global(), 0);
+            let write = |journal: &mut _, new: Vec<_>| {
+                new.into_iter().for_each(|(_, change)| changes.add(change));
+                let [removed, added] = apply(journal, changes.stream.unwrap(), &changes)?;
+                assert!(removed.is_empty());
+                sent += rows(&added);
+                Ok(())
+            };
+            journal
+                .repair(local.global(), retention, wall, write)
+                .unwrap();
+            local.schedule_refreshes(now).unwrap();
+            first_segment = journal
+                .keep_up(local.global(), retention, wall)
+                .unwrap()
+                .0
+                .first_segment;
+        }
+        assert_eq!(sent, 91);
+        assert!(first_segment >= 4, "{first_segment}");
+    }
+}

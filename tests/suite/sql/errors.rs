@@ -18,10 +18,10 @@ fn each_mistake_gets_its_error() {
         (files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap())).collect();
     let mut differences = Vec::new();
     for line in text.lines().filter(|line| !line.starts_with("--")) {
-        let (job, expected) = line.split_once(" => ").unwrap();
+        let (job, expected) = line.split_once(" => column ").unwrap();
         let outcome = compile_checked(&format!("{TABLES}\n{job}"), &target_rules());
         let error = outcome.map_or_else(|error| error.to_string(), |_| "no error".into());
-        if error.strip_prefix("line 2, ") != Some(expected) {
+        if error.strip_prefix("line 2, column ") != Some(expected) {
             differences.push(format!("{job} => {error}"));
         }
     }

@@ -62,9 +62,9 @@ fn oversized_jobs_are_refused() {
         (
             select(&format!(
                 "a FROM t{} UNION SELECT a",
-                " UNION SELECT 1".repeat(1900)
+                " UNION SELECT a FROM t".repeat(1300)
             )),
-            "UNION",
+            "uses of streams",
         ),
         (nest("(", ")", 50_000), "levels of parentheses"),
         (nest("- ", "", 3000), "levels of nesting"),

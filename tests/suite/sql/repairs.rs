@@ -115,6 +115,29 @@ fn a_query_that_remembers_is_corrected_as_far_back_as_the_retention() {
 }
 
 #[test]
+fn a_live_table_outlives_its_journal() {
+    let mut correcting = Correcting::new(
+        &job("SELECT device % 2, count(*) FROM t GROUP BY 1"),
+        Lookups::new(),
+    );
+    correcting.retention = Retention::new(Duration::from_secs(7_200), ByteSize(4_000));
+    for hour in 0..50 {
+        feed(&mut correcting, hour..hour + 1);
+        correcting.refresh();
+        let rows = (hour + 1) * 1_800;
+        assert_eq!(
+            correcting.answers(),
+            [[format!("0|{rows}"), format!("1|{rows}")]]
+        );
+        assert!(correcting.disk.used() < 6_000, "{}", correcting.disk.used());
+    }
+    correcting.restart();
+    send_late(&mut correcting, 1);
+    assert_eq!(correcting.finish(), [["0|90000", "1|90001"]]);
+    assert_eq!(correcting.local.global().progress(0).late_rows, 0);
+}
+
+#[test]
 fn the_journal_stays_near_its_size_and_the_open_window_stays_whole() {
     let query = "SELECT count(DISTINCT device % 7), count(*) FROM TUMBLE(t, ts, INTERVAL 9 DAY) GROUP BY window_end";
     let mut correcting = Correcting::new(&job(query), Lookups::new());

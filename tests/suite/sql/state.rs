@@ -49,13 +49,36 @@ fn a_day_long_average_holds_memory_for_its_keys_and_not_its_rows() {
         let bytes = hourly_state(&format!(
             "SELECT device, avg(x) FROM {window}(t, ts, INTERVAL 24 HOUR) GROUP BY window_end, device"
         ));
-        // A session's rows are folded together a megabyte at a time; unfolded they would take 5.
-        let most = if window == "TUMBLE" { 2_000 } else { 1_200_000 };
+        // A session's rows are folded together now and then; unfolded they would take 5 MB.
+        let most = if window == "TUMBLE" { 2_000 } else { 300_000 };
         assert!(
             bytes.iter().all(|bytes| (1..most).contains(bytes)),
             "{window}: {bytes:?}"
         );
     }
+}
+
+#[test]
+fn joins_by_time_and_top_rows_hold_only_what_can_still_matter() {
+    let join = |on: &str| format!("SELECT a.x, b.x AS y FROM t a {on}");
+    let bounded = [
+        join("JOIN t b ON a.x = b.x + 5 AND b.ts BETWEEN a.ts - INTERVAL 1 MINUTE AND a.ts"),
+        join("FULL JOIN t b ON a.x = b.x + 5 AND abs(epoch(b.ts - a.ts)) < 60"),
+        join(
+            ", t b WHERE a.device = b.device AND b.ts - a.ts BETWEEN INTERVAL 0 SECOND AND INTERVAL 9 SECOND",
+        ),
+        join("ASOF JOIN t b ON a.device = b.device AND a.ts > b.ts"),
+        "SELECT DISTINCT ON (device) x FROM t ORDER BY device, ts DESC".into(),
+        "SELECT ts FROM (SELECT *, rank() OVER (ORDER BY x DESC) AS place FROM t) WHERE place < 9"
+            .into(),
+        "SELECT ts FROM t ORDER BY x DESC LIMIT 5".into(),
+        "SELECT device, avg(x) FROM t GROUP BY device".into(),
+    ];
+    let most = |query: &str| hourly_state(query).into_iter().max().unwrap();
+    for query in bounded {
+        assert!(most(&query) < 2_500_000, "{query}: {}", most(&query));
+    }
+    assert!(most(&join("JOIN t b ON a.x = b.x + 5")) > 10_000_000);
 }
 
 /// With a look at every open session for each that closes, this would take minutes.

@@ -221,3 +221,22 @@ fn rows_wait_for_their_checkpoint_and_a_cancelled_query_still_writes_its_last() 
     cluster.wait_for_status("its queue has gone", |status| status.sinks.len() == 1);
     assert_eq!(cluster.read("out/_kept.dead.csv"), "");
 }
+
+#[test]
+fn a_live_table_replaces_its_rows() {
+    let Some(server) = Postgres::start() else {
+        return;
+    };
+    let job = format!(
+        "CREATE TABLE t (ts TIMESTAMP, room VARCHAR, n INT);
+         CREATE TABLE best (room VARCHAR, total BIGINT) WITH ({});
+         INSERT INTO best SELECT room, sum(n) AS total FROM t GROUP BY room ORDER BY total DESC LIMIT 1;",
+        options(&server)
+    );
+    let mut cluster = start(&server, &job);
+    for (edge, best) in [(0, "a,4"), (1, "b,22")] {
+        feed(&mut cluster, &format!("edge-{edge}"), READINGS[edge]);
+        let expected = format!("room,total,_window\n{best},infinity\n");
+        wait_for_table(&cluster, &server, "SELECT * FROM best", &expected);
+    }
+}
