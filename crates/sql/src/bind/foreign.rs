@@ -30,7 +30,7 @@ const ADVICE: &[(&[&str], &str)] = &[
         "write `avg(x) OVER (ORDER BY time_column RANGE INTERVAL '5' MINUTE PRECEDING)`, or use `HOP`",
     ),
     (
-        &["any_value", "first", "last", "latest"],
+        &["latest"],
         "rows have no order of their own: write `arg_min(x, time_column)` or `arg_max(x, time_column)`",
     ),
     (
