@@ -50,13 +50,9 @@ impl Value {
     }
 
     pub(crate) fn at(array: &ArrayRef, row: usize) -> Option<Value> {
-        array.is_valid(row).then(|| match array.data_type() {
-            DataType::Boolean => Value::Exact(array.as_boolean().value(row).into()),
-            DataType::Float64 => Value::double(f64::values(array)[row]),
-            DataType::Decimal128(..) => Value::Exact(i128::values(array)[row]),
-            DataType::Utf8 => Value::Text(array.as_string::<i32>().value(row).into()),
-            _ => Value::Exact(i64::values(array)[row].into()),
-        })
+        array
+            .is_valid(row)
+            .then(|| Values::of(array).get(row).into())
     }
 
     /// The one value that stands for all that equal this one.
@@ -108,6 +104,81 @@ impl Value {
                 values.map(|value| i64::try_from(value?.as_exact()?).ok()),
                 None,
             ),
+        }
+    }
+}
+
+/// A [`Value`] that borrows its text.
+#[derive(Clone, Copy)]
+pub(crate) enum ValueRef<'a> {
+    Exact(i128),
+    Double(f64),
+    Text(&'a str),
+}
+
+impl<'a> ValueRef<'a> {
+    /// A whole number that compares as the value does in SQL, or else the text that it is.
+    #[inline]
+    pub(crate) fn ordinal(self) -> Result<i128, &'a str> {
+        match self {
+            ValueRef::Exact(value) => Ok(value),
+            ValueRef::Double(value) => Ok(flip_negative(value.canonical().to_bits() as i64).into()),
+            ValueRef::Text(text) => Err(text),
+        }
+    }
+
+    pub(crate) fn of_ordinal(ordinal: i128, ty: Type) -> Self {
+        match ty {
+            Type::Double => ValueRef::Double(f64::from_bits(flip_negative(ordinal as i64) as u64)),
+            _ => ValueRef::Exact(ordinal),
+        }
+    }
+}
+
+/// The bits of a negative double grow as it falls. Flipping them twice gives them back.
+fn flip_negative(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+impl From<ValueRef<'_>> for Value {
+    fn from(value: ValueRef) -> Value {
+        match value {
+            ValueRef::Exact(value) => Value::Exact(value),
+            ValueRef::Double(value) => Value::double(value),
+            ValueRef::Text(text) => Value::Text(text.into()),
+        }
+    }
+}
+
+/// An array whose kind has been looked up once for all its rows.
+pub(crate) enum Values<'a> {
+    Booleans(&'a BooleanArray),
+    Integers(&'a [i64]),
+    Decimals(&'a [i128]),
+    Doubles(&'a [f64]),
+    Texts(&'a StringArray),
+}
+
+impl<'a> Values<'a> {
+    pub(crate) fn of(array: &'a ArrayRef) -> Self {
+        match array.data_type() {
+            DataType::Boolean => Values::Booleans(array.as_boolean()),
+            DataType::Float64 => Values::Doubles(f64::values(array)),
+            DataType::Decimal128(..) => Values::Decimals(i128::values(array)),
+            DataType::Utf8 => Values::Texts(array.as_string()),
+            _ => Values::Integers(i64::values(array)),
+        }
+    }
+
+    /// It is anything where the array is NULL.
+    #[inline]
+    pub(crate) fn get(&self, row: usize) -> ValueRef<'a> {
+        match *self {
+            Values::Booleans(values) => ValueRef::Exact(values.value(row).into()),
+            Values::Integers(values) => ValueRef::Exact(values[row].into()),
+            Values::Decimals(values) => ValueRef::Exact(values[row]),
+            Values::Doubles(values) => ValueRef::Double(values[row]),
+            Values::Texts(values) => ValueRef::Text(values.value(row)),
         }
     }
 }

@@ -10,9 +10,18 @@ use crate::arrays::{Native, collect};
 
 /// A first value and the way from there, so a small spread around a large mean keeps its digits.
 #[derive(Clone, Copy, Default)]
-struct Mean {
-    origin: f64,
-    offset: f64,
+pub(super) struct Mean {
+    pub origin: f64,
+    pub offset: f64,
+}
+
+impl Mean {
+    /// Moves by `share` of the distance to `other`, and gives that distance.
+    pub(super) fn approach(&mut self, other: Mean, share: f64) -> f64 {
+        let distance = (other.origin - self.origin) + (other.offset - self.offset);
+        self.offset += distance * share;
+        distance
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,12 +37,7 @@ impl Moments {
             *self = other;
         } else if other.count > 0.0 {
             let share = other.count / (self.count + other.count);
-            let [x, y] = [0, 1].map(|side| {
-                let (own, other) = (&mut self.means[side], other.means[side]);
-                let distance = (other.origin - own.origin) + (other.offset - own.offset);
-                own.offset += distance * share;
-                distance
-            });
+            let [x, y] = [0, 1].map(|side| self.means[side].approach(other.means[side], share));
             self.products += other.products + x * y * self.count * share;
             self.count += other.count;
         }

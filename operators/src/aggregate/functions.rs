@@ -1,98 +1,22 @@
 //! The aggregates that a query can name, as expressions on accumulators.
 
-use super::AggregateCall;
+use std::ops::RangeInclusive;
+
+use super::bits::Gate;
 use super::call::Kind;
 use super::extreme::End;
-use super::statistics as stats;
+use super::invocation::{Built, Invocation};
+use super::ordered;
+use super::shape::Measure;
+use super::statistics::{self as stats, X, Y};
 use super::tally::Reading;
 use crate::Type;
-use crate::expr::{Arithmetic, Expr, TypeError};
-
-pub(super) type Built = Result<Expr, TypeError>;
-
-/// One use of an aggregate function.
-pub struct Invocation<'a> {
-    pub name: &'a str,
-    pub args: &'a [Expr],
-    /// `FILTER (WHERE ...)`.
-    pub filter: Option<&'a Expr>,
-    /// Adds a call to an aggregation and gives an expression for its finished value.
-    pub register: &'a mut dyn FnMut(AggregateCall) -> Expr,
-}
-
-impl Invocation<'_> {
-    pub(super) fn accumulate<const N: usize>(&mut self, kind: Kind, args: [Expr; N]) -> Built {
-        // Every accumulator skips NULLs, which is all that a filter needs.
-        let args = args.into_iter().map(|arg| match self.filter {
-            Some(filter) => arg.only_if(filter.clone()),
-            None => Ok(arg),
-        });
-        let args = args.collect::<Result<_, _>>()?;
-        Ok((self.register)(AggregateCall { kind, args }))
-    }
-
-    fn of_first(&mut self, kind: Kind) -> Built {
-        self.accumulate(kind, [self.args[0].clone()])
-    }
-
-    fn sum(&mut self, arg: Expr) -> Built {
-        let arg = match arg.ty() {
-            Type::Boolean => arg.cast(Type::INT)?,
-            _ => arg.numeric(self.name)?,
-        };
-        self.accumulate(Kind::Sum, [arg])
-    }
-
-    /// A sum and a count, which it shares with the query's own.
-    pub(super) fn mean(&mut self, arg: Expr) -> Built {
-        Expr::arithmetic(
-            Arithmetic::Divide,
-            self.sum(arg.clone())?,
-            self.accumulate(Kind::Count, [arg])?,
-        )
-    }
-
-    fn extreme(&mut self, end: End, arg: Expr) -> Built {
-        let ty = arg.ty();
-        let held = if ty == Type::Boolean { Type::INT } else { ty };
-        self.accumulate(Kind::Extreme(end), [arg.cast(held)?])?
-            .cast(ty)
-    }
-
-    fn arg_extreme(&mut self, end: End) -> Built {
-        self.accumulate(
-            Kind::ArgExtreme(end),
-            [self.args[0].clone(), self.args[1].clone()],
-        )
-    }
-
-    fn share(&self) -> Result<f64, TypeError> {
-        let share = self.args[1].double(self.name)?.as_double();
-        share
-            .filter(|share| (0.0..=1.0).contains(share))
-            .ok_or_else(|| {
-                TypeError::new(format!(
-                    "`{}` needs a constant quantile from 0 to 1",
-                    self.name
-                ))
-            })
-    }
-
-    fn interpolated(&mut self, share: f64) -> Built {
-        let arg = self.args[0].clone();
-        let arg = match arg.ty() {
-            Type::Decimal { .. } => arg,
-            Type::Date | Type::Timestamp => arg.cast(Type::Timestamp)?,
-            _ => arg.double(self.name)?,
-        };
-        self.accumulate(Kind::Tally(Reading::Continuous(share)), [arg])
-    }
-}
+use crate::expr::Expr;
 
 /// An aggregate as a query names it.
 pub struct AggregateFunction {
     pub names: &'static [&'static str],
-    pub arity: usize,
+    pub arity: RangeInclusive<usize>,
     /// Its value, given `arity` arguments.
     pub build: fn(&mut Invocation) -> Built,
 }
@@ -104,7 +28,7 @@ const fn function(
 ) -> AggregateFunction {
     AggregateFunction {
         names,
-        arity,
+        arity: arity..=arity,
         build,
     }
 }
@@ -116,6 +40,13 @@ static FUNCTIONS: &[AggregateFunction] = &[
     }),
     function(&["sum"], 1, |it| it.sum(it.args[0].clone())),
     function(&["avg", "mean"], 1, |it| it.mean(it.args[0].clone())),
+    function(&["fsum", "kahan_sum", "sumkahan"], 1, |it| {
+        it.of_double(Kind::Sum)
+    }),
+    function(&["favg"], 1, |it| it.mean(it.double()?)),
+    function(&["weighted_avg", "wavg"], 2, stats::weighted_mean),
+    function(&["product"], 1, |it| it.of_double(Kind::Product)),
+    function(&["geomean", "geometric_mean"], 1, stats::geometric_mean),
     function(&["min"], 1, |it| it.extreme(End::Least, it.args[0].clone())),
     function(&["max"], 1, |it| {
         it.extreme(End::Greatest, it.args[0].clone())
@@ -126,22 +57,63 @@ static FUNCTIONS: &[AggregateFunction] = &[
     function(&["bool_or"], 1, |it| {
         it.extreme(End::Greatest, it.args[0].clone().condition()?)
     }),
+    function(&["bit_and"], 1, |it| it.bits(Gate::And)),
+    function(&["bit_or"], 1, |it| it.bits(Gate::Or)),
+    function(&["bit_xor"], 1, |it| it.bits(Gate::Xor)),
     function(&["arg_min", "argmin", "min_by"], 2, |it| {
-        it.arg_extreme(End::Least)
+        ordered::arg_extreme(it, End::Least, 2)
     }),
     function(&["arg_max", "argmax", "max_by"], 2, |it| {
-        it.arg_extreme(End::Greatest)
+        ordered::arg_extreme(it, End::Greatest, 2)
+    }),
+    function(&["arg_min_null"], 2, |it| {
+        ordered::arg_extreme(it, End::Least, 1)
+    }),
+    function(&["arg_max_null"], 2, |it| {
+        ordered::arg_extreme(it, End::Greatest, 1)
+    }),
+    function(&["arg_min_nulls_last"], 2, |it| {
+        ordered::arg_extreme(it, End::Least, 0)
+    }),
+    function(&["arg_max_nulls_last"], 2, |it| {
+        ordered::arg_extreme(it, End::Greatest, 0)
+    }),
+    function(&["first", "arbitrary"], 1, ordered::first),
+    function(&["last"], 1, ordered::last),
+    function(&["any_value"], 1, ordered::any_value),
+    function(&["mode"], 1, ordered::mode),
+    AggregateFunction {
+        names: &["string_agg", "group_concat", "listagg"],
+        arity: 1..=2,
+        build: ordered::string_agg,
+    },
+    function(&["mad"], 1, |it| match it.args[0].ty() {
+        Type::Decimal { .. } => it.of_first(Kind::Tally(Reading::MedianDeviation)),
+        _ => it.of_double(Kind::Tally(Reading::MedianDeviation)),
+    }),
+    function(&["entropy"], 1, |it| {
+        it.of_first(Kind::Tally(Reading::Entropy))
     }),
     function(&["median"], 1, |it| match it.args[0].ty() {
         Type::Text | Type::Boolean => it.of_first(Kind::Tally(Reading::Discrete(0.5))),
         _ => it.interpolated(0.5),
     }),
-    function(&["quantile_cont"], 2, |it| it.interpolated(it.share()?)),
+    function(&["quantile_cont"], 2, |it| match it.is_descending() {
+        true => it.interpolated(1.0 - it.share()?),
+        false => it.interpolated(it.share()?),
+    }),
     function(&["quantile_disc", "quantile"], 2, |it| {
-        it.of_first(Kind::Tally(Reading::Discrete(it.share()?)))
+        // DuckDB reverses only the long name.
+        it.of_first(Kind::Tally(
+            match it.is_descending() && it.name == "quantile_disc" {
+                true => Reading::Descending(it.share()?),
+                false => Reading::Discrete(it.share()?),
+            },
+        ))
     }),
     function(&["approx_quantile"], 2, |it| {
-        let coarse = it.args[0].double(it.name)?.coarsen();
+        it.refuse_distinct()?;
+        let coarse = it.double()?.coarsen();
         it.accumulate(Kind::Tally(Reading::Discrete(it.share()?)), [coarse])?
             .cast(it.args[0].ty())
     }),
@@ -161,23 +133,35 @@ static FUNCTIONS: &[AggregateFunction] = &[
     function(&["corr"], 2, stats::correlation),
     function(&["regr_slope"], 2, stats::slope),
     function(&["regr_intercept"], 2, stats::intercept),
+    function(&["regr_r2"], 2, stats::determination),
+    function(&["regr_count"], 2, |it| {
+        stats::of_pair(it, Kind::Count, &[X])
+    }),
+    function(&["regr_avgx"], 2, |it| it.mean(stats::pair(it)?[X].clone())),
+    function(&["regr_avgy"], 2, |it| it.mean(stats::pair(it)?[Y].clone())),
+    function(&["regr_sxx"], 2, |it| {
+        stats::of_pair(it, Kind::Comoment, &[X])
+    }),
+    function(&["regr_syy"], 2, |it| {
+        stats::of_pair(it, Kind::Comoment, &[Y])
+    }),
+    function(&["regr_sxy"], 2, |it| {
+        stats::of_pair(it, Kind::Comoment, &[Y, X])
+    }),
+    function(&["sem"], 1, stats::standard_error),
+    function(&["skewness"], 1, |it| {
+        it.of_double(Kind::Shape(Measure::Skewness))
+    }),
+    function(&["kurtosis"], 1, |it| {
+        it.of_double(Kind::Shape(Measure::Kurtosis))
+    }),
+    function(&["kurtosis_pop"], 1, |it| {
+        it.of_double(Kind::Shape(Measure::PopulationKurtosis))
+    }),
 ];
-
-static COUNT_DISTINCT: AggregateFunction = function(&["count"], 1, |it| {
-    it.of_first(Kind::Tally(Reading::Distinct))
-});
 
 impl AggregateFunction {
     pub fn all() -> &'static [AggregateFunction] {
         FUNCTIONS
-    }
-
-    /// The function with `DISTINCT` before its argument, if there is one.
-    pub fn distinct(&'static self) -> Option<&'static AggregateFunction> {
-        match self.names[0] {
-            "count" => Some(&COUNT_DISTINCT),
-            "min" | "max" | "approx_count_distinct" => Some(self),
-            _ => None,
-        }
     }
 }

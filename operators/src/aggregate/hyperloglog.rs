@@ -9,7 +9,7 @@ use super::packing::put_value;
 use super::{Accumulator, growth};
 use crate::Type;
 use crate::arrays::{Native, binaries, for_each_valid};
-use crate::value::Value;
+use crate::value::Values;
 
 const INDEX_BITS: u32 = 12;
 const REGISTERS: u16 = 1 << INDEX_BITS;
@@ -78,16 +78,13 @@ impl Accumulator for HyperLogLog {
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {
-        let mut bytes = Vec::new();
-        for (row, &group) in groups.iter().enumerate() {
-            let Some(value) = Value::at(&args[0], row) else {
-                continue;
-            };
+        let (values, mut bytes) = (Values::of(&args[0]), Vec::new());
+        for_each_valid(&args[0], |row| {
             bytes.clear();
-            put_value(&mut bytes, &value.canonical());
+            put_value(&mut bytes, values.get(row));
             let hash = hash(&bytes);
-            self.raise(group, hash as u16, hash.leading_zeros() as u8 + 1);
-        }
+            self.raise(groups[row], hash as u16, hash.leading_zeros() as u8 + 1);
+        });
     }
 
     fn state(&self) -> Vec<ArrayRef> {

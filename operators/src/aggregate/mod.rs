@@ -3,22 +3,37 @@
 //! State columns are a wire and a stored format: changing one needs a new format version.
 
 mod arg_extreme;
+mod bits;
 mod call;
 mod comoment;
 mod count;
 mod dictionary;
+mod directions;
+mod distinct;
 mod double_sum;
 mod exact_sum;
 mod extreme;
+mod first;
 mod functions;
 mod groups;
 mod growth;
 mod hyperloglog;
+mod invocation;
 mod keys;
+mod multiset;
+mod ordered;
 mod packing;
+mod product;
+mod quantile;
 mod ranges;
+mod records;
+mod sequence;
+mod shape;
+mod sort_key;
 mod statistics;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use std::iter::{once, repeat_n};
 
@@ -26,8 +41,9 @@ use arrow_array::ArrayRef;
 
 pub use call::AggregateCall;
 pub(crate) use call::Kind;
-pub use functions::{AggregateFunction, Invocation};
+pub use functions::AggregateFunction;
 pub(crate) use groups::Groups;
+pub use invocation::Invocation;
 pub(crate) use keys::Keys;
 pub(crate) use ranges::RangeTotals;
 
@@ -110,5 +126,6 @@ trait Accumulator: Send {
     /// The answer for each group. One that cannot be given is NULL and counts as a failure.
     fn finish(&self, failures: &mut u64) -> ArrayRef;
 
+    /// Only adding groups, rows or states may change it.
     fn bytes(&self) -> usize;
 }

@@ -1,7 +1,8 @@
 //! Values as bytes, for state that holds many of them for each group.
 
 use crate::Type;
-use crate::value::Value;
+use crate::expr::SqlOrd;
+use crate::value::ValueRef;
 
 /// Seven bits a byte, lowest first.
 pub(super) fn put_number(out: &mut Vec<u8>, mut number: u128) {
@@ -24,26 +25,32 @@ pub(super) fn take_number(bytes: &mut &[u8]) -> Option<u128> {
     None
 }
 
-pub(super) fn put_value(out: &mut Vec<u8>, value: &Value) {
+pub(super) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_number(out, bytes.len() as u128);
+    out.extend_from_slice(bytes);
+}
+
+pub(super) fn take_bytes<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = usize::try_from(take_number(bytes)?).ok()?;
+    bytes.split_off(..length)
+}
+
+pub(super) fn put_value(out: &mut Vec<u8>, value: ValueRef) {
     match value {
-        Value::Exact(value) => put_number(out, (value << 1 ^ value >> 127) as u128),
+        ValueRef::Exact(value) => put_number(out, (value << 1 ^ value >> 127) as u128),
         // Swapped, since the low bytes of round numbers are zero.
-        Value::Double(value) => put_number(out, value.0.to_bits().swap_bytes().into()),
-        Value::Text(text) => {
-            put_number(out, text.len() as u128);
-            out.extend_from_slice(text.as_bytes());
-        }
+        ValueRef::Double(value) => put_number(out, value.canonical().to_bits().swap_bytes().into()),
+        ValueRef::Text(text) => put_bytes(out, text.as_bytes()),
     }
 }
 
-pub(super) fn take_value(bytes: &mut &[u8], ty: Type) -> Option<Value> {
+pub(super) fn take_value<'a>(bytes: &mut &'a [u8], ty: Type) -> Option<ValueRef<'a>> {
+    if ty == Type::Text {
+        return str::from_utf8(take_bytes(bytes)?).ok().map(ValueRef::Text);
+    }
     let number = take_number(bytes)?;
     Some(match ty {
-        Type::Double => Value::double(f64::from_bits((number as u64).swap_bytes())).canonical(),
-        Type::Text => {
-            let text = bytes.split_off(..usize::try_from(number).ok()?)?;
-            Value::Text(str::from_utf8(text).ok()?.into())
-        }
-        _ => Value::Exact((number >> 1) as i128 ^ -((number & 1) as i128)),
+        Type::Double => ValueRef::Double(f64::from_bits((number as u64).swap_bytes())),
+        _ => ValueRef::Exact((number >> 1) as i128 ^ -((number & 1) as i128)),
     })
 }

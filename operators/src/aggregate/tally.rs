@@ -1,80 +1,175 @@
-//! `count(DISTINCT x)` and quantiles, from how often each value occurred.
+//! `count(DISTINCT x)`, quantiles, `mad` and `entropy`, from how often each value occurred.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 
+use super::dictionary::Dictionary;
+use super::multiset::Multiset;
 use super::packing::{put_number, put_value, take_number, take_value};
-use super::{Accumulator, growth};
+use super::{Accumulator, growth, quantile};
 use crate::Type;
-use crate::arrays::{Native, binaries, for_each_valid};
-use crate::value::Value;
-
-type Counts = BTreeMap<Value, u64>;
-
-/// With the tree's spare room.
-const ENTRY_BYTES: usize = size_of::<(Value, u64)>() * 3 / 2;
-
-/// A tree's first node has room for this many entries.
-const ROOT_BYTES: usize = 11 * size_of::<(Value, u64)>();
+use crate::arrays::{Native, binaries, collect, for_each_valid};
+use crate::value::{Value, ValueRef, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Reading {
     Distinct,
     /// The first value at or past this share of the values.
     Discrete(f64),
+    /// The same, from the greatest value down.
+    Descending(f64),
     /// Interpolated between the two values around this share.
     Continuous(f64),
+    MedianDeviation,
+    Entropy,
 }
 
-pub(super) struct Tally {
+pub(super) fn accumulator(reading: Reading, ty: Type) -> Box<dyn Accumulator> {
+    match ty {
+        Type::Decimal { precision, .. } if u32::from(precision) > i64::MAX.ilog10() => {
+            Box::new(Tally::<i128>::new(reading, ty))
+        }
+        _ => Box::new(Tally::<i64>::new(reading, ty)),
+    }
+}
+
+/// A value's [ordinal](ValueRef::ordinal), or a text's number in the dictionary.
+trait Code: Native + Ord + Into<i128> + TryFrom<i128> {}
+
+impl Code for i64 {}
+impl Code for i128 {}
+
+struct Tally<T> {
     reading: Reading,
     ty: Type,
-    groups: Vec<Counts>,
+    /// Reading sorts them, and keeps that work for the next time.
+    groups: Vec<RefCell<Multiset<T>>>,
     entry_bytes: usize,
+    dictionary: Dictionary,
+    /// Of text only: no less than each group's state will hold, since groups share the dictionary.
+    text_bytes: Vec<usize>,
 }
 
-impl Tally {
-    pub(super) fn new(reading: Reading, ty: Type) -> Self {
+impl<T: Code> Tally<T> {
+    fn new(reading: Reading, ty: Type) -> Self {
         Tally {
             reading,
             ty,
             groups: Vec::new(),
             entry_bytes: 0,
+            dictionary: Dictionary::default(),
+            text_bytes: Vec::new(),
         }
     }
 
-    fn add(&mut self, group: usize, value: Value, times: u64) {
-        let bytes = ENTRY_BYTES + value.heap_bytes();
-        let count = self.groups[group].entry(value).or_insert_with(|| {
-            self.entry_bytes += bytes;
-            0
+    #[inline]
+    fn add(&mut self, group: usize, value: ValueRef, times: u64) {
+        if self.groups[group].get_mut().is_full() {
+            self.make_room(group);
+        }
+        let code = value.ordinal().unwrap_or_else(|text| {
+            self.text_bytes[group] += text.len();
+            self.entry_bytes += text.len();
+            self.dictionary.number(text) as i128
         });
-        *count = count.saturating_add(times);
+        // Only a forged value is too wide.
+        if let Ok(code) = T::try_from(code) {
+            self.groups[group].get_mut().add(code, times);
+        }
+    }
+
+    fn make_room(&mut self, group: usize) {
+        let set = self.groups[group].get_mut();
+        self.entry_bytes -= set.bytes();
+        set.make_room();
+        self.entry_bytes += set.bytes();
+        if let Some(bytes) = self.text_bytes.get_mut(group) {
+            let texts = set.counts().map(|(code, _)| text(&self.dictionary, code));
+            self.entry_bytes -= std::mem::replace(bytes, texts.map(str::len).sum());
+            self.entry_bytes += *bytes;
+        }
+    }
+
+    /// The texts that `set` numbers, which sort otherwise than their numbers.
+    fn texts(&self, set: &mut Multiset<T>) -> Multiset<&str> {
+        let counts = set.counts();
+        Multiset::of(counts.map(|(code, times)| (text(&self.dictionary, code), times)))
+    }
+
+    fn number(&self, code: T) -> ValueRef<'static> {
+        ValueRef::of_ordinal(code.into(), self.ty)
+    }
+
+    fn read<R>(&self, read: impl Fn(&mut Multiset<T>) -> R) -> impl ExactSizeIterator<Item = R> {
+        self.groups
+            .iter()
+            .map(move |set| read(&mut set.borrow_mut()))
+    }
+
+    fn discrete(&self, share: f64, descending: bool) -> ArrayRef {
+        self.values(|set| {
+            Some(Value::from(match self.ty {
+                Type::Text => ValueRef::Text(quantile::discrete(
+                    &self.texts(set).ranks(),
+                    share,
+                    descending,
+                )?),
+                _ => self.number(quantile::discrete(&set.ranks(), share, descending)?),
+            }))
+        })
+    }
+
+    fn values(&self, read: impl Fn(&mut Multiset<T>) -> Option<Value>) -> ArrayRef {
+        let values: Vec<_> = self.read(read).collect();
+        Value::array(self.ty, values.iter().map(Option::as_ref))
     }
 }
 
-impl Accumulator for Tally {
+fn text(dictionary: &Dictionary, code: impl Code) -> &str {
+    dictionary.text(code.into() as usize)
+}
+
+/// In bits.
+fn entropy<T: Copy + Ord>(set: &mut Multiset<T>) -> f64 {
+    let total = set.ranks().total();
+    // Texts are numbered as they arrive, and the order of a sum shows in its last digits.
+    let mut counts: Vec<_> = set.counts().map(|(_, times)| times).collect();
+    counts.sort_unstable();
+    let term = |times: f64| times / total * (total / times).log2();
+    let terms = counts.chunk_by(u64::eq);
+    terms.fold(0.0, |sum, same| {
+        sum + same.len() as f64 * term(same[0] as f64)
+    })
+}
+
+impl<T: Code> Accumulator for Tally<T> {
     fn grow(&mut self, groups: usize) {
         growth::grow(&mut self.groups, groups);
-    }
-
-    fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {
-        for (row, &group) in groups.iter().enumerate() {
-            if let Some(value) = Value::at(&args[0], row) {
-                self.add(group, value.canonical(), 1);
-            }
+        if self.ty == Type::Text {
+            growth::grow(&mut self.text_bytes, groups);
         }
     }
 
+    fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {
+        let values = Values::of(&args[0]);
+        for_each_valid(&args[0], |row| self.add(groups[row], values.get(row), 1));
+    }
+
     fn state(&self) -> Vec<ArrayRef> {
-        vec![binaries(&self.groups, |out, counts| {
-            for (value, &count) in counts {
+        vec![binaries(&self.groups, |out, set| {
+            let set = &mut *set.borrow_mut();
+            let mut put = |value, times: u64| {
                 put_value(out, value);
                 if self.reading != Reading::Distinct {
-                    put_number(out, count.into());
+                    put_number(out, times.into());
                 }
+            };
+            match self.ty {
+                Type::Text => (self.texts(set).counts())
+                    .for_each(|(text, times)| put(ValueRef::Text(text), times)),
+                _ => (set.counts()).for_each(|(code, times)| put(self.number(code), times)),
             }
         })]
     }
@@ -94,63 +189,26 @@ impl Accumulator for Tally {
     }
 
     fn finish(&self, _: &mut u64) -> ArrayRef {
-        let groups = self.groups.iter();
-        let values: Vec<_> = match self.reading {
+        let number = |code| Value::from(self.number(code));
+        match self.reading {
             Reading::Distinct => {
-                return i64::array(
-                    Type::BIGINT,
-                    groups.map(|counts| counts.len() as i64).collect(),
-                    None,
-                );
+                let counts = self.read(|set| set.distinct() as i64);
+                i64::array(Type::BIGINT, counts.collect(), None)
             }
-            Reading::Discrete(share) => groups
-                .map(|counts| discrete(counts, share).cloned())
-                .collect(),
-            Reading::Continuous(share) => groups.map(|counts| continuous(counts, share)).collect(),
-        };
-        Value::array(self.ty, values.iter().map(Option::as_ref))
+            Reading::Discrete(share) => self.discrete(share, false),
+            Reading::Descending(share) => self.discrete(share, true),
+            Reading::Continuous(share) => {
+                self.values(|set| quantile::continuous(&set.ranks(), share, number))
+            }
+            Reading::MedianDeviation => self.values(|set| quantile::median_deviation(set, number)),
+            Reading::Entropy => collect(Type::Double, self.read(entropy).map(Some), None),
+        }
     }
 
     fn bytes(&self) -> usize {
-        self.groups.len() * ROOT_BYTES + self.entry_bytes
+        size_of_val(&self.groups[..])
+            + size_of_val(&self.text_bytes[..])
+            + self.entry_bytes
+            + self.dictionary.bytes()
     }
-}
-
-fn total(counts: &Counts) -> f64 {
-    counts.values().map(|&count| count as f64).sum()
-}
-
-/// The value at `position`, counted from 0, among all the values in order.
-fn nth(counts: &Counts, position: f64) -> Option<&Value> {
-    let mut passed = 0.0;
-    let found = counts.iter().find(|&(_, &count)| {
-        passed += count as f64;
-        passed > position
-    });
-    found.map(|(value, _)| value)
-}
-
-fn discrete(counts: &Counts, share: f64) -> Option<&Value> {
-    // The share is written in decimal, so 100 × 0.07 must be 7 and not a hair more.
-    let reached = total(counts) * share * (1.0 - 2.0 * f64::EPSILON);
-    nth(counts, reached.ceil().max(1.0) - 1.0)
-}
-
-fn continuous(counts: &Counts, share: f64) -> Option<Value> {
-    let position = (total(counts) - 1.0) * share;
-    let (low, high) = (
-        nth(counts, position.floor())?,
-        nth(counts, position.ceil())?,
-    );
-    let weight = position.fract();
-    Some(match (low, high) {
-        _ if low == high => low.clone(),
-        (Value::Exact(low), Value::Exact(high)) => {
-            let step = (*high as f64 - *low as f64) * weight;
-            // The sum is cut towards zero, as in DuckDB.
-            let whole = low.saturating_add(step as i128);
-            Value::Exact(whole + i128::from(whole < 0 && step.fract() > 0.0))
-        }
-        _ => Value::double(low.as_double()? * (1.0 - weight) + high.as_double()? * weight),
-    })
 }

@@ -1,4 +1,4 @@
-//! An aggregate with `OVER`.
+//! An aggregate with `OVER`, or a value that is picked from each frame.
 //!
 //! Along event time, a running aggregate remembers its state for each partition, and one with a
 //! trailing frame remembers the arguments of the rows that are still within reach.
@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use super::frame::{Frame, FrameBound, Position};
+use super::function::pick::{Pick, nulls_suffix};
 use super::partitions::Partitions;
 use super::{OverCall, OverFunction, Run};
 use crate::aggregate::{AggregateCall, Kind, RangeTotals};
-use crate::arrays::Native;
+use crate::arrays::{MAX_TEXT_BYTES, Native};
 use crate::expr::{Expr, TypeError};
 use crate::value::Value;
 use crate::{Batch, OperatorError, Type};
@@ -17,9 +18,16 @@ use crate::{Batch, OperatorError, Type};
 /// An aggregate that lists its values works out only this many frames at a time.
 const LISTED_FRAMES: usize = 64;
 
+/// What is made of each frame.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Reduction {
+    Aggregate { kind: Kind, distinct: bool },
+    Value { pick: Pick, ignore_nulls: bool },
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Framed {
-    kind: Kind,
+    reduction: Reduction,
     pub(super) frame: Frame,
 }
 
@@ -40,13 +48,16 @@ impl OverCall {
                 | (FrameBound::Rows(_), FrameBound::Rows(_))
         );
         if aggregate.lists_values() && !is_small {
-            let message = "with `OVER`, a quantile or a distinct count needs a whole partition or a number of rows";
+            let message = "with `OVER`, an aggregate that keeps its values needs a whole partition or a number of rows";
             return Err(TypeError::new(message.into())
                 .help("leave out `ORDER BY`, or add a frame such as `ROWS 9 PRECEDING`"));
         }
         Ok(OverCall {
             function: OverFunction::Aggregate(Framed {
-                kind: aggregate.kind,
+                reduction: Reduction::Aggregate {
+                    kind: aggregate.kind,
+                    distinct: aggregate.distinct,
+                },
                 frame,
             }),
             args: aggregate.args,
@@ -67,17 +78,48 @@ struct Frames {
 }
 
 impl Framed {
-    pub(super) fn call(self, args: &[Expr]) -> AggregateCall {
-        AggregateCall {
-            kind: self.kind,
-            args: args.to_vec(),
+    /// `frame` is not a running one.
+    pub(super) fn picking(pick: Pick, ignore_nulls: bool, frame: Frame) -> Self {
+        let reduction = Reduction::Value { pick, ignore_nulls };
+        Framed { reduction, frame }
+    }
+
+    fn call(self, args: &[Expr]) -> Option<AggregateCall> {
+        let Reduction::Aggregate { kind, distinct } = self.reduction else {
+            return None;
+        };
+        let args = args.to_vec();
+        Some(AggregateCall {
+            kind,
+            distinct,
+            args,
+        })
+    }
+
+    /// Stored state is found again by its hash, so it must not change.
+    pub(super) fn name(self) -> String {
+        match self.reduction {
+            Reduction::Aggregate { .. } => self.call(&[]).iter().map(AggregateCall::name).collect(),
+            Reduction::Value {
+                pick: Pick::Nth(nth),
+                ignore_nulls,
+            } => format!("nth_value_{nth}{}", nulls_suffix(ignore_nulls)),
+            Reduction::Value {
+                pick: Pick::Last,
+                ignore_nulls,
+            } => format!("last_value{}", nulls_suffix(ignore_nulls)),
         }
+    }
+
+    pub(super) fn ty(self, args: &[Expr]) -> Type {
+        self.call(args)
+            .map_or_else(|| args[0].ty(), |call| call.ty())
     }
 
     /// Of one entry in a partition's memory.
     pub(super) fn memory_types(self, args: &[Expr]) -> Vec<Type> {
-        if self.frame.is_running() {
-            let columns = self.call(args).state_columns();
+        if let Some(call) = self.call(args).filter(|_| self.frame.is_running()) {
+            let columns = call.state_columns();
             return columns.into_iter().map(|(_, ty)| ty).collect();
         }
         let time = self.frame.goes_by_time().then_some(Type::Timestamp);
@@ -94,7 +136,6 @@ impl Framed {
         partitions: &mut Partitions,
         failures: &mut u64,
     ) -> Result<Vec<Option<Value>>, OperatorError> {
-        let call = self.call(args);
         let remembered = partitions.recall(runs.iter().map(|run| run.partition))?;
         // A running aggregate's state stands for rows, but is none itself.
         let no_rows = (inputs.slice(0, 0), vec![0..0; runs.len()]);
@@ -121,21 +162,24 @@ impl Framed {
             start = end;
         }
 
-        let args = Batch::new(rows.columns()[..args.len()].to_vec(), rows.rows());
-        let at_once = if call.lists_values() {
-            LISTED_FRAMES
-        } else {
-            usize::MAX
-        };
-        let mut values = Vec::new();
-        for ranges in frames.ranges.chunks(at_once) {
-            let mut totals = RangeTotals::new(&call, &args, ranges)?;
-            if is_running {
-                frames.carry(&mut totals, &remembered, runs, partitions)?;
+        let inputs = Batch::new(rows.columns()[..args.len()].to_vec(), rows.rows());
+        let values = match self.reduction {
+            Reduction::Value { pick, ignore_nulls } => {
+                pick.values(&inputs.columns()[0], ignore_nulls, &frames.ranges)
             }
-            let finished = totals.finish(failures);
-            values.extend((0..ranges.len()).map(|frame| Value::at(&finished, frame)));
-        }
+            Reduction::Aggregate { kind, distinct } => {
+                let args = args.to_vec();
+                let call = AggregateCall {
+                    kind,
+                    distinct,
+                    args,
+                };
+                frames.totals(&call, &inputs, failures, |totals| match is_running {
+                    true => frames.carry(totals, &remembered, runs, partitions),
+                    false => Ok(()),
+                })?
+            }
+        };
         // Only now that nothing can fail, since the caller may try again with fewer rows.
         for (partition, spent, reached) in slides {
             partitions.slide(partition, spent, rows.columns(), reached);
@@ -180,6 +224,36 @@ impl Frames {
             }
         }
         frame.range(&at).start
+    }
+
+    /// The aggregate's value for each frame. `adjust` sees the totals before they are finished.
+    fn totals(
+        &self,
+        call: &AggregateCall,
+        args: &Batch,
+        failures: &mut u64,
+        mut adjust: impl FnMut(&mut RangeTotals) -> Result<(), OperatorError>,
+    ) -> Result<Vec<Option<Value>>, OperatorError> {
+        let at_once = if call.lists_values() {
+            LISTED_FRAMES
+        } else {
+            usize::MAX
+        };
+        let (mut values, mut choices, mut text) = (Vec::new(), self.choices.iter().peekable(), 0);
+        for ranges in self.ranges.chunks(at_once) {
+            let mut totals = RangeTotals::new(call, args, ranges)?;
+            adjust(&mut totals)?;
+            let finished = totals.finish(failures);
+            values.extend((0..ranges.len()).map(|frame| Value::at(&finished, frame)));
+            // `string_agg` gives each row the text of its whole frame, which is the square of the input.
+            while let Some(&frame) = choices.next_if(|&&frame| frame < values.len()) {
+                text += values[frame].as_ref().map_or(0, Value::heap_bytes);
+                if text > MAX_TEXT_BYTES && matches!(call.kind, Kind::Sequence(..)) {
+                    return Err(OperatorError::TooMuchText);
+                }
+            }
+        }
+        Ok(values)
     }
 
     /// Adds each partition's earlier state to all its running totals, and remembers the last.

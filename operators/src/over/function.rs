@@ -1,12 +1,13 @@
-//! The functions that take `OVER`, each as a step from one row of a partition to the next.
+//! The functions that take `OVER`.
 
-use arrow_array::ArrayRef;
+pub(super) mod pick;
+mod step;
 
-use super::partitions::Memory;
-use super::{Frame, FrameBound, Framed, Run};
+use pick::{Pick, nulls_suffix};
+
+use super::{Frame, FrameBound, Framed};
 use crate::Type;
 use crate::expr::{Expr, TypeError};
-use crate::value::Value;
 
 /// How many rows back `lag` or a frame may reach. A partition holds that many values.
 pub const MAX_OFFSET: i64 = 1000;
@@ -16,29 +17,49 @@ pub enum OverFunction {
     RowNumber,
     Rank,
     DenseRank,
-    /// Of a value and a default.
-    Lag(usize),
-    Lead(usize),
+    PercentRank,
+    CumeDist,
+    Ntile(usize),
+    /// Of a value and a default, as is the next.
+    Lag {
+        offset: usize,
+        ignore_nulls: bool,
+    },
+    Lead {
+        offset: usize,
+        ignore_nulls: bool,
+    },
     FirstValue,
+    /// From the partition's first row, which is 1, to the current one or its `peers`.
+    NthValue {
+        nth: usize,
+        ignore_nulls: bool,
+        peers: bool,
+    },
     /// The last value that is not NULL. With `peers`, rows that tie with the current one count.
     LastValue {
         peers: bool,
     },
     /// Of a measurement, the process noise and the measurement noise.
     Kalman,
+    /// Also a value that is picked from a frame which the others do not cover.
     Aggregate(Framed),
 }
 
 impl OverFunction {
     /// Each function's name, with its least and most arguments. Aggregates have their own list.
-    pub const NAMES: [(&str, usize, usize); 8] = [
+    pub const NAMES: [(&str, usize, usize); 12] = [
         ("row_number", 0, 0),
         ("rank", 0, 0),
         ("dense_rank", 0, 0),
+        ("percent_rank", 0, 0),
+        ("cume_dist", 0, 0),
+        ("ntile", 1, 1),
         ("lag", 1, 3),
         ("lead", 1, 3),
         ("first_value", 1, 1),
         ("last_value", 1, 1),
+        ("nth_value", 2, 2),
         ("kalman", 3, 3),
     ];
 
@@ -47,12 +68,28 @@ impl OverFunction {
         name: &str,
         args: Vec<Expr>,
         frame: Frame,
+        ignore_nulls: bool,
     ) -> Result<(Self, Vec<Expr>), TypeError> {
+        let count = |arg: &Expr| {
+            let count = arg.as_integer().filter(|&count| count > 0);
+            let count = count.map(|count| usize::try_from(count).unwrap_or(usize::MAX));
+            count.ok_or_else(|| {
+                TypeError::new(format!(
+                    "`{name}` needs a constant whole number of 1 or more"
+                ))
+            })
+        };
+        let picked = |pick| {
+            (
+                OverFunction::picking(pick, ignore_nulls, frame),
+                vec![args[0].clone()],
+            )
+        };
         Ok(match name {
+            "first_value" => picked(Pick::Nth(1)),
+            "nth_value" => picked(Pick::Nth(count(&args[1])?)),
+            "last_value" => picked(Pick::Last),
             // SQL gives these no use for a frame.
-            "row_number" => (OverFunction::RowNumber, args),
-            "rank" => (OverFunction::Rank, args),
-            "dense_rank" => (OverFunction::DenseRank, args),
             "lag" | "lead" => {
                 let Some(offset @ 0..=MAX_OFFSET) = args.get(1).map_or(Some(1), Expr::as_integer)
                 else {
@@ -65,26 +102,36 @@ impl OverFunction {
                     .cloned()
                     .unwrap_or_else(Expr::null)
                     .coerce(args[0].ty())?;
-                let function = if name == "lag" {
-                    OverFunction::Lag
-                } else {
-                    OverFunction::Lead
+                // The row itself is never skipped.
+                let (offset, ignore_nulls) = (offset as usize, ignore_nulls && offset > 0);
+                let function = match name {
+                    "lag" => OverFunction::Lag {
+                        offset,
+                        ignore_nulls,
+                    },
+                    _ => OverFunction::Lead {
+                        offset,
+                        ignore_nulls,
+                    },
                 };
-                (function(offset as usize), vec![args[0].clone(), default])
+                (function, vec![args[0].clone(), default])
             }
+            _ if ignore_nulls => {
+                return Err(TypeError::new(format!(
+                    "`IGNORE NULLS` in `{name}` is not supported"
+                )));
+            }
+            "row_number" => (OverFunction::RowNumber, args),
+            "rank" => (OverFunction::Rank, args),
+            "dense_rank" => (OverFunction::DenseRank, args),
+            "percent_rank" => (OverFunction::PercentRank, args),
+            "cume_dist" => (OverFunction::CumeDist, args),
+            "ntile" => (OverFunction::Ntile(count(&args[0])?), Vec::new()),
             _ if !frame.is_running() => {
                 return Err(TypeError::new(format!(
                     "`{name}` takes no frame but `UNBOUNDED PRECEDING` to `CURRENT ROW`"
-                ))
-                .help("`arg_min(x, time)` and `arg_max(x, time)` take any frame"));
+                )));
             }
-            "first_value" => (OverFunction::FirstValue, args),
-            "last_value" => (
-                OverFunction::LastValue {
-                    peers: frame.end == FrameBound::Peers,
-                },
-                args,
-            ),
             _ => {
                 let args: Vec<_> = args
                     .iter()
@@ -99,21 +146,58 @@ impl OverFunction {
         })
     }
 
+    /// Where the frame runs from the first row, one value is all that there is to remember.
+    fn picking(pick: Pick, ignore_nulls: bool, frame: Frame) -> Self {
+        let peers = frame.end == FrameBound::Peers;
+        let framed = |frame| OverFunction::Aggregate(Framed::picking(pick, ignore_nulls, frame));
+        match (pick, ignore_nulls) {
+            _ if !frame.is_running() => framed(frame),
+            (Pick::Nth(1), false) => OverFunction::FirstValue,
+            (Pick::Nth(nth), _) => OverFunction::NthValue {
+                nth,
+                ignore_nulls,
+                peers,
+            },
+            (Pick::Last, true) => OverFunction::LastValue { peers },
+            (Pick::Last, false) => framed(Frame {
+                start: frame.end,
+                ..frame
+            }),
+        }
+    }
+
     /// Stored state is found again by its hash, so it must not change.
     pub fn name(self) -> String {
         match self {
             OverFunction::RowNumber => "row_number".into(),
             OverFunction::Rank => "rank".into(),
             OverFunction::DenseRank => "dense_rank".into(),
-            OverFunction::Lag(offset) => format!("lag_{offset}"),
-            OverFunction::Lead(offset) => format!("lead_{offset}"),
+            OverFunction::PercentRank => "percent_rank".into(),
+            OverFunction::CumeDist => "cume_dist".into(),
+            OverFunction::Ntile(buckets) => format!("ntile_{buckets}"),
+            OverFunction::Lag {
+                offset,
+                ignore_nulls,
+            } => format!("lag_{offset}{}", nulls_suffix(ignore_nulls)),
+            OverFunction::Lead {
+                offset,
+                ignore_nulls,
+            } => format!("lead_{offset}{}", nulls_suffix(ignore_nulls)),
+            OverFunction::NthValue {
+                nth,
+                ignore_nulls,
+                peers,
+            } => {
+                let frame = if peers { "" } else { "_by_rows" };
+                format!("nth_value_{nth}{}{frame}", nulls_suffix(ignore_nulls))
+            }
             OverFunction::FirstValue => "first_value".into(),
             OverFunction::LastValue { peers: true } => "last_value".into(),
             OverFunction::LastValue { peers: false } => "last_value_by_rows".into(),
             OverFunction::Kalman => "kalman".into(),
             OverFunction::Aggregate(framed) => {
                 let Frame { start, end } = framed.frame;
-                format!("{}[{start} to {end}]", framed.call(&[]).name())
+                format!("{}[{start} to {end}]", framed.name())
             }
         }
     }
@@ -121,7 +205,10 @@ impl OverFunction {
     /// Whether it needs a partition that ends, and so cannot go along event time.
     pub fn needs_window(self) -> bool {
         match self {
-            OverFunction::Lead(_) => true,
+            OverFunction::Lead { .. }
+            | OverFunction::PercentRank
+            | OverFunction::CumeDist
+            | OverFunction::Ntile(_) => true,
             OverFunction::Aggregate(Framed { frame, .. }) => {
                 !frame.is_running() && !frame.is_trailing()
             }
@@ -134,81 +221,11 @@ impl OverFunction {
         matches!(self, OverFunction::Aggregate(framed) if framed.frame.goes_by_time())
     }
 
-    /// Appends the result for each row of `run`.
-    pub(super) fn step(
-        self,
-        memory: &mut Memory,
-        args: &[ArrayRef],
-        run: &Run,
-        results: &mut Vec<Option<Value>>,
-    ) {
-        let mut count = |step: usize| {
-            let before = memory
-                .pop_back()
-                .flatten()
-                .and_then(|count| count.as_exact())
-                .unwrap_or(0);
-            memory.push_back(Some(Value::Exact(before + step as i128)));
-            Some(Value::Exact(before + 1))
-        };
-        let rows = run.rows.iter().copied();
-        match self {
-            OverFunction::RowNumber => results.extend(rows.map(|_| count(1))),
-            OverFunction::Rank | OverFunction::DenseRank => {
-                for peers in &run.peers {
-                    let step = if self == OverFunction::Rank {
-                        peers.len()
-                    } else {
-                        1
-                    };
-                    results.resize(results.len() + peers.len(), count(step));
-                }
-            }
-            OverFunction::Lag(offset) => results.extend(rows.map(|row| {
-                memory.push_back(Value::at(&args[0], row));
-                if memory.len() > offset {
-                    memory.pop_front()?
-                } else {
-                    Value::at(&args[1], row)
-                }
-            })),
-            OverFunction::Lead(offset) => results.extend(rows.enumerate().map(|(index, row)| {
-                match run.rows.get(index + offset) {
-                    Some(&later) => Value::at(&args[0], later),
-                    None => Value::at(&args[1], row),
-                }
-            })),
-            OverFunction::FirstValue => results.extend(rows.map(|row| {
-                if memory.is_empty() {
-                    memory.push_back(Value::at(&args[0], row));
-                }
-                memory[0].clone()
-            })),
-            OverFunction::LastValue { peers: together } => {
-                let steps = run.peers.iter();
-                for rows in
-                    steps.flat_map(|peers| peers.chunks(if together { peers.len() } else { 1 }))
-                {
-                    if let Some(last) = rows.iter().rev().find_map(|&row| Value::at(&args[0], row))
-                    {
-                        memory.clear();
-                        memory.push_back(Some(last));
-                    }
-                    results.resize(
-                        results.len() + rows.len(),
-                        memory.front().cloned().flatten(),
-                    );
-                }
-            }
-            OverFunction::Kalman => results.extend(rows.map(|row| kalman(memory, args, row))),
-            OverFunction::Aggregate(_) => unreachable!("an aggregate takes all runs at once"),
-        }
-    }
-
     /// The type of its result.
     pub(super) fn ty(self, args: &[Expr]) -> Type {
         match self {
-            OverFunction::Aggregate(framed) => framed.call(args).ty(),
+            OverFunction::Aggregate(framed) => framed.ty(args),
+            OverFunction::PercentRank | OverFunction::CumeDist => Type::Double,
             _ => args.first().map_or(Type::BIGINT, Expr::ty),
         }
     }
@@ -217,31 +234,8 @@ impl OverFunction {
     pub(super) fn memory_types(self, args: &[Expr]) -> Vec<Type> {
         match self {
             OverFunction::Aggregate(framed) => framed.memory_types(args),
+            OverFunction::NthValue { .. } => vec![self.ty(args), Type::BIGINT],
             _ => vec![self.ty(args)],
         }
     }
-}
-
-/// A filter for a level that drifts at random. It remembers its estimate and that one's variance.
-fn kalman(memory: &mut Memory, args: &[ArrayRef], row: usize) -> Option<Value> {
-    let arg = |index: usize| Value::at(&args[index], row)?.as_double();
-    let held = |index: usize| memory.get(index)?.as_ref()?.as_double();
-    let (process, sensor) = (arg(1)?, arg(2)?);
-    // One NaN would otherwise spoil every later estimate.
-    let measured = arg(0).filter(|measured| measured.is_finite());
-    let predicted = held(0).zip(held(1).map(|variance| variance + process));
-    let (estimate, variance) = match (predicted, measured) {
-        (Some((estimate, variance)), Some(measured)) => {
-            let gain = variance / (variance + sensor);
-            (
-                estimate + gain * (measured - estimate),
-                (1.0 - gain) * variance,
-            )
-        }
-        (Some(predicted), None) => predicted,
-        (None, measured) => (measured?, sensor),
-    };
-    memory.clear();
-    memory.extend([estimate, variance].map(|value| Some(Value::double(value))));
-    Some(Value::double(estimate))
 }

@@ -20,6 +20,7 @@ use super::{compile, rows};
 use crate::formats::golden;
 
 const JOB: &str = include_str!("../../golden/state/job.sql");
+const MORE_FUNCTIONS: &str = include_str!("../../golden/state/more_functions.sql");
 const MINUTE: i64 = 60_000_000;
 /// The golden state was saved after the rows of this many minutes, one for each.
 const SAVED_AFTER: i64 = 23;
@@ -48,10 +49,13 @@ fn first_part(job: &Arc<Job>) -> Local {
     local
 }
 
-fn saved() -> GlobalState {
-    let mut operators = decode(&golden("state/operators")).unwrap();
-    released_ids::migrate(JOB, &mut operators, &mut []).unwrap();
-    load_operators(operators).unwrap()
+/// Each golden job with its state.
+fn saved() -> [(Arc<Job>, GlobalState); 2] {
+    let mut released = decode(&golden("state/operators")).unwrap();
+    released_ids::migrate(JOB, &mut released, &mut []).unwrap();
+    let more = decode(&golden("state/more_functions")).unwrap();
+    [(JOB, released), (MORE_FUNCTIONS, more)]
+        .map(|(sql, operators)| (compile(sql), load_operators(operators).unwrap()))
 }
 
 /// Each operator's numbers and rows, however those are ordered and cut into batches.
@@ -67,23 +71,26 @@ fn contents(state: GlobalState) -> BTreeMap<u64, (Vec<i64>, Vec<String>)> {
 
 #[test]
 fn state_is_written_as_it_was() {
-    let mut local = first_part(&compile(JOB));
-    local.flush().unwrap();
-    assert_eq!(contents(local.global().snapshot()), contents(saved()));
+    for (job, state) in saved() {
+        let mut local = first_part(&job);
+        local.flush().unwrap();
+        assert_eq!(contents(local.global().snapshot()), contents(state));
+    }
 }
 
 #[test]
 fn saved_state_carries_on_to_the_same_answers() {
-    let job = compile(JOB);
-    let global = Global::inherit(job.clone(), &Lookups::new(), saved(), i64::MIN).unwrap();
-    let resumed = Local::around(global, &Lookups::new()).unwrap();
-    let [resumed, unbroken] = [resumed, first_part(&job)].map(|mut local| {
-        feed(&mut local, &job, SAVED_AFTER..40);
-        local.finish().unwrap();
-        rows::sorted(rows::by_query(&job, &local.take_results()))
-    });
-    assert!(unbroken.iter().all(|lines| !lines.is_empty()));
-    assert_eq!(resumed, unbroken);
+    for (job, state) in saved() {
+        let global = Global::inherit(job.clone(), &Lookups::new(), state, i64::MIN).unwrap();
+        let resumed = Local::around(global, &Lookups::new()).unwrap();
+        let [resumed, unbroken] = [resumed, first_part(&job)].map(|mut local| {
+            feed(&mut local, &job, SAVED_AFTER..40);
+            local.finish().unwrap();
+            rows::sorted(rows::by_query(&job, &local.take_results()))
+        });
+        assert!(unbroken.iter().all(|lines| !lines.is_empty()));
+        assert_eq!(resumed, unbroken);
+    }
 }
 
 #[test]
@@ -112,11 +119,15 @@ fn the_ids_of_version_3_are_pinned() {
 }
 
 #[test]
-fn the_golden_job_has_every_function_with_state() {
+fn the_golden_jobs_have_every_function_with_state() {
     let aggregates = AggregateFunction::all()
         .iter()
         .map(|function| function.names[0]);
     for name in aggregates.chain(OverFunction::NAMES.map(|(name, ..)| name)) {
-        assert!(JOB.contains(&format!("{name}(")), "{name}");
+        let call = format!("{name}(");
+        assert!(
+            JOB.contains(&call) || MORE_FUNCTIONS.contains(&call),
+            "{name}"
+        );
     }
 }

@@ -1,13 +1,15 @@
 //! Calls of aggregate functions.
 
+use fogline_operators::Direction;
 use fogline_operators::aggregate::{AggregateCall, AggregateFunction, Invocation};
 use fogline_operators::expr::Expr;
-use sqlparser::ast::{FunctionArg, FunctionArgExpr};
+use sqlparser::ast::{FunctionArg, FunctionArgExpr, NullTreatment};
 use sqlparser::tokenizer::Location;
 
 use super::Binder;
 use super::call::{Parts, check_arity, plain_arguments};
-use crate::error::{At, refuse};
+use super::over::direction;
+use crate::error::At;
 use crate::names::start;
 use crate::{Result, SqlError, limits};
 
@@ -15,18 +17,20 @@ impl Binder<'_> {
     pub(super) fn aggregate(
         &mut self,
         name: &str,
-        mut function: &'static AggregateFunction,
+        function: &'static AggregateFunction,
         parts: &Parts,
         at: Location,
     ) -> Result<Expr> {
-        let clauses = [
-            (!parts.order.is_empty(), &*format!("`ORDER BY` in `{name}`")),
-            (
-                parts.nulls.is_some(),
-                &format!("`IGNORE NULLS` or `RESPECT NULLS` in this `{name}`"),
-            ),
-        ];
-        refuse(&clauses, at)?;
+        if let Some((window, (positional, nulls))) = parts.over.zip(positional(function, parts)) {
+            let args = plain_arguments(parts.args, at)?;
+            check_arity(name, &function.arity, args.len(), at)?;
+            return self.over(positional, &args, nulls, window, at);
+        }
+        if parts.nulls.is_some() {
+            let clause = format!("`IGNORE NULLS` or `RESPECT NULLS` in this `{name}`");
+            return Err(SqlError::unsupported(clause, at)
+                .help("leave out NULLs with `FILTER (WHERE x IS NOT NULL)`"));
+        }
         let place = format!("`{name}`");
         // With `OVER` it comes after grouping, so it may read the groups' aggregates.
         let mut operand = |written, place: &str| match parts.over {
@@ -37,6 +41,11 @@ impl Binder<'_> {
             .filter
             .map(|filter| operand(filter, "`FILTER`")?.condition().at(start(filter)));
         let filter = filter.transpose()?;
+        let order = parts
+            .order
+            .iter()
+            .map(|key| Ok((operand(&key.expr, &place)?, direction(key)?)));
+        let order: Vec<_> = order.collect::<Result<_>>()?;
         let args = match parts.args {
             [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
                 if name == "count" && !parts.distinct =>
@@ -52,16 +61,15 @@ impl Binder<'_> {
                     .collect::<Result<_>>()?
             }
         };
-        check_arity(name, &(function.arity..=function.arity), args.len(), at)?;
-        if parts.distinct {
-            function = function
-                .distinct()
-                .ok_or_else(|| SqlError::unsupported(format!("`DISTINCT` in {place}"), at))?;
-        }
-        let build = |register: &mut dyn FnMut(AggregateCall) -> Expr| {
+        check_arity(name, &function.arity, args.len(), at)?;
+        let build = |ties: &[(Expr, Direction)],
+                     register: &mut dyn FnMut(AggregateCall) -> Expr| {
             let mut invocation = Invocation {
                 name,
                 args: &args,
+                distinct: parts.distinct,
+                order: &order,
+                ties,
                 filter: filter.as_ref(),
                 register,
             };
@@ -70,7 +78,11 @@ impl Binder<'_> {
         if let Some(window) = parts.over {
             return self.aggregate_over(window, at, build);
         }
-        let value = build(&mut |call| self.register(call))?;
+        let time = self
+            .input
+            .time_order()
+            .map(|time| (time, Direction::default()));
+        let value = build(time.as_slice(), &mut |call| self.register(call))?;
         limits::check(
             self.calls.len(),
             limits::MAX_COLUMNS,
@@ -78,5 +90,20 @@ impl Binder<'_> {
             at,
         )?;
         Ok(value)
+    }
+}
+
+/// The function that a plain call means with `OVER`, where it goes by a row's place in the frame.
+fn positional(
+    function: &AggregateFunction,
+    parts: &Parts,
+) -> Option<(&'static str, Option<NullTreatment>)> {
+    let is_plain = parts.order.is_empty() && parts.filter.is_none() && !parts.distinct;
+    match (function.names[0], parts.nulls) {
+        _ if !is_plain => None,
+        ("first", nulls) => Some(("first_value", nulls)),
+        ("last", nulls) => Some(("last_value", nulls)),
+        ("any_value", None) => Some(("first_value", Some(NullTreatment::IgnoreNulls))),
+        _ => None,
     }
 }

@@ -36,24 +36,10 @@ impl Binder<'_> {
             ));
         };
         check_arity(name, &(least..=most), args.len(), at)?;
-        match (name, nulls == Some(NullTreatment::IgnoreNulls)) {
-            ("last_value", false) => {
-                return Err(SqlError::unsupported(
-                    "`last_value` without `IGNORE NULLS`",
-                    at,
-                ));
-            }
-            ("last_value", true) | (_, false) => {}
-            (_, true) => {
-                return Err(SqlError::unsupported(
-                    format!("`IGNORE NULLS` in `{name}`"),
-                    at,
-                ));
-            }
-        }
         let (call, frame) = self.ordering(window, at)?;
-        let (function, args) =
-            OverFunction::named(name, self.bind_all(args.iter().copied())?, frame).at(at)?;
+        let args = self.bind_all(args.iter().copied())?;
+        let ignore_nulls = nulls == Some(NullTreatment::IgnoreNulls);
+        let (function, args) = OverFunction::named(name, args, frame, ignore_nulls).at(at)?;
         self.register_over(
             OverCall {
                 function,
@@ -64,16 +50,17 @@ impl Binder<'_> {
         )
     }
 
-    /// The value of an aggregate with `OVER`. `build` makes it of the calls that it registers.
+    /// The value of an aggregate with `OVER`. `build` is given the order, and makes the value of the
+    /// calls that it registers.
     pub(super) fn aggregate_over(
         &mut self,
         window: &WindowType,
         at: Location,
-        build: impl FnOnce(&mut dyn FnMut(AggregateCall) -> Expr) -> Result<Expr>,
+        build: impl FnOnce(&[(Expr, Direction)], &mut dyn FnMut(AggregateCall) -> Expr) -> Result<Expr>,
     ) -> Result<Expr> {
         let (ordering, frame) = self.ordering(window, at)?;
         let mut mistake = None;
-        let value = build(&mut |aggregate| {
+        let value = build(&ordering.order, &mut |aggregate| {
             let stand_in = Expr::column(FIRST_OVER, aggregate.ty());
             let call = ordering.of_aggregate(aggregate, frame).at(at);
             call.and_then(|call| self.register_over(call, at))
@@ -196,24 +183,28 @@ impl Binder<'_> {
         Ok(Expr::column(FIRST_OVER + index, ty))
     }
 
-    fn sort_key(&mut self, key: &OrderByExpr) -> Result<(Expr, Direction)> {
-        let OrderByExpr {
-            expr,
-            options: OrderByOptions { sort, nulls_first },
-            with_fill,
-        } = key;
-        let clauses = [
-            (with_fill.is_some(), "`WITH FILL`"),
-            (
-                matches!(sort, Some(OrderBySort::Using(_))),
-                "`ORDER BY ... USING`",
-            ),
-        ];
-        refuse(&clauses, start(expr))?;
-        let direction = Direction {
-            descending: *sort == Some(OrderBySort::Desc),
-            nulls_first: *nulls_first == Some(true),
-        };
-        Ok((self.bind(expr)?, direction))
+    pub(crate) fn sort_key(&mut self, key: &OrderByExpr) -> Result<(Expr, Direction)> {
+        let direction = direction(key)?;
+        Ok((self.bind(&key.expr)?, direction))
     }
+}
+
+pub(super) fn direction(key: &OrderByExpr) -> Result<Direction> {
+    let OrderByExpr {
+        expr,
+        options: OrderByOptions { sort, nulls_first },
+        with_fill,
+    } = key;
+    let clauses = [
+        (with_fill.is_some(), "`WITH FILL`"),
+        (
+            matches!(sort, Some(OrderBySort::Using(_))),
+            "`ORDER BY ... USING`",
+        ),
+    ];
+    refuse(&clauses, start(expr))?;
+    Ok(Direction {
+        descending: *sort == Some(OrderBySort::Desc),
+        nulls_first: *nulls_first == Some(true),
+    })
 }
