@@ -37,6 +37,7 @@ pub struct Partial {
     aggregation: Arc<Aggregation>,
     // The pane is one more key, because a flush takes all panes at once.
     groups: Groups,
+    /// With the arguments too, since some aggregates pack several into one column.
     state_columns: usize,
     oldest_pane: Option<i64>,
 }
@@ -45,7 +46,7 @@ impl Partial {
     pub fn new(aggregation: Arc<Aggregation>) -> Self {
         let groups = aggregation.groups(1);
         Partial {
-            state_columns: aggregation.state_types().count(),
+            state_columns: aggregation.state_types().count() + aggregation.exprs().count(),
             aggregation,
             groups,
             oldest_pane: None,
