@@ -95,7 +95,7 @@ SELECT 0, count(*) FROM TUMBLE(meters, ts, INTERVAL '20' SECOND) GROUP BY window
 INSERT INTO totals SELECT zone, count(*) AS n, sum(amount) AS total FROM paid GROUP BY zone;
 
 CREATE TABLE latest (kind VARCHAR, amount BIGINT) WITH (corrections = 'append', deletes = 'true', refresh = '1 second');
-INSERT INTO latest SELECT kind || amount % 2, amount FROM meters
+INSERT INTO latest SELECT kind || '!', amount FROM meters
 QUALIFY row_number() OVER (PARTITION BY kind ORDER BY ts DESC) = 1;
 
 INSERT INTO busiest SELECT window_end, n FROM tens ORDER BY n DESC LIMIT 3;
