@@ -108,7 +108,8 @@ fn each_kind_of_target_gets_only_the_rows_that_stand() {
         cluster.restart("cloud");
     }
     send(&push, "c", 1);
-    cluster.wait_for_text("out/changes.csv", &(log + "c,10,,5,update\n"));
+    // Each start skips a revision.
+    cluster.wait_for_text("out/changes.csv", &(log + "c,10,,7,update\n"));
 }
 
 #[test]
