@@ -45,12 +45,25 @@ impl Zone {
 
     /// The first instant at which its clocks show `local`. `None` if they skip it.
     pub fn earliest_utc(self, local: i64) -> Option<i64> {
-        let shown = Offset::UTC.to_datetime(nearest_instant(local));
-        match self.rules.to_ambiguous_timestamp(shown).offset() {
+        match self.offsets(local) {
             AmbiguousOffset::Unambiguous { offset }
             | AmbiguousOffset::Fold { before: offset, .. } => local.checked_sub(micros(offset)),
             AmbiguousOffset::Gap { .. } => None,
         }
+    }
+
+    /// The last instant at which its clocks show `local`. If they skip it, the instant at which they
+    /// would have shown it, as in DuckDB.
+    pub fn utc(self, local: i64) -> Option<i64> {
+        let (AmbiguousOffset::Unambiguous { offset }
+        | AmbiguousOffset::Fold { after: offset, .. }
+        | AmbiguousOffset::Gap { before: offset, .. }) = self.offsets(local);
+        local.checked_sub(micros(offset))
+    }
+
+    fn offsets(self, local: i64) -> AmbiguousOffset {
+        let shown = Offset::UTC.to_datetime(nearest_instant(local));
+        self.rules.to_ambiguous_timestamp(shown).offset()
     }
 }
 

@@ -11,6 +11,79 @@ use fogline_base::units::parse_duration;
 
 const WEEK_DAYS: u32 = 7;
 const LONGEST: Duration = Duration::from_secs(100 * 366 * 86_400);
+const MOST_MONTHS: i64 = 1200;
+
+/// A length that may be negative, and may depend on the calendar.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Length {
+    pub months: i64,
+    pub microseconds: i64,
+}
+
+impl Length {
+    pub(super) fn of(written: &ast::Expr) -> Result<Length> {
+        spelling(written).as_deref().and_then(Length::parse).ok_or_else(|| {
+            SqlError::new(format!("{} is not a length of time", quoted(written)), start(written))
+                .help("write it as `INTERVAL '15' MINUTE` or `INTERVAL '1 month 2 days'`, with whole months, up to a century")
+        })
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Length> {
+        let (mut words, mut total) = (text.split_whitespace().peekable(), Length::default());
+        words.peek()?;
+        while let Some(word) = words.next() {
+            let (sign, count) = word
+                .strip_prefix('-')
+                .map_or((1, word), |count| (-1, count));
+            let unit = words
+                .next_if(|unit| unit.starts_with(char::is_alphabetic))
+                .unwrap_or_default();
+            if let Some(months) = months_in(unit) {
+                total.months += sign * months * i64::from(count.parse::<u16>().ok()?);
+                continue;
+            }
+            let fixed = match count.split(':').collect::<Vec<_>>()[..] {
+                [hours, minutes] if unit.is_empty() => format!("{hours} h {minutes} m"),
+                [hours, minutes, seconds] if unit.is_empty() => {
+                    format!("{hours} h {minutes} m {seconds} s")
+                }
+                _ => format!("{count} {unit}"),
+            };
+            total.microseconds = total
+                .microseconds
+                .checked_add(sign * parse(&fixed)?.as_micros() as i64)?;
+        }
+        let fixed = Duration::from_micros(total.microseconds.unsigned_abs());
+        (total.months.abs() <= MOST_MONTHS && fixed <= LONGEST).then_some(total)
+    }
+
+    pub(super) fn negated(self) -> Length {
+        Length {
+            months: -self.months,
+            microseconds: -self.microseconds,
+        }
+    }
+}
+
+fn months_in(unit: &str) -> Option<i64> {
+    Some(match unit.to_ascii_lowercase().trim_end_matches('s') {
+        "month" | "mon" => 1,
+        "quarter" => 3,
+        "year" | "yr" | "y" => 12,
+        "decade" => 120,
+        "century" | "centurie" => MOST_MONTHS,
+        _ => return None,
+    })
+}
+
+/// `None` unless it is one or more whole months and nothing else.
+pub(crate) fn months(written: &ast::Expr) -> Result<Option<i64>> {
+    let Length {
+        months,
+        microseconds,
+    } = Length::of(written)?;
+    Ok((months > 0 && microseconds == 0).then_some(months))
+}
 
 pub(super) fn duration(expr: &ast::Expr) -> Result<Duration> {
     spelling(expr).as_deref().and_then(parse).ok_or_else(|| {

@@ -40,6 +40,9 @@ pub(super) fn start(mut expr: &ast::Expr) -> Location {
             ast::Expr::BinaryOp { left: first, .. }
             | ast::Expr::UnaryOp { expr: first, .. }
             | ast::Expr::Cast { expr: first, .. }
+            | ast::Expr::AtTimeZone {
+                timestamp: first, ..
+            }
             | ast::Expr::Nested(first)
             | ast::Expr::IsNull(first)
             | ast::Expr::IsNotNull(first)

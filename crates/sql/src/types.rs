@@ -36,8 +36,7 @@ pub(super) fn column_type(written: &DataType, at: Location) -> Result<Type> {
             Type::Text
         }
         D::Date => Type::Date,
-        D::Timestamp(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
-        | D::Datetime(None) => Type::Timestamp,
+        _ if time_unit(written).is_some() => Type::Timestamp,
         other => {
             let error = SqlError::unsupported(format!("the type {}", quoted(other)), at);
             return Err(match other {
@@ -46,6 +45,28 @@ pub(super) fn column_type(written: &DataType, at: Location) -> Result<Type> {
             });
         }
     })
+}
+
+/// The microseconds to which a cast to this type rounds, if it is a timestamp. As in DuckDB, a
+/// precision stands for the next of seconds, milliseconds and microseconds.
+pub(super) fn time_unit(written: &DataType) -> Option<i64> {
+    let digits = match written {
+        DataType::Timestamp(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
+        | DataType::Datetime(digits) => digits.unwrap_or(6),
+        DataType::Custom(..) => match &*written.to_string().to_ascii_uppercase() {
+            "TIMESTAMP_S" => 0,
+            "TIMESTAMP_MS" => 3,
+            "TIMESTAMP_US" | "TIMESTAMP_NS" => 6,
+            _ => return None,
+        },
+        _ => return None,
+    };
+    match digits {
+        0 => Some(1_000_000),
+        1..=3 => Some(1000),
+        4..=9 => Some(1),
+        _ => None,
+    }
 }
 
 fn decimal(digits: &ExactNumberInfo, at: Location) -> Result<Type> {

@@ -4,9 +4,32 @@ use super::cast::fit_integer;
 use super::coerce::{coerce_all, common_type};
 use super::display::Notation;
 use super::evaluate::{Body, Kernel};
+use super::functions::{ScalarFunction, function};
 use super::{Expr, TypeError};
 use crate::Type;
-use crate::arrays::map_pairs;
+use crate::arrays::{map, map_pairs};
+
+pub(super) static FUNCTIONS: &[ScalarFunction] = &[
+    function("xor", 2..=2, |args| {
+        Expr::bitwise(Bitwise::Xor, args[0].clone(), args[1].clone())
+    }),
+    function("bit_count", 1..=1, |args| {
+        unary(&BIT_COUNT, &args[0], Type::Integer { bits: 8 })
+    }),
+];
+
+static BIT_COUNT: Kernel = Kernel::strict("bit_count", |call, arrays| {
+    map(&arrays[0], call.ty, |value: i64| match call.args[0].ty {
+        Type::Integer { bits } => Some(i64::from((value << (64 - bits)).count_ones())),
+        _ => None,
+    })
+});
+static COMPLEMENT: Kernel = Kernel {
+    notation: Notation::Prefix,
+    ..Kernel::strict("~", |call, arrays| {
+        map(&arrays[0], call.ty, |value: i64| Some(!value))
+    })
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bitwise {
@@ -58,13 +81,28 @@ fn shift_left(value: i64, by: i64, bits: u8) -> Option<i64> {
     fit_integer(shifted.try_into().ok()?, bits)
 }
 
+fn check_integer(kernel: &Kernel, ty: Type) -> Result<(), TypeError> {
+    if !matches!(ty, Type::Integer { .. }) {
+        let message = format!("`{}` needs integers, but this is {ty}", kernel.name);
+        return Err(TypeError::new(message).help("convert it with `CAST(... AS BIGINT)`"));
+    }
+    Ok(())
+}
+
+fn unary(kernel: &'static Kernel, arg: &Expr, ty: Type) -> Result<Expr, TypeError> {
+    check_integer(kernel, arg.ty)?;
+    Ok(Expr::call(kernel, vec![arg.clone()], ty))
+}
+
 impl Expr {
     pub fn bitwise(op: Bitwise, left: Expr, right: Expr) -> Result<Expr, TypeError> {
         let (kernel, ty) = (op.kernel(), common_type([&left, &right])?);
-        if !matches!(ty, Type::Integer { .. }) {
-            let message = format!("`{}` needs integers, but this is {ty}", kernel.name);
-            return Err(TypeError::new(message).help("convert it with `CAST(... AS BIGINT)`"));
-        }
+        check_integer(kernel, ty)?;
         Ok(Expr::call(kernel, coerce_all([left, right], ty)?, ty))
+    }
+
+    /// `~`.
+    pub fn complement(&self) -> Result<Expr, TypeError> {
+        unary(&COMPLEMENT, self, self.ty)
     }
 }

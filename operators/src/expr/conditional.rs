@@ -1,4 +1,4 @@
-//! `CASE`, `coalesce`, `nullif`, `least` and `greatest`.
+//! `CASE`, `coalesce`, `nullif`, `least`, `greatest` and `try`.
 
 use std::cmp::Ordering;
 
@@ -9,8 +9,9 @@ use arrow_select::zip::zip;
 use super::coerce::{coerce_all, common_type};
 use super::compare::compare;
 use super::display::Notation;
-use super::evaluate::{Body, Call, Evaluated, Evaluator, Kernel};
+use super::evaluate::{Body, Call, Evaluated, Evaluator, Kernel, evaluate_piece};
 use super::{Comparison, Expr, TypeError};
+use crate::Batch;
 use crate::arrays::{rows_that_are, valid};
 
 /// Its arguments are each branch's condition and result, then the `ELSE` result.
@@ -37,6 +38,11 @@ pub(super) static GREATEST: Kernel = Kernel {
     body: Body::Lazy(|call, evaluator, wanted| {
         run_extreme(call, evaluator, wanted, Ordering::is_gt)
     }),
+};
+pub(super) static TRY: Kernel = Kernel {
+    name: "try",
+    notation: Notation::Function,
+    body: Body::Lazy(run_try),
 };
 
 impl Expr {
@@ -105,6 +111,18 @@ fn run_coalesce(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) 
         result = zip(&BooleanArray::new(open, None), &values, &result)?;
     }
     Ok(result)
+}
+
+/// Evaluates its argument apart, on the same columns, so that its failures are not counted.
+fn run_try(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> Evaluated {
+    let width = call.args[0]
+        .columns()
+        .into_iter()
+        .max()
+        .map_or(0, |last| last + 1);
+    let columns = (0..width).map(|index| evaluator.run(&Expr::column(index, call.ty), wanted));
+    let batch = Batch::new(columns.collect::<Result<_, _>>()?, wanted.len());
+    Ok(evaluate_piece(call.args, &batch, &mut 0)?.remove(0))
 }
 
 /// NULLs are skipped, as in DuckDB.

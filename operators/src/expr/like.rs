@@ -1,4 +1,4 @@
-//! `LIKE` and `ILIKE`.
+//! `LIKE`, `ILIKE` and `GLOB`.
 
 use arrow_array::ArrayRef;
 
@@ -7,14 +7,46 @@ use super::text::{lower, of_texts, verdicts};
 use super::{Expr, TypeError};
 use crate::Type;
 
-static LIKE: Kernel = Kernel::strict("like", |_, arrays| like(arrays, |c| c));
-static ILIKE: Kernel = Kernel::strict("ilike", |_, arrays| like(arrays, lower));
+static LIKE: Kernel = Kernel::strict("like", |_, arrays| run(arrays, read_like, |c| c));
+static ILIKE: Kernel = Kernel::strict("ilike", |_, arrays| run(arrays, read_like, lower));
+static GLOB: Kernel = Kernel::strict("glob", |_, arrays| run(arrays, read_glob, |c| c));
 
-#[derive(Clone, Copy, PartialEq)]
-enum Token {
+type Fold = fn(char) -> char;
+
+/// Adds the tokens of a pattern that has this escape character.
+type Read = for<'a> fn(&'a str, Option<char>, Fold, &mut Vec<Token<'a>>) -> Option<()>;
+
+#[derive(Clone, Copy)]
+enum Token<'a> {
     Exactly(char),
+    /// The characters and ranges between brackets, and whether one of them is wanted.
+    Set(&'a str, bool),
     AnyOne,
     AnyRun,
+}
+
+impl Token<'_> {
+    fn takes(self, c: char) -> bool {
+        match self {
+            Token::Exactly(wanted) => c == wanted,
+            Token::Set(members, wanted) => is_member(members, c) == wanted,
+            Token::AnyOne | Token::AnyRun => true,
+        }
+    }
+}
+
+fn is_member(members: &str, c: char) -> bool {
+    let mut members = members.chars();
+    while let Some(low) = members.next() {
+        let (mut ahead, mut high) = (members.clone(), low);
+        if let (Some('-'), Some(last)) = (ahead.next(), ahead.next()) {
+            (members, high) = (ahead, last);
+        }
+        if (low..=high).contains(&c) {
+            return true;
+        }
+    }
+    false
 }
 
 impl Expr {
@@ -27,31 +59,79 @@ impl Expr {
             Type::Boolean,
         )
     }
+
+    /// Its arguments are the text and the pattern.
+    pub fn glob(args: &[Expr]) -> Result<Expr, TypeError> {
+        of_texts(&GLOB, args, args.len(), Type::Boolean)
+    }
 }
 
-fn like(arrays: &[ArrayRef], fold: fn(char) -> char) -> ArrayRef {
-    let mut tokens = Vec::new();
+fn run(arrays: &[ArrayRef], read: Read, fold: Fold) -> ArrayRef {
+    let (mut tokens, mut last_read) = (Vec::new(), None);
     verdicts(arrays, |row| {
         let mut escapes = if row.has(2) { row.text(2) } else { "" }.chars();
         let (escape, None) = (escapes.next(), escapes.next()) else {
             return None;
         };
-        let mut pattern = row.text(1).chars();
-        tokens.clear();
-        while let Some(c) = pattern.next() {
-            tokens.push(match c {
-                _ if Some(c) == escape => Token::Exactly(fold(pattern.next()?)),
-                '%' => Token::AnyRun,
-                '_' => Token::AnyOne,
-                _ => Token::Exactly(fold(c)),
-            });
+        if last_read.take() != Some((row.text(1), escape)) {
+            tokens.clear();
+            read(row.text(1), escape, fold, &mut tokens)?;
         }
+        last_read = Some((row.text(1), escape));
         Some(matches(&tokens, row.text(0), fold))
     })
 }
 
+fn read_like(
+    pattern: &str,
+    escape: Option<char>,
+    fold: Fold,
+    tokens: &mut Vec<Token>,
+) -> Option<()> {
+    let mut pattern = pattern.chars();
+    while let Some(c) = pattern.next() {
+        tokens.push(match c {
+            _ if Some(c) == escape => Token::Exactly(fold(pattern.next()?)),
+            '%' => Token::AnyRun,
+            '_' => Token::AnyOne,
+            _ => Token::Exactly(fold(c)),
+        });
+    }
+    Some(())
+}
+
+/// As in DuckDB, a pattern that breaks off is no error, and matches nothing.
+fn read_glob<'a>(
+    pattern: &'a str,
+    _: Option<char>,
+    _: Fold,
+    tokens: &mut Vec<Token<'a>>,
+) -> Option<()> {
+    const NOTHING: Token = Token::Set("", true);
+    let mut pattern = pattern.chars();
+    while let Some(c) = pattern.next() {
+        tokens.push(match c {
+            '\\' => pattern.next().map_or(NOTHING, Token::Exactly),
+            '*' => Token::AnyRun,
+            '?' => Token::AnyOne,
+            '[' => {
+                let negated = pattern.as_str().strip_prefix('!');
+                let rest = negated.unwrap_or(pattern.as_str());
+                // A bracket that comes first is a member.
+                let end = rest.char_indices().skip(1).find(|(_, c)| *c == ']');
+                pattern = end.map_or("", |(end, _)| &rest[end + 1..]).chars();
+                end.map_or(NOTHING, |(end, _)| {
+                    Token::Set(&rest[..end], negated.is_none())
+                })
+            }
+            _ => Token::Exactly(c),
+        });
+    }
+    Some(())
+}
+
 /// Only the latest `%` is ever retried, so the time is at worst the product of the lengths.
-fn matches(mut tokens: &[Token], text: &str, fold: fn(char) -> char) -> bool {
+fn matches(mut tokens: &[Token], text: &str, fold: Fold) -> bool {
     let (mut text, mut retry) = (text.chars(), None);
     loop {
         if let [Token::AnyRun, rest @ ..] = tokens {
@@ -61,8 +141,7 @@ fn matches(mut tokens: &[Token], text: &str, fold: fn(char) -> char) -> bool {
         match (tokens.split_off_first(), text.next()) {
             (None, None) => return true,
             (Some(_), None) => return false,
-            (Some(&token), Some(c))
-                if token == Token::AnyOne || token == Token::Exactly(fold(c)) => {}
+            (Some(token), Some(c)) if token.takes(fold(c)) => {}
             _ => {
                 let Some((rest, from)) = &mut retry else {
                     return false;

@@ -1,9 +1,11 @@
-//! Functions on doubles, and the distance between two places.
+//! Functions of numbers, and the distance between two places.
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
 
-use super::evaluate::Kernel;
+use super::evaluate::{Call, Kernel};
+use super::functions::{self, ScalarFunction, function};
+use super::text::{by_row, of_texts};
 use super::{Arithmetic, Expr, TypeError};
 use crate::Type;
 use crate::arrays::{Native, booleans, collect, map, map_pairs, nulls_of};
@@ -11,56 +13,106 @@ use crate::arrays::{Native, booleans, collect, map, map_pairs, nulls_of};
 /// The Earth's mean radius in metres.
 const EARTH_RADIUS: f64 = 6_371_008.8;
 
-macro_rules! unary {
-    ($($kernel:ident $name:literal $function:expr;)*) => {$(
-        pub(super) static $kernel: Kernel = Kernel::strict($name, |call, arrays| {
-            map(&arrays[0], call.ty, |value: f64| Some($function(value)))
-        });
-    )*};
+/// A function of doubles, from what it gives for one value, for two, or for whole arrays.
+macro_rules! maths {
+    ($name:literal, |$a:ident, $b:ident| $value:expr) => {
+        maths!($name, 2, Type::Double, |call, arrays| {
+            map_pairs(arrays, call.ty, |$a: f64, $b: f64| Some($value))
+        })
+    };
+    ($name:literal, $f:expr) => {
+        maths!($name, 1, Type::Double, |_, arrays| apply(&arrays[0], $f))
+    };
+    ($name:literal, Type::Boolean, $f:expr) => {
+        maths!($name, 1, Type::Boolean, |_, arrays| test(&arrays[0], $f))
+    };
+    ($name:literal, $arity:literal, $ty:expr, $body:expr) => {
+        function($name, $arity..=$arity, |args| {
+            static KERNEL: Kernel = Kernel::strict($name, $body);
+            of_doubles(&KERNEL, args, $ty)
+        })
+    };
 }
 
-unary! {
-    SQRT "sqrt" f64::sqrt;
-    CBRT "cbrt" f64::cbrt;
-    EXP "exp" f64::exp;
-    LN "ln" f64::ln;
-    LOG2 "log2" f64::log2;
-    LOG10 "log10" f64::log10;
-    SIN "sin" f64::sin;
-    COS "cos" f64::cos;
-    TAN "tan" f64::tan;
-    SINH "sinh" f64::sinh;
-    COSH "cosh" f64::cosh;
-    TANH "tanh" f64::tanh;
-    ASIN "asin" f64::asin;
-    ACOS "acos" f64::acos;
-    ATAN "atan" f64::atan;
-    RADIANS "radians" f64::to_radians;
-    DEGREES "degrees" f64::to_degrees;
-    COARSEN "coarsen" coarsen;
+pub(super) static FUNCTIONS: &[ScalarFunction] = &[
+    function("pi", 0..=0, |_| {
+        Ok(Expr::native(std::f64::consts::PI, Type::Double))
+    }),
+    function("sqrt", 1..=1, |args| of_doubles(&SQRT, args, Type::Double)),
+    function("log", 1..=2, log),
+    maths!("cbrt", f64::cbrt),
+    maths!("exp", f64::exp),
+    maths!("ln", f64::ln),
+    maths!("log2", f64::log2),
+    maths!("log10", f64::log10),
+    maths!("sin", f64::sin),
+    maths!("cos", f64::cos),
+    maths!("tan", f64::tan),
+    maths!("cot", |x| x.tan().recip()),
+    maths!("sinh", f64::sinh),
+    maths!("cosh", f64::cosh),
+    maths!("tanh", f64::tanh),
+    maths!("asin", f64::asin),
+    maths!("acos", f64::acos),
+    maths!("atan", f64::atan),
+    maths!("asinh", f64::asinh),
+    maths!("acosh", f64::acosh),
+    maths!("atanh", f64::atanh),
+    maths!("radians", f64::to_radians),
+    maths!("degrees", f64::to_degrees),
+    maths!("even", |x| ((x.abs().ceil() / 2.0).ceil() * 2.0)
+        .copysign(x)),
+    maths!("pow", |base, exponent| base.powf(exponent)),
+    maths!("atan2", |y, x| y.atan2(x)),
+    maths!("fdiv", |x, y| (x / y).floor()),
+    maths!("fmod", |x, y| x - y * (x / y).floor()),
+    maths!("isnan", Type::Boolean, f64::is_nan),
+    maths!("isinf", Type::Boolean, f64::is_infinite),
+    maths!("isfinite", Type::Boolean, f64::is_finite),
+    // The sign of a NaN depends on the processor.
+    maths!("signbit", Type::Boolean, |x| x.is_sign_negative()
+        && !x.is_nan()),
+    maths!("sign", 1, Type::Integer { bits: 8 }, |call, arrays| {
+        map(&arrays[0], call.ty, |x: f64| {
+            Some(i64::from(x > 0.0) - i64::from(x < 0.0))
+        })
+    }),
+    maths!("haversine", 4, Type::Double, haversine),
+    by_row!("gcd", 2..=2, 2.., Type::BIGINT, |row| gcd(
+        row.integer(0),
+        row.integer(1)
+    )),
+    by_row!("lcm", 2..=2, 2.., Type::BIGINT, |row| {
+        let (a, b) = (row.integer(0), row.integer(1));
+        (a / gcd(a, b)?.max(1)).checked_mul(b)?.checked_abs()
+    }),
+    function("factorial", 1..=1, |args| {
+        of_texts(&FACTORIAL, args, 0, Type::widest_decimal(0))
+    }),
+];
+
+static SQRT: Kernel = Kernel::strict("sqrt", |_, arrays| apply(&arrays[0], f64::sqrt));
+static COARSEN: Kernel = Kernel::strict("coarsen", |_, arrays| apply(&arrays[0], coarsen));
+static FACTORIAL: Kernel = Kernel::strict("factorial", |call, arrays| {
+    map(&arrays[0], call.ty, |n: i64| {
+        (1..=i128::from(n))
+            .try_fold(1, i128::checked_mul)
+            .filter(|_| n >= 0)
+    })
+});
+
+fn apply(array: &ArrayRef, f: impl Fn(f64) -> f64) -> ArrayRef {
+    map(array, Type::Double, |value| Some(f(value)))
 }
 
-pub(super) static POW: Kernel = Kernel::strict("pow", |call, arrays| {
-    map_pairs(arrays, call.ty, |base: f64, exponent| {
-        Some(base.powf(exponent))
-    })
-});
-pub(super) static ATAN2: Kernel = Kernel::strict("atan2", |call, arrays| {
-    map_pairs(arrays, call.ty, |y: f64, x| Some(y.atan2(x)))
-});
-pub(super) static SIGN: Kernel = Kernel::strict("sign", |call, arrays| {
-    map(&arrays[0], call.ty, |value: f64| {
-        Some(i64::from(value > 0.0) - i64::from(value < 0.0))
-    })
-});
-pub(super) static IS_NAN: Kernel =
-    Kernel::strict("isnan", |_, arrays| test(&arrays[0], f64::is_nan));
-pub(super) static IS_INF: Kernel =
-    Kernel::strict("isinf", |_, arrays| test(&arrays[0], f64::is_infinite));
-pub(super) static IS_FINITE: Kernel =
-    Kernel::strict("isfinite", |_, arrays| test(&arrays[0], f64::is_finite));
+fn gcd(mut a: i64, mut b: i64) -> Option<i64> {
+    while b != 0 {
+        (a, b) = (b, a.wrapping_rem(b));
+    }
+    a.checked_abs()
+}
 
-pub(super) static HAVERSINE: Kernel = Kernel::strict("haversine", |call, arrays| {
+fn haversine(call: &Call, arrays: &[ArrayRef]) -> ArrayRef {
     let columns = [0, 1, 2, 3].map(|index| f64::values(&arrays[index]));
     let distances = (0..arrays[0].len()).map(|row| {
         let [lat1, lon1, lat2, lon2] = columns.map(|degrees| degrees[row].to_radians());
@@ -69,7 +121,7 @@ pub(super) static HAVERSINE: Kernel = Kernel::strict("haversine", |call, arrays|
         Some(2.0 * EARTH_RADIUS * central.clamp(0.0, 1.0).sqrt().asin())
     });
     collect(call.ty, distances, nulls_of(arrays).as_ref())
-});
+}
 
 fn test(array: &ArrayRef, holds: fn(f64) -> bool) -> ArrayRef {
     let values = f64::values(array);
@@ -96,8 +148,8 @@ pub(super) fn of_doubles(
 }
 
 /// To base 10, or to the base that comes first.
-pub(super) fn log(args: &[Expr]) -> Result<Expr, TypeError> {
-    let log10 = |index: usize| of_doubles(&LOG10, &args[index..=index], Type::Double);
+fn log(args: &[Expr]) -> Result<Expr, TypeError> {
+    let log10 = |index: usize| functions::call("log10", &args[index..=index]);
     match args.len() {
         1 => log10(0),
         _ => Expr::arithmetic(Arithmetic::Divide, log10(1)?, log10(0)?),

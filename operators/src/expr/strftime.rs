@@ -1,28 +1,32 @@
 //! Writes a time in a format of the query's choosing.
 
-use std::fmt::Write;
+use chrono::format::StrftimeItems;
 
 use super::calendar::{civil, timestamp};
 use super::evaluate::Kernel;
-use super::text::texts;
+use super::text::written;
 use super::{Expr, TypeError};
 use crate::Type;
 
 pub(super) const FORMAT_HELP: &str =
-    "write a format such as '%Y-%m-%d %H:%M:%S'; docs/sql.md lists the specifiers";
+    "write a format such as '%Y-%m-%d %H:%M:%S'; docs/functions.md lists the specifiers";
 
 /// The letters that chrono writes as DuckDB does, and those of them that may follow `-`.
-const WRITTEN: &str = "aAbBdGHIjmMpSTuUVwWXyY%";
+const WRITTEN: &str = "aAbBdGhHIjmMpSTuUVwWXyY%";
 const UNPADDED: &str = "dHIjmMSy";
 
 static STRFTIME: Kernel = Kernel::text("strftime", |call, arrays| {
     let format = call.args[1]
         .as_text()
         .and_then(|format| for_chrono(format, WRITTEN).ok());
-    texts(arrays, |row| {
-        let mut text = String::new();
-        write!(text, "{}", civil(row.integer(0))?.format(format.as_ref()?)).ok()?;
-        Some(text.into())
+    let items: Option<Vec<_>> = format
+        .as_deref()
+        .map(|format| StrftimeItems::new(format).collect());
+    written(arrays, |row, out| {
+        civil(row.integer(0))?
+            .format_with_items(items.as_ref()?.iter())
+            .write_to(out)
+            .ok()
     })
 });
 
@@ -36,6 +40,7 @@ pub(super) fn for_chrono(mut format: &str, letters: &str) -> Result<String, Stri
         translated += match specifier.as_bytes() {
             b"f" => "6f",
             b"g" => "3f",
+            b"n" => "9f",
             b"x" => "F",
             b"c" => "F %T",
             b"z" if letters.contains('z') => "#z",

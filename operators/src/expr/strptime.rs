@@ -2,7 +2,8 @@
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use chrono::format::{Item, Parsed, StrftimeItems};
+use chrono::format::{Fixed, Item, Parsed, StrftimeItems, parse_and_remainder};
+use chrono::{NaiveDate, TimeDelta, Weekday};
 
 use super::display::Notation;
 use super::evaluate::{Body, Call, Kernel};
@@ -12,8 +13,8 @@ use super::{Expr, TypeError, calendar};
 use crate::Type;
 use crate::arrays::collect;
 
-/// The letters that chrono reads as DuckDB does. Weeks are left out, as they seldom make a date.
-const READ: &str = "aAbBdHIjmMpSTXyYz%";
+/// The letters that chrono reads as DuckDB does.
+const READ: &str = "aAbBdGhHIjmMpSTuUVwWXyYz%";
 
 pub(super) static STRPTIME: Kernel =
     Kernel::strict("strptime", |call, arrays| read_all(call, &arrays[0]));
@@ -30,7 +31,11 @@ pub(super) static TRY_STRPTIME: Kernel = Kernel {
 fn for_parsing(format: &str) -> Result<String, String> {
     let translated = for_chrono(format, READ)?;
     // After a point, a fraction may have any number of digits.
-    Ok(translated.replace(".%6f", "%.f").replace(".%3f", "%.f"))
+    Ok([".%3f", ".%6f", ".%9f"]
+        .iter()
+        .fold(translated, |format, fraction| {
+            format.replace(fraction, "%.f")
+        }))
 }
 
 fn read_all(call: &Call, texts: &ArrayRef) -> ArrayRef {
@@ -50,27 +55,62 @@ fn read_all(call: &Call, texts: &ArrayRef) -> ArrayRef {
 
 /// What the format leaves out is taken from midnight on 1 January 1900, as in DuckDB.
 fn read(text: &str, format: &[Item]) -> Option<i64> {
-    let mut parts = Parsed::new();
-    chrono::format::parse(&mut parts, text.trim_ascii(), format.iter()).ok()?;
+    // Apart, because chrono takes `08` for the morning and would refuse a `PM` after it.
+    let (mut parts, mut half_day, mut rest) = (Parsed::new(), Parsed::new(), text.trim_ascii());
+    for item in format {
+        let is_half_day = *item == Item::Fixed(Fixed::UpperAmPm);
+        let into = if is_half_day {
+            &mut half_day
+        } else {
+            &mut parts
+        };
+        rest = parse_and_remainder(into, rest, [item].into_iter()).ok()?;
+    }
+    let written = match (parts.hour_div_12(), parts.hour_mod_12()) {
+        (None, Some(0)) => 12,
+        (half, hour) => 12 * half.unwrap_or(0) + hour.unwrap_or(0),
+    };
+    let hour = match half_day.hour_div_12() {
+        Some(half) => (written <= 12).then_some(12 * half + written % 12)?,
+        None => written,
+    };
+    let [minute, second, nanos] =
+        [parts.minute(), parts.second(), parts.nanosecond()].map(Option::unwrap_or_default);
+    let time = date(&parts)?.and_hms_nano_opt(hour, minute, second, nanos)?;
+    let offset = i64::from(parts.offset().unwrap_or(0)) * calendar::SECOND;
+    rest.is_empty().then(|| calendar::micros(time) - offset)
+}
+
+fn date(parts: &Parsed) -> Option<NaiveDate> {
     let year = match parts.year_mod_100() {
         Some(short @ ..69) => 2000 + short,
         short => 1900 + short.unwrap_or(0),
     };
-    let year = parts.year().unwrap_or(year);
-    let date = match parts.ordinal() {
-        Some(day) => chrono::NaiveDate::from_yo_opt(year, day),
-        None => chrono::NaiveDate::from_ymd_opt(
-            year,
-            parts.month().unwrap_or(1),
-            parts.day().unwrap_or(1),
-        ),
+    let year = parts.year().or(parts.isoyear()).unwrap_or(year);
+    let in_week = |first: Option<NaiveDate>, start: Weekday, week: u32| {
+        let day = parts.weekday().map_or(0, |day| day.days_since(start));
+        first?.checked_add_signed(TimeDelta::days(i64::from(7 * week + day) - 7))
     };
-    let hour = 12 * parts.hour_div_12().unwrap_or(0) + parts.hour_mod_12().unwrap_or(0);
-    let [minute, second, nanos] =
-        [parts.minute(), parts.second(), parts.nanosecond()].map(Option::unwrap_or_default);
-    let time = date?.and_hms_nano_opt(hour, minute, second, nanos)?;
-    let offset = i64::from(parts.offset().unwrap_or(0)) * calendar::SECOND;
-    Some(time.and_utc().timestamp_micros() - offset)
+    let from_first = |start, week| {
+        in_week(
+            NaiveDate::from_weekday_of_month_opt(year, 1, start, 1),
+            start,
+            week,
+        )
+    };
+    let iso_week = parts.isoweek().or(parts.isoyear().map(|_| 1));
+    let weeks = [iso_week, parts.week_from_mon(), parts.week_from_sun()];
+    match (parts.ordinal(), parts.month().or(parts.day()), weeks) {
+        (Some(day), ..) => NaiveDate::from_yo_opt(year, day),
+        (_, None, [Some(week), ..]) => in_week(
+            NaiveDate::from_isoywd_opt(year, 1, Weekday::Mon),
+            Weekday::Mon,
+            week,
+        ),
+        (_, None, [_, Some(week), _]) => from_first(Weekday::Mon, week),
+        (_, None, [.., Some(week)]) => from_first(Weekday::Sun, week),
+        _ => NaiveDate::from_ymd_opt(year, parts.month().unwrap_or(1), parts.day().unwrap_or(1)),
+    }
 }
 
 /// `kernel` on a text and a format.

@@ -2,6 +2,7 @@
 
 use arrow_array::ArrayRef;
 
+use super::calendar::add_months;
 use super::display::Notation;
 use super::evaluate::{Body, Call, Kernel};
 use super::{Expr, Kind, TypeError};
@@ -51,6 +52,10 @@ static SHIFT: Kernel = Kernel {
     notation: Notation::Function,
     body: Body::Strict(|call, arrays| map_pairs(arrays, call.ty, i64::checked_add)),
 };
+
+static ADD_MONTHS: Kernel = Kernel::strict("add_months", |call, arrays| {
+    map_pairs(arrays, call.ty, add_months)
+});
 
 fn window_in(args: &[Expr]) -> Option<Window> {
     Some(match &args[1..] {
@@ -102,13 +107,29 @@ impl Expr {
 
     /// This time, `microseconds` later, which must be a `BIGINT`.
     pub fn shift(self, microseconds: Expr) -> Result<Expr, TypeError> {
+        self.moved(&SHIFT, microseconds)
+    }
+
+    /// This time, `count` times so many `months` later.
+    pub fn add_months(self, count: Expr, months: i64) -> Result<Expr, TypeError> {
+        if !matches!(count.ty, Type::Integer { .. }) {
+            let message = format!(
+                "a number of months must be an integer, but this is {}",
+                count.ty
+            );
+            return Err(TypeError::new(message).help("convert it with `CAST(... AS BIGINT)`"));
+        }
+        self.moved(&ADD_MONTHS, Expr::multiple(count, months)?)
+    }
+
+    fn moved(self, kernel: &'static Kernel, by: Expr) -> Result<Expr, TypeError> {
         if !matches!(self.ty, Type::Timestamp | Type::Date) && !self.is_untyped_null() {
             return Err(TypeError::new(format!(
                 "an INTERVAL can move a TIMESTAMP or a DATE, but this is {}",
                 self.ty
             )));
         }
-        let args = vec![self.cast(Type::Timestamp)?, microseconds];
-        Ok(Expr::call(&SHIFT, args, Type::Timestamp))
+        let args = vec![self.cast(Type::Timestamp)?, by];
+        Ok(Expr::call(kernel, args, Type::Timestamp))
     }
 }

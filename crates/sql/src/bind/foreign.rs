@@ -1,5 +1,8 @@
 //! What to write here for the functions of other systems.
 
+use sqlparser::ast::Ident;
+
+use crate::SqlError;
 use crate::parse::WINDOW_SPELLING;
 
 const ADVICE: &[(&[&str], &str)] = &[
@@ -34,7 +37,16 @@ const ADVICE: &[(&[&str], &str)] = &[
         "rows have no order of their own: write `arg_min(x, time_column)` or `arg_max(x, time_column)`",
     ),
     (
-        &["now", "proctime"],
+        &[
+            "current_date",
+            "current_time",
+            "current_timestamp",
+            "localtime",
+            "localtimestamp",
+            "now",
+            "proctime",
+            "today",
+        ],
         "a replayed row must give the same answer; for its time of arrival, declare a column `TIMESTAMP DEFAULT now()`",
     ),
     (
@@ -65,8 +77,20 @@ const ADVICE: &[(&[&str], &str)] = &[
     (&["percentile_disc"], "write `quantile_disc(x, 0.9)`"),
     (&["timestampdiff"], "write `date_diff('minute', from, to)`"),
     (
-        &["date_add", "timestampadd", "to_seconds"],
-        "write `time + n * INTERVAL '1' SECOND`",
+        &[
+            "timestampadd",
+            "to_days",
+            "to_hours",
+            "to_microseconds",
+            "to_milliseconds",
+            "to_minutes",
+            "to_months",
+            "to_quarters",
+            "to_seconds",
+            "to_weeks",
+            "to_years",
+        ],
+        "a length of time can only move a time, as in `time + to_seconds(n)`",
     ),
     (
         &["date_format", "format_time"],
@@ -78,7 +102,7 @@ const ADVICE: &[(&[&str], &str)] = &[
     ),
     (&["unix_timestamp"], "write `epoch(time)`"),
     (
-        &["convert_tz", "timezone"],
+        &["convert_tz"],
         "write `local_time(time, 'America/New_York')`",
     ),
     (&["nvl"], "write `coalesce`"),
@@ -87,4 +111,12 @@ const ADVICE: &[(&[&str], &str)] = &[
 pub(super) fn advice(function: &str) -> Option<&'static str> {
     let found = ADVICE.iter().find(|(names, _)| names.contains(&function));
     found.map(|(_, advice)| *advice)
+}
+
+/// The refusal of a name that is no column, if it is a function that SQL calls without parentheses.
+pub(super) fn bare_call(name: &Ident) -> Option<SqlError> {
+    let function = name.value.to_ascii_lowercase();
+    let advice = advice(&function)
+        .filter(|_| function.starts_with("current_") || function.starts_with("local"))?;
+    Some(SqlError::unsupported(format!("`{name}`"), name.span.start).help(advice))
 }

@@ -7,11 +7,11 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Location;
 
-use super::Binder;
 use super::bits::bitwise;
+use super::{Binder, foreign};
 use crate::error::{At, quoted};
 use crate::names::start;
-use crate::types::column_type;
+use crate::types::{column_type, time_unit};
 use crate::{Result, SqlError, limits};
 
 const PLAIN: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
@@ -27,7 +27,9 @@ impl Binder<'_> {
             }
         };
         match expr {
-            E::Identifier(name) => self.column(None, name),
+            E::Identifier(name) => self
+                .column(None, name)
+                .map_err(|error| foreign::bare_call(name).unwrap_or(error)),
             E::CompoundIdentifier(parts) => match (self.input.by_path(parts), &parts[..]) {
                 (Some(field), _) => self.read(field, at),
                 (None, [table, name]) => self.column(Some(table), name),
@@ -41,16 +43,13 @@ impl Binder<'_> {
                 uses_odbc_syntax: _,
             }) => literal(&value.value, at)?
                 .coerce(column_type(data_type, at)?)
+                .map(|value| value.round_time(time_unit(data_type).unwrap_or(1)))
                 .at(at),
             E::UnaryOp { op, expr } => self.unary(op, expr, at),
             E::BinaryOp {
                 op: op @ (BinaryOperator::And | BinaryOperator::Or),
                 ..
             } => self.junction(expr, op, at),
-            E::BinaryOp {
-                op: BinaryOperator::BitwiseXor,
-                ..
-            } => self.power(expr, at),
             E::BinaryOp { left, op, right } => self.binary(left, op, right, at),
             E::IsNull(inner) | E::IsUnknown(inner) => Ok(self.bind(inner)?.null_test()),
             E::IsNotNull(inner) | E::IsNotUnknown(inner) => {
@@ -103,6 +102,7 @@ impl Binder<'_> {
                     CastKind::Cast | CastKind::DoubleColon => value.cast(ty).at(at),
                     CastKind::TryCast | CastKind::SafeCast => value.try_cast(ty).at(at),
                 }
+                .map(|value| value.round_time(time_unit(data_type).unwrap_or(1)))
             }
             E::Case {
                 operand,
@@ -137,6 +137,8 @@ impl Binder<'_> {
             ) => literal(&Value::Number(format!("-{digits}"), *long), at),
             (UnaryOperator::Minus, _) => self.bind(operand)?.negate().at(at),
             (UnaryOperator::Plus, _) => self.bind(operand)?.affirm().at(at),
+            (UnaryOperator::BitwiseNot, _) => self.bind(operand)?.complement().at(at),
+            (UnaryOperator::PGPostfixFactorial, _) => self.scalar("factorial", &[operand], at),
             (UnaryOperator::Not, _) => self.bind(operand)?.invert().at(at),
             _ => Err(SqlError::unsupported(format!("the operator `{op}`"), at)),
         }
@@ -177,22 +179,7 @@ impl Binder<'_> {
             return Ok(time);
         }
         if let Some(op) = bitwise(op) {
-            return self.bits(left, op, right, at);
-        }
-        match op {
-            BinaryOperator::StringConcat => {
-                return Expr::concatenate(self.bind_all([left, right])?).at(at);
-            }
-            BinaryOperator::PGRegexMatch => {
-                return self.scalar("regexp_matches", &[left, right], at);
-            }
-            BinaryOperator::PGRegexNotMatch => {
-                return self
-                    .scalar("regexp_matches", &[left, right], at)?
-                    .invert()
-                    .at(at);
-            }
-            _ => {}
+            return Expr::bitwise(op, self.bind(left)?, self.bind(right)?).at(at);
         }
         match (arithmetic(op), comparison(op)) {
             (Some(op), _) => Expr::arithmetic(op, self.bind(left)?, self.bind(right)?).at(at),
@@ -205,7 +192,7 @@ impl Binder<'_> {
                 )
                 .at(at)
             }
-            _ => Err(SqlError::unsupported(format!("the operator `{op}`"), at)),
+            _ => self.operator_call(op, [left, right], at),
         }
     }
 
@@ -234,7 +221,7 @@ impl Binder<'_> {
     }
 }
 
-pub(super) fn arithmetic(op: &BinaryOperator) -> Option<Arithmetic> {
+fn arithmetic(op: &BinaryOperator) -> Option<Arithmetic> {
     Some(match op {
         BinaryOperator::Plus => Arithmetic::Add,
         BinaryOperator::Minus => Arithmetic::Subtract,
@@ -262,7 +249,8 @@ fn literal(value: &Value, at: Location) -> Result<Expr> {
     match value {
         Value::Null => Ok(Expr::null()),
         Value::Boolean(truth) => Ok(Expr::boolean(*truth)),
-        Value::SingleQuotedString(text) => {
+        Value::SingleQuotedString(text)
+        | Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
             limits::check(
                 text.len(),
                 limits::MAX_TEXT_BYTES,
@@ -283,10 +271,6 @@ fn literal(value: &Value, at: Location) -> Result<Expr> {
 pub(super) fn unsupported(expr: &ast::Expr, at: Location) -> SqlError {
     use ast::Expr as E;
     let name = match expr {
-        E::AtTimeZone { .. } => {
-            return SqlError::unsupported("`AT TIME ZONE`", at)
-                .help("write `local_time(time, 'America/New_York')`");
-        }
         E::Subquery(_)
         | E::Exists { .. }
         | E::In {

@@ -1,56 +1,46 @@
-//! `^`. The parser takes it for an exclusive or, which binds more loosely than `+`, so the
-//! arithmetic around it has to be grouped again.
+//! `^` and the other operators that stand for a function.
 
-use fogline_operators::expr::{Arithmetic, Expr};
-use sqlparser::ast::{self, BinaryOperator};
+use fogline_operators::expr::Expr;
+use sqlparser::ast::{self, BinaryOperator as B};
 use sqlparser::tokenizer::Location;
 
 use super::Binder;
 use super::call::call_scalar;
-use super::forms::arithmetic;
 use crate::error::At;
-use crate::{Result, SqlError, limits};
-
-/// `None` is `^`.
-type Sign = Option<Arithmetic>;
+use crate::{Result, SqlError};
 
 impl Binder<'_> {
-    pub(super) fn power(&mut self, chain: &ast::Expr, at: Location) -> Result<Expr> {
-        let (mut operands, mut signs) = (Vec::new(), Vec::new());
-        let (mut next, mut pending) = (chain, Vec::new());
-        loop {
-            while let ast::Expr::BinaryOp { left, op, right } = next {
-                let sign = arithmetic(op);
-                if sign.is_none() && *op != BinaryOperator::BitwiseXor {
-                    return Err(SqlError::unsupported(format!("`{op}` beside `^`"), at)
-                        .help("add parentheses"));
-                }
-                pending.push((sign, &**right));
-                next = left;
-            }
-            operands.push(self.bind(next)?);
-            limits::check(operands.len(), limits::MAX_DEPTH, "operands around `^`", at)?;
-            let Some((sign, right)) = pending.pop() else {
-                break;
-            };
-            signs.push(sign);
-            next = right;
+    /// Any other operator is refused.
+    pub(super) fn operator_call(
+        &mut self,
+        op: &B,
+        operands: [&ast::Expr; 2],
+        at: Location,
+    ) -> Result<Expr> {
+        let sign = op.to_string();
+        let (negated, plain) = match sign.strip_prefix('!').or(sign.strip_prefix("NOT ")) {
+            Some(plain) => (true, plain),
+            None => (false, &*sign),
+        };
+        let mut args = || self.bind_all(operands);
+        let call = match plain {
+            "^" | "**" => call_scalar("pow", &args()?, at),
+            "^@" => call_scalar("starts_with", &args()?, at),
+            "~" => call_scalar("regexp_matches", &args()?, at),
+            "~*" => call_scalar(
+                "regexp_matches",
+                &[args()?, vec![Expr::text("i")]].concat(),
+                at,
+            ),
+            "~~" | "~~*" => Expr::like(&args()?, plain == "~~*").at(at),
+            "GLOB" => Expr::glob(&args()?).at(at),
+            "||" => Expr::concatenate(args()?).at(at),
+            _ => Err(SqlError::unsupported(format!("the operator `{op}`"), at)),
+        }?;
+        if negated {
+            call.invert().at(at)
+        } else {
+            Ok(call)
         }
-        while let Some(index) = (0..signs.len()).min_by_key(|&index| looseness(signs[index])) {
-            let (right, left) = (operands.remove(index + 1), operands[index].clone());
-            operands[index] = match signs.remove(index) {
-                Some(op) => Expr::arithmetic(op, left, right).at(at)?,
-                None => call_scalar("pow", &[left, right], at)?,
-            };
-        }
-        Ok(operands.remove(0))
-    }
-}
-
-fn looseness(sign: Sign) -> u8 {
-    match sign {
-        None => 0,
-        Some(Arithmetic::Add | Arithmetic::Subtract) => 2,
-        Some(_) => 1,
     }
 }

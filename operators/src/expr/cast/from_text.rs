@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, StringArray};
-use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::NaiveDate;
+use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 
 use super::fit_integer;
-use crate::Type;
 use crate::arrays::collect;
+use crate::expr::calendar::{SECOND, micros};
 use crate::expr::decimal;
+use crate::{DAY, Type};
 
 pub(super) fn from_text(array: &StringArray, to: Type) -> ArrayRef {
     let texts = array.iter().map(|text| text.map(str::trim_ascii));
-    let micros = |time: NaiveDateTime| time.and_utc().timestamp_micros();
     match to {
         Type::Boolean => Arc::new(BooleanArray::from_iter(
             texts.map(|text| parse_boolean(text?)),
@@ -32,12 +33,12 @@ pub(super) fn from_text(array: &StringArray, to: Type) -> ArrayRef {
             texts.map(|text| decimal::fit(decimal::parse(text?, scale)?, precision)),
             None,
         ),
-        Type::Date => collect(
+        Type::Date => collect(to, texts.map(|text| Some(timestamp(text?)?.0)), None),
+        _ => collect(
             to,
-            texts.map(|text| Some(micros(timestamp(text?)?.date().into()))),
+            texts.map(|text| timestamp(text?).map(|(midnight, time)| midnight + time)),
             None,
         ),
-        _ => collect(to, texts.map(|text| timestamp(text?).map(micros)), None),
     }
 }
 
@@ -50,23 +51,36 @@ pub fn parse_boolean(text: &str) -> Option<bool> {
     among(["false", "f", "no", "n", "0"]).then_some(false)
 }
 
-/// A date, year first, and perhaps a time of day. An offset is read and dropped, as in DuckDB.
-fn timestamp(text: &str) -> Option<NaiveDateTime> {
+/// A date, year first, and perhaps a time of day, as its midnight and the time since. An offset is
+/// read and dropped, as in DuckDB.
+fn timestamp(text: &str) -> Option<(i64, i64)> {
     let (date, rest) = ["%Y-%m-%d", "%Y/%m/%d"]
         .iter()
         .find_map(|format| NaiveDate::parse_and_remainder(text, format).ok())?;
     if rest.is_empty() {
-        return Some(date.into());
+        return Some((micros(date), 0));
     }
     let rest = rest.strip_prefix([' ', 'T'])?;
-    let (time, zone) = ["%H:%M:%S%.f", "%H:%M"]
-        .iter()
-        .find_map(|format| NaiveTime::parse_and_remainder(rest, format).ok())?;
+    // By hand, because chrono has no hour 24.
+    let (hour, rest) = rest.trim_ascii_start().split_once(':')?;
+    let hour: u8 = hour
+        .parse()
+        .ok()
+        .filter(|_| hour.len() <= 2 && !hour.starts_with('+'))?;
+    let (parts, zone) = ["%M:%S%.f", "%M"].iter().find_map(|format| {
+        let mut parts = Parsed::new();
+        let zone = parse_and_remainder(&mut parts, rest, StrftimeItems::new(format)).ok()?;
+        Some((parts, zone))
+    })?;
+    let [minute, second, nanos] = [parts.minute(), parts.second(), parts.nanosecond()]
+        .map(|part| i64::from(part.unwrap_or(0)));
+    let time = ((i64::from(hour) * 60 + minute) * 60 + second) * SECOND + nanos / 1000;
     let is_offset = zone.strip_prefix(['+', '-']).is_some_and(|offset| {
         offset.len() >= 2
             && offset
                 .bytes()
                 .all(|byte| byte.is_ascii_digit() || byte == b':')
     });
-    (is_offset || matches!(zone, "" | "Z" | " UTC")).then(|| date.and_time(time))
+    let is_zone = is_offset || matches!(zone, "" | "Z" | " UTC");
+    (is_zone && second < 60 && time <= DAY).then(|| (micros(date), time))
 }

@@ -9,6 +9,7 @@ use arrow_buffer::BooleanBuffer;
 
 pub use from_text::parse_boolean;
 pub use to_text::to_text;
+pub(super) use to_text::write_double;
 
 use super::display::Notation;
 use super::evaluate::{Body, Kernel};

@@ -52,7 +52,7 @@ fn write_values<T: Native>(
 }
 
 /// The shortest digits that read back, with DuckDB's signed two-digit exponent.
-fn write_double(out: &mut String, value: f64) -> fmt::Result {
+pub(in crate::expr) fn write_double(out: &mut String, value: f64) -> fmt::Result {
     if value.is_nan() {
         return out.write_str("nan");
     }

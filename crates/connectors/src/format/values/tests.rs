@@ -141,7 +141,8 @@ fn timestamps_have_many_spellings() {
             ("03/04/2017", Err(Problem::DayOrMonth)),
             ("20170325", Err(Problem::EpochUnit)),
             ("2017-02-30 00:00:00", Err(Problem::NotTime)),
-            ("2017-03-25 24:00:00", Err(Problem::NotTime)),
+            ("2017-03-25 24:00:00", Ok("2017-03-26 00:00:00")),
+            ("2017-03-25 24:00:01", Err(Problem::NotTime)),
         ],
     );
 }

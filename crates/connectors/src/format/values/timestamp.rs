@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use chrono::{Month, NaiveDate, NaiveTime};
-use fogline_operators::Zone;
+use fogline_operators::{DAY, Zone};
 
 use super::{DateOrder, Notation, Problem, epoch, number};
 
@@ -208,7 +208,7 @@ impl<'a> Cursor<'a> {
         if self.take(2, |byte| b"Tt, ".contains(byte)).is_empty() {
             return None;
         }
-        let mut hour = self.up_to(23)?;
+        let mut hour = self.up_to(24)?;
         let minute = self.skip(":").then(|| self.up_to(59))??;
         let second = if self.skip(":") { self.up_to(59)? } else { 0 };
         let mut micros = 0;
@@ -223,7 +223,8 @@ impl<'a> Cursor<'a> {
             hour = (hour <= 12).then_some(hour % 12 + 12 * i64::from(afternoon))?;
             self.skip(" ");
         }
-        Some((hour * 3600 + minute * 60 + second) * SECOND + micros)
+        // `24:00:00` is the end of the day.
+        Some((hour * 3600 + minute * 60 + second) * SECOND + micros).filter(|&time| time <= DAY)
     }
 
     /// Microseconds ahead of UTC.

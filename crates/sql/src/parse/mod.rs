@@ -1,7 +1,10 @@
 //! Text to statements, with the parser's errors put into our form.
 
+mod dialect;
+mod keywords;
+mod unparsed;
+
 use sqlparser::ast::Statement;
-use sqlparser::dialect::DuckDbDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
@@ -59,8 +62,8 @@ pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
         "bytes in one job",
         Location::new(1, 1),
     )?;
-    let dialect = DuckDbDialect {};
-    let tokens = Tokenizer::new(&dialect, without_bom(text))
+    let dialect = dialect::FoglineDialect;
+    let mut tokens = Tokenizer::new(&dialect, without_bom(text))
         .tokenize_with_location()
         .map_err(|error| SqlError::new(lower_first(&error.message), error.location))?;
     let significant: Vec<_> = tokens
@@ -71,6 +74,7 @@ pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
     limits::check_tokens(&significant)?;
     refuse_foreign(&significant)?;
 
+    keywords::free_names(&mut tokens);
     let mut parser = Parser::new(&dialect)
         .with_recursion_limit(limits::MAX_NESTING)
         .with_tokens_with_locations(move_null_treatments(tokens));
@@ -91,7 +95,7 @@ pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
                 format!("expected the end of the statement, found `{next}`"),
                 next.span.start,
             );
-            return Err(suggest_keyword(
+            return Err(explain(
                 error.help("is a `;` or a `,` missing?"),
                 &significant,
             ));
@@ -144,6 +148,13 @@ fn syntax_error(error: ParserError, statement: Location, tokens: &[TokenWithSpan
         (None, Some(last)) if text.ends_with("EOF") => (&*text, last.span.end),
         (None, _) => (&*text, statement),
     };
+    if message.starts_with("No infix parser")
+        && let Some(sign) = tokens.iter().find(|token| token.span.start == at)
+    {
+        let refusal = unparsed::refusal(tokens, at);
+        return refusal
+            .unwrap_or_else(|| SqlError::unsupported(format!("the operator `{sign}`"), at));
+    }
     let message = match message
         .strip_prefix("Expected: ")
         .and_then(|rest| rest.split_once(", found: "))
@@ -152,7 +163,12 @@ fn syntax_error(error: ParserError, statement: Location, tokens: &[TokenWithSpan
         Some((expected, found)) => format!("expected {expected}, found `{found}`"),
         None => lower_first(message),
     };
-    suggest_keyword(SqlError::new(message, at), tokens)
+    explain(SqlError::new(message, at), tokens)
+}
+
+fn explain(error: SqlError, tokens: &[TokenWithSpan]) -> SqlError {
+    let at = Location::new(error.line, error.column);
+    unparsed::refusal(tokens, at).unwrap_or_else(|| suggest_keyword(error, tokens))
 }
 
 /// The parser gives the place only as the end of its message.
