@@ -277,6 +277,7 @@ pub(super) fn unsupported(expr: &ast::Expr, at: Location) -> SqlError {
             target: InTarget::Subquery(_),
             ..
         } => "a subquery in an expression",
+        E::JsonAccess { .. } => "an alias before `:`",
         E::Interval(_) => "an `INTERVAL` that is not added to or taken from a time",
         other => &quoted(other),
     };

@@ -40,6 +40,11 @@ const FOREIGN: &[(&[&str], &str, &str)] = &[
         WINDOW_SPELLING,
     ),
     (
+        &["POSITIONAL", "JOIN"],
+        "`POSITIONAL JOIN`",
+        "rows have no position, so join them with `ON` or `USING`",
+    ),
+    (
         &["CREATE", "STREAM"],
         "`CREATE STREAM`",
         "write `CREATE TABLE name (column TYPE, ...) WITH (event_time = 'column')`",

@@ -11,7 +11,7 @@ const REACH: usize = 4;
 const FORMS: &[(&str, &str)] = &[
     ("USING SAMPLE", "`USING SAMPLE`"),
     ("USING KEY", "`USING KEY`"),
-    ("POSITIONAL JOIN", "`POSITIONAL JOIN`"),
+    ("E '", "a text with escapes, as `E'...'`,"),
     ("PIVOT", "`PIVOT`"),
     ("UNPIVOT", "`UNPIVOT`"),
     ("SUMMARIZE", "`SUMMARIZE`"),
@@ -58,13 +58,6 @@ pub(super) fn refusal(tokens: &[TokenWithSpan], at: Location) -> Option<SqlError
                         .all(|wanted| tokens.next().is_some_and(|next| fits(&next.token, wanted)))
             })?;
             Some(SqlError::unsupported(name, tokens[start].span.start))
-        })
-        .or_else(|| match &tokens[reached.checked_sub(1)?].token {
-            Token::EscapedStringLiteral(_) => Some(SqlError::unsupported(
-                "a text with escapes, as `E'...'`,",
-                at,
-            )),
-            _ => None,
         })
 }
 
