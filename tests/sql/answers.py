@@ -17,6 +17,8 @@ Connection = duckdb.DuckDBPyConnection
 ROWS = "COLUMNS(lambda c: c NOT IN ('window_start', 'window_end', 'opens', 'instant'))"
 LAST = r"time_bucket(\3, \2, TIMESTAMP '1970-01-01')"
 WINDOWS = {
+    r"TUMBLE\((\w+), (\w+), (INTERVAL \d+ (?:MONTH|YEAR))\)": r"""(
+        SELECT *, time_bucket(\3, \2) AS window_start, window_start + \3 AS window_end FROM \1)""",
     r"TUMBLE\((\w+), (\w+), [^),]+, ('[^']+')\)": r"""(
         SELECT *, timezone('UTC', timezone(\3, day)) AS window_start,
                timezone('UTC', timezone(\3, day + INTERVAL 1 DAY)) AS window_end

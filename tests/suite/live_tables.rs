@@ -95,7 +95,10 @@ fn each_kind_of_target_gets_only_the_rows_that_stand() {
         cluster.wait_for_text("out/changes.csv", &log);
         cluster.wait_for_text("site/out/nearby.csv", &format!("room,total\n{table}"));
     }
-    let expected = [r#"gauges_total{room="a"} 6.0"#, r#"gauges_total{room="c"} 9.0"#];
+    let expected = [
+        r#"gauges_total{room="a"} 6.0"#,
+        r#"gauges_total{room="c"} 9.0"#,
+    ];
     for _ in 0..2 {
         cluster.wait_for("the gauges are right", || {
             (gauges(&cluster) == expected).then_some(())

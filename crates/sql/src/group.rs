@@ -1,8 +1,8 @@
 //! `GROUP BY` and `HAVING`.
 
 use fogline_operators::aggregate::Aggregation;
-use fogline_operators::expr::{Expr, WindowBound};
-use fogline_operators::{Clock, Type, Window};
+use fogline_operators::expr::{Bucket, Expr, WindowBound};
+use fogline_operators::{Clock, Type, Window, Zone};
 use sqlparser::ast::{self, GroupByExpr, Value, ValueWithSpan};
 use sqlparser::tokenizer::Location;
 
@@ -29,8 +29,8 @@ pub(super) struct Grouping {
 impl Grouping {
     /// `None` if the `SELECT` does not aggregate. Otherwise `tail` now reads the merge's columns.
     pub(super) fn bind(
-        written: Vec<Expr>,
-        having: Option<Expr>,
+        mut written: Vec<Expr>,
+        mut having: Option<Expr>,
         tail: &mut Tail,
         binder: &Binder,
         at: Location,
@@ -38,19 +38,33 @@ impl Grouping {
         if written.is_empty() && having.is_none() && !binder.aggregates {
             return Ok(None);
         }
-        let (window, time, clock) = match window(&written, binder.input) {
-            Some(found) => found,
-            None => {
-                refuse_ungrouped(binder.input, at)?;
-                (Window::INSTANT, Expr::no_time(), Clock::default().at_end())
-            }
-        };
         let fill = binder.input.fill;
-        if fill.is_some() && window == Window::INSTANT {
+        let mut found = window(&written, binder.input);
+        if fill.is_some()
+            && found
+                .as_ref()
+                .is_none_or(|(window, ..)| *window == Window::INSTANT)
+        {
             return Err(
                 SqlError::new("`fill` needs a window in `GROUP BY`", at).help(WINDOW_SPELLING)
             );
         }
+        if found.is_none() {
+            refuse_ungrouped(binder.input, at)?;
+            if let Some((bucket, start)) = written
+                .iter()
+                .find_map(|key| Some((key.clone(), bucket_start(key, binder.input)?)))
+            {
+                let respell = |expr: &Expr| {
+                    expr.rewrite(&mut |part| (*part == bucket).then(|| start.clone()))
+                };
+                (written.iter_mut().chain(&mut having)).for_each(|expr| *expr = respell(expr));
+                tail.map(|expr| Ok(respell(expr)))?;
+                found = window(&written, binder.input);
+            }
+        }
+        let (window, time, clock) =
+            found.unwrap_or((Window::INSTANT, Expr::no_time(), Clock::default().at_end()));
         // Unlike no key at all, a constant one makes no group of no rows.
         let constant = written.first().filter(|_| time.is_constant()).cloned();
         let mut keys = Vec::new();
@@ -188,6 +202,22 @@ fn window(keys: &[Expr], rows: &Relation) -> Option<(Window, Expr, Clock)> {
         .filter(|(.., clock)| !clock.is_at_end());
     new.next()
         .or_else(|| timed.min_by_key(|(.., clock)| clock.is_event_time()))
+}
+
+/// If `key` is a `time_bucket` of a time that the watermark speaks of, the same as the start of a window.
+fn bucket_start(key: &Expr, rows: &Relation) -> Option<Expr> {
+    let (bucket, time) = key
+        .as_time_bucket()
+        .filter(|_| key.ty() == Type::Timestamp)?;
+    rows.clock_of(time).filter(|clock| !clock.is_at_end())?;
+    let window = match bucket {
+        Bucket::Fixed { size, origin } => Window::tumbling(size, origin),
+        Bucket::Months { count } => Window::Months {
+            count: count.try_into().ok()?,
+            zone: Zone::default(),
+        },
+    };
+    Some(Expr::window_bound(WindowBound::Start, window, time.clone()))
 }
 
 fn bound_of(expr: &Expr, window: Window, time: &Expr) -> Option<WindowBound> {

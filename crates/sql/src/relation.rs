@@ -19,6 +19,8 @@ pub(super) struct Field {
     pub expr: Expr,
     /// Whether only a qualified name finds it, as for one side of `USING`.
     pub needs_table: bool,
+    /// Whether DuckDB would call it a `TIMESTAMPTZ`.
+    pub is_instant: bool,
 }
 
 impl Field {
@@ -28,6 +30,7 @@ impl Field {
             name: name.to_owned(),
             expr,
             needs_table: false,
+            is_instant: false,
         }
     }
 }
@@ -57,6 +60,14 @@ impl Relation {
         (self.clocks.iter_mut()).for_each(|(_, clock)| *clock = clock.clone().at_end());
     }
 
+    pub(super) fn is_instant(&self, expr: &Expr) -> bool {
+        expr.is_instant(&|part| {
+            self.fields
+                .iter()
+                .any(|field| field.is_instant && field.expr == *part)
+        })
+    }
+
     /// The same rows under another table name.
     pub(super) fn named(mut self, table: &str) -> Relation {
         self.fields
@@ -77,7 +88,10 @@ impl Relation {
 
     /// Rows of `outputs`, which are expressions on this relation's operator.
     pub(super) fn project(&self, plan: &mut Plan, outputs: Vec<(String, Expr)>) -> Relation {
-        let field = |name: String, expr| Field::new("", &name, expr);
+        let field = |name: String, expr| Field {
+            is_instant: self.is_instant(&expr),
+            ..Field::new("", &name, expr)
+        };
         if outputs
             .iter()
             .all(|(_, expr)| stored(expr).as_column().is_some())
@@ -102,10 +116,10 @@ impl Relation {
                     columns.len() - 1
                 });
             let column = Expr::column(index, value.ty());
-            fields.push(field(
-                name,
-                expr.rewrite(&mut |part| (part == value).then(|| column.clone())),
-            ));
+            fields.push(Field {
+                expr: expr.rewrite(&mut |part| (part == value).then(|| column.clone())),
+                ..field(name, expr.clone())
+            });
         }
         Relation {
             fields,
@@ -116,8 +130,10 @@ impl Relation {
     /// An operator with exactly `outputs` as its columns, and a field for each.
     pub(super) fn materialize(&self, plan: &mut Plan, outputs: Outputs) -> Relation {
         let columns = || outputs.iter().enumerate();
-        let fields = columns()
-            .map(|(index, (name, expr))| Field::new("", name, Expr::column(index, expr.ty())));
+        let fields = columns().map(|(index, (name, expr))| Field {
+            is_instant: self.is_instant(expr),
+            ..Field::new("", name, Expr::column(index, expr.ty()))
+        });
         let clocks = columns().filter_map(|(index, (_, expr))| Some((index, self.clock_of(expr)?)));
         let (fields, clocks) = (fields.collect(), clocks.collect());
         Relation::new(plan.project(self.op, outputs), fields, clocks)

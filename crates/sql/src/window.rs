@@ -82,8 +82,10 @@ impl Planner {
             _ => return Err(misspelt()),
         };
         let window = match (name, lengths) {
-            ("TUMBLE", [size]) => fixed(size, size)?,
-            ("TUMBLE", [size, zone]) => self.days(&rows, size, zone)?,
+            ("TUMBLE", [size]) => {
+                months(size, Zone::default()).map_or_else(|| fixed(size, size), Ok)?
+            }
+            ("TUMBLE", [size, zone]) => self.in_zone(&rows, size, zone)?,
             ("HOP", [slide, size]) => fixed(slide, size)?,
             ("SESSION", [gap]) => Window::Session { gap: length(gap)? },
             _ => return Err(misspelt()),
@@ -99,7 +101,7 @@ impl Planner {
         Ok(rows)
     }
 
-    fn days(&self, rows: &Relation, size: &ast::Expr, zone: &ast::Expr) -> Result<Window> {
+    fn in_zone(&self, rows: &Relation, size: &ast::Expr, zone: &ast::Expr) -> Result<Window> {
         let at = start(zone);
         let name = interval::constant_text(zone).ok_or_else(|| {
             SqlError::new(
@@ -114,21 +116,25 @@ impl Planner {
                 Zone::names(),
             )
         })?;
-        if length(size)? != DAY {
-            return Err(SqlError::new(
-                "a window in a time zone must be one day long",
-                start(size),
-            ));
-        }
+        let window = match months(size, zone) {
+            Some(months) => months,
+            None if length(size)? == DAY => Window::Days(zone),
+            None => {
+                return Err(SqlError::new(
+                    "a window in a time zone must be one day or whole months long",
+                    start(size),
+                ));
+            }
+        };
         match self
             .tables
             .iter()
             .find(|table| table.timezone != Zone::default() && self.plan.reads(rows.op, table.key))
         {
-            None => Ok(Window::Days(zone)),
+            None => Ok(window),
             Some(table) => Err(SqlError::new(
                 format!(
-                    "days in a time zone need times in UTC, but those of `{}` are in {}",
+                    "windows in a time zone need times in UTC, but those of `{}` are in {}",
                     table.name, table.timezone
                 ),
                 at,
@@ -142,6 +148,11 @@ fn length(written: &ast::Expr) -> Result<i64> {
     Some(interval::microseconds(written)?)
         .filter(|&length| length > 0)
         .ok_or_else(|| SqlError::new("a window must be longer than zero", start(written)))
+}
+
+fn months(size: &ast::Expr, zone: Zone) -> Option<Window> {
+    let count = interval::months(size).ok()??.try_into().ok()?;
+    Some(Window::Months { count, zone })
 }
 
 fn filled_for(written: &ast::Expr, window: Window) -> Result<i64> {

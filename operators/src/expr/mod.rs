@@ -35,6 +35,7 @@ use arrow_array::ArrayRef;
 
 pub use arithmetic::Arithmetic;
 pub use bits::Bitwise;
+pub use calendar::bucket::Bucket;
 pub use cast::{parse_boolean, to_text};
 pub use coerce::common_type;
 pub use compare::Comparison;

@@ -46,7 +46,10 @@ fn oversized_jobs_are_refused() {
         (nest("", "+a", 3900), "levels in one expression"),
         (nest("", "::INT", 1900), "levels in one expression"),
         (nest("", " LIKE a", 3900), "levels in one expression"),
-        (nest("", " AT TIME ZONE a", 1300), "not supported"),
+        (
+            nest("", " AT TIME ZONE a", 1300),
+            "levels in one expression",
+        ),
         (
             select(&format!("[a{}]", "+a".repeat(3900))),
             "not supported",

@@ -81,6 +81,15 @@ fn joins_by_time_and_top_rows_hold_only_what_can_still_matter() {
     assert!(most(&join("JOIN t b ON a.x = b.x + 5")) > 10_000_000);
 }
 
+#[test]
+fn a_time_bucket_of_the_event_time_is_a_window() {
+    for size in ["7 MINUTE", "1 HOUR"] {
+        let query = format!("SELECT time_bucket(INTERVAL {size}, ts), x FROM t GROUP BY ALL");
+        let bytes = hourly_state(&query);
+        assert!(bytes[23] < 2 * bytes[0], "{size}: {bytes:?}");
+    }
+}
+
 /// With a look at every open session for each that closes, this would take minutes.
 #[test]
 fn sessions_close_one_by_one_among_many_and_give_their_memory_back() {

@@ -237,6 +237,11 @@ fn a_live_table_replaces_its_rows() {
     for (edge, best) in [(0, "a,4"), (1, "b,22")] {
         feed(&mut cluster, &format!("edge-{edge}"), READINGS[edge]);
         let expected = format!("room,total,_window\n{best},infinity\n");
-        wait_for_table(&cluster, &server, "SELECT room, total, _window FROM best", &expected);
+        wait_for_table(
+            &cluster,
+            &server,
+            "SELECT room, total, _window FROM best",
+            &expected,
+        );
     }
 }

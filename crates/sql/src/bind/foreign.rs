@@ -32,10 +32,7 @@ const ADVICE: &[(&[&str], &str)] = &[
         &["slidingwindow"],
         "write `avg(x) OVER (ORDER BY time_column RANGE INTERVAL '5' MINUTE PRECEDING)`, or use `HOP`",
     ),
-    (
-        &["latest"],
-        "rows have no order of their own: write `arg_min(x, time_column)` or `arg_max(x, time_column)`",
-    ),
+    (&["latest"], "write `last(x)`, which goes by event time"),
     (
         &[
             "current_date",

@@ -43,7 +43,7 @@ pub(super) static FUNCTIONS: &[ScalarFunction] = &[
     function("time_bucket", 2..=3, bucket::fixed),
     function("local_time", 2..=2, zones::local_time),
     function("timezone", 2..=2, |args| {
-        args[1].at_time_zone(&args[0], args[1].is_instant())
+        args[1].at_time_zone(&args[0], args[1].is_instant(&|_| false))
     }),
     part!("millennium"),
     part!("century"),

@@ -63,8 +63,8 @@ impl Expr {
         build(kernel, "AT TIME ZONE", self, zone)
     }
 
-    /// Whether DuckDB would call this a `TIMESTAMPTZ`. A constant or a column no longer shows it.
-    pub fn is_instant(&self) -> bool {
+    /// Whether DuckDB would call this a `TIMESTAMPTZ`. `is_known` tells that of a column.
+    pub fn is_instant(&self, is_known: &dyn Fn(&Expr) -> bool) -> bool {
         match self.as_call().filter(|_| self.ty == Type::Timestamp) {
             Some(("utc_time", _)) => true,
             // Only `to_timestamp` makes a time of a double.
@@ -74,8 +74,9 @@ impl Expr {
             Some(("strptime" | "try_strptime", [_, format])) => {
                 format.as_text().is_some_and(|format| format.contains("%z"))
             }
-            Some(("local_time", _)) | None => false,
-            Some((_, args)) => args.iter().any(Expr::is_instant),
+            Some(("local_time", _)) => false,
+            None => self.ty == Type::Timestamp && is_known(self),
+            Some((_, args)) => args.iter().any(|arg| arg.is_instant(is_known)),
         }
     }
 }

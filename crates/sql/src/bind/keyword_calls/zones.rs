@@ -28,7 +28,7 @@ impl Binder<'_> {
         use ast::Expr as E;
         let sources = match written {
             E::Identifier(_) | E::CompoundIdentifier(_) => {
-                return Ok(self.bind(written)?.is_instant());
+                return Ok(self.input.is_instant(&self.bind(written)?));
             }
             E::AtTimeZone { timestamp, .. } => return Ok(!self.is_instant(timestamp, at)?),
             E::Nested(inner) => vec![&**inner],
