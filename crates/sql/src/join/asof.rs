@@ -3,27 +3,20 @@
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::{Result, SqlError};
-
-/// Turns each `ASOF` of a join into `GLOBAL`, and refuses a `GLOBAL` that was there.
-pub(crate) fn respell_asof(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
-    use Keyword::{ASOF, FULL, GLOBAL, INNER, JOIN, LEFT, RIGHT};
+/// Turns each `ASOF` of a join into the keyword `GLOBAL`, which is otherwise a plain name by now.
+pub(crate) fn respell_asof(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    use Keyword::{ASOF, FULL, INNER, JOIN, LEFT, RIGHT};
     let mut next = None;
-    for TokenWithSpan { token, span } in tokens.iter_mut().rev() {
+    for TokenWithSpan { token, .. } in tokens.iter_mut().rev() {
         let keyword = match token {
             Token::Whitespace(_) => continue,
             Token::Word(word) => Some(word.keyword),
             _ => None,
         };
-        match (keyword, std::mem::replace(&mut next, keyword)) {
-            (Some(ASOF), Some(JOIN | INNER | LEFT | RIGHT | FULL)) => {
-                *token = Token::make_keyword("GLOBAL")
-            }
-            (Some(GLOBAL), Some(JOIN | INNER | LEFT | RIGHT | FULL)) => {
-                return Err(SqlError::unsupported("`GLOBAL JOIN`", span.start));
-            }
-            _ => {}
+        let after = std::mem::replace(&mut next, keyword);
+        if keyword == Some(ASOF) && matches!(after, Some(JOIN | INNER | LEFT | RIGHT | FULL)) {
+            *token = Token::make_keyword("GLOBAL");
         }
     }
-    Ok(tokens)
+    tokens
 }

@@ -83,7 +83,7 @@ pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
     keywords::free_names(&mut tokens);
     let mut parser = Parser::new(&dialect)
         .with_recursion_limit(limits::MAX_NESTING)
-        .with_tokens_with_locations(move_null_treatments(respell_asof(tokens)?));
+        .with_tokens_with_locations(move_null_treatments(respell_asof(tokens)));
     let mut statements = Vec::new();
     loop {
         while parser.consume_token(&Token::SemiColon) {}
