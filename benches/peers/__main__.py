@@ -17,6 +17,7 @@ from . import (
     latency,
     metered,
     moves,
+    operators,
     report,
     size,
     standalone,
@@ -28,6 +29,7 @@ from .bench import Bench
 # Each section's page in the docs, and what makes its table.
 SECTIONS = {
     "engines": ("performance", report.table(engines.measure)),
+    "operators": ("performance", operators.table),
     "delays": ("performance", report.table(moves.measure, latency.measure)),
     "uplink": ("performance", report.table(uplink.measure)),
     "footprint": ("performance", report.table(footprint.measure, size.measure)),
