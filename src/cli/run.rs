@@ -1,5 +1,6 @@
 //! `fogline run`: a whole job in one process.
 
+mod folder;
 mod results;
 mod scratch;
 mod target;

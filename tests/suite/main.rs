@@ -29,6 +29,7 @@ mod missing_keys;
 mod monitoring;
 mod mqtt;
 mod parquet_files;
+mod partitions;
 mod payloads;
 mod pitfalls;
 mod quota;

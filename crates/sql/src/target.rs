@@ -10,7 +10,9 @@ use super::options::{Known, Options, known};
 use super::{Result, SqlError, create_table};
 use fogline_base::units::parse_duration;
 use fogline_operators::Schema;
-use fogline_plan::graph::options::{AT, CORRECTIONS, DELETES, FORMAT, REFRESH, SPREADSHEET_SAFE};
+use fogline_plan::graph::options::{
+    AT, CORRECTIONS, DELETES, FORMAT, PARTITION_BY, REFRESH, SPREADSHEET_SAFE,
+};
 use fogline_plan::graph::target::{CONNECTOR, FILE};
 use fogline_plan::graph::{Query, Target, TargetOptions, TargetRules};
 
@@ -23,7 +25,7 @@ pub(super) fn declare(
     let name = simple(&create.name)?.value.clone();
     let schema = create_table::schema(create, at)?;
     let options = read_options(&create.table_options, &schema, connectors, at)?;
-    Ok(Query {
+    let query = Query {
         is_live_table: false,
         refresh: refresh(&options, at)?,
         target: Target::of(&options).map_err(|mistake| SqlError::new(mistake, at))?,
@@ -31,7 +33,9 @@ pub(super) fn declare(
         schema,
         options,
         zone: Default::default(),
-    })
+    };
+    (query.partition_columns()).map_err(|mistake| SqlError::new(mistake, at))?;
+    Ok(query)
 }
 
 fn refresh(options: &TargetOptions, at: Location) -> Result<Option<Duration>> {
@@ -76,6 +80,7 @@ fn read_options(
         known(CORRECTIONS),
         known(DELETES),
         (REFRESH, &[]),
+        (PARTITION_BY, &[]),
     ];
     keys.retain(|key| all.iter().all(|(common, _)| common != key));
     all.extend(keys.iter().map(|key| (key.as_str(), &[][..])));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::StoreError;
 
-/// One flat directory.
+/// One directory. Only among results may a name have folders in it, which are made as need be.
 ///
 /// Until [`sync`](Disk::sync), a power cut may keep any part of a file's changes, or leave noise
 /// where they were. Until [`sync_directory`](Disk::sync_directory), it may undo any creation,
@@ -13,7 +13,7 @@ pub trait Disk {
     /// Where `name` is, for messages.
     fn path(&self, name: &str) -> PathBuf;
 
-    /// The names of all files, in any order.
+    /// The names at its top, in any order.
     fn list(&mut self) -> Result<Vec<String>, StoreError>;
 
     /// `None` if there is no such file.
@@ -33,10 +33,18 @@ pub trait Disk {
     /// Replaces `to` atomically.
     fn rename(&mut self, from: &str, to: &str) -> Result<(), StoreError>;
 
-    /// Succeeds if there is no such file.
+    /// Does nothing unless `from` exists and `to` does not.
+    fn rename_folder(&mut self, from: &str, to: &str) -> Result<(), StoreError>;
+
+    /// Succeeds if there is no such file. Folders below the top go with their last file.
     fn remove(&mut self, name: &str) -> Result<(), StoreError>;
 
     fn sync_directory(&mut self) -> Result<(), StoreError>;
+
+    /// Syncs the directory, and each folder on the way to `name`.
+    fn sync_folders(&mut self, _name: &str) -> Result<(), StoreError> {
+        self.sync_directory()
+    }
 
     /// Durably gives a file other contents. A reader finds the old or the new, and never a mix.
     fn replace(&mut self, name: &str, contents: &[u8]) -> Result<(), StoreError> {
@@ -60,5 +68,5 @@ pub(super) fn replace_by_draft<D: Disk + ?Sized>(
     disk.write(DRAFT, 0, contents)?;
     disk.sync(DRAFT)?;
     disk.rename(DRAFT, name)?;
-    disk.sync_directory()
+    disk.sync_folders(name)
 }

@@ -205,14 +205,25 @@ impl FileDisk {
                 .truncate(false)
                 .open(path)
         };
-        let file = match open() {
-            Err(error) if self.is_public && error.kind() == ErrorKind::NotFound => {
-                create_durably(&self.path).and_then(|_| open())
-            }
-            opened => opened,
-        }?;
+        let file = self.making_folders(path, open)?;
         // So this is the file that the name stood for within the term.
         check().map(|()| file)
+    }
+
+    /// In a public directory, makes the folders of `path` if `create` misses them.
+    fn making_folders<T>(&self, path: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {
+        // A user who is removing the results may take the new folders too.
+        const ATTEMPTS: usize = 8;
+        for _ in 0..ATTEMPTS {
+            match create() {
+                Err(error) if self.is_public && error.kind() == ErrorKind::NotFound => {
+                    if_found(create_durably(&self.path))?;
+                    if_found(path.parent().map_or(Ok(()), fs::create_dir_all))?;
+                }
+                outcome => return outcome,
+            }
+        }
+        create()
     }
 
     /// What somebody has removed from a public directory needs nothing more.
@@ -231,7 +242,8 @@ impl FileDisk {
     ) -> Result<T, StoreError> {
         let path = self.path(name);
         // The names of result files come from jobs, which must not reach outside the directory.
-        let result = match Path::new(name).file_name().is_some_and(|last| last == name) {
+        let is_plain = |part: &str| Path::new(part).file_name().is_some_and(|last| last == part);
+        let result = match is_plain(name) || self.is_public && name.split('/').all(is_plain) {
             true => act(&path),
             false => Err(io::Error::other("not a plain file name")),
         };
@@ -267,6 +279,11 @@ fn create_durably(path: &Path) -> io::Result<File> {
         File::open(parent)?.sync_all()?;
     }
     File::open(path)
+}
+
+/// The innermost first.
+fn folders_of(name: &str) -> impl Iterator<Item = &str> {
+    name.rmatch_indices('/').map(|(end, _)| &name[..end])
 }
 
 pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -338,8 +355,19 @@ impl Disk for FileDisk {
                 Some(fence) => (fence.check())
                     .and_then(|()| fs::hard_link(&from, to))
                     .and_then(|()| fence.discard(&from)),
-                None => fs::rename(&from, to),
+                None => self.making_folders(to, || fs::rename(&from, to)),
             })
+        })
+    }
+
+    fn rename_folder(&mut self, from: &str, to: &str) -> Result<(), StoreError> {
+        if self.size(to)?.is_some() {
+            return Ok(());
+        }
+        self.with("move aside", from, |from| {
+            self.fence.as_ref().map_or(Ok(()), Fence::check)?;
+            // If this comes too late it fails, since a folder that has files cannot be replaced.
+            if_found(fs::rename(from, self.path(to))).map(drop)
         })
     }
 
@@ -347,7 +375,22 @@ impl Disk for FileDisk {
         self.with("remove", name, |path| match &self.fence {
             Some(fence) => fence.discard(path),
             None => if_found(fs::remove_file(path)).map(drop),
-        })
+        })?;
+        // That fails for a folder with anything in it.
+        let inner = folders_of(name).take_while(|folder| folder.contains('/'));
+        (inner.map(|folder| self.path(folder)))
+            .try_for_each(fs::remove_dir)
+            .ok();
+        Ok(())
+    }
+
+    fn sync_folders(&mut self, name: &str) -> Result<(), StoreError> {
+        for folder in folders_of(name).filter(|_| self.writes != Writes::Temporary) {
+            self.with("sync", folder, |path| {
+                self.unless_removed(File::open(path).and_then(|folder| folder.sync_all()))
+            })?;
+        }
+        self.sync_directory()
     }
 
     fn sync_directory(&mut self) -> Result<(), StoreError> {
@@ -365,9 +408,11 @@ impl Disk for FileDisk {
             return replace_by_draft(self, name, contents);
         };
         self.with("replace", name, |path| {
-            fence.swap(path, |draft| fs::write(draft, contents))
+            self.making_folders(path, || {
+                fence.swap(path, |draft| fs::write(draft, contents))
+            })
         })?;
-        self.sync_directory()
+        self.sync_folders(name)
     }
 
     fn detach(&mut self, name: &str) -> Result<(), StoreError> {
@@ -377,7 +422,7 @@ impl Disk for FileDisk {
         self.with("take over", name, |path| {
             if_found(fence.swap(path, |draft| fs::copy(path, draft).map(drop))).map(drop)
         })?;
-        self.sync_directory()
+        self.sync_folders(name)
     }
 }
 
@@ -421,11 +466,19 @@ mod tests {
     #[test]
     fn a_name_cannot_leave_the_directory() {
         let root = tempfile::tempdir().unwrap();
-        let mut disk = FileDisk::open(root.path().join("out")).unwrap();
-        let absolute = root.path().join("x");
-        for name in ["../x", absolute.to_str().unwrap(), "..", "", "x/"] {
-            let error = disk.write(name, 0, b"!").unwrap_err().to_string();
-            assert!(error.ends_with("not a plain file name"), "{error}");
+        let (out, absolute) = (root.path().join("out"), root.path().join("x"));
+        for mut disk in [FileDisk::open(&out), FileDisk::public(&out)].map(Result::unwrap) {
+            for name in [
+                "../x",
+                "a/../../x",
+                absolute.to_str().unwrap(),
+                "..",
+                "",
+                "x/",
+            ] {
+                let error = disk.write(name, 0, b"!").unwrap_err().to_string();
+                assert!(error.ends_with("not a plain file name"), "{error}");
+            }
         }
         assert!(!absolute.exists());
     }

@@ -7,6 +7,7 @@ mod document;
 mod envelope;
 mod error;
 mod file_disk;
+pub mod hive;
 mod journal;
 mod memory_disk;
 mod outbox;

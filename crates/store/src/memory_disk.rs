@@ -1,6 +1,6 @@
 //! A disk in memory. For tests and the simulator, it can take every liberty that [`Disk`] allows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::path::PathBuf;
@@ -30,16 +30,16 @@ struct Medium {
     resizing_syncs: u64,
 }
 
-/// An atomic change to the directory: a creation, a removal, or both for a renaming.
+/// An atomic change to the directory: creations, removals, or both for a renaming.
 #[derive(Debug)]
 struct Relink {
-    from: Option<String>,
-    to: Option<(String, Inode)>,
+    from: Vec<String>,
+    to: Vec<(String, Inode)>,
 }
 
 impl Relink {
     fn apply(&self, names: &mut BTreeMap<String, Inode>) {
-        if let Some(from) = &self.from {
+        for from in &self.from {
             names.remove(from);
         }
         names.extend(self.to.clone());
@@ -102,10 +102,13 @@ impl Medium {
     }
 
     fn relink(&mut self, from: Option<&str>, to: Option<(&str, Inode)>) {
-        let relink = Relink {
-            from: from.map(str::to_owned),
-            to: to.map(|(name, inode)| (name.to_owned(), inode)),
-        };
+        self.change_names(Relink {
+            from: Vec::from_iter(from.map(str::to_owned)),
+            to: Vec::from_iter(to.map(|(name, inode)| (name.to_owned(), inode))),
+        });
+    }
+
+    fn change_names(&mut self, relink: Relink) {
         relink.apply(&mut self.names);
         self.unsynced.push(relink);
         self.changes += 1;
@@ -240,7 +243,8 @@ impl Disk for MemoryDisk {
 
     fn list(&mut self) -> Result<Vec<String>, StoreError> {
         self.with("list", ".", |medium| {
-            Ok(medium.names.keys().cloned().collect())
+            let tops = medium.names.keys().flat_map(|name| name.split('/').next());
+            Ok(Vec::from_iter(BTreeSet::from_iter(tops.map(str::to_owned))))
         })
     }
 
@@ -303,6 +307,21 @@ impl Disk for MemoryDisk {
         self.with("replace", to, |medium| {
             let inode = *medium.names.get(from).ok_or(ErrorKind::NotFound)?;
             medium.relink(Some(from), Some((to, inode)));
+            Ok(())
+        })
+    }
+
+    fn rename_folder(&mut self, from: &str, to: &str) -> Result<(), StoreError> {
+        self.with("move aside", from, |medium| {
+            let [old, new] = [from, to].map(|folder| format!("{folder}/"));
+            if !medium.names.keys().any(|name| name.starts_with(&new)) {
+                let moved = medium.names.iter().filter_map(|(name, &inode)| {
+                    let renamed = new.clone() + name.strip_prefix(&old)?;
+                    Some((name.clone(), (renamed, inode)))
+                });
+                let (from, to) = moved.unzip();
+                medium.change_names(Relink { from, to });
+            }
             Ok(())
         })
     }

@@ -273,6 +273,35 @@ mod tests {
         );
     }
 
+    #[test]
+    fn a_leader_that_wakes_changes_no_partition_and_moves_no_folder() {
+        let root = tempfile::tempdir().unwrap();
+        let lead = |state| {
+            let Term { out, data, .. } = begin(root.path());
+            (
+                Outbox::open(out.clone(), data.clone(), data, state).unwrap(),
+                out,
+            )
+        };
+        let (mut stale, mut out) = lead(OutboxState::default());
+        stale.begin_folder("q/").unwrap();
+        stale.resume("q/k=1/q.csv", b"n\n").unwrap();
+        stale.stage("q/k=1/q.csv", b"1\n");
+        stale.put("q/k=2/q.csv", "n\n2\n".into());
+        let saved = stale.state();
+        out.write("q/k=1/q.csv", 0, b"n").unwrap();
+        let mut held = File::options()
+            .append(true)
+            .open(out.path("q/k=1/q.csv"))
+            .unwrap();
+
+        lead(saved);
+        held.write_all(b"stale\n").unwrap();
+        assert!(stale.commit().is_err() && out.rename_folder("q", "q.1").is_err());
+        let texts = ["q/k=1/q.csv", "q/k=2/q.csv"].map(|file| out.read(file, 0, 99).unwrap());
+        assert_eq!(texts, [b"n\n1\n", b"n\n2\n"]);
+    }
+
     /// It has checked its term and opened its files, and is frozen just before it writes.
     #[test]
     fn a_leader_that_wakes_with_its_files_open_damages_no_journal_and_no_corrected_file() {

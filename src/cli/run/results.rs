@@ -199,7 +199,8 @@ impl<'a> Results<'a> {
         self.publish()?;
         for target in self.targets.all.drain(..) {
             let context = unwritable(&target.changes.query);
-            target.finish().context(context)?;
+            let journal = self.scratch.as_mut().map(|scratch| &mut scratch.journal);
+            target.finish(journal).context(context)?;
         }
         self.targets.wait_for_network(0)?;
         let network = &self.targets.network;

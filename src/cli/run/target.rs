@@ -1,14 +1,16 @@
 //! One query's results in `run`.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use fogline_base::spans::Span;
 use fogline_operators::Batch;
 use tempfile::TempDir;
 
+use super::folder::Folder;
 use super::scratch::temporary_journal;
 use crate::cli::Usage;
 use crate::node::journal::JournalWriter;
@@ -36,6 +38,7 @@ pub enum Output {
     ),
     /// A live table's file, with its name in the outbox.
     Whole(FileFormat, String),
+    Partitioned(Box<Folder>),
     Messages,
     Table(Position),
 }
@@ -74,6 +77,13 @@ impl Target {
             // Only a node can reach it.
             graph::Target::Connector(_) => FileFormat::default(),
         };
+        if let Some(out) = out.filter(|_| query.is_partitioned()) {
+            let folder = Folder::create(changes.clone(), format, out, inputs, is_live)?;
+            return Ok(Target {
+                output: Output::Partitioned(folder.into()),
+                ..Target::network(changes)
+            });
+        }
         // What has been printed cannot be taken back.
         let is_marked = CORRECTIONS.read(&query.options) == Some(Corrections::Append)
             || is_corrected && is_live && out.is_none();
@@ -84,7 +94,7 @@ impl Target {
         let (lines, name) = (Lines::new(format, &schema), file_name(&query.name, format));
         let file = match out.map(|dir| dir.join(&name)) {
             Some(path) => {
-                refuse_input(&path, inputs)?;
+                refuse_inputs(std::slice::from_ref(&path), inputs)?;
                 File::create(&path)
                     .with_context(|| format!("cannot write to {}", path.display()))?
             }
@@ -134,6 +144,9 @@ impl Target {
     ) -> anyhow::Result<()> {
         let (changes, query) = (&self.changes, &self.changes.query);
         let corrections = match (correcting, &mut self.output) {
+            (correcting, Output::Partitioned(folder)) => {
+                return folder.add(changes, correcting.map(|(journal, _)| journal));
+            }
             (_, Output::Parquet(_, Some(waiting))) => {
                 revisions::corrections(&mut waiting.0, changes, &mut self.revision)?;
                 return Ok(());
@@ -181,14 +194,16 @@ impl Target {
             Output::Parquet(writer, _) => {
                 (firsts.chain(corrections)).try_for_each(|rows| writer.write(&rows))?
             }
-            Output::Corrected(..) | Output::Whole(..) => {}
+            Output::Corrected(..) | Output::Whole(..) | Output::Partitioned(_) => {}
         }
         Ok(())
     }
 
-    pub fn finish(self) -> anyhow::Result<()> {
-        let Output::Parquet(mut writer, waiting) = self.output else {
-            return Ok(());
+    pub fn finish(self, journal: Option<&mut JournalWriter<FileDisk>>) -> anyhow::Result<()> {
+        let (mut writer, waiting) = match self.output {
+            Output::Parquet(writer, waiting) => (writer, waiting),
+            Output::Partitioned(mut folder) => return folder.write(journal),
+            _ => return Ok(()),
         };
         if let Some((mut waiting, stream)) = waiting.zip(self.changes.stream) {
             let path = waiting.1.path().to_owned();
@@ -210,13 +225,13 @@ pub fn commit(outbox: &mut Outbox<FileDisk>) -> anyhow::Result<()> {
     Ok(outbox.commit()?)
 }
 
-fn refuse_input(path: &Path, inputs: &[InputSpec]) -> anyhow::Result<()> {
-    let Ok(target) = fs::canonicalize(path) else {
-        return Ok(());
-    };
-    for input in inputs {
+pub fn refuse_inputs(results: &[PathBuf], inputs: &[InputSpec]) -> anyhow::Result<()> {
+    let results = BTreeMap::from_iter(
+        (results.iter()).filter_map(|path| Some((fs::canonicalize(path).ok()?, path))),
+    );
+    for input in inputs.iter().filter(|_| !results.is_empty()) {
         let mut files = input.files()?.into_iter().flat_map(fs::canonicalize);
-        if files.any(|file| file == target) {
+        if let Some(path) = files.find_map(|file| results.get(&file)) {
             let path = path.display();
             let message = format!(
                 "{path} is an input, and the results would replace it; choose another --out"

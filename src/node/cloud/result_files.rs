@@ -9,6 +9,8 @@ use fogline_plan::graph::{Corrections, FileFormat, Job, Query, Target};
 use fogline_store::{Disk, Outbox, StoreError};
 
 use crate::node::journal::JournalWriter;
+use crate::node::results::layout;
+use crate::node::results::partitions::Partitions;
 use crate::node::results::parts::{self, Parts};
 use crate::node::results::tables::{self, Tables};
 use crate::node::results::text::TextFile;
@@ -69,7 +71,7 @@ impl<D: Disk + Clone> ResultFiles<D> {
             }
             match query.target {
                 _ if !fresh.contains(&query.name) => {}
-                Target::File(FileFormat::Parquet) => {
+                Target::File(FileFormat::Parquet) if !query.is_partitioned() => {
                     self.parts.set_aside(&mut self.outbox, query)?
                 }
                 _ => self.outbox.set_aside(lasting_file(query).as_slice())?,
@@ -91,7 +93,7 @@ impl<D: Disk + Clone> ResultFiles<D> {
     }
 
     /// Says whether earlier results have changed.
-    fn stage_changes(
+    pub fn stage_changes(
         &mut self,
         journal: &mut JournalWriter<D>,
         changes: &Changes,
@@ -101,15 +103,21 @@ impl<D: Disk + Clone> ResultFiles<D> {
         let replaces_file =
             matches!(query.target, Target::File(_)) && query.corrections() == Corrections::Replace;
         if let Some(stream) = changes.stream.filter(|_| query.is_live_table) {
-            let is_replaced = replaces_file || tables::replaces_rows(query);
+            // Partitions go by the journal's log, which only a refresh can start afresh.
+            let is_replaced =
+                replaces_file && !query.is_partitioned() || tables::replaces_rows(query);
             let mut is_same = |digest| self.digests.insert(stream, digest) == Some(digest);
             if changes.replaced.is_empty() || is_replaced && is_same(changes.digest()) {
                 return Ok(false);
             }
         }
         if let (Target::File(format), true) = (&query.target, replaces_file) {
-            if let Some(file) = lasting_file(query).filter(|_| query.is_live_table) {
-                self.append(query, &[])?;
+            self.append(query, &[])?;
+            let is_whole = query.is_live_table && changes.stream.is_some();
+            if query.is_partitioned() && (is_whole || *format != FileFormat::Parquet) {
+                return Partitions::new(query, *format, &mut self.outbox).stage(journal, changes);
+            }
+            if let Some(file) = lasting_file(query).filter(|_| is_whole) {
                 self.outbox
                     .replace(&file, whole::contents(*format, changes).into());
                 return Ok(true);
@@ -117,7 +125,6 @@ impl<D: Disk + Clone> ResultFiles<D> {
             let Some(lines) = Lines::new(*format, &query.schema) else {
                 return self.parts.stage(&mut self.outbox, journal, changes);
             };
-            self.append(query, &[])?;
             let mut file = TextFile {
                 name: &file_name(&query.name, *format),
                 lines: &lines,
@@ -157,16 +164,22 @@ impl<D: Disk + Clone> ResultFiles<D> {
             Corrections::Replace => query.schema.clone(),
             Corrections::Append => revisions::schema(&query.schema),
         };
-        let Some(lines) = Lines::new(format, &schema) else {
-            let query = Query {
-                schema,
-                ..query.clone()
-            };
+        let query = &Query {
+            schema,
+            ..query.clone()
+        };
+        if query.is_partitioned() {
+            self.outbox.begin_folder(&layout::folder(query))?;
+        }
+        let Some(lines) = Lines::new(format, &query.schema) else {
             return self
                 .parts
-                .append(&mut self.outbox, &query, batches)
+                .append(&mut self.outbox, query, batches)
                 .map(drop);
         };
+        if query.is_partitioned() {
+            return Partitions::new(query, format, &mut self.outbox).edit(&[], batches);
+        }
         let file = file_name(&query.name, format);
         self.outbox.begin(&file, &lines.header())?;
         for batch in batches {
@@ -176,9 +189,10 @@ impl<D: Disk + Clone> ResultFiles<D> {
     }
 }
 
-/// The file by which the outbox knows `query` from one checkpoint to the next.
+/// The file or folder by which the outbox knows `query` from one checkpoint to the next.
 fn lasting_file(query: &Query) -> Option<String> {
     match query.target {
+        _ if query.is_partitioned() => Some(layout::folder(query)),
         Target::File(FileFormat::Parquet) => Some(parts::first(&query.name)),
         Target::File(format) => Some(file_name(&query.name, format)),
         Target::Connector(_) => None,

@@ -3,6 +3,8 @@
 //! Rows here have their due times in a first column, which no target sees.
 
 pub mod late;
+pub mod layout;
+pub mod partitions;
 pub mod parts;
 mod pending;
 pub mod revisions;
@@ -24,6 +26,14 @@ fn due_times(rows: &Batch) -> Spans {
 
 fn is_replaced(spans: &Spans, due: i64) -> bool {
     due != i64::MIN && spans.contains(due)
+}
+
+fn count(batches: &[Batch]) -> usize {
+    batches.iter().map(Batch::rows).sum()
+}
+
+fn without_times(batches: &[Batch]) -> Vec<Batch> {
+    batches.iter().map(|rows| rows.columns_from(1)).collect()
 }
 
 /// Rows, counted by their digests.

@@ -1,17 +1,19 @@
 //! Parquet results. A Parquet file cannot be appended to, so each checkpoint's rows make a new one.
 //!
 //! The journal logs the rows of each part, under its number, so that a correction can write it again.
+//! With `partition_by`, a part has a file in the folder of each partition that it has rows of.
 
 use std::collections::BTreeMap;
 
 use fogline_base::spans::Span;
-use fogline_operators::Batch;
+use fogline_operators::{Batch, Schema};
 
 use fogline_connectors::{ParquetWriter, file_name};
 use fogline_plan::graph::{FileFormat, Query};
 use fogline_store::{Disk, Outbox, StoreError};
 
-use super::{Changes, Multiset, difference, due_times, is_replaced};
+use super::layout::Layout;
+use super::{Changes, Multiset, count, difference, due_times, is_replaced, without_times};
 use crate::node::journal::JournalWriter;
 
 /// The file without rows, which gives readers the columns from the start. The outbox keeps it for
@@ -22,6 +24,12 @@ pub fn first(query: &str) -> String {
 
 fn name(query: &str, part: u64) -> String {
     file_name(&format!("{query}.{part:08}"), FileFormat::Parquet)
+}
+
+/// That of the part of `query` which has this name.
+pub fn number(query: &str, file: &str) -> Option<u64> {
+    let part = file.split('.').nth(1)?.parse().ok()?;
+    (file == name(query, part)).then_some(part)
 }
 
 pub struct Parts<D> {
@@ -38,11 +46,11 @@ impl<D: Disk + Clone> Parts<D> {
     /// Unless `outbox` knows the query, moves aside the parts of any namesake before it.
     fn begin(&mut self, outbox: &mut Outbox<D>, query: &Query) -> Result<(), StoreError> {
         let first = first(&query.name);
-        if outbox.files().any(|file| file == first) {
+        if query.is_partitioned() || outbox.files().any(|file| file == first) {
             return Ok(());
         }
         self.set_aside(outbox, query)?;
-        outbox.begin(&first, &encode(query, &[]))
+        outbox.begin(&first, &encode(&query.schema, &[]))
     }
 
     /// Moves aside every part so far, and numbers the next ones afresh.
@@ -74,8 +82,11 @@ impl<D: Disk + Clone> Parts<D> {
         };
         let part = last.saturating_add(1);
         self.last.insert(query.name.clone(), part);
-        let file = name(&query.name, part);
-        outbox.begin(&file, &encode(query, batches))?;
+        let layout = Layout::of(query);
+        for (folder, rows) in layout.open(outbox, batches)? {
+            let file = folder + &name(&query.name, part);
+            outbox.begin(&file, &encode(&layout.schema, &layout.stored(&rows)))?;
+        }
         Ok(Some(part))
     }
 
@@ -100,30 +111,37 @@ impl<D: Disk + Clone> Parts<D> {
             let old: Vec<_> = parts.values().map(|(_, rows)| within(rows)).collect();
             let [removed, added] = difference(&old, &new);
             is_corrected = !removed.is_empty() || added.iter().any(|rows| !within(rows).is_empty());
-            new = added;
-            let mut removed = Multiset::of(&removed);
+            let layout = Layout::of(query);
+            let (mut removed, mut added) = (Multiset::of(&removed), layout.split_timed(&added));
             for (part, (times, rows)) in parts {
-                let (file, mut kept) = (
-                    name(&query.name, part),
-                    removed.others(std::slice::from_ref(&rows)),
-                );
-                if kept.first().is_some_and(|kept| kept.rows() == rows.rows()) || rows.is_empty() {
+                let (mut all, mut is_changed) = (Vec::new(), false);
+                for (folder, old) in layout.split_timed(std::slice::from_ref(&rows)) {
+                    let file = folder.clone() + &name(&query.name, part);
+                    let mut kept = removed.others(&old);
+                    let has_lost = count(&kept) < count(&old);
+                    // A reader then never finds a window's old row gone and its new one missing.
+                    if has_lost && outbox.has(&file)? {
+                        let new = added.entry(folder).or_default();
+                        let (own, others) = new.iter().map(|rows| split(rows, times)).unzip();
+                        kept.extend::<Vec<_>>(own);
+                        *new = others;
+                        let stored = layout.stored(&without_times(&kept));
+                        outbox.replace(&file, encode(&layout.schema, &stored).into());
+                    }
+                    is_changed |= has_lost;
+                    all.extend(kept);
+                }
+                if !is_changed {
                     continue;
                 }
-                // A reader then never finds a window's old row gone and its new one missing.
-                if self.out.size(&file)?.is_some() {
-                    let (own, others) = new.iter().map(|rows| split(rows, times)).unzip();
-                    kept.extend::<Vec<_>>(own);
-                    new = others;
-                    outbox.replace(&file, encode(query, &without_times(&kept)).into());
-                }
-                let all = concat(&kept).unwrap_or_else(|| rows.slice(0, 0));
+                let all = concat(&all).unwrap_or_else(|| rows.slice(0, 0));
                 // A reader that finds the old record must find this one too.
                 let times = [&rows, &all]
                     .into_iter()
                     .flat_map(|rows| Vec::from_iter(due_times(rows).iter()));
                 journal.log(stream, part, &times.collect(), &all)?;
             }
+            new = added.into_values().flatten().collect();
         }
         if let Some(part) = self.append(outbox, query, &without_times(&new))?
             && let Some((stream, rows)) = changes
@@ -136,11 +154,10 @@ impl<D: Disk + Clone> Parts<D> {
     }
 
     fn list(&mut self, query: &str) -> Result<Vec<u64>, StoreError> {
-        let number = |file: String| {
-            let part = file.split('.').nth(1)?.parse().ok()?;
-            (file == name(query, part)).then_some(part)
-        };
-        Ok(self.out.list()?.into_iter().filter_map(number).collect())
+        let files = self.out.list()?;
+        Ok(Vec::from_iter(
+            files.iter().filter_map(|file| number(query, file)),
+        ))
     }
 }
 
@@ -154,13 +171,9 @@ fn concat(batches: &[Batch]) -> Option<Batch> {
     Batch::concat(batches).expect("the results that wait are under the limit on text")
 }
 
-fn without_times(batches: &[Batch]) -> Vec<Batch> {
-    batches.iter().map(|rows| rows.columns_from(1)).collect()
-}
-
-pub(super) fn encode(query: &Query, batches: &[Batch]) -> Vec<u8> {
+pub(super) fn encode(schema: &Schema, batches: &[Batch]) -> Vec<u8> {
     let write = || {
-        let mut writer = ParquetWriter::new(Vec::new(), &query.schema)?;
+        let mut writer = ParquetWriter::new(Vec::new(), schema)?;
         batches.iter().try_for_each(|batch| writer.write(batch))?;
         writer.finish()
     };

@@ -16,6 +16,7 @@ use super::{is_replaced, late};
 use crate::node::cloud::hand_off::LaneRows;
 
 /// Of one query. First the rows are appended, and then the spans are replaced.
+#[derive(Clone)]
 pub struct Changes {
     pub query: Query,
     /// Set if its results can be corrected.

@@ -6,7 +6,7 @@ use fogline_operators::Batch;
 use fogline_plan::engine::{END_OF_INPUT, WHOLE_TABLE};
 use fogline_store::{Disk, StoreError};
 
-use super::{Changes, Multiset, difference, due_times, is_replaced};
+use super::{Changes, Multiset, count, difference, due_times, is_replaced};
 use crate::node::journal::JournalWriter;
 
 /// The places of the log's records. The last voids all before it.
@@ -52,8 +52,8 @@ pub(super) fn apply<D: Disk + Clone>(
     })?;
     let [removed, added] = difference(&old, new);
 
-    last.logged_rows += rows(&removed) + rows(&added);
-    let is_too_long = last.logged_rows > 2 * rows(new) + SLACK_ROWS;
+    last.logged_rows += count(&removed) + count(&added);
+    let is_too_long = last.logged_rows > 2 * count(new) + SLACK_ROWS;
     // A process that has not seen the log grow cannot tell how long it is.
     if changes.query.is_live_table
         && (is_too_long || known.is_empty() || !journal.keeps(stream, WHOLE_TABLE)?)
@@ -61,7 +61,7 @@ pub(super) fn apply<D: Disk + Clone>(
         let times = Spans::from_iter([Span::new(WHOLE_TABLE, WHOLE_TABLE), END_OF_INPUT]);
         journal.log(stream, AFRESH, &times, &Batch::new(Vec::new(), 0))?;
         log(journal, stream, ADDED, new)?;
-        last.logged_rows = rows(new);
+        last.logged_rows = count(new);
     } else {
         log(journal, stream, REMOVED, &removed)?;
         log(journal, stream, ADDED, &added)?;
@@ -71,10 +71,6 @@ pub(super) fn apply<D: Disk + Clone>(
         .last_shown
         .extend(changes.query.refresh.map(|_| (stream, last)));
     Ok([removed, added])
-}
-
-fn rows(batches: &[Batch]) -> usize {
-    batches.iter().map(Batch::rows).sum()
 }
 
 fn within(rows: &Batch, spans: &Spans) -> Batch {

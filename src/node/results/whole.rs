@@ -1,14 +1,22 @@
 //! The file of a live table, which each refresh replaces as a whole.
 
 use fogline_connectors::Lines;
+use fogline_operators::{Batch, Schema};
 use fogline_plan::graph::FileFormat;
 
-use super::{Changes, parts};
+use super::{Changes, parts, without_times};
 
 pub fn contents(format: FileFormat, changes: &Changes) -> Vec<u8> {
-    let rows = Vec::from_iter(changes.replacement.iter().map(|rows| rows.columns_from(1)));
-    let Some(lines) = Lines::new(format, &changes.query.schema) else {
-        return parts::encode(&changes.query, &rows);
+    encode(
+        format,
+        &changes.query.schema,
+        &without_times(&changes.replacement),
+    )
+}
+
+pub(super) fn encode(format: FileFormat, schema: &Schema, rows: &[Batch]) -> Vec<u8> {
+    let Some(lines) = Lines::new(format, schema) else {
+        return parts::encode(schema, rows);
     };
     let mut text = lines.header();
     rows.iter()

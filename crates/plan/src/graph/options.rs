@@ -150,4 +150,6 @@ pub const CORRECTIONS: Choice<Corrections> = Choice::new(
 pub const DELETES: Choice<bool> = Choice::new("deletes", &["true", "false"], &[true, false]);
 /// Its value is a length of time.
 pub const REFRESH: &str = "refresh";
+/// Its value lists columns.
+pub const PARTITION_BY: &str = "partition_by";
 pub const AT: Choice<Tier> = Choice::new("at", &["cloud", "edge"], &[Tier::Cloud, Tier::Edge]);

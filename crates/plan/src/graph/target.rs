@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use fogline_base::spelling::hint;
 use fogline_operators::Schema;
 
 use super::Query;
-use super::options::{CORRECTIONS, DELETES, FORMAT, Format, SPREADSHEET_SAFE};
+use super::options::{CORRECTIONS, DELETES, FORMAT, Format, PARTITION_BY, SPREADSHEET_SAFE};
 
 /// The option that names a target's connector.
 pub const CONNECTOR: &str = "connector";
@@ -51,6 +52,53 @@ impl Query {
     /// Whether a row that has gone is sent as a deletion.
     pub fn deletes(&self) -> bool {
         DELETES.read(&self.options) == Some(true)
+    }
+
+    /// Whether its files go in a folder for each value of some columns.
+    pub fn is_partitioned(&self) -> bool {
+        self.options.contains_key(PARTITION_BY)
+    }
+
+    /// Those columns, from the outermost folder on.
+    pub fn partition_columns(&self) -> Result<Vec<usize>, String> {
+        // These keep a folder's name, and a whole path, within what file systems take.
+        const MAX_COLUMNS: usize = 8;
+        const MAX_NAME_BYTES: usize = 64;
+        let Some(list) = self.options.get(PARTITION_BY) else {
+            return Ok(Vec::new());
+        };
+        let refuse = |why: &str| Err(format!("`{PARTITION_BY}` {why}"));
+        if !matches!(self.target, Target::File(_)) {
+            return refuse("is for result files");
+        }
+        let names = || self.schema.columns.iter().map(|column| &column.name);
+        let mut columns = Vec::new();
+        for name in list.split(',').map(|name| name.trim().trim_matches('"')) {
+            match names().position(|own| own.eq_ignore_ascii_case(name)) {
+                None if name.is_empty() => {
+                    return refuse("needs the names of columns, with commas between them");
+                }
+                None => {
+                    let hint = hint(name, names());
+                    return refuse(&format!(
+                        "has `{name}`, but the target has no such column{hint}"
+                    ));
+                }
+                Some(column) if columns.contains(&column) => {
+                    return refuse(&format!("has `{name}` twice"));
+                }
+                Some(_) if columns.len() == MAX_COLUMNS || name.len() > MAX_NAME_BYTES => {
+                    return refuse(&format!(
+                        "takes up to {MAX_COLUMNS} columns, with names of up to {MAX_NAME_BYTES} bytes"
+                    ));
+                }
+                Some(column) => columns.push(column),
+            }
+        }
+        match columns.len() < self.schema.columns.len() {
+            true => Ok(columns),
+            false => refuse("has every column, which leaves none for the files"),
+        }
     }
 }
 

@@ -97,7 +97,8 @@ impl<D: Disk> Outbox<D> {
     }
 
     /// The next commit puts `contents` in place of `file` at once, unless that has gone by then and
-    /// is not one of the outbox's [own](Self::files). No rows may ever be staged for it.
+    /// is not one of the outbox's [own](Self::files). No rows may ever be staged for it. A file
+    /// that is not its own is removed if `contents` are empty.
     pub fn replace(&mut self, file: &str, contents: Bytes) {
         self.replacements.insert(file.to_owned(), contents);
     }
@@ -109,7 +110,10 @@ impl<D: Disk> Outbox<D> {
                 continue;
             }
             self.is_unrecorded = true;
-            if own || self.disk.size(&name)?.is_some() {
+            if !own && contents.is_empty() {
+                self.disk.remove(&name)?;
+                self.disk.sync_folders(&name)?;
+            } else if own || self.disk.size(&name)?.is_some() {
                 self.disk.replace(&name, &contents)?;
             }
             self.replacements.remove(&name);

@@ -48,6 +48,13 @@ pub(super) struct ResultFile {
 }
 
 impl ResultFile {
+    /// One that is known, but to which nothing is to be appended.
+    pub fn idle() -> Self {
+        let mut file = ResultFile::default();
+        file.sealed.offset = Some(0);
+        file
+    }
+
     pub fn is_pending(&self) -> bool {
         self.sealed.offset.is_none() || !self.sealed.rows.is_empty() || self.places.tail.is_some()
     }
@@ -101,11 +108,27 @@ impl ResultFile {
         disk.write(name, end, rows)?;
         disk.sync(name)?;
         if offset.is_none_or(|offset| offset == 0) {
-            disk.sync_directory()?;
+            disk.sync_folders(name)?;
         }
         self.finish();
         self.interrupted = false;
         Ok(())
+    }
+
+    /// Gives the offset at which rows can follow the `size` bytes that the file has, if it has a header.
+    pub fn end_last_line(
+        &self,
+        disk: &mut impl Disk,
+        name: &str,
+        size: u64,
+    ) -> Result<Option<u64>, StoreError> {
+        if size == 0 || size < self.sealed.header.len() as u64 {
+            Ok(None)
+        } else if disk.read(name, size - 1, 1)? == b"\n" {
+            Ok(Some(size))
+        } else {
+            disk.write(name, size, b"\n").map(|()| Some(size + 1))
+        }
     }
 
     /// Users delete, empty and edit result files. Rows go on after whatever they have left.
@@ -132,13 +155,7 @@ impl ResultFile {
         let is_written = self.interrupted
             && self.places.tail.is_none()
             && (holds(offset, rows)? || holds(size.saturating_sub(rows.len() as u64), rows)?);
-        let end = if size == 0 || size < self.sealed.header.len() as u64 {
-            None
-        } else if holds(size - 1, b"\n")? {
-            Some(size)
-        } else {
-            disk.write(name, size, b"\n").map(|()| Some(size + 1))?
-        };
+        let end = self.end_last_line(disk, name, size)?;
         if is_written {
             self.finish();
         }

@@ -6,6 +6,7 @@
 mod committed;
 mod correcting;
 mod file;
+mod folders;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use self::committed::COMMITTED;
 pub use self::correcting::{Piece, TAIL_PREFIX};
 use self::file::{Append, Places, ResultFile};
+use self::folders::{is_folder, is_in_folder, is_within, unslashed};
 use super::{Disk, StoreError};
 
 /// The outbox's part of a checkpoint.
@@ -93,6 +95,7 @@ impl<D: Disk> Outbox<D> {
         }
         let mut spent_tails = tails.list()?;
         spent_tails.retain(|name| name.starts_with(TAIL_PREFIX));
+        spent_tails.sort();
         let mut files = BTreeMap::new();
         for (name, sealed) in state.files {
             let mut file = ResultFile {
@@ -102,14 +105,16 @@ impl<D: Disk> Outbox<D> {
             };
             // A tail is removed only once it is in its file.
             let tail = file.places.tail.as_ref();
-            if is_committed || tail.is_some_and(|tail| !spent_tails.contains(&tail.name)) {
+            if is_committed
+                || tail.is_some_and(|tail| spent_tails.binary_search(&tail.name).is_err())
+            {
                 file.finish();
             }
             file.interrupted = file.is_pending();
-            disk.detach(&name)?;
             files.insert(name, file);
         }
-        state.moves.keys().try_for_each(|name| disk.detach(name))?;
+        let names = files.keys().chain(state.moves.keys());
+        (names.filter(|name| !is_folder(name))).try_for_each(|name| disk.detach(name))?;
         let mut outbox = Outbox {
             disk,
             data,
@@ -132,7 +137,7 @@ impl<D: Disk> Outbox<D> {
             return Ok(());
         }
         let found = self.disk.read(file, 0, header.len() + 1)?;
-        if !found.is_empty() && found != header {
+        if !found.is_empty() && found != header && !self.is_leaving(file) {
             self.set_aside(&[file.to_owned()])?;
         }
         let mut begun = ResultFile::default();
@@ -142,22 +147,26 @@ impl<D: Disk> Outbox<D> {
     }
 
     /// The next commit renames these files `NAME.1`, or with the next number that none has had. Rows
-    /// that are staged for them follow.
+    /// that are staged for them follow. The same goes for folders.
     pub fn set_aside(&mut self, files: &[String]) -> Result<(), StoreError> {
-        let present: BTreeSet<String> = self.disk.list()?.into_iter().collect();
-        let names: BTreeSet<&str> = files.iter().map(String::as_str).collect();
+        let present = self.namesakes(files)?;
+        let names: BTreeSet<&str> = files.iter().map(|name| unslashed(name)).collect();
         let taken = present
             .iter()
             .chain(self.moves.values())
             .filter_map(|other| {
-                let (name, number) = other.rsplit_once('.')?;
+                let (name, number) = unslashed(other).rsplit_once('.')?;
                 number.parse::<u32>().ok().filter(|_| names.contains(name))
             });
         let number = taken.max().map_or(1, |last| u64::from(last) + 1);
-        for name in names {
-            let aside = format!("{name}.{number}");
-            if present.contains(name) && !self.moves.contains_key(name) {
+        for name in files {
+            let (stem, slash) = name.split_at(unslashed(name).len());
+            let aside = format!("{stem}.{number}{slash}");
+            if present.contains(stem) && !self.moves.contains_key(name) {
                 self.moves.insert(name.to_owned(), aside.clone());
+            }
+            if is_folder(name) {
+                self.follow_folder(name, &aside);
             }
             // It would land in the file that takes this one's name.
             if self.files.contains_key(name) {
@@ -200,7 +209,7 @@ impl<D: Disk> Outbox<D> {
         let files = self.files.iter_mut().map(|(name, file)| {
             if !file.staged.is_empty() {
                 // Done now so that the checkpoint has the true offset. `commit` meets any error again.
-                if !self.moves.values().any(|aside| aside == name) {
+                if !self.moves.values().any(|aside| is_within(name, aside)) {
                     file.follow_edits(&mut self.disk, name).ok();
                 }
                 let mut rows = std::mem::take(&mut file.staged);
@@ -241,6 +250,7 @@ impl<D: Disk> Outbox<D> {
             committed::write(&mut self.data, self.number)?;
             self.is_unrecorded = false;
         }
+        (self.files).retain(|name, file| !is_in_folder(name) || !file.staged.is_empty());
         (self.spent_tails.drain(..)).try_for_each(|name| self.tails.remove(&name))
     }
 
@@ -249,11 +259,16 @@ impl<D: Disk> Outbox<D> {
             return Ok(());
         }
         for (name, aside) in &self.moves {
-            if self.disk.size(aside)?.is_none() && self.disk.size(name)?.is_some() {
+            if is_folder(name) {
+                self.disk.rename_folder(unslashed(name), unslashed(aside))?;
+            } else if self.disk.size(aside)?.is_none() && self.disk.size(name)?.is_some() {
                 self.disk.rename(name, aside)?;
             } else {
                 // After a crash it may be a second link to the old file. A new one is written again.
                 self.disk.remove(name)?;
+            }
+            if is_in_folder(name) {
+                self.disk.sync_folders(name)?;
             }
         }
         self.disk.sync_directory()?;

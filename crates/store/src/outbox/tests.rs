@@ -14,23 +14,52 @@ fn open(disk: &MemoryDisk, state: OutboxState) -> Result<Outbox<MemoryDisk>, Sto
     Outbox::open(disk.clone(), disk.clone(), disk.clone(), state)
 }
 
-/// Resumes from the checkpoint, if there is one, and writes the rows 0 to 5, one a checkpoint.
-fn run(disk: &mut MemoryDisk) -> Result<(), StoreError> {
+/// From the checkpoint, if there is one, with the row that comes next.
+fn resume(disk: &mut MemoryDisk) -> Result<(u8, Outbox<MemoryDisk>), StoreError> {
     let saved = Document::load(disk, Document::Checkpoint)?;
-    let (next, state): (u8, OutboxState) =
-        saved.map_or_else(Default::default, |file| decode(&file.body).unwrap());
-    let mut outbox = open(disk, state)?;
+    let (next, state) = saved.map_or_else(Default::default, |file| decode(&file.body).unwrap());
+    Ok((next, open(disk, state)?))
+}
+
+fn save(
+    disk: &mut MemoryDisk,
+    next: u8,
+    outbox: &mut Outbox<MemoryDisk>,
+) -> Result<(), StoreError> {
+    Document::save(disk, Document::Checkpoint, &encode(&(next, outbox.state())))?;
+    outbox.commit()
+}
+
+/// Writes the rows 0 to 5, one a checkpoint.
+fn run(disk: &mut MemoryDisk) -> Result<(), StoreError> {
+    let (next, mut outbox) = resume(disk)?;
     outbox.begin(FILE, b"n\n")?;
     for row in next..6 {
         outbox.stage(FILE, format!("{row}\n").as_bytes());
-        Document::save(
-            disk,
-            Document::Checkpoint,
-            &encode(&(row + 1, outbox.state())),
-        )?;
-        outbox.commit()?;
+        save(disk, row + 1, &mut outbox)?;
     }
     Ok(())
+}
+
+/// On a disk that has an earlier file, and fails after the `first` steps. Also counts the lost bytes.
+fn run_through_crashes(
+    run: fn(&mut MemoryDisk) -> Result<(), StoreError>,
+    (file, text): (&str, &str),
+    seed: u64,
+    first: u64,
+) -> (MemoryDisk, u64) {
+    let (mut disk, mut rng, mut lost) = (MemoryDisk::new(), Rng::with_seed(seed * 1000 + first), 0);
+    disk.write(file, 0, text.as_bytes()).unwrap();
+    disk.sync(file).and(disk.sync_directory()).unwrap();
+    disk.fail_after(first);
+    while run(&mut disk).is_err() {
+        if rng.bool() {
+            lost += disk.cut_power(&mut rng);
+        }
+        disk.fail_after(rng.u64(..60));
+    }
+    disk.cut_power(&mut rng);
+    (disk, lost)
 }
 
 /// An outbox that has committed two rows, and the state that it saved for the second.
@@ -54,25 +83,16 @@ fn append(outbox: &mut Outbox<MemoryDisk>, rows: &str) -> OutboxState {
 fn each_row_appears_once_through_crashes_at_any_step() {
     let mut lost = 0;
     for (seed, first) in (0..10).flat_map(|seed| (0..75).map(move |steps| (seed, steps))) {
-        let (mut disk, mut rng) = (MemoryDisk::new(), Rng::with_seed(seed * 100 + first));
-        disk.write(FILE, 0, b"a longer file from an earlier run\n")
-            .unwrap();
-        disk.sync(FILE).and(disk.sync_directory()).unwrap();
-        disk.fail_after(first);
-        while run(&mut disk).is_err() {
-            if rng.bool() {
-                lost += disk.cut_power(&mut rng);
-            }
-            disk.fail_after(rng.u64(..40));
-        }
-        disk.cut_power(&mut rng);
+        let earlier = (FILE, "a longer file from an earlier run\n");
+        let (mut disk, bytes) = run_through_crashes(run, earlier, seed, first);
+        lost += bytes;
         assert_eq!(
             text(&disk),
             "n\n0\n1\n2\n3\n4\n5\n",
             "seed {seed}, {first} steps"
         );
         let aside = disk.read("fares.csv.1", 0, usize::MAX).unwrap();
-        assert_eq!(aside, b"a longer file from an earlier run\n");
+        assert_eq!(aside, earlier.1.as_bytes());
         assert_eq!(disk.size("fares.csv.2").unwrap(), None);
     }
     assert!(lost > 0);
@@ -185,4 +205,71 @@ fn a_corrected_end_is_appended_to_a_file_that_has_been_rotated_away() {
         ("n\n9\n", 5..7)
     );
     assert_eq!(outbox.read(FILE, 5..7).unwrap(), b"9\n");
+}
+
+/// As [`run`], with each row in a partition by its remainder. The fifth also takes out the first.
+fn run_partitioned(disk: &mut MemoryDisk) -> Result<(), StoreError> {
+    let (next, mut outbox) = resume(disk)?;
+    outbox.begin_folder("q/")?;
+    for row in next..6 {
+        let file = format!("q/odd={}/q.csv", row % 2);
+        outbox.resume(&file, b"n\n")?;
+        if row == 4 {
+            assert!(outbox.rewrite(&file, 0, &[Piece::Old(2..4)])?);
+        }
+        outbox.stage(&file, format!("{row}\n").as_bytes());
+        outbox.put(&format!("q/last={row}/q.csv"), "n\n".into());
+        outbox.remove(&format!("q/last={}/q.csv", row.wrapping_sub(1)));
+        save(disk, row + 1, &mut outbox)?;
+        assert!(outbox.files().eq(["q/"]));
+    }
+    Ok(())
+}
+
+#[test]
+fn partitions_get_each_row_once_through_crashes_at_any_step() {
+    let mut lost = 0;
+    for (seed, first) in (0..5).flat_map(|seed| (0..200).map(move |steps| (seed, steps))) {
+        let earlier = ("q/odd=0/q.csv", "n\nearlier\n");
+        let (mut disk, bytes) = run_through_crashes(run_partitioned, earlier, seed, first);
+        lost += bytes;
+        let expected = [
+            ("q/odd=0/q.csv", "n\n2\n4\n"),
+            ("q/odd=1/q.csv", "n\n1\n3\n5\n"),
+            ("q/last=4/q.csv", ""),
+            ("q/last=5/q.csv", "n\n"),
+            ("q.1/odd=0/q.csv", earlier.1),
+        ];
+        for (file, text) in expected {
+            let found = disk.read(file, 0, usize::MAX).unwrap();
+            assert_eq!(found, text.as_bytes(), "{file}: seed {seed}, {first} steps");
+        }
+        assert!(!disk.list().unwrap().contains(&"q.2".into()));
+    }
+    assert!(lost > 0);
+}
+
+#[test]
+fn a_folder_that_is_set_aside_gets_its_last_rows_through_a_power_cut_at_any_step() {
+    let mut interrupted = 0;
+    for steps in 0..40 {
+        let mut disk = MemoryDisk::new();
+        run_partitioned(&mut disk).unwrap();
+        let (_, mut outbox) = resume(&mut disk).unwrap();
+        outbox.resume("q/odd=0/q.csv", b"n\n").unwrap();
+        outbox.stage("q/odd=0/q.csv", b"6\n");
+        outbox.put("q/last=6/q.csv", "n\n".into());
+        outbox.set_aside(&["q/".into()]).unwrap();
+        outbox.begin_folder("q/").unwrap();
+        let state = outbox.state();
+        disk.fail_after(steps);
+        interrupted += u32::from(outbox.commit().is_err());
+        disk.cut_power(&mut Rng::with_seed(steps));
+        open(&disk, state).unwrap();
+        let texts =
+            ["q.1/odd=0/q.csv", "q.1/last=6/q.csv"].map(|file| disk.read(file, 0, 99).unwrap());
+        assert_eq!(texts, [&b"n\n2\n4\n6\n"[..], b"n\n"], "{steps} steps");
+        assert!(!disk.list().unwrap().contains(&"q".into()));
+    }
+    assert!((10..40).contains(&interrupted));
 }
