@@ -260,3 +260,30 @@ fn an_edge_files_its_own_results() {
     cluster.wait_for_text("local/q/odd=1/q.csv", "n\n1\n3\n");
     cluster.wait_for_text("local/q/odd=0/q.csv", "n\n2\n");
 }
+
+#[test]
+fn a_live_run_finds_an_old_row_behind_long_ones_and_refreshes_open_windows() {
+    let (mut cluster, input) = (Cluster::new(), endpoint(free_port()));
+    cluster.write(
+        "job.sql",
+        "CREATE TABLE t (ts TIMESTAMP, note VARCHAR) WITH (event_time = 'ts');
+         CREATE TABLE q (n BIGINT, note VARCHAR, site INT) WITH (partition_by = 'site', refresh = '100 ms');
+         INSERT INTO q SELECT count(*), max(note), 7 FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) GROUP BY window_start;",
+    );
+    cluster.background("run", &format!("run job.sql --input t={input} --out out"));
+    cluster.wait_for_log("run", "takes JSON at", 1);
+    let push = Push::connect(&input, &Security::default()).unwrap();
+    let send = |minute: i64, note: &str, expected: String| {
+        let row = serde_json::json!({"ts": START + minute * MINUTE, "note": note});
+        push.send(row.to_string().into()).unwrap();
+        let is_there = || cluster.read("out/q/site=7/q.csv") == format!("n,note\n{expected}");
+        cluster.wait_for("the file has the rows", || is_there().then_some(()));
+    };
+    // Each of its lines looks like the first row.
+    let long = "\n1,a".repeat(50_000) + "\n";
+    send(0, "a", "1,a\n".into());
+    send(1, &long, format!("1,a\n1,\"{long}\"\n"));
+    send(2, "b", format!("1,a\n1,\"{long}\"\n1,b\n"));
+    send(0, "a", format!("1,\"{long}\"\n1,b\n2,a\n"));
+    send(2, "c", format!("1,\"{long}\"\n2,a\n2,c\n"));
+}

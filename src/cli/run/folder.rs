@@ -52,7 +52,9 @@ impl Folder {
         };
         let mut earlier = Earlier::default();
         fs::create_dir_all(&path).with_context(unwritable)?;
-        earlier.find(&path, &is_own).with_context(unwritable)?;
+        earlier
+            .find(&path, false, &is_own)
+            .with_context(unwritable)?;
         refuse_inputs(&earlier.files, inputs)?;
         earlier.remove().with_context(unwritable)?;
 
@@ -112,15 +114,20 @@ struct Earlier {
 }
 
 impl Earlier {
-    fn find(&mut self, folder: &Path, is_own: &dyn Fn(&str) -> bool) -> io::Result<()> {
+    fn find(
+        &mut self,
+        folder: &Path,
+        is_partition: bool,
+        is_own: &dyn Fn(&str) -> bool,
+    ) -> io::Result<()> {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             let (path, is_folder) = (entry.path(), entry.file_type()?.is_dir());
             let name = entry.file_name().to_string_lossy().into_owned();
             if is_folder && name.contains('=') {
-                self.find(&path, is_own)?;
+                self.find(&path, true, is_own)?;
                 self.partitions.push(path);
-            } else if !is_folder && is_own(&name) {
+            } else if !is_folder && is_partition && is_own(&name) {
                 self.files.push(path);
             }
         }

@@ -52,16 +52,21 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn network(changes: Changes) -> Self {
+    fn new(changes: Changes, output: Output, is_marked: bool) -> Self {
         Target {
-            output: match is_table(&changes.query) {
-                true => Output::Table(Position::of_new_writer()),
-                false => Output::Messages,
-            },
             changes,
-            is_marked: false,
+            output,
+            is_marked,
             revision: 0,
         }
+    }
+
+    pub fn network(changes: Changes) -> Self {
+        let output = match is_table(&changes.query) {
+            true => Output::Table(Position::of_new_writer()),
+            false => Output::Messages,
+        };
+        Target::new(changes, output, false)
     }
 
     pub fn file(
@@ -79,10 +84,11 @@ impl Target {
         };
         if let Some(out) = out.filter(|_| query.is_partitioned()) {
             let folder = Folder::create(changes.clone(), format, out, inputs, is_live)?;
-            return Ok(Target {
-                output: Output::Partitioned(folder.into()),
-                ..Target::network(changes)
-            });
+            return Ok(Target::new(
+                changes,
+                Output::Partitioned(folder.into()),
+                false,
+            ));
         }
         // What has been printed cannot be taken back.
         let is_marked = CORRECTIONS.read(&query.options) == Some(Corrections::Append)
@@ -128,12 +134,7 @@ impl Target {
                 Output::Lines(lines, file)
             }
         };
-        Ok(Target {
-            changes,
-            output,
-            is_marked,
-            revision: 0,
-        })
+        Ok(Target::new(changes, output, is_marked))
     }
 
     /// Passes on the changes that it has been given.
