@@ -31,6 +31,7 @@ mod monitoring;
 mod mqtt;
 mod nexmark;
 mod parquet_files;
+mod partitions;
 mod payloads;
 mod pitfalls;
 mod quota;
