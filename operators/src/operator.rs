@@ -146,10 +146,12 @@ impl State {
 #[derive(Debug, thiserror::Error)]
 pub enum OperatorError {
     /// Never of a single row.
-    #[error("a batch would take too much memory at once")]
+    #[error("a batch would take too much memory or time at once")]
     BatchTooLarge,
     #[error("one row, window or state would hold more than 2 GB of text or distinct values")]
     TooMuchText,
+    #[error("the function `{0}` keeps running out of fuel")]
+    OutOfFuel(String),
     #[error("the saved state does not fit the operator")]
     WrongState,
     #[error(transparent)]

@@ -27,19 +27,25 @@ impl Expr {
             Kind::Column(index) => name(*index),
             Kind::Literal { value, .. } => show_value(value, self.ty),
             Kind::Call(kernel, args) => self.show_call(kernel, args, name),
+            Kind::Wasm(function, args) => {
+                let args: Vec<_> = args.iter().map(|arg| arg.show(name)).collect();
+                format!("{}({})", function.name(), args.join(", "))
+            }
         }
     }
 
     /// Text that is equal for two expressions only if they compute the same. Stored state is
     /// found again by its hash, so it must not change.
     pub fn signature(&self) -> String {
+        let call = |name: &str, args: &[Expr]| {
+            let args: Vec<_> = args.iter().map(Expr::signature).collect();
+            format!("{name}({})", args.join(","))
+        };
         let body = match &self.kind {
             Kind::Column(index) => format!("#{index}"),
             Kind::Literal { value, .. } => show_value(value, self.ty),
-            Kind::Call(kernel, args) => {
-                let args: Vec<_> = args.iter().map(Expr::signature).collect();
-                format!("{}({})", kernel.name, args.join(","))
-            }
+            Kind::Call(kernel, args) => call(kernel.name, args),
+            Kind::Wasm(function, args) => call(function.id(), args),
         };
         format!("{body}:{}", self.ty)
     }

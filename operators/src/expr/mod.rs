@@ -28,6 +28,7 @@ mod strptime;
 mod terms;
 mod text;
 mod time;
+mod wasm;
 
 use std::sync::Arc;
 
@@ -42,6 +43,7 @@ pub(crate) use compare::SqlOrd;
 pub(crate) use evaluate::{evaluate_all, evaluate_piece};
 pub use functions::ScalarFunction;
 pub use time::WindowBound;
+pub use wasm::WasmFunction;
 
 use crate::{Batch, Type};
 use evaluate::Kernel;
@@ -65,6 +67,7 @@ enum Kind {
         untyped: bool,
     },
     Call(&'static Kernel, Arc<[Expr]>),
+    Wasm(Arc<WasmFunction>, Arc<[Expr]>),
 }
 
 /// Why an expression cannot be built from its operands.
@@ -105,17 +108,21 @@ impl Expr {
         }
     }
 
-    /// A call, or its value if that is the same for every row.
-    fn call(kernel: &'static Kernel, args: Vec<Expr>, ty: Type) -> Expr {
-        let constant = args.iter().all(|arg| arg.value().is_some());
-        let call = Expr {
+    fn branch(args: Vec<Expr>, ty: Type, kind: impl FnOnce(Arc<[Expr]>) -> Kind) -> Expr {
+        Expr {
             ty,
             size: args
                 .iter()
                 .fold(1, |size, arg| size.saturating_add(arg.size)),
             depth: 1 + args.iter().map(Expr::depth).max().unwrap_or(0),
-            kind: Kind::Call(kernel, args.into()),
-        };
+            kind: kind(args.into()),
+        }
+    }
+
+    /// A call, or its value if that is the same for every row.
+    fn call(kernel: &'static Kernel, args: Vec<Expr>, ty: Type) -> Expr {
+        let constant = args.iter().all(|arg| arg.value().is_some());
+        let call = Expr::branch(args, ty, |args| Kind::Call(kernel, args));
         let mut failures = 0;
         // A constant that fails stays a call, so that each row counts its failure.
         match constant.then(|| call.evaluate(&Batch::new(Vec::new(), 1), &mut failures)) {
@@ -145,10 +152,11 @@ impl Expr {
         }
     }
 
-    /// The function's or operator's name, and its operands.
-    pub fn as_call(&self) -> Option<(&'static str, &[Expr])> {
+    /// The function's or operator's name, and its operands. A user's function is named by its module.
+    pub fn as_call(&self) -> Option<(&str, &[Expr])> {
         match &self.kind {
             Kind::Call(kernel, args) => Some((kernel.name.trim_end(), args)),
+            Kind::Wasm(function, args) => Some((function.id(), args)),
             _ => None,
         }
     }
@@ -164,7 +172,7 @@ impl Expr {
             match &expr.kind {
                 Kind::Column(index) => columns.push(*index),
                 Kind::Literal { .. } => {}
-                Kind::Call(_, args) => pending.extend(args.iter().rev()),
+                Kind::Call(_, args) | Kind::Wasm(_, args) => pending.extend(args.iter().rev()),
             }
         }
         columns
@@ -176,6 +184,9 @@ impl Expr {
             Kind::Call(kernel, args) => {
                 let args = args.iter().map(|arg| arg.rewrite(replace)).collect();
                 Expr::call(kernel, args, self.ty)
+            }
+            Kind::Wasm(function, args) => {
+                function.applied_to(args.iter().map(|arg| arg.rewrite(replace)).collect())
             }
             _ => self.clone(),
         })
