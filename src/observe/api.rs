@@ -30,8 +30,9 @@ use fogline_scheduler::{Pin, Policy};
 
 pub(super) const HEALTH_PATH: &str = "/healthz";
 const MAX_BODY_BYTES: usize = 64_000;
-/// Room for the largest job with its lookup tables, which base64 makes a third longer.
-const MAX_JOB_BODY_BYTES: usize = MAX_LOOKUP_BYTES * 3 / 2;
+/// Room for the largest job with its modules, which are in hexadecimal, and its lookup tables,
+/// which base64 makes a third longer.
+const MAX_JOB_BODY_BYTES: usize = MAX_LOOKUP_BYTES * 3 / 2 + 2 * fogline_sql::MAX_MODULE_BYTES;
 /// A node that takes longer than this has also lost its links.
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 

@@ -6,12 +6,13 @@ use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use super::names::{same, simple};
 use super::planner::{insert_target, refuse_statement};
-use super::{Result, SqlError, compile, compile_checked, limits, parse, without_bom};
+use super::{Result, SqlError, compile, compile_checked, functions, limits, parse, without_bom};
 use fogline_plan::graph::{Job, TargetRules};
 
 /// In the order in which they can depend on each other.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
+    Function,
     Table,
     View,
     Query,
@@ -29,8 +30,13 @@ struct Piece<'a> {
 
 impl Piece<'_> {
     /// A query shares its name with its declared target, so those two never replace each other.
+    /// Functions have names of their own too.
     fn is_namesake(&self, other: &Piece) -> bool {
-        same(&self.name, &other.name) && (self.kind == Kind::Query) == (other.kind == Kind::Query)
+        let namespace = |piece: &Piece| match piece.kind {
+            Kind::View => Kind::Table,
+            kind => kind,
+        };
+        same(&self.name, &other.name) && namespace(self) == namespace(other)
     }
 }
 
@@ -78,17 +84,19 @@ pub fn merge(running: &Job, submitted: &str, connectors: &[TargetRules]) -> Resu
     })
 }
 
-/// `running` without the query `name` and its declared target. Inputs and views stay.
+/// `running` without the query `name` and its declared target. Inputs, views and functions stay.
 pub fn remove_query(running: &Job, name: &str) -> Result<Job> {
     limits::with_stack(&[running.sql()], || {
         let mut pieces = split(running.sql(), false)?;
-        pieces.retain(|piece| !same(&piece.name, name));
+        pieces.retain(|piece| piece.kind == Kind::Function || !same(&piece.name, name));
         compile(&join(&pieces))
     })
 }
 
 fn split(text: &str, is_submitted: bool) -> Result<Vec<Piece<'_>>> {
-    let statements = parse::statements(text)?;
+    let mut statements = parse::statements(text)?;
+    let mut replaced = functions::replaced(&statements)?.into_iter();
+    statements.retain(|_| replaced.next() == Some(false));
     let text = without_bom(text);
     let tokens = Tokenizer::new(&DuckDbDialect {}, text)
         .tokenize_with_location()
@@ -99,7 +107,10 @@ fn split(text: &str, is_submitted: bool) -> Result<Vec<Piece<'_>>> {
             (Statement::CreateTable(create), _) => (Kind::Table, simple(&create.name)?),
             (Statement::CreateView(create), _) => (Kind::View, simple(&create.name)?),
             (_, Some(target)) => (Kind::Query, target),
-            (other, None) => return Err(refuse_statement(other, at)),
+            (other, None) => match functions::declared_name(other) {
+                Some((name, _)) => (Kind::Function, simple(name)?),
+                None => return Err(refuse_statement(other, at)),
+            },
         };
         let end = tokens[tokens.partition_point(|token| token.span.start < at)..]
             .iter()
@@ -155,14 +166,14 @@ fn trace(error: SqlError, pieces: &[Piece], first_change: Location) -> SqlError 
 }
 
 /// Turns rising lines and columns into byte offsets.
-struct Offsets<'a> {
+pub(super) struct Offsets<'a> {
     text: &'a str,
     offset: usize,
     at: Location,
 }
 
 impl<'a> Offsets<'a> {
-    fn new(text: &'a str) -> Self {
+    pub(super) fn new(text: &'a str) -> Self {
         Offsets {
             text,
             offset: 0,
@@ -170,7 +181,7 @@ impl<'a> Offsets<'a> {
         }
     }
 
-    fn advance_to(&mut self, place: Location) -> usize {
+    pub(super) fn advance_to(&mut self, place: Location) -> usize {
         while self.at < place
             && let Some(next) = self.text[self.offset..].chars().next()
         {
@@ -242,6 +253,19 @@ mod tests {
             assert_eq!((error.line, error.column), place, "{error}");
             assert!(error.message.contains(message), "{error}");
         }
+    }
+
+    #[test]
+    fn a_macro_is_merged_by_its_name_and_outlives_a_query_of_that_name() {
+        let job = merged(
+            "CREATE MACRO q(x) AS x + 1; CREATE OR REPLACE MACRO q(x) AS x + 2;
+             INSERT INTO r SELECT q(a) AS b FROM v",
+        );
+        let job = merge(&job.unwrap(), "CREATE MACRO Q(x) AS x + 3", &[]).unwrap();
+        let job = remove_query(&job, "q").unwrap();
+        assert_eq!(names(&job), ["r"]);
+        assert_eq!(job.sql().matches("MACRO").count(), 1);
+        assert!(job.sql().contains("x + 3"));
     }
 
     #[test]

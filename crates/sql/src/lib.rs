@@ -9,6 +9,7 @@ mod defaults;
 mod edit;
 mod error;
 mod from;
+mod functions;
 mod group;
 mod insert;
 mod interval;
@@ -28,7 +29,8 @@ mod window;
 
 pub use edit::{is_blank, merge, remove_query};
 pub use error::SqlError;
-pub use limits::MAX_JOB_BYTES;
+pub use functions::{attach_modules, join_modules, split_modules};
+pub use limits::{MAX_JOB_BYTES, MAX_MODULE_BYTES};
 
 use fogline_plan::graph::options::Tier;
 use fogline_plan::graph::{Job, TargetRules};

@@ -3,9 +3,15 @@
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
+use super::functions::module_spans;
 use super::{Result, SqlError};
 
+/// Without its modules.
 pub const MAX_JOB_BYTES: usize = 256_000;
+/// Of all of a job's modules. In its text they take twice as much.
+pub const MAX_MODULE_BYTES: usize = 4_000_000;
+/// Each is started when the job is read, and may hold its memory on every core.
+pub(super) const MAX_WASM_FUNCTIONS: usize = 16;
 /// Before pruning, so unused views count.
 pub(super) const MAX_OPERATORS: usize = 1000;
 pub(super) const MAX_COLUMNS: usize = 1000;
@@ -34,6 +40,11 @@ const STACK_BASE: usize = 3 << 20;
 /// tree that `texts` could hold, whichever thread calls. A small job must not reserve the most,
 /// because that counts against a cap on the process's memory.
 pub(super) fn with_stack<T>(texts: &[&str], work: impl FnOnce() -> T) -> T {
+    with_deeper_stack(texts, 0, work)
+}
+
+/// As [`with_stack`], for trees that may be `more` levels deeper than their text.
+pub(super) fn with_deeper_stack<T>(texts: &[&str], more: usize, work: impl FnOnce() -> T) -> T {
     // A word ends at a space or a sign, and a sign is a token itself.
     let tokens = |text: &&str| {
         text.bytes()
@@ -41,7 +52,7 @@ pub(super) fn with_stack<T>(texts: &[&str], work: impl FnOnce() -> T) -> T {
             .count()
     };
     let levels = texts.iter().map(tokens).sum::<usize>().min(MAX_KEYWORDS);
-    let needed = STACK_BASE + levels * STACK_A_LEVEL;
+    let needed = STACK_BASE + (levels + more) * STACK_A_LEVEL;
     stacker::maybe_grow(needed, needed + STACK_BASE, work)
 }
 
@@ -51,6 +62,17 @@ pub(super) fn check(count: usize, limit: usize, what: &str, at: Location) -> Res
         return Err(SqlError::new(format!("more than {limit} {what}"), at));
     }
     Ok(())
+}
+
+pub(super) fn check_size(text: &str) -> Result<()> {
+    let digits: usize = module_spans(text).map(|span| span.len()).sum();
+    let at = Location::new(1, 1);
+    check(text.len() - digits, MAX_JOB_BYTES, "bytes in one job", at)?;
+    check_modules(digits / 2, at)
+}
+
+pub(super) fn check_modules(bytes: usize, at: Location) -> Result<()> {
+    check(bytes, MAX_MODULE_BYTES, "bytes of modules in one job", at)
 }
 
 pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {

@@ -5,6 +5,7 @@ use sqlparser::tokenizer::Location;
 
 use super::bind::Scope;
 use super::error::{quoted, refuse};
+use super::functions::{self, Macros};
 use super::names::{same, simple};
 use super::relation::Relation;
 use super::{Result, SqlError, create_table, limits, target};
@@ -36,13 +37,32 @@ pub(super) fn plan(
     connectors: Option<&[TargetRules]>,
     tier: Option<Tier>,
 ) -> Result<(Job, bool)> {
+    let (macros, functions) = functions::declare(statements)?;
+    limits::with_deeper_stack(&[text], macros.levels(), || {
+        let mut planner = Planner::default();
+        planner.scope.functions = functions;
+        plan_with(planner, macros, text, statements, connectors, tier)
+    })
+}
+
+fn plan_with(
+    mut planner: Planner,
+    mut macros: Macros,
+    text: &str,
+    statements: &[(Location, Statement)],
+    connectors: Option<&[TargetRules]>,
+    tier: Option<Tier>,
+) -> Result<(Job, bool)> {
     let targets: Vec<_> = statements
         .iter()
         .filter_map(|(_, statement)| insert_target(statement))
         .collect();
-    let (mut planner, mut has_others) = (Planner::default(), false);
+    let mut has_others = false;
     for &(at, ref statement) in statements {
-        match statement {
+        if functions::declared_name(statement).is_some() {
+            continue;
+        }
+        match &*macros.expand(statement)? {
             Statement::CreateTable(create) => {
                 planner.create_table(create, &targets, connectors, at)?
             }

@@ -30,6 +30,11 @@ pub(super) struct Parts<'a> {
 impl Binder<'_> {
     pub(super) fn function(&mut self, function: &Function, at: Location) -> Result<Expr> {
         let name = simple(&function.name)?.value.to_ascii_lowercase();
+        if let Some(own) = self.scope.functions.get(&name).cloned() {
+            let args = plain_arguments(user_arguments(function, false, at)?, at)?;
+            check_arity(&name, &(own.arity()..=own.arity()), args.len(), at)?;
+            return own.call(self.bind_all(args)?).at(at);
+        }
         if let Some(advice) = foreign::advice(&name) {
             return Err(SqlError::unsupported(format!("the function `{name}`"), at).help(advice));
         }
@@ -135,6 +140,29 @@ pub(super) fn check_arity(
         format!("`{name}` takes {expected}, not {given}"),
         at,
     ))
+}
+
+/// The arguments in a call of a user's function, which takes none of an aggregate's clauses.
+pub(crate) fn user_arguments(
+    function: &Function,
+    takes_over: bool,
+    at: Location,
+) -> Result<&[FunctionArg]> {
+    let parts = parts(function, at)?;
+    let clauses = [
+        (parts.distinct, "`DISTINCT`"),
+        (!parts.order.is_empty(), "`ORDER BY`"),
+        (parts.filter.is_some(), "`FILTER`"),
+        (parts.nulls.is_some(), "`IGNORE NULLS` or `RESPECT NULLS`"),
+        (parts.over.is_some() && !takes_over, "`OVER`"),
+    ];
+    match clauses.iter().find(|(present, _)| *present) {
+        Some((_, clause)) => Err(SqlError::unsupported(
+            format!("{clause} in a call of `{}`", function.name),
+            at,
+        )),
+        None => Ok(parts.args),
+    }
 }
 
 fn parts(function: &Function, at: Location) -> Result<Parts<'_>> {

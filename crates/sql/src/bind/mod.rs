@@ -18,7 +18,7 @@ use fogline_operators::over::OverCall;
 use sqlparser::ast::{self, Ident, WindowSpec};
 use sqlparser::tokenizer::Location;
 
-pub(super) use call::{call_scalar, plain_arguments};
+pub(super) use call::{call_scalar, plain_arguments, user_arguments};
 pub(super) use scope::Scope;
 
 use super::names::{same, start};

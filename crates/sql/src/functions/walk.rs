@@ -1,0 +1,56 @@
+//! Visits every expression of a syntax tree, operands first.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{self, Select, VisitMut, VisitorMut};
+
+use crate::{Result, SqlError};
+
+pub(super) enum Node<'a> {
+    /// Before its expressions.
+    Select(&'a mut Select),
+    /// With how many expressions are around it. What is put in its place is not visited.
+    Expr(&'a mut ast::Expr, usize),
+}
+
+/// There is only one visitor, since each type of them compiles the walk of the whole grammar again.
+struct Walker<'a> {
+    visit: &'a mut dyn FnMut(Node) -> Result<()>,
+    depth: usize,
+}
+
+pub(super) fn walk(
+    tree: &mut impl VisitMut,
+    visit: &mut dyn FnMut(Node) -> Result<()>,
+) -> Result<()> {
+    let flow = tree.visit(&mut Walker { visit, depth: 0 });
+    flow.break_value().map_or(Ok(()), |error| Err(*error))
+}
+
+impl Walker<'_> {
+    fn report(&mut self, node: Node) -> ControlFlow<Box<SqlError>> {
+        match (self.visit)(node) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => ControlFlow::Break(error.into()),
+        }
+    }
+}
+
+impl VisitorMut for Walker<'_> {
+    /// Boxed, because every field of every node has code that passes it on.
+    type Break = Box<SqlError>;
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
+        self.report(Node::Select(select))
+    }
+
+    fn pre_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<Self::Break> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
+        self.depth -= 1;
+        self.report(Node::Expr(expr, self.depth))
+    }
+}
