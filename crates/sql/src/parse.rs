@@ -53,12 +53,7 @@ const KEYWORDS: [&str; 13] = [
 
 /// Each statement, with the place where it starts.
 pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
-    limits::check(
-        text.len(),
-        limits::MAX_JOB_BYTES,
-        "bytes in one job",
-        Location::new(1, 1),
-    )?;
+    limits::check_size(text)?;
     let dialect = DuckDbDialect {};
     let tokens = Tokenizer::new(&dialect, without_bom(text))
         .tokenize_with_location()
@@ -81,8 +76,7 @@ pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
         if token == Token::EOF {
             return Ok(statements);
         }
-        let statement = parser
-            .parse_statement()
+        let statement = crate::functions::parse_statement(&mut parser)
             .map_err(|error| syntax_error(error, span.start, &significant))?;
         statements.push((span.start, statement));
         let next = parser.peek_token();
