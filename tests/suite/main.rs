@@ -47,5 +47,6 @@ mod targets;
 mod tiers;
 mod topics;
 mod upgrade;
+mod user_functions;
 mod wire_formats;
 mod zeromq_peers;
