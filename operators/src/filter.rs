@@ -1,10 +1,10 @@
 //! Keeps the rows for which a predicate is true.
 
-use arrow_array::BooleanArray;
+use arrow_array::{ArrayRef, BooleanArray};
 use arrow_select::filter::FilterBuilder;
 
 use crate::arrays::rows_that_are;
-use crate::expr::Expr;
+use crate::expr::{Expr, evaluate_piece};
 use crate::{Batch, Operator, OperatorError, Output};
 
 #[derive(Clone, Debug)]
@@ -16,8 +16,11 @@ pub struct Filter {
 
 impl Filter {
     pub(crate) fn apply(&self, batch: &Batch, failures: &mut u64) -> Result<Batch, OperatorError> {
-        let verdicts = self.predicate.evaluate(batch, failures)?;
-        let passing = BooleanArray::new(rows_that_are(true, &verdicts), None);
+        self.select(batch, &self.predicate.evaluate(batch, failures)?)
+    }
+
+    fn select(&self, batch: &Batch, verdicts: &ArrayRef) -> Result<Batch, OperatorError> {
+        let passing = BooleanArray::new(rows_that_are(true, verdicts), None);
         let selection = FilterBuilder::new(&passing).optimize().build();
         let columns = self
             .keep
@@ -32,8 +35,8 @@ impl Filter {
 
 impl Operator for Filter {
     fn push(&mut self, _: usize, batch: &Batch, out: &mut Output) -> Result<(), OperatorError> {
-        let rows = self.apply(batch, &mut out.failures)?;
-        out.emit(rows);
+        let verdicts = evaluate_piece([&self.predicate], batch, &mut out.failures)?;
+        out.emit(self.select(batch, &verdicts[0])?);
         Ok(())
     }
 }

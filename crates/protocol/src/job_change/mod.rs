@@ -9,7 +9,7 @@ use super::loaded_job::{self, LoadedJob};
 use super::status::CommandError;
 use fogline_base::spelling;
 use fogline_plan::engine::{EngineError, Global, Lookups, Newcomers};
-use fogline_plan::graph::options::{AT, CORRECTIONS, DELETES};
+use fogline_plan::graph::options::{AT, CORRECTIONS, DELETES, REFRESH};
 use fogline_plan::graph::{Job, Query, Step, TableKind, TargetRules};
 use fogline_sql as sql;
 
@@ -195,7 +195,14 @@ fn effect(old: &Job, new: &Job, index: usize) -> Effect {
     else {
         return Effect::Added;
     };
-    if before == query && old.state_ids(old_index).is_subset(&new.state_ids(index)) {
+    let unrefreshed = |query: &Query| {
+        let mut query = query.clone();
+        (query.refresh, _) = (None, query.options.remove(REFRESH));
+        query
+    };
+    if unrefreshed(before) == unrefreshed(query)
+        && old.state_ids(old_index).is_subset(&new.state_ids(index))
+    {
         Effect::GoesOn
     } else if destination(before).eq(destination(query))
         && sink_id(old, old_index) == sink_id(new, index)
@@ -209,7 +216,8 @@ fn effect(old: &Job, new: &Job, index: usize) -> Effect {
 /// The options that say where its rows go and in which format.
 fn destination(query: &Query) -> impl Iterator<Item = (&String, &String)> {
     let options = query.options.iter();
-    options.filter(|(key, _)| ![AT.key, CORRECTIONS.key, DELETES.key].contains(&key.as_str()))
+    options
+        .filter(|(key, _)| ![AT.key, CORRECTIONS.key, DELETES.key, REFRESH].contains(&key.as_str()))
 }
 
 /// It covers the query's name and all that the query computes, but not what its columns are called.

@@ -67,3 +67,10 @@ fn so_does_another_kind_of_corrections() {
     let [fresh, renamed] = submitted("INSERT INTO sums", target, &[]).unwrap();
     assert_eq!((fresh, renamed), (vec!["sums".into()], vec!["sums".into()]));
 }
+
+#[test]
+fn another_refresh_changes_nothing_else() {
+    let target = "CREATE TABLE sums (total DOUBLE) WITH (refresh = '1 minute'); INSERT INTO sums";
+    let changed = submitted("INSERT INTO sums", target, &[]).unwrap();
+    assert!(changed.concat().is_empty(), "{changed:?}");
+}

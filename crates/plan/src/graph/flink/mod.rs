@@ -90,6 +90,12 @@ pub fn check(job: &Job) -> Result<(), Refusal> {
 }
 
 fn target(query: &Query, out: &Path) -> Result<String, String> {
+    if query.is_partitioned() {
+        return Err("its `partition_by`".into());
+    }
+    if query.refresh.is_some() {
+        return Err("its `refresh`".into());
+    }
     let format = match query.target {
         Target::File(FileFormat::Csv(Escape::Nothing | Escape::Formulas)) => {
             "'csv',\n  'csv.write-bigdecimal-in-scientific-notation' = 'false'"
