@@ -69,7 +69,7 @@ pub(super) struct Call<'a> {
 
 pub(super) struct Evaluator<'a> {
     batch: &'a Batch,
-    failures: u64,
+    pub failures: u64,
     /// In the arrays that it has made and that are still needed.
     text_bytes: usize,
 }
