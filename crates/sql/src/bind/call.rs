@@ -66,7 +66,7 @@ impl Binder<'_> {
                 at,
             ),
             (_, Some(aggregate)) => self.aggregate(&name, aggregate, &parts, at),
-            (None, None) => self.scalar(&name, &plain_arguments(parts.args, at)?, at),
+            (None, None) => self.row_call(&name, parts.args, at),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Syntax to typed expressions: resolves the names in one `SELECT`.
 
+mod access;
 mod aggregate;
 mod bits;
 mod call;
@@ -8,9 +9,11 @@ mod forms;
 mod frame;
 mod keyword_calls;
 mod lengths;
+mod nested;
 mod over;
 mod power;
 mod scope;
+mod unnest;
 
 use fogline_operators::aggregate::AggregateCall;
 use fogline_operators::expr::{Expr, WindowBound};
@@ -20,6 +23,7 @@ use sqlparser::tokenizer::Location;
 
 pub(super) use call::{call_scalar, plain_arguments};
 pub(super) use scope::Scope;
+pub(super) use unnest::fields_of;
 
 use super::names::{same, start};
 use super::parse::WINDOW_SPELLING;
@@ -49,6 +53,9 @@ pub(super) struct Binder<'a> {
     pub aggregates: bool,
     /// The distinct calls with `OVER` so far.
     pub overs: Vec<(OverCall, Location)>,
+    pub unnests: unnest::Unnests,
+    /// Those of the lambdas around what is being bound, the innermost last.
+    parameters: Vec<(String, Expr)>,
     /// Those of the `WINDOW` clause, written out.
     windows: Vec<(String, WindowSpec)>,
     /// The keys, while binding the part of `HAVING` outside aggregates.
@@ -68,6 +75,8 @@ impl<'a> Binder<'a> {
             calls,
             aggregates: false,
             overs: Vec::new(),
+            unnests: Default::default(),
+            parameters: Vec::new(),
             windows: Vec::new(),
             group_keys: None,
             reads: Vec::new(),
