@@ -123,6 +123,8 @@ pub const INPUT_FORMAT: Choice<InputFormat> = Choice::new(
         InputFormat::Json,
     ],
 );
+/// Its value names the column for what stands ahead of each JSON object, before a comma.
+pub const LEADING_COLUMN: &str = "leading_column";
 pub const THOUSANDS: Choice<u8> = Choice::new("thousands_separator", &[",", "."], b",.");
 pub const HEADER: Choice<bool> = Choice::new("header", &["true", "false"], &[true, false]);
 
