@@ -197,7 +197,9 @@ impl Found {
             Type::Date => base == "date" || base.starts_with("timestamp"),
             Type::Timestamp => base.starts_with("timestamp"),
             // Such as an enum, `uuid`, `jsonb` or `inet`.
-            Type::Text | Type::Bytes => !matches!(category, "B" | "N" | "D"),
+            Type::Text | Type::Bytes | Type::Json | Type::Nested(_) => {
+                !matches!(category, "B" | "N" | "D")
+            }
         }
     }
 }
@@ -210,7 +212,7 @@ fn type_name(ty: Type) -> String {
         Type::Integer { .. } => "bigint".into(),
         Type::Double => "double precision".into(),
         Type::Decimal { precision, scale } => format!("numeric({precision}, {scale})"),
-        Type::Text | Type::Bytes => "text".into(),
+        Type::Text | Type::Bytes | Type::Json | Type::Nested(_) => "text".into(),
         Type::Date => "date".into(),
         Type::Timestamp => "timestamp".into(),
     }

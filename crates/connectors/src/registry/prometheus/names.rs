@@ -13,7 +13,7 @@ impl Names {
     pub fn new(query: &str, schema: &Schema) -> Result<Self, String> {
         let (mut gauges, mut labels) = (Vec::new(), Vec::new());
         for (index, column) in schema.columns.iter().enumerate() {
-            let (all, name): (&mut Vec<(usize, String)>, _) = match column.ty {
+            let (all, name): (&mut Vec<(usize, String)>, _) = match column.ty.held() {
                 Type::Timestamp | Type::Date | Type::Bytes => continue,
                 Type::Text if spell(&column.name).starts_with("__") => {
                     return Err(format!(

@@ -10,7 +10,7 @@ const MAX_PRODUCT_SCALE: u8 = 6;
 const MAX_PLACES: i64 = 11;
 
 pub(crate) fn type_name(ty: Type) -> String {
-    match ty {
+    match ty.held() {
         Type::Text => "STRING".into(),
         Type::Timestamp => "TIMESTAMP(6)".into(),
         _ => ty.to_string(),
@@ -49,7 +49,7 @@ fn literal(ty: Type, shown: &str) -> Option<String> {
         (_, "NULL") => shown.into(),
         (Type::Double, "nan") => "'NaN'".into(),
         (Type::Double, _) => format!("'{}'", shown.replace("inf", "Infinity")),
-        _ if shown.contains(char::is_control) => return None,
+        _ if ty.holds_json() || shown.contains(char::is_control) => return None,
         _ => shown.into(),
     };
     Some(format!("CAST({value} AS {})", type_name(ty)))
