@@ -5,7 +5,7 @@ use std::fmt;
 use arrow_schema::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 
-use crate::Batch;
+use crate::{Batch, Nested};
 
 /// The SQL type of a column. Several types share one kind of array, which keeps kernels few.
 ///
@@ -29,6 +29,10 @@ pub enum Type {
     Timestamp,
     /// Aggregate state that does not fit plain columns.
     Bytes,
+    /// Text that is valid JSON.
+    Json,
+    /// A list or a struct, held as JSON text. In a query's results it becomes `Json`.
+    Nested(Nested),
 }
 
 impl Type {
@@ -68,7 +72,7 @@ impl Type {
             Type::Integer { .. } => DataType::Int64,
             Type::Double => DataType::Float64,
             Type::Decimal { precision, scale } => DataType::Decimal128(precision, scale as i8),
-            Type::Text => DataType::Utf8,
+            Type::Text | Type::Json | Type::Nested(_) => DataType::Utf8,
             Type::Date | Type::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
             Type::Bytes => DataType::Binary,
         }
@@ -91,6 +95,8 @@ impl fmt::Display for Type {
             Type::Date => "DATE",
             Type::Timestamp => "TIMESTAMP",
             Type::Bytes => "BLOB",
+            Type::Json => "JSON",
+            Type::Nested(nested) => nested.name(),
         })
     }
 }

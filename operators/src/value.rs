@@ -92,7 +92,7 @@ impl Value {
         ty: Type,
         values: impl ExactSizeIterator<Item = Option<&'a Value>>,
     ) -> ArrayRef {
-        match ty {
+        match ty.held() {
             Type::Boolean => Arc::new(BooleanArray::from_iter(
                 values.map(|value| Some(value?.as_exact()? != 0)),
             )),

@@ -113,6 +113,11 @@ INSERT INTO alike SELECT a.ts, b.ts AS also FROM dear a JOIN high b USING (zone,
 
 INSERT INTO as_of SELECT a.ts, b.amount FROM dear a ASOF JOIN meters b USING (zone, ts);
 
+INSERT INTO spread SELECT window_end, part, count(*) AS n
+FROM TUMBLE(paid, ts, INTERVAL '10' SECOND), unnest([zone, amount % 3]) AS u(part) GROUP BY ALL;
+
+INSERT INTO bounds SELECT n, unnest([window_start, window_end]) AS bound FROM tens;
+
 -- The gaps after the last row go as far as the watermark did.
 INSERT INTO gaps
 SELECT window_end, count(*) AS n FROM TUMBLE(high, ts, INTERVAL '10' SECOND, fill => INTERVAL '30' SECOND)

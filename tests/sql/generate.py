@@ -38,7 +38,8 @@ GRAMMAR = {
         "CAST({decimal} AS BIGINT); hour({time}); extract(dow FROM {time}); week({time});"
         "date_diff('minute', {time}, {time}); date_diff('month', {time}, {time});"
         "({int} & {int}); xor({int}, {int}); ({int} >> {int}); ({int} << (id % 9));"
-        "epoch_ms({time})",
+        "epoch_ms({time}); list_value({int}, {int})[id % 5 - 2];"
+        "CAST(json_array({int}, {text}) -> 0 AS BIGINT)",
     ),
     "double": (
         ["x", "odd"],
@@ -56,6 +57,7 @@ GRAMMAR = {
         "({text} || {text}); concat({text}, {int}); upper({text}); lower({text}); trim({text});"
         "substring({text}, id % 7 - 3, id % 5 - 2); left({text}, id % 5 - 2);"
         "right({text}, id % 5 - 2); replace({text}, 'a', {text}); CAST({decimal} AS VARCHAR);"
+        "(json_object('a', [{text}, {text}]) ->> '$.a[#-1]');"
         "split_part({text}, 'a', id % 5 - 2); CAST({time} AS VARCHAR);"
         r"regexp_replace({text}, '(a)(.?)', '\2\1', 'g'); regexp_extract({text}, '\d+|[ab]\W*')",
     ),
@@ -260,6 +262,9 @@ class Generator:
             *self.overs(key, where),
             *self.live_tables(key, where),
             *self.time_joins(where),
+            f"SELECT id, unnest([n, big]) AS a, unnest(string_split(k, 'a')) AS b FROM t {where}",
+            f"SELECT window_end, part, sum(m) AS m FROM {window} {pick(['', 'LEFT'])} JOIN"
+            " unnest(list_filter([n, big, id], lambda v: v > id % 9)) u(part) ON true GROUP BY ALL",
             self.filled(key, pick(["", where])),
             f"SELECT DISTINCT window_start, {key} AS g FROM {window} {where}",
             f"SELECT DISTINCT ts, {key} AS g FROM t {where}",

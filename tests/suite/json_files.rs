@@ -153,3 +153,66 @@ fn separators_apply_to_strings_and_not_to_numbers() {
     workspace.write("t.json", "{\"x\": 1.234}\n{\"x\": \"1.234\"}\n");
     assert_eq!(workspace.printed("t=t.json", &[]), "x\n1.234\n1234.0\n");
 }
+
+#[test]
+fn lists_and_structs_are_read_by_the_rules_of_columns() {
+    let workspace = Workspace::new(
+        "CREATE TABLE t (j JSON, e STRUCT(n VARCHAR, v DOUBLE)[]);
+         CREATE TABLE q (j JSON, e STRUCT(n VARCHAR, v DOUBLE)[]) WITH (format = 'json');
+         INSERT INTO q SELECT * FROM t;",
+    );
+    let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
+    let lines = [
+        r#"{"j": "on", "e": [{"V": "29.00", "u": 1, "n": "a"}, {"v": "unavailable"}]}"#.into(),
+        r#"{"e": [{"v": "warm"}]}"#.into(),
+        format!(r#"{{"j": {deep}, "e": null}}"#),
+    ];
+    workspace.write("t.json", lines.join("\n"));
+    workspace.printed("t=t.json", &["--out", "out"]);
+    let first = r#"{"j":"on","e":[{"n":"a","v":29.0},{"n":null,"v":null}]}"#;
+    assert_eq!(
+        std::fs::read_to_string(workspace.0.path().join("out/q.jsonl")).unwrap(),
+        format!("{first}\n{{\"j\":{deep},\"e\":null}}\n")
+    );
+    assert!(workspace.rows("out/_rejected.csv")[0][2].ends_with("cannot be read as DOUBLE"));
+}
+
+#[test]
+fn a_whole_parquet_list_is_read() {
+    let workspace = Workspace::new(
+        "CREATE TABLE t (probes STRUCT(c INT)[]);
+         INSERT INTO q SELECT probes[2].c AS c FROM t WHERE c > 0;",
+    );
+    workspace.write("t.parquet", include_bytes!("../inputs/nested.parquet"));
+    assert_eq!(workspace.printed("t=t.parquet", &[]), "c\n21\n");
+}
+
+#[test]
+fn the_riot_jobs_read_a_time_and_senml_on_each_line() {
+    let line = |minute: i64, fare| {
+        let time = 1_358_101_800_000 + minute * 60_000;
+        format!(
+            r#"{time},{{"e":[{{"u":"string","n":"taxi_identifier","sv":"T{minute}"}},{{"v":"600","n":"trip_time_in_secs"}},{{"v":"2.50","n":"trip_distance"}},{{"n":"payment_type","sv":"CSH"}},{{"v":"{fare}","u":"dollar","n":"fare_amount"}}],"bt":{time}}}"#
+        ) + "\n"
+    };
+    let jobs = [
+        (
+            include_str!("../../configs/jobs/riot_etl.sql"),
+            "2013-01-13 18:31:00,600.0,2.5,12.0,cash",
+        ),
+        (
+            include_str!("../../configs/jobs/riot_stats.sql"),
+            "2013-01-13 18:30:00,7.5,2.5,2",
+        ),
+        (
+            include_str!("../../configs/jobs/riot_pred.sql"),
+            "2013-01-13 18:30:00,medium,10.5,12.0",
+        ),
+    ];
+    for (job, row) in jobs {
+        let workspace = Workspace::new(job);
+        workspace.write("taxi.csv", line(0, "12.00") + &line(1, "3.00"));
+        let printed = workspace.printed("trips=taxi.csv", &[]);
+        assert!(printed.lines().any(|own| own == row), "{printed}");
+    }
+}

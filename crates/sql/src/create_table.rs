@@ -12,7 +12,7 @@ use super::options::{self, Options};
 use super::types::column_type;
 use super::{Result, SqlError, defaults, limits};
 use fogline_base::spelling::nearest;
-use fogline_plan::graph::options::{DECIMAL_COMMA, THOUSANDS};
+use fogline_plan::graph::options::{DECIMAL_COMMA, LEADING_COLUMN, THOUSANDS};
 use fogline_plan::graph::{Preset, Table, TableKind, table_key};
 
 pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
@@ -40,6 +40,16 @@ pub(super) fn input(create: &CreateTable, at: Location) -> Result<Table> {
         .get("event_time")
         .map(|value| event_time(value, &name, &schema))
         .transpose()?;
+    if let Some(value) = options.get(LEADING_COLUMN) {
+        named_column(value, &name, &schema)?;
+        if options.is("format", "csv") || options.is("format", "influx") {
+            return Err(SqlError::new(
+                format!("`{LEADING_COLUMN}` is only for JSON"),
+                start(value),
+            ));
+        }
+    }
+    create.columns.iter().try_for_each(refuse_wildcard)?;
     let texts = options.texts(options::INPUT)?;
     Ok(Table {
         defaults: defaults::of(&create.columns, &schema, kind, event_time, &texts)?,
@@ -171,7 +181,17 @@ fn check_time_options(options: &Options, kind: TableKind) -> Result<()> {
     Ok(())
 }
 
-fn event_time(value: &ast::Expr, table: &str, schema: &Schema) -> Result<usize> {
+fn refuse_wildcard(ColumnDef { name, .. }: &ColumnDef) -> Result<()> {
+    let Some((list, rest)) = name.value.split_once("[*]") else {
+        return Ok(());
+    };
+    Err(SqlError::unsupported("`[*]` in a column's name", name.span.start).help(format!(
+        "declare `\"{list}\" JSON` and select `\"{list}\"->>'$[*]{rest}'`, or declare a list and `unnest` it"
+    )))
+}
+
+/// The index of the column that an option's `value` names.
+fn named_column(value: &ast::Expr, table: &str, schema: &Schema) -> Result<usize> {
     let name = options::text(value)?;
     let Some(index) = schema
         .columns
@@ -188,6 +208,11 @@ fn event_time(value: &ast::Expr, table: &str, schema: &Schema) -> Result<usize> 
             schema.columns.iter().map(|column| &*column.name),
         ));
     };
+    Ok(index)
+}
+
+fn event_time(value: &ast::Expr, table: &str, schema: &Schema) -> Result<usize> {
+    let (index, name) = (named_column(value, table, schema)?, options::text(value)?);
     match schema.columns[index].ty {
         Type::Timestamp => Ok(index),
         ty => Err(

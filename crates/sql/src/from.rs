@@ -8,7 +8,7 @@ use sqlparser::ast::{
 use sqlparser::tokenizer::Location;
 
 use super::error::{quoted, refuse};
-use super::join::keeps_right;
+use super::join::{Lateral, keeps_right};
 use super::names::{same, simple};
 use super::planner::{Declared, Planner};
 use super::relation::{Field, Relation};
@@ -35,7 +35,14 @@ impl Planner {
             } else {
                 &hints
             };
-            let first = self.table_factor(relation, at)?;
+            let first = match Lateral::of(relation) {
+                Some(lateral) if items.is_empty() => return Err(lateral.lacks_table()),
+                Some(lateral) => {
+                    let before = self.join_list(std::mem::take(&mut items), hints, at)?;
+                    self.lateral(before, &lateral, false)?
+                }
+                None => self.table_factor(relation, at)?,
+            };
             items.push(
                 joins
                     .iter()

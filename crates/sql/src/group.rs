@@ -27,6 +27,11 @@ pub(super) struct Grouping {
 }
 
 impl Grouping {
+    /// Replaces each expression that reads the rows.
+    pub(super) fn map(&mut self, f: &dyn Fn(&Expr) -> Expr) {
+        self.aggregation = self.aggregation.map_exprs(f);
+    }
+
     /// `None` if the `SELECT` does not aggregate. Otherwise `tail` now reads the merge's columns.
     pub(super) fn bind(
         mut written: Vec<Expr>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fogline_operators::{Column, Schema};
+use fogline_operators::{Column, Schema, Type};
 use sqlparser::ast::{self, Ident, Insert, TableObject};
 use sqlparser::tokenizer::Location;
 
@@ -36,7 +36,7 @@ impl Planner {
         }
         let (input, outputs) = self.query(source, at)?;
         self.refuse_lookup(&input, at)?;
-        let (mut query, outputs) = match self.lookup(name) {
+        let (mut query, mut outputs) = match self.lookup(name) {
             None => (undeclared(name, &outputs)?, outputs),
             Some(Declared::Target(query)) => {
                 (query.clone(), convert(outputs, query, name.span.start)?)
@@ -49,6 +49,11 @@ impl Planner {
                 .help("give the results a name of their own"));
             }
         };
+        for (column, (_, expr)) in query.schema.columns.iter_mut().zip(&mut outputs) {
+            if column.ty.is_nested() {
+                (column.ty, *expr) = (Type::Json, expr.clone().into_json());
+            }
+        }
         if let Target::Connector(_) = query.target {
             let read = self
                 .tables

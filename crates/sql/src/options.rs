@@ -10,7 +10,8 @@ use super::interval::constant_text;
 use super::names::{same, simple, start};
 use super::{Result, SqlError};
 use fogline_plan::graph::options::{
-    Choice, DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, INPUT_FORMAT, THOUSANDS,
+    Choice, DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, INPUT_FORMAT, LEADING_COLUMN,
+    THOUSANDS,
 };
 
 /// A key and the values that it may have. An empty list allows any text.
@@ -34,6 +35,7 @@ pub(super) const INPUT: &[Known] = &[
     known(EPOCH_UNIT),
     known(INPUT_FORMAT),
     known(HEADER),
+    (LEADING_COLUMN, &[]),
     known(THOUSANDS),
 ];
 

@@ -36,15 +36,16 @@ pub(super) fn sort_keys(
     match kind {
         OrderByKind::All(options) => {
             let direction = direction(binder, options, &None)?;
-            Ok(outputs
-                .iter()
-                .map(|(_, expr)| (expr.clone(), direction))
-                .collect())
+            (outputs.iter())
+                .map(|(_, expr)| Ok((expr.clone().sortable().at(at)?, direction)))
+                .collect()
         }
         OrderByKind::Expressions(keys) => (keys.iter())
             .map(|key| {
                 Ok((
-                    selected(&key.expr, outputs, binder)?,
+                    selected(&key.expr, outputs, binder)?
+                        .sortable()
+                        .at(start(&key.expr))?,
                     direction(binder, &key.options, &key.with_fill)?,
                 ))
             })

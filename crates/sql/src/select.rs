@@ -7,7 +7,7 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Location;
 
-use super::bind::Binder;
+use super::bind::{Binder, fields_of};
 use super::error::{At, quoted, refuse};
 use super::group::{self, Grouping};
 use super::names::{same, simple, start};
@@ -32,7 +32,10 @@ impl Planner {
         let input = self.from(&select.from, select.selection.as_ref(), at)?;
         let mut binder = Binder::new(&input, &mut self.scope);
         binder.name_windows(&select.named_window)?;
+        binder.unnests.first = self.plan.schema(input.op).columns.len();
+        binder.unnests.is_open = true;
         let outputs = outputs(&select.projection, &mut binder, at)?;
+        binder.unnests.is_open = false;
         let predicate = condition(&select.selection, |written| {
             let bound = binder.per_row(written, "`WHERE`")?;
             refuse_overlapping_bounds(&bound, "`WHERE`", start(written)).map(|()| bound)
@@ -61,6 +64,13 @@ impl Planner {
             return Err(SqlError::new("`QUALIFY` needs a function with `OVER`", at)
                 .help("use `WHERE` or `HAVING`"));
         }
+        let lists = std::mem::take(&mut binder.unnests.lists);
+        if !lists.is_empty() && !overs.is_empty() {
+            return Err(
+                SqlError::unsupported("`unnest` and `OVER` in one `SELECT` list", at)
+                    .help("move `unnest` to `FROM`, or either to a subquery"),
+            );
+        }
         let mut tail = Tail {
             outputs,
             qualify,
@@ -71,11 +81,22 @@ impl Planner {
         let is_distinct = select.distinct == Some(ast::Distinct::Distinct);
         let is_plain = keys.is_empty() && !binder.aggregates && tail.overs.is_empty();
         let grouping = Grouping::bind(keys, having, &mut tail, &binder, at);
-        if is_distinct || !is_plain {
+        if is_distinct || !is_plain || !lists.is_empty() {
             self.refuse_lookup(&input, at)?;
         }
-        let grouping = grouping?;
-        let rows = input.filter(&mut self.plan, predicate);
+        let (mut grouping, mut rows) = (grouping?, input);
+        if !lists.is_empty() {
+            (lists.iter()).try_for_each(|list| refuse_overlapping_bounds(list, "`unnest`", at))?;
+            rows.op = self.plan.unnest(rows.op, lists, false);
+        }
+        rows.op = self
+            .plan
+            .filter_for(rows.op, predicate, &mut |rewrite| match &mut grouping {
+                Some(grouping) => grouping.map(rewrite),
+                None => tail
+                    .map(|expr| Ok(rewrite(expr)))
+                    .expect("rewriting cannot fail"),
+            });
         let rows = match grouping {
             Some(grouping) => self.group(grouping, &rows),
             None if rows.fill.is_some() => {
@@ -121,12 +142,20 @@ fn outputs(items: &[SelectItem], binder: &mut Binder, at: Location) -> Result<Ou
     for item in items {
         match item {
             SelectItem::UnnamedExpr(expr) => {
-                outputs.push((default_name(expr, binder.input)?, binder.bind(expr)?))
+                let bound = binder.bind(expr)?;
+                let fields = binder.unnests.spread(expr, &bound);
+                outputs.extend(
+                    fields.unwrap_or_else(|| vec![(default_name(expr, binder.input), bound)]),
+                );
             }
             SelectItem::ExprWithAlias { expr, alias } => {
                 let bound = binder.bind(expr)?;
-                binder.aliases.push((alias.value.clone(), bound.clone()));
-                outputs.push((alias.value.clone(), bound));
+                if let Some(fields) = binder.unnests.spread(expr, &bound) {
+                    outputs.extend(fields);
+                } else {
+                    binder.aliases.push((alias.value.clone(), bound.clone()));
+                    outputs.push((alias.value.clone(), bound));
+                }
             }
             SelectItem::Wildcard(options) => outputs.extend(wildcard(None, options, binder)?),
             SelectItem::QualifiedWildcard(
@@ -145,21 +174,20 @@ fn outputs(items: &[SelectItem], binder: &mut Binder, at: Location) -> Result<Ou
     Ok(outputs)
 }
 
-/// A column keeps its declared name, and anything else is named by its text.
-fn default_name(expr: &ast::Expr, input: &Relation) -> Result<String> {
+/// A column or a field keeps its name, and anything else is named by its text.
+fn default_name(expr: &ast::Expr, input: &Relation) -> String {
     let (table, name) = match expr {
         ast::Expr::Identifier(name) => (None, name),
         ast::Expr::CompoundIdentifier(parts) => match (input.by_path(parts), &parts[..]) {
-            (Some(field), _) => return Ok(field.name.clone()),
+            (Some(field), _) => return field.name.clone(),
             (None, [table, name]) => (Some(table), name),
-            _ => return Ok(expr.to_string()),
+            (None, [.., name]) => return name.value.clone(),
+            (None, []) => return expr.to_string(),
         },
-        other => return Ok(other.to_string()),
+        other => return other.to_string(),
     };
-    Ok(input
-        .find(table, name)?
-        .map_or(&name.value, |field| &field.name)
-        .clone())
+    let field = input.find(table, name).ok().flatten();
+    field.map_or(&name.value, |field| &field.name).clone()
 }
 
 fn wildcard(
@@ -182,7 +210,14 @@ fn wildcard(
             SqlError::unsupported(quoted(format_args!("*{others}")), at).help("list the columns")
         );
     }
-    let mut fields = binder.input.fields_of(table)?;
+    let input = binder.input;
+    let column = table.and_then(|name| input.find(None, name).ok()?);
+    if let Some(column) = column.filter(|_| excluded.is_empty() && input.fields_of(table).is_err())
+        && let Some(fields) = fields_of(&binder.read(column, at)?, 1)
+    {
+        return Ok(fields);
+    }
+    let mut fields = input.fields_of(table)?;
     for name in excluded {
         let (name, before) = (simple(name)?, fields.len());
         fields.retain(|field| !same(&field.name, &name.value));

@@ -1,13 +1,16 @@
 //! SQL's names for our column types.
 
-use fogline_operators::Type;
-use sqlparser::ast::{DataType, ExactNumberInfo, TimezoneInfo};
-use sqlparser::tokenizer::Location;
+use fogline_operators::expr::json;
+use fogline_operators::{Column, Type};
+use sqlparser::ast::{ArrayElemTypeDef, DataType, ExactNumberInfo, StructField, TimezoneInfo};
+use sqlparser::dialect::DuckDbDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Location, Token};
 
-use super::error::quoted;
-use super::{Result, SqlError};
+use super::error::{At, quoted};
+use super::{Result, SqlError, limits};
 
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 11] = [
     "BOOLEAN",
     "TINYINT",
     "SMALLINT",
@@ -18,6 +21,7 @@ const NAMES: [&str; 10] = [
     "VARCHAR",
     "DATE",
     "TIMESTAMP",
+    "JSON",
 ];
 
 pub(super) fn column_type(written: &DataType, at: Location) -> Result<Type> {
@@ -36,6 +40,14 @@ pub(super) fn column_type(written: &DataType, at: Location) -> Result<Type> {
             Type::Text
         }
         D::Date => Type::Date,
+        D::JSON => Type::Json,
+        D::Array(ArrayElemTypeDef::SquareBracket(item, None)) => {
+            Type::list(column_type(item, at)?).at(at)?
+        }
+        D::Struct(fields, _) => {
+            let fields = fields.iter().map(|field| struct_field(field, at));
+            Type::structure(fields.collect::<Result<_>>()?).at(at)?
+        }
         _ if time_unit(written).is_some() => Type::Timestamp,
         other => {
             let error = SqlError::unsupported(format!("the type {}", quoted(other)), at);
@@ -45,6 +57,55 @@ pub(super) fn column_type(written: &DataType, at: Location) -> Result<Type> {
             });
         }
     })
+}
+
+fn struct_field(field: &StructField, at: Location) -> Result<Column> {
+    match field {
+        StructField {
+            field_name: Some(name),
+            field_type,
+            options: None,
+        } => Ok(Column::new(&name.value, column_type(field_type, at)?)),
+        other => Err(SqlError::unsupported(
+            format!("the field {}", quoted(other)),
+            at,
+        )),
+    }
+}
+
+/// The type that a structure of `from_json` stands for, such as `[{"n": "VARCHAR"}]`.
+pub(super) fn described_by(structure: Option<&str>, at: Location) -> Result<Type> {
+    let misspelt = || {
+        SqlError::new("a structure must be constant JSON that names types", at)
+            .help(r#"write it like '{"id": "INT", "levels": ["DOUBLE"]}'"#)
+    };
+    let structure = structure.and_then(json::parse).ok_or_else(misspelt)?;
+    // This and the parser recurse, at most once for each bracket.
+    limits::check(
+        structure.matches(['[', '{', '(', '<', '\\']).count(),
+        limits::MAX_NESTING,
+        "lists and structs in one structure",
+        at,
+    )?;
+    if let Some(name) = json::string(structure) {
+        let mut parser = Parser::new(&DuckDbDialect)
+            .try_with_sql(&name)
+            .map_err(|_| misspelt())?;
+        let written = parser
+            .parse_data_type()
+            .ok()
+            .filter(|_| parser.peek_token() == Token::EOF);
+        return column_type(&written.ok_or_else(misspelt)?, at);
+    }
+    match Vec::from_iter(json::items(structure))[..] {
+        [item] => Type::list(described_by(Some(item), at)?).at(at),
+        _ if structure.starts_with('{') => {
+            let fields = json::members(structure)
+                .map(|(name, ty)| Ok(Column::new(name, described_by(Some(ty), at)?)));
+            Type::structure(fields.collect::<Result<_>>()?).at(at)
+        }
+        _ => Err(misspelt()),
+    }
 }
 
 /// The microseconds to which a cast to this type rounds, if it is a timestamp. As in DuckDB, a

@@ -28,7 +28,7 @@ impl End {
 }
 
 pub(super) fn accumulator(end: End, ty: Type) -> Box<dyn Accumulator> {
-    match ty {
+    match ty.held() {
         Type::Text => Box::new(TextExtreme {
             end,
             best: Vec::new(),

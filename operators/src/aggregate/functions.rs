@@ -95,7 +95,7 @@ static FUNCTIONS: &[AggregateFunction] = &[
         it.of_first(Kind::Tally(Reading::Entropy))
     }),
     function(&["median"], 1, |it| match it.args[0].ty() {
-        Type::Text | Type::Boolean => it.of_first(Kind::Tally(Reading::Discrete(0.5))),
+        Type::Text | Type::Json | Type::Boolean => it.of_first(Kind::Tally(Reading::Discrete(0.5))),
         _ => it.interpolated(0.5),
     }),
     function(&["quantile_cont"], 2, |it| match it.is_descending() {

@@ -82,7 +82,7 @@ impl Keys {
             .map(|key| self.group_of(key))
             .collect();
         for (column, &(ty, _)) in self.columns.iter().enumerate() {
-            if ty == Type::Text {
+            if ty.held() == Type::Text {
                 let added = self.cells(column).skip(known).flatten();
                 let bytes: usize = added
                     .map(|cell| self.dictionary.text(cell[0] as usize).len())
@@ -145,7 +145,7 @@ impl Keys {
         let mut words = vec![0; rows * width];
         for (column, (array, &(ty, first))) in arrays.iter().zip(&self.columns).enumerate() {
             let at = |row: usize| row * width + first;
-            match ty {
+            match ty.held() {
                 Type::Boolean => {
                     let values = array.as_boolean();
                     for_each_valid(array, |row| words[at(row)] = values.value(row).into());
@@ -206,7 +206,7 @@ impl Keys {
 
     fn decode(&self, column: usize) -> ArrayRef {
         let (ty, cells) = (self.columns[column].0, self.cells(column));
-        match ty {
+        match ty.held() {
             Type::Boolean => Arc::new(BooleanArray::from_iter(
                 cells.map(|cell| Some(cell?[0] == 1)),
             )),

@@ -45,7 +45,7 @@ pub(super) fn put_value(out: &mut Vec<u8>, value: ValueRef) {
 }
 
 pub(super) fn take_value<'a>(bytes: &mut &'a [u8], ty: Type) -> Option<ValueRef<'a>> {
-    if ty == Type::Text {
+    if ty.held() == Type::Text {
         return str::from_utf8(take_bytes(bytes)?).ok().map(ValueRef::Text);
     }
     let number = take_number(bytes)?;

@@ -73,7 +73,7 @@ impl Sequence {
 
     fn mode(&self, records: &[u8]) -> Option<Value> {
         let best = records::folded(records).min_by_key(|&record| (Reverse(record.times), record));
-        Some(Value::from(match self.ty {
+        Some(Value::from(match self.ty.held() {
             Type::Text => ValueRef::Text(str::from_utf8(best?.value).ok()?),
             ty => ValueRef::of_ordinal(sort_key::ordinal(best?.value)?, ty),
         }))

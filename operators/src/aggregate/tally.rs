@@ -110,7 +110,7 @@ impl<T: Code> Tally<T> {
 
     fn discrete(&self, share: f64, descending: bool) -> ArrayRef {
         self.values(|set| {
-            Some(Value::from(match self.ty {
+            Some(Value::from(match self.ty.held() {
                 Type::Text => ValueRef::Text(quantile::discrete(
                     &self.texts(set).ranks(),
                     share,
@@ -147,7 +147,7 @@ fn entropy<T: Copy + Ord>(set: &mut Multiset<T>) -> f64 {
 impl<T: Code> Accumulator for Tally<T> {
     fn grow(&mut self, groups: usize) {
         growth::grow(&mut self.groups, groups);
-        if self.ty == Type::Text {
+        if self.ty.held() == Type::Text {
             growth::grow(&mut self.text_bytes, groups);
         }
     }
@@ -166,7 +166,7 @@ impl<T: Code> Accumulator for Tally<T> {
                     put_number(out, times.into());
                 }
             };
-            match self.ty {
+            match self.ty.held() {
                 Type::Text => (self.texts(set).counts())
                     .for_each(|(text, times)| put(ValueRef::Text(text), times)),
                 _ => (set.counts()).for_each(|(code, times)| put(self.number(code), times)),

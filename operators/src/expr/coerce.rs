@@ -2,7 +2,7 @@
 
 use super::cast::fit_integer;
 use super::{Expr, TypeError};
-use crate::Type;
+use crate::{Column, Type};
 
 impl Expr {
     /// As [`cast`](Self::cast), but a constant that does not convert is a mistake in the query.
@@ -25,7 +25,9 @@ impl Expr {
         }
         let error = TypeError::new(format!("`{user}` needs a number, but this is {}", self.ty));
         Err(match self.ty {
-            Type::Text | Type::Boolean => error.help("convert it with `CAST(... AS DOUBLE)`"),
+            Type::Text | Type::Json | Type::Boolean => {
+                error.help("convert it with `CAST(... AS DOUBLE)`")
+            }
             _ => error,
         })
     }
@@ -57,7 +59,7 @@ pub fn common_type<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Result<Type
     rest.iter().try_fold(first.ty, |common, expr| {
         let fits = match (common, expr.as_integer()) {
             (Type::Integer { bits }, Some(value)) => fit_integer(value, bits).is_some(),
-            _ => expr.ty == Type::Text,
+            _ => expr.ty == Type::Text || expr.ty.item().and(common.item()).is_some(),
         };
         if fits && expr.is_untyped() {
             return Ok(common);
@@ -76,9 +78,24 @@ pub(super) fn coerce_all(
     exprs.into_iter().map(|expr| expr.coerce(ty)).collect()
 }
 
+/// Structs must have the same fields, in any order.
+fn wider_nested(a: Type, b: Type) -> Option<Type> {
+    if let Some(item) = a.item() {
+        return Type::list(wider(item, b.item()?)?).ok();
+    }
+    let fields = a
+        .fields()
+        .filter(|own| Some(own.len()) == b.fields().map(<[_]>::len))?;
+    let field =
+        |Column { name, ty }: &Column| Some(Column::new(name, wider(*ty, b.field(name)?.ty)?));
+    Type::structure(fields.iter().map(field).collect::<Option<_>>()?).ok()
+}
+
 fn wider(a: Type, b: Type) -> Option<Type> {
     match (a, b) {
         _ if a == b => Some(a),
+        (Type::Json, _) | (_, Type::Json) => Some(Type::Json),
+        (Type::Nested(_), Type::Nested(_)) => wider_nested(a, b),
         (Type::Integer { bits: a }, Type::Integer { bits: b }) => {
             Some(Type::Integer { bits: a.max(b) })
         }

@@ -124,12 +124,31 @@ impl Expr {
 }
 
 fn comparable(operands: Vec<Expr>) -> Result<Vec<Expr>, TypeError> {
+    let operands = without_json(operands)?;
     let ty = common_type(&operands)?;
-    coerce_all(operands, ty)
+    let operands = coerce_all(operands, ty)?.into_iter();
+    operands.map(Expr::sortable).collect()
+}
+
+/// JSON is read as the type of what it is compared with, unless that is text.
+fn without_json(operands: Vec<Expr>) -> Result<Vec<Expr>, TypeError> {
+    let is_other =
+        |expr: &&Expr| !matches!(expr.ty, Type::Json | Type::Text) && !expr.is_untyped_null();
+    let others = Vec::from_iter(operands.iter().filter(is_other));
+    if others.is_empty() || operands.iter().all(|expr| expr.ty != Type::Json) {
+        return Ok(operands);
+    }
+    let ty = common_type(others)?;
+    let read = |expr: Expr| match expr.ty {
+        Type::Json => expr.cast(ty),
+        _ => Ok(expr),
+    };
+    operands.into_iter().map(read).collect()
 }
 
 /// For equality alone, any text is read as the type of what it is compared with.
 fn equatable(operands: Vec<Expr>) -> Result<Vec<Expr>, TypeError> {
+    let operands = without_json(operands)?;
     let others = || {
         operands
             .iter()
@@ -158,7 +177,7 @@ pub(super) fn compare(
         let (left, right) = (T::values(left), T::values(right));
         BooleanBuffer::collect_bool(left.len(), |row| holds(left[row].sql_cmp(right[row])))
     }
-    let verdicts = match call.args[0].ty {
+    let verdicts = match call.args[0].ty.held() {
         Type::Boolean => {
             let (left, right) = (left.as_boolean(), right.as_boolean());
             BooleanBuffer::collect_bool(left.len(), |row| {

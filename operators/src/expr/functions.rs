@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use super::{
-    Arithmetic, Expr, TypeError, arithmetic, bits, calendar, conditional, epoch, maths, pad,
-    pattern, rounding, strftime, strptime, text,
+    Arithmetic, Expr, TypeError, arithmetic, bits, calendar, conditional, epoch, json, lists,
+    maths, pad, pattern, rounding, strftime, strptime, text,
 };
 use crate::Type;
 
@@ -34,10 +34,10 @@ static GENERAL: &[ScalarFunction] = &[
         Expr::case(vec![(args[0].clone(), args[1].clone())], args[2].clone())
     }),
     function("least", 1..=usize::MAX, |args| {
-        conditional::choice(&conditional::LEAST, args)
+        conditional::choice(&conditional::LEAST, args)?.sortable()
     }),
     function("greatest", 1..=usize::MAX, |args| {
-        conditional::choice(&conditional::GREATEST, args)
+        conditional::choice(&conditional::GREATEST, args)?.sortable()
     }),
     function("try", 1..=1, |args| {
         conditional::choice(&conditional::TRY, args)
@@ -78,16 +78,36 @@ const ALIASES: &[(&str, &[&str])] = &[
     ("date_sub", &["datesub"]),
     ("date_trunc", &["datetrunc"]),
     ("ends_with", &["suffix"]),
+    ("from_json", &["json_transform"]),
+    ("from_json_strict", &["json_transform_strict"]),
     ("gcd", &["greatest_common_divisor"]),
     ("hamming", &["mismatches"]),
     ("hex", &["to_hex"]),
+    ("json_extract", &["json_extract_path"]),
+    ("json_extract_string", &["json_extract_path_text"]),
     ("lcm", &["least_common_multiple"]),
     ("length", &["len", "char_length", "character_length"]),
+    ("list_concat", &["list_cat", "array_concat", "array_cat"]),
+    (
+        "list_contains",
+        &["list_has", "array_contains", "array_has"],
+    ),
+    ("list_extract", &["list_element", "array_extract"]),
+    ("list_filter", &["array_filter"]),
+    ("list_position", &["list_indexof", "array_position"]),
+    ("list_slice", &["array_slice"]),
+    (
+        "list_transform",
+        &["list_apply", "array_transform", "array_apply"],
+    ),
+    ("list_value", &["list_pack"]),
     ("lower", &["lcase"]),
     ("pow", &["power"]),
     ("round_even", &["roundbankers"]),
     ("starts_with", &["prefix"]),
+    ("string_split", &["str_split", "string_to_array", "split"]),
     ("strpos", &["instr"]),
+    ("to_json", &["json_quote"]),
     ("unicode", &["ord"]),
     ("upper", &["ucase"]),
 ];
@@ -104,6 +124,9 @@ static FUNCTIONS: LazyLock<Vec<ScalarFunction>> = LazyLock::new(|| {
         pad::FUNCTIONS,
         calendar::FUNCTIONS,
         epoch::FUNCTIONS,
+        json::extract::FUNCTIONS,
+        json::build::FUNCTIONS,
+        lists::FUNCTIONS,
     ];
     let mut all = Vec::new();
     for known in families.into_iter().flatten() {
@@ -123,7 +146,10 @@ impl ScalarFunction {
 
     /// The function of `args`, whose number must be within `arity`.
     pub fn call(&self, args: &[Expr]) -> Result<Expr, TypeError> {
-        (self.build)(args)
+        match lists::overload(self.name).filter(|_| args[0].ty.item().is_some()) {
+            Some(name) => call(name, args),
+            None => (self.build)(args),
+        }
     }
 }
 
@@ -137,8 +163,7 @@ pub(super) fn call(name: &str, args: &[Expr]) -> Result<Expr, TypeError> {
 fn type_name(args: &[Expr]) -> Result<Expr, TypeError> {
     let name = match args[0].ty {
         _ if args[0].is_untyped_null() => "\"NULL\"".to_owned(),
-        Type::INT => "INTEGER".to_owned(),
-        ty => ty.to_string().replace(", ", ","),
+        ty => ty.full_name(),
     };
     Expr::text(&name).cast(Type::Text)
 }

@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
 
 use super::evaluate::Evaluated;
-use super::{Expr, Kind, decimal};
+use super::{Expr, Kind, TypeError, decimal};
 use crate::Type;
 use crate::arrays::{Native, booleans, check_piece, text_bytes};
 
@@ -46,6 +46,12 @@ impl Expr {
 
     pub fn text(value: &str) -> Expr {
         Expr::untyped(Arc::new(StringArray::from(vec![value])), Type::Text)
+    }
+
+    /// `[]`, which takes the type of any list beside it.
+    pub(super) fn empty_list() -> Result<Expr, TypeError> {
+        let value = Arc::new(StringArray::from(vec!["[]"]));
+        Ok(Expr::untyped(value, Type::list(Type::INT)?))
     }
 
     /// A number as SQL spells it: an integer, a decimal if it has a point, and a double if it has
@@ -89,7 +95,7 @@ impl Expr {
         (self.ty == Type::Double).then(|| f64::values(value)[0])
     }
 
-    pub(super) fn as_text(&self) -> Option<&str> {
+    pub fn as_text(&self) -> Option<&str> {
         self.value()?.as_string_opt::<i32>()?.iter().next()?
     }
 
@@ -108,7 +114,7 @@ pub(super) fn repeat(value: &ArrayRef, ty: Type, rows: usize) -> Evaluated {
     fn fill<T: Native>(value: &ArrayRef, ty: Type, rows: usize) -> ArrayRef {
         T::array(ty, vec![T::values(value)[0]; rows], None)
     }
-    Ok(match ty {
+    Ok(match ty.held() {
         _ if value.is_null(0) => new_null_array(value.data_type(), rows),
         Type::Boolean => booleans(repeat_n(value.as_boolean().value(0), rows).collect(), None),
         Type::Double => fill::<f64>(value, ty, rows),

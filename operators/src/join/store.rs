@@ -31,7 +31,7 @@ impl Store {
 
     /// Gives the index of the new batch.
     pub(super) fn add(&mut self, rows: Batch) -> usize {
-        if self.types.contains(&Type::Text) {
+        if self.types.iter().any(|ty| ty.held() == Type::Text) {
             let texts = (0..rows.rows()).map(|row| rows.text_bytes_of(&[row]));
             self.widest = texts.fold(self.widest, usize::max);
         }

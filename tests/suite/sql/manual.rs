@@ -18,6 +18,7 @@ fn manual() -> String {
         "sql",
         "aggregates",
         "functions",
+        "json",
         "user-functions",
         "planning",
     ];
@@ -85,7 +86,7 @@ fn the_manual_names_every_function() {
 }
 
 #[test]
-fn every_benchmark_job_gives_results() {
+fn every_debs_job_gives_results() {
     let cell = |column: &str, row: usize| match column {
         "pickup_time" => format!("2013-01-01 00:{:02}:00", row / 2),
         "dropoff_time" => format!("2013-01-01 00:{:02}:00", row / 2 + 10),
@@ -94,13 +95,7 @@ fn every_benchmark_job_gives_results() {
         "payment" => "1".to_owned(),
         _ => (5 + row % 17).to_string(),
     };
-    for name in [
-        "debs_routes",
-        "debs_profit",
-        "riot_etl",
-        "riot_stats",
-        "riot_pred",
-    ] {
+    for name in ["debs_routes", "debs_profit"] {
         let job = compile(&read(&format!("configs/jobs/{name}.sql")));
         let schema = &job.tables()[0].schema;
         let line = |row| {

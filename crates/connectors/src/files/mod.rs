@@ -197,6 +197,7 @@ impl Reader {
         let blocks = TextBlocks::open(text).map_err(failed)?;
         let format = match layout.format {
             Some(format @ (InputFormat::Csv | InputFormat::Influx)) => format,
+            _ if layout.leading.is_some() => InputFormat::Json,
             _ => sniff(&blocks, name, layout)?,
         };
         Ok(match format {

@@ -22,7 +22,11 @@ pub fn time_column(schema: &Schema) -> Result<usize, String> {
             "with `format = 'influx'`, `{TIME}` must be a TIMESTAMP"
         ));
     }
-    if columns().filter(|column| column.ty != Type::Text).count() < 2 {
+    if columns()
+        .filter(|column| column.ty.held() != Type::Text)
+        .count()
+        < 2
+    {
         return Err("`format = 'influx'` needs a column that is not text, for a field".into());
     }
     Ok(time)
@@ -42,7 +46,7 @@ pub fn lines(
     let cells = Cells::of_batch(schema, batch);
     let columns = (0..cells.len()).filter(|&column| column != time);
     let (mut tags, fields): (Vec<_>, Vec<_>) =
-        columns.partition(|&column| schema.columns[column].ty == Type::Text);
+        columns.partition(|&column| schema.columns[column].ty.held() == Type::Text);
     // The receiver would otherwise sort them for each line.
     tags.sort_by_key(|&column| &schema.columns[column].name);
     let line = |row| {

@@ -6,7 +6,8 @@ use fogline_operators::{Column, Schema, Type};
 
 use fogline_base::spelling;
 use fogline_plan::graph::options::{
-    DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, INPUT_FORMAT, InputFormat, THOUSANDS,
+    DATE_ORDER, DECIMAL_COMMA, DELIMITER, EPOCH_UNIT, HEADER, INPUT_FORMAT, InputFormat,
+    LEADING_COLUMN, THOUSANDS,
 };
 use fogline_plan::graph::{ColumnDefault, Preset, Table};
 
@@ -31,6 +32,8 @@ pub struct Layout {
     pub edge: Option<usize>,
     /// The column for the topic, if the input is of messages.
     pub topic: Option<usize>,
+    /// The column for what stands ahead of each JSON object.
+    pub leading: Option<usize>,
     pub is_of_messages: bool,
     pub format: Option<InputFormat>,
     pub tlc: bool,
@@ -56,6 +59,7 @@ impl Layout {
             event_time: table.event_time,
             defaults: table.defaults.clone(),
             payload: index_of(PAYLOAD_COLUMN, &table.schema),
+            leading: (options.get(LEADING_COLUMN)).and_then(|name| index_of(name, &table.schema)),
             format: INPUT_FORMAT.read(options),
             tlc,
             notation: Notation {

@@ -47,7 +47,7 @@ impl MessageDecoder {
         self.influx.precision = hints.precision;
         let text = payload.slice_ref(text);
         self.rest = match hints.format.or(layout.format).unwrap_or(InputFormat::Json) {
-            InputFormat::Json if hints.may_start_with_topic => {
+            InputFormat::Json if hints.may_start_with_topic && layout.leading.is_none() => {
                 Records::Json(objects(without_topic(text), layout))
             }
             InputFormat::Json => Records::Json(objects(text, layout)),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fogline_operators::join::LookupJoin;
 use fogline_operators::over::Over;
-use fogline_operators::{Batch, Operator, OperatorError, Partial, WholeAggregate, merging};
+use fogline_operators::{Batch, Operator, OperatorError, Partial, Unnest, WholeAggregate, merging};
 
 use super::EngineError;
 use crate::graph::{Job, OpId, Step};
@@ -60,6 +60,7 @@ pub(super) fn stage(
         Step::Filter(filter) => Box::new(filter.clone()),
         Step::Project(project) => Box::new(project.clone()),
         Step::Union(union) => Box::new(union.clone()),
+        Step::Unnest(unnest) => Box::new(Unnest::new(unnest.clone())),
         Step::Lookup(lookup) => {
             let rows = lookups
                 .get(&lookup.table)

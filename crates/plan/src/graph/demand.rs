@@ -90,6 +90,10 @@ pub(super) fn reads(nodes: &[Node], node: &Node, wanted: &Columns, side: usize) 
             let read = wanted.chain(tested.flat_map(Expr::columns));
             read.filter(is_left).collect()
         }
+        Step::Unnest(unnest) => wanted
+            .filter(is_left)
+            .chain(unnest.lists.iter().flat_map(Expr::columns))
+            .collect(),
         Step::Join(join) => {
             let condition = &join.condition;
             let of_pairs = wanted.chain(condition.rest.iter().flat_map(Expr::columns));

@@ -6,7 +6,7 @@ use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::Expr;
 use fogline_operators::join::{Condition, Lookup, Pairing, ViewStep};
 use fogline_operators::over::Ordered;
-use fogline_operators::{Filter, Project, Timed};
+use fogline_operators::{Filter, Project, Timed, Unnesting};
 
 use super::node::{fill_signature, list, nearest_signature, scope_signature};
 use super::{Step, Table, stable_hash};
@@ -33,6 +33,7 @@ impl Identity {
             Step::Project(project) => inputs[0].project(project),
             Step::Lookup(lookup) => inputs[0].lookup(lookup, tables),
             Step::Union(union) => Identity::union(inputs, &union.columns),
+            Step::Unnest(unnest) => inputs[0].unnest(unnest),
             Step::Partial(aggregation) | Step::Aggregate(aggregation) => {
                 let what = inputs[0].aggregation(aggregation);
                 Identity::numbered(hash!("{} {what}", step.kind()), width)
@@ -100,6 +101,14 @@ impl Identity {
             rows: pairs.rows,
             columns: pick(&pairs.columns, &lookup.keep),
         }
+    }
+
+    fn unnest(&self, unnest: &Unnesting) -> Identity {
+        let lists = values(&unnest.lists, &self.columns);
+        let rows = hash!("unnest [{lists}] {} of {}", unnest.keeps_empty, self.rows);
+        let added = Identity::numbered(rows, unnest.lists.len() + 1).columns;
+        let columns = pick(&[&self.columns[..], &added].concat(), &unnest.keep);
+        Identity { rows, columns }
     }
 
     fn join(&self, right: &Identity, join: &Pairing) -> Identity {

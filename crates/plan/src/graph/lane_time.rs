@@ -118,6 +118,7 @@ fn trace(job: &Job, op: OpId, input: usize, time: Expr) -> Vec<(usize, Expr)> {
         match &job.node(from).step {
             Step::Filter(filter) => pending.push((from, 0, through(&filter.keep))),
             Step::Lookup(lookup) => pending.push((from, 0, through(&lookup.keep))),
+            Step::Unnest(unnest) => pending.push((from, 0, through(&unnest.keep))),
             Step::Project(project) => {
                 let mut source = |part: &Expr| Some(project.columns[part.as_column()?].clone());
                 pending.push((from, 0, time.rewrite(&mut source)));

@@ -26,6 +26,7 @@ pub mod shapes;
 mod table;
 pub mod target;
 mod units;
+mod unnest;
 
 pub use cuts::{cuts, saturate};
 pub use demand::TooManyOperators;

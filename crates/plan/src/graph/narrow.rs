@@ -7,7 +7,7 @@ use fogline_operators::aggregate::Aggregation;
 use fogline_operators::expr::Expr;
 use fogline_operators::join::{Lookup, Pairing, Scope};
 use fogline_operators::over::Ordered;
-use fogline_operators::{Filter, Project, Schema, Timed, Union};
+use fogline_operators::{Filter, Project, Schema, Timed, Union, Unnesting};
 
 use super::demand::Columns;
 use super::{Node, OpId, Step};
@@ -60,7 +60,7 @@ pub(super) fn narrow(
     let picks = |input: &Placed| kept().map(|column| input.position(column)).collect();
     let renumbered =
         |aggregation: &Aggregation| Arc::new(aggregation.map_exprs(|expr| first.renumber(expr)));
-    // Lookups, joins and `OVER` add columns after those of their first input.
+    // Lookups, `unnest`, joins and `OVER` add columns after those of their first input.
     let added = Added {
         first,
         planned_width: planned[node.inputs[0]].schema.columns.len(),
@@ -82,6 +82,11 @@ pub(super) fn narrow(
             columns: inputs.iter().map(picks).collect(),
         })),
         Step::Lookup(lookup) => only_wanted(Step::Lookup(added.lookup(lookup, wanted))),
+        Step::Unnest(unnest) => only_wanted(Step::Unnest(Unnesting {
+            lists: Vec::from_iter(unnest.lists.iter().map(|list| first.renumber(list))),
+            keeps_empty: unnest.keeps_empty,
+            keep: Vec::from_iter(kept().map(|column| added.position(column, |own| own))),
+        })),
         Step::Join(join) => {
             let join = added.join(join, &inputs[1], [schema(0), schema(1)]);
             let right = inputs[1].positions.iter().map(|(&own, &at)| (own, at));

@@ -7,7 +7,7 @@ use fogline_operators::aggregate::{AggregateCall, Aggregation};
 use fogline_operators::expr::{Comparison, Expr};
 use fogline_operators::join::{Condition, Lookup, Pairing, Scope, ViewStep};
 use fogline_operators::over::Ordered;
-use fogline_operators::{Filter, Project, Schema, Union, Window};
+use fogline_operators::{Filter, Project, Schema, Union, Unnesting, Window};
 
 use super::{OpId, ReplicableRole, TableKey};
 use fogline_base::units::format_duration;
@@ -53,6 +53,7 @@ pub enum Step {
     Project(Project),
     Lookup(Lookup),
     Union(Union),
+    Unnest(Unnesting),
     Partial(Arc<Aggregation>),
     Merge(Arc<Aggregation>),
     /// A partial and its merge in one, where the partial could not be in the replicable part.
@@ -75,6 +76,7 @@ impl Step {
             Step::Merge(_) => "merge",
             Step::Lookup(_) => "lookup",
             Step::Union(_) => "union",
+            Step::Unnest(_) => "unnest",
             Step::Aggregate(_) => "aggregate",
             Step::Join(_) => "join",
             Step::Over(_) => "over",
@@ -86,9 +88,11 @@ impl Step {
     pub(crate) fn replicable_role(&self) -> Option<ReplicableRole> {
         match self {
             Step::Source { .. } => Some(ReplicableRole::Source),
-            Step::Filter(_) | Step::Project(_) | Step::Lookup(_) | Step::Union(_) => {
-                Some(ReplicableRole::Stateless)
-            }
+            Step::Filter(_)
+            | Step::Project(_)
+            | Step::Lookup(_)
+            | Step::Union(_)
+            | Step::Unnest(_) => Some(ReplicableRole::Stateless),
             Step::Partial(_) => Some(ReplicableRole::Partial),
             Step::Merge(_)
             | Step::Aggregate(_)
@@ -142,6 +146,15 @@ impl Step {
             Step::Union(union) => list(&union.columns, |columns| {
                 format!("[{}]", list(columns, usize::to_string))
             }),
+            Step::Unnest(Unnesting {
+                lists,
+                keeps_empty,
+                keep,
+            }) => format!(
+                "[{}] {keeps_empty} {}",
+                list(lists, Expr::signature),
+                list(keep, usize::to_string)
+            ),
             Step::Join(join) => condition_signature(&join.condition) + scope_signature(join),
             Step::Over(Ordered {
                 call,
@@ -235,6 +248,7 @@ impl Node {
             }
             Step::Lookup(lookup) => format!("{} by {}", lookup.table, keys(&lookup.condition)),
             Step::Union(_) => "all".to_owned(),
+            Step::Unnest(unnest) => list(&unnest.lists, |list| list.show(&name)),
             Step::Join(join) => format!("by {}{}", keys(&join.condition), kept_by(join)),
             Step::Over(Ordered { call, limit, .. }) => {
                 let limit = limit

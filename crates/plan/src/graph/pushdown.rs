@@ -1,4 +1,4 @@
-//! Moves conditions below joins, unions and aggregates, so that rows are dropped before a cut.
+//! Moves conditions below joins, unions, `unnest` and aggregates, so that rows are dropped before a cut.
 //!
 //! A condition passes a filter or a projection only on its way to one of those. Otherwise it stays
 //! where it was written, and queries go on sharing all that comes before it.
@@ -28,7 +28,7 @@ impl Plan {
     }
 
     /// A copy of `op` whose inputs already meet some of `conditions`, and which ones those are.
-    fn push_below(&mut self, op: OpId, conditions: &[Expr]) -> (OpId, Vec<bool>) {
+    pub(super) fn push_below(&mut self, op: OpId, conditions: &[Expr]) -> (OpId, Vec<bool>) {
         let mut moved = vec![false; conditions.len()];
         let Node {
             mut step,
@@ -103,7 +103,7 @@ impl Plan {
         match &node.step {
             Step::Filter(_) | Step::Union(_) => Some(at(column)),
             Step::Project(project) => copied(&project.columns[column]),
-            Step::Lookup(_) => (column < left_width).then(|| at(column)),
+            Step::Lookup(_) | Step::Unnest(_) => (column < left_width).then(|| at(column)),
             Step::Join(join) if side == 0 => {
                 (column < left_width && !join.condition.keeps_right).then(|| at(column))
             }

@@ -52,7 +52,7 @@ impl Job {
                         .chain(right.map(|key| width + key))
                         .collect()
                 }),
-                Step::Source { .. } | Step::Partial(_) | Step::Union(_) => None,
+                Step::Source { .. } | Step::Partial(_) | Step::Union(_) | Step::Unnest(_) => None,
             };
             keys[op].clone_from(&last);
         }

@@ -62,6 +62,12 @@ impl Binder<'_> {
             }
         };
         check_arity(name, &function.arity, args.len(), at)?;
+        // A second argument is a key to order by, or else a scalar.
+        let orders = ["min", "max", "median", "quantile_disc"].contains(&function.names[0]);
+        let ordered = args.iter().skip((!orders).into());
+        for key in ordered.chain(order.iter().map(|(key, _)| key)) {
+            key.clone().sortable().at(at)?;
+        }
         let build = |ties: &[(Expr, Direction)],
                      register: &mut dyn FnMut(AggregateCall) -> Expr| {
             let mut invocation = Invocation {

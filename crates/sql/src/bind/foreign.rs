@@ -54,15 +54,7 @@ const ADVICE: &[(&[&str], &str)] = &[
         &["changed_col", "had_changed"],
         "write `x IS DISTINCT FROM lag(x) OVER (PARTITION BY key ORDER BY time_column)`",
     ),
-    (
-        &[
-            "json_extract",
-            "json_extract_string",
-            "json_path_query",
-            "json_value",
-        ],
-        "declare a column that is named by its path, such as `\"gps.lat\" DOUBLE`",
-    ),
+    (&["json_path_query"], "write `json_extract(json, '$.path')`"),
     (
         &["meta"],
         "declare a column `_topic VARCHAR` for a message's topic",

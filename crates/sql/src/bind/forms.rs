@@ -28,13 +28,12 @@ impl Binder<'_> {
         };
         match expr {
             E::Identifier(name) => self
-                .column(None, name)
+                .dotted(std::slice::from_ref(name), at)
                 .map_err(|error| foreign::bare_call(name).unwrap_or(error)),
-            E::CompoundIdentifier(parts) => match (self.input.by_path(parts), &parts[..]) {
-                (Some(field), _) => self.read(field, at),
-                (None, [table, name]) => self.column(Some(table), name),
-                _ => Err(unsupported(expr, at)),
-            },
+            E::CompoundIdentifier(parts) => self.dotted(parts, at),
+            E::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, at),
+            E::Array(ast::Array { elem, named: _ }) => self.list(elem, at),
+            E::Dictionary(fields) => self.structure(fields, at),
             E::Nested(inner) => self.bind(inner),
             E::Value(constant) => literal(&constant.value, at),
             E::TypedString(TypedString {

@@ -185,7 +185,10 @@ impl Binder<'_> {
 
     pub(crate) fn sort_key(&mut self, key: &OrderByExpr) -> Result<(Expr, Direction)> {
         let direction = direction(key)?;
-        Ok((self.bind(&key.expr)?, direction))
+        Ok((
+            self.bind(&key.expr)?.sortable().at(start(&key.expr))?,
+            direction,
+        ))
     }
 }
 

@@ -25,6 +25,8 @@ impl Binder<'_> {
         let mut args = || self.bind_all(operands);
         let call = match plain {
             "^" | "**" => call_scalar("pow", &args()?, at),
+            "->" => call_scalar("json_extract", &args()?, at),
+            "->>" => call_scalar("json_extract_string", &args()?, at),
             "^@" => call_scalar("starts_with", &args()?, at),
             "~" => call_scalar("regexp_matches", &args()?, at),
             "~*" => call_scalar(

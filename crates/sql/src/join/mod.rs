@@ -2,12 +2,14 @@
 
 mod asof;
 mod condition;
+mod lateral;
 mod streams;
 
 use sqlparser::ast::{self, Join, JoinConstraint, JoinOperator, Spanned, Value};
 use sqlparser::tokenizer::Location;
 
 pub(super) use self::asof::respell_asof;
+pub(super) use self::lateral::Lateral;
 use super::error::quoted;
 use super::planner::Planner;
 use super::relation::Relation;
@@ -78,6 +80,9 @@ impl Planner {
             },
             at,
         };
+        if let Some(lateral) = Lateral::of(relation) {
+            return self.lateral_join(left, &lateral, written);
+        }
         let right = self.table_factor(relation, at)?;
         self.join_two([left, right], written)
     }

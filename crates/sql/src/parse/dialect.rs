@@ -38,7 +38,7 @@ impl Dialect for FoglineDialect {
         supports_comparison_in_between_low_bound supports_cte_materialization supports_detach
         supports_dictionary_syntax supports_explain_with_utility_options
         supports_filter_during_aggregation supports_from_first_select supports_group_by_expr
-        supports_install supports_lambda_functions supports_load_extension
+        supports_install supports_load_extension
         supports_named_fn_args_with_assignment_operator supports_named_fn_args_with_eq_operator
         supports_notnull_operator supports_order_by_all supports_select_wildcard_exclude
         supports_select_wildcard_replace supports_trailing_commas supports_add_column_if_not_exists

@@ -2,6 +2,7 @@
 
 mod dialect;
 mod keywords;
+mod lambdas;
 mod unparsed;
 
 use sqlparser::ast::Statement;
@@ -9,6 +10,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
+pub(crate) use self::lambdas::takes_lambda;
 use super::join::respell_asof;
 use super::{Result, SqlError, limits, without_bom};
 use fogline_base::spelling::nearest;
@@ -80,6 +82,7 @@ pub(super) fn statements(text: &str) -> Result<Vec<(Location, Statement)>> {
     limits::check_tokens(&significant)?;
     refuse_foreign(&significant)?;
 
+    lambdas::respell(&mut tokens);
     keywords::free_names(&mut tokens);
     let mut parser = Parser::new(&dialect)
         .with_recursion_limit(limits::MAX_NESTING)

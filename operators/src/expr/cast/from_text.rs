@@ -9,37 +9,44 @@ use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use super::fit_integer;
 use crate::arrays::collect;
 use crate::expr::calendar::{SECOND, micros};
-use crate::expr::decimal;
+use crate::expr::{decimal, json};
 use crate::{DAY, Type};
 
 pub(super) fn from_text(array: &StringArray, to: Type) -> ArrayRef {
-    let texts = array.iter().map(|text| text.map(str::trim_ascii));
+    let texts = || array.iter().map(|text| text.map(str::trim_ascii));
+    let exacts = || texts().map(|text| parse_exact(text?, to));
     match to {
-        Type::Boolean => Arc::new(BooleanArray::from_iter(
-            texts.map(|text| parse_boolean(text?)),
+        Type::Json => Arc::new(StringArray::from_iter(
+            (array.iter()).map(|text| text.filter(|text| json::parse(text).is_some())),
         )),
-        Type::Integer { bits } => collect(
-            to,
-            texts.map(|text| fit_integer(decimal::parse(text?, 0)?.try_into().ok()?, bits)),
-            None,
-        ),
+        Type::Boolean => Arc::new(BooleanArray::from_iter(
+            exacts().map(|value| Some(value? != 0)),
+        )),
         Type::Double => collect(
             to,
-            texts.map(|text| fast_float2::parse::<f64, _>(text?).ok()),
+            texts().map(|text| fast_float2::parse::<f64, _>(text?).ok()),
             None,
         ),
-        Type::Decimal { precision, scale } => collect(
-            to,
-            texts.map(|text| decimal::fit(decimal::parse(text?, scale)?, precision)),
-            None,
-        ),
-        Type::Date => collect(to, texts.map(|text| Some(timestamp(text?)?.0)), None),
-        _ => collect(
-            to,
-            texts.map(|text| timestamp(text?).map(|(midnight, time)| midnight + time)),
-            None,
-        ),
+        Type::Decimal { .. } => collect(to, exacts(), None),
+        _ => collect(to, exacts().map(|value| Some(value? as i64)), None),
     }
+}
+
+/// A Boolean, an integer, a time or a decimal's units.
+pub(in crate::expr) fn parse_exact(text: &str, to: Type) -> Option<i128> {
+    Some(match to {
+        Type::Boolean => parse_boolean(text)?.into(),
+        Type::Integer { bits } => {
+            fit_integer(decimal::parse(text, 0)?.try_into().ok()?, bits)?.into()
+        }
+        Type::Decimal { precision, scale } => {
+            decimal::fit(decimal::parse(text, scale)?, precision)?
+        }
+        Type::Date => timestamp(text)?.0.into(),
+        _ => timestamp(text)
+            .map(|(midnight, time)| midnight + time)?
+            .into(),
+    })
 }
 
 /// Reads `true`, `t`, `yes`, `y`, `1` and their opposites, in any letter case.

@@ -1,6 +1,7 @@
 //! `CAST` and `TRY_CAST`.
 
 mod from_text;
+mod nested;
 mod to_text;
 
 use arrow_array::cast::AsArray;
@@ -8,8 +9,9 @@ use arrow_array::{Array, ArrayRef, new_null_array};
 use arrow_buffer::BooleanBuffer;
 
 pub use from_text::parse_boolean;
+pub(super) use from_text::parse_exact;
 pub use to_text::to_text;
-pub(super) use to_text::write_double;
+pub(super) use to_text::{write_decimal, write_double, write_time};
 
 use super::display::Notation;
 use super::evaluate::{Body, Kernel};
@@ -52,8 +54,15 @@ impl Expr {
         if self.ty == to && !self.is_untyped() {
             return Ok(self);
         }
+        if self.ty != to
+            && let Some(cast) = nested::cast(&self, to, *kernel == TRY_CAST)
+        {
+            return cast;
+        }
         let both = |family: fn(Type) -> bool| family(self.ty) && family(to);
-        let possible = both(|ty| ty.is_numeric() || matches!(ty, Type::Boolean | Type::Text))
+        let possible = self.ty == to
+            || both(|ty| matches!(ty, Type::Json | Type::Text))
+            || both(|ty| ty.is_numeric() || matches!(ty, Type::Boolean | Type::Text))
             || both(|ty| matches!(ty, Type::Date | Type::Timestamp | Type::Text));
         if !possible {
             return Err(TypeError::new(format!(
@@ -73,7 +82,7 @@ pub(super) fn fit_integer(value: i64, bits: u8) -> Option<i64> {
 
 fn convert(array: &ArrayRef, from: Type, to: Type) -> ArrayRef {
     match (from, to) {
-        (_, Type::Text) => to_text(array, from),
+        (Type::Nested(_), _) | (_, Type::Text) => to_text(array, from),
         (Type::Text, _) => from_text::from_text(array.as_string(), to),
         (Type::Boolean, _) => {
             let bits = array.as_boolean().values().iter().map(i64::from).collect();

@@ -12,10 +12,11 @@ use crate::Type;
 use crate::arrays::Native;
 use crate::expr::decimal;
 
-/// The text of each value in `array`, which has the type `from`. Bytes stay as they are.
+/// The text of each value in `array`, which has the type `from`. Bytes stay as they are, and
+/// lists and structs are JSON.
 pub fn to_text(array: &ArrayRef, from: Type) -> ArrayRef {
     match from {
-        Type::Text | Type::Bytes => array.clone(),
+        Type::Text | Type::Bytes | Type::Json | Type::Nested(_) => array.clone(),
         Type::Boolean => {
             let values = array.as_boolean();
             write_rows(array, |out, row| write!(out, "{}", values.value(row)))
@@ -27,8 +28,9 @@ pub fn to_text(array: &ArrayRef, from: Type) -> ArrayRef {
         Type::Decimal { precision, scale } => write_values(array, |out, value| {
             write_decimal(out, value, precision, scale)
         }),
-        Type::Date => write_values(array, |out, value| write!(out, "{}", civil(value)?.date())),
-        Type::Timestamp => write_values(array, write_timestamp),
+        Type::Date | Type::Timestamp => {
+            write_values(array, |out, value| write_time(out, value, from))
+        }
     }
 }
 
@@ -66,7 +68,12 @@ pub(in crate::expr) fn write_double(out: &mut String, value: f64) -> fmt::Result
     write!(out, "{exponent:+03}")
 }
 
-fn write_decimal(out: &mut String, value: i128, precision: u8, scale: u8) -> fmt::Result {
+pub(in crate::expr) fn write_decimal(
+    out: &mut String,
+    value: i128,
+    precision: u8,
+    scale: u8,
+) -> fmt::Result {
     let (size, unit) = (
         value.unsigned_abs(),
         decimal::power_of_ten(scale).unsigned_abs(),
@@ -94,8 +101,11 @@ fn civil(micros: i64) -> Result<NaiveDateTime, fmt::Error> {
         .ok_or(fmt::Error)
 }
 
-fn write_timestamp(out: &mut String, micros: i64) -> fmt::Result {
+pub(in crate::expr) fn write_time(out: &mut String, micros: i64, ty: Type) -> fmt::Result {
     let time = civil(micros)?;
+    if ty == Type::Date {
+        return write!(out, "{}", time.date());
+    }
     write!(out, "{time}")?;
     if time.nanosecond() > 0 {
         out.truncate(out.trim_end_matches('0').len());

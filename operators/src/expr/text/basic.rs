@@ -5,7 +5,7 @@ use crate::Type;
 use crate::expr::display::Notation;
 use crate::expr::evaluate::Kernel;
 use crate::expr::functions::{ScalarFunction, call, function};
-use crate::expr::{Arithmetic, Expr, TypeError, conditional};
+use crate::expr::{Arithmetic, Expr, TypeError, conditional, lists};
 
 pub(in crate::expr) static FUNCTIONS: &[ScalarFunction] = &[
     function("concat", 1..=usize::MAX, concat),
@@ -221,7 +221,11 @@ fn concat_ws(args: &[Expr]) -> Result<Expr, TypeError> {
 
 impl Expr {
     /// `text[from:to]`. Both ends are included, and a negative one counts from the end.
-    pub fn text_slice(self, from: Option<Expr>, to: Option<Expr>) -> Result<Expr, TypeError> {
+    pub(in crate::expr) fn text_slice(
+        self,
+        from: Option<Expr>,
+        to: Option<Expr>,
+    ) -> Result<Expr, TypeError> {
         let or = |end: Option<Expr>, usual: i64| {
             end.unwrap_or_else(|| Expr::native(usual, Type::BIGINT))
         };
@@ -234,6 +238,9 @@ impl Expr {
 
     /// `||`, which takes any type.
     pub fn concatenate(parts: Vec<Expr>) -> Result<Expr, TypeError> {
+        if parts.iter().any(|part| part.ty.item().is_some()) {
+            return lists::concatenate(parts);
+        }
         let parts = parts.into_iter().map(|part| part.cast(Type::Text));
         Ok(Expr::call(
             &CONCATENATE,

@@ -54,7 +54,11 @@ fn rows(arrays: &[ArrayRef]) -> impl ExactSizeIterator<Item = Option<Row<'_>>> {
     })
 }
 
-fn append(built: &mut StringBuilder, text: Option<&str>, rows: usize) -> Result<(), OperatorError> {
+pub(super) fn append(
+    built: &mut StringBuilder,
+    text: Option<&str>,
+    rows: usize,
+) -> Result<(), OperatorError> {
     let bytes = built.values_slice().len() + text.map_or(0, str::len);
     check_piece(bytes, rows)?;
     built.append_option(text.filter(|_| bytes <= MAX_TEXT_BYTES));
@@ -157,7 +161,7 @@ pub(super) fn of_mixed(
 ) -> Result<Expr, TypeError> {
     let args = args.iter().enumerate().map(|(index, arg)| {
         let (wanted, fits) = if is_text(index) {
-            (Type::Text, arg.ty == Type::Text)
+            (Type::Text, matches!(arg.ty, Type::Text | Type::Json))
         } else {
             (Type::BIGINT, matches!(arg.ty, Type::Integer { .. }))
         };

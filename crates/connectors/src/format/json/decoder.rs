@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use fogline_operators::Column;
+use fogline_operators::{Column, Type};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -22,7 +22,37 @@ const MAX_MEMBERS: usize = 100_000;
 /// 64-bit integers and decimals exact.
 pub struct Object<'a> {
     members: Vec<(Text<'a>, &'a RawValue)>,
+}
+
+/// The text of one row.
+#[derive(Clone, Copy)]
+struct Record<'a> {
     text: &'a [u8],
+    /// What stands ahead of the object, without its comma.
+    leading: Option<&'a [u8]>,
+    json: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    fn of(text: &'a [u8], layout: &Layout) -> Self {
+        let split = layout.leading.and_then(|_| Record::split(text));
+        split.unwrap_or(Record {
+            text,
+            leading: None,
+            json: text,
+        })
+    }
+
+    /// For a value, a comma and an object.
+    fn split(text: &'a [u8]) -> Option<Self> {
+        let (before, json) = text.split_at(memchr::memchr(b'{', text)?);
+        let leading = Some(before.trim_ascii().strip_suffix(b",")?.trim_ascii_end());
+        Some(Record {
+            text,
+            leading,
+            json,
+        })
+    }
 }
 
 /// A string, copied only if it has escapes.
@@ -31,7 +61,7 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Object<'a> {
     pub fn parse(text: &'a [u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(text).map(|Members(members)| Object { members, text })
+        serde_json::from_slice(text).map(|Members(members)| Object { members })
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -84,14 +114,15 @@ impl Decoder {
         if text.trim_ascii().is_empty() {
             return;
         }
-        let error = match Object::parse(text) {
-            Ok(object) => return self.push(&object, origin, rows),
+        let record = Record::of(text, rows.layout());
+        let error = match Object::parse(record.json) {
+            Ok(object) => return self.push(&object, record, origin, rows),
             Err(error) => error,
         };
-        let repaired = repair::repaired(text);
+        let repaired = repair::repaired(record.json);
         if let Some(Ok(object)) = repaired.as_deref().map(Object::parse) {
             self.has_repaired = true;
-            return self.push(&Object { text, ..object }, origin, rows);
+            return self.push(&object, record, origin, rows);
         }
         let layout = rows.layout();
         // A row of NULLs would hide that an object was damaged.
@@ -106,7 +137,9 @@ impl Decoder {
         } else {
             ""
         };
-        let hint = if influx::is_point(text) {
+        let hint = if layout.leading.is_none() && Record::split(text).is_some() {
+            "; for a value ahead of each object set leading_column"
+        } else if influx::is_point(text) {
             "; for line protocol set format = 'influx'"
         } else if layout.is_of_messages && !text.contains(&b'{') {
             "; to read a bare value declare a column _payload"
@@ -120,18 +153,23 @@ impl Decoder {
         );
     }
 
-    fn push(&mut self, object: &Object, origin: Origin, rows: &mut RowsBuilder) {
+    fn push(&mut self, object: &Object, record: Record, origin: Origin, rows: &mut RowsBuilder) {
         let has_new_keys = self.locate(object, rows.layout());
         self.watch.begin_object(rows.layout());
         let row = rows.add_row(origin);
         for (column, place) in self.places.iter().enumerate() {
+            if record.leading.is_some() && rows.layout().leading == Some(column) {
+                self.watch.found(column);
+                rows.push(row, column, record.leading, || record.text);
+                continue;
+            }
             let found = match place {
                 Place::Member(member, path) => path::follow(path, object.members[*member].1)
                     .map(RawValue::get)
                     .map_err(Some),
                 Place::Elsewhere => {
                     self.watch.found(column);
-                    rows.push_absent(row, column, || object.text);
+                    rows.push_absent(row, column, || record.json);
                     continue;
                 }
                 Place::Nowhere => Err(None),
@@ -143,8 +181,8 @@ impl Decoder {
                 Err(_) => self.watch.lacked(column),
             }
             match found {
-                Ok(json) => push_value(json, row, column, object.text, rows),
-                Err(_) => rows.push_absent(row, column, || object.text),
+                Ok(json) => push_value(json, row, column, record.text, rows),
+                Err(_) => rows.push_absent(row, column, || record.json),
             }
         }
         self.watch.end_object(object, has_new_keys);
@@ -186,7 +224,7 @@ impl Place {
 fn push_value(json: &str, row: usize, column: usize, whole: &[u8], rows: &mut RowsBuilder) {
     match json {
         "null" => rows.push_typed(row, column, None, || whole),
-        _ if json.starts_with('"') => {
+        _ if json.starts_with('"') && rows.layout().schema.columns[column].ty != Type::Json => {
             rows.push(row, column, Some(unquoted(json).as_bytes()), || whole)
         }
         _ => rows.push_typed(row, column, Some(json.as_bytes()), || whole),

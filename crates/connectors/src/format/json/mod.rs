@@ -14,5 +14,6 @@ pub use decoder::Decoder;
 pub use message::Objects;
 pub use missing_keys::{KeyWatch, SharedKeyLog};
 pub use reader::JsonReader;
+pub use repair::repaired;
 pub use sniff::{Shape, sniff};
 pub use writer::Encoder;

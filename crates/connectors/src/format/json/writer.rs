@@ -61,7 +61,11 @@ impl Encoder {
                 }
                 out.extend_from_slice(key);
                 match cells.get(row) {
-                    Some(text) if self.is_typed && column.ty == Type::Text => {
+                    Some(text) if column.ty.holds_json() && !self.is_for_java && is_json(text) => {
+                        // Valid JSON has line ends only between its tokens.
+                        out.extend(text.iter().filter(|byte| !matches!(byte, b'\n' | b'\r')))
+                    }
+                    Some(text) if self.is_typed && column.ty.held() == Type::Text => {
                         write_string(&String::from_utf8_lossy(text), &mut out)
                     }
                     Some(text) if column.ty == Type::Boolean => out.extend_from_slice(text),
@@ -83,8 +87,7 @@ impl Encoder {
 fn write_value(text: &[u8], out: &mut Vec<u8>) {
     match text {
         [b'-' | b'0'..=b'9', ..]
-            if text.last().is_some_and(u8::is_ascii_digit)
-                && serde_json::from_slice::<&RawValue>(text).is_ok() =>
+            if text.last().is_some_and(u8::is_ascii_digit) && is_json(text) =>
         {
             out.extend_from_slice(text)
         }
@@ -95,6 +98,10 @@ fn write_value(text: &[u8], out: &mut Vec<u8>) {
         }
         _ => write_string(&String::from_utf8_lossy(text), out),
     }
+}
+
+fn is_json(text: &[u8]) -> bool {
+    serde_json::from_slice::<&RawValue>(text).is_ok()
 }
 
 fn write_string(text: &str, out: &mut Vec<u8>) {

@@ -10,7 +10,7 @@ use arrow_array::{
 use arrow_schema::{DataType, TimeUnit};
 use fogline_operators::{DAY, Type, Zone};
 
-use crate::format::values::{TIMESTAMPS, fits, in_zone};
+use crate::format::values::{Cells, TIMESTAMPS, fits, in_zone};
 
 type Micros = TimestampMicrosecondType;
 
@@ -33,6 +33,14 @@ impl Annotation {
         match (self, stored) {
             (Annotation::Temporal(ty), DataType::Int32 | DataType::Int64) => ty,
             _ => stored,
+        }
+    }
+
+    /// The text of values that have been `widened` from the type `stored`.
+    pub fn cells(&self, stored: &DataType, widened: &ArrayRef) -> Cells {
+        match self.meaning(stored) {
+            DataType::Date32 | DataType::Date64 => Cells::new(widened, Type::Date),
+            _ => Cells::untyped(widened),
         }
     }
 }

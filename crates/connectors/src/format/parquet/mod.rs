@@ -3,6 +3,7 @@
 mod convert;
 mod footer;
 mod nested;
+mod whole;
 mod writer;
 
 pub use writer::ParquetWriter;
@@ -13,7 +14,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::{ArrowError, DataType};
-use fogline_operators::{Column, Type};
+use fogline_operators::Column;
 use fogline_plan::graph::ColumnDefault;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
@@ -43,15 +44,13 @@ pub struct ParquetReader {
 
 struct Source {
     place: Place,
-    annotation: Annotation,
+    /// One for each of its leaf columns.
+    annotations: Vec<Annotation>,
 }
 
 impl Source {
     fn cells(&self, widened: &ArrayRef) -> Cells {
-        match self.annotation.meaning(&self.place.ty) {
-            DataType::Date32 | DataType::Date64 => Cells::new(widened, Type::Date),
-            _ => Cells::untyped(widened),
-        }
+        self.annotations[0].cells(&self.place.ty, widened)
     }
 
     fn holds_text(&self) -> bool {
@@ -71,10 +70,10 @@ impl ParquetReader {
                 None if layout.defaults.contains_key(&index) => return Ok(None),
                 None => return Err(layout.lacks(column, &names, name)),
             };
-            match footer.annotations.get(place.leaf).cloned() {
-                Some(annotation) if convert::is_supported(&place.ty) => {
-                    Ok(Some(Source { place, annotation }))
-                }
+            let is_readable = convert::is_supported(&place.ty)
+                || (column.ty.holds_json() && nested::is_readable(&place.ty));
+            match footer.annotations.get(place.leaves()).map(<[_]>::to_vec) {
+                Some(annotations) if is_readable => Ok(Some(Source { place, annotations })),
                 _ => Err(unreadable(name, &column.name, &place.ty)),
             }
         };
@@ -88,11 +87,12 @@ impl ParquetReader {
             return Err(layout.lacks(column, &names, name));
         }
 
-        let leaves = (sources.iter().flatten())
-            .flat_map(|Source { place, .. }| place.key_leaves.iter().chain([&place.leaf]));
+        let leaves = (sources.iter().flatten()).flat_map(|Source { place, .. }| {
+            place.key_leaves.iter().copied().chain(place.leaves())
+        });
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer.metadata);
         let batches = guarded(name, || {
-            let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves.copied());
+            let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves);
             let batch_rows = batch_rows(builder.metadata(), &mask);
             builder
                 .with_projection(mask)
@@ -118,11 +118,14 @@ impl ParquetReader {
     fn convert(&self, batch: &RecordBatch) -> Result<Chunk, ArrowError> {
         let layout = &self.layout;
         let widen = |source: &Option<Source>| {
-            let Some(Source { place, annotation }) = source else {
+            let Some(Source { place, annotations }) = source else {
                 return Ok(new_null_array(&DataType::Utf8, batch.num_rows()));
             };
             let zone = layout.notation.timezone;
-            Ok(convert::widen(&place.values(batch)?, annotation, zone))
+            match place.ty.is_nested() {
+                true => whole::to_json(&place.values(batch)?, annotations, zone),
+                false => Ok(convert::widen(&place.values(batch)?, &annotations[0], zone)),
+            }
         };
         let arrays = self.sources.iter().map(widen);
         let arrays = arrays.collect::<Result<Vec<_>, ArrowError>>()?;
@@ -189,7 +192,7 @@ impl ChunkReader for ParquetReader {
 fn unreadable(file: &str, column: &str, ty: &DataType) -> InputError {
     InputError::Usage(match nested::example_path(ty) {
         Some(path) => format!(
-            "{file}: column `{column}` is nested\nhelp: declare a value inside it, such as \"{column}{path}\""
+            "{file}: column `{column}` is nested\nhelp: declare a value inside it, such as \"{column}{path}\", or declare it as JSON, a list or a struct"
         ),
         None => format!("{file}: column `{column}` has the type {ty}, which cannot be read"),
     })

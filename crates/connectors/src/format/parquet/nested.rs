@@ -71,6 +71,11 @@ impl Place {
         Some(self)
     }
 
+    /// The numbers of all its leaf columns.
+    pub fn leaves(&self) -> Range<usize> {
+        self.leaf..self.leaf + count_leaves(children(&self.ty)).max(1)
+    }
+
     /// One for each row of `batch`: NULL where anything on the way is NULL or absent.
     pub fn values(&self, batch: &RecordBatch) -> Result<ArrayRef, ArrowError> {
         let root = batch.column(batch.schema_ref().index_of(&self.root)?);
@@ -135,6 +140,21 @@ pub(crate) fn example_path(ty: &DataType) -> Option<String> {
         (_, item) => ("[0]".into(), item),
     };
     Some(step + &example_path(inner.data_type()).unwrap_or_default())
+}
+
+/// Whether every value inside one of the type `ty` can be read.
+pub fn is_readable(ty: &DataType) -> bool {
+    match (ty, children(ty)) {
+        (_, []) => super::convert::is_supported(ty),
+        (DataType::Map(..), [entry])
+            if children(entry.data_type())
+                .first()
+                .is_none_or(|key| key.data_type().is_nested()) =>
+        {
+            false
+        }
+        (_, inner) => inner.iter().all(|field| is_readable(field.data_type())),
+    }
 }
 
 fn trimmed_names(fields: &Fields) -> Vec<String> {

@@ -8,9 +8,10 @@ use arrow_array::{
     ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, TimestampMicrosecondArray,
 };
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
-use fogline_operators::expr::parse_boolean;
+use fogline_operators::expr::{json, parse_boolean};
 use fogline_operators::{DAY, Type};
 
+use super::nested::NestedReader;
 use super::timestamp::{self, PlainTimestamps};
 use super::{EpochUnit, Notation, Problem, number, numeral};
 
@@ -55,6 +56,7 @@ enum Values {
     Date(Vec<i64>),
     Timestamp(Vec<i64>, PlainTimestamps),
     Text(StringBuilder),
+    Json(StringBuilder, NestedReader),
 }
 
 impl ColumnBuilder {
@@ -71,6 +73,9 @@ impl ColumnBuilder {
                 Values::Timestamp(Vec::with_capacity(rows), PlainTimestamps::default())
             }
             Type::Text => Values::Text(StringBuilder::with_capacity(rows, 0)),
+            Type::Json | Type::Nested(_) => {
+                Values::Json(StringBuilder::with_capacity(rows, 0), NestedReader::new(ty))
+            }
             Type::Bytes => unreachable!("a table cannot declare aggregate state"),
         };
         ColumnBuilder {
@@ -131,6 +136,10 @@ impl ColumnBuilder {
 
     /// As [`ColumnBuilder::push`], where a point is a decimal point whatever the notation says.
     pub(crate) fn push_typed(&mut self, text: &[u8]) -> Result<(), Problem> {
+        // The strings inside it are still written in the table's notation.
+        if matches!(self.values, Values::Json(..)) {
+            return self.push(text);
+        }
         let marks = (
             self.notation.decimal_comma.take(),
             self.notation.thousands.take(),
@@ -152,9 +161,31 @@ impl ColumnBuilder {
             }
             Values::Double(values) => pad(values),
             Values::Decimal(values, ..) => pad(values),
-            Values::Text(values) => return values.append_null(),
+            Values::Text(values) | Values::Json(values, _) => return values.append_null(),
         };
         self.null_rows.push(row);
+    }
+
+    /// Takes out its only value, of the type `ty`, and writes it as a list holds it. Not for text.
+    pub(super) fn pop_as_json(&mut self, ty: Type, out: &mut String) {
+        let is_present = self.null_rows.pop().is_none();
+        let exact = match &mut self.values {
+            Values::Boolean(values) => values.pop().map(i128::from),
+            Values::Integer(values, _) | Values::Date(values) | Values::Timestamp(values, _) => {
+                values.pop().map(i128::from)
+            }
+            Values::Decimal(values, ..) => values.pop(),
+            Values::Double(values) => {
+                let value = values.pop().filter(|_| is_present);
+                return value
+                    .into_iter()
+                    .for_each(|value| json::write_double(value, out));
+            }
+            Values::Text(_) | Values::Json(..) => None,
+        };
+        if let Some(value) = exact.filter(|_| is_present) {
+            json::write_exact(value, ty, out);
+        }
     }
 
     /// Puts `time` in place of the NULL that a column of timestamps ends with.
@@ -197,7 +228,9 @@ impl ColumnBuilder {
             }
             Values::Double(values) => size_of_val(&values[..]),
             Values::Decimal(values, ..) => size_of_val(&values[..]),
-            Values::Text(values) => values.len() * WORD + values.values_slice().len(),
+            Values::Text(values) | Values::Json(values, _) => {
+                values.len() * WORD + values.values_slice().len()
+            }
         }
     }
 
@@ -236,7 +269,7 @@ impl ColumnBuilder {
                 let nulls = nulls(values.len());
                 Arc::new(TimestampMicrosecondArray::new(values.into(), nulls))
             }
-            Values::Text(mut values) => Arc::new(values.finish()),
+            Values::Text(mut values) | Values::Json(mut values, _) => Arc::new(values.finish()),
         }
     }
 
@@ -258,6 +291,7 @@ impl ColumnBuilder {
                 Some(time) => time,
                 None => timestamp::timestamp(trimmed, notation)?,
             }),
+            Values::Json(values, reader) => reader.read(text, *notation, values)?,
             Values::Text(values) => {
                 values.append_value(str::from_utf8(text).map_err(|_| Problem::NotUtf8)?)
             }

@@ -3,12 +3,13 @@
 mod cells;
 mod column;
 mod epoch;
+mod nested;
 mod number;
 mod numeral;
 mod rows;
 mod timestamp;
 
-use fogline_operators::Zone;
+use fogline_operators::{Type, Zone};
 
 pub use cells::Cells;
 pub use column::ColumnBuilder;
@@ -54,6 +55,10 @@ pub enum Problem {
     NotBoolean,
     #[error("is not UTF-8")]
     NotUtf8,
+    #[error("is not JSON")]
+    NotJson,
+    #[error("has a value that cannot be read as {0}")]
+    Misfit(Type),
     #[error("is not a date or time")]
     NotTime,
     #[error("could have the day or the month first; set date_order = 'dmy' or 'mdy'")]

@@ -33,6 +33,10 @@ pub(super) fn widened(job: &Job, op: OpId) -> Step {
             tested.for_each(shift);
             carry(&mut lookup.keep);
         }
+        Step::Unnest(unnest) => {
+            unnest.lists.iter_mut().for_each(shift);
+            carry(&mut unnest.keep);
+        }
         Step::Union(union) => union.columns.iter_mut().for_each(carry),
         _ => {}
     }

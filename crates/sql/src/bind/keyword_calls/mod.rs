@@ -3,14 +3,14 @@
 mod zones;
 
 use fogline_operators::expr::Expr;
-use sqlparser::ast::{self, AccessExpr, Subscript, TrimWhereField};
+use sqlparser::ast::{self, TrimWhereField};
 use sqlparser::tokenizer::Location;
 
 use super::Binder;
 use super::call::call_scalar;
 use super::forms::unsupported;
+use crate::Result;
 use crate::error::At;
-use crate::{Result, SqlError};
 
 impl Binder<'_> {
     /// Any other form of expression is refused.
@@ -57,23 +57,6 @@ impl Binder<'_> {
                 timestamp,
                 time_zone,
             } => self.at_time_zone(timestamp, time_zone, at),
-            E::CompoundFieldAccess { root, access_chain } => match (&**root, &access_chain[..]) {
-                (text, [AccessExpr::Subscript(subscript)]) => {
-                    let text = self.bind(text)?;
-                    self.text_subscript(text, subscript, at)
-                }
-                (
-                    E::Identifier(table),
-                    [
-                        AccessExpr::Dot(E::Identifier(name)),
-                        AccessExpr::Subscript(subscript),
-                    ],
-                ) => {
-                    let text = self.column(Some(table), name)?;
-                    self.text_subscript(text, subscript, at)
-                }
-                _ => Err(unsupported(written, at)),
-            },
             E::Extract {
                 field,
                 syntax: _,
@@ -120,27 +103,5 @@ impl Binder<'_> {
             }
             other => Err(unsupported(other, at)),
         }
-    }
-
-    /// `text[n]` or `text[from:to]`.
-    pub(super) fn text_subscript(
-        &mut self,
-        text: Expr,
-        subscript: &Subscript,
-        at: Location,
-    ) -> Result<Expr> {
-        let mut end = |end: Option<&ast::Expr>| end.map(|end| self.bind(end)).transpose();
-        let (from, to) = match subscript {
-            Subscript::Index { index } => end(Some(index)).map(|index| (index.clone(), index))?,
-            Subscript::Slice {
-                lower_bound,
-                upper_bound,
-                stride: None,
-            } => (end(lower_bound.as_ref())?, end(upper_bound.as_ref())?),
-            Subscript::Slice { .. } => {
-                return Err(SqlError::unsupported("a step in a slice of text", at));
-            }
-        };
-        text.text_slice(from, to).at(at)
     }
 }
