@@ -86,7 +86,8 @@ fn at_path(
     let path = path.unwrap_or(&root);
     let path = match path.ty {
         _ if path.ty.item().is_some() => {
-            return path.map_items(|path| at_path(kernel, &document, Some(&path), ty));
+            let values = path.map_items(|path| at_path(kernel, &document, Some(&path), ty))?;
+            return values.only_if(document.null_test().invert()?);
         }
         Type::Integer { .. } => {
             Expr::concatenate(vec![Expr::text("$["), path.clone(), Expr::text("]")])?
