@@ -52,11 +52,11 @@ fn oversized_jobs_are_refused() {
         ),
         (
             select(&format!("[a{}]", "+a".repeat(3900))),
-            "not supported",
+            "levels in one expression",
         ),
         (
             select(&format!("a::INT{}", "[]".repeat(1900))),
-            "not supported",
+            "levels of lists and structs",
         ),
         (
             format!("CREATE TABLE t (a INT) PARTITION BY a{}", "+a".repeat(3900)),
