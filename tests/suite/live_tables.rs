@@ -1,5 +1,6 @@
 //! Results that are shown before they are due, from live inputs that never end.
 
+use fogline_store::Log;
 use fogline_transport::{Push, Security};
 use rustix::process::Signal;
 
@@ -113,6 +114,50 @@ fn each_kind_of_target_gets_only_the_rows_that_stand() {
     send(&push, "c", 1);
     // Each start skips a revision.
     cluster.wait_for_text("out/changes.csv", &(log + "c,10,,7,update\n"));
+}
+
+#[test]
+fn open_windows_outlast_the_retention_and_hold_up_no_trimming() {
+    let Some(duckdb) = DuckDb::find() else { return };
+    let targets = [
+        ("text", "format = 'csv'", "text.csv"),
+        ("parts", "format = 'parquet'", "parts.*.parquet"),
+        ("folders", "partition_by = 'room'", "folders/*/*.csv"),
+    ];
+    let mut job = TABLE.to_owned();
+    for (name, options, _) in targets {
+        for unit in ["hour", "year"] {
+            job += &format!(
+                "CREATE TABLE {unit}_{name} (room VARCHAR, total BIGINT) WITH (refresh = '1 second', {options});
+                 INSERT INTO {unit}_{name} SELECT room, sum(n) FROM t GROUP BY room, time_bucket(INTERVAL 1 {unit}, ts);"
+            );
+        }
+    }
+    let (mut cluster, input) = (Cluster::new(), endpoint(free_port()));
+    cluster.cloud(&cluster.write("job.sql", &job), "--retention 2s");
+    cluster.site("site", &format!("--input t={input}"));
+    let (push, mut total) = (connect(&input), 0);
+    for hour in 1..=9 {
+        let row = format!(r#"{{"ts": "2025-01-01 0{hour}:30:00", "room": "a", "n": {hour}}}"#);
+        push.send(row.into()).unwrap();
+        total += hour;
+        cluster.wait_for_text("out/year_text.csv", &format!("room,total\na,{total}\n"));
+    }
+    for (_, _, files) in targets {
+        for (unit, totals) in [("hour", 1..=9), ("year", 45..=45)] {
+            let expected = Vec::from_iter(totals.map(|total| total.to_string()));
+            cluster.wait_for("each window is there once", || {
+                let lines = duckdb.read(&cluster.path("out"), &format!("{unit}_{files}"));
+                let fields = lines.iter().flat_map(|line| line.split(','));
+                let totals = fields.filter(|field| field.parse::<i64>().is_ok());
+                totals.eq(&expected).then_some(())
+            });
+        }
+    }
+    let first = cluster.path("cloud/journal").join(Log::Results.file(0));
+    cluster.wait_for("the first segment is gone", || {
+        (!first.exists()).then_some(())
+    });
 }
 
 #[test]

@@ -58,12 +58,16 @@ pub fn merge(running: &Job, submitted: &str, connectors: &[TargetRules]) -> Resu
         let mut first_change = None;
         // Going backwards lets a new view land ahead of a replaced one that reads it.
         let mut next = pieces.len();
+        let mut new_functions = Vec::new();
         for piece in split(submitted, true)?.into_iter().rev() {
             let old = pieces
                 .iter()
                 .position(|old| old.submitted_at.is_none() && old.is_namesake(&piece));
             if old.is_none_or(|old| pieces[old].syntax != piece.syntax) {
                 first_change = piece.submitted_at;
+            }
+            if old.is_none() && piece.kind == Kind::Function {
+                new_functions.extend(piece.submitted_at.map(|at| (piece.name.clone(), at)));
             }
             let place = match old {
                 Some(old) => {
@@ -78,10 +82,27 @@ pub fn merge(running: &Job, submitted: &str, connectors: &[TargetRules]) -> Resu
         let Some(first_change) = first_change else {
             return compile(running.sql());
         };
+        refuse_hiding(&mut pieces, &new_functions)?;
         pieces.sort_by_key(|piece| piece.kind);
         compile_checked(&join(&pieces), connectors)
             .map_err(|error| trace(error, &pieces, first_change))
     })
+}
+
+/// A running statement that calls a new function by name means the built-in one.
+fn refuse_hiding(pieces: &mut [Piece], new_functions: &[(String, Location)]) -> Result<()> {
+    for piece in pieces.iter_mut().filter(|own| own.submitted_at.is_none()) {
+        let called = functions::called(&mut piece.syntax)?;
+        let is_called = |(name, _): &&(String, _)| called.contains(&name.to_ascii_lowercase());
+        if let Some((name, at)) = new_functions.iter().find(is_called) {
+            let user = &piece.name;
+            let message =
+                format!("`{name}` would hide the function that the running `{user}` calls");
+            return Err(SqlError::new(message, *at)
+                .help(format!("choose another name, or submit `{user}` with it")));
+        }
+    }
+    Ok(())
 }
 
 /// `running` without the query `name` and its declared target. Inputs, views and functions stay.
@@ -266,6 +287,18 @@ mod tests {
         assert_eq!(names(&job), ["r"]);
         assert_eq!(job.sql().matches("MACRO").count(), 1);
         assert!(job.sql().contains("x + 3"));
+    }
+
+    #[test]
+    fn a_new_macro_changes_no_running_query_unasked() {
+        let (query, hiding) = (
+            "INSERT INTO r SELECT abs(a) AS b FROM v",
+            "CREATE MACRO ABS(x) AS 0;",
+        );
+        let running = merged(query).unwrap();
+        let error = merge(&running, hiding, &[]).unwrap_err();
+        assert!(error.message.contains("running `r`"), "{error}");
+        merge(&running, &format!("{hiding} {query}"), &[]).unwrap();
     }
 
     #[test]

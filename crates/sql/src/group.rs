@@ -152,8 +152,9 @@ pub(super) fn keys(
     match clause {
         GroupByExpr::All(_) => {
             let exprs = outputs.iter().map(|(_, expr)| expr);
+            let has_calls = !binder.calls.is_empty();
             Ok(exprs
-                .filter(|expr| binder.is_per_row(expr))
+                .filter(|expr| binder.is_per_row(expr) && !(has_calls && expr.is_constant()))
                 .cloned()
                 .collect())
         }
@@ -255,7 +256,11 @@ fn regroup(expr: &Expr, aggregation: &Aggregation, binder: &Binder, at: Location
     let Some(column) = ungrouped else {
         return Ok(regrouped);
     };
-    let (name, at) = binder.first_read(&column).unwrap_or(("a column", at));
+    let Some((name, at)) = binder.first_read(&column) else {
+        let message = "a column is used that is neither grouped nor inside an aggregate";
+        return Err(SqlError::new(message, at)
+            .help("add it to `GROUP BY`, or to the columns of `SELECT DISTINCT`"));
+    };
     Err(SqlError::new(
         format!("`{name}` is neither in `GROUP BY` nor inside an aggregate"),
         at,

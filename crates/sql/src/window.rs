@@ -248,10 +248,11 @@ pub(super) fn refuse_ungrouped(rows: &Relation, at: Location) -> Result<()> {
         .iter()
         .any(|field| reads_overlapping_bound(&field.expr))
     {
-        return Err(
-            SqlError::unsupported("`HOP` or `SESSION` without `GROUP BY`", at)
-                .help("group by `window_start` or `window_end` in the same `SELECT`"),
-        );
+        return Err(SqlError::unsupported(
+            "`HOP` or `SESSION` without a window bound in `GROUP BY`",
+            at,
+        )
+        .help("group by `window_start` or `window_end` in the same `SELECT`"));
     }
     Ok(())
 }

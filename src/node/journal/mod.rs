@@ -5,10 +5,10 @@ mod replay;
 
 use std::collections::BTreeMap;
 
-use fogline_base::segment::Stream;
+use fogline_base::segment::{Segment, Stream};
 use fogline_base::spans::{Span, Spans};
 use fogline_operators::Batch;
-use fogline_plan::engine::{Change, Global, History, Retention, Saving};
+use fogline_plan::engine::{Change, Global, History, Retention, Saving, restatements};
 use fogline_protocol::checkpoint::encode_operators;
 use fogline_protocol::columns;
 use fogline_store::{
@@ -123,22 +123,22 @@ impl<D: Disk + Clone> JournalWriter<D> {
         self.append(Log::Results, stream, place, times, rows)
     }
 
-    /// Whether something with this time has been logged in a segment that is to stay.
-    pub fn keeps(&mut self, stream: Stream, time: i64) -> Result<bool, StoreError> {
+    /// Notes that the results which are due in `span` are about to be logged afresh.
+    pub fn restate(&mut self, stream: Stream, span: Span) -> Result<(), StoreError> {
+        let nothing = Batch::new(Vec::new(), 0);
+        self.log(restatements(stream), 0, &span.into(), &nothing)
+    }
+
+    /// Whether that has been done from this time on, in a segment that is to stay.
+    pub fn is_restated(&mut self, stream: Stream, time: i64) -> Result<bool, StoreError> {
         let segments = self.files.reader()?.segments;
-        let mut staying = segments
-            .iter()
-            .filter(|segment| segment.number >= self.first_rows);
-        Ok(staying.any(|segment| {
-            segment
-                .times
-                .get(&stream)
-                .is_some_and(|times| times.contains(time))
-        }))
+        Ok((segments.iter())
+            .any(|segment| segment.number >= self.first_rows && restates(segment, stream, time)))
     }
 
     /// Gives `visit` what has been [logged](Self::log), in order, from the segments that have any
     /// of it in `spans`. With `to_the_end`, also from the last segment and all after the first of those.
+    /// Among the records are those that [restate](Self::restate) it, which have another stream.
     pub fn read_log(
         &mut self,
         stream: Stream,
@@ -151,11 +151,20 @@ impl<D: Disk + Clone> JournalWriter<D> {
         }
         let mut reader = self.files.reader()?;
         let mut segments = std::mem::take(&mut reader.segments);
-        segments.retain(|segment| segment.times.contains_key(&stream));
+        let restates_all =
+            |segment: &_| (spans.first()).is_some_and(|first| restates(segment, stream, first));
+        segments.drain(
+            ..segments
+                .iter()
+                .rposition(|own| restates_all(own.as_ref()))
+                .unwrap_or(0),
+        );
+        let streams = [stream, restatements(stream)];
+        segments.retain(|segment| streams.iter().any(|own| segment.times.contains_key(own)));
         let mut has_begun = false;
         for (index, segment) in segments.iter().enumerate() {
-            let overlaps = segment.times[&stream]
-                .iter()
+            let overlaps = (streams.iter().filter_map(|own| segment.times.get(own)))
+                .flat_map(Spans::iter)
                 .any(|times| spans.overlaps(times));
             has_begun |= overlaps || index + 1 == segments.len();
             if !(overlaps || to_the_end && has_begun) {
@@ -164,7 +173,7 @@ impl<D: Disk + Clone> JournalWriter<D> {
             let errors = reader.clone();
             let scanned = reader.scan(segment, Log::Results, |label, _, body| {
                 let rows = || decode(&errors, Log::Results, segment.number, body);
-                if label.stream == stream {
+                if streams.contains(&label.stream) {
                     visit(label, &rows)
                 } else {
                     Ok(())
@@ -212,6 +221,11 @@ impl<D: Disk + Clone> JournalWriter<D> {
         }
         Ok(())
     }
+}
+
+/// A restatement reaches to the end of time.
+fn restates(segment: &Segment, stream: Stream, from: i64) -> bool {
+    (segment.times.get(&restatements(stream))).is_some_and(|times| times.contains(from))
 }
 
 fn decode<D: Disk>(

@@ -102,11 +102,14 @@ impl<D: Disk + Clone> Parts<D> {
         let mut is_corrected = false;
         if let Some(stream) = changes.stream.filter(|_| !spans.is_empty()) {
             journal.read_log(stream, spans, false, |label, rows| {
-                if spans.overlaps(label.times) {
+                if label.stream == stream && spans.overlaps(label.times) {
                     parts.insert(label.place, (label.times, rows()?));
                 }
                 Ok(())
             })?;
+            if let Some(span) = changes.restated {
+                journal.restate(stream, span)?;
+            }
             let within = |rows: &Batch| rows.keep(|row| is_replaced(spans, rows.integers(0)[row]));
             let old: Vec<_> = parts.values().map(|(_, rows)| within(rows)).collect();
             let [removed, added] = difference(&old, &new);
@@ -131,7 +134,7 @@ impl<D: Disk + Clone> Parts<D> {
                     is_changed |= has_lost;
                     all.extend(kept);
                 }
-                if !is_changed {
+                if !is_changed && changes.restated.is_none() {
                     continue;
                 }
                 let all = concat(&all).unwrap_or_else(|| rows.slice(0, 0));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};
 
 use fogline_base::segment::Stream;
-use fogline_base::spans::Spans;
+use fogline_base::spans::{Span, Spans};
 use fogline_connectors::RowKeys;
 use fogline_operators::Batch;
 use fogline_plan::engine::{Change, END_OF_INPUT, Global};
@@ -26,6 +26,8 @@ pub struct Changes {
     pub appended: Vec<Batch>,
     pub replaced: Spans,
     pub replacement: Vec<Batch>,
+    /// All the rows that are due in this span are among these changes.
+    pub restated: Option<Span>,
 }
 
 impl Changes {
@@ -38,12 +40,14 @@ impl Changes {
             appended: Vec::new(),
             replaced: Spans::default(),
             replacement: Vec::new(),
+            restated: None,
         }
     }
 
     pub fn add(&mut self, change: Change) {
         match change {
             Change::Append(rows) => self.appended.push(rows),
+            Change::Restated(span) => self.restated = Some(span),
             // A repair of the windows behind a live table has none of its rows.
             Change::Replace(spans, _)
                 if self.query.is_live_table && !spans.overlaps(END_OF_INPUT) => {}
@@ -72,11 +76,16 @@ impl Changes {
     }
 
     pub fn clear(&mut self) {
-        (self.appended, self.replaced, self.replacement) = Default::default();
+        (
+            self.appended,
+            self.replaced,
+            self.replacement,
+            self.restated,
+        ) = Default::default();
     }
 }
 
-fn outside(batches: &[Batch], spans: &Spans) -> Vec<Batch> {
+pub(super) fn outside(batches: &[Batch], spans: &Spans) -> Vec<Batch> {
     if spans.is_empty() {
         return batches.to_vec();
     }

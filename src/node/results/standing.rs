@@ -1,20 +1,19 @@
 //! The rows that stand at a target which cannot take a row back. The journal logs what it has been given.
 
 use fogline_base::segment::Stream;
-use fogline_base::spans::{Span, Spans};
+use fogline_base::spans::Spans;
 use fogline_operators::Batch;
-use fogline_plan::engine::{END_OF_INPUT, WHOLE_TABLE};
 use fogline_store::{Disk, StoreError};
 
+use super::pending::outside;
 use super::{Changes, Multiset, count, difference, due_times, is_replaced};
 use crate::node::journal::JournalWriter;
 
-/// The places of the log's records. The last voids all before it.
+/// The places of the log's records.
 const ADDED: u64 = 0;
 const REMOVED: u64 = 1;
-const AFRESH: u64 = 2;
 
-/// A live table's log may have this many more rows than twice the table before it starts afresh.
+/// The log may grow by this many more rows than twice what is shown before that is restated.
 const SLACK_ROWS: usize = 100_000;
 
 /// What a query's last refresh showed. Otherwise each would read the log of all the earlier ones.
@@ -22,7 +21,7 @@ const SLACK_ROWS: usize = 100_000;
 pub struct LastShown {
     spans: Spans,
     rows: Vec<Batch>,
-    /// How many rows a live table's log has had since it started afresh.
+    /// How many rows the log has had since the last restatement.
     logged_rows: usize,
 }
 
@@ -55,13 +54,20 @@ pub(super) fn apply<D: Disk + Clone>(
     last.logged_rows += count(&removed) + count(&added);
     let is_too_long = last.logged_rows > 2 * count(new) + SLACK_ROWS;
     // A process that has not seen the log grow cannot tell how long it is.
-    if changes.query.is_live_table
-        && (is_too_long || known.is_empty() || !journal.keeps(stream, WHOLE_TABLE)?)
+    if let Some(span) = changes.restated
+        && (is_too_long || known.is_empty() || !journal.is_restated(stream, span.first)?)
     {
-        let times = Spans::from_iter([Span::new(WHOLE_TABLE, WHOLE_TABLE), END_OF_INPUT]);
-        journal.log(stream, AFRESH, &times, &Batch::new(Vec::new(), 0))?;
-        log(journal, stream, ADDED, new)?;
-        last.logged_rows = count(new);
+        let open = Spans::from(span);
+        log(journal, stream, REMOVED, &outside(&removed, &open))?;
+        log(journal, stream, ADDED, &outside(&added, &open))?;
+        journal.restate(stream, span)?;
+        let shown = changes
+            .new_rows()
+            .into_iter()
+            .map(|rows| within(&rows, &open));
+        let shown = Vec::from_iter(shown.filter(|rows| !rows.is_empty()));
+        log(journal, stream, ADDED, &shown)?;
+        last.logged_rows = count(&shown);
     } else {
         log(journal, stream, REMOVED, &removed)?;
         log(journal, stream, ADDED, &added)?;
@@ -94,28 +100,35 @@ pub fn read_table<D: Disk + Clone>(
     spans: &Spans,
     mut visit: impl FnMut(Batch) -> Result<(), StoreError>,
 ) -> Result<(), StoreError> {
-    // Records are counted, since only those after the last fresh start matter.
-    let (mut removed, mut count, mut first) = (Multiset::default(), 0, 0);
-    journal.read_log(stream, spans, false, |label, rows| {
-        count += 1;
-        match label.place {
-            AFRESH => (removed, first) = (Multiset::default(), count),
-            REMOVED if spans.overlaps(label.times) => removed.add(&rows()?),
-            _ => {}
-        }
+    // The earliest time that is restated by each restatement or a later one.
+    let mut restated = Vec::new();
+    journal.read_log(stream, spans, false, |label, _| {
+        restated.extend((label.stream != stream).then_some(label.times.first));
         Ok(())
     })?;
-    count = 0;
-    journal.read_log(stream, spans, false, |label, rows| {
-        count += 1;
-        if count <= first || label.place != ADDED || !spans.overlaps(label.times) {
-            return Ok(());
-        }
-        removed
-            .others(&[rows()?])
-            .into_iter()
-            .try_for_each(&mut visit)
-    })
+    for index in (1..restated.len()).rev() {
+        restated[index - 1] = restated[index - 1].min(restated[index]);
+    }
+    let mut removed = Multiset::default();
+    for place in [REMOVED, ADDED] {
+        let mut next = 0;
+        journal.read_log(stream, spans, false, |label, rows| {
+            next += usize::from(label.stream != stream);
+            let is_void = |due| restated.get(next).is_some_and(|&first| due >= first);
+            let is_wanted = label.stream == stream && label.place == place;
+            if !is_wanted || !spans.overlaps(label.times) || is_void(label.times.first) {
+                return Ok(());
+            }
+            let rows = rows()?;
+            let rows = rows.keep(|row| !is_void(rows.integers(0)[row]));
+            if place == REMOVED {
+                removed.add(&rows);
+                return Ok(());
+            }
+            removed.others(&[rows]).into_iter().try_for_each(&mut visit)
+        })?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -157,7 +170,7 @@ mod tests {
                 new.into_iter().for_each(|(_, change)| changes.add(change));
                 let [removed, added] = apply(journal, changes.stream.unwrap(), &changes)?;
                 assert!(removed.is_empty());
-                sent += rows(&added);
+                sent += count(&added);
                 Ok(())
             };
             journal

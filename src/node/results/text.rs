@@ -62,6 +62,10 @@ impl<D: Disk + Clone> TextFile<'_, D> {
             .iter()
             .position(|run| is_replaced(&changes.replaced, run.due));
         let old = &old[replaced.unwrap_or(old.len()).min(old.len() - later)..];
+        if let Some(span) = changes.restated {
+            self.journal.restate(stream, span)?;
+            self.index(stream, old.first().map_or(0, |run| run.bytes.start), old)?;
+        }
         let mut tail = old.to_vec();
         tail.retain(|run| !is_replaced(&changes.replaced, run.due));
         tail.extend(new.iter().cloned());
@@ -155,6 +159,9 @@ impl<D: Disk + Clone> TextFile<'_, D> {
     ) -> Result<Vec<Run>, StoreError> {
         let mut runs: Vec<Run> = Vec::new();
         self.journal.read_log(stream, spans, true, |label, rows| {
+            if label.stream != stream {
+                return Ok(());
+            }
             runs.truncate(runs.partition_point(|run| run.bytes.start < label.place));
             if runs
                 .last()

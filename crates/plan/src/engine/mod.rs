@@ -15,7 +15,7 @@ pub use event_time::{ClockState, EventClock, NEVER_HEARD, Now, for_windows};
 pub use flow::{OperatorRun, Product};
 pub use global::{
     Change, END_OF_INPUT, Global, Goal, History, Newcomers, QueryProgress, Record, Repair,
-    Repaired, Retention, Saving, SetAside, WHOLE_TABLE,
+    Repaired, Retention, Saving, SetAside, restatements,
 };
 pub use instance::{GlobalState, LazyState, OperatorState};
 pub use local::Local;

@@ -55,10 +55,10 @@ impl Cloud {
         let ledger = &mut self.ledger;
         for (query, change) in changes {
             let meter = &mut self.queries[*query];
+            meter.rows = change.count(&ledger.job.queries()[*query], meter.rows);
             let Change::Append(batch) = change else {
                 continue;
             };
-            meter.rows += batch.rows() as u64;
             let units = ledger.global.units();
             let lanes = units.all[units.of_query[*query]].lanes.iter();
             let causes = lanes.filter_map(|&lane| ledger.causes[lane]);

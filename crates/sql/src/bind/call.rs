@@ -102,8 +102,8 @@ pub(crate) fn call_scalar(name: &str, args: &[Expr], at: Location) -> Result<Exp
 fn unknown(name: &str, at: Location) -> SqlError {
     if OverFunction::NAMES.iter().any(|(known, ..)| *known == name) {
         let for_groups = match name {
-            "first_value" => "; for a group, write `arg_min(x, time_column)`",
-            "last_value" => "; for a group, write `arg_max(x, time_column)`",
+            "first_value" => "; for a group, write `first(x)`",
+            "last_value" => "; for a group, write `last(x)`",
             _ => "",
         };
         return SqlError::new(format!("`{name}` needs `OVER`"), at).help(format!(

@@ -16,6 +16,7 @@ pub(super) use macros::Macros;
 pub(super) use modules::module_spans;
 pub use modules::{attach_modules, join_modules, split_modules};
 pub(super) use syntax::parse_statement;
+pub(super) use walk::called;
 
 use self::syntax::Source;
 use super::error::{At, quoted};

@@ -1,9 +1,11 @@
 //! Visits every expression of a syntax tree, operands first.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, Select, VisitMut, VisitorMut};
 
+use crate::names::simple;
 use crate::{Result, SqlError};
 
 pub(super) enum Node<'a> {
@@ -53,4 +55,16 @@ impl VisitorMut for Walker<'_> {
         self.depth -= 1;
         self.report(Node::Expr(expr, self.depth))
     }
+}
+
+/// The names of the functions that `statement` calls, in lower case.
+pub(crate) fn called(statement: &mut ast::Statement) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    walk(statement, &mut |node| {
+        if let Node::Expr(ast::Expr::Function(call), _) = node {
+            names.extend(simple(&call.name).map(|name| name.value.to_ascii_lowercase()));
+        }
+        Ok(())
+    })?;
+    Ok(names)
 }

@@ -255,10 +255,9 @@ impl Engine {
         let global = self.local.global();
         let changes = global.take_changes();
         for (query, change) in &changes {
-            if let fogline_plan::engine::Change::Append(rows) = change {
-                let name = global.job().queries()[*query].name.clone();
-                self.counts.entry(name).or_default().0 += rows.rows() as u64;
-            }
+            let query = &global.job().queries()[*query];
+            let (rows, ..) = self.counts.entry(query.name.clone()).or_default();
+            *rows = change.count(query, *rows);
         }
         self.targets.add(global, changes);
     }

@@ -34,7 +34,7 @@ use self::output::Output;
 pub use self::refreshing::END_OF_INPUT;
 pub use self::repair::{Repair, Repaired};
 pub use self::saving::{Record, Saving};
-pub use self::trimming::{Retention, WHOLE_TABLE};
+pub use self::trimming::{Retention, restatements};
 use super::instance::{Instance, Meters, TRANSIENT_BYTES};
 use super::stage::check_output;
 use super::{EngineError, GlobalState, Lookups, OperatorTotals};
@@ -160,7 +160,7 @@ impl Global {
     pub fn take_results(&mut self) -> Vec<(usize, Batch)> {
         let appended = |(query, change)| match change {
             Change::Append(rows) => Some((query, rows.columns_from(1))),
-            Change::Replace(..) => None,
+            Change::Replace(..) | Change::Restated(_) => None,
         };
         self.output
             .take()

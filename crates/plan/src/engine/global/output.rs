@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use fogline_base::segment::Stream;
 use fogline_base::spans::{Span, Spans};
 use fogline_base::units::ByteSize;
 use fogline_operators::Batch;
 
-use super::history::QueryHistory;
+use super::history::{MAX_SPANS, QueryHistory};
 use super::stopping::too_many_results;
 use crate::engine::totals::memory_bytes;
+use crate::graph::Query;
 
 /// A query's result is a table. The first column of these rows has their due times, and the others
 /// are the query's.
@@ -17,6 +19,8 @@ pub enum Change {
     Append(Batch),
     /// The rows that are due in these spans go, and those given take their place.
     Replace(Spans, Vec<Batch>),
+    /// Changes no row. It tells that a refresh has just given all the rows that are due in this span.
+    Restated(Span),
 }
 
 impl Change {
@@ -25,6 +29,18 @@ impl Change {
         match self {
             Change::Append(rows) => std::slice::from_ref(rows),
             Change::Replace(_, batches) => batches,
+            Change::Restated(_) => &[],
+        }
+    }
+
+    /// How many rows `query` has given, if it had given so many `before`. For a live table that is
+    /// its greatest size.
+    pub fn count(&self, query: &Query, before: u64) -> u64 {
+        let rows = self.rows().iter().map(|rows| rows.rows() as u64).sum();
+        match self {
+            Change::Append(_) => before + rows,
+            _ if query.is_live_table => before.max(rows),
+            _ => before,
         }
     }
 }
@@ -40,6 +56,8 @@ pub(in crate::engine) struct Output {
     bytes: BTreeMap<usize, u64>,
     /// The rows that will replace results that are shown, once all of a step's are known.
     replacing: BTreeMap<usize, Vec<Batch>>,
+    /// What has been replaced since the last checkpoint. Its writer has yet to look up the old rows.
+    pub replaced: BTreeMap<Stream, Spans>,
     /// For one query.
     pub limit: Option<ByteSize>,
     /// The earliest due time that was dropped for the limit, by query.
@@ -96,12 +114,33 @@ impl Output {
             .flat_map(|spans| Vec::from_iter(spans.iter()))
             .collect();
         if own.stop.is_none() {
-            self.replace(query, spans.without(&own.tainted).without(&own.lost), rows);
+            let spans = spans.without(&own.tainted).without(&own.lost);
+            self.replace(query, own, spans, rows);
         }
     }
 
-    pub(super) fn replace(&mut self, query: usize, spans: Spans, rows: Vec<Batch>) {
+    /// As [`settle`](Self::settle), after a refresh of all that is `open`.
+    pub(super) fn restate(&mut self, query: usize, own: &QueryHistory, open: Span) {
+        self.settle(query, own, open);
+        let is_whole = !own.tainted.overlaps(open) && !own.lost.overlaps(open);
+        if is_whole && own.shown.overlaps(open) {
+            self.changes.push((query, Change::Restated(open)));
+        }
+    }
+
+    pub(super) fn unsaved(&self, stream: Stream) -> impl Iterator<Item = Span> {
+        self.replaced.get(&stream).into_iter().flat_map(Spans::iter)
+    }
+
+    pub(super) fn replace(
+        &mut self,
+        query: usize,
+        own: &QueryHistory,
+        spans: Spans,
+        rows: Vec<Batch>,
+    ) {
         if !spans.is_empty() {
+            (self.replaced.entry(own.stream).or_default()).cover(spans.iter(), MAX_SPANS);
             *self.bytes.entry(query).or_default() += rows.iter().map(memory_bytes).sum::<u64>();
             self.changes.push((query, Change::Replace(spans, rows)));
         }

@@ -134,7 +134,7 @@ impl Global {
                     self.output.add(query, own, rows);
                 }
             }
-            self.output.settle(query, own, open);
+            self.output.restate(query, own, open);
             own.shown.cover(shown.iter(), MAX_SPANS);
             own.outdated = own.shown.clone();
         }

@@ -194,7 +194,7 @@ impl Global {
             let own = &mut self.history.queries[query];
             own.shown.extend(spans.within(open).iter());
             own.outdated.extend(spans.within(open).iter());
-            self.output.replace(query, spans, rows);
+            self.output.replace(query, own, spans, rows);
         }
         let Some(ending) = piece.ending else {
             return Ok(());
@@ -261,10 +261,11 @@ impl Global {
         if self.stopped(query).is_some() {
             return Ok(());
         }
-        self.output.replace(query, spans, rows);
+        let own = &self.history.queries[query];
+        self.output.replace(query, own, spans, rows);
         if !shown.is_empty() {
             let rows = results_through(&mut self.live[unit].copy()?, shown.last, &shown.into())?;
-            self.output.replace(query, shown.into(), rows);
+            self.output.replace(query, own, shown.into(), rows);
         }
         let own = &mut self.history.queries[query];
         own.shown.add(shown);

@@ -114,6 +114,7 @@ impl Global {
     /// All that has changed since the last call. `wall` is in microseconds since 1970.
     pub fn save(&mut self, retention: Retention, wall: i64) -> Saving {
         self.seal_records();
+        self.output.replaced.clear();
         self.history.position = self.history.position.saturating_add(1);
         for unit in 0..self.live.len() {
             if self.is_snapshot_due(unit, retention, wall) {

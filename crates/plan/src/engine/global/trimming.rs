@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fogline_base::segment::Segment;
+use fogline_base::segment::{Segment, Stream};
 use fogline_base::spans::{Span, Spans};
 use fogline_base::units::ByteSize;
 use tracing::error;
@@ -10,8 +10,10 @@ use tracing::error;
 use super::Global;
 use super::history::{MAX_SPANS, Snapshot};
 
-/// The time of the record with which the log of a live table's rows starts afresh.
-pub const WHOLE_TABLE: i64 = i64::MIN;
+/// A record of this stream says that the results of `stream` at its times are logged afresh after it.
+pub fn restatements(stream: Stream) -> Stream {
+    !stream
+}
 
 /// How long, and up to what size, the journal keeps rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,8 +97,7 @@ impl Global {
         let kept = Vec::from_iter(all.filter(|segment| segment.number >= before.1));
         for (index, segment) in kept.iter().enumerate() {
             if segment.number >= self.history.first_rows
-                || self.holds_live_table(segment, &kept[index + 1..])
-                || !self.forget_results(segment)
+                || !self.forget_results(segment, &kept[index + 1..])
             {
                 break;
             }
@@ -105,41 +106,38 @@ impl Global {
         (self.history.first_rows, self.history.first_segment) != before
     }
 
-    /// Whether a live table's rows are logged in `segment`, and not again as a whole in a `later` one.
-    /// Its next refresh then does that.
-    fn holds_live_table(&mut self, segment: &Segment, later: &[&Segment]) -> bool {
-        let mut is_needed = false;
+    /// Unless some have yet to be replaced, and are not restated in a `later` segment. A refresh
+    /// then restates them.
+    fn forget_results(&mut self, segment: &Segment, later: &[&Segment]) -> bool {
+        let (mut forgotten, mut is_needed) = (Vec::new(), false);
         for (query, own) in self.history.queries.iter().enumerate() {
-            let has_whole = |segment: &&Segment| {
-                (segment.times.get(&own.stream)).is_some_and(|times| times.contains(WHOLE_TABLE))
+            let Some(times) = segment.times.get(&own.stream) else {
+                continue;
             };
-            if self.job.queries()[query].is_live_table
-                && own.stop.is_none()
-                && segment.times.contains_key(&own.stream)
-                && !later.iter().any(has_whole)
-            {
+            let restated = (later.iter())
+                .filter_map(|segment| segment.times.get(&restatements(own.stream)))
+                .flat_map(Spans::iter);
+            let mut times = times.clone().without(&restated.collect());
+            let unit = self.units.of_query[query];
+            let has_refresh = self.job.queries()[query].refresh.is_some();
+            let mut needed = match has_refresh && own.stop.is_none() {
+                true => own.shown.clone(),
+                false => self.shown_nearby(query),
+            };
+            needed.extend(self.output.unsaved(own.stream));
+            if times.iter().any(|times| needed.overlaps(times)) {
                 is_needed = true;
-                self.live[self.units.of_query[query]].refresh.is_current = false;
+                self.live[unit].refresh.is_current = false;
             }
-        }
-        is_needed
-    }
-
-    /// Unless some are of open windows, which will have to be replaced when those close.
-    fn forget_results(&mut self, segment: &Segment) -> bool {
-        let times = |stream| segment.times.get(&stream).into_iter().flat_map(Spans::iter);
-        for (query, own) in self.history.queries.iter().enumerate() {
-            let open = self.shown_nearby(query);
-            if times(own.stream).any(|times| open.overlaps(times)) {
-                return false;
+            if has_refresh {
+                times.remove(Span::after(self.watermark(unit)));
             }
+            forgotten.push((query, times));
         }
-        for (query, own) in self.job.queries().iter().zip(&mut self.history.queries) {
-            if !query.is_live_table {
-                own.lost.cover(times(own.stream), MAX_SPANS);
-            }
+        for (query, times) in forgotten.into_iter().filter(|_| !is_needed) {
+            (self.history.queries[query].lost).cover(times.iter(), MAX_SPANS);
         }
-        true
+        !is_needed
     }
 
     /// The next trim gives up the segments through this one, which a repair could not read.
