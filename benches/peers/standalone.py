@@ -100,7 +100,7 @@ def idle_share(node: Process, seconds: int) -> str:
 
 
 def uncache(program: Path) -> None:
-    """As after a boot. A file that has just been written is cached, and mapped, in larger pieces."""
+    """As after a boot. A file that was just written is cached, and mapped, in larger pieces."""
     with program.open("rb") as file:
         os.fsync(file)
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
