@@ -36,7 +36,7 @@ impl Nexmark {
         let (duckdb, cluster) = (DuckDb::find()?, Cluster::new());
         let mut generate = python::with("duckdb")?;
         generate
-            .arg(file("generate.py"))
+            .arg(file("events.py"))
             .arg("12000")
             .arg(cluster.path(""));
         assert!(generate.args(["--rate", "20"]).status().unwrap().success());
