@@ -80,16 +80,29 @@ fn warnings(status: &CloudStatus) -> Vec<String> {
         ));
     }
     lines.extend(status.fogs.iter().filter_map(quota_warning));
+    if let Some(error) = &status.full_disk {
+        lines.push(format!(
+            "The cloud's disk is full, so rows wait on the edges: {error}."
+        ));
+    }
     for edge in &status.edges {
         let name = &edge.name;
-        match edge.state {
-            EdgeState::Disconnected => lines.push(format!(
+        if edge.is_disk_full {
+            lines.push(format!(
+                "The disk of {name} is full, so its input is held back."
+            ));
+        }
+        match (edge.state, &edge.cut_off_by) {
+            (_, Some(fog)) if fog != name => lines.push(format!(
+                "{name} is cut off, because {fog} is down; its rows count when that is back."
+            )),
+            (EdgeState::Disconnected, _) => lines.push(format!(
                 "{name} is disconnected; windows wait for it until --max-wait has passed, or `fogline forget {name}`."
             )),
-            EdgeState::Overdue => lines.push(format!(
+            (EdgeState::Overdue, _) => lines.push(format!(
                 "{name} is overdue, so windows close without its rows; if it is not coming back, `fogline forget {name}`."
             )),
-            EdgeState::Connected | EdgeState::Forgotten | EdgeState::Finished => {}
+            (EdgeState::Connected | EdgeState::Forgotten | EdgeState::Finished, _) => {}
         }
     }
     for query in &status.queries {

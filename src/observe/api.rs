@@ -19,8 +19,8 @@ use super::metrics::{self, Report};
 use super::process::ProcessStatus;
 use super::refusal::Refusal;
 use super::relay;
-use super::views::{self, View};
-use super::{API_VERSION, dashboard};
+use super::views::{self, TopicHistory, View};
+use super::{API_VERSION, dashboard, editor};
 use fogline_base::units::{ByteRate, UnitError};
 use fogline_connectors::{Gauges, Guard};
 use fogline_protocol::cloud::{MAX_LOOKUP_BYTES, ScrapeError, Scraped};
@@ -46,6 +46,7 @@ pub enum Request {
     Change(JobChange, oneshot::Sender<Result<(), CommandError>>),
     PinTopic(TopicPin, oneshot::Sender<Result<(), CommandError>>),
     View(View),
+    TopicHistory(TopicHistory),
     Scrape(Target, oneshot::Sender<Result<Scraped, ScrapeError>>),
 }
 
@@ -128,6 +129,7 @@ pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
         .route("/api/v1/policy", post(policy))
         .route("/api/v1/topics/pin", post(pin_topic))
         .merge(views::routes())
+        .merge(editor::routes())
         .merge(relay::routes())
         .merge(dashboard::routes())
         .with_state(requests)

@@ -1,216 +1,302 @@
-//! The last few result rows of each query, as text for people.
+//! The latest result rows of each query, as text for people.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use fogline_operators::{Batch, Schema};
-use serde::Serialize;
+use fogline_base::spans::Spans;
+use fogline_operators::Batch;
+use fogline_plan::graph::Query;
+use serde::{Deserialize, Serialize};
 
-use fogline_connectors::Cells;
-use fogline_plan::graph::{Job, Query};
+use super::rows::{Rows, TextRow, most_rows, text_rows};
 
-const MAX_ROWS: usize = 50;
-const MAX_VALUE_BYTES: usize = 256;
-/// A slice keeps its whole batch in memory, so none is held for longer than this.
-const HOLD_TIME: Duration = Duration::from_secs(1);
+/// By query. Clones share the rows: the checkpoint thread changes them, and the HTTP port reads them.
+#[derive(Clone, Default)]
+pub struct LatestResults(Arc<Mutex<BTreeMap<String, Tail>>>);
 
-/// NULL is `None`. Numbers are text too, because many JSON readers round 64-bit integers.
-type Row = Vec<Option<String>>;
-
-#[derive(Debug, Serialize)]
-pub struct LatestRows {
-    columns: Vec<Column>,
-    /// Oldest first.
-    rows: Vec<Row>,
-}
-
-#[derive(Debug, Serialize)]
-struct Column {
-    name: String,
-    #[serde(rename = "type")]
-    ty: String,
-    numeric: bool,
-}
-
-/// Adding a batch only takes a slice of it. Rows become text later, if no newer ones displace them.
-#[derive(Default)]
-pub struct LatestResults {
-    tails: BTreeMap<String, Tail>,
-    next_copy: Duration,
-}
-
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Tail {
-    schema: Schema,
-    rows: VecDeque<Row>,
-    /// Newer than `rows`.
-    slices: VecDeque<Batch>,
-    sliced_rows: usize,
+    /// By their due times. A live table has its first rows, in its own order.
+    rows: Vec<Row>,
+    /// The windows that were due by this time had closed when the rows last changed.
+    closed_through: i64,
+    /// Of a live table, how many rows it has in all.
+    table_rows: Option<usize>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Row {
+    due: i64,
+    is_corrected: bool,
+    cells: TextRow,
+}
+
+/// A change to one query's rows, in the form that is stored.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Update {
+    query: String,
+    /// The rows that are due in these go. `None` is all of them.
+    replaced: Option<Spans>,
+    new: Tail,
 }
 
 impl LatestResults {
-    pub fn add(&mut self, query: &Query, batch: &Batch) {
-        match self.tails.get_mut(&query.name) {
-            Some(tail) => tail.add(batch),
-            None => {
-                let mut tail = Tail::new(query.schema.clone());
-                tail.add(batch);
-                self.tails.insert(query.name.clone(), tail);
+    fn tails(&self) -> MutexGuard<'_, BTreeMap<String, Tail>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What it takes for `new` rows, with their due times, to follow those that are not `replaced`.
+    /// `None` if that changes nothing.
+    pub fn prepare(
+        &self,
+        query: &Query,
+        replaced: &Spans,
+        new: &[Batch],
+        closed_through: i64,
+    ) -> Option<Update> {
+        let is_whole = query.is_live_table && !replaced.is_empty();
+        let mut new = Tail {
+            rows: pick(query, new, replaced.is_empty()),
+            closed_through,
+            table_rows: is_whole.then(|| new.iter().map(Batch::rows).sum()),
+        };
+        match self.tails().get(&query.name) {
+            _ if new.rows.is_empty() && replaced.is_empty() => return None,
+            Some(old) if is_whole && (&old.rows, old.table_rows) == (&new.rows, new.table_rows) => {
+                return None;
             }
+            Some(old) if !is_whole && !replaced.is_empty() => {
+                old.mark_corrections(replaced, &mut new.rows)
+            }
+            _ => {}
         }
+        Some(Update {
+            query: query.name.clone(),
+            replaced: (!is_whole).then(|| replaced.clone()),
+            new,
+        })
     }
 
-    pub fn tick(&mut self, now: Duration) {
-        if now >= self.next_copy {
-            self.next_copy = now + HOLD_TIME;
-            self.tails.values_mut().for_each(Tail::copy_slices);
+    pub fn apply(
+        &self,
+        Update {
+            query,
+            replaced,
+            mut new,
+        }: Update,
+    ) {
+        let mut tails = self.tails();
+        if let Some((old, replaced)) = tails.remove(&query).zip(replaced) {
+            let kept = old
+                .rows
+                .into_iter()
+                .filter(|row| row.due == i64::MIN || !replaced.contains(row.due));
+            new.rows = kept.chain(new.rows).collect();
+            new.rows.sort_by_key(|row| row.due);
+            new.rows.drain(..new.rows.len().saturating_sub(new.room()));
         }
+        tails.insert(query, new);
     }
 
-    /// Forgets the queries that `job` no longer has, and those that start afresh.
-    pub fn change_job(&mut self, job: &Job, fresh: &[String]) {
-        self.tails.retain(|name, _| {
-            !fresh.contains(name) && job.queries().iter().any(|query| query.name == *name)
-        });
+    /// Says whether it has forgotten any query.
+    pub fn retain(&self, goes_on: impl Fn(&str) -> bool) -> bool {
+        self.tails()
+            .extract_if(.., |name, _| !goes_on(name))
+            .count()
+            > 0
     }
 
-    pub fn of(&mut self, query: &Query) -> LatestRows {
-        let columns = query.schema.columns.iter().map(|column| Column {
-            name: column.name.clone(),
-            ty: column.ty.to_string(),
-            numeric: column.ty.is_numeric(),
-        });
-        let rows = self.tails.get_mut(&query.name).map(|tail| {
-            tail.copy_slices();
-            tail.rows.iter().cloned().collect()
-        });
-        LatestRows {
-            columns: columns.collect(),
-            rows: rows.unwrap_or_default(),
+    /// The updates that would make all of this anew.
+    pub fn whole(&self) -> Vec<Update> {
+        let whole = |(query, tail): (&String, &Tail)| Update {
+            query: query.clone(),
+            replaced: None,
+            new: tail.clone(),
+        };
+        self.tails().iter().map(whole).collect()
+    }
+
+    /// Up to `count` rows. Those that are due after `complete_through` may still change. That is `None`
+    /// once all input has ended.
+    pub fn of(&self, query: &Query, count: usize, complete_through: Option<i64>) -> Rows {
+        let (mut shown, tails) = (Rows::of(query), self.tails());
+        let Some(tail) = tails.get(&query.name) else {
+            return shown;
+        };
+        let skipped = match tail.table_rows {
+            Some(_) => 0,
+            None => tail.rows.len().saturating_sub(count),
+        };
+        // The window may have closed since its row was saved.
+        let closed = query.refresh.map_or(i64::MAX, |_| tail.closed_through);
+        let settled = complete_through
+            .filter(|_| !query.is_live_table)
+            .map_or(i64::MAX, |time| time.min(closed));
+        let rows = tail
+            .rows
+            .iter()
+            .filter(|row| row.cells.len() == query.schema.columns.len());
+        for (index, row) in rows.skip(skipped).take(count).enumerate() {
+            shown.rows.push(row.cells.clone());
+            shown
+                .provisional
+                .extend((row.due > settled).then_some(index));
+            shown.corrected.extend(row.is_corrected.then_some(index));
         }
+        shown.table_rows = tail.table_rows;
+        shown
     }
 }
 
 impl Tail {
-    fn new(schema: Schema) -> Self {
-        Tail {
-            schema,
-            rows: VecDeque::new(),
-            slices: VecDeque::new(),
-            sliced_rows: 0,
-        }
+    fn room(&self) -> usize {
+        most_rows(self.rows.first().map_or(0, |row| row.cells.len()))
     }
 
-    fn add(&mut self, batch: &Batch) {
-        let rows = batch.rows().min(MAX_ROWS);
-        if rows == 0 {
-            return;
+    /// A row of a window that had closed is a correction, unless it was there before.
+    fn mark_corrections(&self, replaced: &Spans, new: &mut [Row]) {
+        let old = self.rows.iter().filter(|row| replaced.contains(row.due));
+        let old =
+            HashMap::<_, _>::from_iter(old.map(|row| ((row.due, &row.cells), row.is_corrected)));
+        // The oldest window may have lost rows for want of room, so those would look new.
+        let oldest = self.rows.first().filter(|_| self.rows.len() == self.room());
+        for row in new {
+            let is_known =
+                row.due <= self.closed_through && oldest.is_none_or(|oldest| row.due > oldest.due);
+            row.is_corrected = old.get(&(row.due, &row.cells)).copied().unwrap_or(is_known);
         }
-        self.slices
-            .push_back(batch.slice(batch.rows() - rows, rows));
-        self.sliced_rows += rows;
-        while let Some(oldest) =
-            (self.slices).pop_front_if(|oldest| self.sliced_rows - oldest.rows() >= MAX_ROWS)
-        {
-            self.sliced_rows -= oldest.rows();
-        }
-    }
-
-    fn copy_slices(&mut self) {
-        for slice in self.slices.drain(..) {
-            let columns = Cells::of_batch(&self.schema, &slice);
-            let row = |row| columns.iter().map(move |cells| cells.get(row).map(shorten));
-            self.rows
-                .extend((0..slice.rows()).map(|index| row(index).collect()));
-        }
-        self.sliced_rows = 0;
-        self.rows.drain(..self.rows.len().saturating_sub(MAX_ROWS));
     }
 }
 
-fn shorten(value: &[u8]) -> String {
-    if value.len() <= MAX_VALUE_BYTES {
-        return String::from_utf8_lossy(value).into_owned();
-    }
-    let start = String::from_utf8_lossy(&value[..MAX_VALUE_BYTES]);
-    // The cut may have split a character.
-    format!("{}…", start.trim_end_matches(char::REPLACEMENT_CHARACTER))
+/// The latest rows that there is room for, or a live table's first. Only those are made into text.
+fn pick(query: &Query, batches: &[Batch], are_in_order: bool) -> Vec<Row> {
+    let room = most_rows(query.schema.columns.len());
+    let places = batches.iter().enumerate().flat_map(|(batch, rows)| {
+        let dues = rows.integers(0).iter().enumerate();
+        dues.map(move |(row, &due)| (due, batch, row))
+    });
+    let mut places: Vec<_> = match (query.is_live_table, are_in_order) {
+        (true, _) => places.take(room).collect(),
+        (false, true) => places.rev().take(room).collect(),
+        (false, false) => places.collect(),
+    };
+    places.sort_unstable();
+    let runs =
+        places[places.len().saturating_sub(room)..].chunk_by(|a, b| (a.1, a.2 + 1) == (b.1, b.2));
+    let rows = runs.flat_map(|run| {
+        let (_, batch, first) = run[0];
+        let cells = text_rows(
+            &query.schema,
+            &batches[batch].slice(first, run.len()).columns_from(1),
+        );
+        run.iter().zip(cells).map(|(&(due, ..), cells)| Row {
+            due,
+            is_corrected: false,
+            cells,
+        })
+    });
+    rows.collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
-    use arrow_array::{Int64Array, StringArray};
-    use serde_json::json;
+    use fogline_base::spans::Span;
+    use fogline_operators::Type;
 
     use super::*;
-    use fogline_sql as sql;
 
-    fn job(query: &str) -> Job {
-        let table = "CREATE TABLE t (n BIGINT, s VARCHAR);";
-        sql::compile(&format!("{table} INSERT INTO {query} SELECT n, s FROM t;")).unwrap()
+    fn query(select: &str) -> Query {
+        let job = format!("CREATE TABLE t (n BIGINT); INSERT INTO q {select}");
+        fogline_sql::compile(&job).unwrap().queries()[0].clone()
     }
 
-    fn batch(numbers: impl IntoIterator<Item = i64>, text: Option<&str>) -> Batch {
-        let numbers = Int64Array::from_iter_values(numbers);
-        let rows = numbers.len();
-        let texts = StringArray::from(vec![text; rows]);
-        Batch::new(vec![Arc::new(numbers), Arc::new(texts)], rows)
+    /// Each row is a due time and a value.
+    fn change(
+        latest: &LatestResults,
+        query: &Query,
+        replaced: Option<Span>,
+        rows: &[(i64, i64)],
+        closed: i64,
+    ) -> bool {
+        let (dues, values) = rows.iter().copied().unzip();
+        let rows = Batch::of_integers(Type::BIGINT, dues)
+            .beside(&Batch::of_integers(Type::BIGINT, values));
+        let update = latest.prepare(query, &replaced.into_iter().collect(), &[rows], closed);
+        update.map(|update| latest.apply(update)).is_some()
     }
 
-    #[test]
-    fn values_are_exact_or_visibly_cut() {
-        let (job, mut latest) = (job("q"), LatestResults::default());
-        let query = &job.queries()[0];
-        latest.add(query, &batch([i64::MAX], None));
-        latest.add(query, &batch([i64::MIN], Some("")));
-        latest.add(query, &batch([0], Some(&"€".repeat(100))));
-        let expected = json!([
-            ["9223372036854775807", null],
-            ["-9223372036854775808", ""],
-            ["0", "€".repeat(85) + "…"],
-        ]);
-        assert_eq!(json!(latest.of(query).rows), expected);
+    fn values(shown: &Rows) -> Vec<i64> {
+        let value = |row: &TextRow| row[0].as_ref().unwrap().parse().unwrap();
+        shown.rows.iter().map(value).collect()
     }
 
     #[test]
     fn the_last_rows_are_kept_however_they_are_batched() {
-        let (job, mut latest) = (job("q"), LatestResults::default());
-        let (query, mut random, mut total) = (&job.queries()[0], fastrand::Rng::with_seed(1), 0);
-        for _ in 0..2_000 {
-            let rows = random.choice([0, 1, 1, 7, 49, 50, 51, 300]).unwrap();
-            latest.add(query, &batch(total..total + rows, None));
-            total += rows;
-            assert!(latest.tails["q"].sliced_rows < 2 * MAX_ROWS);
-            if random.u8(..10) == 0 {
-                let kept = latest.of(query).rows.into_iter().map(|row| row[0].clone());
-                let last = (total - 50).max(0)..total;
-                assert!(kept.eq(last.map(|n| Some(n.to_string()))), "at {total}");
-            }
+        let (query, latest) = (query("SELECT n FROM t"), LatestResults::default());
+        let (mut random, mut total) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..100 {
+            let count = random.choice([0, 1, 7, 999, 1_000, 1_001, 3_000]).unwrap();
+            let rows = Vec::from_iter((total..total + count).map(|n| (i64::MIN, n)));
+            change(&latest, &query, None, &rows, i64::MIN);
+            total += count;
+            let shown = latest.of(&query, usize::MAX, Some(i64::MIN));
+            assert_eq!(
+                values(&shown),
+                Vec::from_iter((total - 1_000).max(0)..total)
+            );
+            assert!(shown.provisional.is_empty());
         }
     }
 
     #[test]
-    fn a_batch_is_let_go_though_nobody_asks_for_it() {
-        let (job, mut latest) = (job("q"), LatestResults::default());
-        let large = batch(0..10_000, None);
-        let holders = || large.columns()[0].to_data().buffers()[0].strong_count();
-        let before = holders();
-        latest.add(&job.queries()[0], &large);
-        assert!(holders() > before);
-        latest.tick(HOLD_TIME);
-        assert_eq!(holders(), before);
+    fn only_a_changed_row_of_a_closed_window_is_a_correction() {
+        let (query, latest) = (query("SELECT n FROM t"), LatestResults::default());
+        change(
+            &latest,
+            &query,
+            None,
+            &[(10, 1), (10, 2), (20, 3), (30, 4)],
+            25,
+        );
+        change(&latest, &query, Some(Span::new(30, 30)), &[(30, 5)], 30);
+        change(
+            &latest,
+            &query,
+            Some(Span::new(10, 10)),
+            &[(10, 1), (10, 6)],
+            30,
+        );
+        change(
+            &latest,
+            &query,
+            Some(Span::new(10, 20)),
+            &[(10, 1), (10, 6), (20, 3)],
+            30,
+        );
+        let shown = latest.of(&query, 50, Some(20));
+        assert_eq!(
+            (values(&shown), shown.corrected, shown.provisional),
+            (vec![1, 6, 3, 5], vec![1], vec![3])
+        );
     }
 
     #[test]
-    fn a_query_that_is_reset_or_cancelled_loses_its_rows() {
-        let (same, other) = (job("q"), job("r"));
-        let query = &same.queries()[0];
-        for (next, fresh, rows) in [(&same, "r", 1), (&same, "q", 0), (&other, "r", 0)] {
-            let mut latest = LatestResults::default();
-            latest.add(query, &batch([1], None));
-            latest.change_job(next, &[fresh.to_owned()]);
-            assert_eq!(latest.of(query).rows.len(), rows);
-        }
+    fn a_live_table_shows_its_first_rows_once() {
+        let (query, latest) = (
+            query("SELECT n FROM t ORDER BY n DESC"),
+            LatestResults::default(),
+        );
+        let (all, rows) = (
+            Span::new(i64::MAX, i64::MAX),
+            Vec::from_iter((0..5_000).rev().map(|n| (i64::MAX, n))),
+        );
+        assert!(change(&latest, &query, Some(all), &rows[1..], 0));
+        assert!(change(&latest, &query, Some(all), &rows, 0));
+        assert!(!change(&latest, &query, Some(all), &rows, 1));
+        let shown = latest.of(&query, 2, Some(0));
+        assert_eq!(
+            (values(&shown), shown.table_rows),
+            (vec![4_999, 4_998], Some(5_000))
+        );
     }
 }

@@ -6,11 +6,14 @@
 mod api;
 mod client;
 mod dashboard;
+mod editor;
 mod latest;
 mod metrics;
+mod preview;
 mod process;
 mod refusal;
 mod relay;
+mod rows;
 mod server;
 mod standby;
 #[cfg(test)]
@@ -20,11 +23,12 @@ mod views;
 pub use api::{Request, TopicPin};
 pub use client::{Client, ClientError};
 pub use fogline_connectors::Token;
-pub use latest::LatestResults;
+pub use latest::{LatestResults, Update};
 pub use process::ProcessStatus;
 pub use relay::pack;
 pub use server::{CLOUD_ADDRESS, Options, serve_cloud, serve_node};
 pub use standby::Standby;
+pub use views::TopicHistory;
 
 /// The `version` in every JSON answer. Adding a field does not change it.
 pub const API_VERSION: u32 = 1;

@@ -100,6 +100,7 @@ fn messages() {
     let totals = RowTotals {
         late: 8,
         rejected: 9,
+        is_disk_full: true,
         queries: vec![EdgeQuery {
             name: "alarms".into(),
             rows: 10,

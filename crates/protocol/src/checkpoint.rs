@@ -19,6 +19,9 @@ pub struct Checkpoint {
     /// It seldom changes, and so is stored apart.
     #[serde(skip)]
     pub job: JobText,
+    /// Likewise.
+    #[serde(skip)]
+    pub fogs: Roster,
     pub edges: Vec<SavedEdge>,
     /// By each table's name in lower case, the time up to which its rows have come.
     pub progress: BTreeMap<String, i64>,
@@ -30,6 +33,9 @@ pub struct Checkpoint {
     /// Whether another engine has the global part, and so its state.
     pub hands_off: bool,
 }
+
+/// Each fog that has joined, with the edges that it served last.
+pub type Roster = Vec<(String, Vec<String>)>;
 
 /// The settings that commands can change. Rates are bytes a second.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

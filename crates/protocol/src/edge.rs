@@ -11,6 +11,7 @@ use super::link::{DialEffect, Dialing, Link, answer_delay};
 use super::message::{
     EdgeHello, EdgeToFog, FogToEdge, Hello, JobText, RowTotals, Scrape, Spooled, Status,
 };
+use super::sample::{Sample, SampleRequest};
 use fogline_base::encoding;
 use fogline_base::timer::{IdleTimer, TICK};
 
@@ -38,6 +39,8 @@ pub enum EdgeEvent {
     Trim(u64),
     /// The cloud's clock, in microseconds since 1970.
     Time(i64),
+    /// To be answered with [`Edge::send_sample`].
+    Sample(SampleRequest),
     /// Retrying cannot help.
     Refused(Reason),
 }
@@ -213,6 +216,7 @@ impl Edge {
                 }
             }
             FogToEdge::Farewell => self.confirmed = true,
+            FogToEdge::Sample(request) => self.events.push(EdgeEvent::Sample(request)),
         }
     }
 
@@ -266,6 +270,12 @@ impl Edge {
         if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut()) {
             cursor.sent = seq;
             link.send(Stream::Rows, &EdgeToFog::Batch { seq, record });
+        }
+    }
+
+    pub fn send_sample(&mut self, sample: Sample) {
+        if let (Some(_), Some(link)) = (&self.cursor, self.dialing.link_mut()) {
+            link.send(Stream::Rows, &EdgeToFog::Sample(sample));
         }
     }
 

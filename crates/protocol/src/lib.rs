@@ -18,5 +18,6 @@ pub mod message;
 mod meters;
 pub mod packets;
 pub mod progress;
+pub mod sample;
 pub mod shipped_job;
 pub mod status;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frame::Reason;
 use super::progress::Position;
+use super::sample::{Sample, SampleRequest};
 use super::shipped_job::ShippedJob;
 use super::status::{EdgeQuery, QuotaStatus};
 use fogline_plan::graph::{OpId, OpSet, TableKey};
@@ -73,6 +74,7 @@ pub struct RowTotals {
     /// Accepted, but behind the watermark when they were read.
     pub late: u64,
     pub rejected: u64,
+    pub is_disk_full: bool,
     pub queries: Vec<EdgeQuery>,
 }
 
@@ -123,6 +125,7 @@ pub enum EdgeToFog {
     /// The edge knows that all its input is checkpointed.
     Goodbye,
     Totals(RowTotals),
+    Sample(Sample),
 }
 
 /// An edge's control stream. While it is held back, this says how far its spool has come.
@@ -140,6 +143,7 @@ pub enum FogToEdge {
     },
     Durable(u64),
     Farewell,
+    Sample(SampleRequest),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,6 +169,7 @@ pub enum FogToCloud {
     Present(Slot),
     /// Answers so many welcomes on this link. What came before is of another job.
     Ready(u32),
+    Sample(Slot, Sample),
 }
 
 /// A fog's control stream: all that it has measured since its last report.
@@ -249,6 +254,7 @@ pub enum CloudToFog {
     Closed(Vec<i64>),
     /// Another process wants this edge's name.
     Probe(Slot),
+    Sample(Slot, SampleRequest),
 }
 
 /// A job as it is stored.

@@ -76,6 +76,12 @@ pub struct CloudStatus {
     pub moves: Moves,
     /// The latest moves, oldest first.
     pub decisions: Vec<DecisionSummary>,
+    /// The latest, oldest first.
+    #[serde(default)]
+    pub job_changes: Vec<JobChangeSummary>,
+    /// The error of a write that waits for room. Filled in by the node.
+    #[serde(default)]
+    pub full_disk: Option<String>,
     pub counters: CloudCounters,
     pub state_bytes: u64,
     /// Of the journal's segments on disk.
@@ -192,6 +198,15 @@ pub struct EdgeSummary {
     pub name: String,
     pub state: EdgeState,
     pub fog: Option<String>,
+    /// The fog that it went away with, while that is down. The edge itself may be well.
+    #[serde(default)]
+    pub cut_off_by: Option<String>,
+    /// While it is away, the queries that read its rows.
+    #[serde(default)]
+    pub owes: Vec<String>,
+    /// If so, its input is held back.
+    #[serde(default)]
+    pub is_disk_full: bool,
     pub incarnation: u32,
     /// Its lowest watermark in microseconds, unless that is unset or its input has ended.
     pub watermark: Option<i64>,
@@ -201,6 +216,9 @@ pub struct EdgeSummary {
     /// Rows that it could not read, in the same time.
     #[serde(default)]
     pub rejected_rows: u64,
+    /// Since the cloud last heard of one.
+    #[serde(default)]
+    pub seconds_since_rejection: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -290,6 +308,15 @@ pub struct DecisionSummary {
     pub direction: Direction,
     pub cut: Vec<usize>,
     pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobChangeSummary {
+    /// Counts from 1.
+    pub number: u64,
+    /// Since the cloud started.
+    pub at_seconds: f64,
+    pub summary: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -25,6 +25,9 @@ pub struct FogOutlook {
     pub name: String,
     /// Its raw stream.
     pub input: ByteRate,
+    /// The bytes a second by which its cut shrinks that. It can be negative. Rows that wait are not saved.
+    #[serde(default)]
+    pub saved: f64,
     pub measured: ByteRate,
     pub predicted: ByteRate,
     pub cpu_share: f64,

@@ -142,9 +142,19 @@ impl Planner {
             let (choice, usage) = (self.value(site), site.profile.usage(&site.cut));
             costs.push(model.of(&site.profile, &choice));
             outlook.predicted.0 += choice.bytes;
+            let (input, crossing) = (
+                site.profile.input(self.replicable()),
+                self.replicable().crossing(&site.cut),
+            );
+            let output: f64 = crossing.iter().map(|op| site.profile.loads[op].bytes).sum();
             outlook.fogs.push(FogOutlook {
                 name: name.clone(),
-                input: ByteRate(site.profile.input(self.replicable())),
+                input: ByteRate(input),
+                saved: if site.cut.is_empty() {
+                    0.0
+                } else {
+                    input - output
+                },
                 predicted: ByteRate(choice.bytes),
                 cpu_share: usage.cpu,
                 memory_share: usage.memory,

@@ -6,7 +6,10 @@ use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use super::names::{same, simple};
 use super::planner::{insert_target, refuse_statement};
-use super::{Result, SqlError, compile, compile_checked, functions, limits, parse, without_bom};
+use super::{
+    Result, SqlError, compile, compile_checked, compile_whole, functions, limits, parse,
+    without_bom,
+};
 use fogline_plan::graph::{Job, TargetRules};
 
 /// In the order in which they can depend on each other.
@@ -111,6 +114,58 @@ pub fn remove_query(running: &Job, name: &str) -> Result<Job> {
         let mut pieces = split(running.sql(), false)?;
         pieces.retain(|piece| piece.kind == Kind::Function || !same(&piece.name, name));
         compile(&join(&pieces))
+    })
+}
+
+/// The names of the queries that `text` has.
+pub fn query_names(text: &str) -> Result<Vec<String>> {
+    limits::with_stack(&[text], || {
+        let pieces = split(text, true)?.into_iter();
+        let queries = pieces.filter(|piece| piece.kind == Kind::Query);
+        Ok(queries.map(|piece| piece.name).collect())
+    })
+}
+
+/// `job` with only the queries of these names, all in one graph.
+pub fn keep_queries(job: &Job, names: &[String]) -> Result<Job> {
+    let is_dropped = |name: &str| {
+        job.all_queries().any(|query| same(&query.name, name))
+            && !names.iter().any(|kept| same(kept, name))
+    };
+    limits::with_stack(&[job.sql()], || {
+        let mut pieces = split(job.sql(), false)?;
+        pieces.retain(|piece| piece.kind == Kind::Function || !is_dropped(&piece.name));
+        compile_whole(&join(&pieces))
+    })
+}
+
+/// A table, view or query of a job.
+pub struct Definition {
+    pub name: String,
+    /// `table`, `view` or `query`.
+    pub kind: &'static str,
+    /// As it was written. A query's begins with its declared target.
+    pub sql: String,
+}
+
+pub fn definitions(job: &Job) -> Result<Vec<Definition>> {
+    limits::with_stack(&[job.sql()], || {
+        let mut all = Vec::<Definition>::new();
+        for piece in split(job.sql(), false)? {
+            let kind = match piece.kind {
+                Kind::Function => continue,
+                Kind::Table => "table",
+                Kind::View => "view",
+                Kind::Query => "query",
+            };
+            let target = all
+                .extract_if(.., |own| same(&own.name, &piece.name))
+                .next();
+            let before = target.map(|target| target.sql + "\n").unwrap_or_default();
+            let (sql, name) = (format!("{before}{};\n", piece.text), piece.name);
+            all.push(Definition { name, kind, sql });
+        }
+        Ok(all)
     })
 }
 

@@ -29,7 +29,7 @@ mod target;
 mod types;
 mod window;
 
-pub use edit::{is_blank, merge, remove_query};
+pub use edit::{Definition, definitions, is_blank, keep_queries, merge, query_names, remove_query};
 pub use error::SqlError;
 pub use functions::{attach_modules, join_modules, split_modules};
 pub use limits::{MAX_JOB_BYTES, MAX_MODULE_BYTES};

@@ -18,7 +18,7 @@ pub use disk::Disk;
 pub use document::Document;
 pub use envelope::Contents;
 pub use error::StoreError;
-pub use file_disk::{FileDisk, waiting_for_room};
+pub use file_disk::{FileDisk, full_disk, waiting_for_room};
 pub use journal::{Address, JOURNAL, Journal, JournalReader, JournalState, Label, Log, peek_blob};
 pub use memory_disk::MemoryDisk;
 pub use outbox::{Outbox, OutboxState, OutboxStateV1, OutboxStateV2, Piece, TAIL_PREFIX};

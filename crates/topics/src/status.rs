@@ -73,8 +73,14 @@ pub struct TopicSummary {
     pub broker: Option<String>,
     pub moving: bool,
     pub pinned: bool,
-    /// Messages a second.
+    /// While that fog is down, the topic is on another.
+    #[serde(default)]
+    pub pinned_to: Option<String>,
+    /// Messages a second, as measured over the last few seconds.
     pub rate: f64,
+    /// The rate that it is placed for: that of the topics file, until it has had traffic.
+    #[serde(default)]
+    pub planned_rate: f64,
     pub work_seconds: f64,
     pub target_seconds: f64,
     /// The worst of any fog, unless the topic has been silent of late.

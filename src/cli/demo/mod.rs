@@ -58,6 +58,9 @@ pub struct Args {
     /// Show a cold chain instead: an outage, an alarm that sounds all the same, and corrected averages
     #[arg(long, conflicts_with_all = ["data", "job", "policy", "speed", "uplink_max", "topics"])]
     sensors: bool,
+    /// Keep the nodes and the dashboard running after the end, until Ctrl-C
+    #[arg(long)]
+    stay: bool,
     /// Keep the results in DIR, and the job and each node's log in DIR/logs
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -86,7 +89,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn perform(args: &Args, folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
     if args.sensors {
-        return sensors::perform(folders, stop);
+        return sensors::perform(folders, stop, args.stay);
     }
     let (data, label) = match &args.data {
         Some(file) => (file.clone(), file.display().to_string()),
@@ -103,7 +106,7 @@ fn perform(args: &Args, folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
     };
     if args.topics {
         view::say(&format!("Data: {label}."));
-        return topics::perform(&data, folders, stop);
+        return topics::perform(&data, folders, stop, args.stay);
     }
     view::say(&format!(
         "Data: {label}. Working out the answer in one process first."
@@ -122,8 +125,23 @@ fn perform(args: &Args, folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
         count = cluster::FOGS,
     ));
     let last = watch(&mut cluster, View::new(label, plan.survey.rows), stop)?;
-    drop(cluster);
-    summary::print(&plan, &last, &folders.results)
+    summary::print(&plan, &last, &folders.results)?;
+    match args.stay {
+        true => stay(stop, || {
+            std::thread::sleep(REFRESH);
+            cluster.have_edges_ended().map(drop)
+        }),
+        false => Ok(()),
+    }
+}
+
+/// Repeats `step`, which must be brief, until Ctrl-C.
+fn stay(stop: &Stop, mut step: impl FnMut() -> anyhow::Result<()>) -> anyhow::Result<()> {
+    view::say("\nThe nodes and the dashboard keep running. Ctrl-C ends them.");
+    while !stop.is_requested() {
+        step()?;
+    }
+    Ok(())
 }
 
 /// Shows the cluster until all results are written, and returns its status then.

@@ -75,7 +75,7 @@ struct Fleet<'a> {
     rng: fastrand::Rng,
 }
 
-pub fn perform(folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
+pub fn perform(folders: &Folders, stop: &Stop, stays: bool) -> anyhow::Result<()> {
     let (mut fleet, unlucky) = (Fleet::start(folders, stop)?, ROOMS[UNLUCKY]);
     fleet.run_until("every site has joined", |fleet| {
         let edges = fleet
@@ -119,7 +119,7 @@ pub fn perform(folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
     })?;
     let slowest = fleet.alarms.iter().max().copied().unwrap_or_default();
     let readings: u64 = fleet.sent.values().map(|(count, _)| count).sum();
-    Ok(writeln!(
+    writeln!(
         io::stdout(),
         "\nAlarms:   {} sounded with the uplink down, the slowest after {} ms\n\
          Averages: {} corrections, and all {} windows now equal those of the {readings} readings",
@@ -127,7 +127,12 @@ pub fn perform(folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
         slowest.as_millis(),
         fleet.corrections,
         fleet.shown.len(),
-    )?)
+    )?;
+    fleet.is_sending = true;
+    match stays {
+        true => super::stay(stop, || fleet.step()),
+        false => Ok(()),
+    }
 }
 
 impl<'a> Fleet<'a> {
@@ -195,22 +200,27 @@ impl<'a> Fleet<'a> {
         while !is_done(self) {
             ensure!(!self.stop.is_requested(), "stopped");
             ensure!(Instant::now() < deadline, "gave up waiting until {what}");
-            self.children.has_finished("cloud")?;
-            if self.is_sending && self.last_reading.elapsed() >= READING_INTERVAL {
-                self.send_readings()?;
-            }
-            if let Some(message) = self.siren.recv_timeout(READING_INTERVAL / 10) {
-                let (Alarm { room, celsius }, took) = (
-                    serde_json::from_slice(&message)?,
-                    self.last_reading.elapsed(),
-                );
-                say(&format!(
-                    "  ALARM in {room}: {celsius:.1} °C, {} ms after the reading",
-                    took.as_millis()
-                ));
-                self.alarms.push(took);
-            }
+            self.step()?;
             self.show_averages();
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> anyhow::Result<()> {
+        self.children.has_finished("cloud")?;
+        if self.is_sending && self.last_reading.elapsed() >= READING_INTERVAL {
+            self.send_readings()?;
+        }
+        if let Some(message) = self.siren.recv_timeout(READING_INTERVAL / 10) {
+            let (Alarm { room, celsius }, took) = (
+                serde_json::from_slice(&message)?,
+                self.last_reading.elapsed(),
+            );
+            say(&format!(
+                "  ALARM in {room}: {celsius:.1} °C, {} ms after the reading",
+                took.as_millis()
+            ));
+            self.alarms.push(took);
         }
         Ok(())
     }

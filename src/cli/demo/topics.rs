@@ -31,6 +31,8 @@ const CORES: &str = "0.35";
 const SAMPLE_TRIPS: usize = 10_000;
 /// How long every target must be met before the surge, and again before the end.
 const STEADY: Duration = Duration::from_secs(4);
+/// The least that the calm and the surge each last, which leaves time to open the dashboard and to read it.
+const PHASE: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(120);
 
 struct Site {
@@ -40,7 +42,7 @@ struct Site {
     subscriber: Subscriber,
 }
 
-pub fn perform(data: &Path, folders: &Folders, stop: &Stop) -> anyhow::Result<()> {
+pub fn perform(data: &Path, folders: &Folders, stop: &Stop, stays: bool) -> anyhow::Result<()> {
     let (mut replay, mut trips) = (Replay::open(data, &ReplayOptions::default())?, Vec::new());
     while trips.len() < SAMPLE_TRIPS
         && let Some(rows) = replay.next_rows()?
@@ -50,7 +52,8 @@ pub fn perform(data: &Path, folders: &Folders, stop: &Stop) -> anyhow::Result<()
     ensure!(!trips.is_empty(), "{} has no rows", data.display());
     let mut site = Site::start(folders)?;
     say(&format!(
-        "Two fogs of {CORES} cores broker three topics, each {RATE} trips a second with {WORK} of work and a p90 target of {TARGET}."
+        "Two fogs of {CORES} cores broker three topics, each {RATE} trips a second with {WORK} of work and a p90 target of {TARGET}.\n\
+         One of them surges after {PHASE:?}."
     ));
     let mut traffic = Traffic {
         trips,
@@ -84,7 +87,16 @@ pub fn perform(data: &Path, folders: &Folders, stop: &Stop) -> anyhow::Result<()
         last.moves - calm.moves,
         traffic.received
     );
-    Ok(())
+    if !stays {
+        return Ok(());
+    }
+    let begun = Instant::now();
+    super::stay(stop, || {
+        let is_calm = (begun.elapsed().as_secs() / (2 * PHASE.as_secs())).is_multiple_of(2);
+        let surge = if is_calm { 1.0 } else { SURGE };
+        traffic.run_for_a_second(&mut site, [RATE * surge, RATE, RATE]);
+        site.children.has_finished("cloud").map(drop)
+    })
 }
 
 impl Site {
@@ -206,7 +218,7 @@ impl Traffic {
                 }))
             {
                 troubled = Instant::now();
-            } else if troubled.elapsed() >= STEADY {
+            } else if troubled.elapsed() >= STEADY && begun.elapsed() >= PHASE {
                 say(&format!("\n{}", table(&status).join("\n")));
                 return Ok(status);
             }

@@ -101,7 +101,11 @@ pub fn topics(status: &TopicsStatus) -> Vec<String> {
             format!(
                 "{}{}",
                 state(topic),
-                if topic.pinned { ", pinned" } else { "" }
+                match &topic.pinned_to {
+                    None => String::new(),
+                    pin if *pin == topic.broker => ", pinned".into(),
+                    Some(fog) => format!(", pinned to {}", fog.escape_debug()),
+                }
             ),
         ]);
     }

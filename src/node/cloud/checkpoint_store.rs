@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::hand_off::{HandOffError, LaneLog, LaneWriter, LanesState};
+use super::latest_log::LatestLog;
 use super::result_files::{ResultFiles, Staged};
-use super::stored::{self, JOB_PREFIX, Resumed, Stored, StoredJob, StoredSinks};
+use super::stored::{self, JOB_PREFIX, ROSTER_PREFIX, Resumed, Stored, StoredJob, StoredSinks};
 use crate::node::journal::JournalWriter;
 use crate::node::results::Results;
 use crate::node::results::parts::Parts;
+use crate::observe::LatestResults;
 use fogline_base::encoding;
 use fogline_connectors::RowKeys;
 use fogline_plan::engine::History;
 use fogline_plan::graph::Job;
-use fogline_protocol::checkpoint::Checkpoint;
+use fogline_protocol::checkpoint::{Checkpoint, Roster};
 use fogline_protocol::cloud::DueCheckpoint;
 use fogline_store::{Disk, Document, JournalReader, JournalState, Outbox, StoreError};
 
@@ -42,6 +44,10 @@ pub struct CheckpointStore<D> {
     pub job_file: Option<String>,
     /// What the journal's folder has of the job, after the number of that file.
     job: (u64, Option<StoredJob>),
+    /// The same of the fogs.
+    roster: (u64, Roster),
+    latest: LatestLog,
+    keeps_latest: bool,
     /// The checkpoint's, until [`hand_off`](Self::hand_off) takes them.
     saved_lanes: LanesState,
     lanes: Option<LaneWriter>,
@@ -58,7 +64,15 @@ impl<D: Disk + Clone> CheckpointStore<D> {
         // A correction may have been sent under the next revision, and then lost in a crash.
         let revisions = stored.revisions.into_iter();
         let revisions = revisions.map(|(query, last)| (query, last.saturating_add(1)));
+        let roster = resumed.as_ref().map(|own| own.checkpoint.fogs.clone());
+        let rosters = stored.journal.numbered_blobs(ROSTER_PREFIX);
         let store = CheckpointStore {
+            roster: (
+                rosters.last().copied().unwrap_or(0),
+                roster.unwrap_or_default(),
+            ),
+            latest: LatestLog::open(&mut disks.journal, &stored.journal),
+            keeps_latest: false,
             journal: JournalWriter::open(disks.journal.clone(), stored.journal, &stored.history)?,
             files: ResultFiles {
                 digests: Default::default(),
@@ -90,6 +104,12 @@ impl<D: Disk + Clone> CheckpointStore<D> {
         Ok(())
     }
 
+    /// From now on each query's latest rows are kept too, for the dashboard.
+    pub fn keep_latest(&mut self) -> LatestResults {
+        self.keeps_latest = true;
+        self.latest.shown()
+    }
+
     /// As of the last checkpoint.
     pub fn sinks(&self) -> StoredSinks {
         StoredSinks {
@@ -109,6 +129,14 @@ impl<D: Disk + Clone> CheckpointStore<D> {
         let history = self.journal.add(due.global, due.retention, due.wall)?;
         let earlier_tables = self.files.tables.begin(due.wall);
         self.keys.clone_from(&results.keys);
+        if self.keeps_latest {
+            self.latest.stage(&mut self.journal.files, &job, &results)?;
+        }
+        if self.roster.1 != due.checkpoint.fogs {
+            self.roster = (self.roster.0.wrapping_add(1), due.checkpoint.fogs.clone());
+            let body = encoding::encode(&self.roster.1);
+            self.replace_blob(ROSTER_PREFIX, self.roster.0, &body)?;
+        }
         let staged = match &mut self.lanes {
             Some(lanes) => {
                 let (lines, set_aside) = lanes.stage(&job, results.lanes);
@@ -135,10 +163,14 @@ impl<D: Disk + Clone> CheckpointStore<D> {
             return Ok(());
         }
         *number = number.wrapping_add(1);
-        let (files, name) = (&mut self.journal.files, stored::job_file(*number));
-        files.write_blob(&name, &encoding::encode(stored.insert(job)))?;
-        files.keep_blobs(|other| other == name || !other.starts_with(JOB_PREFIX));
-        Ok(())
+        let (number, body) = (*number, encoding::encode(stored.insert(job)));
+        self.replace_blob(JOB_PREFIX, number, &body)
+    }
+
+    fn replace_blob(&mut self, prefix: &str, number: u64, body: &[u8]) -> Result<(), StoreError> {
+        let files = &mut self.journal.files;
+        files.keep_blobs(|other| !other.starts_with(prefix));
+        files.write_blob(&format!("{prefix}{number}"), body)
     }
 
     /// Saves the checkpoint with the rows in it, and only then writes them to their files.

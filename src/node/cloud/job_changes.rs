@@ -67,7 +67,6 @@ impl Driver {
             warn!("the recording ends here, because a trace holds one job");
         }
         let job = revision.loaded.job.clone();
-        self.latest.change_job(&job, &revision.fresh);
         self.targets.change_job(&revision, sinks)?;
         self.save(job, checkpoint);
         Ok(())

@@ -6,6 +6,7 @@ mod election;
 mod failover;
 pub mod hand_off;
 mod job_changes;
+mod latest_log;
 mod options;
 mod placement_store;
 mod recording;
@@ -44,7 +45,7 @@ use fogline_protocol::cloud::Cloud;
 use fogline_protocol::frame::Reason;
 use fogline_protocol::job_change::JobChange;
 use fogline_protocol::status::CommandError;
-use fogline_store::{FileDisk, JOURNAL, QUEUES, Term};
+use fogline_store::{FileDisk, JOURNAL, QUEUES, Term, full_disk};
 use fogline_transport::{Event, Listener};
 
 /// What its key and its logs call it.
@@ -119,6 +120,7 @@ impl Driver {
         if let Some(lanes) = &options.lanes {
             checkpoints.hand_off(Box::new(LaneFiles(lanes.clone())), &revision.loaded.job)?;
         }
+        let latest = checkpoints.keep_latest();
         let topics = Topics::start(data.clone(), options.topics.clone(), options.link_timeout)?;
         let delivery = DeliveryOptions {
             access: Access {
@@ -142,7 +144,7 @@ impl Driver {
             fogs,
             targets,
             recording: options.record.clone().map(Recording::create).transpose()?,
-            latest: LatestResults::default(),
+            latest,
             changes: VecDeque::new(),
             changer: None,
             scrapers: Scrapers::default(),
@@ -247,7 +249,6 @@ impl Driver {
             self.cloud.flush_own_halves();
         }
         self.collect_results(now);
-        self.latest.tick(now);
         self.targets.sinks.tick(now);
         let unsaved = self.cloud.unsaved_bytes();
         if self.targets.wants_checkpoint(unsaved) {
@@ -283,6 +284,7 @@ impl Driver {
             Request::Change(change, reply) => self.changes.push_back((change, reply)),
             Request::Status(reply) => {
                 let mut status = self.cloud.status(now);
+                status.full_disk = full_disk();
                 status.sinks.splice(..0, self.targets.sinks.status());
                 let stalled = status.sinks.iter().find(|sink| sink.stalled.is_some());
                 status.stalled_sink = stalled.map(|sink| sink.target.clone());
@@ -291,7 +293,8 @@ impl Driver {
             Request::PinTopic(TopicPin { topic, fog }, reply) => {
                 self.topics.tell(Input::Pin { topic, fog, reply })
             }
-            Request::View(view) => view.answer(now, &self.cloud, &mut self.latest),
+            Request::TopicHistory(asked) => self.topics.tell(Input::History(asked)),
+            Request::View(view) => view.answer(now, &mut self.cloud, &self.latest),
             Request::Scrape(target, reply) => self.scrapers.add(target, reply),
             Request::Command(command, reply) => {
                 drop(reply.send(self.cloud.handle_command(now, command)))

@@ -22,10 +22,6 @@ impl Driver {
                 return self.targets.results.add_lane_rows(batches, watermarks);
             }
         };
-        for (index, change) in &changes {
-            let query = &global.job().queries()[*index];
-            (change.rows().iter()).for_each(|rows| self.latest.add(query, &rows.columns_from(1)));
-        }
         self.targets.add(global, changes);
     }
 

@@ -22,6 +22,7 @@ use fogline_store::{
 };
 
 pub const JOB_PREFIX: &str = "job-";
+pub const ROSTER_PREFIX: &str = "fogs-";
 
 /// The job, and the text of `--job` when it was last applied, which tells whether it has been edited.
 pub type StoredJob = (JobText, Option<String>);
@@ -90,10 +91,6 @@ impl SavedGlobal {
     }
 }
 
-pub fn job_file(number: u64) -> String {
-    format!("{JOB_PREFIX}{number}")
-}
-
 /// `file` is the checkpoint in `data`, if there is one.
 pub fn read<D: Disk>(
     data: &D,
@@ -109,11 +106,17 @@ pub fn read<D: Disk>(
         return migrate(&file).map(Some).map_err(damaged);
     }
     let stored = Stored::decode(&file.body).map_err(damaged)?;
-    let job = peek_blob(journal, &job_file(stored.job))?;
+    let job = peek_blob(journal, &format!("{JOB_PREFIX}{}", stored.job))?;
     let (job, job_file): StoredJob = encoding::decode(&job).map_err(damaged)?;
+    let fogs = match stored.journal.numbered_blobs(ROSTER_PREFIX).last() {
+        Some(number) => encoding::decode(&peek_blob(journal, &format!("{ROSTER_PREFIX}{number}"))?)
+            .map_err(damaged)?,
+        None => Vec::new(),
+    };
     let resumed = Resumed {
         checkpoint: Checkpoint {
             job,
+            fogs,
             ..stored.checkpoint.clone()
         },
         job_file,
@@ -163,6 +166,7 @@ fn migrate(file: &Contents) -> Result<(Stored, Resumed), DecodeError> {
                 .map(|table| (table.name.to_ascii_lowercase(), seen))
                 .collect(),
             job: old.job,
+            fogs: Vec::new(),
             edges: old.edges,
             pins: old.pins,
             cuts: old.cuts,

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 
 use super::placement_store::{Listing, PlacementStore};
 use crate::node::process::{BURST, Clock};
+use crate::observe::TopicHistory;
 use fogline_connectors::PublishToBrokers;
 use fogline_protocol::link::PeerId;
 use fogline_protocol::status::{CloudStatus, CommandError};
@@ -30,6 +31,7 @@ pub enum Input {
     },
     /// The rest of the status, to be completed and sent.
     Status(Box<CloudStatus>, oneshot::Sender<CloudStatus>),
+    History(TopicHistory),
     Pin {
         topic: String,
         fog: Option<String>,
@@ -115,6 +117,9 @@ fn run(
                     topics: controller.status(),
                     ..*status
                 })),
+                Input::History(TopicHistory { topic, span, reply }) => {
+                    drop(reply.send(controller.latency_history(clock.now(), &topic, span)))
+                }
                 Input::Pin { topic, fog, reply } => {
                     let outcome = controller.pin(clock.now(), &topic, fog);
                     placement_store.keep(&controller);

@@ -283,7 +283,7 @@ impl Inlet {
         RowTotals {
             late: self.rows.values().map(|rows| rows.late).sum(),
             rejected: self.rows.values().map(|rows| rows.rejected).sum(),
-            queries: Vec::new(),
+            ..RowTotals::default()
         }
     }
 

@@ -35,7 +35,7 @@ use fogline_protocol::frame::Reason;
 use fogline_protocol::loaded_job::LoadedJob;
 use fogline_protocol::message::RowTotals;
 use fogline_protocol::status::{EdgeQuery, EdgeStatus, SinkSummary};
-use fogline_store::FileDisk;
+use fogline_store::{FileDisk, full_disk};
 use fogline_transport::DialEvent;
 
 /// How long a stopping edge waits for its source to hand over what it has read.
@@ -319,6 +319,7 @@ impl Driver {
         inlet.hold_if_full(store);
         self.edge.set_totals(RowTotals {
             queries: report.queries.iter().map(for_the_cloud).collect(),
+            is_disk_full: store.is_disk_full() || full_disk().is_some(),
             ..inlet.totals()
         });
         (self.status.queries, self.status.state_bytes) = (report.queries, report.state_bytes);

@@ -17,6 +17,7 @@ use fogline_protocol::edge::{Edge, EdgeEvent};
 use fogline_protocol::frame::Reason;
 use fogline_protocol::loaded_job::LoadedJob;
 use fogline_protocol::message::{JobText, Record};
+use fogline_protocol::sample::RecentRows;
 use fogline_sql::{self as sql, SqlError};
 use fogline_store::{Damage, Disk, Document, Spool, StoreError};
 
@@ -45,6 +46,7 @@ pub struct EdgeStore<D> {
     is_job_unsaved: bool,
     declarations: Declarations,
     converter: Converter,
+    recent: RecentRows,
     /// Batches under this are from before this run.
     first_seq: u64,
     /// The cloud has every batch through this one.
@@ -82,6 +84,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
         let mut store = EdgeStore {
             declarations,
             converter: Converter::default(),
+            recent: RecentRows::default(),
             first_seq: spool.next_seq(),
             disk,
             spool,
@@ -165,6 +168,10 @@ impl<D: Disk + Clone> EdgeStore<D> {
         self.converter.failures()
     }
 
+    pub fn is_disk_full(&self) -> bool {
+        self.disk_full
+    }
+
     pub fn has_unsynced(&self) -> bool {
         self.unsynced
     }
@@ -194,6 +201,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
         if self.unless_disk_full(appended)? {
             self.unsynced = true;
             self.resume = Some(resume.to_vec());
+            self.recent.add(record);
         }
         Ok(!self.disk_full)
     }
@@ -246,6 +254,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
                 }
                 EdgeEvent::Trim(through) => self.trim(through),
                 EdgeEvent::Time(micros) => self.cloud_time = Some(micros),
+                EdgeEvent::Sample(request) => edge.send_sample(self.recent.sample(request)),
                 EdgeEvent::Refused(reason) => return Err(EdgeError::Refused(reason)),
             }
         }
@@ -297,6 +306,7 @@ impl<D: Disk + Clone> EdgeStore<D> {
             self.declarations.add(&job);
             self.is_for_cloud = is_for_cloud(&job);
             self.converter.follow(&job, &self.declarations);
+            self.recent.follow(&job);
         }
         self.is_job_unsaved |= is_new || !self.is_job_stored;
         (self.heard_job, self.is_job_stored) = (true, true);

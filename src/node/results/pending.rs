@@ -28,6 +28,8 @@ pub struct Changes {
     pub replacement: Vec<Batch>,
     /// All the rows that are due in this span are among these changes.
     pub restated: Option<Span>,
+    /// The windows that are due by this time have closed.
+    pub closed_through: i64,
 }
 
 impl Changes {
@@ -41,6 +43,7 @@ impl Changes {
             replaced: Spans::default(),
             replacement: Vec::new(),
             restated: None,
+            closed_through: i64::MIN,
         }
     }
 
@@ -120,9 +123,9 @@ impl Results {
         let entry = self
             .changes
             .entry(global.job().queries()[query].name.clone());
-        entry
-            .or_insert_with(|| Changes::new(global, query))
-            .add(change);
+        let changes = entry.or_insert_with(|| Changes::new(global, query));
+        changes.closed_through = global.watermark(global.units().of_query[query]);
+        changes.add(change);
     }
 
     pub fn add_set_aside(&mut self, global: &mut Global) {

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from playwright.sync_api import ConsoleMessage, Page, expect, sync_playwright
+from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_playwright
 
 # Only bounds a test that has gone wrong.
-PATIENCE_MS = 60_000
+PATIENCE_MS = 25_000
 FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -46,6 +46,15 @@ class Watched:
         assert self.faults, f"no request failed with {cause}"
         self.faults = [fault for fault in self.faults if not excused.match(fault)]
 
+    @contextmanager
+    def beside(self, url: str) -> Iterator["Watched"]:
+        """Another cloud's page, in the same browser."""
+        browser = self.page.context.browser
+        assert browser
+        with _open(browser, url) as other:
+            other.page.goto("/")
+            yield other
+
     def await_refresh(self) -> None:
         """Returns once an answer that was asked for after this call has been drawn."""
         for _ in range(2):
@@ -55,16 +64,23 @@ class Watched:
 
 
 @contextmanager
+def _open(browser: Browser, url: str) -> Iterator[Watched]:
+    page = browser.new_page(base_url=url, viewport={"width": 1280, "height": 900})
+    page.set_default_timeout(PATIENCE_MS)
+    watched = Watched(page, url)
+    try:
+        yield watched
+    except Exception as error:
+        error.add_note(f"the page's faults: {watched.faults}")
+        raise
+    page.close()
+    assert not watched.faults, watched.faults
+
+
+@contextmanager
 def watch(url: str) -> Iterator[Watched]:
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        page = browser.new_page(base_url=url, viewport={"width": 1280, "height": 900})
-        page.set_default_timeout(PATIENCE_MS)
-        watched = Watched(page, url)
-        try:
+        with _open(browser, url) as watched:
             yield watched
-        except Exception as error:
-            error.add_note(f"the page's faults: {watched.faults}")
-            raise
-        assert not watched.faults, watched.faults

@@ -48,9 +48,13 @@ pub struct Member {
     /// It may be waiting to hear that of this one.
     pub awaited_seq: u64,
     pub presence: Presence,
+    /// The one that it is or was last attached through.
+    pub fog: Option<String>,
     pub said_goodbye: bool,
     /// As the edge last told them. They are not checkpointed: it tells them whenever it attaches.
     pub totals: RowTotals,
+    /// Its count of rejected rows when that last changed, and the time.
+    pub last_rejection: (u64, Duration),
     /// By lane, the last watermark heard that was a time.
     pub reached: Vec<Option<i64>>,
     /// By table, the watermark of its last step, and the one that the step's newest row would give.
@@ -130,7 +134,8 @@ impl EdgeRegistry {
             };
             (member.said_goodbye, member.forgotten) = (old.said_goodbye, old.forgotten);
             member.newest.clone_from(&old.newest);
-            member.totals = old.totals.clone();
+            (member.totals, member.fog) = (old.totals.clone(), old.fog.clone());
+            member.last_rejection = old.last_rejection;
             if let Presence::Away { .. } = old.presence {
                 member.presence = old.presence;
             }
@@ -171,7 +176,7 @@ impl EdgeRegistry {
         now: Duration,
         hello: &EdgeHello,
         presence: Presence,
-    ) -> Result<&Member, Reason> {
+    ) -> Result<&mut Member, Reason> {
         let fresh = |incarnation, retired| Member {
             spool: hello.spool,
             incarnation,
@@ -183,6 +188,8 @@ impl EdgeRegistry {
             durable: 0,
             awaited_seq: 0,
             presence,
+            fog: None,
+            last_rejection: Default::default(),
             said_goodbye: false,
             totals: RowTotals::default(),
             reached: vec![None; self.lanes],
@@ -285,6 +292,8 @@ fn restore(now: Duration, job: &Job, edge: SavedEdge) -> (String, Member) {
         durable: 0,
         awaited_seq: 0,
         presence: Presence::Away { since: now },
+        fog: None,
+        last_rejection: Default::default(),
         said_goodbye: false,
         totals: RowTotals::default(),
         reached: vec![None; job.lanes().len()],

@@ -90,7 +90,15 @@ impl Cloud {
                 if let Some(feed) = session.copy.feeds.get(&slot)
                     && let Some(member) = ledger.edge_registry.members.get_mut(&feed.name)
                 {
+                    if totals.rejected != member.last_rejection.0 {
+                        member.last_rejection = (totals.rejected, now);
+                    }
                     member.totals = edge_queries::bounded(&ledger.job, totals);
+                }
+            }
+            FogToCloud::Sample(slot, sample) => {
+                if let Some(feed) = session.copy.feeds.get(&slot) {
+                    self.samples.take((peer, slot), &feed.name, sample);
                 }
             }
             FogToCloud::Present(slot) => {
@@ -212,7 +220,10 @@ impl Cloud {
             process: edge.process,
         };
         let (seen, after, durable) = match self.ledger.edge_registry.admit(now, edge, presence) {
-            Ok(member) => (member.applied.clone(), member.complete(), member.durable),
+            Ok(member) => {
+                member.fog = self.sessions.get(&peer).map(|session| session.name.clone());
+                (member.applied.clone(), member.complete(), member.durable)
+            }
             Err(reason) => {
                 self.refuse(now, &who, &reason);
                 return Err(reason);

@@ -12,6 +12,8 @@ mod ledger;
 mod placement;
 mod queries;
 mod replanning;
+mod roster;
+mod samples;
 mod saving;
 mod scrapes;
 mod sessions;
@@ -33,6 +35,8 @@ use self::ledger::Ledger;
 use self::placement::Placement;
 use self::queries::QueryMeter;
 use self::replanning::NextJob;
+use self::samples::Samples;
+pub use self::samples::TableSample;
 pub use self::saving::DueCheckpoint;
 use self::saving::{Covered, Journaling};
 pub use self::scrapes::{ScrapeError, Scraped};
@@ -48,7 +52,7 @@ use super::loaded_job::LoadedJob;
 use super::meters::OperatorMeters;
 use super::packets::Framing;
 use super::shipped_job::JobParts;
-use super::status::Moves;
+use super::status::{JobChangeSummary, Moves};
 use fogline_base::units::ByteSize;
 use fogline_plan::engine::{Change, EngineError, Global, Retention};
 use fogline_scheduler::Settings;
@@ -109,6 +113,9 @@ pub struct Cloud {
     work: Work,
     fog_totals: BTreeMap<String, FogTotals>,
     queries: Vec<QueryMeter>,
+    samples: Samples,
+    /// The latest, oldest first.
+    job_changes: VecDeque<JobChangeSummary>,
     /// Of the halves that run here.
     replica_meters: OperatorMeters,
     /// The wall clock minus the monotonic one, in microseconds.
@@ -143,7 +150,9 @@ impl Cloud {
         let fog_totals = pinned.map(|(fog, _)| (fog, FogTotals::default())).collect();
         let mut replica_meters = OperatorMeters::default();
         replica_meters.follow(&job);
-        Ok(Cloud {
+        let mut cloud = Cloud {
+            samples: Samples::default(),
+            job_changes: VecDeque::new(),
             ledger: Ledger::new(now, &config, global, saved.edges, saved.progress),
             journaling: Journaling::new(now),
             next_late_rows: now,
@@ -175,7 +184,9 @@ impl Cloud {
             job_parts,
             loaded,
             config,
-        })
+        };
+        cloud.restore_roster(saved.fogs);
+        Ok(cloud)
     }
 
     pub fn loaded_job(&self) -> &LoadedJob {

@@ -14,9 +14,13 @@ use super::ledger::Ledger;
 use super::queries::QueryMeter;
 use super::{Cloud, DueCheckpoint, StartError, placement};
 use crate::checkpoint::Checkpoint;
-use crate::job_change::Revision;
+use crate::job_change::{self, Revision};
 use crate::loaded_job::LoadedJob;
 use crate::shipped_job::JobParts;
+use crate::status::JobChangeSummary;
+
+/// How many changes `status` can show.
+const REMEMBERED: usize = 50;
 
 /// A job that is in the latest checkpoint, but does not run yet.
 pub(super) struct NextJob {
@@ -88,6 +92,15 @@ impl Cloud {
         };
         let steered = self.checkpoint(now, &self.ledger);
         info!("the job has changed, so every edge attaches again");
+        self.job_changes.push_back(JobChangeSummary {
+            number: self.job_changes.back().map_or(1, |last| last.number + 1),
+            at_seconds: now.as_secs_f64(),
+            summary: job_change::describe(&self.ledger.job, &loaded.job),
+        });
+        if self.job_changes.len() > REMEMBERED {
+            self.job_changes.pop_front();
+        }
+        self.samples = Default::default();
         let meter = |query| {
             let old = self
                 .ledger

@@ -200,6 +200,7 @@ impl Cloud {
             live_settings: (flags != steered).then_some((flags, steered)),
             hands_off: self.config.hands_off,
             job: self.job_parts.text.clone(),
+            fogs: self.roster(),
             edges: ledger.edge_registry.save(&ledger.job),
             progress: ledger.progress(self.wall_time(now)),
             pins: scheduler

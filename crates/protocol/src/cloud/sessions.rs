@@ -52,6 +52,8 @@ pub struct Session {
 pub struct FogTotals {
     /// Of its latest link, which may have ended.
     peer: PeerId,
+    /// When it did.
+    pub down_since: Duration,
     pub uplink_bytes: u64,
     pub input_bytes: u64,
     pub input_rows: u64,
@@ -199,6 +201,7 @@ impl Cloud {
         if let Some(term) = self.config.term {
             self.listening.send(peer, &CloudToFog::Term(term));
         }
+        self.ledger.dirty |= !self.fog_totals.contains_key(&hello.name);
         self.fog_totals.entry(hello.name.clone()).or_default().peer = peer;
         self.topic_events
             .push((peer, LinkEvent::Joined(hello.name.clone())));
@@ -284,6 +287,9 @@ impl Cloud {
             self.ledger.counters.link_resets += 1;
         }
         self.placement.scheduler.leave(&session.name);
+        if let Some(totals) = self.fog_totals.get_mut(&session.name) {
+            totals.down_since = now;
+        }
         self.journaling.goodbyes.retain(|&(own, _)| own != peer);
         let event = match reason {
             Reason::Silent | Reason::Leaving | Reason::OverQuota => LinkEvent::Gone,

@@ -52,10 +52,12 @@ impl Cloud {
                 .collect(),
             moves: self.placement.moves,
             decisions: self.placement.decisions.iter().cloned().collect(),
+            job_changes: self.job_changes.iter().cloned().collect(),
+            full_disk: None,
             counters: self.ledger.counters,
             state_bytes: self.ledger.global.state_bytes() as u64,
             journal_bytes: self.journal_bytes(),
-            done: self.done_since.is_some(),
+            done: self.is_done(),
             sinks: self.edge_sink_summaries(),
             stalled_sink: None,
         }
@@ -90,9 +92,24 @@ impl Cloud {
             Presence::Attached { peer, .. } => self.sessions.get(&peer),
             Presence::Away { .. } => None,
         };
+        let (state, job) = (
+            self.ledger.edge_registry.state(now, member),
+            &self.ledger.job,
+        );
+        let is_missed = matches!(state, EdgeState::Disconnected | EdgeState::Overdue);
+        let owes = (0..job.queries().len())
+            .filter(|&query| is_missed && member.watermark(job, lanes_of(job, query)) < i64::MAX);
+        let since_rejection = now.saturating_sub(member.last_rejection.1);
         EdgeSummary {
             name: name.to_owned(),
-            state: self.ledger.edge_registry.state(now, member),
+            state,
+            cut_off_by: self.cut_off_by(member).filter(|_| is_missed),
+            owes: owes
+                .map(|query| job.queries()[query].name.clone())
+                .collect(),
+            seconds_since_rejection: (member.totals.rejected > 0)
+                .then_some(since_rejection.as_secs_f64()),
+            is_disk_full: member.totals.is_disk_full && session.is_some(),
             fog: session.map(|session| session.name.clone()),
             incarnation: member.incarnation,
             watermark: member
@@ -105,6 +122,26 @@ impl Cloud {
             late_rows: member.totals.late,
             rejected_rows: member.totals.rejected,
         }
+    }
+
+    /// The `query`-th query's results that are due by this time have every edge's rows.
+    pub fn complete_through(&self, query: usize) -> i64 {
+        let (job, registry) = (&self.ledger.job, &self.ledger.edge_registry);
+        if registry.members.len() < registry.expected {
+            return i64::MIN;
+        }
+        let closed = match self.config.hands_off {
+            true => self.queries[query].watermark,
+            false => self.ledger.global.progress(query).right_through,
+        };
+        let expected = registry.members.values().filter(|member| !member.forgotten);
+        let reached = expected.map(|member| member.watermark(job, lanes_of(job, query)));
+        reached.fold(closed, i64::min)
+    }
+
+    /// Whether every expected edge has finished and every window is written.
+    pub fn is_done(&self) -> bool {
+        self.done_since.is_some()
     }
 
     fn query_summary(&self, now: Duration, query: usize) -> QuerySummary {
@@ -127,20 +164,6 @@ impl Cloud {
             .members
             .iter()
             .filter(|(_, member)| !member.forgotten);
-        let closed = if self.config.hands_off {
-            meter.watermark
-        } else {
-            progress.right_through
-        };
-        let complete = expected
-            .clone()
-            .map(|(_, member)| of_edge(member))
-            .fold(closed, i64::min);
-        let complete = if registry.members.len() < registry.expected {
-            i64::MIN
-        } else {
-            complete
-        };
         let owed = expected.filter(|(_, member)| match registry.state(now, member) {
             EdgeState::Overdue => of_edge(member) < i64::MAX,
             _ => has_windows && of_edge(member) < progress.closed_through,
@@ -154,7 +177,7 @@ impl Cloud {
             set_aside_rows: progress.set_aside_rows + meter.set_aside_rows,
             corrections: meter.corrections,
             awaits_correction: progress.awaits_repair,
-            complete_through: as_time(complete).filter(|_| has_windows),
+            complete_through: as_time(self.complete_through(query)).filter(|_| has_windows),
             owed: owed.map(|(name, _)| name.clone()).collect(),
             stopped: self.ledger.global.stopped(query).map(str::to_owned),
             watermark,

@@ -185,6 +185,7 @@ impl Fog {
                 uplink.pipeline.send(FogToCloud::Goodbye(slot));
                 uplink.reports.is_wanted = true;
             }
+            EdgeToFog::Sample(sample) => uplink.pipeline.send(FogToCloud::Sample(slot, sample)),
             EdgeToFog::Totals(totals) => {
                 uplink.totals.insert(slot, totals);
                 (uplink.totals_due).get_or_insert(now + uplink.totals_wait);

@@ -157,6 +157,7 @@ impl Fog {
             }
             CloudToFog::Durable { slot, seq } => self.forward(slot, &FogToEdge::Durable(seq)),
             CloudToFog::Farewell(slot) => self.forward(slot, &FogToEdge::Farewell),
+            CloudToFog::Sample(slot, request) => self.forward(slot, &FogToEdge::Sample(request)),
             CloudToFog::Cut(cut) => self.move_to(cut)?,
             CloudToFog::Pace {
                 period_micros,

@@ -67,6 +67,40 @@ pub fn affected(old: &Job, new: &Job, wanted: Effect) -> Vec<String> {
     names
 }
 
+/// What replacing `old` does, in a few words.
+pub fn describe(old: &Job, new: &Job) -> String {
+    let is_gone =
+        |old: &&Query| !(new.all_queries()).any(|new| new.name.eq_ignore_ascii_case(&old.name));
+    let cancelled = old
+        .all_queries()
+        .filter(is_gone)
+        .map(|query| query.name.clone());
+    let declared = new
+        .tables()
+        .iter()
+        .filter(|table| !old.tables().contains(table));
+    let changes = [
+        (
+            "declared",
+            declared.map(|table| table.name.clone()).collect(),
+        ),
+        ("added", affected(old, new, Effect::Added)),
+        ("reset", affected(old, new, Effect::Reset)),
+        (
+            "renamed the columns of",
+            affected(old, new, Effect::Renamed),
+        ),
+        ("cancelled", cancelled.collect()),
+    ];
+    let made = changes.iter().filter(|(_, names)| !names.is_empty());
+    let phrases =
+        Vec::from_iter(made.map(|(verb, names)| format!("{verb} `{}`", names.join("`, `"))));
+    match phrases.is_empty() {
+        true => "every query goes on with its state".to_owned(),
+        false => phrases.join("; "),
+    }
+}
+
 impl JobChange {
     pub fn revise(
         &self,

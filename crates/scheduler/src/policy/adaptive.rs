@@ -62,11 +62,14 @@ fn trouble(round: &Round, budget: f64, margin: Margin) -> Option<String> {
     let coming = |fog: &Fog| fog.choice.bytes * margin.pooled(&fog.site.profile);
     let forecast: f64 = round.fogs.iter().map(coming).sum();
     if bytes > budget {
-        Some(format!("B is {}, above {bound}", ByteRate(bytes)))
+        Some(format!(
+            "the uplink needs {}, above {bound}",
+            ByteRate(bytes)
+        ))
     } else if forecast > budget {
         let (bytes, forecast) = (ByteRate(bytes), ByteRate(forecast));
         Some(format!(
-            "B is {bytes} and may reach {forecast}, above {bound}"
+            "the uplink needs {bytes} and may reach {forecast}, above {bound}"
         ))
     } else if round.fogs.iter().any(|fog| !fog.choice.fits()) {
         Some(format!("the fogs' work is spread anew within {bound}"))
@@ -127,10 +130,9 @@ fn improve(round: &mut Round, budget: f64, unit: f64, history: &mut History) {
     *regret = if gain > 0.0 { *regret + gain } else { 0.0 };
     if *regret > due {
         *regret = 0.0;
-        let before = total_cost(round);
-        let cause = format!("RU falls by {:.1}% from {before:.3}", gain / before * 100.0);
         for (fog, choice) in round.fogs.iter_mut().zip(target) {
-            fog.choose(choice, || cause.clone());
+            let cause = fog.trade(&choice);
+            fog.choose(choice, || cause.to_owned());
         }
     }
 }

@@ -42,7 +42,10 @@ fn replicate(round: &mut Round, mut bytes: f64) {
         let least_bytes_cut = fog.leanest().clone();
         let saved = fog.choice.bytes - least_bytes_cut.bytes;
         fog.choose(least_bytes_cut, || {
-            format!("B is {}, above the maximum of {max}", ByteRate(bytes))
+            format!(
+                "the uplink needs {}, above the budget of {max}",
+                ByteRate(bytes)
+            )
         });
         bytes -= saved;
     }
@@ -59,7 +62,10 @@ fn withdraw(round: &mut Round, low: f64) {
             break;
         }
         fog.choose(raw, || {
-            format!("B is {}, below the minimum of {min}", ByteRate(low))
+            format!(
+                "the uplink needs {}, below the minimum of {min}",
+                ByteRate(low)
+            )
         });
     }
 }

@@ -64,6 +64,14 @@ impl Fog<'_> {
         }
     }
 
+    /// Why `choice` costs less than the present one.
+    pub fn trade(&self, choice: &Choice) -> &'static str {
+        match choice.bytes < self.choice.bytes {
+            true => "the bytes saved are worth the fog's work",
+            false => "the work saved is worth the bytes",
+        }
+    }
+
     /// The fitting cut that sends the least: Gmig.
     pub(crate) fn leanest(&self) -> &Choice {
         self.candidates.last().unwrap_or(&self.choice)
@@ -83,23 +91,26 @@ impl Fog<'_> {
             Direction::Adjust
         };
         let mut reason = self.cause;
-        if overloaded {
-            let usage = self.site.profile.usage(&before.cut);
-            let scarce = if usage.cpu >= usage.memory {
+        let scarcest = |choice: &Choice| {
+            let usage = self.site.profile.usage(&choice.cut);
+            if usage.cpu >= usage.memory {
                 "CPU"
             } else {
                 "memory"
-            };
-            let percent = before.share * 100.0;
+            }
+        };
+        if overloaded {
+            let (percent, scarce) = (before.share * 100.0, scarcest(before));
             reason = format!("its cut needs {percent:.0}% of its {scarce}, and {reason}");
         }
         // Without figures there is nothing to add.
         if before.bytes + after.bytes > 0.0 {
             reason += &format!(
-                "; it will send {} in place of {}, using {:.1}% of the fog",
+                "; it will send {} in place of {}, using {:.1}% of its {}",
                 ByteRate(after.bytes),
                 ByteRate(before.bytes),
-                after.share * 100.0
+                after.share * 100.0,
+                scarcest(after)
             );
         }
         self.site.cut = Arc::clone(&after.cut);
@@ -173,12 +184,6 @@ impl<'a> Round<'a> {
     /// B, as chosen so far.
     pub fn bytes(&self) -> f64 {
         self.fogs.iter().map(|fog| fog.choice.bytes).sum()
-    }
-
-    /// RU, as chosen so far.
-    pub fn cost(&self) -> f64 {
-        let part = |fog: &Fog| self.model.of(&fog.site.profile, &fog.choice).ru;
-        self.fogs.iter().map(part).sum()
     }
 
     pub fn least_bytes(&self) -> f64 {

@@ -22,15 +22,16 @@ pub fn plan(round: &mut Round) -> bool {
         for fog in &mut round.fogs {
             let leanest = fog.leanest().clone();
             take(fog, leanest, || {
-                format!("no placement fits {max}, and the least B is {least}")
+                format!("no placement fits {max}, and the least that the uplink needs is {least}")
             });
         }
         return round.catalogue.is_complete();
     };
-    let (before, after) = (round.cost(), solution.cost);
     for (fog, &pick) in round.fogs.iter_mut().zip(&solution.picks) {
-        take(fog, fog.candidates[pick].clone(), || {
-            format!("the least RU within {max} is {after:.3}, against {before:.3} now")
+        let choice = fog.candidates[pick].clone();
+        let trade = fog.trade(&choice);
+        take(fog, choice, || {
+            format!("within the budget of {max}, {trade}")
         });
     }
     solution.proven && round.catalogue.is_complete()

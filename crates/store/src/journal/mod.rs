@@ -77,6 +77,14 @@ pub struct JournalState {
     blobs: BTreeSet<String>,
 }
 
+impl JournalState {
+    /// The numbers that follow `prefix` in the names of its blobs, in order.
+    pub fn numbered_blobs(&self, prefix: &str) -> BTreeSet<u64> {
+        let number = |name: &String| name.strip_prefix(prefix)?.parse().ok();
+        self.blobs.iter().filter_map(number).collect()
+    }
+}
+
 pub struct Journal<D> {
     disk: D,
     closed: Vec<Arc<Segment>>,

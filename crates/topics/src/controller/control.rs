@@ -124,6 +124,12 @@ impl TopicController {
 
     pub(super) fn control(&mut self, now: Duration) {
         self.learn(now);
+        for topic in &mut self.topics {
+            let home = topic.assignment.and_then(|own| self.brokers.get(&own.home));
+            if home.is_none_or(|home| home.peer.is_none()) {
+                topic.watch.lose_home(now);
+            }
+        }
         let is_movable = |index: usize| {
             let topic: &ListedTopic = &self.topics[index];
             let is_settled = now - topic.assigned >= DWELL

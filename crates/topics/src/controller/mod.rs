@@ -6,6 +6,7 @@
 mod assignments;
 mod brokers;
 mod control;
+mod history;
 mod snapshot;
 mod summary;
 mod watch;
@@ -17,6 +18,7 @@ use bytes::Bytes;
 
 use self::assignments::ListedTopic;
 use self::brokers::{Connection, KnownBroker};
+pub use self::history::LatencyPast;
 pub use self::snapshot::PlacementSnapshot;
 use super::channel::Packet;
 use super::message::{Down, LinkEvent, Session, TopicFrame, Up};

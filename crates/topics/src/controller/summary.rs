@@ -1,9 +1,26 @@
 //! The cloud's account of brokers and topics.
 
-use super::TopicController;
+use std::time::Duration;
+
+use super::{LatencyPast, TopicController};
 use crate::status::{BrokerSummary, TopicSummary, TopicsStatus};
 
 impl TopicController {
+    /// `None` unless the topic is listed.
+    pub fn latency_history(
+        &self,
+        now: Duration,
+        name: &str,
+        span: Duration,
+    ) -> Option<LatencyPast> {
+        let topic = self.topics.iter().find(|topic| topic.spec.name == name)?;
+        Some(LatencyPast {
+            now_seconds: now.as_secs_f64(),
+            target_seconds: topic.spec.target.as_secs_f64(),
+            points: topic.watch.history.since(now.saturating_sub(span)),
+        })
+    }
+
     pub fn status(&self) -> TopicsStatus {
         let predictions = self.layout().predictions();
         let name = |session| {
@@ -41,7 +58,9 @@ impl TopicController {
                     .and_then(|assignment| name(&assignment.home)),
                 moving: topic.handoff.is_some(),
                 pinned: topic.pin.is_some(),
-                rate: topic.watch.load.rate,
+                pinned_to: topic.pin.clone(),
+                rate: topic.watch.measured_rate(),
+                planned_rate: topic.watch.load.rate,
                 work_seconds: topic.watch.load.work,
                 target_seconds: topic.spec.target.as_secs_f64(),
                 p90_seconds: topic.watch.p90,

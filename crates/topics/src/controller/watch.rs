@@ -1,8 +1,9 @@
 //! What the cloud has measured of one topic.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use super::history::LatencyHistory;
 use crate::TopicSpec;
 use crate::message::{Session, TopicReport};
 use crate::model::Load;
@@ -15,12 +16,17 @@ const LONGEST_WINDOW: Duration = Duration::from_secs(5);
 const CLIENT_MEMORY: Duration = Duration::from_secs(30);
 /// A rate or a processing time is averaged over about this many messages, at least.
 const SMOOTHING_MESSAGES: f64 = 20.0;
+/// The rate that is shown is the mean over so many reports.
+const RATE_REPORTS: usize = 4;
 
 pub struct LatencyWatch {
     pub load: Load,
     /// The guess stands until a message has come, or a late publisher would find its broker taken.
     has_traffic: bool,
+    /// The messages in each of its home's latest reports, and the span of that.
+    arrivals: VecDeque<(u64, Duration)>,
     pub p90: Option<f64>,
+    pub history: LatencyHistory,
     pub queued: u64,
     /// Its queue is long but shortening, so its latency tells of the past.
     pub is_draining: bool,
@@ -36,7 +42,9 @@ impl LatencyWatch {
         LatencyWatch {
             load: spec.load(),
             has_traffic: false,
+            arrivals: VecDeque::new(),
             p90: None,
+            history: LatencyHistory::default(),
             queued: 0,
             is_draining: false,
             window: BTreeMap::new(),
@@ -63,6 +71,10 @@ impl LatencyWatch {
     pub(crate) fn hear_home(&mut self, span: Duration, report: &TopicReport) {
         let (counters, seconds) = (&report.counters, span.as_secs_f64().max(1e-3));
         self.has_traffic |= counters.arrived > 0;
+        if self.arrivals.len() == RATE_REPORTS {
+            self.arrivals.pop_front();
+        }
+        self.arrivals.push_back((counters.arrived, span));
         if self.has_traffic {
             let rate = counters.arrived as f64 / seconds;
             // A surge must be seen at once, but a lull may be brief, and a few messages prove little.
@@ -78,6 +90,22 @@ impl LatencyWatch {
         }
         self.is_draining = report.queued < self.queued && self.queued as f64 > self.load.rate / 4.0;
         self.queued = report.queued;
+    }
+
+    /// Messages a second. Unlike the rate in `load`, it owes nothing to the topics file.
+    pub(crate) fn measured_rate(&self) -> f64 {
+        let sum = |(count, seconds), &(more, span): &(u64, Duration)| {
+            (count + more as f64, seconds + span.as_secs_f64())
+        };
+        let (count, seconds): (f64, f64) = self.arrivals.iter().fold((0.0, 0.0), sum);
+        count / seconds.max(1e-3)
+    }
+
+    /// While the topic has no broker, its last figures must not pass for present ones.
+    pub(crate) fn lose_home(&mut self, now: Duration) {
+        self.arrivals.clear();
+        self.p90 = None;
+        self.history.add(now, None);
     }
 
     /// Returns the p90 at the fog where it was worst, if there were enough messages to go by.
@@ -100,6 +128,7 @@ impl LatencyWatch {
             .values()
             .filter_map(Histogram::p90)
             .max_by(f64::total_cmp);
+        self.history.add(now, self.p90);
         self.restart_window(now);
         self.p90.filter(|_| count >= FULL_WINDOW / 10)
     }

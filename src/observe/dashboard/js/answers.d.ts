@@ -18,6 +18,8 @@ export interface Status {
   queries: Query[];
   moves: Moves;
   decisions: Decision[];
+  job_changes: { number: number; at_seconds: number; summary: string }[];
+  full_disk: string | null;
   counters: { checkpoints: number };
   state_bytes: number;
   journal_bytes: number;
@@ -27,6 +29,7 @@ export interface Status {
 }
 
 export interface Sink {
+  query: string;
   target: string;
   queued_bytes: number;
   limit_bytes: number;
@@ -45,6 +48,7 @@ export interface Outlook {
 export interface FogOutlook {
   name: string;
   input: number;
+  saved: number;
   measured: number;
   cpu_share: number;
   memory_share: number;
@@ -75,6 +79,10 @@ export interface Edge {
   watermark: number | null;
   late_rows: number;
   rejected_rows: number;
+  seconds_since_rejection: number | null;
+  cut_off_by: string | null;
+  owes: string[];
+  is_disk_full: boolean;
 }
 
 export interface Query {
@@ -101,7 +109,7 @@ export interface Decision {
 }
 
 export interface TopicsStatus {
-  brokers: { name: string }[];
+  brokers: { name: string; connected: boolean }[];
   topics: Topic[];
   moves: number;
   decisions: TopicMove[];
@@ -111,7 +119,7 @@ export interface Topic {
   name: string;
   broker: string | null;
   moving: boolean;
-  pinned: boolean;
+  pinned_to: string | null;
   rate: number;
   target_seconds: number;
   p90_seconds: number | null;
@@ -130,6 +138,9 @@ export interface Graph {
   /** In topological order. An operator's `id` is its index. */
   operators: Operator[];
   grep: number[];
+  /** `null` if there are too many to list. */
+  cuts: { fog: number[]; uplink: number[] }[] | null;
+  at_edge?: Graph;
 }
 
 export interface Operator {
@@ -156,7 +167,68 @@ export interface Point {
   moves: Moves;
 }
 
+export interface LatencyPast {
+  now_seconds: number;
+  target_seconds: number;
+  points: [at_seconds: number, p90_seconds: number | null][];
+}
+
+export interface Column {
+  name: string;
+  type: string;
+  numeric: boolean;
+}
+
 export interface Rows {
-  columns: { name: string; type: string; numeric: boolean }[];
+  columns: Column[];
   rows: (string | null)[][];
+  /** Indexes of rows, as is the next. */
+  provisional: number[];
+  corrected: number[];
+  is_live_table: boolean;
+  table_rows: number | null;
+}
+
+export interface Catalog {
+  tables: Table[];
+  definitions: { name: string; kind: "table" | "view" | "query"; sql: string }[];
+}
+
+export interface Table {
+  name: string;
+  is_lookup: boolean;
+  event_time: string | null;
+  columns: Column[];
+}
+
+export type Verdict<T> = (T & { problem?: undefined }) | { problem: Problem };
+
+export interface Problem {
+  message: string;
+  help: string | null;
+  place: [line: number, column: number] | null;
+}
+
+export interface Outcome {
+  queries: string[];
+  changes_job: boolean;
+  added: string[];
+  renamed: string[];
+  reset: string[];
+  plan: Graph;
+}
+
+export interface Preview {
+  samples: Sample[];
+  queries: (Rows & { name: string; total: number })[];
+  failures: number;
+}
+
+export interface Sample {
+  table: string;
+  rows: number;
+  bytes: number;
+  edges: string[];
+  unanswered: number;
+  age_seconds: number;
 }

@@ -1,8 +1,9 @@
 // Requests to the cloud. Addresses are relative, so a proxy may serve the page under any path.
 
-const TOKEN_KEY = "fogline-token";
+import { keep, recall } from "./storage.js";
+
 /** Longer than the cloud gives itself to answer, so that its own reason comes first. */
-const PATIENCE_MS = 7000;
+const PATIENCE_MS = 9000;
 
 /** The cloud answered, and said no. */
 export class Refusal extends Error {
@@ -16,41 +17,28 @@ export class Refusal extends Error {
   }
 }
 
-/** Kept for this tab only. Unlike a cookie, it is not sent to other ports of the same host. */
-let token = withStorage((storage) => storage.getItem(TOKEN_KEY));
-
-/**
- * A browser that blocks site data throws at the mere mention of storage.
- * @template T
- * @param {(storage: Storage) => T} use
- */
-function withStorage(use) {
-  try {
-    return use(sessionStorage);
-  } catch {
-    return null;
-  }
-}
+let token = recall("token");
 
 export const hasToken = () => token !== null;
 
 /** @param {string} text */
 export function setToken(text) {
   token = text;
-  withStorage((storage) => storage.setItem(TOKEN_KEY, text));
+  keep("token", text);
 }
 
 /**
  * @template T
  * @param {string[]} path The segments after `/api/v1`.
- * @param {object} [body] Makes it a POST.
+ * @param {{ body?: object, parameters?: Record<string, string> }} [more] A body makes it a POST.
  * @returns {Promise<T>}
  */
-export async function request(path, body) {
+export async function request(path, { body, parameters } = {}) {
   const headers = new Headers();
   if (token !== null) headers.set("Authorization", `Bearer ${token}`);
   if (body) headers.set("Content-Type", "application/json");
-  const response = await fetch(`api/v1/${path.map(encodeURIComponent).join("/")}`, {
+  const search = parameters ? `?${new URLSearchParams(parameters)}` : "";
+  const response = await fetch(`api/v1/${path.map(encodeURIComponent).join("/")}${search}`, {
     method: body ? "POST" : "GET",
     headers,
     body: body && JSON.stringify(body),

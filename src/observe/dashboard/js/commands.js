@@ -6,8 +6,8 @@ import { change, state } from "./state.js";
 
 /** @import { Pin, Policy } from "./answers" */
 
-/** A failure stays until it is dismissed. */
 const SUCCESS_SHOWN_MS = 4000;
+const FAILURE_SHOWN_MS = 15_000;
 
 /**
  * @param {string} fog
@@ -45,23 +45,41 @@ export function forgetEdge(edge) {
   return order(["edges", edge, "forget"], {}, `No more rows are expected from ${edge}.`);
 }
 
+/** @param {string} fog */
+export function forgetFog(fog) {
+  return order(["fogs", fog, "forget"], {}, `${fog} is no longer listed.`);
+}
+
+/**
+ * @param {string} sql
+ * @param {string[]} reset
+ */
+export function submit(sql, reset) {
+  return order(["job", "submit"], { sql, reset }, "The job has changed.");
+}
+
+/** @param {string} query */
+export function cancel(query) {
+  return order(["job", "cancel"], { query }, `${query} is cancelled.`);
+}
+
 /**
  * @param {string[]} path
  * @param {object} body
  * @param {string} done
  */
 async function order(path, body, done) {
-  try {
-    await request(path, body);
-  } catch (error) {
-    const silence = "The cloud did not answer, so the change may not have been made.";
-    const text = error instanceof Refusal ? `Refused: ${error.message}` : silence;
-    change({ outcome: { text, failed: true } });
-    return false;
-  }
-  const outcome = { text: done, failed: false };
+  const failure = await request(path, { body }).then(
+    () => null,
+    (error) =>
+      error instanceof Refusal
+        ? `${error.status < 500 ? "Refused" : "Not done"}: ${error.message}`
+        : "The cloud did not answer, so the change may not have been made.",
+  );
+  const outcome = { text: failure ?? done, failed: failure !== null };
   change({ outcome });
-  setTimeout(() => state.outcome === outcome && change({ outcome: null }), SUCCESS_SHOWN_MS);
-  refreshNow();
-  return true;
+  const shownMs = failure ? FAILURE_SHOWN_MS : SUCCESS_SHOWN_MS;
+  setTimeout(() => state.outcome === outcome && change({ outcome: null }), shownMs);
+  if (!failure) refreshNow();
+  return !failure;
 }

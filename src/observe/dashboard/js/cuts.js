@@ -24,7 +24,7 @@ const numbers = new WeakMap();
 
 /**
  * @param {Graph} graph
- * @param {Fog} fog
+ * @param {{ cut: number[] }} fog
  * @returns {Cut}
  */
 export function cutOf(graph, fog) {

@@ -2,7 +2,8 @@
 // refresh, and with them focus, typed text and scroll positions. A string is only ever text.
 
 /**
- * Attributes, but for `key` (tells siblings apart), `style` (CSS properties) and `on...` (handlers).
+ * Attributes, but for `key` (tells siblings apart), `style` (CSS properties), `on...` (handlers)
+ * and `model` (what a custom element shows).
  * @typedef {Record<string, unknown>} Props
  * @typedef {{ tag: string, props: Props, children: Child[] }} Shape
  * @typedef {Shape | string | null | undefined | false} Child
@@ -93,7 +94,8 @@ function update(node, key, child) {
     if (before[name] !== child.props[name]) set(element, name, child.props[name]);
   }
   drawn.set(node, { key, props: child.props });
-  patchChildren(element, child.children);
+  const isCustom = child.tag.includes("-");
+  if (!isCustom) patchChildren(element, child.children);
 }
 
 /**
@@ -103,7 +105,7 @@ function update(node, key, child) {
  */
 function set(element, name, value) {
   if (name === "key") return;
-  if (name.startsWith("on")) {
+  if (name.startsWith("on") || name === "model") {
     Reflect.set(element, name, value);
   } else if (name === "style") {
     // The Content-Security-Policy forbids the attribute, but not this.

@@ -58,11 +58,11 @@ export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${whole
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /**
- * @param {{ name: string }[]} items
+ * @param {({ name: string } | string)[]} items
  * @param {number} most
  */
 export function someNames(items, most) {
-  const shown = items.slice(0, most).map(({ name }) => name);
+  const shown = items.slice(0, most).map((item) => (typeof item === "string" ? item : item.name));
   const rest = items.length - shown.length;
   return shown.join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
 }

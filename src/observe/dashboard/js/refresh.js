@@ -2,30 +2,44 @@
 
 import { Refusal, reasonFor, request } from "./api.js";
 import { change, state } from "./state.js";
+import { byConcern } from "./troubles.js";
 
-/** @import { Graph, Past, Rows, Status } from "./answers" */
+/** @import { Catalog, Graph, LatencyPast, Past, Rows, Status } from "./answers" */
 /** @import { Snapshot } from "./state.js" */
 
 const INTERVAL_MS = 1000;
 /** An answer's delay must not make the times on the page jitter. */
 const CLOCK_SLACK_MS = 3000;
+const MOST_ROWS = "1000";
 
-let isWanted = true;
+/** @type {"all" | "choices" | null} */
+let wanted = "all";
 let wake = () => {};
 
 /** Asks at once, even while paused. */
 export function refreshNow() {
-  isWanted = true;
+  wanted = "all";
+  wake();
+}
+
+/**
+ * Shows another span, query or topic. While paused, the page stays at the moment of the pause.
+ * @param {Partial<typeof state>} choices
+ */
+export function choose(choices) {
+  change(choices);
+  wanted ??= "choices";
   wake();
 }
 
 export async function keepRefreshing() {
   for (;;) {
-    if (isWanted || !(state.paused || state.needsToken || document.hidden)) {
-      isWanted = false;
-      change(await takeSnapshot().then(succeeded, failed));
+    if (wanted || !(state.paused || state.needsToken || document.hidden)) {
+      const held = state.paused && wanted === "choices" ? state.snapshot : null;
+      wanted = null;
+      change(await refresh(held).catch(failed));
     }
-    if (isWanted) continue;
+    if (wanted) continue;
     await new Promise((resolve) => {
       wake = () => resolve(null);
       setTimeout(wake, INTERVAL_MS);
@@ -33,47 +47,113 @@ export async function keepRefreshing() {
   }
 }
 
-/** @param {Snapshot} snapshot */
-function succeeded(snapshot) {
-  return { snapshot, outage: null, needsToken: false };
+/** @param {Snapshot | null} held */
+async function refresh(held) {
+  const wasLeading = state.snapshot !== null && state.outage === null && !state.isStandby;
+  if (!wasLeading) {
+    /** @type {{ role: string }} */
+    const { role } = await request(["role"]);
+    if (role === "standby") return { isStandby: true, outage: null, needsToken: false };
+  }
+  const snapshot = await (held
+    ? withChoices(held)
+    : takeSnapshot(wasLeading ? state.snapshot : null));
+  const isMended = !wasLeading && state.outcome?.failed;
+  return {
+    snapshot,
+    outage: null,
+    isStandby: false,
+    needsToken: false,
+    ...(isMended && { outcome: null }),
+  };
 }
 
 /** @param {unknown} error */
 function failed(error) {
   const needsToken = error instanceof Refusal && error.status === 401;
-  return { needsToken, outage: needsToken ? null : reasonFor(error) };
-}
-
-/** @returns {Promise<Snapshot>} */
-async function takeSnapshot() {
-  const { snapshot: last, spanSeconds } = state;
-  /** @type {Status} */
-  const status = await request(["status"]);
-  const query = status.queries.find(({ name }) => name === state.query) ?? status.queries[0];
-  /** @type {[Graph, Past, Snapshot["results"]]} */
-  const [graph, past, results] = await Promise.all([
-    last?.graph.fingerprint === status.job ? last.graph : request(["job", "graph"]),
-    request(["history", `${spanSeconds}s`]),
-    query ? resultsOf(query.name) : null,
-  ]);
-  // The job changed between two answers, so the cuts are not of this graph.
-  if (graph.fingerprint !== status.job) return takeSnapshot();
-  const takenAt = Date.now();
-  const start = takenAt - past.now_seconds * 1000;
-  const isSameRun = last && Math.abs(start - last.startedAt) < CLOCK_SLACK_MS;
-  const startedAt = isSameRun ? last.startedAt : start;
-  return { status, graph, past, spanSeconds, results, takenAt, startedAt };
+  return { needsToken, isStandby: false, outage: needsToken ? null : reasonFor(error) };
 }
 
 /**
- * `null` if the query has just been cancelled.
- * @param {string} query
+ * @param {Snapshot | null} last Unless the cloud may have restarted since.
+ * @returns {Promise<Snapshot>}
  */
-async function resultsOf(query) {
+async function takeSnapshot(last) {
+  /** @type {Status} */
+  const status = await request(["status"]);
+  const jobKey = `${status.job} ${status.job_changes.at(-1)?.at_seconds}`;
+  const known = last?.jobKey === jobKey ? last : null;
+  /** @type {[Graph, Catalog, Awaited<ReturnType<typeof chosenParts>>]} */
+  const [graph, catalog, chosen] = await Promise.all([
+    known?.graph ?? request(["job", "graph"]),
+    known?.catalog ?? request(["job", "catalog"]),
+    chosenParts(status, 0),
+  ]);
+  // The job changed between two answers, so the cuts are not of this graph.
+  if (graph.fingerprint !== status.job) return takeSnapshot(null);
+  const takenAt = Date.now();
+  const start = takenAt - chosen.past.now_seconds * 1000;
+  const isSameRun = last && Math.abs(start - last.startedAt) < CLOCK_SLACK_MS;
+  const startedAt = isSameRun ? last.startedAt : start;
+  return { status, graph, catalog, jobKey, ...chosen, takenAt, startedAt };
+}
+
+/**
+ * @param {Snapshot} held
+ * @returns {Promise<Snapshot>}
+ */
+async function withChoices(held) {
+  const chosen = await chosenParts(held.status, Math.ceil((Date.now() - held.takenAt) / 1000));
+  const { now_seconds } = held.past;
+  const points = chosen.past.points.filter(({ at_seconds }) => at_seconds <= now_seconds);
+  const latency = chosen.latency && {
+    ...chosen.latency,
+    now_seconds,
+    points: chosen.latency.points.filter(([at]) => at <= now_seconds),
+  };
+  return {
+    ...held,
+    spanSeconds: chosen.spanSeconds,
+    past: { ...chosen.past, now_seconds, points },
+    results: chosen.results?.query === held.results?.query ? held.results : chosen.results,
+    latency,
+  };
+}
+
+/**
+ * @param {Status} status
+ * @param {number} moreSeconds How far the histories must reach beyond the span.
+ */
+async function chosenParts({ queries, topics: { topics } }, moreSeconds) {
+  const { spanSeconds } = state;
+  const span = `${spanSeconds + moreSeconds}s`;
+  const query = (queries.find(({ name }) => name === state.query) ?? queries[0])?.name;
+  const topic = (topics.find(({ name }) => name === state.topic) ?? topics.toSorted(byConcern)[0])
+    ?.name;
+  /** @type {[Past, Rows | null, LatencyPast | null]} */
+  const [past, rows, latency] = await Promise.all([
+    request(["history", span]),
+    query ? unlessGone(["queries", query, "results"], { rows: MOST_ROWS }) : null,
+    topic ? unlessGone(["topics", "history", span], { topic }) : null,
+  ]);
+  return {
+    spanSeconds,
+    past,
+    results: rows && query ? { ...rows, query } : null,
+    latency: latency && topic ? { ...latency, topic } : null,
+  };
+}
+
+/**
+ * `null` if it has just been cancelled.
+ * @template T
+ * @param {string[]} path
+ * @param {Record<string, string>} parameters
+ * @returns {Promise<T | null>}
+ */
+async function unlessGone(path, parameters) {
   try {
-    /** @type {Rows} */
-    const rows = await request(["queries", query, "results"]);
-    return { ...rows, query };
+    return await request(path, { parameters });
   } catch (error) {
     if (error instanceof Refusal && error.status === 404) return null;
     throw error;

@@ -92,7 +92,7 @@ export function readout({ status, past, startedAt }, { left, right, x }) {
   const reasons = made.slice(0, REASONS_SHOWN);
   const untold = movesAt(point) - reasons.length;
   const figures = {
-    B: point.measured,
+    Sent: point.measured,
     ...(point.peak > point.measured * 1.01 && { Peak: point.peak }),
     Input: point.input,
     Budget: point.max,

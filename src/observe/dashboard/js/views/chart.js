@@ -1,10 +1,10 @@
-// B over time, against its bounds and the fogs' input, with the moves marked.
+// The uplink's traffic over time, against its bounds and the fogs' input, with the moves marked.
 
 import { h } from "../dom.js";
 import { counted, rate, timeOfDay } from "../format.js";
 import { scalesFor } from "../scales.js";
 import { cursor, cursorHandlers, readout } from "./chart-cursor.js";
-import { DIRECTIONS, MARKS, mark } from "./marks.js";
+import { DIRECTIONS, MARKS, mark, VERBS } from "./marks.js";
 
 /** @import { Point } from "../answers" */
 /** @import { Scales } from "../scales.js" */
@@ -24,7 +24,7 @@ export function chart(snapshot, width) {
   const height = width < 520 ? 220 : 260;
   const scales = scalesFor(snapshot, width, height);
   const label =
-    `B is ${rate(status.outlook.measured)}, against a budget of ${rate(status.uplink_max)}. ` +
+    `The uplink carries ${rate(status.outlook.measured)}, against a budget of ${rate(status.uplink_max)}. ` +
     "The arrow keys read earlier values.";
   const drawing = h(
     "svg",
@@ -46,12 +46,16 @@ export function chart(snapshot, width) {
 }
 
 export function legend() {
-  const lines = Object.entries({ measured: "B", input: "input", band: "bounds" });
+  const lines = Object.entries({
+    measured: "sent",
+    input: "input to the fogs",
+    band: "minimum to budget",
+  });
   return h(
     "ul.legend",
     {},
     lines.map(([kind, name]) => h("li", {}, h(`span.swatch.${kind}`), name)),
-    DIRECTIONS.map((direction) => h("li", {}, mark(direction), direction)),
+    DIRECTIONS.map((direction) => h("li", {}, mark(direction), `a fog ${VERBS[direction]}`)),
   );
 }
 

@@ -1,8 +1,8 @@
-// The latest moves of operators and of topics, each with its reason.
+// The latest moves of operators and of topics, each with its reason, and the changes of job.
 
 import { h } from "../dom.js";
 import { timeOfDay } from "../format.js";
-import { mark } from "./marks.js";
+import { mark, VERBS } from "./marks.js";
 import { empty, heading, scroller, withCode } from "./widgets.js";
 
 /** @import { Snapshot } from "../state.js" */
@@ -14,7 +14,7 @@ export function decisions({ status, startedAt }) {
     key: `fog ${move.number}`,
     kind: move.direction,
     subject: move.fog,
-    verb: move.direction,
+    verb: move.direction === "withdraw" ? "gives operators back" : VERBS[move.direction],
   }));
   const ofTopics = status.topics.decisions.map((move) => ({
     ...move,
@@ -23,7 +23,15 @@ export function decisions({ status, startedAt }) {
     subject: move.topic,
     verb: `to ${move.to}`,
   }));
-  const items = [...ofFogs, ...ofTopics]
+  const ofJob = status.job_changes.map((made) => ({
+    ...made,
+    key: `job ${made.number}`,
+    kind: /** @type {const} */ ("job"),
+    subject: "The job",
+    verb: "has changed",
+    reason: made.summary,
+  }));
+  const items = [...ofFogs, ...ofTopics, ...ofJob]
     .sort((a, b) => b.at_seconds - a.at_seconds || b.number - a.number)
     .map(({ key, kind, subject, verb, at_seconds, reason }) =>
       h(
@@ -45,6 +53,9 @@ export function decisions({ status, startedAt }) {
     heading("Decisions", "What moved and why, newest first"),
     items.length > 0
       ? scroller("Latest moves", h("ol.moves", {}, items))
-      : empty("Nothing has moved", "Each move of operators or of a topic will be explained here."),
+      : empty(
+          "Nothing has moved",
+          "Each move of operators or of a topic, and each change of job, will be explained here.",
+        ),
   ];
 }

@@ -2,41 +2,59 @@
 
 import { hasToken, setToken } from "../api.js";
 import { h } from "../dom.js";
-import { timeOfDay } from "../format.js";
+import { counted, timeOfDay } from "../format.js";
 import { refreshNow } from "../refresh.js";
 import { change, state } from "../state.js";
+import { openTroubles } from "./overview.js";
 import { badge, field, form, withCode } from "./widgets.js";
 
-const SECTIONS = ["Uplink", "Job", "Topology", "Watermarks", "Topics", "Results"];
+const SECTIONS = ["Uplink", "Job", "Topology", "Watermarks", "Topics", "Results", "Query"];
 const NEED_A_JOB = ["Job", "Watermarks"];
 
 export function sections() {
   if (!state.snapshot || state.needsToken) return [];
   const hasJob = state.snapshot.status.queries.length > 0;
-  return SECTIONS.filter((name) => hasJob || !NEED_A_JOB.includes(name)).map((name) =>
-    h("a", { key: name, href: `#${name.toLowerCase()}` }, name),
-  );
+  return SECTIONS.filter((name) => hasJob || !NEED_A_JOB.includes(name)).map((name) => {
+    const id = name.toLowerCase();
+    return h(
+      "a",
+      { key: id, href: `#${id}`, "aria-current": id === state.section ? "location" : null },
+      name,
+    );
+  });
 }
 
 export function connection() {
   if (state.needsToken) return [badge("idle", "Locked")];
-  if (!state.snapshot && !state.outage) return [badge("idle", "Connecting")];
-  const { paused } = state;
+  if (state.isStandby) return [badge("idle", "Standing by")];
+  const { paused, snapshot } = state;
+  if (!snapshot && !state.outage) return [badge("idle", "Connecting")];
   const health = paused ? badge("warn", "Paused") : badge("good", "Live");
+  const count = snapshot && !state.outage ? openTroubles(snapshot).length : 0;
+  const toTop = { type: "button", onclick: () => scrollTo(0, 0) };
   const onclick = () => change({ paused: !paused });
   return [
+    count > 0 && h("button.badge.bad", toTop, counted(count, "alert")),
     state.outage ? badge("bad", "Unreachable") : health,
-    h("button", { type: "button", onclick }, paused ? "Resume" : "Pause"),
+    h("button.pause", { type: "button", onclick }, paused ? "Resume" : "Pause"),
   ];
 }
 
 export function outage() {
-  if (!state.outage) return [];
-  const { snapshot } = state;
+  const { snapshot, isStandby } = state;
+  if (!state.outage && !isStandby) return [];
+  const cause = isStandby
+    ? "This cloud is standing by, and another leads"
+    : `The cloud is unreachable: ${state.outage}`;
   return [
-    h("strong", {}, `The cloud is unreachable: ${state.outage}. `),
-    snapshot && `This is what it said at ${timeOfDay(snapshot.takenAt)}. `,
-    !state.paused && "The page keeps trying.",
+    h(
+      `p.${isStandby ? "idle" : "bad"}`,
+      {},
+      h("strong", {}, `${cause}. `),
+      snapshot && `This is what it said at ${timeOfDay(snapshot.takenAt)}. `,
+      !state.paused &&
+        (isStandby ? "The page comes to life if it takes over." : "The page keeps trying."),
+    ),
   ];
 }
 

@@ -10,10 +10,10 @@ import { change, state } from "../state.js";
 /** @typedef {ReturnType<typeof import("../cuts.js").groupByCut>[number]} Group */
 /** @typedef {ReturnType<typeof gridFor>} Grid */
 
-const BOX_HEIGHT = 84;
+const BOX_HEIGHT = 100;
 const LEAST_BOX_WIDTH = 104;
 const MOST_BOX_WIDTH = 230;
-const LEAST_GAP = 34;
+const LEAST_GAP = 26;
 const NARROW = 560;
 const GUTTER = 20;
 const FLAG_HEIGHT = 22;
@@ -26,8 +26,9 @@ const LINE_SPACING = 6;
  * @param {Group[]} groups Those whose fogs are counted.
  * @param {Group[]} lines Those that are drawn.
  * @param {number} width
+ * @param {string} [home] Where the operators run that no fog can.
  */
-export function graph(job, groups, lines, width) {
+export function graph(job, groups, lines, width, home = "in the cloud") {
   const layout = layOut(job.operators);
   const routes = lines.map((group) => ({ group, stages: crossings(layout, group.operators) }));
   const ranked = routes.map((route) => {
@@ -46,7 +47,7 @@ export function graph(job, groups, lines, width) {
       h("g", {}, arcs),
       ranked.map((route, index) => cutLine(route, index - (lines.length - 1) / 2, grid)),
     ),
-    layout.cells.map((cell) => box(cell, job, groups, grid)),
+    layout.cells.map((cell) => box(cell, job, groups, grid, home)),
   );
 }
 
@@ -62,7 +63,7 @@ function gridFor({ stages, tracks }, room, flags) {
   // A little scrolling sideways is better than a very tall page.
   const isCramped = room < NARROW || share(stages, LEAST_GAP) < LEAST_BOX_WIDTH * 0.75;
   const isUpright = isCramped && tracks.length < stages;
-  const levelGap = Math.min(Math.max(room / stages / 4, LEAST_GAP), 64);
+  const levelGap = Math.min(Math.max(room / stages / 6, LEAST_GAP), 64);
   const gap = Math.floor(isUpright ? 24 + flags * FLAG_HEIGHT : levelGap);
   const fitting = isUpright ? share(tracks.length, GUTTER) : share(stages, gap);
   const boxWidth = Math.min(Math.max(fitting, LEAST_BOX_WIDTH), MOST_BOX_WIDTH);
@@ -127,7 +128,9 @@ function cutLine({ group, stages, rank, flags }, shift, grid) {
   const stacked = (places[0] ?? 0) + (rank - (flags - 1) / 2) * FLAG_HEIGHT;
   const [x, y] = isUpright ? point(stacked, FLAG_WIDTH / 2) : point(places[0] ?? 0, start);
   const flag = { x: x - FLAG_WIDTH / 2, y: y - 10, width: FLAG_WIDTH, height: 20, rx: 10 };
-  const text = `${group.name.replace(" cut", "")} · ${counted(group.fogs.length, "fog")}`;
+  const count = group.fogs.length;
+  const text =
+    count > 0 ? `${group.name.replace(" cut", "")} · ${counted(count, "fog")}` : group.name;
   return h(
     `g.cut.${group.colour}`,
     { key: group.key },
@@ -142,14 +145,15 @@ function cutLine({ group, stages, rank, flags }, shift, grid) {
  * @param {Graph} job
  * @param {Group[]} groups
  * @param {Grid} grid
+ * @param {string} home
  */
-function box({ operator, stage, track }, job, groups, { along, across, point, boxWidth }) {
+function box({ operator, stage, track }, job, groups, { along, across, point, boxWidth }, home) {
   const { id, kind, label } = operator;
   /** @param {Group[]} some */
   const fogsOf = (some) => some.reduce((sum, group) => sum + group.fogs.length, 0);
   const [running, all] = [fogsOf(groups.filter((cut) => cut.operators.has(id))), fogsOf(groups)];
   const isMovable = kind !== "source" && job.grep.includes(id);
-  const fixedPlace = kind === "source" ? "from the edges" : "in the cloud";
+  const fixedPlace = kind === "source" ? "at the edges" : home;
   const spread = all > 0 ? `${whole(running)} of ${counted(all, "fog")}` : "fog or cloud";
   const place = isMovable ? spread : fixedPlace;
   const [x, y] = point(along(stage), across(track));

@@ -58,7 +58,7 @@ export function job(snapshot, width) {
 }
 
 /** @param {Operator} operator */
-function details({ label, columns }) {
+export function details({ label, columns }) {
   const output = columns.map(({ name, type }) => `${name} ${type}`).join(", ");
   return h(
     "div.details",

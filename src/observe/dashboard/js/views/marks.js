@@ -11,6 +11,14 @@ export const MARKS = {
   withdraw: "M-5,4H5L0,-5Z",
   adjust: "M0,-5L5,0L0,5L-5,0Z",
   topic: "M-4,-5L5,0L-4,5Z",
+  job: "M-4,-4H4V4H-4Z",
+};
+
+/** The API has the paper's words. */
+export const VERBS = {
+  replicate: "takes operators",
+  withdraw: "gives them back",
+  adjust: "changes its cut",
 };
 
 /** @param {keyof typeof MARKS} kind */

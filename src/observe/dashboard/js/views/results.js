@@ -1,57 +1,65 @@
-// The latest rows of one query, exactly as the cloud spelt them.
+// The latest rows of one query.
 
 import { h } from "../dom.js";
 import { counted, whole } from "../format.js";
-import { refreshNow } from "../refresh.js";
-import { change } from "../state.js";
-import { choice, empty, heading, scroller } from "./widgets.js";
+import { choose } from "../refresh.js";
+import { chartAndTable, TABLE_ROWS } from "./rows.js";
+import { choice, empty, heading } from "./widgets.js";
 
 /** @import { Rows } from "../answers" */
 /** @import { Snapshot } from "../state.js" */
 
-/** @param {Snapshot} snapshot */
-export function results({ status: { queries }, results }) {
+const TITLE = "Latest results";
+const ABOUT = "The last rows of each query";
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {number} width
+ */
+export function results({ status: { queries, done }, results }, width) {
   if (queries.length === 0) {
+    const link = h("a", { href: "#query" }, "Write one");
+    const advice = h(
+      "p",
+      {},
+      link,
+      ", or start it with ",
+      h("code", {}, "fogline submit JOB.sql"),
+      ".",
+    );
     return [
-      heading("Latest results", "The last rows of each query"),
-      empty("No query is running", "Start one with `fogline submit JOB.sql`."),
+      heading(TITLE, ABOUT),
+      h("div.empty", {}, h("strong", {}, "No query is running"), advice),
     ];
   }
   const options = queries.map(({ name }) => ({ value: name, text: name }));
-  const picker = choice("Query", options, results?.query, (query) => {
-    change({ query });
-    refreshNow();
-  });
-  const shown = results?.rows.length ?? 0;
+  const picker = choice("Query", options, results?.query, (query) => choose({ query }));
   const query = queries.find(({ name }) => name === results?.query);
-  const total = Math.max(shown, query?.rows ?? 0);
   if (query?.at_edge) {
-    return [
-      heading("Latest results", "The last rows of each query", picker),
-      empty(`${counted(total, "row")} so far`, "This query's results stay at the edges."),
-    ];
+    const count = `${counted(query.rows, "row")} so far`;
+    return [heading(TITLE, ABOUT, picker), empty(count, "This query's results stay at the edges.")];
   }
-  const note = `The last ${whole(shown)} of ${counted(total, "row")} since the cloud started, newest first`;
+  if (!results?.rows.length) {
+    const when = results?.is_live_table
+      ? "This table is refreshed every few seconds."
+      : "A window's rows come when it closes, and others as they arrive.";
+    return [heading(TITLE, ABOUT, picker), empty("No rows yet", when)];
+  }
   return [
-    heading("Latest results", shown ? note : "The last rows of each query", picker),
-    results && shown
-      ? scroller(`Rows of ${results.query}`, table(results))
-      : empty(
-          "No rows since the cloud started",
-          "A window's rows come when the watermark passes its end.",
-        ),
+    heading(TITLE, extent(results, done), picker),
+    ...chartAndTable(results.query, results, width, !results.is_live_table),
   ];
 }
 
-/** @param {Rows} rows */
-function table({ columns, rows }) {
-  const kinds = columns.map(({ numeric }) => numeric && "numeric");
-  const heads = columns.map(({ name, type }, index) =>
-    h("th", { scope: "col", class: kinds[index] }, h("bdi", {}, name), h("span.note", {}, type)),
-  );
-  /** @type {(value: string | null, index: number) => import("../dom.js").Shape} */
-  const cell = (value, index) =>
-    h("td", { class: kinds[index] }, value || h("i.absent", {}, value === null ? "NULL" : "empty"));
-  const body = rows.toReversed().map((row) => h("tr", {}, row.map(cell)));
-  return h("table", {}, h("thead", {}, h("tr", {}, heads)), h("tbody", {}, body));
+/**
+ * @param {Rows} rows
+ * @param {boolean} isDone
+ */
+function extent({ rows, is_live_table, table_rows }, isDone) {
+  const shown = Math.min(rows.length, TABLE_ROWS);
+  if (!is_live_table) return `The last ${counted(shown, "row")}, newest first`;
+  const all = table_rows ?? rows.length;
+  const size =
+    all > shown ? `The first ${whole(shown)} of ${counted(all, "row")}` : counted(all, "row");
+  return `${size} of a live table${isDone ? "" : ". All are provisional, and change as rows arrive"}`;
 }

@@ -1,9 +1,13 @@
-// Each topic's p90 against its target, and a form that pins one to a broker.
+// Each topic's p90 against its target, one topic's history, and a form that pins one to a broker.
 
+import "../elements/time-chart.js";
 import { pinTopic } from "../commands.js";
 import { h } from "../dom.js";
-import { compareNames, counted, duration, whole } from "../format.js";
+import { compareNames, duration, whole } from "../format.js";
+import { choose } from "../refresh.js";
 import { change, state } from "../state.js";
+import { byConcern, isMissing, strain } from "../troubles.js";
+import { spans } from "./uplink.js";
 import { badge, empty, field, form, heading, meter, scroller, search } from "./widgets.js";
 
 /** @import { Topic, TopicsStatus } from "../answers" */
@@ -13,46 +17,51 @@ const TOPICS_SHOWN = 50;
 const SEARCH_FROM = 8;
 /** Where the target stands on a bar, as in the style sheet. */
 const TARGET_AT = 2 / 3;
+const LEAST_SECONDS = 30;
 
-/** @param {Topic} topic */
-const strain = (topic) => (topic.p90_seconds ?? 0) / topic.target_seconds;
-
-/** @param {Topic} topic */
-export const isMissing = (topic) => topic.broker !== null && strain(topic) > 1;
-
-/** @param {Snapshot} snapshot */
-export function topics({ status: { topics: all } }) {
+/**
+ * @param {Snapshot} snapshot
+ * @param {number} width
+ */
+export function topics(snapshot, width) {
+  const all = snapshot.status.topics;
   if (all.topics.length === 0) {
     return [
-      heading("Topics", "Each topic's p90 latency against its target"),
+      heading("Topics", "Each topic's latency against its target"),
       empty("No topics are listed", "Give the cloud a file of them with `--topics FILE`."),
     ];
   }
-  /** @param {Topic} topic */
-  const isFine = (topic) => Number(topic.broker !== null && !isMissing(topic));
   const found = all.topics
     .filter(({ name }) => name.toLowerCase().includes(state.topicFilter))
-    .sort((a, b) => isFine(a) - isFine(b) || compareNames(a.name, b.name));
+    .sort(byConcern);
   const shown = found.slice(0, TOPICS_SHOWN);
-  const missing = all.topics.filter(isMissing).length;
-  const note = `${whole(missing)} of ${counted(all.topics.length, "topic")} over their p90 target`;
   const isLong = all.topics.length >= SEARCH_FROM || state.topicFilter !== "";
   const rest = found.length - shown.length;
   const list = h(
     "ul.latencies",
     {},
-    shown.map(row),
+    shown.map((topic) => row(topic, all, topic.name === snapshot.latency?.topic)),
     rest > 0 && h("li.note", {}, `Search for the other ${whole(rest)}.`),
     found.length === 0 && h("li.note", {}, "No topic has that name."),
   );
   return [
     heading(
       "Topics",
-      note,
+      `${tally(all.topics)}. Nine messages in ten arrive within a topic's p90`,
       isLong && search("Find a topic", (topicFilter) => change({ topicFilter })),
     ),
+    history(snapshot, width),
     scroller("Each topic's latency", list),
-    h("footer", {}, pinForm(shown, all)),
+    h(
+      "footer",
+      {},
+      pinForm(shown, all),
+      h(
+        "p.note",
+        {},
+        "A pin keeps a topic on one broker while that is up. Leave the broker empty to remove it.",
+      ),
+    ),
   ];
 }
 
@@ -62,24 +71,96 @@ export function topics({ status: { topics: all } }) {
  */
 function verdict(topic) {
   if (topic.broker === null) return ["bad", "no broker"];
+  if (isMissing(topic)) return ["bad", "missed"];
   if (topic.moving) return ["warn", "moving"];
-  if (topic.p90_seconds === null) return ["idle", "quiet"];
-  return isMissing(topic) ? ["bad", "missed"] : ["good", "met"];
+  return topic.p90_seconds === null ? ["idle", "not timed"] : ["good", "met"];
 }
 
-/** @param {Topic} topic */
-function row(topic) {
-  const { name, broker, pinned, rate, p90_seconds: p90, target_seconds: target } = topic;
+/** @param {Topic[]} topics */
+export function tally(topics) {
+  const byWord = Map.groupBy(topics, (topic) => verdict(topic)[1]);
+  const phrases = {
+    "no broker": "with no broker",
+    missed: "over target",
+    moving: "moving",
+    met: "within target",
+    "not timed": "not timed",
+  };
+  const counts = Object.entries(phrases).flatMap(([word, phrase]) => {
+    const count = byWord.get(word)?.length;
+    return count ? [`${whole(count)} ${phrase}`] : [];
+  });
+  return counts.join(", ");
+}
+
+/**
+ * @param {Topic} topic
+ * @param {TopicsStatus} all
+ */
+function home({ broker, pinned_to: pin }, { brokers }) {
+  /** @param {string} fog */
+  const named = (fog) =>
+    brokers.some(({ name, connected }) => name === fog && connected)
+      ? fog
+      : `${fog}, which is down`;
+  if (pin !== null && pin === broker) return [`pinned to ${named(pin)}`];
+  return [broker !== null && `on ${named(broker)}`, pin !== null && `pinned to ${named(pin)}`];
+}
+
+/**
+ * @param {Topic} topic
+ * @param {TopicsStatus} all
+ * @param {boolean} isCharted
+ */
+function row(topic, all, isCharted) {
+  const { name, rate, p90_seconds: p90, target_seconds: target } = topic;
   const [tone, word] = verdict(topic);
-  const home = broker === null ? "" : `${pinned ? "pinned to" : "on"} ${broker} · `;
+  const traffic = rate > 0 ? `${rate < 10 ? rate.toFixed(1) : whole(rate)} a second` : "silent";
+  const pick = {
+    type: "button",
+    "aria-pressed": isCharted,
+    onclick: () => choose({ topic: name }),
+  };
   return h(
     "li",
     { key: name },
-    h("strong.name", { title: name }, h("bdi", {}, name)),
+    h("button.name", pick, h("bdi", {}, name)),
     h("span.figure", {}, h("b", {}, p90 === null ? "–" : duration(p90)), ` of ${duration(target)}`),
     badge(tone, word),
-    h("span.note.name", {}, `${home}${whole(rate)} a second`),
+    h("span.note.name", {}, [...home(topic, all), traffic].filter(Boolean).join(" · ")),
     meter(strain(topic) * TARGET_AT, `${tone} targeted`),
+  );
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {number} width
+ */
+function history({ latency, startedAt, spanSeconds }, width) {
+  if (!latency) return null;
+  const { topic, points, now_seconds: now, target_seconds: target } = latency;
+  const start = startedAt / 1000;
+  const model = {
+    width,
+    times: points.map(([at]) => start + at),
+    lines: [{ name: "p90", values: points.map(([, p90]) => p90) }],
+    format: (/** @type {number} */ seconds) => (seconds > 0 ? duration(seconds) : "0"),
+    span: [start + Math.max(0, now - spanSeconds), start + Math.max(now, LEAST_SECONDS)],
+    target,
+  };
+  const title = h(
+    "h3",
+    {},
+    "p90 of ",
+    h("bdi", {}, topic),
+    `, against its target of ${duration(target)} (dashed)`,
+  );
+  const quiet = h("p.note", {}, "No message of it has reached a subscriber in this time.");
+  return h(
+    "figure.rows",
+    { key: "history" },
+    h("figcaption", {}, title, spans()),
+    points.length > 0 ? h("time-chart", { model }) : quiet,
   );
 }
 

@@ -1,6 +1,6 @@
 // Edges, fogs and the cloud, with the rates between them and each fog's pin.
 
-import { pinFog } from "../commands.js";
+import { forgetFog, pinFog } from "../commands.js";
 import { cutOf } from "../cuts.js";
 import { h } from "../dom.js";
 import { bytes, compareNames, counted, percent, rate, whole } from "../format.js";
@@ -25,6 +25,9 @@ const PINS = [
   { value: "cloud", text: "Cloud", hint: "Pin: run nothing on this fog" },
 ];
 
+const PIN_MEANING =
+  "A pin overrules the policy: Fog runs all that fits on that fog, Cloud runs nothing there, and Auto is no pin.";
+
 /** @type {Record<Edge["state"], import("./widgets.js").Tone>} */
 const TONES = {
   disconnected: "bad",
@@ -38,7 +41,7 @@ const TONES = {
 export function topology({ status, graph }) {
   const outlooks = new Map(status.outlook.fogs.map((fog) => [fog.name, fog]));
   const edges = status.edges.toSorted((a, b) => compareNames(a.name, b.name));
-  const edgesOf = Map.groupBy(edges, (edge) => edge.fog);
+  const edgesOf = Map.groupBy(edges, (edge) => edge.fog ?? edge.cut_off_by);
   const topicsOn = Map.groupBy(status.topics.topics, (topic) => topic.broker);
   const sites = status.fogs
     .map((fog) => ({
@@ -58,8 +61,17 @@ export function topology({ status, graph }) {
       ? routes(sites, status)
       : empty("No fog has joined", "Start one with `fogline fog --name NAME --cloud ENDPOINT`."),
     looseEdges((edgesOf.get(null) ?? []).filter(isSought)),
+    sites.length > 0 && h("p.note", {}, PIN_MEANING),
   ];
 }
+
+/**
+ * Some bytes are always on their way. More than a second's worth are waiting.
+ * @param {Fog} fog
+ * @param {number} [sending] Its rate.
+ */
+export const waitingBytes = ({ backlog_bytes }, sending = 0) =>
+  backlog_bytes > Math.max(sending, TRICKLE) ? backlog_bytes : 0;
 
 /** @param {{ name: string }} node */
 const isSought = ({ name }) => name.toLowerCase().includes(state.fogFilter);
@@ -119,14 +131,13 @@ function routes(sites, status) {
  * @param {number} widest The rate of the thickest link.
  */
 function route(site, widest) {
-  const { name, connected, outlook, backlog_bytes } = site;
+  const { name, connected, outlook } = site;
   const edges = site.edges.toSorted((a, b) => Number(isSought(b)) - Number(isSought(a)));
   const capacity = outlook?.link_capacity ?? null;
-  // Some bytes are always on their way. More than a second's worth are waiting.
-  const isQueued = backlog_bytes > Math.max(outlook?.measured ?? 0, TRICKLE);
+  const waiting = waitingBytes(site, outlook?.measured);
   const troubles = [
     capacity !== null && `link limit ${rate(capacity)}`,
-    isQueued && `${bytes(backlog_bytes)} queued`,
+    waiting > 0 && `${bytes(waiting)} queued`,
   ];
   /** @type {(kind: string, flow?: number, note?: string) => import("../dom.js").Shape} */
   const link = (kind, flow = 0, note = "") =>
@@ -154,11 +165,23 @@ function fog(site) {
     outlook && `${percent(outlook.cpu_share)} of CPU, ${percent(outlook.memory_share)} of memory`;
   const facts = [cut.length > 0 && use, topics > 0 && counted(topics, "topic")].filter(Boolean);
   const load = facts.map((fact) => ` · ${fact}`).join("");
+  const question = `Stop listing ${name}? If it returns, it joins afresh, without its pin.`;
+  const forget = {
+    type: "button",
+    "aria-label": `Forget fog ${name}`,
+    onclick: () => confirm(question) && forgetFog(name),
+  };
   return h(
     "div.fog",
     {},
-    h("strong.name", { title: name }, name),
-    h("span.note", {}, connected ? [h("b", {}, cutNow.name), load] : badge("bad", "down")),
+    h("strong.name", {}, name),
+    h(
+      "span.note",
+      {},
+      connected
+        ? [h("b", {}, cutNow.name), load]
+        : [badge("bad", "down"), h("button.small", forget, "Forget")],
+    ),
     h(
       "div.pin",
       {},
@@ -202,9 +225,9 @@ function looseEdges(edges) {
  * @param {number} most
  */
 function chips(edges, most) {
-  const shown = edges.slice(0, most).map(({ name, state }) => {
-    const text = state === "connected" ? name : `${name} · ${state}`;
-    return h(`span.chip.${TONES[state]}`, { key: name, title: `${name}: ${state}` }, text);
+  const shown = edges.slice(0, most).map(({ name, state, cut_off_by }) => {
+    const text = state === "connected" ? name : `${name} · ${cut_off_by ? "cut off" : state}`;
+    return h(`span.chip.${cut_off_by ? "warn" : TONES[state]}`, { key: name }, text);
   });
   return [...shown, edges.length > most && h("span.note", {}, `+${whole(edges.length - most)}`)];
 }

@@ -3,29 +3,29 @@
 import { setBudget, setPolicy } from "../commands.js";
 import { h } from "../dom.js";
 import { rate } from "../format.js";
-import { refreshNow } from "../refresh.js";
-import { change, state } from "../state.js";
+import { SPANS } from "../place.js";
+import { choose } from "../refresh.js";
+import { state } from "../state.js";
 import { chart, legend } from "./chart.js";
 import { choice, field, form, heading } from "./widgets.js";
 
 /** @import { Policy, Status } from "../answers" */
 /** @import { Snapshot } from "../state.js" */
 
-const SPANS = [
-  { value: 120, text: "2 min" },
-  { value: 900, text: "15 min" },
-  { value: 7200, text: "2 h" },
-  { value: 86_400, text: "24 h" },
-];
+/** @type {Record<Policy, string>} What each has the cloud do. */
+const POLICIES = {
+  cloud: "Run every operator in the cloud, so that the fogs forward raw rows.",
+  fog: "Run all that fits on each fog.",
+  rcs: "Move operators to the fogs above the budget, and back below the minimum.",
+  soo: "Take the cheapest mix of uplink bytes and fog CPU, afresh in every round.",
+  adaptive:
+    "Stay within the budget, near the cheapest mix of uplink bytes and fog CPU, with few moves.",
+};
 
-/** @type {{ value: Policy, hint: string }[]} */
-const POLICIES = [
-  { value: "cloud", hint: "Hold every cut empty" },
-  { value: "fog", hint: "Move all that fits to each fog" },
-  { value: "rcs", hint: "Keep B between its bounds" },
-  { value: "soo", hint: "Take the least cost, afresh in every round" },
-  { value: "adaptive", hint: "Stay near the least cost with few moves" },
-];
+export const spans = () =>
+  choice("Time shown", SPANS, state.spanSeconds, (spanSeconds) =>
+    choose({ spanSeconds, cursor: null }),
+  );
 
 /**
  * @param {Snapshot} snapshot
@@ -33,18 +33,14 @@ const POLICIES = [
  */
 export function uplink(snapshot, width) {
   const { status } = snapshot;
-  const spans = choice("Time shown", SPANS, state.spanSeconds, (spanSeconds) => {
-    change({ spanSeconds, cursor: null });
-    refreshNow();
-  });
   const trouble = shortfall(status);
   const cap = status.hard_cap ? ", held under a hard cap" : "";
-  const note = trouble ?? `B is all that the fogs send to the cloud${cap}`;
+  const note = trouble ?? `All that the fogs send to the cloud, headers included${cap}`;
   return [
-    h("div", { class: trouble && "troubled" }, heading("Uplink", note, spans)),
+    h("div", { class: trouble && "troubled" }, heading("Uplink", note, spans())),
     chart(snapshot, width),
     legend(),
-    h("footer", {}, budget(status), policy(status)),
+    h("footer", {}, budget(status), policy(status), explanation(status)),
   ];
 }
 
@@ -68,7 +64,6 @@ function budget(status) {
     field("Minimum", {
       name: "min",
       placeholder: rate(status.uplink_min),
-      title: "If left empty, it keeps its proportion to the budget",
     }),
     h("button.primary", {}, "Set budget"),
   );
@@ -76,7 +71,30 @@ function budget(status) {
 
 /** @param {Status} status */
 function policy(status) {
-  const options = POLICIES.map((option) => ({ ...option, text: option.value }));
+  const names = /** @type {Policy[]} */ (Object.keys(POLICIES));
+  const options = names.map((value) => ({ value, text: value, hint: POLICIES[value] }));
   const buttons = choice("Policy", options, status.policy, setPolicy);
   return h("div.field", {}, h("span", {}, "Policy"), buttons);
+}
+
+/** @param {Status} status */
+function explanation({ policy }) {
+  const all = Object.entries(POLICIES).map(([name, what]) =>
+    h("li", {}, h("b", {}, `${name}: `), what),
+  );
+  return h(
+    "details.note",
+    {},
+    h("summary", {}, `The policy decides where operators run. ${policy}: ${POLICIES[policy]}`),
+    h(
+      "ul",
+      {},
+      all,
+      h(
+        "li",
+        {},
+        "Only rcs uses the minimum. If that is left empty, it keeps its proportion to the budget.",
+      ),
+    ),
+  );
 }

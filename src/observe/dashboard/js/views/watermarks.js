@@ -17,7 +17,7 @@ export function watermarks({ status }) {
     return h(
       "li",
       { key: query.name },
-      h("strong.name", { title: query.name }, query.name),
+      h("strong.name", {}, query.name),
       h("time", {}, query.watermark !== null && eventTime(query.watermark)),
       h(`p.${tone}`, {}, withCode(reason)),
       completeness(query),
@@ -35,10 +35,9 @@ export function watermarks({ status }) {
 
 /** @param {Query} query */
 function completeness({ complete_through, owed }) {
-  const edges = owed.map((name) => ({ name }));
   return sentences(owed.length > 0 ? "warn" : "idle", [
     complete_through !== null && `Complete through ${eventTime(complete_through)}.`,
-    owed.length > 0 && `Owed the rows of ${someNames(edges, 3)}.`,
+    owed.length > 0 && `Owed the rows of ${someNames(owed, 3)}.`,
   ]);
 }
 
@@ -73,7 +72,7 @@ function irregulars(edges) {
       h(
         "li",
         { key: name },
-        h("span.name", { title: name }, name),
+        h("span.name", {}, name),
         h("span.figure", {}, `${whole(late_rows)} late, ${whole(rejected_rows)} rejected`),
       ),
     );
@@ -98,6 +97,9 @@ function holdUp({ stopped, at_edge, watermark, held_by }, { edges, expected_edge
   }
   const holder = edges.find(({ name }) => name === held_by);
   if (!holder) return ["idle", "No edge holds it back."];
+  if (holder.cut_off_by) {
+    return ["bad", `Held by \`${holder.name}\`, because \`${holder.cut_off_by}\` is down.`];
+  }
   if (holder.state === "disconnected") {
     return ["bad", `Held by \`${holder.name}\`, which is disconnected.`];
   }
@@ -132,7 +134,7 @@ function laggards(edges) {
  * @param {number} first The highest watermark of any edge.
  * @param {number} last The lowest.
  */
-function laggard({ name, state, watermark }, first, last) {
+function laggard({ name, state, watermark, cut_off_by }, first, last) {
   const isAway = state !== "connected";
   const lag = first - (watermark ?? first);
   const question = `Stop expecting rows from ${name}? If it returns, its rows still count.`;
@@ -141,9 +143,9 @@ function laggard({ name, state, watermark }, first, last) {
   return h(
     "li",
     { key: name, class: isAway && "bad" },
-    h("span.name", { title: name }, name),
+    h("span.name", {}, name),
     meter(lag > 0 ? lag / (first - last) : 0, isAway ? "bad" : "idle"),
     h("span.figure", {}, watermark === null ? "no time yet" : duration(lag / 1e6)),
-    isAway && h("button", forget, "Forget"),
+    cut_off_by ? h("span.note", {}, "cut off") : isAway && h("button.small", forget, "Forget"),
   );
 }

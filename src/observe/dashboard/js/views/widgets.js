@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 
 /** @import { Child } from "../dom.js" */
 
-/** @typedef {"good" | "warn" | "bad" | "idle"} Tone */
+/** @typedef {"good" | "warn" | "bad" | "idle" | "revised"} Tone */
 
 /**
  * @param {string} title

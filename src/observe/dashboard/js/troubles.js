@@ -1,0 +1,274 @@
+// What needs someone's attention, each with its cause and what follows from it.
+
+import { bytes, compareNames, counted, duration, rate, someNames, whole } from "./format.js";
+import { isHeadingOver, isUsedUp } from "./views/quota.js";
+
+/** @import { Edge, Fog, Sink, Status, Topic } from "./answers" */
+/** @import { Snapshot } from "./state.js" */
+
+/**
+ * @typedef {object} Trouble
+ * @property {string} key
+ * @property {"bad" | "warn"} tone
+ * @property {string} section Where there is more about it.
+ * @property {string} title
+ * @property {string} detail
+ * @property {number} [count] Of rows that are past mending. The reader may dismiss it until that changes.
+ */
+
+const NAMES = 3;
+/** An edge that has rejected no row for so long is taken to be mended. */
+const MENDED_SECONDS = 3600;
+/** Every edge attaches again after a change of job. */
+const REATTACH_SECONDS = 3;
+
+/** @param {Topic} topic */
+export const strain = (topic) => (topic.p90_seconds ?? 0) / topic.target_seconds;
+
+/** @param {Topic} topic */
+export const isMissing = (topic) => topic.broker !== null && strain(topic) > 1;
+
+/** @type {(a: Topic, b: Topic) => number} Those in trouble first. */
+export function byConcern(a, b) {
+  /** @param {Topic} topic */
+  const isFine = (topic) => Number(topic.broker !== null && !isMissing(topic));
+  return isFine(a) - isFine(b) || compareNames(a.name, b.name);
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @returns {Trouble[]}
+ */
+export function troubles({ status, past }) {
+  const sinceChange =
+    past.now_seconds - (status.job_changes.at(-1)?.at_seconds ?? -REATTACH_SECONDS);
+  const all = [
+    ...ofDisks(status),
+    ...ofFogs(status),
+    ...ofEdges(status, sinceChange < REATTACH_SECONDS),
+    ...ofQueries(status),
+    ...ofSinks(status.sinks),
+    ...ofTopics(status.topics.topics),
+  ];
+  return all.sort((a, b) => Number(a.tone === "warn") - Number(b.tone === "warn"));
+}
+
+/**
+ * One trouble for all of `which`, if there are any.
+ * @template {{ name: string }} T
+ * @param {T[]} which
+ * @param {(names: string, first: T) => Trouble} describe
+ */
+function about(which, describe) {
+  const [first] = which;
+  return first ? [describe(someNames(which, NAMES), first)] : [];
+}
+
+/** @type {<T>(items: T[], figure: (item: T) => number) => number} */
+const sum = (items, figure) => items.reduce((total, item) => total + figure(item), 0);
+
+/** @param {Status} status */
+function ofDisks({ full_disk, edges }) {
+  return [
+    ...about(full_disk === null ? [] : [{ name: full_disk }], (error) => ({
+      key: "disk",
+      tone: "bad",
+      section: "watermarks",
+      title: "The cloud's disk is full",
+      detail: `No results are written, and rows wait on the edges until there is room: ${error}`,
+    })),
+    ...about(
+      edges.filter((edge) => edge.is_disk_full),
+      (names) => ({
+        key: "edge disks",
+        tone: "bad",
+        section: "topology",
+        title: `The disk is full on ${names}`,
+        detail: "Input there is held back until there is room.",
+      }),
+    ),
+  ];
+}
+
+/** @param {Edge[]} edges */
+function debts(edges) {
+  const queries = someNames([...new Set(edges.flatMap((edge) => edge.owes))], 2 * NAMES);
+  if (queries === "") return "";
+  return edges.some((edge) => edge.state === "overdue")
+    ? `Past \`--max-wait\`, so results go on without those rows. Owed rows: ${queries}.`
+    : `Windows wait until \`--max-wait\` has passed. Owed rows: ${queries}.`;
+}
+
+/** @param {Status} status */
+function ofFogs({ fogs, edges, outlook: { least_budget: least }, uplink_max }) {
+  const down = fogs.filter((fog) => !fog.connected);
+  const cutOff = Map.groupBy(edges, (edge) => edge.cut_off_by);
+  /** @param {Fog[]} group */
+  const outage = (group) =>
+    about(group, (names, first) => {
+      const own = group.flatMap(({ name }) => cutOff.get(name) ?? []);
+      const behind = own.filter((edge) => edge.name !== edge.cut_off_by);
+      const effect = behind.length > 0 ? `, which cuts off ${someNames(behind, NAMES)}` : "";
+      const kept = "Rows that were spooled meanwhile count when the link is back.";
+      return {
+        key: `down ${first.name}`,
+        tone: "bad",
+        section: "topology",
+        title: `${names} ${group.length > 1 ? "are" : "is"} down${effect}`,
+        detail: own.length > 0 ? `${debts(own)} ${kept}` : "No edge is cut off by that.",
+      };
+    });
+  return [
+    ...(down.length > NAMES ? outage(down) : down.flatMap((fog) => outage([fog]))),
+    ...about(fogs.filter(isUsedUp), (names) => ({
+      key: "quota",
+      tone: "bad",
+      section: "topology",
+      title: `Monthly quota used up: ${names}`,
+      detail: "The link stays down until the month ends, or the fog has a larger `--uplink-quota`.",
+    })),
+    ...about(fogs.filter(isHeadingOver), (names) => ({
+      key: "quota outlook",
+      tone: "warn",
+      section: "topology",
+      title: `Heading over the monthly quota: ${names}`,
+      detail: "At the last day's rate it runs out before the month ends.",
+    })),
+    ...about(least === null ? [] : [{ name: rate(least) }], (needed) => ({
+      key: "budget",
+      tone: "warn",
+      section: "uplink",
+      title: "No placement fits the uplink",
+      detail: `With all that fits on the fogs, the job needs ${needed}. The budget is ${rate(uplink_max)}.`,
+    })),
+  ];
+}
+
+/**
+ * @param {Status} status
+ * @param {boolean} areReattaching
+ */
+function ofEdges({ edges, queries }, areReattaching) {
+  /** @param {Edge["state"]} wanted */
+  const away = (wanted) => edges.filter(({ state, cut_off_by }) => state === wanted && !cut_off_by);
+  const [overdue, absent] = [away("overdue"), areReattaching ? [] : away("disconnected")];
+  const owed = new Set(queries.flatMap((query) => query.owed));
+  const slow = edges.filter(({ name, state }) => state === "connected" && owed.has(name));
+  const slowNames = new Set(slow.map(({ name }) => name));
+  const short = queries.filter((query) => query.owed.some((name) => slowNames.has(name)));
+  const rejecting = edges.filter(
+    (edge) => (edge.seconds_since_rejection ?? Infinity) < MENDED_SECONDS,
+  );
+  const rejected = sum(rejecting, (edge) => edge.rejected_rows);
+  const since = Math.min(...rejecting.map((edge) => edge.seconds_since_rejection ?? Infinity));
+  return [
+    ...[overdue, absent].flatMap((group) =>
+      about(group, (names, { state }) => ({
+        key: state,
+        tone: "bad",
+        section: "watermarks",
+        title: `Away from every fog: ${names}`,
+        detail: `${debts(group)} An edge that is not coming back can be forgotten under Watermarks.`,
+      })),
+    ),
+    ...about(slow, (names) => ({
+      key: "slow",
+      tone: "warn",
+      section: "watermarks",
+      title: `Connected, but behind the other edges: ${names}`,
+      detail: `Past \`--max-wait\`, so windows close early and are corrected. Owed rows: ${someNames(short, 2 * NAMES)}.`,
+    })),
+    ...about(rejecting, (names) => ({
+      key: "rejected",
+      tone: "warn",
+      section: "watermarks",
+      title: `${counted(rejected, "row")} rejected on ${names}`,
+      detail: `The last was ${duration(Math.max(1, Math.round(since)))} ago. \`_rejected.csv\` in the edge's data directory has each with its reason.`,
+      count: rejected,
+    })),
+  ];
+}
+
+/** @param {Status} status */
+function ofQueries({ queries }) {
+  const lacking = queries.filter((query) => query.set_aside_rows > 0);
+  return [
+    ...about(
+      queries.filter((query) => query.stopped !== null),
+      (names, { stopped }) => ({
+        key: "stopped",
+        tone: "bad",
+        section: "watermarks",
+        title: `Stopped: ${names}`,
+        detail: stopped ?? "",
+      }),
+    ),
+    ...about(lacking, (names) => ({
+      key: "set aside",
+      tone: "warn",
+      section: "watermarks",
+      title: `Rows came too late to be counted in ${names}`,
+      detail: "They are set aside in `_late.csv`.",
+      count: sum(lacking, (query) => query.set_aside_rows),
+    })),
+  ];
+}
+
+/** @param {Sink[]} sinks */
+function ofSinks(sinks) {
+  const named = sinks.map((sink) => ({ ...sink, name: sink.query }));
+  const stuck = named.filter(
+    (sink) => sink.stalled !== null || sink.queued_bytes > sink.limit_bytes / 2,
+  );
+  stuck.sort((a, b) => b.queued_bytes / b.limit_bytes - a.queued_bytes / a.limit_bytes);
+  const refused = named.filter((sink) => sink.dead_letters > 0);
+  const letters = sum(refused, (sink) => sink.dead_letters);
+  return [
+    ...about(stuck, (names, { target, stalled, queued_bytes: queued, limit_bytes: limit }) => {
+      const isFull = queued >= limit;
+      const cause = stalled === null ? "takes rows too slowly" : `takes no rows (${stalled})`;
+      const effect = isFull
+        ? "That holds back every query."
+        : "When it is full, it holds back every query.";
+      return {
+        key: "queue",
+        tone: isFull ? "bad" : "warn",
+        section: "results",
+        title: `The sink queue is ${isFull ? "full" : "filling"} for ${names}`,
+        detail: `${target} ${cause}. Its queue holds ${bytes(queued)} of ${bytes(limit)}. ${effect}`,
+      };
+    }),
+    ...about(refused, (names, { target, query }) => ({
+      key: "dead letters",
+      tone: "warn",
+      section: "results",
+      title: `${counted(letters, "row")} of ${names} could not be delivered`,
+      detail: `Those that ${target} refused are in \`_${query}.dead.csv\`.`,
+      count: letters,
+    })),
+  ];
+}
+
+/** @param {Topic[]} topics */
+function ofTopics(topics) {
+  const missing = topics.filter(isMissing).sort((a, b) => strain(b) - strain(a));
+  return [
+    ...about(
+      topics.filter((topic) => topic.broker === null),
+      (names) => ({
+        key: "no broker",
+        tone: "bad",
+        section: "topics",
+        title: `No broker for ${names}`,
+        detail: "A topic delivers nothing until a fog is up to take it.",
+      }),
+    ),
+    ...about(missing, (names, { name, broker, p90_seconds, target_seconds, rate }) => ({
+      key: "missed",
+      tone: "bad",
+      section: "topics",
+      title: `Latency target missed: ${names}`,
+      detail: `${name} has a p90 of ${duration(p90_seconds ?? 0)} against ${duration(target_seconds)}, at ${whole(rate)} a second on ${broker}.`,
+    })),
+  ];
+}
