@@ -31,6 +31,7 @@ impl Dialect for FoglineDialect {
         DuckDbDialect.dialect()
     }
 
+    // Not `name = value` for a named argument, which would take the comparison in `if(a = 1, ...)`.
     as_in_duckdb! {
         allow_extract_single_quotes support_map_literal_syntax
         supports_aggregate_order_by_with_empty_args supports_array_typedef_with_brackets
@@ -39,7 +40,7 @@ impl Dialect for FoglineDialect {
         supports_dictionary_syntax supports_explain_with_utility_options
         supports_filter_during_aggregation supports_from_first_select supports_group_by_expr
         supports_install supports_load_extension
-        supports_named_fn_args_with_assignment_operator supports_named_fn_args_with_eq_operator
+        supports_named_fn_args_with_assignment_operator
         supports_notnull_operator supports_order_by_all supports_select_wildcard_exclude
         supports_select_wildcard_replace supports_trailing_commas supports_add_column_if_not_exists
         supports_nested_comments supports_numeric_literal_underscores
