@@ -153,3 +153,21 @@ fn filters_move_below_joins_unions_and_aggregates() {
         ["filter zone = 7 after project"]
     );
 }
+
+/// A copy of a document for each of its items would take quadratic time.
+#[test]
+fn a_document_is_read_ahead_of_unnest() {
+    for rows in [
+        "t, unnest(l) u(x)",
+        "t JOIN unnest(l) u(x) ON x > list_avg(l)",
+        "(SELECT j, x FROM t, unnest(l) u(x) WHERE x > 0)",
+        "(SELECT 2 * x AS x, j FROM t, unnest(l) u(x) WHERE x > len(l)) WHERE x < 9",
+    ] {
+        let job = compile(&format!(
+            "CREATE TABLE t (j JSON, l INT[]); INSERT INTO q SELECT j->>'id' AS id, x FROM {rows};"
+        ));
+        let unnest = job.nodes().find(|node| node.step.kind() == "unnest");
+        let types = unnest.unwrap().schema.types();
+        assert!(!types.iter().any(|ty| ty.holds_json()), "{rows}");
+    }
+}

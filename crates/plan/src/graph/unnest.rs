@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 
 use fogline_operators::expr::Expr;
-use fogline_operators::{Column, Type, Unnesting};
+use fogline_operators::{Column, Filter, Type, Unnesting};
 
 use super::plan::short;
-use super::{OpId, Plan, Step};
+use super::{Node, OpId, Plan, Step};
 
 /// Passes each of some expressions through the function that it is given.
 type Readers<'a> = &'a mut dyn FnMut(&dyn Fn(&Expr) -> Expr);
@@ -35,7 +35,7 @@ impl Plan {
         mut predicate: Option<Expr>,
         readers: Readers,
     ) -> OpId {
-        if matches!(self.nodes[op].step, Step::Unnest(_)) {
+        if self.repeated(op).contains(&true) {
             // These first, so that they guard what is hoisted.
             let conditions = Vec::from_iter(predicate.iter().flat_map(Expr::conjuncts));
             let (below, moved) = self.push_below(op, &conditions);
@@ -52,18 +52,34 @@ impl Plan {
         predicate.map_or(op, |predicate| self.filter(op, predicate))
     }
 
-    /// If `op` unnests, the parts of `readers` that take a document or a list from its input become
-    /// further columns. Copying and scanning one for each of its own items would take quadratic time.
-    fn hoist(&mut self, op: OpId, readers: Readers) -> OpId {
+    /// For each column of `op`, whether it is a copy that `unnest` has made for each item.
+    fn repeated(&self, op: OpId) -> Vec<bool> {
         let node = &self.nodes[op];
-        let Step::Unnest(unnest) = node.step.clone() else {
-            return op;
+        let mut repeated = match &node.step {
+            Step::Unnest(_) => vec![true; self.schema(node.inputs[0]).columns.len()],
+            Step::Filter(_) => self.repeated(node.inputs[0]),
+            Step::Project(project) => {
+                let below = self.repeated(node.inputs[0]);
+                let is_copy = |expr: &Expr| expr.as_column().is_some_and(|column| below[column]);
+                project.columns.iter().map(is_copy).collect()
+            }
+            _ => Vec::new(),
         };
-        let (input, total) = (node.inputs[0], node.schema.columns.len());
-        let width = self.schema(input).columns.len();
+        repeated.resize(node.schema.columns.len(), false);
+        repeated
+    }
+
+    /// The parts of `readers` that scan a repeated document or list become further columns of `op`.
+    /// Copying and scanning one for each of its own items would take quadratic time.
+    fn hoist(&mut self, op: OpId, readers: Readers) -> OpId {
+        let repeated = self.repeated(op);
+        let total = repeated.len();
         let is_hoisted = |part: &Expr| {
-            let last = part.columns().into_iter().max();
-            last.is_some_and(|last| last < width) && scans_json(part) && part.stands_alone()
+            let mut columns = part.columns().into_iter().peekable();
+            columns.peek().is_some()
+                && columns.all(|column| repeated.get(column) == Some(&true))
+                && scans_json(part)
+                && part.stands_alone()
         };
         let parts = RefCell::new(Vec::new());
         let replace = |part: &Expr| {
@@ -83,18 +99,37 @@ impl Plan {
             return op;
         }
 
-        let input = self.hoist(input, &mut |rewrite| {
+        let Node { step, inputs, .. } = self.nodes[op].clone();
+        let width = self.schema(inputs[0]).columns.len();
+        if let Step::Project(project) = &step {
+            let mut source = |part: &Expr| Some(project.columns[part.as_column()?].clone());
+            (parts.iter_mut()).for_each(|part| *part = part.rewrite(&mut source));
+        }
+        let input = self.hoist(inputs[0], &mut |rewrite| {
             parts.iter_mut().for_each(|part| *part = rewrite(part))
         });
-        let (count, schema) = (parts.len(), self.schema(input));
+        let (count, schema) = (parts.len(), self.schema(input).clone());
         let name = |part: &Expr| short(part.show(&|index| schema.columns[index].name.clone()));
-        let mut columns = self.copies(input, 0..width);
-        columns.extend(parts.into_iter().map(|part| (name(&part), part)));
-        let wider = self.project(input, columns);
-        let op = self.unnest(wider, unnest.lists, unnest.keeps_empty);
-        let (hoisted, added) = (width..width + count, width + count..total + count);
-        let columns = self.copies(op, (0..width).chain(added).chain(hoisted));
-        self.project(op, columns)
+        let parts = Vec::from_iter(parts.into_iter().map(|part| (name(&part), part)));
+        match step {
+            Step::Unnest(unnest) => {
+                let wider = self.project(input, [self.copies(input, 0..width), parts].concat());
+                let op = self.unnest(wider, unnest.lists, unnest.keeps_empty);
+                let (hoisted, added) = (width..width + count, width + count..total + count);
+                let columns = self.copies(op, (0..width).chain(added).chain(hoisted));
+                self.project(op, columns)
+            }
+            Step::Filter(Filter { predicate, .. }) => {
+                let op = self.filter(input, predicate);
+                self.project(op, [self.copies(op, 0..width), parts].concat())
+            }
+            Step::Project(project) => {
+                let names = self.schema(op).columns.iter().map(|own| own.name.clone());
+                let columns = names.zip(project.columns).chain(parts).collect();
+                self.project(input, columns)
+            }
+            _ => unreachable!("no other operator has repeated columns"),
+        }
     }
 
     fn copies(&self, op: OpId, columns: impl Iterator<Item = usize>) -> Vec<(String, Expr)> {

@@ -178,13 +178,14 @@ impl Planner {
                 );
             }
         };
-        let rows = self.lateral(left, lateral, written.keeps.0)?;
+        let mut rows = self.lateral(left, lateral, written.keeps.0)?;
         if always(on) {
             return Ok(rows);
         }
         let condition = Binder::new(&rows, &mut self.scope).per_row(on, "`ON`")?;
         refuse_overlapping_bounds(&condition, "`ON`", start(on))?;
         let condition = condition.condition().at(start(on))?;
-        Ok(rows.filter(&mut self.plan, Some(condition)))
+        rows.op = self.plan.filter_for(rows.op, Some(condition), &mut |_| {});
+        Ok(rows)
     }
 }
