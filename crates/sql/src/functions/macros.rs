@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use sqlparser::ast::{
-    self, Function, FunctionArg, FunctionArgExpr, FunctionArgOperator, Ident, MacroArg,
+    self, AccessExpr, Function, FunctionArg, FunctionArgExpr, FunctionArgOperator, Ident, MacroArg,
     MacroDefinition, SelectItem, Statement, WindowSpec, WindowType,
 };
 use sqlparser::tokenizer::Location;
@@ -171,10 +171,10 @@ impl<'a> Macros<'a> {
             let Node::Expr(part, around) = node else {
                 return Ok(());
             };
-            if let ast::Expr::Identifier(name) = part
+            if let Some((name, fields)) = as_path(part)
                 && let Some(value) = values.get(&name.value.to_ascii_lowercase())
             {
-                *part = enclosed(self.copy(value, at)?);
+                *part = with_fields(self.copy(value, at)?, fields);
                 return Ok(());
             }
             self.replace_call(part, depth + 1 + around)
@@ -225,8 +225,38 @@ fn enclosed(expr: ast::Expr) -> ast::Expr {
     }
 }
 
+/// A name, and those of any fields after it.
+fn as_path(expr: &ast::Expr) -> Option<(&Ident, &[Ident])> {
+    match expr {
+        ast::Expr::Identifier(name) => Some((name, &[])),
+        ast::Expr::CompoundIdentifier(names) => names.split_first(),
+        _ => None,
+    }
+}
+
+fn with_fields(value: ast::Expr, fields: &[Ident]) -> ast::Expr {
+    if fields.is_empty() {
+        return enclosed(value);
+    }
+    let names = fields.iter().cloned().map(ast::Expr::Identifier);
+    ast::Expr::CompoundFieldAccess {
+        root: ast::Expr::Nested(value.into()).into(),
+        access_chain: names.map(AccessExpr::Dot).collect(),
+    }
+}
+
 /// Refuses any name in `expr` but the `parameters`.
 fn check_names(expr: &ast::Expr, complaint: &str, parameters: &[&str]) -> Result<()> {
+    // A lambda's parameters could capture the names in an argument. It is refused first, or they
+    // would be reported as unknown.
+    walk(&mut expr.clone(), &mut |node| match node {
+        Node::Expr(ast::Expr::Lambda(lambda), _) => Err(SqlError::unsupported(
+            "a lambda in a macro",
+            start(&lambda.body),
+        )),
+        _ => Ok(()),
+    })?;
+    let is_parameter = |name: &Ident| parameters.iter().any(|own| same(own, &name.value));
     walk(&mut expr.clone(), &mut |node| {
         let part = match node {
             Node::Expr(part, _) => &*part,
@@ -236,9 +266,7 @@ fn check_names(expr: &ast::Expr, complaint: &str, parameters: &[&str]) -> Result
             }
         };
         match part {
-            ast::Expr::Identifier(name) if parameters.iter().any(|own| same(own, &name.value)) => {
-                Ok(())
-            }
+            _ if as_path(part).is_some_and(|(name, _)| is_parameter(name)) => Ok(()),
             ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => {
                 let error = SqlError::new(format!("{complaint} {}", quoted(part)), start(part));
                 Err(error.suggest(&part.to_string(), "parameters", parameters.iter().copied()))
@@ -256,11 +284,6 @@ fn check_names(expr: &ast::Expr, complaint: &str, parameters: &[&str]) -> Result
             }) => Err(SqlError::unsupported(
                 "a named window in a macro",
                 name.span.start,
-            )),
-            // Its parameters could capture the names in an argument.
-            ast::Expr::Lambda(lambda) => Err(SqlError::unsupported(
-                "a lambda in a macro",
-                start(&lambda.body),
             )),
             _ => Ok(()),
         }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
+use std::ptr;
 
-use sqlparser::ast::{self, Select, VisitMut, VisitorMut};
+use sqlparser::ast::{self, AccessExpr, Select, VisitMut, VisitorMut};
 
 use crate::names::simple;
 use crate::{Result, SqlError};
@@ -19,13 +20,19 @@ pub(super) enum Node<'a> {
 struct Walker<'a> {
     visit: &'a mut dyn FnMut(Node) -> Result<()>,
     depth: usize,
+    /// The addresses of names such as the `v` of `e[1].v`, which the parser holds as expressions.
+    field_names: BTreeSet<*const ast::Expr>,
 }
 
 pub(super) fn walk(
     tree: &mut impl VisitMut,
     visit: &mut dyn FnMut(Node) -> Result<()>,
 ) -> Result<()> {
-    let flow = tree.visit(&mut Walker { visit, depth: 0 });
+    let flow = tree.visit(&mut Walker {
+        visit,
+        depth: 0,
+        field_names: BTreeSet::new(),
+    });
     flow.break_value().map_or(Ok(()), |error| Err(*error))
 }
 
@@ -46,13 +53,23 @@ impl VisitorMut for Walker<'_> {
         self.report(Node::Select(select))
     }
 
-    fn pre_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<Self::Break> {
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
+        if let ast::Expr::CompoundFieldAccess { access_chain, .. } = expr {
+            for step in access_chain {
+                if let AccessExpr::Dot(name @ ast::Expr::Identifier(_)) = step {
+                    self.field_names.insert(ptr::from_ref(name));
+                }
+            }
+        }
         self.depth += 1;
         ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
         self.depth -= 1;
+        if self.field_names.remove(&ptr::from_ref(expr)) {
+            return ControlFlow::Continue(());
+        }
         self.report(Node::Expr(expr, self.depth))
     }
 }
