@@ -3,6 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
+use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::{
     ArrayRef, Date32Array, Date64Array, Decimal128Array, Decimal256Array, FixedSizeBinaryArray,
     RecordBatch, StringArray, Time32MillisecondArray, Time32SecondArray, Time64NanosecondArray,
@@ -202,4 +203,15 @@ fn separators_apply_to_text_and_not_to_numbers() {
     assert_eq!(read(table, &file_of(Arc::new(number.unwrap()))), ["1.234"]);
     let text = StringArray::from(vec!["1.234"]);
     assert_eq!(read(table, &file_of(Arc::new(text))), ["1234.0"]);
+}
+
+#[test]
+fn a_list_that_is_too_long_is_rejected_and_not_cut_short() {
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    let padded = format!("1{}", " ".repeat(1 << 20));
+    lists.append_value([Some(&padded); 40]);
+    lists.append_value([Some("2")]);
+    let rows = read("(v INT[])", &file_of(Arc::new(lists.finish())));
+    assert_eq!(rows[0], "[2]");
+    assert!(rows[1].ends_with("has over 32 MB of JSON"), "{}", rows[1]);
 }

@@ -22,5 +22,5 @@ pub(crate) use cursor::{Cursor, Piece};
 pub(super) use scan::member;
 pub use scan::{items, members, parse, string};
 pub use values::{write_exact, write_text};
-pub(super) use write::{fits, quote_from, write_item};
-pub use write::{write_double, write_field, write_list, write_member, write_string};
+pub use write::{fits, write_double, write_field, write_list, write_member, write_string};
+pub(super) use write::{quote_from, write_item};

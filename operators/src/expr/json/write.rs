@@ -6,7 +6,7 @@ use super::scan::{first_value, string};
 use crate::arrays::MAX_PIECE_BYTES;
 
 /// Whether a value is short enough to keep. Lists stop growing once it is not.
-pub(in crate::expr) fn fits(out: &str) -> bool {
+pub fn fits(out: &str) -> bool {
     out.len() <= MAX_PIECE_BYTES
 }
 

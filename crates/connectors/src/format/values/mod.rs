@@ -57,6 +57,8 @@ pub enum Problem {
     NotUtf8,
     #[error("is not JSON")]
     NotJson,
+    #[error("has over 32 MB of JSON")]
+    TooLong,
     #[error("has a value that cannot be read as {0}")]
     Misfit(Type),
     #[error("is not a date or time")]

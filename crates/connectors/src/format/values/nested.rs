@@ -37,6 +37,10 @@ impl NestedReader {
                 (mended.as_deref().and_then(json::parse)).ok_or(Problem::NotJson)?
             }
         };
+        // A Parquet list of that size has lost its last items on the way here.
+        if !json::fits(document) {
+            return Err(Problem::TooLong);
+        }
         let (scalars, mut outcome) = (&mut self.scalars, Ok(()));
         self.value.clear();
         json::conform(document, self.ty, true, &mut self.value, |part, ty, out| {
