@@ -1,9 +1,10 @@
 //! Runs a draft's queries on a sample, in an engine of their own that has no targets.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use fogline_base::units::ByteSize;
 use fogline_operators::Batch;
 use fogline_plan::engine::{Change, Global, Local, Lookups};
@@ -18,7 +19,7 @@ use super::rows::{Rows, most_rows, text_rows};
 /// A join can make a great deal of even a thousand rows.
 const STATE_LIMIT: ByteSize = ByteSize(64_000_000);
 const TIME_LIMIT: Duration = Duration::from_secs(3);
-/// The limits are looked at after so many rows.
+/// The state is looked at after so many rows.
 const STEP_ROWS: usize = 25;
 
 pub(super) struct Trial {
@@ -83,15 +84,31 @@ impl Trial {
 
     /// There is a sample for each of its streams.
     pub fn run(&self, samples: Vec<TableSample>) -> Result<Preview, Problem> {
-        let unfinished = |error| Problem::new(format!("the preview has been given up: {error:#}"));
-        self.try_run(samples).map_err(unfinished)
+        let (is_overdue, (finished, finish)) =
+            (Arc::new(AtomicBool::new(false)), mpsc::channel::<()>());
+        let flag = is_overdue.clone();
+        std::thread::Builder::new()
+            .name("preview".into())
+            .spawn(move || flag.store(finish.recv_timeout(TIME_LIMIT).is_err(), Ordering::Relaxed))
+            .map_err(Problem::new)?;
+        let outcome = match self.try_run(samples, &is_overdue) {
+            _ if is_overdue.load(Ordering::Relaxed) => Err(anyhow!("it took over {TIME_LIMIT:?}")),
+            outcome => outcome,
+        };
+        finished.send(()).ok();
+        outcome.map_err(|error| Problem::new(format!("the preview has been given up: {error:#}")))
     }
 
-    fn try_run(&self, samples: Vec<TableSample>) -> anyhow::Result<Preview> {
-        let (job, began) = (&self.job, Instant::now());
+    fn try_run(
+        &self,
+        samples: Vec<TableSample>,
+        is_overdue: &Arc<AtomicBool>,
+    ) -> anyhow::Result<Preview> {
+        let job = &self.job;
         let mut global = Global::new(job.clone(), &self.lookups)?;
         global.limit_state(STATE_LIMIT);
         let mut engine = Local::around(global, &self.lookups)?;
+        engine.interrupt_on(is_overdue);
         let queries = job.queries().iter().map(|query| QueryPreview {
             name: query.name.clone(),
             total: 0,
@@ -108,8 +125,7 @@ impl Trial {
                     own.total += rows.rows();
                 }
             }
-            ensure!(began.elapsed() < TIME_LIMIT, "it took over {TIME_LIMIT:?}");
-            Ok(())
+            anyhow::Ok(())
         };
         for (table, sample) in self.streams().zip(samples) {
             let decode = |(_, bytes): &(_, bytes::Bytes)| columns::decode(bytes, &table.schema);
@@ -122,7 +138,6 @@ impl Trial {
             for rows in batches.iter().flat_map(|rows| rows.chunks(STEP_ROWS)) {
                 engine.push_to(table.key, &rows, i64::MIN, &mut take)?;
                 engine.global().check_state_limit();
-                take(Vec::new())?;
                 ensure!(
                     engine.state_bytes() as u64 <= STATE_LIMIT.0,
                     "it holds over {STATE_LIMIT}"

@@ -154,6 +154,7 @@ fn the_latest_results_follow_the_job() {
 #[test]
 fn a_preview_reads_raw_rows_through_any_cut_within_the_budget_and_changes_nothing() {
     let cluster = site();
+    cluster.wait_for_status("the cloud is up", |_| true);
     cluster.command("budget 2KB/s");
     cluster.command("policy fog");
     let before = cluster.wait_for_status("rows have come through a cut", |status| {

@@ -37,8 +37,12 @@ def takeover(watched: Watched) -> None:
     expect(page.get_by_role("alert")).to_contain_text("standing by")
     with Sensors() as sensors:
         with watched.beside(leader) as first:
-            expect(card(first.page, "Latest results").locator("tbody tr").nth(3)).to_be_visible()
-            oldest = card(first.page, "Latest results").locator("tbody tr").last.locator("td")
+            expect(
+                card(first.page, "Latest results").locator(".scroller tbody tr").nth(3)
+            ).to_be_visible()
+            oldest = (
+                card(first.page, "Latest results").locator(".scroller tbody tr").last.locator("td")
+            )
             values = oldest.all_text_contents()[-3:]
             troubles.a_fog_dies(first.page)
         cue("kill cloud")

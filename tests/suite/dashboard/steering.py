@@ -3,7 +3,7 @@
 import re
 
 from playwright.sync_api import Locator, Page, Route, expect
-from steps import button, card, clipped, cue, status
+from steps import assert_nothing_is_clipped, button, card, cue, status
 from watched import Watched
 
 HOSTILE_TOPIC = "<img src=x onerror=alert(1)>"
@@ -87,7 +87,7 @@ def a_pin_overrules_the_policy(watched: Watched) -> None:
     expect(pin).to_be_focused()
     assert [fog["pin"] for fog in status(page)["fogs"]] == ["cloud", "auto"]
 
-    assert clipped(page) == []
+    assert_nothing_is_clipped(page)
 
     # The full cut's line runs between the partial and its merge, and the empty one's before both.
     def middle(thing: Locator) -> float:
@@ -149,7 +149,7 @@ def a_hundred_fogs_fit_a_phone(page: Page) -> None:
     expect(fogs).to_have_count(100)
     expect(fogs.first).to_contain_text("down")
     expect(page.locator(".graph.upright")).to_be_visible()
-    assert clipped(page) == []
+    assert_nothing_is_clipped(page)
     page.get_by_role("searchbox", name="Find a fog").fill("W042")
     expect(fogs).to_have_count(1)
     page.unroute_all(behavior="wait")

@@ -22,11 +22,11 @@ def status(page: Page) -> dict[str, Any]:
     return answer
 
 
-def clipped(page: Page) -> list[str]:
-    """The text that does not fit its box. An operator's expression is cut short on purpose."""
+def assert_nothing_is_clipped(page: Page) -> None:
+    """An operator's expression is cut short on purpose."""
     script = """(boxes) => boxes
         .filter((box) => box.checkVisibility() && box.scrollWidth > box.clientWidth + 1)
         .map((box) => box.textContent.slice(0, 80))"""
     boxes = "html, section, dd, .name, .note, .chip, .trouble, .place, .operator, button"
-    texts: list[str] = page.locator(boxes).evaluate_all(script)
-    return texts
+    texts = page.locator(boxes).evaluate_all(script)
+    assert texts == [], texts

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playwright.sync_api import Locator, Page, expect
 from sensors import Sensors
-from steps import button, card, clipped, cue, status
+from steps import assert_nothing_is_clipped, button, card, cue, status
 
 
 def alert(page: Page, text: str) -> Locator:
@@ -18,7 +18,7 @@ def topic(page: Page, name: str) -> Locator:
 
 
 def a_fog_dies(page: Page) -> None:
-    expect(card(page, "Latest results").locator("tbody")).to_contain_text("cellar")
+    expect(card(page, "Latest results").locator(".scroller tbody")).to_contain_text("cellar")
     expect(card(page, "Overview")).to_contain_text("Within budget")
     expect(topic(page, "idle")).to_contain_text("silent")
     page.request.post("/api/v1/topics/pin", data={"topic": "idle", "fog": "fog-1"})
@@ -35,16 +35,20 @@ def the_fog_is_blamed(page: Page) -> None:
     expect(button(route, "Forget fog fog-1")).to_be_visible()
     expect(button(page, "Forget edge-1")).to_have_count(0)
     expect(topic(page, "idle")).to_contain_text("on fog-2 · pinned to fog-1, which is down")
-    expect(card(page, "Latest results").locator("tbody tr").first).to_contain_text("provisional")
-    assert clipped(page) == []
+    expect(card(page, "Latest results").locator(".scroller tbody tr").first).to_contain_text(
+        "provisional"
+    )
+    assert_nothing_is_clipped(page)
 
 
 def the_fog_is_still_blamed_until_it_is_back(page: Page) -> None:
     the_fog_is_blamed(page)
     cue("restart fog-1")
     expect(card(page, "Needs attention").get_by_role("listitem")).to_have_count(0)
-    expect(card(page, "Latest results").locator("tbody")).to_contain_text("corrected")
-    expect(card(page, "Latest results").locator("tbody")).not_to_contain_text("provisional")
+    expect(card(page, "Latest results").locator(".scroller tbody")).to_contain_text("corrected")
+    expect(card(page, "Latest results").locator(".scroller tbody")).not_to_contain_text(
+        "provisional"
+    )
 
 
 def an_edge_dies(page: Page) -> None:

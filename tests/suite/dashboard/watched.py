@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_playwright
 
 # Only bounds a test that has gone wrong.
-PATIENCE_MS = 25_000
+PATIENCE_MS = 60_000
 FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",

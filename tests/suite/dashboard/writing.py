@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playwright.sync_api import Locator, Page, expect
 from sensors import Sensors
-from steps import button, card, clipped, cue, status
+from steps import assert_nothing_is_clipped, button, card, cue, status
 from watched import Watched
 
 WARMEST = """SELECT window_start, room, max(celsius) AS warmest
@@ -15,6 +15,11 @@ FROM TUMBLE(readings, taken, INTERVAL '2' SECOND) GROUP BY ALL"""
 
 def editor(page: Page) -> Locator:
     return page.get_by_role("textbox", name="SQL")
+
+
+def rewrite(page: Page, sql: str) -> None:
+    editor(page).press("Control+a")
+    page.keyboard.insert_text(sql)
 
 
 def a_query_is_written(watched: Watched) -> None:
@@ -31,14 +36,14 @@ def a_query_is_written(watched: Watched) -> None:
     expect(button(draft, "Submit")).to_be_disabled()
 
     before = status(page)
-    editor(page).fill(WARMEST)
+    rewrite(page, WARMEST)
     page.get_by_role("textbox", name="Name").fill("warmest")
     expect(draft).to_contain_text("Submitting starts warmest")
     expect(card(page, "Plan").locator(".cut")).to_have_text(["Empty cut", "Full cut"])
     expect(card(page, "Plan")).to_contain_text("The uplink carries what the partial gives")
     editor(page).press("Control+Enter")
     expect(preview).to_contain_text(re.compile(r"The last \d+ rows? of readings from edge-"))
-    expect(preview.locator("tbody")).to_contain_text("cellar")
+    expect(preview.locator(".scroller tbody")).to_contain_text("cellar")
     expect(preview.locator("canvas")).to_be_visible()
     assert status(page)["job"] == before["job"] and not Path("out/warmest.csv").exists()
 
@@ -49,11 +54,11 @@ def a_query_is_written(watched: Watched) -> None:
     expect(button(results, "warmest")).to_have_attribute("aria-pressed", "true")
     expect(results.locator(".u-legend")).to_contain_text("kitchen")
     expect(draft).to_contain_text("This is running as it stands")
-    assert clipped(page) == []
+    assert_nothing_is_clipped(page)
 
 
 def a_late_row_is_marked(page: Page, sensors: Sensors) -> None:
-    rows = card(page, "Latest results").locator("tbody tr")
+    rows = card(page, "Latest results").locator(".scroller tbody tr")
     start = rows.last.locator("td:not(.marks)").first.inner_text()
     taken = datetime.fromisoformat(start).replace(tzinfo=UTC).timestamp()
     sensors.send(taken=int(taken * 1000) + 1999, room="cellar", celsius=99.5)
@@ -71,7 +76,7 @@ def results_outlast_the_cloud(watched: Watched, sensors: Sensors) -> None:
         cue("restart cloud")
         expect(page.get_by_role("alert")).to_be_hidden()
     page.reload()
-    rows = card(page, "Latest results").locator("tbody tr")
+    rows = card(page, "Latest results").locator(".scroller tbody tr")
     expect(rows.filter(has_text="corrected")).to_contain_text(["99.5"])
 
     # Once the last window has closed, the page has exactly the file's rows.
@@ -90,18 +95,19 @@ def results_outlast_the_cloud(watched: Watched, sensors: Sensors) -> None:
 
 def a_query_is_reset_and_cancelled(page: Page) -> None:
     draft, results = card(page, "Write a query"), card(page, "Latest results")
-    editor(page).fill("SELECT 1")
+    rewrite(page, "SELECT 1")
     button(page, "Edit warmest").click()
     expect(editor(page)).to_contain_text("INSERT INTO")
     target = "CREATE TABLE warmest (t TIMESTAMP, room VARCHAR, c DOUBLE) WITH (refresh = '1s');"
-    editor(page).fill(f"{target} INSERT INTO warmest {WARMEST.replace('2', '3600')}")
+    rewrite(page, f"{target} INSERT INTO warmest {WARMEST.replace('2', '3600')}")
     expect(draft).to_contain_text("Submitting resets warmest")
     page.once("dialog", lambda question: question.accept())
     button(draft, "Reset and submit").click()
+    expect(draft).to_contain_text("This is running as it stands")
     expect(results).not_to_contain_text("99.5")
     assert Path("out/warmest.1.csv").exists()
 
-    editor(page).fill("SELECT room, count(*) AS n FROM readings GROUP BY room ORDER BY room DESC")
+    rewrite(page, "SELECT room, count(*) AS n FROM readings GROUP BY room ORDER BY room DESC")
     page.get_by_role("textbox", name="Name").fill("rooms")
     expect(draft).to_contain_text("Submitting starts rooms")
     button(draft, "Submit").click()

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use fogline_operators::{Batch, OperatorError, Output, PartialInput};
 
@@ -50,6 +51,8 @@ pub(super) struct Flow {
     max_rows: usize,
     /// The next is last. A stack of our own, since a chain may be a thousand operators long.
     tasks: Vec<(OpId, Task)>,
+    /// Once it is set, all work is dropped.
+    pub interrupt: Option<Arc<AtomicBool>>,
 }
 
 impl Flow {
@@ -69,6 +72,7 @@ impl Flow {
             readers,
             max_rows,
             tasks: Vec::new(),
+            interrupt: None,
         }
     }
 
@@ -113,7 +117,8 @@ impl Flow {
     pub(super) fn next(&mut self, runs: impl Fn(OpId) -> bool) -> Option<OperatorRun> {
         loop {
             let (op, task) = self.tasks.pop()?;
-            if !runs(op) {
+            let is_set = |flag: &AtomicBool| flag.load(Ordering::Relaxed);
+            if !runs(op) || self.interrupt.as_deref().is_some_and(is_set) {
                 continue;
             }
             let mut out = Output::default();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use fogline_operators::Batch;
@@ -44,6 +45,12 @@ impl Local {
             failures: 0,
             job,
         })
+    }
+
+    /// Once `flag` is set, every call returns soon, and no result is to be trusted.
+    pub fn interrupt_on(&mut self, flag: &Arc<AtomicBool>) {
+        self.replica.flow.interrupt = Some(flag.clone());
+        self.global.interrupt_on(flag);
     }
 
     pub fn global(&mut self) -> &mut Global {

@@ -20,7 +20,7 @@ const MAX_FED_PARTIAL_BYTES: usize = 256 << 20;
 /// The caller can take the operators' turns one at a time, to stop at a cut and time each of them.
 pub struct Replica {
     job: Arc<Job>,
-    flow: Flow,
+    pub(super) flow: Flow,
 }
 
 impl Replica {

@@ -106,11 +106,16 @@ impl Fog<'_> {
         // Without figures there is nothing to add.
         if before.bytes + after.bytes > 0.0 {
             reason += &format!(
-                "; it will send {} in place of {}, using {:.1}% of its {}",
+                "; it will send {} in place of {}, and use {:.1}% of its {} in place of {:.1}%",
                 ByteRate(after.bytes),
                 ByteRate(before.bytes),
                 after.share * 100.0,
-                scarcest(after)
+                scarcest(if after.share > before.share {
+                    after
+                } else {
+                    before
+                }),
+                before.share * 100.0
             );
         }
         self.site.cut = Arc::clone(&after.cut);

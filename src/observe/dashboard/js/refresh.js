@@ -81,6 +81,11 @@ function failed(error) {
 async function takeSnapshot(last) {
   /** @type {Status} */
   const status = await request(["status"]);
+  // A topic stays with its last broker if there is no other, but that serves nobody.
+  const up = new Set(
+    status.topics.brokers.flatMap(({ name, connected }) => (connected ? name : [])),
+  );
+  for (const topic of status.topics.topics) if (!up.has(topic.broker ?? "")) topic.broker = null;
   const jobKey = `${status.job} ${status.job_changes.at(-1)?.at_seconds}`;
   const known = last?.jobKey === jobKey ? last : null;
   /** @type {[Graph, Catalog, Awaited<ReturnType<typeof chosenParts>>]} */

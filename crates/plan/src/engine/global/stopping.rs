@@ -1,5 +1,8 @@
 //! Keeps track of the queries that have been stopped, and of the limit on state.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use fogline_base::units::ByteSize;
 use tracing::error;
 
@@ -27,6 +30,12 @@ impl Global {
         self.output.limit = Some(result_limit(limit));
         for live in &mut self.live {
             (live.instance.state_limit, live.template.state_limit) = (Some(limit), Some(limit));
+        }
+    }
+
+    pub(in crate::engine) fn interrupt_on(&mut self, flag: &Arc<AtomicBool>) {
+        for live in &mut self.live {
+            live.instance.flow.interrupt = Some(flag.clone());
         }
     }
 

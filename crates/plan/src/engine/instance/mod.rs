@@ -59,7 +59,7 @@ pub(super) type Emit<'a, E> = &'a mut dyn FnMut(usize, Batch) -> Result<Option<S
 
 pub(super) struct Instance {
     job: Arc<Job>,
-    flow: Flow,
+    pub flow: Flow,
     queries: Vec<usize>,
     /// The operators that a query which has not been stopped depends on.
     running: OpSet,

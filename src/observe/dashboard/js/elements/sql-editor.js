@@ -17,6 +17,19 @@ import { quoted } from "../draft.js";
  */
 
 const WINDOW_FUNCTIONS = ["TUMBLE", "HOP", "SESSION"];
+const KEYWORDS = [
+  "SELECT",
+  "FROM",
+  "WHERE",
+  "GROUP BY",
+  "HAVING",
+  "ORDER BY",
+  "LIMIT",
+  "INTERVAL",
+  "JOIN",
+  "INSERT INTO",
+  "CREATE TABLE",
+];
 const WINDOW_COLUMNS = ["window_start", "window_end"];
 
 const COLOURS = cm.HighlightStyle.define([
@@ -51,6 +64,17 @@ const THEME = cm.EditorView.theme({
   },
   ".cm-completionDetail": { fontStyle: "normal", opacity: "0.75" },
 });
+
+/**
+ * Left to itself, the browser would carry the old text's colour over in an inline style, which the policy forbids.
+ * @param {InputEvent} event
+ * @param {cm.EditorView} view
+ */
+function typeOver({ inputType, data }, view) {
+  if (inputType !== "insertText" || data === null || view.state.selection.main.empty) return false;
+  view.dispatch({ ...view.state.replaceSelection(data), userEvent: "input.type" });
+  return true;
+}
 
 class SqlEditor extends HTMLElement {
   /** @type {Draft | undefined} */
@@ -98,11 +122,15 @@ class SqlEditor extends HTMLElement {
         cm.EditorView.lineWrapping,
         cm.history(),
         cm.placeholder("SELECT …"),
+        // Nothing is picked at first, so that Enter still ends a line.
         cm.autocompletion({
-          override: [names, cm.keywordCompletionSource(cm.StandardSQL, true)],
+          override: [names],
           icons: false,
+          filterStrict: true,
+          selectOnOpen: false,
         }),
         cm.keymap.of([{ key: "Mod-Enter", run }, ...cm.standardKeymap, ...cm.historyKeymap]),
+        cm.EditorView.domEventHandlers({ beforeinput: typeOver }),
         cm.EditorView.contentAttributes.of({ "aria-label": "SQL" }),
         cm.EditorView.updateListener.of(({ docChanged, state }) => {
           if (docChanged) this.#draft?.edit(state.doc.toString());
@@ -133,6 +161,7 @@ class SqlEditor extends HTMLElement {
       ...(named.length > 0 ? named : tables).flatMap(({ columns }) =>
         columns.map(({ name, type }) => option(name, type)),
       ),
+      ...KEYWORDS.map((label) => ({ label, type: "keyword" })),
       ...WINDOW_FUNCTIONS.map((name) => option(name, "window")),
       ...WINDOW_COLUMNS.map((name) => option(name, "TIMESTAMP")),
     ];
