@@ -10,6 +10,7 @@ use sqlparser::tokenizer::Location;
 use super::error::{At, refuse};
 use super::names::{first_repeat, same, simple};
 use super::planner::{Declared, Planner};
+use super::relation::Relation;
 use super::select::Outputs;
 use super::{Result, SqlError};
 use fogline_plan::graph::{Query, Target};
@@ -36,7 +37,7 @@ impl Planner {
         }
         let (input, outputs) = self.query(source, at)?;
         self.refuse_lookup(&input, at)?;
-        let (mut query, mut outputs) = match self.lookup(name) {
+        let (query, outputs) = match self.lookup(name) {
             None => (undeclared(name, &outputs)?, outputs),
             Some(Declared::Target(query)) => {
                 (query.clone(), convert(outputs, query, name.span.start)?)
@@ -49,6 +50,19 @@ impl Planner {
                 .help("give the results a name of their own"));
             }
         };
+        self.add_query(query, &input, outputs);
+        Ok(())
+    }
+
+    /// An ad hoc query, whose columns may share a name.
+    pub(super) fn answer(&mut self, source: &ast::Query, at: Location) -> Result<()> {
+        let (input, outputs) = self.query(source, at)?;
+        self.refuse_lookup(&input, at)?;
+        self.add_query(to_file("query", &outputs), &input, outputs);
+        Ok(())
+    }
+
+    fn add_query(&mut self, mut query: Query, input: &Relation, mut outputs: Outputs) {
         for (column, (_, expr)) in query.schema.columns.iter_mut().zip(&mut outputs) {
             if column.ty.is_nested() {
                 (column.ty, *expr) = (Type::Json, expr.clone().into_json());
@@ -73,7 +87,6 @@ impl Planner {
         self.plan
             .sink(rows, self.queries.len(), &query.name, query.schema.clone());
         self.queries.push(query);
-        Ok(())
     }
 }
 
@@ -106,18 +119,22 @@ fn undeclared(name: &Ident, outputs: &Outputs) -> Result<Query> {
         )
         .help("give them different names with `AS`"));
     }
+    Ok(to_file(&name.value, outputs))
+}
+
+fn to_file(name: &str, outputs: &Outputs) -> Query {
     let columns = outputs
         .iter()
         .map(|(name, expr)| Column::new(name, expr.ty()));
-    Ok(Query {
+    Query {
         zone: Default::default(),
         is_live_table: false,
         refresh: None,
-        name: name.value.clone(),
+        name: name.to_owned(),
         schema: Schema::new(columns.collect()),
         options: BTreeMap::new(),
         target: Target::default(),
-    })
+    }
 }
 
 /// Casts `outputs`, by position, to the columns of a declared target.

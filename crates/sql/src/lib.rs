@@ -3,8 +3,10 @@
 //! Whatever the parser accepts and the planner does not act on is refused by name. That is why
 //! syntax nodes are taken apart without `..`: a new field in the parser must not pass unseen.
 
+mod ad_hoc;
 mod bind;
 mod create_table;
+mod declaration;
 mod defaults;
 mod edit;
 mod error;
@@ -29,6 +31,8 @@ mod target;
 mod types;
 mod window;
 
+pub use ad_hoc::{AdHocQuery, compile_ad_hoc, declared_tables};
+pub use declaration::{declaration, identifier};
 pub use edit::{is_blank, merge, remove_query};
 pub use error::SqlError;
 pub use functions::{attach_modules, join_modules, split_modules};

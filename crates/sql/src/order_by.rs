@@ -98,7 +98,7 @@ impl Planner {
         let partition = match tail.order.first() {
             _ if is_limited => Vec::new(),
             None => return Ok((rows, tail.outputs)),
-            Some(_) if self.plan.is_live_table(rows.op) => Vec::new(),
+            Some(_) if self.is_finite || self.plan.is_live_table(rows.op) => Vec::new(),
             // Windows come out in order, so each is sorted apart.
             Some((key, direction)) if !direction.descending && rows.clock_of(key).is_some() => {
                 vec![key.clone()]
@@ -131,7 +131,7 @@ impl Planner {
 }
 
 /// How many rows to skip, and how many to keep after those.
-fn bounds(clause: &LimitClause, at: Location) -> Result<(i64, Option<i64>)> {
+pub(super) fn bounds(clause: &LimitClause, at: Location) -> Result<(i64, Option<i64>)> {
     let number = |written: &ast::Expr| {
         let number = interval::constant_text(written).and_then(|digits| digits.parse::<i64>().ok());
         number.filter(|&number| number >= 0).ok_or_else(|| {

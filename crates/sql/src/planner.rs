@@ -28,6 +28,8 @@ pub(super) struct Planner {
     /// The `WITH` queries in scope, the innermost last.
     pub local_views: Vec<(String, Relation)>,
     pub scope: Scope,
+    /// Whether every input ends, as for an ad hoc query.
+    pub is_finite: bool,
 }
 
 /// With a `tier` it plans only the queries that run there, and tells whether there are others.
@@ -37,9 +39,34 @@ pub(super) fn plan(
     connectors: Option<&[TargetRules]>,
     tier: Option<Tier>,
 ) -> Result<(Job, bool)> {
+    plan_from(Planner::default(), text, statements, connectors, tier)
+}
+
+/// For statements that end with a `SELECT`, and can read `tables` without declaring them.
+pub(super) fn plan_finite(
+    text: &str,
+    statements: &[(Location, Statement)],
+    tables: &[Table],
+) -> Result<Job> {
+    let names = tables.iter().enumerate();
+    let planner = Planner {
+        tables: tables.to_vec(),
+        declared: (names.map(|(index, own)| (own.name.clone(), Declared::Input(index)))).collect(),
+        is_finite: true,
+        ..Planner::default()
+    };
+    plan_from(planner, text, statements, None, None).map(|(job, _)| job)
+}
+
+fn plan_from(
+    mut planner: Planner,
+    text: &str,
+    statements: &[(Location, Statement)],
+    connectors: Option<&[TargetRules]>,
+    tier: Option<Tier>,
+) -> Result<(Job, bool)> {
     let (macros, functions) = functions::declare(statements)?;
     limits::with_deeper_stack(&[text], macros.levels(), || {
-        let mut planner = Planner::default();
         planner.scope.functions = functions;
         plan_with(planner, macros, text, statements, connectors, tier)
     })
@@ -71,6 +98,7 @@ fn plan_with(
                 has_others = true
             }
             Statement::Insert(insert) => planner.insert(insert, at)?,
+            Statement::Query(query) if planner.is_finite => planner.answer(query, at)?,
             other => return Err(refuse_statement(other, at)),
         }
         limits::check(

@@ -15,7 +15,7 @@ use super::order_by::{selected, sort_keys};
 use super::planner::Planner;
 use super::relation::Relation;
 use super::tail::Tail;
-use super::window::{refuse_overlapping_bounds, refuse_ungrouped};
+use super::window::{group_by_both_bounds, refuse_overlapping_bounds, refuse_ungrouped};
 use super::{Result, SqlError, limits};
 
 /// The named columns of a `SELECT`.
@@ -40,7 +40,10 @@ impl Planner {
             let bound = binder.per_row(written, "`WHERE`")?;
             refuse_overlapping_bounds(&bound, "`WHERE`", start(written)).map(|()| bound)
         })?;
-        let keys = group::keys(&select.group_by, &outputs, &mut binder, at)?;
+        let mut keys = group::keys(&select.group_by, &outputs, &mut binder, at)?;
+        if self.is_finite {
+            group_by_both_bounds(&mut keys, &input);
+        }
         let having = condition(&select.having, |written| {
             let bound = binder.per_group(written, &keys)?;
             binder

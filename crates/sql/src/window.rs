@@ -1,12 +1,12 @@
 //! `TUMBLE`, `HOP` and `SESSION` in `FROM`.
 
 use fogline_operators::expr::{Expr, WindowBound};
-use fogline_operators::{DAY, Window, Zone};
+use fogline_operators::{DAY, Type, Window, Zone};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident, TableFunctionArgs};
 use sqlparser::tokenizer::Location;
 
 use super::bind::plain_arguments;
-use super::error::refuse;
+use super::error::{At, refuse};
 use super::names::{same, start};
 use super::parse::WINDOW_SPELLING;
 use super::planner::Planner;
@@ -74,12 +74,30 @@ impl Planner {
             _ => return Err(misspelt()),
         };
         self.refuse_lookup(&rows, at)?;
-        let time = match time {
-            ast::Expr::Identifier(time) => event_time(&rows, table, None, time)?,
+        let (qualifier, time) = match time {
+            ast::Expr::Identifier(time) => (None, time),
             ast::Expr::CompoundIdentifier(parts) if parts.len() == 2 => {
-                event_time(&rows, table, Some(&parts[0]), &parts[1])?
+                (Some(&parts[0]), &parts[1])
             }
             _ => return Err(misspelt()),
+        };
+        let field = (rows.find(qualifier, time)?).ok_or_else(|| rows.no_column(time))?;
+        let time = match field.expr.ty() {
+            // Each row tells its own window, and the end of input closes them all.
+            Type::Timestamp | Type::Date
+                if self.is_finite && name == "TUMBLE" && fill.is_none() =>
+            {
+                (field.expr.clone().cast(Type::Timestamp)).at(time.span.start)?
+            }
+            ty if self.is_finite && ty != Type::Timestamp => {
+                let mistake = format!(
+                    "`{}` is {ty}, and this window needs a TIMESTAMP",
+                    time.value
+                );
+                return Err(SqlError::new(mistake, time.span.start)
+                    .help("declare its table, with that type for it"));
+            }
+            _ => event_time(&rows, table, field, time)?,
         };
         let window = match (name, lengths) {
             ("TUMBLE", [size]) => {
@@ -190,15 +208,7 @@ fn fixed(slide: &ast::Expr, size: &ast::Expr) -> Result<Window> {
 }
 
 /// The column `time`, if the watermark speaks of it.
-fn event_time(
-    rows: &Relation,
-    table: &str,
-    qualifier: Option<&Ident>,
-    time: &Ident,
-) -> Result<Expr> {
-    let named = rows
-        .find(qualifier, time)?
-        .ok_or_else(|| rows.no_column(time))?;
+fn event_time(rows: &Relation, table: &str, named: &Field, time: &Ident) -> Result<Expr> {
     let tells_time = |field: &Field| rows.clock_of(&field.expr).is_some();
     if tells_time(named) {
         return Ok(named.expr.clone());
@@ -215,6 +225,18 @@ fn event_time(
         Some(field) => error.help(format!("use `{}`, or change the table's `event_time` option", field.name)),
         None => error.help("a window needs the column that a table names in `WITH (event_time = 'column')`, or another window's bound, unchanged"),
     })
+}
+
+/// Adds to `keys` the other bound of each window that no watermark closes, so that both can be selected.
+pub(super) fn group_by_both_bounds(keys: &mut Vec<Expr>, rows: &Relation) {
+    for key in keys.clone() {
+        if let Some((_, window, time)) = key.as_window_bound()
+            && rows.clock_of(time).is_none()
+        {
+            let bounds = WindowBound::BOTH.map(|own| Expr::window_bound(own, window, time.clone()));
+            keys.extend(bounds.into_iter().filter(|bound| *bound != key));
+        }
+    }
 }
 
 /// Whether `expr` reads a bound of `HOP` or `SESSION`, which a row's time alone does not give.

@@ -33,6 +33,15 @@ impl<T: Copy> Choice<T> {
         self.meaning(options.get(self.key)?)
     }
 
+    /// The first word for `meaning`, which must have one.
+    pub fn word(&self, meaning: T) -> &'static str
+    where
+        T: PartialEq,
+    {
+        let index = self.meanings.iter().position(|known| *known == meaning);
+        self.words[index.expect("it is one of the meanings")]
+    }
+
     fn meaning(&self, word: &str) -> Option<T> {
         let index = self.words.iter().position(|known| *known == word)?;
         Some(self.meanings[index])

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fogline_operators::{Schema, Zone};
 
-use super::{Target, TargetOptions};
+use super::{Target, TargetOptions, table_key};
 
 /// Names a table on the wire and in the spool.
 ///
@@ -57,6 +57,27 @@ pub struct Table {
 }
 
 impl Table {
+    /// A stream with no event time and no options.
+    pub fn new(name: &str, schema: Schema) -> Table {
+        Table {
+            name: name.into(),
+            key: table_key(name, &schema, None),
+            schema,
+            defaults: BTreeMap::new(),
+            event_time: None,
+            max_delay: Duration::ZERO,
+            idle_timeout: None,
+            timezone: Zone::default(),
+            preset: None,
+            kind: TableKind::Stream,
+            options: BTreeMap::new(),
+        }
+    }
+
+    pub fn set_event_time(&mut self, column: Option<usize>) {
+        (self.event_time, self.key) = (column, table_key(&self.name, &self.schema, column));
+    }
+
     /// Whether a row may get the time of its arrival as its event time.
     pub fn is_timed_by_arrival(&self) -> bool {
         (self.event_time).is_some_and(|time| self.defaults.get(&time) == Some(&ColumnDefault::Now))
