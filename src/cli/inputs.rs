@@ -113,6 +113,7 @@ impl InputArgs {
             intake: IntakeOptions {
                 edge: name.clone(),
                 is_job_fixed: false,
+                is_strict: false,
                 inputs: self.input,
                 order: self.order,
                 speed: self.speed,

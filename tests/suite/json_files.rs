@@ -1,6 +1,5 @@
 //! Files of JSON that are not one good object to a line.
 
-use crate::support::command::assert_refused;
 use crate::support::workspace::Workspace;
 
 const JOB: &str = "CREATE TABLE t (id INT); INSERT INTO q SELECT * FROM t;";
@@ -53,15 +52,16 @@ fn a_first_line_that_is_no_object_is_rejected_alone() {
 }
 
 #[test]
-fn csv_may_have_a_line_of_json_and_an_array_is_refused() {
+fn csv_may_have_a_line_of_json_and_an_array_is_taken_apart() {
     assert_eq!(read("Export\n{\"id\": 9}\nid,x\n1,2\n"), (vec![1], vec![]));
+    let array = format!("[\n{}, 7,{}]\n", pretty(1), pretty(2));
+    assert_eq!(read(&array), (vec![1, 2], vec![2]));
+    assert_eq!(read("// Export\n[\n  {\"id\": 1}\n]\n"), (vec![1], vec![1]));
     let workspace = Workspace::new(JOB);
-    workspace.write("t.json", "// Export\n[\n  {\"id\": 1}\n]\n");
-    assert_refused(
-        workspace.0.path(),
-        "run job.sql --input t=t.json",
-        "JSON array",
-    );
+    workspace.write("t.json", "[{\"id\": 1}, {\"id\": 2}");
+    let output = workspace.run("t=t.json", &[]);
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("array is not closed"));
 }
 
 #[test]

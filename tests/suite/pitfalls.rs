@@ -90,11 +90,8 @@ fn long_text_comes_in_batches_of_bounded_size() {
 }
 
 #[test]
-fn a_job_may_end_its_lines_with_carriage_returns_and_a_json_array_is_named() {
+fn a_job_may_end_its_lines_with_carriage_returns() {
     let workspace = Workspace::new(&format!("-- By the hour{JOB}").replace('\n', "\r"));
     workspace.write("in.csv", readings_with("", 0));
     assert_eq!(workspace.printed("readings=in.csv", &[]), HOURS);
-    workspace.write("in.json", "[\n {\"time\": 1600000000}\n]");
-    let output = workspace.run("readings=in.json", &[]);
-    assert!(String::from_utf8_lossy(&output.stderr).contains("is a JSON array"));
 }

@@ -93,6 +93,8 @@ pub struct Access {
     pub brokers: Option<PublishToBrokers>,
     /// Those that the node's HTTP port serves. `None` where there is no port.
     pub gauges: Option<Gauges>,
+    /// Whether sources only look: they keep no session, and leave each message with its sender if they can.
+    pub is_peeking: bool,
 }
 
 /// Has a fog's broker publish messages to a topic. The answer tells whether it has them.

@@ -19,6 +19,9 @@ pub enum InputError {
     /// Only from [`Intake::open_presorted`](crate::Intake::open_presorted).
     #[error("the input is not in event-time order")]
     Unsorted,
+    /// Only with [`IntakeOptions::is_strict`](crate::IntakeOptions::is_strict).
+    #[error("{0}")]
+    Rejected(String),
 }
 
 impl InputError {

@@ -15,6 +15,7 @@ mod files;
 mod format;
 mod gauges;
 mod guard;
+mod infer;
 mod intake;
 mod live;
 mod login;
@@ -38,6 +39,7 @@ pub use error::InputError;
 pub use files::column_names;
 pub use files::lookups::{read_lookups, read_only_lookups};
 pub use files::replay::{Replay, ReplayOptions};
+pub use files::results::ResultReader;
 pub use files::shard::Shard;
 pub use format::csv;
 pub use format::json::Encoder as JsonEncoder;
@@ -46,13 +48,14 @@ pub use format::parquet::ParquetWriter;
 pub use format::values::{Cells, DateOrder};
 pub use gauges::Gauges;
 pub use guard::{Denial, Guard, Token};
+pub use infer::{Inferred, Sample, infer_files, open_to_peek, sample_files, sample_messages};
 pub use intake::{
     Accepted, Cadence, End, Intake, IntakeOptions, Next, live_positions, stored_progress,
     stored_time,
 };
 pub use live::{Durability, LiveInput, Pace};
 pub use messages::{MessageReader, MessageWriter, TopicPattern};
-pub use options::{InputSpec, Location, Order, Speed, places};
+pub use options::{InputSpec, LivePlace, Location, Order, Speed, places};
 pub use registry::{secret_flags, target_rules};
 pub use secrets::Secrets;
 pub use sink::{Outgoing, Sink};

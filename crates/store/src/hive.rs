@@ -1,6 +1,6 @@
 //! The names of Hive-style folders, `column=value`, as DuckDB spells them.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use sha2::{Digest, Sha256};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -48,6 +48,12 @@ pub fn folder_name(column: &str, value: Option<&[u8]>) -> String {
         name += &escaped;
     }
     format!("{name}{CUT}{hash}")
+}
+
+/// The value in a folder's `name`, unless that was cut short. `None` for NULL.
+pub fn value(name: &str) -> Option<String> {
+    let (_, value) = name.split_once('=').filter(|(_, value)| *value != NULL)?;
+    Some(percent_decode_str(value).decode_utf8_lossy().into_owned())
 }
 
 /// Whether any of the folders in `path` has less than its whole value.

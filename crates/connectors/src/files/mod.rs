@@ -3,6 +3,7 @@
 pub mod lookups;
 mod pacer;
 pub mod replay;
+pub mod results;
 pub mod shard;
 mod sort;
 pub mod timeline;
@@ -17,7 +18,7 @@ use fogline_plan::graph::options::InputFormat;
 use crate::format::chunk::{Chunk, ChunkReader};
 use crate::format::csv::{self, CsvReader};
 use crate::format::influx::{self, InfluxReader};
-use crate::format::json::{self, JsonReader, Shape};
+use crate::format::json::{self, ArrayItems, JsonReader, Shape};
 use crate::format::layout::Layout;
 use crate::format::parquet::ParquetReader;
 use crate::format::text_blocks::TextBlocks;
@@ -173,8 +174,14 @@ enum Reader {
     Parquet(ParquetReader),
 }
 
-impl Reader {
-    fn open(path: &Path, input: usize, layout: &Layout) -> Result<Self, InputError> {
+/// A file, with any compression undone.
+pub enum Contents {
+    Parquet(File),
+    Text(TextBlocks),
+}
+
+impl Contents {
+    pub fn open(path: &Path) -> Result<Self, InputError> {
         let name = &path.display().to_string();
         let failed = |cause: io::Error| InputError::reading(name, cause);
         let mut file = File::open(path).map_err(|cause| InputError::opening(path, cause))?;
@@ -185,7 +192,7 @@ impl Reader {
             .map_err(failed)?;
         if magic == b"PAR1" {
             file.rewind().map_err(failed)?;
-            return ParquetReader::open(file, name, input, layout).map(Reader::Parquet);
+            return Ok(Contents::Parquet(file));
         }
 
         let bytes = Cursor::new(magic.clone()).chain(file);
@@ -194,11 +201,23 @@ impl Reader {
             [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(bytes).map_err(failed)?),
             _ => Box::new(bytes),
         };
-        let blocks = TextBlocks::open(text).map_err(failed)?;
-        let format = match layout.format {
-            Some(format @ (InputFormat::Csv | InputFormat::Influx)) => format,
-            _ if layout.leading.is_some() => InputFormat::Json,
-            _ => sniff(&blocks, name, layout)?,
+        Ok(Contents::Text(TextBlocks::open(text).map_err(failed)?))
+    }
+}
+
+impl Reader {
+    fn open(path: &Path, input: usize, layout: &Layout) -> Result<Self, InputError> {
+        let name = &path.display().to_string();
+        let blocks = match Contents::open(path)? {
+            Contents::Text(blocks) => blocks,
+            Contents::Parquet(file) => {
+                return ParquetReader::open(file, name, input, layout).map(Reader::Parquet);
+            }
+        };
+        let (format, blocks) = match layout.format {
+            Some(format @ (InputFormat::Csv | InputFormat::Influx)) => (format, blocks),
+            _ if layout.leading.is_some() => (InputFormat::Json, blocks),
+            _ => sniff(blocks, name, layout)?,
         };
         Ok(match format {
             InputFormat::Csv => Reader::Csv(CsvReader::open(blocks, name, input, layout)?),
@@ -217,27 +236,34 @@ impl Reader {
     }
 }
 
-/// Tells JSON from CSV.
-fn sniff(blocks: &TextBlocks, name: &str, layout: &Layout) -> Result<InputFormat, InputError> {
+/// Tells JSON from CSV, and takes an array of objects apart.
+fn sniff(
+    blocks: TextBlocks,
+    name: &str,
+    layout: &Layout,
+) -> Result<(InputFormat, TextBlocks), InputError> {
     let (text, line_end) = (blocks.unread(), blocks.line_end());
     let has_bare_values = || {
         layout.payload.is_some()
             && !csv::has_columns(&[text, &[line_end]].concat(), line_end, layout)
     };
-    match json::sniff(text, line_end, layout) {
-        Some(Shape::Objects) => Ok(InputFormat::Json),
+    let format = match json::sniff(text, line_end, layout) {
+        Some(Shape::Objects) => InputFormat::Json,
         Some(Shape::Array) if layout.payload.is_some() && layout.fields().next().is_none() => {
-            Ok(InputFormat::Json)
+            InputFormat::Json
         }
-        Some(Shape::Array) => Err(InputError::Usage(format!(
-            "{name} is a JSON array; write one object to a line, as `jq -c '.[]'` does"
-        ))),
-        None if layout.format == Some(InputFormat::Json) || has_bare_values() => {
-            Ok(InputFormat::Json)
+        Some(Shape::Array) => {
+            let items = TextBlocks::open(Box::new(ArrayItems::new(blocks.into_rest())));
+            let items = items.map_err(|cause| InputError::reading(name, cause))?;
+            return Ok((InputFormat::Json, items));
         }
-        None if !layout.headerless && influx::is_point(text) => Err(InputError::Usage(format!(
-            "{name} looks like line protocol; declare its table WITH (format = 'influx')"
-        ))),
-        None => Ok(InputFormat::Csv),
-    }
+        None if layout.format == Some(InputFormat::Json) || has_bare_values() => InputFormat::Json,
+        None if !layout.headerless && influx::is_point(text) => {
+            return Err(InputError::Usage(format!(
+                "{name} looks like line protocol; declare its table WITH (format = 'influx')"
+            )));
+        }
+        None => InputFormat::Csv,
+    };
+    Ok((format, blocks))
 }

@@ -59,11 +59,12 @@ impl Rejected {
 
     /// Logs the first rejection, so that a job whose every row is bad does not just look idle.
     pub fn warn(&self, source: impl std::fmt::Display) {
+        tracing::warn!("first rejected row: {}", self.describe(source));
+    }
+
+    pub fn describe(&self, source: impl std::fmt::Display) -> String {
         let reason = self.reason.replace(char::is_control, " ");
-        tracing::warn!(
-            "first rejected row: {source}, line {}: {reason}",
-            self.origin.line()
-        );
+        format!("{source}, line {}: {reason}", self.origin.line())
     }
 }
 

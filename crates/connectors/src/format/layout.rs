@@ -16,8 +16,8 @@ use super::values::{DateOrder, Notation};
 use crate::{InputError, format::tlc};
 
 pub const TOPIC_COLUMN: &str = "_topic";
-const PAYLOAD_COLUMN: &str = "_payload";
-const EDGE_COLUMN: &str = "_edge";
+pub const PAYLOAD_COLUMN: &str = "_payload";
+pub const EDGE_COLUMN: &str = "_edge";
 
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
@@ -42,6 +42,9 @@ pub struct Layout {
     pub delimiter: Option<u8>,
     /// The fields of a CSV file are the table's columns, in order.
     pub headerless: bool,
+    /// The file is one of our results. Its first line is the header, its fields are the columns
+    /// without a default, in order, and a blank line is a row of NULLs.
+    pub is_result: bool,
     /// Columns that must be valid, but whose values may then be dropped.
     pub unread: Vec<usize>,
     /// Lets the files that are read with this layout and its clones count as one input.

@@ -116,7 +116,7 @@ fn objects(text: Bytes, layout: &Layout) -> Objects {
 }
 
 /// Without a byte-order mark, a last line end, or the NUL of a C string whose `sizeof` was sent.
-fn without_padding(payload: &[u8]) -> &[u8] {
+pub(crate) fn without_padding(payload: &[u8]) -> &[u8] {
     let mut text = payload
         .strip_prefix("\u{feff}".as_bytes())
         .unwrap_or(payload);

@@ -49,6 +49,11 @@ impl TextBlocks {
         Ok(blocks)
     }
 
+    /// All that has not been consumed.
+    pub(crate) fn into_rest(self) -> impl Read + Send {
+        io::Cursor::new(self.unread().to_vec()).chain(self.input)
+    }
+
     /// A line feed, unless the text has only carriage returns.
     pub(crate) fn line_end(&self) -> u8 {
         self.line_end

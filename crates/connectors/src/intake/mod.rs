@@ -51,6 +51,8 @@ pub struct IntakeOptions {
     pub pace: Pace,
     /// Whether the job can never change, so that a column which it does not read may come as NULLs.
     pub is_job_fixed: bool,
+    /// Whether a row that cannot be read is an error.
+    pub is_strict: bool,
 }
 
 impl Default for IntakeOptions {
@@ -67,6 +69,7 @@ impl Default for IntakeOptions {
             scratch_dir: std::env::temp_dir(),
             pace: Pace::default(),
             is_job_fixed: false,
+            is_strict: false,
         }
     }
 }
@@ -206,11 +209,12 @@ impl Intake {
             layouts.push(layout);
         }
         let (indexes, tracks) = tracks.into_iter().unzip();
-        let rejected = RejectedRows::open(
+        let mut rejected = RejectedRows::open(
             options.side_dir.as_deref(),
             options.side_cap,
             resume.is_some(),
         )?;
+        rejected.is_fatal = options.is_strict;
         Ok(Intake {
             timeline: Timeline::new(tracks, options.speed),
             tracks: indexes,

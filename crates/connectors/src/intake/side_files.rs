@@ -15,6 +15,7 @@ const HEADER: &[u8] = b"source,line,reason,table,row\n";
 pub struct RejectedRows {
     file: Option<SideFile>,
     warned: bool,
+    pub is_fatal: bool,
 }
 
 /// The table that rows belong to, and the names of its inputs.
@@ -47,13 +48,18 @@ impl RejectedRows {
         Ok(RejectedRows {
             file: file.transpose()?,
             warned: false,
+            is_fatal: false,
         })
     }
 
     pub fn write(&mut self, place: Place, rejected: &[Rejected]) -> Result<(), InputError> {
         if let Some(first) = rejected.first().filter(|_| !self.warned) {
+            let source = &place.sources[first.origin.input()];
+            if self.is_fatal {
+                return Err(InputError::Rejected(first.describe(source)));
+            }
             self.warned = true;
-            first.warn(&place.sources[first.origin.input()]);
+            first.warn(source);
         }
         let entry = |row: &Rejected| place.entry(row.origin, &row.reason, &row.text);
         match &mut self.file {

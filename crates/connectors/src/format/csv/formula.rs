@@ -20,6 +20,12 @@ pub fn escaped(text: &str, escape: Escape) -> Cow<'_, str> {
     }
 }
 
+/// The inverse of [`escaped`], except that text which looked escaped already loses its apostrophe too.
+pub fn unescaped(text: &str, escape: Escape) -> &str {
+    let rest = text.strip_prefix('\'');
+    (rest.filter(|rest| escaped(rest, escape) == text)).unwrap_or(text)
+}
+
 fn has_call_or_link(text: &str) -> bool {
     let is_call = |(at, _)| {
         let mut name = text[..at].trim_end().chars().rev();

@@ -15,9 +15,9 @@ use crate::{InputError, format::tlc};
 
 use super::split::{CsvRecord, Dialect, Split};
 
-const DELIMITERS: [u8; 4] = *b",;\t|";
+pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down the header may be, below titles and notes.
-const MAX_TITLE_ROWS: usize = 50;
+pub(super) const MAX_TITLE_ROWS: usize = 50;
 
 pub struct Header {
     pub dialect: Dialect,
@@ -107,6 +107,13 @@ impl<'a> Sample<'a> {
 
     pub fn header(&mut self, layout: &Layout) -> Header {
         let dialect = self.dialect;
+        if layout.is_result {
+            let stored = (layout.schema.columns.iter().enumerate())
+                .filter(|(index, _)| !layout.defaults.contains_key(index));
+            let names = stored.map(|(_, column)| column.name.clone()).collect();
+            self.first = 1;
+            return self.header_at(self.split.records[0], names, false);
+        }
         let implied: Option<Vec<&str>> = if layout.headerless {
             Some(self.declared_names(layout))
         } else {
@@ -130,7 +137,11 @@ impl<'a> Sample<'a> {
         if self.has_row_names(record.fields) {
             names.insert(0, "row_name".into());
         }
-        let bytes = self.split.span(&record).end;
+        self.header_at(record, names, spaced)
+    }
+
+    fn header_at(&self, record: CsvRecord, names: Vec<String>, spaced: bool) -> Header {
+        let (dialect, bytes) = (self.dialect, self.split.span(&record).end);
         let lines = memchr::memchr_iter(dialect.line_end, &self.text[..bytes]).count() as u32;
         Header {
             dialect,
@@ -139,6 +150,20 @@ impl<'a> Sample<'a> {
             lines,
             spaced,
         }
+    }
+
+    pub(super) fn delimiter(&self) -> u8 {
+        self.dialect.delimiter
+    }
+
+    /// Takes the record with this index for the header.
+    pub(super) fn skip_to(&mut self, index: usize) {
+        self.first = index;
+    }
+
+    pub(super) fn starts_with_quote(&self, index: usize) -> bool {
+        let record = self.split.records.get(index);
+        record.is_some_and(|record| self.text[self.split.span(record)].starts_with(b"\""))
     }
 
     /// The columns in order, less the last optional ones if the rows are too short for them.
@@ -249,17 +274,17 @@ impl<'a> Sample<'a> {
         records.iter().all(is_spaced)
     }
 
-    fn values(&self, field: usize) -> impl Iterator<Item = Cow<'_, [u8]>> {
+    pub(super) fn values(&self, field: usize) -> impl Iterator<Item = Cow<'_, [u8]>> {
         let rows = self.rows().iter();
         rows.filter(move |record| field < record.fields as usize)
             .filter_map(move |record| self.split.value(self.text, record, field))
     }
 
-    fn rows(&self) -> &[CsvRecord] {
+    pub(super) fn rows(&self) -> &[CsvRecord] {
         &self.split.records[self.first..]
     }
 
-    fn texts(&self, record: &CsvRecord) -> Vec<String> {
+    pub(super) fn texts(&self, record: &CsvRecord) -> Vec<String> {
         let values = (0..record.fields as usize).map(|index| {
             self.split
                 .value(self.text, record, index)

@@ -1,6 +1,7 @@
 //! Delimited text.
 
 mod formula;
+mod guess;
 mod header;
 mod listing;
 mod message;
@@ -9,11 +10,12 @@ mod reader;
 mod split;
 mod writer;
 
-pub use formula::escaped;
+pub use formula::{escaped, unescaped};
+pub use guess::{Guess, guess};
 pub use header::has_columns;
 pub use listing::{append, write_texts};
 pub use message::CsvMessage;
-pub use reader::CsvReader;
+pub use reader::{CsvReader, empty, first_block};
 pub use writer::{row_text, write_line};
 pub use writer::{write_header, write_rows};
 

@@ -84,10 +84,11 @@ impl Parser {
     fn select_whole_records(&mut self, text: &[u8], rows: &mut RowsBuilder) {
         let (split, width) = (&self.split, self.header.names.len());
         self.whole_records.clear();
+        let keeps_blanks = rows.layout().is_result;
         for record in split
             .records
             .iter()
-            .filter(|record| !split.is_blank(text, record, 0))
+            .filter(|record| keeps_blanks || !split.is_blank(text, record, 0))
         {
             let origin = Origin::new(self.input, self.line + u64::from(record.line));
             // Some published files end every row with empty fields that the header lacks.

@@ -27,19 +27,9 @@ impl CsvReader {
         input: usize,
         layout: &Layout,
     ) -> Result<Self, InputError> {
-        let unusable = |why| InputError::Usage(format!("{name} {why}"));
         let line_end = blocks.line_end();
-        let sample = match blocks
-            .read()
-            .map_err(|error| InputError::reading(name, error))?
-        {
-            Block::Lines { text, .. } if !is_binary(text, line_end, layout) => {
-                Sample::sniff(text, line_end, layout)
-            }
-            Block::End => None,
-            _ => return Err(unusable("is not CSV, JSON Lines or Parquet")),
-        };
-        let sample = sample.ok_or_else(|| unusable("is empty"))?;
+        let sample = Sample::sniff(first_block(&mut blocks, name, layout)?, line_end, layout);
+        let sample = sample.ok_or_else(|| empty(name))?;
         let mut parser = Parser::new(sample, name, layout)?;
         parser.input = input;
         let layout = Layout {
@@ -58,6 +48,26 @@ impl CsvReader {
     pub fn names(&self) -> &[String] {
         &self.parser.header.names
     }
+}
+
+/// The first lines of the file `name`, which are left unread.
+pub fn first_block<'a>(
+    blocks: &'a mut TextBlocks,
+    name: &str,
+    layout: &Layout,
+) -> Result<&'a [u8], InputError> {
+    let line_end = blocks.line_end();
+    match (blocks.read()).map_err(|error| InputError::reading(name, error))? {
+        Block::Lines { text, .. } if !is_binary(text, line_end, layout) => Ok(text),
+        Block::End => Err(empty(name)),
+        _ => Err(InputError::Usage(format!(
+            "{name} is not CSV, JSON Lines or Parquet"
+        ))),
+    }
+}
+
+pub fn empty(name: &str) -> InputError {
+    InputError::Usage(format!("{name} is empty"))
 }
 
 impl ChunkReader for CsvReader {

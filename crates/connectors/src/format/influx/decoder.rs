@@ -8,7 +8,7 @@ use crate::format::layout::{Layout, TOPIC_COLUMN, same_name};
 use crate::format::rows::Origin;
 use crate::format::values::{EpochUnit, RowsBuilder, evident_unit};
 
-const MEASUREMENT_COLUMN: &str = "_measurement";
+pub const MEASUREMENT_COLUMN: &str = "_measurement";
 
 #[derive(Default)]
 pub struct Decoder {

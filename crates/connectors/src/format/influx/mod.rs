@@ -4,6 +4,6 @@ mod decoder;
 mod point;
 mod reader;
 
-pub use decoder::Decoder;
-pub use point::{Framer, is_point};
+pub use decoder::{Decoder, MEASUREMENT_COLUMN};
+pub use point::{Framer, Point, Value, is_point, starts_with_point};
 pub use reader::InfluxReader;

@@ -49,6 +49,14 @@ pub fn is_point(text: &[u8]) -> bool {
     Point::parse(text).is_ok()
 }
 
+/// As [`is_point`], after any comments.
+pub fn starts_with_point(mut text: &[u8]) -> bool {
+    while !text.is_empty() && is_ignored(&text[..line_length(text)]) {
+        text = &text[line_length(text)..];
+    }
+    !text.trim_ascii_start().starts_with(b"{") && is_point(text)
+}
+
 fn is_blank(byte: &u8) -> bool {
     byte.is_ascii_whitespace() || *byte == 0
 }

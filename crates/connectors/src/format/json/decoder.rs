@@ -55,6 +55,14 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Whether the first line of `text` is one value, a comma and an object.
+pub fn has_leading_value(text: &[u8]) -> bool {
+    let line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    Record::split(line).is_some_and(|record| {
+        !record.leading.unwrap_or_default().contains(&b',') && Object::parse(record.json).is_ok()
+    })
+}
+
 /// A string, copied only if it has escapes.
 #[derive(serde::Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);

@@ -1,5 +1,6 @@
 //! JSON objects as rows.
 
+mod array;
 mod decoder;
 mod framer;
 mod message;
@@ -10,7 +11,8 @@ mod repair;
 mod sniff;
 mod writer;
 
-pub use decoder::Decoder;
+pub use array::ArrayItems;
+pub use decoder::{Decoder, has_leading_value};
 pub use message::Objects;
 pub use missing_keys::{KeyWatch, SharedKeyLog};
 pub use reader::JsonReader;

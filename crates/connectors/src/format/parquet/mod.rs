@@ -1,11 +1,13 @@
 //! Reads the declared columns of a Parquet file.
 
+mod columns;
 mod convert;
 mod footer;
 mod nested;
 mod whole;
 mod writer;
 
+pub use columns::StoredColumns;
 pub use writer::ParquetWriter;
 
 use std::cell::LazyCell;

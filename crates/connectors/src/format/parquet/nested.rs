@@ -170,7 +170,7 @@ fn children(ty: &DataType) -> &[FieldRef] {
     }
 }
 
-fn count_leaves(fields: &[FieldRef]) -> usize {
+pub(super) fn count_leaves(fields: &[FieldRef]) -> usize {
     let leaves = |field: &FieldRef| match field.data_type() {
         ty if ty.is_nested() => count_leaves(children(ty)),
         _ => 1,

@@ -125,9 +125,7 @@ impl ColumnBuilder {
         let outcome = self.parse(text);
         if outcome.is_err() {
             self.push_null();
-            let is_marker =
-                |marker: &&str| text.trim_ascii().eq_ignore_ascii_case(marker.as_bytes());
-            if MISSING.iter().any(is_marker) {
+            if is_missing(text) {
                 return Ok(());
             }
         }
@@ -298,6 +296,12 @@ impl ColumnBuilder {
         }
         Ok(())
     }
+}
+
+/// Whether `text` stands for NULL outside a text column.
+pub fn is_missing(text: &[u8]) -> bool {
+    let is_marker = |marker: &&str| text.trim_ascii().eq_ignore_ascii_case(marker.as_bytes());
+    MISSING.iter().any(is_marker)
 }
 
 fn boolean(text: &[u8]) -> Result<bool, Problem> {

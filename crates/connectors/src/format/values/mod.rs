@@ -12,13 +12,15 @@ mod timestamp;
 use fogline_operators::{Type, Zone};
 
 pub use cells::Cells;
-pub use column::ColumnBuilder;
+pub use column::{ColumnBuilder, is_missing};
 pub use epoch::evident_unit;
 pub use fogline_plan::graph::options::{DateOrder, EpochUnit};
-pub use number::fits;
-pub use numeral::{decimal_mark, thousands_evidence};
+pub use number::{double, fits};
+pub use numeral::{decimal_mark, is_number, plain as plain_numeral, thousands_evidence};
 pub use rows::RowsBuilder;
-pub use timestamp::{TIMESTAMPS, date_order_evidence, in_zone, is_calendar_time};
+pub use timestamp::{
+    PlainTimestamps, TIMESTAMPS, calendar_time, date_order_evidence, in_zone, is_calendar_time,
+};
 
 /// How an input writes numbers and dates, where the text alone cannot tell.
 #[derive(Clone, Copy, Debug, Default)]

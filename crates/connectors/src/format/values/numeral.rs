@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Notation, Problem};
+use super::{Notation, Problem, double};
 
 /// What may stand between thousands. Only the first two can be anything else.
 const SEPARATORS: [&str; 7] = [",", ".", " ", "'", "\u{2019}", "\u{a0}", "\u{202f}"];
@@ -36,6 +36,11 @@ pub fn plain<'a>(text: &'a [u8], notation: &Notation) -> Result<Cow<'a, [u8]>, P
         signed
     }
     .into())
+}
+
+/// Whether `text` is a finite number.
+pub fn is_number(text: &[u8], notation: &Notation) -> bool {
+    plain(text.trim_ascii(), notation).is_ok_and(|text| double(&text).is_ok_and(f64::is_finite))
 }
 
 /// Typesetters have their own minus, accountants use brackets, and SAP puts the minus last.

@@ -91,7 +91,7 @@ pub fn in_zone(utc: i64, zone: Zone) -> i64 {
     local.unwrap_or(utc)
 }
 
-fn calendar_time(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
+pub fn calendar_time(text: &[u8], notation: &Notation) -> Result<i64, Problem> {
     let extended = with_separators(text);
     let mut cursor = Cursor(extended.as_deref().unwrap_or(text));
     let midnight = midnight(cursor.date(notation.date_order)?);

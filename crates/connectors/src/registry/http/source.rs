@@ -34,6 +34,7 @@ pub const KIND: SourceKind = SourceKind {
         let (sender, posts) = mpsc::channel();
         Ok(Box::new(HttpSource {
             posts,
+            is_peeking: access.is_peeking,
             unanswered: Arc::default(),
             route: Route::open(url, guard, sender)?,
         }))
@@ -54,6 +55,7 @@ fn prepare(text: &str, access: &Access) -> Result<(ListenUrl, Guard), InputError
 struct HttpSource {
     /// Bounded by the memory that each post holds a share of.
     posts: mpsc::Receiver<Post>,
+    is_peeking: bool,
     unanswered: Arc<Mutex<Unanswered>>,
     /// Dropped last, so that those who still wait are told to try again.
     route: Route,
@@ -73,6 +75,10 @@ impl Source for HttpSource {
                     return Err(InputError::Failed("the HTTP thread crashed".into()));
                 }
             };
+            // Without its answer, the sender is told at once to try again.
+            if self.is_peeking {
+                return Ok(Some(post.message));
+            }
             let waited = post.message.arrival.age();
             if post.answer.is_closed() && waited > SHORTEST_TIMEOUT {
                 continue;

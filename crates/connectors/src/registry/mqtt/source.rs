@@ -53,10 +53,18 @@ fn prepare(
 ) -> Result<(Broker, Vec<String>, SessionState), InputError> {
     let urls: Result<Vec<MqttUrl>, &str> = urls.iter().map(|url| url.parse()).collect();
     let urls = urls.map_err(|mistake| InputError::Usage(mistake.into()))?;
-    let filters =
-        disjoint_filters(urls.iter().map(|url| url.topic.as_str())).map_err(InputError::Usage)?;
+    let filters = urls.iter().map(|url| match access.is_peeking {
+        true => unshared(&url.topic),
+        false => &url.topic,
+    });
+    let filters = disjoint_filters(filters).map_err(InputError::Usage)?;
     let Some(session) = session else {
-        let broker = Broker::new(&urls[0], access, None, PASSING_SESSION_SECONDS)?;
+        let expiry = if access.is_peeking {
+            0
+        } else {
+            PASSING_SESSION_SECONDS
+        };
+        let broker = Broker::new(&urls[0], access, None, expiry)?;
         return Ok((broker, filters, SessionState::default()));
     };
     let state = SessionState::restore(session, &urls[0].topic);
@@ -69,6 +77,12 @@ fn prepare(
         filters,
         state,
     ))
+}
+
+/// A member of a shared subscription takes messages from the others.
+fn unshared(filter: &str) -> &str {
+    let shared = (filter.strip_prefix("$share/")).and_then(|rest| Some(rest.split_once('/')?.1));
+    (shared.or(filter.strip_prefix("$queue/"))).unwrap_or(filter)
 }
 
 struct MqttSource {
