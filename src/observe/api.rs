@@ -47,6 +47,8 @@ pub enum Request {
     PinTopic(TopicPin, oneshot::Sender<Result<(), CommandError>>),
     View(View),
     Scrape(Target, oneshot::Sender<Result<Scraped, ScrapeError>>),
+    /// For the result files of the query with this name, or why there are none.
+    Files(String, oneshot::Sender<Result<super::QueryFiles, String>>),
 }
 
 /// Without a fog, the topic goes back to the controller.
@@ -129,6 +131,7 @@ pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
         .route("/api/v1/topics/pin", post(pin_topic))
         .merge(views::routes())
         .merge(relay::routes())
+        .merge(super::result_files::routes())
         .merge(dashboard::routes())
         .with_state(requests)
 }

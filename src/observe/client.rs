@@ -14,6 +14,8 @@ use fogline_protocol::job_change::JobChange;
 use fogline_protocol::status::{CloudStatus, Command};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// Room for a list of a million result files.
+const MAX_ANSWER_BYTES: u64 = 200_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -128,7 +130,12 @@ impl Client {
         self.call(Method::POST, path, body).map(drop)
     }
 
-    fn call(&self, method: Method, path: &str, body: String) -> Result<Value, ClientError> {
+    pub(super) fn call(
+        &self,
+        method: Method,
+        path: &str,
+        body: String,
+    ) -> Result<Value, ClientError> {
         let url = format!("{}/api/v1/{path}", self.url);
         let mut request = http::Request::builder().method(method).uri(&url);
         request = request.header(header::CONTENT_TYPE, "application/json");
@@ -142,7 +149,8 @@ impl Client {
         };
         let mut response = self.agent.run(request).map_err(unreachable)?;
         let status = response.status();
-        let body = response.body_mut().read_to_vec().map_err(unreachable)?;
+        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES);
+        let body = body.read_to_vec().map_err(unreachable)?;
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         match body["version"].as_u64() {
             None => Err(self.stranger(format!("it answered {status} without a version"))),

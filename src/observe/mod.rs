@@ -6,11 +6,13 @@
 mod api;
 mod client;
 mod dashboard;
+mod download;
 mod latest;
 mod metrics;
 mod process;
 mod refusal;
 mod relay;
+mod result_files;
 mod server;
 mod standby;
 #[cfg(test)]
@@ -23,6 +25,7 @@ pub use fogline_connectors::Token;
 pub use latest::LatestResults;
 pub use process::ProcessStatus;
 pub use relay::pack;
+pub use result_files::{CommitLock, QueryFiles};
 pub use server::{CLOUD_ADDRESS, Options, serve_cloud, serve_node};
 pub use standby::Standby;
 

@@ -63,7 +63,7 @@ async fn cloud(token: Option<&str>) -> (SocketAddr, mpsc::UnboundedReceiver<Comm
                     accept.send(command).unwrap();
                     drop(reply.send(Ok(())));
                 }
-                Request::Job(_) | Request::Change(..) | Request::View(_) => {
+                Request::Job(_) | Request::Change(..) | Request::View(_) | Request::Files(..) => {
                     unreachable!("no test here has a job")
                 }
                 Request::Scrape(..) => unreachable!("no test here has other nodes"),

@@ -9,6 +9,7 @@ use super::stored::{self, JOB_PREFIX, Resumed, Stored, StoredJob, StoredSinks};
 use crate::node::journal::JournalWriter;
 use crate::node::results::Results;
 use crate::node::results::parts::Parts;
+use crate::observe::CommitLock;
 use fogline_base::encoding;
 use fogline_connectors::RowKeys;
 use fogline_plan::engine::History;
@@ -47,6 +48,7 @@ pub struct CheckpointStore<D> {
     lanes: Option<LaneWriter>,
     /// Staged, but not yet saved and committed.
     unfinished: Option<(Checkpoint, History, JournalState)>,
+    pub commits: CommitLock,
 }
 
 impl<D: Disk + Clone> CheckpointStore<D> {
@@ -76,6 +78,7 @@ impl<D: Disk + Clone> CheckpointStore<D> {
             saved_lanes: stored.lanes,
             lanes: None,
             unfinished: None,
+            commits: CommitLock::default(),
         };
         Ok((store, resumed))
     }
@@ -164,6 +167,6 @@ impl<D: Disk + Clone> CheckpointStore<D> {
         }
         self.journal.files.remove_obsolete()?;
         self.lanes.as_mut().map(LaneWriter::commit).transpose()?;
-        self.files.outbox.commit()
+        self.commits.commit(|| self.files.outbox.commit())
     }
 }

@@ -14,6 +14,7 @@ pub mod result_files;
 pub mod resume;
 mod saving;
 mod scrapers;
+pub mod served_files;
 mod start;
 pub mod stored;
 mod topics;
@@ -180,7 +181,7 @@ impl Driver {
                 saved = self.targets.writer.saved() => self.on_saved(saved?),
                 output = self.targets.repaired.recv(), if has_room => self.on_repaired(output)?,
                 Some(output) = self.topics.outputs.recv() => self.on_topics(output),
-                Some(request) = requests.recv() => self.answer(request),
+                Some(request) = requests.recv() => self.answer(request, options),
                 () = timeout => {}
             }
         }
@@ -269,7 +270,7 @@ impl Driver {
         }
     }
 
-    fn answer(&mut self, request: Request) {
+    fn answer(&mut self, request: Request, options: &Options) {
         let now = self.clock.now();
         // The client may have gone, which is its own affair.
         match request {
@@ -292,6 +293,7 @@ impl Driver {
                 self.topics.tell(Input::Pin { topic, fog, reply })
             }
             Request::View(view) => view.answer(now, &self.cloud, &mut self.latest),
+            Request::Files(query, reply) => drop(reply.send(self.files_of(&query, &options.out))),
             Request::Scrape(target, reply) => self.scrapers.add(target, reply),
             Request::Command(command, reply) => {
                 drop(reply.send(self.cloud.handle_command(now, command)))

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use super::checkpoint_store::{CheckpointStore, PendingCheckpoint};
 use super::result_files::Staged;
 use crate::node::journal::{ReplayError, replay};
+use crate::observe::CommitLock;
 use fogline_connectors::{FlushBarrier, room};
 use fogline_plan::engine::{Repair, Repaired};
 use fogline_store::{FileDisk, JournalReader, StoreError, waiting_for_room};
@@ -26,6 +27,7 @@ pub struct Saved {
 pub type RepairOutput = Result<Repaired, (u64, ReplayError)>;
 
 pub struct Writer {
+    pub commits: CommitLock,
     work: Sender<(PendingCheckpoint, FlushBarrier)>,
     done: mpsc::UnboundedReceiver<Result<Saved, StoreError>>,
 }
@@ -39,6 +41,7 @@ impl Writer {
         let (work, checkpoints) = channel::<(PendingCheckpoint, FlushBarrier)>();
         let (report, done) = mpsc::unbounded_channel();
         let (repairer, repaired) = start_repairer()?;
+        let commits = store.commits.clone();
         let mut save = move |mut pending: PendingCheckpoint, mut barrier: FlushBarrier| {
             let repairs = std::mem::take(&mut pending.due.repairs);
             let mut staged = store.stage(pending)?;
@@ -68,7 +71,14 @@ impl Writer {
                 checkpoints
                     .try_for_each(|(pending, barrier)| report.send(save(pending, barrier)).ok())
             })?;
-        Ok((Writer { work, done }, repaired))
+        Ok((
+            Writer {
+                commits,
+                work,
+                done,
+            },
+            repaired,
+        ))
     }
 
     /// The `barrier` is for the rows in the checkpoint that go to network sinks.
