@@ -16,9 +16,13 @@ pub(super) fn read_job(path: &Path) -> anyhow::Result<(String, String)> {
         path,
         (sql::MAX_JOB_BYTES + 2 * sql::MAX_MODULE_BYTES) as u64,
     )?;
-    let whole = sql::attach_modules(&text, &|file| read_module(&folder.join(file)))
-        .map_err(|error| Usage(error.render(&name, &text)))?;
+    let whole = with_modules(&name, &text, folder)?;
     Ok((name, whole))
+}
+
+pub(super) fn with_modules(name: &str, text: &str, folder: &Path) -> Result<String, Usage> {
+    sql::attach_modules(text, &|file| read_module(&folder.join(file)))
+        .map_err(|error| Usage(error.render(name, text)))
 }
 
 /// Of one that is too large, only enough to tell.

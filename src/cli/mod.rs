@@ -15,15 +15,19 @@ mod exit;
 mod explain;
 mod fog;
 mod forget;
+mod grid;
 mod init;
 mod inputs;
 mod job;
 mod logging;
 mod man;
+mod peek;
 mod pin;
 mod policy;
 mod publish;
+mod query;
 mod replay;
+mod rereadable;
 mod role;
 mod run;
 mod secrets;
@@ -49,6 +53,8 @@ use job::load_job;
 #[command(name = "fogline", version)]
 enum Command {
     Demo(demo::Args),
+    Peek(peek::Args),
+    Query(query::Args),
     Run(run::Args),
     Explain(explain::Args),
     Cloud(Box<cloud::Args>),
@@ -75,6 +81,8 @@ impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Demo(args) => demo::run(args),
+            Self::Peek(args) => peek::run(args),
+            Self::Query(args) => query::run(args),
             Self::Run(args) => run::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Cloud(args) => cloud::run(*args),

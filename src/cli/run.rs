@@ -106,7 +106,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     )
 }
 
-fn check_inputs(job: &Job, inputs: &[InputSpec]) -> anyhow::Result<()> {
+pub(super) fn check_inputs(job: &Job, inputs: &[InputSpec]) -> anyhow::Result<()> {
     // A misspelt table is the likelier mistake, and has the better message.
     InputSpec::check_tables(job, inputs)?;
     let mut read = job
@@ -210,7 +210,7 @@ fn repair(engine: &mut Local, results: &mut Results) -> anyhow::Result<()> {
 
 /// Reads on another thread, since that is about half of the work. All that is read is taken, even
 /// after a stop. While nothing comes, `take` is now and then given `None`.
-fn read_ahead(
+pub(super) fn read_ahead(
     intake: Intake,
     mut live: Vec<LiveInput>,
     stop: Stop,
@@ -273,10 +273,12 @@ impl RunCounters {
                 ),
             }
         }
-        if *failures > 0 {
-            tracing::warn!(
-                "{failures} expressions failed (an overflow or a bad cast) and gave NULL"
-            );
-        }
+        warn_of_failures(*failures);
+    }
+}
+
+pub(super) fn warn_of_failures(failures: u64) {
+    if failures > 0 {
+        tracing::warn!("{failures} expressions failed (an overflow or a bad cast) and gave NULL");
     }
 }

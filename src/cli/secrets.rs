@@ -25,6 +25,12 @@ pub struct SecretArgs {
 struct ConnectorFlags(Vec<(&'static SecretFlag, PathBuf)>);
 
 impl SecretArgs {
+    /// Each flag that was given, with its file.
+    pub fn given(&self) -> impl Iterator<Item = (&str, &Path)> {
+        let flags = self.flags.0.iter().map(|(flag, file)| (flag.name, &**file));
+        (self.secrets.iter().map(|file| ("secrets", &**file))).chain(flags)
+    }
+
     /// The operator has named the hosts in `inputs`, or if there are none, those in the file of `job`.
     pub fn access(
         &self,

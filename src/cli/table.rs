@@ -22,15 +22,23 @@ impl<const N: usize> Table<N> {
         if self.rows.len() == 1 {
             return Vec::new();
         }
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            let widths = self.rows.iter().map(|row| measure_text_width(&row[column]));
-            widths.max().unwrap_or(0)
-        });
-        let line = |row: &[String; N]| {
-            let cells = row.iter().zip(widths);
-            let padded = cells.map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-            padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-        };
-        self.rows.iter().map(line).collect()
+        aligned(&self.rows, |_| Alignment::Left)
     }
+}
+
+/// Every row has the same number of cells.
+pub(super) fn aligned(
+    rows: &[impl AsRef<[String]>],
+    alignment: impl Fn(usize) -> Alignment,
+) -> Vec<String> {
+    let rows = || rows.iter().map(AsRef::as_ref);
+    let width = |column: usize| rows().map(|row| measure_text_width(&row[column])).max();
+    let widths = Vec::from_iter((0..rows().next().map_or(0, <[_]>::len)).flat_map(width));
+    let line = |row: &[String]| {
+        let cells = row.iter().enumerate();
+        let padded =
+            cells.map(|(column, cell)| pad_str(cell, widths[column], alignment(column), None));
+        padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows().map(line).collect()
 }

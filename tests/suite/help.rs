@@ -26,15 +26,18 @@ fn every_command_has_examples_that_parse() {
         let examples: Vec<_> = lines.filter(|line| line.starts_with(&path)).collect();
         assert!(!examples.is_empty(), "add `{path}` to src/cli/examples.txt");
         for example in examples {
-            let words = example.split_whitespace();
+            // Every other piece is in quotes, and so is one word.
+            let pieces = example.split('\'').enumerate();
+            let words = pieces.flat_map(|(index, piece)| match index % 2 {
+                0 => piece.split_whitespace().collect(),
+                _ => vec![piece],
+            });
             let words = words.take_while(|word| !["|", "<", ">"].contains(word));
             let mut parser = definition();
             if example.contains("--config") {
                 parser = parser.mut_subcommands(|role| role.mut_args(|arg| arg.required(false)));
             }
-            if let Err(error) =
-                parser.try_get_matches_from(words.map(|word| word.trim_matches('\'')))
-            {
+            if let Err(error) = parser.try_get_matches_from(words) {
                 panic!("{example}\n{error}");
             }
         }

@@ -1,7 +1,8 @@
 //! The `console` blocks of the pages on inputs and targets.
 
-const PAGES: [&str; 4] = [
+const PAGES: [&str; 5] = [
     include_str!("../../../docs/connectors.md"),
+    include_str!("../../../docs/exploring.md"),
     include_str!("../../../docs/recipes.md"),
     include_str!("../../../docs/sensors.md"),
     include_str!("../../../docs/targets.md"),
