@@ -63,7 +63,11 @@ async fn cloud(token: Option<&str>) -> (SocketAddr, mpsc::UnboundedReceiver<Comm
                     accept.send(command).unwrap();
                     drop(reply.send(Ok(())));
                 }
-                Request::Job(_) | Request::Change(..) | Request::View(_) | Request::Files(..) => {
+                Request::Job(_)
+                | Request::Change(..)
+                | Request::View(_)
+                | Request::Files(..)
+                | Request::TopicHistory(_) => {
                     unreachable!("no test here has a job")
                 }
                 Request::Scrape(..) => unreachable!("no test here has other nodes"),

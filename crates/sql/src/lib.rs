@@ -33,7 +33,7 @@ mod window;
 
 pub use ad_hoc::{AdHocQuery, compile_ad_hoc, declared_tables};
 pub use declaration::{declaration, identifier};
-pub use edit::{is_blank, merge, remove_query};
+pub use edit::{Definition, definitions, is_blank, keep_queries, merge, query_names, remove_query};
 pub use error::SqlError;
 pub use functions::{attach_modules, join_modules, split_modules};
 pub use limits::{MAX_JOB_BYTES, MAX_MODULE_BYTES};
