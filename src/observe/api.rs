@@ -48,6 +48,8 @@ pub enum Request {
     View(View),
     TopicHistory(TopicHistory),
     Scrape(Target, oneshot::Sender<Result<Scraped, ScrapeError>>),
+    /// For the result files of the query with this name, or why there are none.
+    Files(String, oneshot::Sender<Result<super::QueryFiles, String>>),
 }
 
 /// Without a fog, the topic goes back to the controller.
@@ -131,6 +133,7 @@ pub(super) fn cloud(requests: mpsc::Sender<Request>) -> Router {
         .merge(views::routes())
         .merge(editor::routes())
         .merge(relay::routes())
+        .merge(super::result_files::routes())
         .merge(dashboard::routes())
         .with_state(requests)
 }

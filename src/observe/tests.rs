@@ -66,6 +66,7 @@ async fn cloud(token: Option<&str>) -> (SocketAddr, mpsc::UnboundedReceiver<Comm
                 Request::Job(_)
                 | Request::Change(..)
                 | Request::View(_)
+                | Request::Files(..)
                 | Request::TopicHistory(_) => {
                     unreachable!("no test here has a job")
                 }

@@ -10,7 +10,7 @@ use super::stored::{self, JOB_PREFIX, ROSTER_PREFIX, Resumed, Stored, StoredJob,
 use crate::node::journal::JournalWriter;
 use crate::node::results::Results;
 use crate::node::results::parts::Parts;
-use crate::observe::LatestResults;
+use crate::observe::{CommitLock, LatestResults};
 use fogline_base::encoding;
 use fogline_connectors::RowKeys;
 use fogline_plan::engine::History;
@@ -53,6 +53,7 @@ pub struct CheckpointStore<D> {
     lanes: Option<LaneWriter>,
     /// Staged, but not yet saved and committed.
     unfinished: Option<(Checkpoint, History, JournalState)>,
+    pub commits: CommitLock,
 }
 
 impl<D: Disk + Clone> CheckpointStore<D> {
@@ -90,6 +91,7 @@ impl<D: Disk + Clone> CheckpointStore<D> {
             saved_lanes: stored.lanes,
             lanes: None,
             unfinished: None,
+            commits: CommitLock::default(),
         };
         Ok((store, resumed))
     }
@@ -196,6 +198,6 @@ impl<D: Disk + Clone> CheckpointStore<D> {
         }
         self.journal.files.remove_obsolete()?;
         self.lanes.as_mut().map(LaneWriter::commit).transpose()?;
-        self.files.outbox.commit()
+        self.commits.commit(|| self.files.outbox.commit())
     }
 }

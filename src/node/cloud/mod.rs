@@ -15,6 +15,7 @@ pub mod result_files;
 pub mod resume;
 mod saving;
 mod scrapers;
+pub mod served_files;
 mod start;
 pub mod stored;
 mod topics;
@@ -182,7 +183,7 @@ impl Driver {
                 saved = self.targets.writer.saved() => self.on_saved(saved?),
                 output = self.targets.repaired.recv(), if has_room => self.on_repaired(output)?,
                 Some(output) = self.topics.outputs.recv() => self.on_topics(output),
-                Some(request) = requests.recv() => self.answer(request),
+                Some(request) = requests.recv() => self.answer(request, options),
                 () = timeout => {}
             }
         }
@@ -270,7 +271,7 @@ impl Driver {
         }
     }
 
-    fn answer(&mut self, request: Request) {
+    fn answer(&mut self, request: Request, options: &Options) {
         let now = self.clock.now();
         // The client may have gone, which is its own affair.
         match request {
@@ -293,6 +294,7 @@ impl Driver {
             Request::PinTopic(TopicPin { topic, fog }, reply) => {
                 self.topics.tell(Input::Pin { topic, fog, reply })
             }
+            Request::Files(query, reply) => drop(reply.send(self.files_of(&query, &options.out))),
             Request::TopicHistory(asked) => self.topics.tell(Input::History(asked)),
             Request::View(view) => view.answer(now, &mut self.cloud, &self.latest),
             Request::Scrape(target, reply) => self.scrapers.add(target, reply),
