@@ -42,7 +42,7 @@ def a_query_is_written(watched: Watched) -> None:
     expect(card(page, "Plan").locator(".cut")).to_have_text(["Empty cut", "Full cut"])
     expect(card(page, "Plan")).to_contain_text("The uplink carries what the partial gives")
     editor(page).press("Control+Enter")
-    expect(preview).to_contain_text(re.compile(r"The last \d+ rows? of readings from edge-"))
+    expect(preview).to_contain_text(re.compile(r"The last [\d,]+ rows? of readings from edge-"))
     expect(preview.locator(".scroller tbody")).to_contain_text("cellar")
     expect(preview.locator("canvas")).to_be_visible()
     assert status(page)["job"] == before["job"] and not Path("out/warmest.csv").exists()
@@ -105,7 +105,7 @@ def a_query_is_reset_and_cancelled(page: Page) -> None:
     button(draft, "Reset and submit").click()
     expect(draft).to_contain_text("This is running as it stands")
     expect(results).not_to_contain_text("99.5")
-    assert Path("out/warmest.1.csv").exists()
+    assert Path("out/warmest.csv.1").exists()
 
     rewrite(page, "SELECT room, count(*) AS n FROM readings GROUP BY room ORDER BY room DESC")
     page.get_by_role("textbox", name="Name").fill("rooms")
