@@ -48,7 +48,7 @@ build() {
   env "${linker[@]}" cargo build --locked --profile dist --target "$arch-unknown-linux-gnu"
 }
 
-# The licences of the crates in the binary ask that their texts go with it.
+# The licences of the libraries in the binary ask that their texts go with it.
 third_party_licences() {
   local name version licence file
   cargo tree --locked --target "$1-unknown-linux-gnu" --edges normal,no-proc-macro --prefix none \
@@ -58,6 +58,8 @@ third_party_licences() {
       [[ ! -f $file ]] || cat "$file"
     done
   done
+  printf '\n======== The libraries of the dashboard\n'
+  cat src/observe/dashboard/vendor/LICENSES.txt
 }
 
 # Fills the prefix $1 with what all architectures share. The other arguments run fogline.

@@ -1,8 +1,10 @@
 //! `fogline demo`, faster than anyone would watch it.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;
+use std::time::Instant;
 
 use rustix::process::{Signal, kill_process};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
@@ -42,13 +44,44 @@ fn the_synthetic_day_moves_operators_and_saves_bytes() {
     assert!(summary.contains("saved ("), "{summary}");
 }
 
+/// Runs it with `--stay`, asks its cloud once it has ended, and returns its summary and its log.
+fn stay(flags: &str) -> (String, String) {
+    let dir = tempfile::tempdir().unwrap();
+    let mut command = fogline(dir.path(), &format!("demo --stay {flags}"));
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut demo = command.spawn().unwrap();
+    let (mut stderr, mut log) = (BufReader::new(demo.stderr.take().unwrap()), String::new());
+    while !log.contains("keep running") {
+        assert_ne!(stderr.read_line(&mut log).unwrap(), 0, "{log}");
+    }
+    let address = log.split_once("Dashboard: http://").expect(&log).1;
+    let address = address.split_once('/').unwrap().0;
+    let status = fogline(dir.path(), &format!("status --api {address}")).output();
+    kill_process(rustix::process::Pid::from_child(&demo), Signal::INT).unwrap();
+    let (status, output) = (status.unwrap(), demo.wait_with_output().unwrap());
+    assert!(status.status.success(), "{status:?}");
+    assert!(output.status.success(), "{log}");
+    (String::from_utf8(output.stdout).unwrap(), log)
+}
+
+#[test]
+fn the_taxis_stay_once_their_answer_is_checked() {
+    let (summary, _) = stay("--speed max");
+    assert!(summary.contains("equals the single-process"), "{summary}");
+}
+
+#[test]
+#[ignore = "takes a minute on a quiet machine; run `make trials`"]
+fn a_topic_surges_late_enough_to_be_watched_and_is_moved() {
+    let begun = Instant::now();
+    let (summary, log) = stay("--topics");
+    assert!(figure(&summary, " moves") > 0, "{summary}{log}");
+    assert!(begun.elapsed().as_secs() >= 60);
+}
+
 #[test]
 fn a_cold_room_sounds_its_alarm_through_an_outage_and_the_averages_are_corrected() {
-    let dir = tempfile::tempdir().unwrap();
-    let output = fogline(dir.path(), "demo --sensors").output().unwrap();
-    let [summary, log] =
-        [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
-    assert!(output.status.success(), "{summary}{log}");
+    let (summary, log) = stay("--sensors");
     let places = [
         "loses its uplink",
         "ALARM in room-2",
