@@ -166,6 +166,7 @@ fn a_fog_that_has_gone_can_be_forgotten_with_its_pin() {
     assert_eq!(world.status().fogs.len(), 1);
     world.cut_power(Node::Cloud);
     world.boot(Node::Cloud);
-    assert!(world.status().fogs.is_empty());
+    let known = Vec::from_iter(world.status().fogs.into_iter().map(|fog| fog.name));
+    assert_eq!(known, ["fog-0"]);
     world.finish();
 }
