@@ -85,11 +85,22 @@ pub struct TopicSummary {
     pub target_seconds: f64,
     /// The worst of any fog, unless the topic has been silent of late.
     pub p90_seconds: Option<f64>,
+    /// Its last, until it has met its target for a while.
+    #[serde(default)]
+    pub miss: Option<Miss>,
     /// Unless its broker is predicted to fall ever further behind.
     pub predicted_seconds: Option<f64>,
     /// The factor by which measurement has corrected the model.
     pub correction: f64,
     pub queued: u64,
+}
+
+/// A p90 that was over its target.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Miss {
+    /// Since the cloud started.
+    pub at_seconds: f64,
+    pub p90_seconds: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

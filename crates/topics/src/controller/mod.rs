@@ -7,6 +7,7 @@ mod assignments;
 mod brokers;
 mod control;
 mod history;
+mod miss;
 mod snapshot;
 mod summary;
 mod watch;

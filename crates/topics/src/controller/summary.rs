@@ -64,6 +64,7 @@ impl TopicController {
                 work_seconds: topic.watch.load.work,
                 target_seconds: topic.spec.target.as_secs_f64(),
                 p90_seconds: topic.watch.p90,
+                miss: topic.watch.miss.last,
                 predicted_seconds: predictions
                     .get(&index)
                     .map(|(_, p90)| *p90)

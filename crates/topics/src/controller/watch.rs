@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::history::LatencyHistory;
+use super::miss::MissWatch;
 use crate::TopicSpec;
 use crate::message::{Session, TopicReport};
 use crate::model::Load;
@@ -27,6 +28,8 @@ pub struct LatencyWatch {
     arrivals: VecDeque<(u64, Duration)>,
     pub p90: Option<f64>,
     pub history: LatencyHistory,
+    pub miss: MissWatch,
+    target: Duration,
     pub queued: u64,
     /// Its queue is long but shortening, so its latency tells of the past.
     pub is_draining: bool,
@@ -45,6 +48,8 @@ impl LatencyWatch {
             arrivals: VecDeque::new(),
             p90: None,
             history: LatencyHistory::default(),
+            miss: MissWatch::default(),
+            target: spec.target,
             queued: 0,
             is_draining: false,
             window: BTreeMap::new(),
@@ -129,6 +134,7 @@ impl LatencyWatch {
             .filter_map(Histogram::p90)
             .max_by(f64::total_cmp);
         self.history.add(now, self.p90);
+        self.miss.add(now, self.p90, self.target);
         self.restart_window(now);
         self.p90.filter(|_| count >= FULL_WINDOW / 10)
     }
