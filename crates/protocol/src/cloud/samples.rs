@@ -57,6 +57,9 @@ impl Cloud {
     /// Asks the edges, unless the last sample must still do. `None` means: call again, answers are on their way.
     pub fn sample(&mut self, now: Duration, table: TableKey) -> Option<TableSample> {
         let budget = self.placement.scheduler.settings().uplink_max.0;
+        let declared = self.ledger.job.tables();
+        (self.samples.tables)
+            .retain(|key, _| *key == table || declared.iter().any(|own| own.key == *key));
         let is_kept = |last: &Sampling| {
             let age = now.saturating_sub(last.asked);
             let bytes = last.bytes + last.awaited.len() * last.each;
