@@ -13,7 +13,7 @@ use fogline_plan::graph::OpSet;
 use fogline_protocol::frame::{Body, Chunk, Data, Frame, Reason, Stream};
 use fogline_protocol::message::{
     CloudToFog, EdgeHello, EdgeToFog, FogHello, FogToCloud, FogToEdge, Hello, JobText, Moment,
-    Record, Report, RowTotals, Scrape, Spooled, Stamp, Status,
+    Record, Rejection, Report, RowTotals, Scrape, Spooled, Stamp, Status,
 };
 use fogline_protocol::progress::Position;
 use fogline_protocol::shipped_job::JobParts;
@@ -108,6 +108,10 @@ fn messages() {
             sink: Some(SinkSummary::default()),
             ..EdgeQuery::default()
         }],
+        rejection: Rejection {
+            at: None,
+            reason: Some("bad".into()),
+        },
     };
     let edge = EdgeHello {
         name: "edge-1".into(),

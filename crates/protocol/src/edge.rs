@@ -150,9 +150,13 @@ impl Edge {
         if let (Some(cursor), Some(link)) = (&mut self.cursor, self.dialing.link_mut())
             && cursor.totals_sent.as_ref() != Some(&self.totals)
         {
-            cursor.totals_sent = Some(self.totals.clone());
+            let mut totals = self.totals.clone();
+            let before = cursor.totals_sent.replace(totals.clone());
+            if before.is_some_and(|before| before.rejection.reason == totals.rejection.reason) {
+                totals.rejection.reason = None;
+            }
             cursor.next_totals = now + TOTALS_INTERVAL;
-            link.send(Stream::Rows, &EdgeToFog::Totals(self.totals.clone()));
+            link.send(Stream::Rows, &EdgeToFog::Totals(totals));
         }
     }
 

@@ -76,6 +76,26 @@ pub struct RowTotals {
     pub rejected: u64,
     pub is_disk_full: bool,
     pub queries: Vec<EdgeQuery>,
+    pub rejection: Rejection,
+}
+
+pub const MAX_REASON_CHARS: usize = 200;
+
+/// Of the rows that an edge has rejected lately.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    /// The last one's, by the cloud's clock, in microseconds since 1970.
+    pub at: Option<i64>,
+    /// A link carries it only when it has changed.
+    pub reason: Option<String>,
+}
+
+impl RowTotals {
+    /// Takes the next totals of the same attachment.
+    pub fn update(&mut self, mut next: RowTotals) {
+        next.rejection.reason = next.rejection.reason.or(self.rejection.reason.take());
+        *self = next;
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

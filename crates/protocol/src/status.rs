@@ -216,9 +216,12 @@ pub struct EdgeSummary {
     /// Rows that it could not read, in the same time.
     #[serde(default)]
     pub rejected_rows: u64,
-    /// Since the cloud last heard of one.
+    /// Since it rejected the last.
     #[serde(default)]
     pub seconds_since_rejection: Option<f64>,
+    /// Of a recent one.
+    #[serde(default)]
+    pub rejection_reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

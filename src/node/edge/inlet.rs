@@ -9,6 +9,7 @@ use tracing::warn;
 
 use super::queries::{Feed, SyncNotice};
 use super::reader::{EncodedBatch, Reader, Reading};
+use super::rejections::Rejections;
 use super::store::EdgeStore;
 use fogline_connectors::{Cadence, End, InputError, IntakeOptions, LiveInput, Receipt, WallClock};
 use fogline_plan::graph::{Job, Table};
@@ -65,6 +66,8 @@ pub struct Inlet {
     shed: Option<(Record, Vec<u8>)>,
     pub is_checkpoint_waiting: bool,
     pub rows: BTreeMap<String, TableRows>,
+    rejections: Rejections,
+    start: Instant,
 }
 
 impl Inlet {
@@ -95,6 +98,8 @@ impl Inlet {
             shed: None,
             is_checkpoint_waiting: false,
             rows: BTreeMap::new(),
+            rejections: Rejections::default(),
+            start: Instant::now(),
         }
     }
 
@@ -275,14 +280,18 @@ impl Inlet {
         }) += u64::from(batch.record.rows);
         rows.late += batch.late;
         rows.rejected += batch.rejected;
+        if let Some(reason) = &batch.rejection_reason {
+            (self.rejections).note(self.start.elapsed(), &batch.table, reason);
+        }
         self.receipts.extend(batch.receipt);
         Ok(())
     }
 
-    pub fn totals(&self) -> RowTotals {
+    pub fn totals(&mut self) -> RowTotals {
         RowTotals {
             late: self.rows.values().map(|rows| rows.late).sum(),
             rejected: self.rows.values().map(|rows| rows.rejected).sum(),
+            rejection: (self.rejections).latest(self.start.elapsed(), self.wall.now()),
             ..RowTotals::default()
         }
     }

@@ -6,6 +6,7 @@ mod inlet;
 mod newest;
 pub mod queries;
 mod reader;
+mod rejections;
 mod session;
 pub mod store;
 #[cfg(test)]

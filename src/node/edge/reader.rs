@@ -32,6 +32,7 @@ pub struct EncodedBatch {
     pub resume: Vec<u8>,
     pub late: u64,
     pub rejected: u64,
+    pub rejection_reason: Option<String>,
     /// With the index of its live input.
     pub receipt: Option<(usize, Receipt)>,
     /// Set if the edge's own queries have had it.
@@ -138,6 +139,7 @@ fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<EncodedBatch
         resume,
         late,
         rejected,
+        rejection_reason,
         receipt,
     } = accepted;
     let declared = job.tables().iter().find(|declared| declared.key == table);
@@ -173,6 +175,7 @@ fn pack(job: &Job, accepted: Accepted, wall: Option<i64>) -> Result<EncodedBatch
         resume,
         late,
         rejected,
+        rejection_reason,
         receipt,
         notice: None,
     })

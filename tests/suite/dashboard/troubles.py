@@ -1,5 +1,6 @@
 """Real faults, each of which must be named at the top of the page until it is mended."""
 
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -62,13 +63,26 @@ def an_edge_dies(page: Page) -> None:
 
 def rows_are_rejected(page: Page, sensors: Sensors) -> None:
     sensors.send(taken="never", room="cellar", celsius=1)
-    button(alert(page, "1 row rejected on edge-1"), "Dismiss").click()
-    expect(alert(page, "rejected")).to_have_count(0)
-    sensors.send(taken="never", room="cellar", celsius=2)
-    expect(alert(page, "2 rows rejected on edge-1")).to_contain_text("_rejected.csv")
+    rejected = alert(page, "rejected on edge-1")
+    expect(rejected).to_contain_text(re.compile("1 row rejected.*in readings, .*taken.*never"))
+    button(rejected, "Dismiss").click()
+    expect(rejected).to_have_count(0)
+    sensors.send(taken=1, room="cellar", celsius="<b>warm</b>")
+    expect(rejected).to_contain_text(re.compile("2 rows rejected.*celsius.*<b>warm</b>"))
+    expect(rejected).to_contain_text(re.compile(r"The last was ([4-9]|\d\d)\ss ago"))
+    button(rejected, "Dismiss").click()
+
+    # The count starts again with the edge, so the same count is of other rows.
+    cue("kill edge-1")
+    expect(alert(page, "Away from every fog: edge-1")).to_be_visible()
+    cue("restart edge-1")
+    expect(alert(page, "Away from every fog")).to_have_count(0)
+    for _ in range(2):
+        sensors.send(taken="later", room="cellar", celsius=1)
+    expect(rejected).to_contain_text(re.compile("2 rows rejected.*later"))
     cue("kill edge-1")
     cue("restart edge-1")
-    expect(alert(page, "rejected")).to_have_count(0)
+    expect(rejected).to_have_count(0)
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -119,8 +133,10 @@ def a_topic_misses(page: Page, sensors: Sensors) -> None:
     expect(card(page, "Topics").locator("figure")).to_contain_text("p90 of hot")
     expect(card(page, "Topics").locator("canvas")).to_be_visible()
     sensors.is_publishing = False
+    expect(missed).to_contain_text("No message has been delivered of late")
+    expect(topic(page, "hot")).to_contain_text(re.compile("missed.*silent"))
+    button(missed, "Dismiss").click()
     expect(missed).to_have_count(0)
-    expect(topic(page, "hot")).to_contain_text("silent")
     past = page.request.get("/api/v1/topics/history/15m?topic=hot").json()
     assert past["points"][0][1] > past["target_seconds"] and past["points"][-1][1] is None, past
 

@@ -97,6 +97,8 @@ pub struct Accepted {
     pub late: u64,
     /// The rows set aside since the last batch.
     pub rejected: u64,
+    /// Why the last of those was.
+    pub rejection_reason: Option<String>,
     /// To be confirmed once this batch and all before it are safe. It comes with the index of its
     /// live input, whose earlier receipts it makes needless.
     pub receipt: Option<(usize, Receipt)>,

@@ -150,6 +150,7 @@ impl TableIntake {
             resume: Vec::new(),
             late: 0,
             rejected: 0,
+            rejection_reason: None,
             receipt: None,
         }
     }
@@ -213,6 +214,7 @@ impl TableIntake {
         let mut admitted = Accepted {
             late,
             rejected: chunk.rejected.len() as u64,
+            rejection_reason: chunk.rejected.pop().map(|row| row.reason),
             ..self.nothing()
         };
         if !rows.is_empty() {

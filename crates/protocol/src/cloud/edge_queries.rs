@@ -21,13 +21,16 @@ pub(super) fn bounded(job: &Job, mut totals: RowTotals) -> RowTotals {
             sink.query.clone_from(&query.name);
             texts.extend([&mut sink.target].into_iter().chain(&mut sink.stalled));
         }
-        for text in texts {
-            let chars = text.chars().filter(|c| !c.is_control());
-            *text = chars.take(MAX_CHARS).collect();
-        }
+        texts.into_iter().for_each(tame);
         totals.queries.push(own);
     }
+    totals.rejection.reason.iter_mut().for_each(tame);
     totals
+}
+
+fn tame(text: &mut String) {
+    let chars = text.chars().filter(|c| !c.is_control());
+    *text = chars.take(MAX_CHARS).collect();
 }
 
 fn queries(job: &Job) -> &[Query] {

@@ -53,8 +53,6 @@ pub struct Member {
     pub said_goodbye: bool,
     /// As the edge last told them. They are not checkpointed: it tells them whenever it attaches.
     pub totals: RowTotals,
-    /// Its count of rejected rows when that last changed, and the time.
-    pub last_rejection: (u64, Duration),
     /// By lane, the last watermark heard that was a time.
     pub reached: Vec<Option<i64>>,
     /// By table, the watermark of its last step, and the one that the step's newest row would give.
@@ -135,7 +133,6 @@ impl EdgeRegistry {
             (member.said_goodbye, member.forgotten) = (old.said_goodbye, old.forgotten);
             member.newest.clone_from(&old.newest);
             (member.totals, member.fog) = (old.totals.clone(), old.fog.clone());
-            member.last_rejection = old.last_rejection;
             if let Presence::Away { .. } = old.presence {
                 member.presence = old.presence;
             }
@@ -189,7 +186,6 @@ impl EdgeRegistry {
             awaited_seq: 0,
             presence,
             fog: None,
-            last_rejection: Default::default(),
             said_goodbye: false,
             totals: RowTotals::default(),
             reached: vec![None; self.lanes],
@@ -293,7 +289,6 @@ fn restore(now: Duration, job: &Job, edge: SavedEdge) -> (String, Member) {
         awaited_seq: 0,
         presence: Presence::Away { since: now },
         fog: None,
-        last_rejection: Default::default(),
         said_goodbye: false,
         totals: RowTotals::default(),
         reached: vec![None; job.lanes().len()],

@@ -90,10 +90,7 @@ impl Cloud {
                 if let Some(feed) = session.copy.feeds.get(&slot)
                     && let Some(member) = ledger.edge_registry.members.get_mut(&feed.name)
                 {
-                    if totals.rejected != member.last_rejection.0 {
-                        member.last_rejection = (totals.rejected, now);
-                    }
-                    member.totals = edge_queries::bounded(&ledger.job, totals);
+                    (member.totals).update(edge_queries::bounded(&ledger.job, totals));
                 }
             }
             FogToCloud::Sample(slot, sample) => {

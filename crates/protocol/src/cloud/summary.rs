@@ -99,7 +99,10 @@ impl Cloud {
         let is_missed = matches!(state, EdgeState::Disconnected | EdgeState::Overdue);
         let owes = (0..job.queries().len())
             .filter(|&query| is_missed && member.watermark(job, lanes_of(job, query)) < i64::MAX);
-        let since_rejection = now.saturating_sub(member.last_rejection.1);
+        let rejection = &member.totals.rejection;
+        let since_rejection = (self.wall_time(now).zip(rejection.at)).map_or(0.0, |(wall, at)| {
+            wall.saturating_sub(at).max(0) as f64 / 1e6
+        });
         EdgeSummary {
             name: name.to_owned(),
             state,
@@ -107,8 +110,8 @@ impl Cloud {
             owes: owes
                 .map(|query| job.queries()[query].name.clone())
                 .collect(),
-            seconds_since_rejection: (member.totals.rejected > 0)
-                .then_some(since_rejection.as_secs_f64()),
+            seconds_since_rejection: (member.totals.rejected > 0).then_some(since_rejection),
+            rejection_reason: rejection.reason.clone(),
             is_disk_full: member.totals.is_disk_full && session.is_some(),
             fog: session.map(|session| session.name.clone()),
             incarnation: member.incarnation,

@@ -187,7 +187,7 @@ impl Fog {
             }
             EdgeToFog::Sample(sample) => uplink.pipeline.send(FogToCloud::Sample(slot, sample)),
             EdgeToFog::Totals(totals) => {
-                uplink.totals.insert(slot, totals);
+                uplink.totals.entry(slot).or_default().update(totals);
                 (uplink.totals_due).get_or_insert(now + uplink.totals_wait);
             }
         }

@@ -80,6 +80,7 @@ export interface Edge {
   late_rows: number;
   rejected_rows: number;
   seconds_since_rejection: number | null;
+  rejection_reason: string | null;
   cut_off_by: string | null;
   owes: string[];
   is_disk_full: boolean;
@@ -123,6 +124,7 @@ export interface Topic {
   rate: number;
   target_seconds: number;
   p90_seconds: number | null;
+  miss: { at_seconds: number; p90_seconds: number } | null;
 }
 
 export interface TopicMove {

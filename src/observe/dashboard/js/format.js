@@ -48,6 +48,10 @@ export const duration = (seconds) => scaled(seconds, SECONDS, "s");
 /** @param {number} number */
 export const whole = (number) => wholeNumbers.format(number);
 
+/** @param {number} messages */
+export const perSecond = (messages) =>
+  `${messages < 10 ? messages.toFixed(1) : whole(messages)} a second`;
+
 /** @param {number} share */
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${whole(share * 100)}%`);
 

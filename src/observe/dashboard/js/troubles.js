@@ -1,6 +1,6 @@
 // What needs someone's attention, each with its cause and what follows from it.
 
-import { bytes, compareNames, counted, duration, rate, someNames, whole } from "./format.js";
+import { bytes, compareNames, counted, duration, perSecond, rate, someNames } from "./format.js";
 import { isHeadingOver, isUsedUp } from "./views/quota.js";
 
 /** @import { Edge, Fog, Sink, Status, Topic } from "./answers" */
@@ -13,7 +13,13 @@ import { isHeadingOver, isUsedUp } from "./views/quota.js";
  * @property {string} section Where there is more about it.
  * @property {string} title
  * @property {string} detail
- * @property {number} [count] Of rows that are past mending. The reader may dismiss it until that changes.
+ * @property {Extent} [extent] If it lies in the past. The reader may dismiss it until there is more of it.
+ */
+
+/**
+ * @typedef {object} Extent
+ * @property {number} count
+ * @property {number} at In milliseconds since 1970. It tells a count that began anew from the one before.
  */
 
 const NAMES = 3;
@@ -25,13 +31,17 @@ const REATTACH_SECONDS = 3;
 /** @param {Topic} topic */
 export const strain = (topic) => (topic.p90_seconds ?? 0) / topic.target_seconds;
 
-/** @param {Topic} topic */
-export const isMissing = (topic) => topic.broker !== null && strain(topic) > 1;
+/**
+ * A topic that delivers nothing after a miss has not mended it.
+ * @param {Topic} topic
+ */
+export const isMissing = (topic) =>
+  topic.broker !== null && (topic.p90_seconds === null ? topic.miss !== null : strain(topic) > 1);
 
 /** @type {(a: Topic, b: Topic) => number} Those in trouble first. */
 export function byConcern(a, b) {
   /** @param {Topic} topic */
-  const isFine = (topic) => Number(topic.broker !== null && !isMissing(topic));
+  const isFine = (topic) => Number(topic.broker !== null && topic.miss === null);
   return isFine(a) - isFine(b) || compareNames(a.name, b.name);
 }
 
@@ -39,16 +49,17 @@ export function byConcern(a, b) {
  * @param {Snapshot} snapshot
  * @returns {Trouble[]}
  */
-export function troubles({ status, past }) {
+export function troubles({ status, past, takenAt, startedAt }) {
   const sinceChange =
     past.now_seconds - (status.job_changes.at(-1)?.at_seconds ?? -REATTACH_SECONDS);
   const all = [
     ...ofDisks(status),
     ...ofFogs(status),
     ...ofEdges(status, sinceChange < REATTACH_SECONDS),
+    ...ofRejections(status.edges, takenAt),
     ...ofQueries(status),
-    ...ofSinks(status.sinks),
-    ...ofTopics(status.topics.topics),
+    ...ofSinks(status.sinks, startedAt),
+    ...ofTopics(status.topics.topics, startedAt),
   ];
   return all.sort((a, b) => Number(a.tone === "warn") - Number(b.tone === "warn"));
 }
@@ -156,11 +167,6 @@ function ofEdges({ edges, queries }, areReattaching) {
   const slow = edges.filter(({ name, state }) => state === "connected" && owed.has(name));
   const slowNames = new Set(slow.map(({ name }) => name));
   const short = queries.filter((query) => query.owed.some((name) => slowNames.has(name)));
-  const rejecting = edges.filter(
-    (edge) => (edge.seconds_since_rejection ?? Infinity) < MENDED_SECONDS,
-  );
-  const rejected = sum(rejecting, (edge) => edge.rejected_rows);
-  const since = Math.min(...rejecting.map((edge) => edge.seconds_since_rejection ?? Infinity));
   return [
     ...[overdue, absent].flatMap((group) =>
       about(group, (names, { state }) => ({
@@ -178,15 +184,28 @@ function ofEdges({ edges, queries }, areReattaching) {
       title: `Connected, but behind the other edges: ${names}`,
       detail: `Past \`--max-wait\`, so windows close early and are corrected. Owed rows: ${someNames(short, 2 * NAMES)}.`,
     })),
-    ...about(rejecting, (names) => ({
-      key: "rejected",
-      tone: "warn",
-      section: "watermarks",
-      title: `${counted(rejected, "row")} rejected on ${names}`,
-      detail: `The last was ${duration(Math.max(1, Math.round(since)))} ago. \`_rejected.csv\` in the edge's data directory has each with its reason.`,
-      count: rejected,
-    })),
   ];
+}
+
+/**
+ * @param {Edge[]} edges
+ * @param {number} takenAt
+ */
+function ofRejections(edges, takenAt) {
+  /** @param {Edge} edge */
+  const age = (edge) => edge.seconds_since_rejection ?? Infinity;
+  const rejecting = edges.filter((edge) => age(edge) < MENDED_SECONDS);
+  const count = sum(rejecting, (edge) => edge.rejected_rows);
+  const since = Math.min(...rejecting.map(age));
+  rejecting.sort((a, b) => b.rejected_rows - a.rejected_rows);
+  return about(rejecting, (names, { name, rejection_reason: reason }) => ({
+    key: "rejected",
+    tone: "warn",
+    section: "watermarks",
+    title: `${counted(count, "row")} rejected on ${names}`,
+    detail: `The last was ${duration(Math.max(1, Math.round(since)))} ago. \`_rejected.csv\` in the edge's data directory has each. A recent reason on ${name}: ${reason ?? "none has come"}`,
+    extent: { count, at: takenAt - since * 1000 },
+  }));
 }
 
 /** @param {Status} status */
@@ -209,13 +228,16 @@ function ofQueries({ queries }) {
       section: "watermarks",
       title: `Rows came too late to be counted in ${names}`,
       detail: "They are set aside in `_late.csv`.",
-      count: sum(lacking, (query) => query.set_aside_rows),
+      extent: { count: sum(lacking, (query) => query.set_aside_rows), at: 0 },
     })),
   ];
 }
 
-/** @param {Sink[]} sinks */
-function ofSinks(sinks) {
+/**
+ * @param {Sink[]} sinks
+ * @param {number} startedAt
+ */
+function ofSinks(sinks, startedAt) {
   const named = sinks.map((sink) => ({ ...sink, name: sink.query }));
   const stuck = named.filter(
     (sink) => sink.stalled !== null || sink.queued_bytes > sink.limit_bytes / 2,
@@ -244,14 +266,30 @@ function ofSinks(sinks) {
       section: "results",
       title: `${counted(letters, "row")} of ${names} could not be delivered`,
       detail: `Those that ${target} refused are in \`_${query}.dead.csv\`.`,
-      count: letters,
+      extent: { count: letters, at: startedAt },
     })),
   ];
 }
 
-/** @param {Topic[]} topics */
-function ofTopics(topics) {
-  const missing = topics.filter(isMissing).sort((a, b) => strain(b) - strain(a));
+/** @param {Topic} topic */
+function describeMiss(topic) {
+  const { name, broker, p90_seconds: p90, target_seconds: target, rate, miss } = topic;
+  if (p90 !== null && p90 > target) {
+    return `${name} has a p90 of ${duration(p90)} against ${duration(target)}, at ${perSecond(rate)} on ${broker}.`;
+  }
+  const since =
+    p90 === null ? "No message has been delivered of late." : "It has only just begun to meet that.";
+  return `${name} had a p90 of ${duration(miss?.p90_seconds ?? 0)} against ${duration(target)}. ${since}`;
+}
+
+/**
+ * @param {Topic[]} topics
+ * @param {number} startedAt
+ */
+function ofTopics(topics, startedAt) {
+  const missed = topics.filter(({ broker, miss }) => broker !== null && miss !== null);
+  missed.sort((a, b) => strain(b) - strain(a));
+  const lastMiss = Math.max(...missed.map(({ miss }) => miss?.at_seconds ?? 0));
   return [
     ...about(
       topics.filter((topic) => topic.broker === null),
@@ -263,12 +301,13 @@ function ofTopics(topics) {
         detail: "A topic delivers nothing until a fog is up to take it.",
       }),
     ),
-    ...about(missing, (names, { name, broker, p90_seconds, target_seconds, rate }) => ({
+    ...about(missed, (names, worst) => ({
       key: "missed",
-      tone: "bad",
+      tone: missed.some(isMissing) ? "bad" : "warn",
       section: "topics",
       title: `Latency target missed: ${names}`,
-      detail: `${name} has a p90 of ${duration(p90_seconds ?? 0)} against ${duration(target_seconds)}, at ${whole(rate)} a second on ${broker}.`,
+      detail: describeMiss(worst),
+      ...(strain(worst) <= 1 && { extent: { count: 0, at: startedAt + lastMiss * 1000 } }),
     })),
   ];
 }

@@ -12,27 +12,30 @@ import { withCode } from "./widgets.js";
 /** @import { Status } from "../answers" */
 /** @import { Snapshot } from "../state.js" */
 
-/**
- * Less those that the reader has dismissed, until their counts change.
- * @param {Snapshot} snapshot
- */
-export const openTroubles = (snapshot) =>
-  troubles(snapshot).filter(
-    ({ key, count }) => count === undefined || recall(`seen ${key}`) !== `${count}`,
-  );
+/** One moment is worked out anew from each answer, and so varies by its delay. */
+const SAME_MOMENT_MS = 3000;
+
+/** @param {import("../troubles.js").Trouble} trouble */
+function isDismissed({ key, extent }) {
+  const [count, at = 0] = recall(`seen ${key}`)?.split(" ").map(Number) ?? [];
+  return extent !== undefined && extent.count === count && extent.at < at + SAME_MOMENT_MS;
+}
+
+/** @param {Snapshot} snapshot */
+export const openTroubles = (snapshot) => troubles(snapshot).filter((own) => !isDismissed(own));
 
 /** @param {Snapshot} snapshot */
 export function attention(snapshot) {
-  const items = openTroubles(snapshot).map(({ key, tone, section, title, detail, count }) => {
+  const items = openTroubles(snapshot).map(({ key, tone, section, title, detail, extent }) => {
     const onclick = () => {
-      keep(`seen ${key}`, `${count}`);
+      keep(`seen ${key}`, `${extent?.count} ${extent?.at}`);
       change({});
     };
     return h(
       `li.${tone}`,
       { key },
       h("div", {}, h("a", { href: `#${section}` }, title), h("p", {}, withCode(detail))),
-      count !== undefined && h("button.small", { type: "button", onclick }, "Dismiss"),
+      extent && h("button.small", { type: "button", onclick }, "Dismiss"),
     );
   });
   return items.length > 0 ? [h("ul.faults", {}, items)] : [];

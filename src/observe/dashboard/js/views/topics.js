@@ -3,7 +3,7 @@
 import "../elements/time-chart.js";
 import { pinTopic } from "../commands.js";
 import { h } from "../dom.js";
-import { compareNames, duration, whole } from "../format.js";
+import { compareNames, duration, perSecond, whole } from "../format.js";
 import { choose } from "../refresh.js";
 import { change, state } from "../state.js";
 import { byConcern, isMissing, strain } from "../troubles.js";
@@ -115,7 +115,7 @@ function home({ broker, pinned_to: pin }, { brokers }) {
 function row(topic, all, isCharted) {
   const { name, rate, p90_seconds: p90, target_seconds: target } = topic;
   const [tone, word] = verdict(topic);
-  const traffic = rate > 0 ? `${rate < 10 ? rate.toFixed(1) : whole(rate)} a second` : "silent";
+  const traffic = rate > 0 ? perSecond(rate) : "silent";
   const pick = {
     type: "button",
     "aria-pressed": isCharted,
