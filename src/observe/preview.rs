@@ -1,17 +1,17 @@
 //! Runs a draft's queries on a sample, in an engine of their own that has no targets.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::bail;
 use fogline_base::units::ByteSize;
 use fogline_operators::Batch;
-use fogline_plan::engine::{Change, Global, Local, Lookups};
+use fogline_plan::engine::{Change, Global, Interrupt, Local, Lookups, Overrun};
 use fogline_plan::graph::{Job, Table, TableKind};
 use fogline_protocol::cloud::TableSample;
 use fogline_protocol::columns;
 use serde::Serialize;
+use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::editor::Problem;
 use super::rows::{Rows, most_rows, text_rows};
@@ -19,7 +19,7 @@ use super::rows::{Rows, most_rows, text_rows};
 /// A join can make a great deal of even a thousand rows.
 const STATE_LIMIT: ByteSize = ByteSize(64_000_000);
 const TIME_LIMIT: Duration = Duration::from_secs(3);
-/// The state is looked at after so many rows.
+/// All operators' state together is looked at after so many rows.
 const STEP_ROWS: usize = 25;
 
 pub(super) struct Trial {
@@ -84,31 +84,40 @@ impl Trial {
 
     /// There is a sample for each of its streams.
     pub fn run(&self, samples: Vec<TableSample>) -> Result<Preview, Problem> {
-        let (is_overdue, (finished, finish)) =
-            (Arc::new(AtomicBool::new(false)), mpsc::channel::<()>());
-        let flag = is_overdue.clone();
-        std::thread::Builder::new()
-            .name("preview".into())
-            .spawn(move || flag.store(finish.recv_timeout(TIME_LIMIT).is_err(), Ordering::Relaxed))
-            .map_err(Problem::new)?;
-        let outcome = match self.try_run(samples, &is_overdue) {
-            _ if is_overdue.load(Ordering::Relaxed) => Err(anyhow!("it took over {TIME_LIMIT:?}")),
-            outcome => outcome,
+        let (finished, finish) = mpsc::channel::<()>();
+        let interrupt = Arc::new(Interrupt::new(STATE_LIMIT));
+        let alarm = interrupt.clone();
+        let watch = move || {
+            if finish.recv_timeout(TIME_LIMIT).is_err() {
+                alarm.raise(Overrun::Time);
+            }
         };
+        let watcher = std::thread::Builder::new().name("preview".into());
+        watcher.spawn(watch).map_err(Problem::new)?;
+        // What the engine logs of a draft would pass for news of the running query with its name.
+        let outcome = with_default(NoSubscriber::new(), || self.try_run(samples, &interrupt));
         finished.send(()).ok();
-        outcome.map_err(|error| Problem::new(format!("the preview has been given up: {error:#}")))
+        let reason = match (interrupt.cause(), outcome) {
+            (Some(Overrun::Time), _) => format!("it took over {TIME_LIMIT:?}"),
+            (Some(Overrun::State), _) => format!("it held over {STATE_LIMIT}"),
+            (None, Err(error)) => format!("{error:#}"),
+            (None, Ok(preview)) => return Ok(preview),
+        };
+        Err(Problem::new(format!(
+            "the preview has been given up: {reason}"
+        )))
     }
 
     fn try_run(
         &self,
         samples: Vec<TableSample>,
-        is_overdue: &Arc<AtomicBool>,
+        interrupt: &Arc<Interrupt>,
     ) -> anyhow::Result<Preview> {
         let job = &self.job;
         let mut global = Global::new(job.clone(), &self.lookups)?;
         global.limit_state(STATE_LIMIT);
         let mut engine = Local::around(global, &self.lookups)?;
-        engine.interrupt_on(is_overdue);
+        engine.interrupt_on(interrupt);
         let queries = job.queries().iter().map(|query| QueryPreview {
             name: query.name.clone(),
             total: 0,
@@ -137,11 +146,12 @@ impl Trial {
             // No window closes before the end, so no row is late.
             for rows in batches.iter().flat_map(|rows| rows.chunks(STEP_ROWS)) {
                 engine.push_to(table.key, &rows, i64::MIN, &mut take)?;
-                engine.global().check_state_limit();
-                ensure!(
-                    engine.state_bytes() as u64 <= STATE_LIMIT.0,
-                    "it holds over {STATE_LIMIT}"
-                );
+                if engine.state_bytes() as u64 > STATE_LIMIT.0 {
+                    interrupt.raise(Overrun::State);
+                }
+                if interrupt.cause().is_some() {
+                    bail!("it was interrupted");
+                }
             }
             summaries.push(SampleSummary {
                 table: table.name.clone(),

@@ -191,6 +191,14 @@ fn a_preview_reads_raw_rows_through_any_cut_within_the_budget_and_changes_nothin
             .is_some_and(|message| message.contains("given up")),
         "{huge}"
     );
+    let greedy = preview("SELECT string_agg('', repeat('x', 900000)) FROM readings a, readings b");
+    assert_eq!(
+        greedy["problem"]["message"],
+        "the preview has been given up: it held over 64MB"
+    );
+    let kilobytes = cluster.memory("cloud", "VmHWM");
+    assert!(kilobytes < 500_000, "{kilobytes}");
+    assert!(!cluster.log("cloud").contains("stopped"));
     let after = cluster.status().unwrap();
     assert_eq!(
         (

@@ -5,13 +5,15 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use fogline_operators::{Batch, OperatorError, Output, PartialInput};
 
-use super::EngineError;
 use super::stage::{Stage, blame};
+use super::{EngineError, Interrupt, Overrun};
 use crate::graph::{Job, OpId};
+
+/// An operator cannot be interrupted within a turn, and each row may add a megabyte to its state.
+const INTERRUPTIBLE_ROWS: usize = 25;
 
 /// What one operator did with one piece.
 pub struct OperatorRun {
@@ -51,8 +53,8 @@ pub(super) struct Flow {
     max_rows: usize,
     /// The next is last. A stack of our own, since a chain may be a thousand operators long.
     tasks: Vec<(OpId, Task)>,
-    /// Once it is set, all work is dropped.
-    pub interrupt: Option<Arc<AtomicBool>>,
+    /// Once it is raised, all work is dropped.
+    interrupt: Option<Arc<Interrupt>>,
 }
 
 impl Flow {
@@ -74,6 +76,11 @@ impl Flow {
             tasks: Vec::new(),
             interrupt: None,
         }
+    }
+
+    pub(super) fn interrupt_on(&mut self, interrupt: &Arc<Interrupt>) {
+        self.max_rows = self.max_rows.min(INTERRUPTIBLE_ROWS);
+        self.interrupt = Some(interrupt.clone());
     }
 
     pub(super) fn stages(&self) -> impl Iterator<Item = (OpId, &Stage)> {
@@ -117,12 +124,18 @@ impl Flow {
     pub(super) fn next(&mut self, runs: impl Fn(OpId) -> bool) -> Option<OperatorRun> {
         loop {
             let (op, task) = self.tasks.pop()?;
-            let is_set = |flag: &AtomicBool| flag.load(Ordering::Relaxed);
-            if !runs(op) || self.interrupt.as_deref().is_some_and(is_set) {
+            let interrupt = self.interrupt.as_deref();
+            if !runs(op) || interrupt.and_then(Interrupt::cause).is_some() {
                 continue;
             }
             let mut out = Output::default();
-            let product = perform(&mut self.stages[op - self.ops.start], &task, &mut out);
+            let stage = &mut self.stages[op - self.ops.start];
+            let product = perform(stage, &task, &mut out);
+            if let (Some(interrupt), Stage::Operator(operator)) = (interrupt, stage)
+                && operator.state_bytes() as u64 > interrupt.state_limit.0
+            {
+                interrupt.raise(Overrun::State);
+            }
             let rows_in = match (task, &product) {
                 (Task::Push(input, batch), Err(OperatorError::BatchTooLarge))
                     if batch.rows() > 1 =>

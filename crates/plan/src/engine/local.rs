@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use fogline_operators::Batch;
 
 use super::global::OnChanges;
-use super::{Change, EngineError, Global, Lookups, Replica, for_windows};
+use super::{Change, EngineError, Global, Interrupt, Lookups, Replica, for_windows};
 use crate::graph::{Job, TableKey};
 
 /// A watermark that falls by more microseconds than this was a wrong clock's, so its windows open again.
@@ -47,10 +46,9 @@ impl Local {
         })
     }
 
-    /// Once `flag` is set, every call returns soon, and no result is to be trusted.
-    pub fn interrupt_on(&mut self, flag: &Arc<AtomicBool>) {
-        self.replica.flow.interrupt = Some(flag.clone());
-        self.global.interrupt_on(flag);
+    pub fn interrupt_on(&mut self, interrupt: &Arc<Interrupt>) {
+        self.replica.flow.interrupt_on(interrupt);
+        self.global.interrupt_on(interrupt);
     }
 
     pub fn global(&mut self) -> &mut Global {

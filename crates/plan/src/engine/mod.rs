@@ -5,6 +5,7 @@ mod event_time;
 mod flow;
 mod global;
 mod instance;
+mod interrupt;
 mod local;
 mod replica;
 mod stage;
@@ -18,6 +19,7 @@ pub use global::{
     Repaired, Retention, Saving, SetAside, restatements,
 };
 pub use instance::{GlobalState, LazyState, OperatorState};
+pub use interrupt::{Interrupt, Overrun};
 pub use local::Local;
 pub use replica::Replica;
 pub use stage::Lookups;

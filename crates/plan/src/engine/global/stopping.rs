@@ -1,13 +1,13 @@
 //! Keeps track of the queries that have been stopped, and of the limit on state.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use fogline_base::units::ByteSize;
 use tracing::error;
 
 use super::Global;
 use super::history::Stop;
+use crate::engine::Interrupt;
 use crate::graph::{OpId, OpSet};
 
 /// Results may take this much while they wait, however low the limit on state.
@@ -33,9 +33,9 @@ impl Global {
         }
     }
 
-    pub(in crate::engine) fn interrupt_on(&mut self, flag: &Arc<AtomicBool>) {
+    pub(in crate::engine) fn interrupt_on(&mut self, interrupt: &Arc<Interrupt>) {
         for live in &mut self.live {
-            live.instance.flow.interrupt = Some(flag.clone());
+            live.instance.flow.interrupt_on(interrupt);
         }
     }
 
