@@ -28,7 +28,9 @@ use super::views::{Answer, Requests, Versioned, View, running_job, versioned};
 const SAMPLE_POLL: Duration = Duration::from_millis(25);
 
 /// Drafts are planned and tried on another thread, one at a time, so that they never take more than a core.
-static WORKER: Semaphore = Semaphore::const_new(1);
+static DRAFTS: Semaphore = Semaphore::const_new(1);
+/// No page can be drawn without the catalog, so that never waits behind a preview.
+static CATALOGS: Semaphore = Semaphore::const_new(1);
 
 #[derive(Serialize)]
 struct Catalog {
@@ -106,7 +108,7 @@ async fn catalog(cloud: State<Requests>) -> Answer<Verdict<Catalog>> {
                 .collect(),
         })
     };
-    aside(list).await.map(verdict)
+    aside(&CATALOGS, list).await.map(verdict)
 }
 
 async fn check(
@@ -130,7 +132,7 @@ async fn check(
             reset,
         })
     };
-    aside(check).await.map(verdict)
+    aside(&DRAFTS, check).await.map(verdict)
 }
 
 async fn preview(
@@ -143,7 +145,7 @@ async fn preview(
         let own = sql::keep_queries(&job, &sql::query_names(&draft.sql)?)?;
         Trial::new(&running.job, own, lookups)
     };
-    let trial = match aside(plan).await? {
+    let trial = match aside(&DRAFTS, plan).await? {
         Ok(trial) => trial,
         Err(problem) => return Ok(verdict(Err(problem))),
     };
@@ -159,7 +161,9 @@ async fn preview(
         .into_iter()
         .filter_map(|(_, sample)| sample)
         .collect();
-    aside(move || trial.run(samples)).await.map(verdict)
+    aside(&DRAFTS, move || trial.run(samples))
+        .await
+        .map(verdict)
 }
 
 impl Draft {
@@ -173,10 +177,11 @@ impl Draft {
 }
 
 async fn aside<T: Send + 'static>(
+    turns: &'static Semaphore,
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<Result<T, Problem>, Refusal> {
     // The thread keeps it, since it goes on even if the client has gone.
-    let turn = WORKER.acquire().await;
+    let turn = turns.acquire().await;
     let done = tokio::task::spawn_blocking(move || (work(), turn).0).await;
     done.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
