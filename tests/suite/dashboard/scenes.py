@@ -14,6 +14,9 @@ from watched import Watched, watch
 
 def write(watched: Watched) -> None:
     with Sensors() as sensors:
+        writing.the_editor_outlasts_an_outage(watched)
+        writing.charts_do_not_mislead(watched.page)
+        watched.page.goto("/")
         writing.a_query_is_written(watched)
         writing.a_late_row_is_marked(watched.page, sensors)
         writing.results_outlast_the_cloud(watched, sensors)

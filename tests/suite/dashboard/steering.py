@@ -135,7 +135,7 @@ def multiply(route: Route) -> None:
         real = owner[key]
         owner[key] = [real[n % len(real)] | {"name": name} for n, name in enumerate(names)]
     for edge in answer["edges"]:
-        edge["fog"] = edge["name"]
+        edge |= {"fog": edge["name"], "late_rows": 1}
     answer["fogs"][50]["connected"] = False
     answer["edges"][50] |= {"state": "disconnected", "fog": None}
     route.fulfill(json=answer)
@@ -149,6 +149,7 @@ def a_hundred_fogs_fit_a_phone(page: Page) -> None:
     expect(fogs).to_have_count(100)
     expect(fogs.first).to_contain_text("down")
     expect(page.locator(".graph.upright")).to_be_visible()
+    expect(card(page, "Watermarks")).to_contain_text("the worst 50 of 100 edges")
     assert_nothing_is_clipped(page)
     page.get_by_role("searchbox", name="Find a fog").fill("W042")
     expect(fogs).to_have_count(1)

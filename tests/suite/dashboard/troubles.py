@@ -5,7 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-from playwright.sync_api import Locator, Page, expect
+from playwright.sync_api import Locator, Page, Route, expect
 from sensors import Sensors
 from steps import assert_nothing_is_clipped, button, card, cue, status
 
@@ -125,6 +125,21 @@ def the_disk_fills(page: Page) -> None:
     expect(full).to_have_count(0)
 
 
+def a_mended_topic_stays_charted(page: Page) -> None:
+    def miss(route: Route) -> None:
+        answer = route.fetch().json()
+        (idle,) = (own for own in answer["topics"]["topics"] if own["name"] == "idle")
+        idle |= {"p90_seconds": 0.5, "miss": {"at_seconds": 1, "p90_seconds": 2}}
+        route.fulfill(json=answer)
+
+    page.route("**/api/v1/status", miss)
+    missed = alert(page, "Latency target missed: idle")
+    expect(missed).to_contain_text("only just begun to meet")
+    page.unroute_all(behavior="wait")
+    expect(missed).to_have_count(0)
+    expect(card(page, "Topics").locator("figure")).to_contain_text("p90 of idle")
+
+
 def a_topic_misses(page: Page, sensors: Sensors) -> None:
     sensors.is_publishing = True
     missed = alert(page, "Latency target missed: hot")
@@ -158,5 +173,6 @@ def all_others(page: Page, sensors: Sensors) -> None:
     rows_are_rejected(page, sensors)
     a_sink_queue_fills(page)
     the_disk_fills(page)
+    a_mended_topic_stays_charted(page)
     a_topic_misses(page, sensors)
     every_fog_dies(page)

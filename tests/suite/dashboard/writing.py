@@ -123,3 +123,44 @@ def a_query_is_reset_and_cancelled(page: Page) -> None:
     page.get_by_role("link", name="Uplink", exact=True).click()
     for change in ["reset warmest", "added rooms", "cancelled warmest"]:
         expect(card(page, "Decisions")).to_contain_text(change)
+
+
+def the_editor_outlasts_an_outage(watched: Watched) -> None:
+    page = watched.page
+    page.wait_for_function("() => customElements.get('sql-editor') !== undefined")
+    with watched.failing_requests("net::ERR_"):
+        page.route("**/*", lambda route: route.abort())
+        page.get_by_role("link", name="Query", exact=True).click()
+        expect(page.get_by_role("alert")).to_contain_text("unreachable")
+        expect(editor(page)).to_be_visible()
+        page.unroute("**/*")
+        expect(page.get_by_role("alert")).to_be_hidden()
+    with watched.failing_requests("net::ERR_"):
+        page.route("**/job/check", lambda route: route.abort())
+        rewrite(page, "SELECT room FROM readings")
+        expect(card(page, "Write a query")).to_contain_text("The check failed")
+        page.unroute("**/job/check")
+        expect(card(page, "Write a query")).to_contain_text("Submitting starts")
+
+
+def charts_do_not_mislead(page: Page) -> None:
+    def preview(sql: str) -> Locator:
+        rewrite(page, sql)
+        editor(page).press("Control+Enter")
+        return card(page, "Preview")
+
+    signs = "SELECT room, max(sign(celsius - 10)) AS side FROM readings GROUP BY room ORDER BY room"
+    bars = preview(signs).locator(".meter")
+    expect(bars).to_have_count(2)
+    edges = "(bars) => bars.map((bar) => bar.style.getPropertyValue('--start'))"
+    assert bars.evaluate_all(edges) == ["0", "0.5"]
+
+    # All at one time, so they form no lines.
+    events = preview("SELECT TIMESTAMP '2025-01-01' AS t, room, celsius FROM readings")
+    expect(events.locator(".u-legend")).to_contain_text("cellarkitchen")
+
+    page.set_viewport_size({"width": 390, "height": 900})
+    below, above = (card(page, name).bounding_box() for name in ["Tables and queries", "Preview"])
+    assert below and above and above["y"] < below["y"]
+    page.set_viewport_size({"width": 1280, "height": 900})
+    editor(page).clear()

@@ -206,6 +206,8 @@ export interface Table {
 export type Verdict<T> = (T & { problem?: undefined }) | { problem: Problem };
 
 export interface Problem {
+  /** Set by the page, if it is the request that failed and another might not. */
+  mayPass?: boolean;
   message: string;
   help: string | null;
   place: [line: number, column: number] | null;

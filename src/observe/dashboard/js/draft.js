@@ -1,6 +1,6 @@
 // The query that is being written. The cloud checks it as it is typed, and previews or runs it on request.
 
-import { reasonFor, request } from "./api.js";
+import { Refusal, reasonFor, request } from "./api.js";
 import { submit } from "./commands.js";
 import { isQueryPage } from "./place.js";
 import { choose } from "./refresh.js";
@@ -10,6 +10,7 @@ import { keep } from "./storage.js";
 /** @import { Outcome, Preview, Problem, Verdict } from "./answers" */
 
 const TYPING_PAUSE_MS = 300;
+const RETRY_MS = 2000;
 
 /** Any name can be written so. */
 export const quoted = (/** @type {string} */ name) => `"${name.replaceAll('"', '""')}"`;
@@ -53,7 +54,12 @@ async function ask(what, sql) {
   /** @type {Verdict<T>} */
   const answer = await request(["job", what], { body: { sql } }).catch((error) => {
     /** @type {Problem} */
-    const problem = { message: `The ${what} failed: ${reasonFor(error)}`, help: null, place: null };
+    const problem = {
+      message: `The ${what} failed: ${reasonFor(error)}`,
+      help: null,
+      place: null,
+      mayPass: !(error instanceof Refusal && error.status < 500),
+    };
     return { problem };
   });
   if (answer.problem?.place) {
@@ -73,11 +79,14 @@ export function keepChecking() {
     awaited = question;
     clearTimeout(timer);
     if (!canAsk) return;
-    timer = setTimeout(async () => {
+    const check = async () => {
       /** @type {Verdict<Outcome>} */
       const verdict = await ask("check", sql);
-      if (awaited === question) change({ checked: { sql, jobKey, verdict } });
-    }, TYPING_PAUSE_MS);
+      if (awaited !== question) return;
+      change({ checked: { sql, jobKey, verdict } });
+      if (verdict.problem?.mayPass) timer = setTimeout(check, RETRY_MS);
+    };
+    timer = setTimeout(check, TYPING_PAUSE_MS);
   });
 }
 

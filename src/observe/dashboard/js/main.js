@@ -98,3 +98,5 @@ followAddress();
 keepChecking();
 draw();
 keepRefreshing();
+// By far the largest file holds nothing up. It is not left until it is needed, when the cloud may be down.
+import("./elements/sql-editor.js").then(drawSoon);

@@ -2,9 +2,9 @@
 
 import { Refusal, reasonFor, request } from "./api.js";
 import { change, state } from "./state.js";
-import { byConcern } from "./troubles.js";
+import { byConcern, isUntroubled } from "./troubles.js";
 
-/** @import { Catalog, Graph, LatencyPast, Past, Rows, Status } from "./answers" */
+/** @import { Catalog, Graph, LatencyPast, Past, Rows, Status, Topic } from "./answers" */
 /** @import { Snapshot } from "./state.js" */
 
 const INTERVAL_MS = 1000;
@@ -133,8 +133,7 @@ async function chosenParts({ queries, topics: { topics } }, moreSeconds) {
   const { spanSeconds } = state;
   const span = `${spanSeconds + moreSeconds}s`;
   const query = (queries.find(({ name }) => name === state.query) ?? queries[0])?.name;
-  const topic = (topics.find(({ name }) => name === state.topic) ?? topics.toSorted(byConcern)[0])
-    ?.name;
+  const topic = chartedTopic(topics)?.name;
   /** @type {[Past, Rows | null, LatencyPast | null]} */
   const [past, rows, latency] = await Promise.all([
     request(["history", span]),
@@ -147,6 +146,18 @@ async function chosenParts({ queries, topics: { topics } }, moreSeconds) {
     results: rows && query ? { ...rows, query } : null,
     latency: latency && topic ? { ...latency, topic } : null,
   };
+}
+
+/**
+ * One that was in trouble stays, so that its recovery can be seen.
+ * @param {Topic[]} topics
+ */
+function chartedTopic(topics) {
+  /** @param {string | null | undefined} wanted */
+  const named = (wanted) => topics.find(({ name }) => name === wanted);
+  const [worst] = topics.toSorted(byConcern);
+  const last = worst && isUntroubled(worst) ? named(state.snapshot?.latency?.topic) : undefined;
+  return named(state.topic) ?? last ?? worst;
 }
 
 /**

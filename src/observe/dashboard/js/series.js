@@ -5,6 +5,8 @@
 /** @typedef {{ index: number, time: number, value: number, row: (string | null)[] }} Point */
 
 const MOST_LINES = 6;
+/** On either side of a chart's only time. Left to itself, uPlot would show years. */
+const MARGIN_SECONDS = 30;
 
 /** @param {Rows} rows */
 export const timeColumn = ({ columns }) =>
@@ -20,8 +22,8 @@ function asSeconds(text) {
 }
 
 /**
- * The first columns that, with the time, tell the points apart. `null` if the rows are single
- * events and form no lines.
+ * The first columns that, with the time, tell the points apart. If none do, the rows are single
+ * events and form no lines, though a column that repeats still gives them colours.
  * @param {Rows} rows
  * @param {Point[]} points
  * @param {number} plotted
@@ -43,9 +45,9 @@ function keyColumns({ columns }, points, plotted) {
   for (let count = areTimesShared ? 1 : repeats.length; count <= candidates.length; count++) {
     const keys = candidates.slice(0, count);
     if (distinct(({ time, row }) => [time, keys.map((key) => row[key])]) === points.length)
-      return keys;
+      return { keys, isScattered: false };
   }
-  return null;
+  return { keys: repeats, isScattered: true };
 }
 
 /**
@@ -64,13 +66,13 @@ export function linesOf(rows, plotted) {
     }))
     .filter(({ time }) => Number.isFinite(time))
     .sort((a, b) => a.time - b.time);
-  const keys = keyColumns(rows, points, plotted);
+  const { keys, isScattered } = keyColumns(rows, points, plotted);
   /** @type {(point: Point, key: number) => string} */
   const part = ({ row }, key) =>
     `${rows.columns[key]?.numeric ? `${rows.columns[key].name} ` : ""}${row[key] ?? "NULL"}`;
   const groups = Map.groupBy(
     points,
-    (point) => keys?.map((key) => part(point, key)).join(", ") || name,
+    (point) => keys.map((key) => part(point, key)).join(", ") || name,
   );
   const finite = (/** @type {number} */ value) => (Number.isFinite(value) ? value : null);
   const largest = [...groups]
@@ -82,23 +84,24 @@ export function linesOf(rows, plotted) {
     .sort((a, b) => b.size - a.size)
     .slice(0, MOST_LINES)
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-  const times = keys
-    ? [...new Set(points.map(({ time }) => time))]
-    : points.map(({ time }) => time);
+  /** @param {Point} point */
+  const slotOf = ({ index, time }) => (isScattered ? index : time);
+  const slots = new Map(points.map((point) => [slotOf(point), point.time]));
+  const times = [...slots.values()];
   const lines = largest.map(({ name, own }) => {
-    const byTime = new Map(own.map(({ time, value }) => [time, finite(value)]));
-    return {
-      name,
-      values: keys ? times.map((time) => byTime.get(time)) : own.map(({ value }) => finite(value)),
-    };
+    const values = new Map(own.map((point) => [slotOf(point), finite(point.value)]));
+    return { name, values: [...slots.keys()].map((slot) => values.get(slot)) };
   });
+  const [first = 0, last = 0] = [times[0], times.at(-1)];
+  const margin = first === last ? MARGIN_SECONDS : 0;
   const [provisional, corrected] = [new Set(rows.provisional), new Set(rows.corrected)];
   const drawn = largest.flatMap(({ own }) => own);
   return {
     times,
     lines,
     isUtc: true,
-    isScattered: keys === null,
+    isScattered,
+    span: [first - margin, last + margin],
     shadedFrom: points.find(({ index }) => provisional.has(index))?.time,
     rings: drawn.filter(({ index }) => corrected.has(index)),
     lineCount: groups.size,

@@ -38,11 +38,15 @@ export const strain = (topic) => (topic.p90_seconds ?? 0) / topic.target_seconds
 export const isMissing = (topic) =>
   topic.broker !== null && (topic.p90_seconds === null ? topic.miss !== null : strain(topic) > 1);
 
+/** @param {Topic} topic */
+export const isUntroubled = (topic) => topic.broker !== null && topic.miss === null;
+
 /** @type {(a: Topic, b: Topic) => number} Those in trouble first. */
 export function byConcern(a, b) {
   /** @param {Topic} topic */
-  const isFine = (topic) => Number(topic.broker !== null && topic.miss === null);
-  return isFine(a) - isFine(b) || compareNames(a.name, b.name);
+  const rank = (topic) =>
+    Number(topic.broker !== null && !isMissing(topic)) + Number(isUntroubled(topic));
+  return rank(a) - rank(b) || compareNames(a.name, b.name);
 }
 
 /**
@@ -278,7 +282,9 @@ function describeMiss(topic) {
     return `${name} has a p90 of ${duration(p90)} against ${duration(target)}, at ${perSecond(rate)} on ${broker}.`;
   }
   const since =
-    p90 === null ? "No message has been delivered of late." : "It has only just begun to meet that.";
+    p90 === null
+      ? "No message has been delivered of late."
+      : "It has only just begun to meet that.";
   return `${name} had a p90 of ${duration(miss?.p90_seconds ?? 0)} against ${duration(target)}. ${since}`;
 }
 

@@ -11,7 +11,7 @@ import { eventTime, timeOfDay } from "../format.js";
  * @property {(value: number) => string} format
  * @property {boolean} [isUtc] Otherwise times are in the reader's zone.
  * @property {boolean} [isScattered] Points, with no line through them.
- * @property {[number, number]} [span] The times to show, if not just those of the points.
+ * @property {[number, number]} span The times to show.
  * @property {number} [target] It is drawn across the chart.
  * @property {number} [shadedFrom] A time.
  * @property {{ time: number, value: number }[]} [rings]
@@ -24,7 +24,7 @@ const DAY_SECONDS = 86_400;
 
 class TimeChart extends HTMLElement {
   /** @type {Chart} */
-  #chart = { width: 0, times: [], lines: [], format: String };
+  #chart = { width: 0, times: [], lines: [], format: String, span: [0, 1] };
   /** @type {Plot | undefined} */
   #plot;
   /** All that uPlot fixes when it is made. */
@@ -101,9 +101,6 @@ class TimeChart extends HTMLElement {
       },
       ...(isScattered && { paths: () => null }),
     }));
-    /** @type {(plot: Plot, min: number, max: number) => [number, number]} */
-    const timeRange = (_, min, max) =>
-      this.#chart.span ?? (min < max ? [min, max] : [min - 1, min + 1]);
     /** @type {(plot: Plot, min: number | null, max: number | null) => [number, number]} */
     const valueRange = (_, min, max) => {
       const [low, high] = [Math.min(min ?? 0, 0), Math.max(max ?? 0, this.#chart.target ?? 0)];
@@ -121,7 +118,7 @@ class TimeChart extends HTMLElement {
       }),
       cursor: { y: false, drag: { x: false } },
       legend: { markers: { width: 0, fill: marker } },
-      scales: { x: { range: timeRange }, y: { range: valueRange } },
+      scales: { x: { range: () => this.#chart.span }, y: { range: valueRange } },
       axes: [
         { ...axis, size: 26, space: 80, grid: { show: false }, values: this.#timeLabels },
         { ...axis, size: 58, values: valueLabels },

@@ -75,7 +75,7 @@ function example({ name, columns, event_time }) {
   const measure = columns.find(({ type }) => /^(DOUBLE|DECIMAL)/.test(type))?.name;
   const mean = measure ? `, avg(${plain(measure)}) AS mean` : "";
   return `SELECT window_start, count(*) AS n${mean}
-FROM TUMBLE(${plain(name)}, ${plain(event_time)}, INTERVAL '1' MINUTE)
+FROM TUMBLE(${plain(name)}, ${plain(event_time)}, INTERVAL '10' SECOND)
 GROUP BY window_start
 `;
 }

@@ -10,10 +10,7 @@ import { heading, withCode } from "./widgets.js";
 
 /** @param {Snapshot} snapshot */
 export function editor({ catalog, status }) {
-  // It is by far the largest file, and only this page needs it.
   const isLoaded = customElements.get("sql-editor") !== undefined;
-  if (!isLoaded) import("../elements/sql-editor.js").then(() => edit({}));
-
   const said = verdict();
   const outcome = said && !said.problem ? said : null;
   const model = {
@@ -89,7 +86,10 @@ function effects({ changes_job, added, renamed, reset }, resumes) {
       (list) =>
         `Submitting resets ${list}: open windows and other state are discarded, and the results so far are moved aside.`,
     ),
-    ...about(added, (list) => `Submitting starts ${list}, on rows that come from then on.`),
+    ...about(
+      added,
+      (list) => `Submitting starts ${list}, on the rows that the cloud has not yet seen.`,
+    ),
     ...about(
       renamed,
       (list) =>

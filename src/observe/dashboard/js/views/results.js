@@ -42,7 +42,7 @@ export function results({ status: { queries, done }, results }, width) {
   if (!results?.rows.length) {
     const when = results?.is_live_table
       ? "This table is refreshed every few seconds."
-      : "A window's rows come when it closes, and others as they arrive.";
+      : "A window's rows come when it closes, and others as they arrive. A new query skips the windows that had already begun.";
     return [heading(TITLE, ABOUT, picker), empty("No rows yet", when)];
   }
   return [

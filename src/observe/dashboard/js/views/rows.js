@@ -16,6 +16,16 @@ const compact = new Intl.NumberFormat("en-US", {
   notation: "compact",
   maximumSignificantDigits: 4,
 });
+const scientific = new Intl.NumberFormat("en-US", {
+  notation: "scientific",
+  maximumSignificantDigits: 3,
+});
+
+/** @param {number} value */
+function brief(value) {
+  const size = Math.abs(value);
+  return (size > 0 && (size < 1e-3 || size >= 1e15) ? scientific : compact).format(value);
+}
 
 /**
  * @param {string} name The query's.
@@ -46,11 +56,12 @@ function chart(query, rows, shown, width) {
   const plotted = rows.columns.indexOf(column);
   const options = numbers.map(({ name }) => ({ value: name, text: name }));
   const lines = timeColumn(rows) >= 0 && !rows.is_live_table ? linesOf(rows, plotted) : null;
+  if (lines?.times.length === 0) return null;
   const isCut = lines ? lines.lineCount > lines.lines.length : shown.length > BARS;
   const part = lines
     ? `the ${lines.lines.length} largest of ${whole(lines.lineCount)} series`
     : `${BARS} rows from the top of the table`;
-  const model = lines && { ...lines, width, format: compact.format };
+  const model = lines && { ...lines, width, format: brief };
   return h(
     "figure.rows",
     { key: `chart of ${query}` },
@@ -73,14 +84,24 @@ function chart(query, rows, shown, width) {
 function bars({ columns, rows }, shown, plotted) {
   const others = columns.map((_, index) => index).filter((index) => index !== plotted);
   const label = others.find((index) => columns[index]?.type === "VARCHAR") ?? others[0] ?? plotted;
-  const sizes = shown.map((index) => Math.abs(asNumber(rows[index]?.[plotted])));
-  const largest = Math.max(Number.MIN_VALUE, ...sizes.filter(Number.isFinite));
+  const values = shown
+    .map((index) => asNumber(rows[index]?.[plotted]))
+    .map((value) => (Number.isFinite(value) ? value : 0));
+  const low = Math.min(0, ...values);
+  const range = Math.max(0, ...values) - low || 1;
+  /** Bars grow from zero, to the left if they are negative. */
+  const bar = (value = 0) =>
+    meter(
+      Math.abs(value) / range,
+      value < 0 ? "cut-1" : "cut-3",
+      (Math.min(value, 0) - low) / range,
+    );
   const items = shown.map((index, place) =>
     h(
       "li",
       {},
       h("bdi.name", {}, rows[index]?.[label] ?? "NULL"),
-      meter((sizes[place] || 0) / largest, "cut-3"),
+      bar(values[place]),
       h("span.figure", {}, rows[index]?.[plotted] ?? "NULL"),
     ),
   );

@@ -9,6 +9,7 @@ import { heading, meter, scroller, withCode } from "./widgets.js";
 /** @import { Snapshot } from "../state.js" */
 
 const EDGES_SHOWN = 6;
+const IRREGULARS_SHOWN = 50;
 
 /** @param {Snapshot} snapshot */
 export function watermarks({ status }) {
@@ -61,24 +62,29 @@ function sentences(tone, parts) {
 }
 
 /**
- * Every edge that has had late or rejected rows.
+ * The edges that have had the most rejected rows, and then the most late ones.
  * @param {Edge[]} edges
  */
 function irregulars(edges) {
-  const rows = edges
-    .filter(({ late_rows, rejected_rows }) => late_rows + rejected_rows > 0)
+  const all = edges.filter(({ late_rows, rejected_rows }) => late_rows + rejected_rows > 0);
+  const rows = all
+    .sort((a, b) => b.rejected_rows - a.rejected_rows || b.late_rows - a.late_rows)
+    .slice(0, IRREGULARS_SHOWN)
     .sort((a, b) => compareNames(a.name, b.name))
-    .map(({ name, late_rows, rejected_rows }) =>
+    .map(({ name, late_rows, rejected_rows, rejection_reason: reason }) =>
       h(
         "li",
         { key: name },
         h("span.name", {}, name),
         h("span.figure", {}, `${whole(late_rows)} late, ${whole(rejected_rows)} rejected`),
+        reason !== null && h("p.idle", {}, withCode(`A recent reason: ${reason}`)),
       ),
     );
   if (rows.length === 0) return null;
   const title = "Late and rejected rows";
-  return h("div", { key: title }, h("h3", {}, title), scroller(title, h("ul.holds", {}, rows)));
+  const of =
+    all.length > rows.length && ` (the worst ${rows.length} of ${whole(all.length)} edges)`;
+  return h("div", { key: title }, h("h3", {}, title, of), scroller(title, h("ul.holds", {}, rows)));
 }
 
 /**

@@ -41,9 +41,10 @@ export const badge = (tone, text) => h(`span.badge.${tone}`, {}, text);
  * A bar that only repeats a figure given beside it.
  * @param {number} share
  * @param {string} kind Its classes.
+ * @param {number} start The share that lies to its left.
  */
-export function meter(share, kind) {
-  const style = { "--share": Math.min(Math.max(share, 0), 1) };
+export function meter(share, kind, start = 0) {
+  const style = { "--share": Math.min(Math.max(share, 0), 1), "--start": start };
   return h("span.meter", { class: kind, style, "aria-hidden": true });
 }
 
