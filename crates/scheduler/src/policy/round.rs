@@ -106,16 +106,16 @@ impl Fog<'_> {
         // Without figures there is nothing to add.
         if before.bytes + after.bytes > 0.0 {
             reason += &format!(
-                "; it will send {} in place of {}, and use {:.1}% of its {} in place of {:.1}%",
+                "; it will send {} in place of {}, and use {} of its {} in place of {}",
                 ByteRate(after.bytes),
                 ByteRate(before.bytes),
-                after.share * 100.0,
+                percent(after.share),
                 scarcest(if after.share > before.share {
                     after
                 } else {
                     before
                 }),
-                before.share * 100.0
+                percent(before.share)
             );
         }
         self.site.cut = Arc::clone(&after.cut);
@@ -198,5 +198,23 @@ impl<'a> Round<'a> {
     /// Makes the choices stand, and explains those that are moves.
     pub fn finish(self) -> Vec<Decision> {
         self.fogs.into_iter().filter_map(Fog::finish).collect()
+    }
+}
+
+/// A little work must not read as none.
+fn percent(share: f64) -> String {
+    match share * 100.0 {
+        0.0 => "none".into(),
+        ..0.1 => "under 0.1%".into(),
+        percent => format!("{percent:.1}%"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_small_share_is_told_from_none() {
+        let texts = [0.0, 0.0002, 0.25].map(super::percent);
+        assert_eq!(texts, ["none", "under 0.1%", "25.0%"]);
     }
 }
