@@ -28,6 +28,8 @@ const PACKET_BYTES: usize = 320;
 /// The least that a sample is kept, so that edits to a query are tried on the same rows.
 const LEAST_LIFE: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(3);
+/// Rows that came too late for one preview wait so long for the next. Otherwise a busy link would allow none.
+const UNUSED_LIFE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Samples {
@@ -40,6 +42,8 @@ struct Sampling {
     asked: Duration,
     awaited: BTreeSet<(PeerId, Slot)>,
     answers: Vec<(String, Bytes)>,
+    /// How many of those a preview has had.
+    used: usize,
     /// What it has taken on the uplink, and the most that one more answer can.
     bytes: usize,
     each: usize,
@@ -60,26 +64,12 @@ impl Cloud {
         let declared = self.ledger.job.tables();
         (self.samples.tables)
             .retain(|key, _| *key == table || declared.iter().any(|own| own.key == *key));
-        let is_kept = |last: &Sampling| {
-            let age = now.saturating_sub(last.asked);
-            let bytes = last.bytes + last.awaited.len() * last.each;
-            age < if last.answers.is_empty() {
-                PATIENCE * 3 / 2
-            } else {
-                LEAST_LIFE
-            } || age.as_secs_f64() * SHARE * budget < bytes as f64
-        };
+        let is_kept = |last: &Sampling| last.is_kept(now, budget);
         if !self.samples.tables.get(&table).is_some_and(is_kept) {
             let sampling = self.ask_for_sample(now, table, budget);
             self.samples.tables.insert(table, sampling);
         }
-        let own = &self.samples.tables[&table];
-        let age = now.saturating_sub(own.asked);
-        (own.awaited.is_empty() || age >= PATIENCE).then(|| TableSample {
-            answers: own.answers.clone(),
-            unanswered: own.awaited.len(),
-            age,
-        })
+        self.samples.tables.get_mut(&table)?.read(now)
     }
 
     fn ask_for_sample(&mut self, now: Duration, table: TableKey, budget: f64) -> Sampling {
@@ -113,9 +103,36 @@ impl Cloud {
             asked: now,
             awaited,
             answers: Vec::new(),
+            used: 0,
             bytes: count * PACKET_BYTES,
             each,
         }
+    }
+}
+
+impl Sampling {
+    fn is_kept(&self, now: Duration, budget: f64) -> bool {
+        let age = now.saturating_sub(self.asked);
+        let life = match self.answers.len() {
+            0 => PATIENCE * 3 / 2,
+            count if count > self.used => UNUSED_LIFE,
+            _ => LEAST_LIFE,
+        };
+        let bytes = self.bytes + self.awaited.len() * self.each;
+        age < life || age.as_secs_f64() * SHARE * budget < bytes as f64
+    }
+
+    fn read(&mut self, now: Duration) -> Option<TableSample> {
+        let age = now.saturating_sub(self.asked);
+        if !self.awaited.is_empty() && age < PATIENCE {
+            return None;
+        }
+        self.used = self.answers.len();
+        Some(TableSample {
+            answers: self.answers.clone(),
+            unanswered: self.awaited.len(),
+            age,
+        })
     }
 }
 
@@ -129,5 +146,37 @@ impl Samples {
             own.bytes += columns.len();
             own.answers.push((edge.to_owned(), columns));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_that_come_late_serve_the_next_preview() {
+        let (at, budget) = (Duration::from_secs, 1_000.0);
+        let mut sampling = Sampling {
+            asked: at(0),
+            awaited: BTreeSet::new(),
+            answers: Vec::new(),
+            used: 0,
+            bytes: 1_000,
+            each: 1_000,
+        };
+        assert!(
+            sampling
+                .read(at(3))
+                .is_some_and(|own| own.answers.is_empty())
+        );
+        assert!(sampling.is_kept(at(9), budget) && !sampling.is_kept(at(60), budget));
+        sampling.answers.push(("edge".into(), "rows".into()));
+        assert!(sampling.is_kept(at(60), budget));
+        assert!(
+            sampling
+                .read(at(60))
+                .is_some_and(|own| own.answers.len() == 1)
+        );
+        assert!(!sampling.is_kept(at(61), budget));
     }
 }

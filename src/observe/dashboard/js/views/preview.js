@@ -55,7 +55,7 @@ export function preview(_snapshot, width) {
 function describe({ table, rows, bytes: size, edges, unanswered, age_seconds }) {
   const silent =
     unanswered > 0
-      ? ` ${counted(unanswered, "edge")} did not answer in time; the uplink may be busy.`
+      ? ` ${counted(unanswered, "edge")} did not answer in time; the uplink may be busy. Rows that come later serve the next preview.`
       : "";
   if (rows === 0)
     return `No rows of \`${table}\` came.${silent || " No edge that was asked has read any since it started, or none is connected."}`;
