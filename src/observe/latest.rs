@@ -283,7 +283,7 @@ mod tests {
     #[test]
     fn a_live_table_shows_its_first_rows_once() {
         let (query, latest) = (
-            query("SELECT n FROM t ORDER BY n DESC"),
+            query("SELECT DISTINCT n FROM t ORDER BY n DESC"),
             LatestResults::default(),
         );
         let (all, rows) = (
