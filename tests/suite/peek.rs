@@ -29,8 +29,13 @@ const FILES: &[[&str; 3]] = &[
     ],
     [
         ",name,day\n0,ann,03/04/2017\n1,bob,04/04/2017\n",
-        "(name VARCHAR, day VARCHAR)",
-        "ann,03/04/2017\nbob,04/04/2017\n",
+        "(column0 BIGINT, name VARCHAR, day VARCHAR)",
+        "0,ann,03/04/2017\n1,bob,04/04/2017\n",
+    ],
+    [
+        "v,v,V_1,,column3,,\n1,2,3,4,5,6,\n",
+        "(v BIGINT, v_2 BIGINT, V_1 BIGINT, column3_1 BIGINT, column3 BIGINT, column5 BIGINT)",
+        "1,2,3,4,5,6\n",
     ],
     [
         "a\t1\nb\t2\n",

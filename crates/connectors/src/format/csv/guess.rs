@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use fogline_operators::{Column, Type};
 
-use super::header::{DELIMITERS, MAX_TITLE_ROWS, Sample};
+use super::header::{DELIMITERS, MAX_TITLE_ROWS, Sample, numbered};
 use crate::format::chunk::excerpt;
 use crate::format::layout::Layout;
 use crate::format::values::{
@@ -67,7 +67,7 @@ pub fn guess(text: &[u8], line_end: u8) -> Option<Guess> {
             sample.skip_to(first);
             sample.header(&Layout::default()).names
         }
-        false => Vec::from_iter((0..rows[0].len()).map(|index| format!("column{index}"))),
+        false => Vec::from_iter((0..rows[0].len()).map(numbered)),
     };
     let fields = (0..names.len()).filter(|&field| {
         let is_numeric = |value: &[u8]| is_missing(value) || may_be_number(value);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fogline_operators::{Column, Type};
 
@@ -133,11 +133,21 @@ impl<'a> Sample<'a> {
         let (record, spaced) = (self.split.records[self.first], self.is_spaced());
         self.first += 1;
         let mut names = self.texts(&record);
-        while names.pop_if(|name| name.is_empty()).is_some() {}
+        let named = (names.iter().rposition(|name| !name.is_empty())).map_or(0, |last| last + 1);
+        let unnamed = Vec::from_iter(named..names.len());
+        names.truncate(named + unnamed.partition_point(|&field| self.most_rows_reach(field)));
         if self.has_row_names(record.fields) {
             names.insert(0, "row_name".into());
         }
-        self.header_at(record, names, spaced)
+        self.header_at(record, distinct(names), spaced)
+    }
+
+    /// Whether they have a value in `field` or beyond it.
+    fn most_rows_reach(&self, field: usize) -> bool {
+        let reaches = |row: &&CsvRecord| {
+            field < row.fields as usize && !self.split.is_blank(self.text, row, field)
+        };
+        self.rows().iter().filter(reaches).count() * 2 > self.rows().len()
     }
 
     fn header_at(&self, record: CsvRecord, names: Vec<String>, spaced: bool) -> Header {
@@ -321,6 +331,34 @@ impl<'a> Sample<'a> {
         let fills_last = |row| !self.split.is_blank(self.text, row, header_fields as usize);
         unique.len() * 2 > self.rows().len() && longer.clone().any(fills_last)
     }
+}
+
+/// For a field that has no name of its own.
+pub(super) fn numbered(field: usize) -> String {
+    format!("column{field}")
+}
+
+/// With a name for each field that has none or another's, as DuckDB gives them.
+fn distinct(mut names: Vec<String>) -> Vec<String> {
+    let mut taken = BTreeSet::from_iter(names.iter().map(|name| name.to_ascii_lowercase()));
+    let (mut seen, mut repeats) = (BTreeSet::new(), BTreeMap::new());
+    for (field, name) in names.iter_mut().enumerate() {
+        if name.is_empty() {
+            *name = numbered(field);
+            if taken.insert(name.clone()) {
+                continue;
+            }
+        } else if seen.insert(name.clone()) {
+            continue;
+        }
+        let mut count = repeats.get(name).copied().unwrap_or(0) + 1;
+        while !taken.insert(format!("{name}_{count}").to_ascii_lowercase()) {
+            count += 1;
+        }
+        repeats.insert(name.clone(), count);
+        *name = format!("{name}_{count}");
+    }
+    names
 }
 
 fn present<'a>(
