@@ -38,6 +38,17 @@ const FILES: &[[&str; 3]] = &[
         "1,2,3,4,5,6\n",
     ],
     [
+        "ann,N/A\nbob,2\n",
+        "(column0 VARCHAR, column1 BIGINT) WITH (delimiter = ',', header = 'false')",
+        "ann,\nbob,2\n",
+    ],
+    [
+        "# Logger 7, version 2\n# Dairy\nroom,n\na,1\n",
+        "(room VARCHAR, n BIGINT)",
+        "a,1\n",
+    ],
+    ["#,room\n1,a\n", "(\"#\" BIGINT, room VARCHAR)", "1,a\n"],
+    [
         "a\t1\nb\t2\n",
         "(column0 VARCHAR, column1 BIGINT) WITH (delimiter = 'tab', header = 'false')",
         "a,1\nb,2\n",

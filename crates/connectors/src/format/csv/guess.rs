@@ -58,7 +58,11 @@ pub fn guess(text: &[u8], line_end: u8) -> Option<Guess> {
                 && (index..=below).all(|row| sample.starts_with_quote(row))
                 && (width > 2 || looks_like_data(&rows[below..]))
     };
-    let first = (0..rows.len().min(MAX_TITLE_ROWS)).find(|&index| is_wide(index));
+    // A header may start with `#` too, so that marks a comment only above an evident one.
+    let comments = rows.iter().take_while(|row| row[0].starts_with('#'));
+    let comments = Some(comments.count()).filter(|&count| names_values(&rows[count..]));
+    let mut candidates = comments.unwrap_or(0)..rows.len().min(MAX_TITLE_ROWS);
+    let first = candidates.find(|&index| is_wide(index));
     // Data without a header has no title either, so there the header is too short.
     let first = (first.filter(|&first| !looks_like_data(&rows[first..]))).unwrap_or(0);
     let has_header = !looks_like_data(&rows[first..]);
@@ -105,26 +109,35 @@ fn may_be_number(value: &[u8]) -> bool {
         })
 }
 
-/// Whether the first row has a number or a time, and has no word above a column of those.
-fn looks_like_data(rows: &[Vec<String>]) -> bool {
-    let is_value = |text: &String| {
-        let text = text.as_bytes();
-        may_be_number(text) || is_calendar_time(text) || date_order_evidence(text).is_err()
-    };
-    let is_present = |text: &&String| !is_missing(text.as_bytes());
-    let Some((first, others)) = rows.split_first() else {
-        return false;
-    };
-    let names_values = |(field, name): (usize, &String)| {
-        let mut below = others
-            .iter()
-            .filter_map(|row| row.get(field))
-            .filter(is_present)
-            .peekable();
+fn is_value(text: &str) -> bool {
+    let text = text.as_bytes();
+    may_be_number(text) || is_calendar_time(text) || date_order_evidence(text).is_err()
+}
+
+/// The first row's fields that stand above nothing but numbers or times, each with its index.
+fn above_values(rows: &[Vec<String>]) -> impl Iterator<Item = (usize, &String)> {
+    let fields = rows.first().into_iter().flatten().enumerate();
+    fields.filter(|&(field, _)| {
+        let below = rows[1..].iter().filter_map(|row| row.get(field));
+        let mut below = below.filter(|text| !is_missing(text.as_bytes())).peekable();
+        below.peek().is_some() && below.all(|text| is_value(text))
+    })
+}
+
+/// Whether the first row has a word above a column of numbers or times.
+fn names_values(rows: &[Vec<String>]) -> bool {
+    above_values(rows).any(|(field, name)| {
         // Pandas leaves the name of its index empty.
-        (is_present(&name) || field == 0 && name.is_empty())
-            && below.peek().is_some()
-            && below.all(|value| is_value(value) && !is_value(name))
-    };
-    first.iter().any(is_value) && !first.iter().enumerate().any(names_values)
+        field == 0 && name.is_empty() || !is_missing(name.as_bytes()) && !is_value(name)
+    })
+}
+
+/// Whether the first row has a number, a time or a gap in a column of those, and names no such column.
+fn looks_like_data(rows: &[Vec<String>]) -> bool {
+    let has_value = rows
+        .first()
+        .into_iter()
+        .flatten()
+        .any(|text| is_value(text));
+    (has_value || above_values(rows).next().is_some()) && !names_values(rows)
 }
