@@ -49,6 +49,11 @@ const FILES: &[[&str; 3]] = &[
     ],
     ["#,room\n1,a\n", "(\"#\" BIGINT, room VARCHAR)", "1,a\n"],
     [
+        "firmware,day\n1.2.30,13.1.2024\n1.13.10,14.1.2024\n",
+        "(firmware VARCHAR, day DATE) WITH (date_order = 'dmy')",
+        "1.2.30,2024-01-13\n1.13.10,2024-01-14\n",
+    ],
+    [
         "a\t1\nb\t2\n",
         "(column0 VARCHAR, column1 BIGINT) WITH (delimiter = 'tab', header = 'false')",
         "a,1\nb,2\n",

@@ -154,7 +154,7 @@ impl Scalars {
             };
             calendar_time(value, &notation).is_ok()
         };
-        if !reads(DateOrder::DayFirst) && !reads(DateOrder::MonthFirst) {
+        if is_version(value) || !reads(DateOrder::DayFirst) && !reads(DateOrder::MonthFirst) {
             return false;
         }
         let times = self.times.get_or_insert_default();
@@ -251,6 +251,12 @@ impl Times {
 fn as_text(name: &str, why: &str, context: &mut Context) -> Type {
     context.notes.push(format!("`{name}` is VARCHAR: {why}"));
     Type::Text
+}
+
+/// As `1.13.10` is, which could be read as a date.
+fn is_version(value: &[u8]) -> bool {
+    let parts = || value.split(|&byte| byte == b'.');
+    value.len() < "13.01.24".len() && parts().count() == 3 && parts().all(|part| part.len() <= 2)
 }
 
 fn likely_unit(count: i64) -> Option<i64> {
