@@ -130,6 +130,21 @@ fn the_table_for_a_file_reads_it() {
 }
 
 #[test]
+fn what_would_surprise_gets_one_note() {
+    let workspace = Workspace::new("");
+    for (texts, note) in [
+        (["time,celsius\ns,C\n1,2\n"; 2], "`celsius` is VARCHAR"),
+        ([r#"{"a.b": 1, "a": {"b": 2}}"#; 2], "columns named `a.b`"),
+        (["May\na,b\n1,2\n", "June\na,b\n1,2\n"], "above the header"),
+    ] {
+        workspace.write("1.txt", texts[0]);
+        workspace.write("2.txt", texts[1]);
+        let (_, log) = peek(&workspace, &["*.txt"]);
+        assert_eq!(log.matches(note).count(), 1, "{log}");
+    }
+}
+
+#[test]
 fn parquet_keeps_its_types_and_a_column_of_some_files_gets_a_default() {
     let workspace = Workspace::new("");
     let declared = |name: &str| {

@@ -17,6 +17,8 @@ const LIKELY_TIMES: Range<i128> = 946_684_800..4_102_444_800;
 const EXACT_DIGITS: usize = 15;
 /// With a plus sign, as many digits make a telephone number.
 const PHONE_DIGITS: usize = 8;
+/// So many words settle that a column is text. Fewer may be a row of units above its numbers.
+const TELLING_WORDS: usize = 8;
 
 /// How a format has given a value.
 #[derive(Clone, Copy)]
@@ -53,6 +55,7 @@ pub struct Scalars {
     times: Option<Times>,
     /// The first value that is nothing but text, and what kept it from being more.
     text: Option<(String, Option<Problem>)>,
+    words: usize,
     plain_times: PlainTimestamps,
 }
 
@@ -76,7 +79,7 @@ struct Times {
 impl Scalars {
     pub fn add(&mut self, value: &[u8], written: Written) {
         let value = value.trim_ascii();
-        if self.text.is_some() || value.is_empty() {
+        if self.words == TELLING_WORDS || value.is_empty() {
             return;
         }
         if self.plain_times.read(value).is_some() {
@@ -99,7 +102,8 @@ impl Scalars {
         {
             self.has_non_finite = true;
         } else if !is_missing(value) && !self.add_time(value) {
-            self.text = Some((excerpt(value, 60), problem));
+            (self.text).get_or_insert_with(|| (excerpt(value, 60), problem));
+            self.words += 1;
         }
     }
 

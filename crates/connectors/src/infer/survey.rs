@@ -34,6 +34,7 @@ pub struct Survey {
     pub bare: Option<Shape>,
     pub options: BTreeMap<String, String>,
     notes: Vec<String>,
+    has_titles: bool,
     /// Whether an input may not lack a column, unless that has a default.
     pub has_headers: bool,
 }
@@ -116,7 +117,9 @@ impl Survey {
             self.set(DELIMITER.key, DELIMITER.word(guess.delimiter));
             self.note("the first row looks like data, so the columns are numbered".into());
         }
-        if let Some(title) = guess.title {
+        if let Some(title) = guess.title
+            && !std::mem::replace(&mut self.has_titles, true)
+        {
             self.note(format!("what is above the header is skipped: `{title}`"));
         }
         Records {
@@ -283,18 +286,24 @@ impl Survey {
                 ));
             } else if !(context.is_live && field.name.eq_ignore_ascii_case(PAYLOAD_COLUMN)) {
                 (self.fields).flatten(field, field.name.clone(), context, &mut columns);
-                if field.is_repeated {
-                    (context.notes).push(format!("only one of the columns named `{name}` is read"));
-                }
+                (context.notes).extend(field.is_repeated.then(|| repeated(&name)));
             }
         }
         // A key may be spelt like the path to another.
         let mut known = HashSet::new();
-        columns.retain(|(column, _)| known.insert(column.name.to_ascii_lowercase()));
+        columns.retain(|(column, _)| {
+            let is_new = known.insert(column.name.to_ascii_lowercase());
+            (context.notes).extend((!is_new).then(|| repeated(&column.name)));
+            is_new
+        });
         if self.fields.is_overfull || columns.len() > MAX_COLUMNS {
             (context.notes).push(format!("only the first {MAX_COLUMNS} columns are read"));
             columns.truncate(MAX_COLUMNS);
         }
         columns
     }
+}
+
+fn repeated(name: &str) -> String {
+    format!("only one of the columns named `{name}` is read")
 }
