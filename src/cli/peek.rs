@@ -62,7 +62,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Ok(input) => (input, false),
         Err(mistake) => {
             let every_topic = format!("{}/#", args.place.trim_end_matches('/'));
-            (parse(&every_topic).map_err(|_| mistake)?, true)
+            let broker = parse(&every_topic).ok().filter(InputSpec::is_live);
+            (broker.ok_or(mistake)?, true)
         }
     };
     let stop = Stop::on_signals()?;
@@ -113,7 +114,9 @@ fn read(args: &Args, input: &InputSpec, stop: &Stop) -> anyhow::Result<Sample> {
             || stop.is_requested()
     })?;
     let sample = sample_files(&args.table_name(&input.location), &files.paths, SAMPLE_ROWS);
-    Ok(sample.map_err(|error| files.explain(error))?)
+    let mut sample = sample.map_err(|error| files.explain(error))?;
+    (sample.reason.iter_mut()).for_each(|reason| files.name_pipes(reason));
+    Ok(sample)
 }
 
 fn show(sample: &Sample, rows: usize) {

@@ -69,16 +69,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             let inferred =
                 infer_files(name, &own.paths, &|| stop.is_requested()).map_err(explain)?;
             (inferred.notes.iter()).for_each(|note| tell(&format!("note: in `{name}`, {note}")));
-            tables.push((own.bytes(), inferred.table));
+            tables.push((own.bytes(), inferred));
         }
     }
     let largest = (0..tables.len()).rev().max_by_key(|&index| tables[index].0);
     let tables = tables
         .into_iter()
         .enumerate()
-        .map(|(index, (bytes, mut table))| {
+        .map(|(index, (bytes, inferred))| {
+            let mut table = inferred.table;
             // A lookup table cannot skip a row, nor give one the time of its reading.
-            let is_whole = !args.skip_bad_rows && table.defaults.is_empty();
+            let is_whole =
+                !args.skip_bad_rows && !inferred.has_bad_rows && table.defaults.is_empty();
             if is_whole && bytes <= MAX_LOOKUP_BYTES && Some(index) != largest {
                 table.kind = TableKind::Lookup;
             }
@@ -144,13 +146,15 @@ struct Complete;
 
 fn execute(
     query: AdHocQuery,
-    inputs: Vec<InputSpec>,
+    mut inputs: Vec<InputSpec>,
     skips_bad_rows: bool,
     stop: &Stop,
 ) -> anyhow::Result<()> {
     let job = Arc::new(query.job);
     check_inputs(&job, &inputs)?;
     let lookups = read_lookups(&job, &inputs)?;
+    let is_read = |table: &&Table| job.source(table.key).is_some();
+    inputs.retain(|input| (job.tables().iter().filter(is_read)).any(|table| input.feeds(table)));
     let options = IntakeOptions {
         inputs,
         is_job_fixed: true,

@@ -68,11 +68,15 @@ impl Rereadable {
         if let InputError::Usage(text) | InputError::Failed(text) | InputError::Rejected(text) =
             &mut error
         {
-            for (pipe, copy) in &self.copies {
-                *text = text.replace(&*copy.path().to_string_lossy(), &pipe.to_string_lossy());
-            }
+            self.name_pipes(text);
         }
         error
+    }
+
+    pub fn name_pipes(&self, text: &mut String) {
+        for (pipe, copy) in &self.copies {
+            *text = text.replace(&*copy.path().to_string_lossy(), &pipe.to_string_lossy());
+        }
     }
 }
 

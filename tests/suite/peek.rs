@@ -185,16 +185,22 @@ fn rows_are_shown_without_control_characters_and_the_next_command_works() {
     shell.args(["-c", &next, env!("CARGO_BIN_EXE_fogline")]);
     let (answer, _) = texts(shell.current_dir(&workspace.0).output().unwrap());
     assert!(answer.ends_with("\n2,b\n"), "{answer}");
+}
 
-    workspace.write("numbers.json", "[1, 2]");
-    assert_refused(workspace.0.path(), "peek numbers.json", "with no objects");
-    workspace.write("empty.csv", "");
-    assert_refused(workspace.0.path(), "peek empty.csv", "empty.csv is empty");
-    assert_refused(
-        workspace.0.path(),
-        "peek localhost:1883",
-        "mqtt://localhost:1883",
-    );
+#[test]
+fn an_input_that_makes_no_table_is_refused_with_the_cause() {
+    let workspace = Workspace::new("");
+    let numbers = "1,".repeat(1 << 20);
+    for (text, cause) in [
+        ("[1, 2]\n[3, 4]\n", "with no objects"),
+        (&format!("[{numbers}1]"), "with no objects"),
+        (&format!("{{\"data\": [{numbers}1]}}"), "t, line 1: "),
+        ("", "t is empty"),
+    ] {
+        workspace.write("t", text);
+        assert_refused(workspace.0.path(), "peek t", cause);
+    }
+    assert_refused(workspace.0.path(), "peek localhost:1", "mqtt://localhost:1");
 }
 
 #[test]

@@ -148,6 +148,18 @@ fn the_last_row_widens_a_type_or_fails_the_query() {
 }
 
 #[test]
+fn a_bad_row_of_a_small_table_fails_only_the_queries_that_read_it() {
+    let workspace = Workspace::new("");
+    workspace.write("t.csv", READINGS);
+    for rooms in ["room,floor\nmeat,1\ndairy\n", "{\"floor\": 1}\n7\n"] {
+        workspace.write("r", rooms);
+        let ask = |sql| on_files(&workspace, sql, "--input t=t.csv --input r=r");
+        assert_eq!(printed(ask("SELECT count(*) AS n FROM t")), "n\n4\n");
+        assert_fails(ask("SELECT floor FROM t, r"), 1, "--skip-bad-rows");
+    }
+}
+
+#[test]
 fn a_pipe_is_a_file() {
     let workspace = Workspace::new("");
     let mut command =

@@ -43,7 +43,7 @@ pub fn sample_files(name: &str, paths: &[PathBuf], rows: usize) -> Result<Sample
         read(path, &layout, share, &mut |mut chunk| {
             (chunk.rejected).retain(|row| end.is_none_or(|end| row.origin.line() <= end));
             bytes += chunk.rows.bytes();
-            sample.add(chunk);
+            sample.add(chunk, path.display());
             Ok(bytes < MAX_SAMPLE_BYTES)
         })?;
     }
@@ -85,7 +85,7 @@ fn infer(
             )));
         }
         ends.push(read(path, &records.layout, rows, &mut |chunk| {
-            survey.add(&records, &chunk);
+            survey.add(&records, &chunk, &place);
             match is_stopped() {
                 true => Err(InputError::Failed(format!("stopped while reading {place}"))),
                 false => Ok(true),
@@ -118,15 +118,22 @@ fn begin_text(
     if json::sniff(text, line_end, &Layout::default()).is_some() {
         return Ok(survey.begin_records(InputFormat::Json, false));
     }
-    if text.trim_ascii_start().starts_with(b"[")
-        && serde_json::from_slice::<IgnoredAny>(text).is_ok()
-    {
-        let mistake = format!("{place} is a JSON array with no objects, so it has no columns");
+    if starts_with_array(text, line_end) {
+        let mistake = format!("{place} has a JSON array with no objects, so it has no columns");
         return Err(InputError::Usage(mistake));
     }
     let sample = csv::first_block(&mut blocks, place, &Layout::default())?;
     let guess = csv::guess(sample, line_end);
     Ok(survey.begin_csv(guess.ok_or_else(|| csv::empty(place))?))
+}
+
+/// The array may go on past the first line, and past `text`.
+fn starts_with_array(text: &[u8], line_end: u8) -> bool {
+    let mut lines = text.trim_ascii_start().split(|&byte| byte == line_end);
+    lines.next().is_some_and(|line| {
+        let mistake = serde_json::from_slice::<IgnoredAny>(line).err();
+        line.starts_with(b"[") && mistake.is_none_or(|mistake| mistake.is_eof())
+    })
 }
 
 /// Until so many `rows` have been taken, or `take` says no more. Gives the last line, unless the file has ended.

@@ -39,7 +39,7 @@ pub fn sample_messages(
     messages: &[Message],
     has_topics: bool,
 ) -> Result<Sample, InputError> {
-    let mut inferred = survey(messages).finish(name, place, true)?;
+    let mut inferred = survey(messages, place).finish(name, place, true)?;
     let table = &mut inferred.table;
     let is_topic = |column: &Column| column.name.eq_ignore_ascii_case(TOPIC_COLUMN);
     if has_topics && !table.schema.columns.iter().any(is_topic) {
@@ -72,12 +72,12 @@ pub fn sample_messages(
     let layout = Layout::on_edge(table, "local")?.for_messages();
     let mut sample = Sample::new(inferred);
     for (index, message) in messages.iter().enumerate() {
-        sample.add(decode(message, index, &layout));
+        sample.add(decode(message, index, &layout), place);
     }
     Ok(sample)
 }
 
-fn survey(messages: &[Message]) -> Survey {
+fn survey(messages: &[Message], place: &str) -> Survey {
     fn text(message: &Message) -> &[u8] {
         without_padding(message.payload.as_deref().unwrap_or_default())
     }
@@ -89,7 +89,7 @@ fn survey(messages: &[Message]) -> Survey {
     if common == Some(InputFormat::Csv) {
         survey.set(INPUT_FORMAT.key, "csv");
     }
-    for message in messages {
+    for (index, message) in messages.iter().enumerate() {
         let records = match message.hints.format.or(common) {
             Some(InputFormat::Csv) => match guess_csv(text(message)) {
                 Some(guess) => survey.begin_csv(guess),
@@ -99,7 +99,7 @@ fn survey(messages: &[Message]) -> Survey {
             Some(InputFormat::Json) | None => survey.begin_records(InputFormat::Json, false),
         };
         let layout = records.layout.for_messages();
-        survey.add(&records, &decode(message, 0, &layout));
+        survey.add(&records, &decode(message, index, &layout), place);
     }
     if common == Some(InputFormat::Json) {
         survey.options.remove(INPUT_FORMAT.key);

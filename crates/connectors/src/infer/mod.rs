@@ -10,6 +10,8 @@ mod scalar;
 mod shape;
 mod survey;
 
+use std::fmt::Display;
+
 use fogline_operators::Batch;
 use fogline_plan::graph::Table;
 
@@ -22,6 +24,8 @@ pub struct Inferred {
     pub table: Table,
     /// What the user should know of it. They quote the input.
     pub notes: Vec<String>,
+    /// Whether a row has been met that the table will reject.
+    pub has_bad_rows: bool,
 }
 
 /// The first rows of an input, read as the table that was inferred from them.
@@ -29,7 +33,7 @@ pub struct Sample {
     pub inferred: Inferred,
     pub batches: Vec<Batch>,
     pub rejected: usize,
-    /// Why the first of those was.
+    /// Where the first of those is, and why it was.
     pub reason: Option<String>,
 }
 
@@ -47,14 +51,15 @@ impl Sample {
         self.batches.iter().map(Batch::rows).sum()
     }
 
-    fn add(&mut self, chunk: Chunk) {
+    /// `source` is what to call its input.
+    fn add(&mut self, chunk: Chunk, source: impl Display) {
         if !chunk.rows.is_empty() {
             let width = self.inferred.table.schema.columns.len();
             self.batches.push(chunk.rows.batch(width));
         }
         self.rejected += chunk.rejected.len();
         if let Some(first) = chunk.rejected.first().filter(|_| self.reason.is_none()) {
-            self.reason = Some(format!("line {}: {}", first.origin.line(), first.reason));
+            self.reason = Some(first.describe(source));
         }
     }
 

@@ -35,6 +35,8 @@ pub struct Survey {
     pub options: BTreeMap<String, String>,
     notes: Vec<String>,
     has_titles: bool,
+    /// The first row that no table could read.
+    rejected: Option<String>,
     /// Whether an input may not lack a column, unless that has a default.
     pub has_headers: bool,
 }
@@ -140,7 +142,11 @@ impl Survey {
         }
     }
 
-    pub fn add(&mut self, records: &Records, chunk: &Chunk) {
+    /// `place` is what errors call the input.
+    pub fn add(&mut self, records: &Records, chunk: &Chunk, place: &str) {
+        if let Some(first) = chunk.rejected.first() {
+            self.rejected.get_or_insert_with(|| first.describe(place));
+        }
         if chunk.rows.is_empty() {
             return;
         }
@@ -244,8 +250,10 @@ impl Survey {
             columns.push((Column::new(PAYLOAD_COLUMN, ty), false));
         }
         if columns.is_empty() {
-            let mistake = format!("{place} has no row from which to tell its columns");
-            return Err(InputError::Usage(mistake));
+            return Err(InputError::Usage(match self.rejected {
+                Some(row) => format!("no row can be read, so none tells the columns; {row}"),
+                None => format!("{place} has no row from which to tell its columns"),
+            }));
         }
         if let Some(order) = context.date_order.filter(|_| context.needs_date_order) {
             self.set(DATE_ORDER.key, DATE_ORDER.word(order));
@@ -270,6 +278,7 @@ impl Survey {
                 ..Table::new(name, schema)
             },
             notes: context.notes,
+            has_bad_rows: self.rejected.is_some() || !is_live && self.bare.is_some(),
         })
     }
 
