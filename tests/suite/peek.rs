@@ -244,6 +244,11 @@ fn live_messages_get_a_time_and_room_for_fractions() {
             format!("{ARRIVAL}, room VARCHAR, celsius DOUBLE"),
             ", format = 'csv'",
         ),
+        (
+            &["1;2", "1;2;3"],
+            format!("column0 DOUBLE, column1 DOUBLE, column2 DOUBLE DEFAULT NULL, {ARRIVAL}"),
+            ", decimal_separator = ',', delimiter = ';', format = 'csv', header = 'false'",
+        ),
     ] {
         let (mut cluster, place) = (Cluster::new(), endpoint(free_port()));
         cluster.background("peek", &format!("peek {place} --rows {}", messages.len()));

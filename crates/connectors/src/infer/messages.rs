@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use fogline_operators::expr::json;
 use fogline_operators::{Column, Type};
-use fogline_plan::graph::options::{INFLUX_TIME, INPUT_FORMAT, InputFormat};
+use fogline_plan::graph::options::{HEADER, INFLUX_TIME, INPUT_FORMAT, InputFormat};
 use fogline_plan::graph::{ColumnDefault, Table};
 
 use super::survey::Survey;
@@ -43,7 +43,7 @@ pub fn sample_messages(
     let table = &mut inferred.table;
     let is_topic = |column: &Column| column.name.eq_ignore_ascii_case(TOPIC_COLUMN);
     if has_topics && !table.schema.columns.iter().any(is_topic) {
-        prepend(table, Column::new(TOPIC_COLUMN, Type::Text));
+        add_column(table, Column::new(TOPIC_COLUMN, Type::Text));
     }
     for column in &mut table.schema.columns {
         if column.name.eq_ignore_ascii_case(EDGE_COLUMN) {
@@ -53,10 +53,8 @@ pub fn sample_messages(
     let columns = &table.schema.columns;
     let own_time = (columns.iter())
         .position(|column| column.ty == Type::Timestamp && names::is_plain_time(&column.name));
-    let time = own_time.unwrap_or_else(|| {
-        prepend(table, Column::new(free_name(table), Type::Timestamp));
-        0
-    });
+    let time = own_time
+        .unwrap_or_else(|| add_column(table, Column::new(free_name(table), Type::Timestamp)));
     let is_point_time = INPUT_FORMAT.read(&table.options) == Some(InputFormat::Influx)
         && table.schema.columns[time].name == INFLUX_TIME;
     let layout = Layout::on_edge(table, "local")?.for_messages();
@@ -147,10 +145,16 @@ fn decode(message: &Message, index: usize, layout: &Layout) -> Chunk {
     rows.finish()
 }
 
-fn prepend(table: &mut Table, column: Column) {
+/// Gives its index. It goes first, unless the sender's fields go by their places.
+fn add_column(table: &mut Table, column: Column) -> usize {
+    if HEADER.read(&table.options) == Some(false) {
+        table.schema.columns.push(column);
+        return table.schema.columns.len() - 1;
+    }
     table.schema.columns.insert(0, column);
     let defaults = std::mem::take(&mut table.defaults).into_iter();
     table.defaults = defaults.map(|(index, own)| (index + 1, own)).collect();
+    0
 }
 
 /// For the time of arrival. A key of its name would take its place.
