@@ -7,6 +7,7 @@ use fogline_plan::graph::{ColumnDefault, Table};
 use fogline_sql::identifier;
 
 use super::Args;
+use crate::cli::grid::printable;
 
 const DEFAULT_NAME: &str = "readings";
 
@@ -66,10 +67,12 @@ pub fn next_steps(args: &Args, place: &Location, table: &Table) -> Vec<String> {
     let input = shell_word(&format!("{}={place}", table.name));
     if let Location::Path(_) = place {
         let select = shell_word(&format!("SELECT * FROM {name} LIMIT 10"));
-        return vec![
-            "Next, ask it something:".into(),
-            format!("  fogline query {select} --input {input}"),
-        ];
+        let heading = match args.place == "-" {
+            true => "Next, pipe it into a query:",
+            false => "Next, ask it something:",
+        };
+        let command = format!("  fogline query {select} --input {input}");
+        return vec![heading.into(), command];
     }
     let token = args.token_file.iter().map(|file| ("token-file", &**file));
     let files = args.secrets.given().chain(token);
@@ -101,8 +104,26 @@ fn first_query(table: &Table, name: &str) -> String {
 
 fn shell_word(text: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "_-.,/:=@+".contains(c);
-    match text.chars().all(is_plain) {
-        true => text.into(),
-        false => format!("'{}'", text.replace('\'', "'\\''")),
+    if text.chars().all(is_plain) {
+        text.into()
+    } else if printable(text) == text {
+        format!("'{}'", text.replace('\'', "'\\''"))
+    } else {
+        format!("$'{}'", text.as_bytes().escape_ascii())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_that_has_been_shown_reads_back_in_a_shell() {
+        for text in ["it's $(a) `b` \\n", "a\u{202e}b\x1b[2J\n'\"\\ $c"] {
+            let script = format!("printf %s {}", printable(&shell_word(text)));
+            let mut shell = std::process::Command::new("bash");
+            let output = shell.args(["-c", &script]).output().unwrap();
+            assert_eq!(output.stdout, text.as_bytes(), "{script}");
+        }
     }
 }
