@@ -160,6 +160,26 @@ fn a_bad_row_of_a_small_table_fails_only_the_queries_that_read_it() {
 }
 
 #[test]
+fn the_folders_of_partitions_are_columns() {
+    let long = "é".repeat(200);
+    let rows = format!("n,día,k\n1,2025-03-09,a/b=c\n2,2025-03-10,{long}\n3,,007\n4,2025-03-09,\n");
+    for format in ["csv", "json", "parquet"] {
+        let workspace = Workspace::new(&format!(
+            "CREATE TABLE t (n INT, día DATE, k VARCHAR);
+             CREATE TABLE q (n INT, día DATE, k VARCHAR) WITH (partition_by = 'día, k', format = '{format}');
+             INSERT INTO q SELECT * FROM t;"
+        ));
+        workspace.write("t.csv", &rows);
+        printed(workspace.run("t=t.csv", &["--out", "out"]));
+        for input in ["--input q=out/q", "--input q=out/q/**/q.*"] {
+            let ask = |sql| printed(on_files(&workspace, sql, input));
+            assert_eq!(ask("SELECT * FROM q ORDER BY n"), rows, "{format}");
+            assert_eq!(ask("SELECT max(day(día)) AS d FROM q"), "d\n10\n");
+        }
+    }
+}
+
+#[test]
 fn a_pipe_is_a_file() {
     let workspace = Workspace::new("");
     let mut command =

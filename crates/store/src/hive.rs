@@ -50,6 +50,12 @@ pub fn folder_name(column: &str, value: Option<&[u8]>) -> String {
     format!("{name}{CUT}{hash}")
 }
 
+/// The column that a folder's `name` is for, if it is a partition's.
+pub fn column(name: &str) -> Option<String> {
+    let (column, _) = name.split_once('=').filter(|(own, _)| !own.is_empty())?;
+    Some(percent_decode_str(column).decode_utf8_lossy().into_owned())
+}
+
 /// The value in a folder's `name`, unless that was cut short. `None` for NULL.
 pub fn value(name: &str) -> Option<String> {
     let (_, value) = name.split_once('=').filter(|(_, value)| *value != NULL)?;

@@ -2,6 +2,7 @@
 
 pub mod lookups;
 mod pacer;
+pub mod partitions;
 pub mod replay;
 pub mod results;
 pub mod shard;
@@ -137,17 +138,33 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>, InputError> {
     if !fs::metadata(path).map_err(failed)?.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let mut files = Vec::new();
-    for entry in fs::read_dir(path).map_err(failed)? {
-        let path = entry.map_err(failed)?.path();
-        files.extend(is_visible_file(&path).then_some(path));
-    }
+    let mut files = files_in(path).map_err(failed)?;
     files.sort();
     if files.is_empty() {
         return Err(InputError::Usage(format!(
             "the folder {} has no files",
             path.display()
         )));
+    }
+    Ok(files)
+}
+
+/// Those of its partitions, if it has none of its own.
+fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut inner) = (Vec::new(), Vec::new());
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let path = entry.path();
+        if is_visible_file(&path) {
+            files.push(path);
+        } else if entry.file_type()?.is_dir() && partitions::column(&path).is_some() {
+            inner.push(path);
+        }
+    }
+    if files.is_empty() {
+        for folder in inner {
+            files.extend(files_in(&folder)?);
+        }
     }
     Ok(files)
 }
@@ -208,6 +225,7 @@ impl Contents {
 impl Reader {
     fn open(path: &Path, input: usize, layout: &Layout) -> Result<Self, InputError> {
         let name = &path.display().to_string();
+        let layout = &partitions::layout_of(path, layout);
         let blocks = match Contents::open(path)? {
             Contents::Text(blocks) => blocks,
             Contents::Parquet(file) => {

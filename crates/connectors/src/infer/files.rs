@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use super::survey::{Records, Survey};
 use super::{Inferred, Sample, names};
 use crate::InputError;
-use crate::files::{Contents, Files};
+use crate::files::{Contents, Files, partitions};
 use crate::format::chunk::{Chunk, ChunkReader};
 use crate::format::layout::Layout;
 use crate::format::parquet::StoredColumns;
@@ -65,6 +65,7 @@ fn infer(
     let (mut survey, mut ends, mut has_headers) = (Survey::default(), Vec::new(), false);
     for path in paths {
         let place = path.display().to_string();
+        survey.add_partition(&partitions::values(path));
         let records = match Contents::open(path)? {
             Contents::Text(blocks) => begin_text(&mut survey, blocks, &place)?,
             Contents::Parquet(file) => {

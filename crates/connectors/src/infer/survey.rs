@@ -30,6 +30,8 @@ const RECORD_NAME: &str = "\0";
 #[derive(Default)]
 pub struct Survey {
     pub fields: Fields,
+    /// Those that the files' folders give.
+    partitions: Fields,
     /// Of the records that are not objects.
     pub bare: Option<Shape>,
     pub options: BTreeMap<String, String>,
@@ -133,6 +135,17 @@ impl Survey {
                 thousands: THOUSANDS.read(&self.options),
                 ..Notation::default()
             },
+        }
+    }
+
+    /// To be called once for each file.
+    pub fn add_partition(&mut self, values: &[(String, Option<String>)]) {
+        self.partitions.begin();
+        for (name, value) in values {
+            if let Some(shape) = self.partitions.shape(name, MAX_COLUMNS) {
+                let value = value.as_deref().unwrap_or_default().as_bytes();
+                (shape.scalars()).add(value, Written::Untyped(Notation::default()));
+            }
         }
     }
 
@@ -305,6 +318,11 @@ impl Survey {
             (context.notes).extend((!is_new).then(|| repeated(&column.name)));
             is_new
         });
+        for field in &self.partitions.all {
+            if names::is_declarable(&field.name) && known.insert(field.name.to_ascii_lowercase()) {
+                (self.partitions).flatten(field, field.name.clone(), context, &mut columns);
+            }
+        }
         if self.fields.is_overfull || columns.len() > MAX_COLUMNS {
             (context.notes).push(format!("only the first {MAX_COLUMNS} columns are read"));
             columns.truncate(MAX_COLUMNS);
