@@ -155,6 +155,7 @@ fn parquet_keeps_its_types_and_a_column_of_some_files_gets_a_default() {
         ("struct.parquet", "\"gps.lat\" DOUBLE"),
         ("int96.parquet", "valid_to TIMESTAMP"),
         ("nested.parquet", "[]"),
+        ("bytes.parquet", "(name VARCHAR, n BIGINT)"),
         ("time_uuid.parquet", "VARCHAR"),
         (
             "new_column/*.csv",

@@ -69,7 +69,8 @@ fn infer(
         let records = match Contents::open(path)? {
             Contents::Text(blocks) => begin_text(&mut survey, blocks, &place)?,
             Contents::Parquet(file) => {
-                let columns = StoredColumns::read(&file, &place)?;
+                let columns =
+                    StoredColumns::read(&file, &place, &|name| starts_as_text(path, name))?;
                 for name in &columns.unreadable {
                     survey.note(format!("`{name}` is left out: its type cannot be read"));
                 }
@@ -102,6 +103,13 @@ fn infer(
         (table.defaults).extend(time.map(|time| (time, ColumnDefault::Now)));
     }
     Ok((inferred, ends))
+}
+
+fn starts_as_text(path: &Path, column: &str) -> bool {
+    let mut layout = Layout::default();
+    layout.include(column);
+    let first = Files::open(&[path.into()], &layout).and_then(|mut file| file.read());
+    !first.is_ok_and(|chunk| chunk.is_some_and(|chunk| !chunk.rejected.is_empty()))
 }
 
 fn begin_text(

@@ -19,14 +19,23 @@ pub struct StoredColumns {
 }
 
 impl StoredColumns {
-    pub fn read(file: &File, name: &str) -> Result<Self, InputError> {
+    /// Only the values can tell whether a column of bytes `is_text`.
+    pub fn read(
+        file: &File,
+        name: &str,
+        is_text: &dyn Fn(&str) -> bool,
+    ) -> Result<Self, InputError> {
         let footer = guarded(name, || Footer::read(file))?;
         let mut leaves = footer.annotations.into_iter();
         let (mut readable, mut unreadable, mut annotations) = (Vec::new(), Vec::new(), Vec::new());
         for root in footer.metadata.schema().fields() {
             let count = nested::count_leaves(std::slice::from_ref(root));
             let own = Vec::from_iter(leaves.by_ref().take(count));
-            if nested::is_readable(root.data_type()) {
+            let is_bytes = matches!(
+                root.data_type(),
+                DataType::Binary | DataType::FixedSizeBinary(_)
+            );
+            if nested::is_readable(root.data_type()) && (!is_bytes || is_text(root.name())) {
                 readable.push(root.clone());
                 annotations.extend(own);
             } else {
