@@ -54,6 +54,11 @@ const FILES: &[[&str; 3]] = &[
         "1.2.30,2024-01-13\n1.13.10,2024-01-14\n",
     ],
     [
+        "at\n09/03/2025 08:00:00\n19/03/2025 09:10:00\n",
+        "(at TIMESTAMP) WITH (event_time = 'at', date_order = 'dmy')",
+        "2025-03-09 08:00:00\n2025-03-19 09:10:00\n",
+    ],
+    [
         "a\t1\nb\t2\n",
         "(column0 VARCHAR, column1 BIGINT) WITH (delimiter = 'tab', header = 'false')",
         "a,1\nb,2\n",

@@ -82,7 +82,8 @@ impl Scalars {
         if self.words == TELLING_WORDS || value.is_empty() {
             return;
         }
-        if self.plain_times.read(value).is_some() {
+        // `19/03/2025 09:10:00` reads as quickly, but tells the order of other dates.
+        if value.get(4) == Some(&b'-') && self.plain_times.read(value).is_some() {
             self.times.get_or_insert_default().has_time_of_day = true;
             return;
         }
