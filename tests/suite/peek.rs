@@ -139,6 +139,7 @@ fn what_would_surprise_gets_one_note() {
     let workspace = Workspace::new("");
     for (texts, note) in [
         (["time,celsius\ns,C\n1,2\n"; 2], "`celsius` is VARCHAR"),
+        ([r#"{"celsius": "4.5"}"#; 2], "in quotes"),
         ([r#"{"a.b": 1, "a": {"b": 2}}"#; 2], "columns named `a.b`"),
         (["May\na,b\n1,2\n", "June\na,b\n1,2\n"], "above the header"),
     ] {

@@ -219,7 +219,13 @@ impl Scalars {
         // A sensor that has sent 21 may send 21.5 next.
         let may_get_fractions =
             context.is_live && numbers.most_digits <= EXACT_DIGITS && !names::suggests_count(name);
-        if !self.has_unquoted_number {
+        if !self.has_unquoted_number && numbers.has_fractions {
+            as_text(
+                name,
+                "its numbers are in quotes, though DOUBLE would read them",
+                context,
+            )
+        } else if !self.has_unquoted_number {
             Type::Text
         } else if numbers.has_fractions || self.has_non_finite || may_get_fractions {
             Type::Double
