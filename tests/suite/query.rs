@@ -180,6 +180,17 @@ fn the_folders_of_partitions_are_columns() {
 }
 
 #[test]
+fn files_that_disagree_on_the_decimal_mark_are_refused() {
+    let workspace = Workspace::new("");
+    workspace.write("de.csv", "x;n\n1,5;1\n");
+    workspace.write("us.csv", "x,n\n\"1,000.5\",1\n\"2,500\",1\n");
+    for inputs in ["--input t=de.csv t=us.csv", "--input t=us.csv t=de.csv"] {
+        let output = on_files(&workspace, "SELECT sum(x) FROM t", inputs);
+        assert_fails(output, 2, "only some have decimal commas");
+    }
+}
+
+#[test]
 fn a_pipe_is_a_file() {
     let workspace = Workspace::new("");
     let mut command =

@@ -109,13 +109,11 @@ impl Survey {
                 DECIMAL_COMMA.word(decimal_comma == Some(true)),
             );
         }
-        // The first file settles the marks for all.
-        let decimal_comma = DECIMAL_COMMA.read(&self.options);
-        if let Some(mark) =
-            thousands.filter(|&mark| (mark == b'.') == (decimal_comma == Some(true)))
-        {
+        if let Some(mark) = thousands {
             self.set(THOUSANDS.key, THOUSANDS.word(mark));
         }
+        // The first file settles the marks for all.
+        let decimal_comma = DECIMAL_COMMA.read(&self.options);
         if !guess.has_header {
             self.set(HEADER.key, HEADER.word(false));
             self.set(DELIMITER.key, DELIMITER.word(guess.delimiter));
@@ -243,6 +241,13 @@ impl Survey {
         place: &str,
         is_live: bool,
     ) -> Result<Inferred, InputError> {
+        let has_decimal_commas = DECIMAL_COMMA.read(&self.options) == Some(true);
+        if (THOUSANDS.read(&self.options)).is_some_and(|mark| (mark == b',') == has_decimal_commas)
+        {
+            return Err(InputError::Usage(format!(
+                "of {place} and what follows it, only some have decimal commas; give each kind a table of its own"
+            )));
+        }
         let mut context = Context {
             is_live,
             date_order: match self.fields.date_orders() {
