@@ -191,6 +191,18 @@ fn files_that_disagree_on_the_decimal_mark_are_refused() {
 }
 
 #[test]
+fn a_failed_cast_is_reported_though_a_limit_ends_the_reading() {
+    let workspace = Workspace::new("");
+    workspace.write("t.csv", READINGS);
+    let output = on_files(
+        &workspace,
+        "SELECT room::INT FROM t LIMIT 1",
+        "--input t=t.csv",
+    );
+    assert!(String::from_utf8_lossy(&output.stderr).contains("expressions failed"));
+}
+
+#[test]
 fn a_pipe_is_a_file() {
     let workspace = Workspace::new("");
     let mut command =

@@ -131,8 +131,8 @@ impl Local {
         on_changes: OnChanges<E>,
     ) -> Result<(), E> {
         if let Some(source) = self.job.source(table).filter(|_| !batch.is_empty()) {
-            let global = &mut self.global;
-            self.failures += self.replica.feed_with(source, batch, global, on_changes)?;
+            let (global, failures) = (&mut self.global, &mut self.failures);
+            (self.replica).feed_with(source, batch, global, failures, on_changes)?;
         }
         self.table_watermarks
             .entry(table)
@@ -155,7 +155,7 @@ impl Local {
     ) -> Result<(), EngineError> {
         let ignore: OnChanges<EngineError> = &mut |_| Ok(());
         if let Some(source) = self.job.source(table).filter(|_| !batch.is_empty()) {
-            self.failures += (self.replica).feed_with(source, batch, &mut self.global, ignore)?;
+            self.failures += (self.replica).feed(source, batch, &mut self.global)?;
         }
         for (table, known) in &mut self.table_watermarks {
             let own = watermarks.iter().find(|(own, _)| own == table);

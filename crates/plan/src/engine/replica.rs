@@ -74,22 +74,25 @@ impl Replica {
         batch: &Batch,
         global: &mut Global,
     ) -> Result<u64, EngineError> {
-        self.feed_with(source, batch, global, &mut |_| Ok(()))
+        let mut failures = 0;
+        self.feed_with::<EngineError>(source, batch, global, &mut failures, &mut |_| Ok(()))?;
+        Ok(failures)
     }
 
+    /// Adds to `failures` even if `on_changes` ends it early.
     pub(super) fn feed_with<E: From<EngineError>>(
         &mut self,
         source: OpId,
         batch: &Batch,
         global: &mut Global,
+        failures: &mut u64,
         on_changes: OnChanges<E>,
-    ) -> Result<u64, E> {
+    ) -> Result<(), E> {
         self.start(source, batch)?;
         global.push_from(source, batch, on_changes)?;
-        let mut failures = 0;
         while let Some(turn) = self.next_turn(|op| global.needs(op)) {
             let op = turn.op;
-            failures += turn.failures;
+            *failures += turn.failures;
             let batches = turn.product.and_then(|product| match product {
                 Product::Rows(batches) => Ok(batches),
                 Product::ForPartial(input) => {
@@ -106,7 +109,7 @@ impl Replica {
                 Err(error) => global.stop(op, &error.to_string()),
             }
         }
-        Ok(failures)
+        Ok(())
     }
 
     /// Has a partial take what a turn of it, or of its twin, evaluated.
