@@ -109,7 +109,9 @@ fn shell_word(text: &str) -> String {
     } else if printable(text) == text {
         format!("'{}'", text.replace('\'', "'\\''"))
     } else {
-        format!("$'{}'", text.as_bytes().escape_ascii())
+        // In a shell that lacks this form, an escaped apostrophe would end the word.
+        let escaped = text.as_bytes().escape_ascii().to_string();
+        format!("$'{}'", escaped.replace("\\'", "\\x27"))
     }
 }
 
@@ -121,6 +123,7 @@ mod tests {
     fn a_word_that_has_been_shown_reads_back_in_a_shell() {
         for text in ["it's $(a) `b` \\n", "a\u{202e}b\x1b[2J\n'\"\\ $c"] {
             let script = format!("printf %s {}", printable(&shell_word(text)));
+            assert!(!script.contains("$'") || script.matches('\'').count() == 2);
             let mut shell = std::process::Command::new("bash");
             let output = shell.args(["-c", &script]).output().unwrap();
             assert_eq!(output.stdout, text.as_bytes(), "{script}");
