@@ -29,8 +29,34 @@ const FILES: &[[&str; 3]] = &[
     ],
     [
         ",name,day\n0,ann,03/04/2017\n1,bob,04/04/2017\n",
-        "(name VARCHAR, day VARCHAR)",
-        "ann,03/04/2017\nbob,04/04/2017\n",
+        "(column0 BIGINT, name VARCHAR, day VARCHAR)",
+        "0,ann,03/04/2017\n1,bob,04/04/2017\n",
+    ],
+    [
+        "v,v,V_1,,column3,,\n1,2,3,4,5,6,\n",
+        "(v BIGINT, v_2 BIGINT, V_1 BIGINT, column3_1 BIGINT, column3 BIGINT, column5 BIGINT)",
+        "1,2,3,4,5,6\n",
+    ],
+    [
+        "ann,N/A\nbob,2\n",
+        "(column0 VARCHAR, column1 BIGINT) WITH (delimiter = ',', header = 'false')",
+        "ann,\nbob,2\n",
+    ],
+    [
+        "# Logger 7, version 2\n# Dairy\nroom,n\na,1\n",
+        "(room VARCHAR, n BIGINT)",
+        "a,1\n",
+    ],
+    ["#,room\n1,a\n", "(\"#\" BIGINT, room VARCHAR)", "1,a\n"],
+    [
+        "firmware,day\n1.2.30,13.1.2024\n1.13.10,14.1.2024\n",
+        "(firmware VARCHAR, day DATE) WITH (date_order = 'dmy')",
+        "1.2.30,2024-01-13\n1.13.10,2024-01-14\n",
+    ],
+    [
+        "at\n09/03/2025 08:00:00\n19/03/2025 09:10:00\n",
+        "(at TIMESTAMP) WITH (event_time = 'at', date_order = 'dmy')",
+        "2025-03-09 08:00:00\n2025-03-19 09:10:00\n",
     ],
     [
         "a\t1\nb\t2\n",
@@ -109,6 +135,22 @@ fn the_table_for_a_file_reads_it() {
 }
 
 #[test]
+fn what_would_surprise_gets_one_note() {
+    let workspace = Workspace::new("");
+    for (texts, note) in [
+        (["time,celsius\ns,C\n1,2\n"; 2], "`celsius` is VARCHAR"),
+        ([r#"{"celsius": "4.5"}"#; 2], "in quotes"),
+        ([r#"{"a.b": 1, "a": {"b": 2}}"#; 2], "columns named `a.b`"),
+        (["May\na,b\n1,2\n", "June\na,b\n1,2\n"], "above the header"),
+    ] {
+        workspace.write("1.txt", texts[0]);
+        workspace.write("2.txt", texts[1]);
+        let (_, log) = peek(&workspace, &["*.txt"]);
+        assert_eq!(log.matches(note).count(), 1, "{log}");
+    }
+}
+
+#[test]
 fn parquet_keeps_its_types_and_a_column_of_some_files_gets_a_default() {
     let workspace = Workspace::new("");
     let declared = |name: &str| {
@@ -119,6 +161,7 @@ fn parquet_keeps_its_types_and_a_column_of_some_files_gets_a_default() {
         ("struct.parquet", "\"gps.lat\" DOUBLE"),
         ("int96.parquet", "valid_to TIMESTAMP"),
         ("nested.parquet", "[]"),
+        ("bytes.parquet", "(name VARCHAR, n BIGINT)"),
         ("time_uuid.parquet", "VARCHAR"),
         (
             "new_column/*.csv",
@@ -149,16 +192,22 @@ fn rows_are_shown_without_control_characters_and_the_next_command_works() {
     shell.args(["-c", &next, env!("CARGO_BIN_EXE_fogline")]);
     let (answer, _) = texts(shell.current_dir(&workspace.0).output().unwrap());
     assert!(answer.ends_with("\n2,b\n"), "{answer}");
+}
 
-    workspace.write("numbers.json", "[1, 2]");
-    assert_refused(workspace.0.path(), "peek numbers.json", "with no objects");
-    workspace.write("empty.csv", "");
-    assert_refused(workspace.0.path(), "peek empty.csv", "empty.csv is empty");
-    assert_refused(
-        workspace.0.path(),
-        "peek localhost:1883",
-        "mqtt://localhost:1883",
-    );
+#[test]
+fn an_input_that_makes_no_table_is_refused_with_the_cause() {
+    let workspace = Workspace::new("");
+    let numbers = "1,".repeat(1 << 20);
+    for (text, cause) in [
+        ("[1, 2]\n[3, 4]\n", "with no objects"),
+        (&format!("[{numbers}1]"), "with no objects"),
+        (&format!("{{\"data\": [{numbers}1]}}"), "t, line 1: "),
+        ("", "t is empty"),
+    ] {
+        workspace.write("t", text);
+        assert_refused(workspace.0.path(), "peek t", cause);
+    }
+    assert_refused(workspace.0.path(), "peek localhost:1", "mqtt://localhost:1");
 }
 
 #[test]
@@ -201,6 +250,11 @@ fn live_messages_get_a_time_and_room_for_fractions() {
             &["room,celsius\na,4\nb,5"],
             format!("{ARRIVAL}, room VARCHAR, celsius DOUBLE"),
             ", format = 'csv'",
+        ),
+        (
+            &["1;2", "1;2;3"],
+            format!("column0 DOUBLE, column1 DOUBLE, column2 DOUBLE DEFAULT NULL, {ARRIVAL}"),
+            ", decimal_separator = ',', delimiter = ';', format = 'csv', header = 'false'",
         ),
     ] {
         let (mut cluster, place) = (Cluster::new(), endpoint(free_port()));

@@ -148,6 +148,61 @@ fn the_last_row_widens_a_type_or_fails_the_query() {
 }
 
 #[test]
+fn a_bad_row_of_a_small_table_fails_only_the_queries_that_read_it() {
+    let workspace = Workspace::new("");
+    workspace.write("t.csv", READINGS);
+    for rooms in ["room,floor\nmeat,1\ndairy\n", "{\"floor\": 1}\n7\n"] {
+        workspace.write("r", rooms);
+        let ask = |sql| on_files(&workspace, sql, "--input t=t.csv --input r=r");
+        assert_eq!(printed(ask("SELECT count(*) AS n FROM t")), "n\n4\n");
+        assert_fails(ask("SELECT floor FROM t, r"), 1, "--skip-bad-rows");
+    }
+}
+
+#[test]
+fn the_folders_of_partitions_are_columns() {
+    let long = "é".repeat(200);
+    let rows = format!("n,día,k\n1,2025-03-09,a/b=c\n2,2025-03-10,{long}\n3,,007\n4,2025-03-09,\n");
+    for format in ["csv", "json", "parquet"] {
+        let workspace = Workspace::new(&format!(
+            "CREATE TABLE t (n INT, día DATE, k VARCHAR);
+             CREATE TABLE q (n INT, día DATE, k VARCHAR) WITH (partition_by = 'día, k', format = '{format}');
+             INSERT INTO q SELECT * FROM t;"
+        ));
+        workspace.write("t.csv", &rows);
+        printed(workspace.run("t=t.csv", &["--out", "out"]));
+        for input in ["--input q=out/q", "--input q=out/q/**/q.*"] {
+            let ask = |sql| printed(on_files(&workspace, sql, input));
+            assert_eq!(ask("SELECT * FROM q ORDER BY n"), rows, "{format}");
+            assert_eq!(ask("SELECT max(day(día)) AS d FROM q"), "d\n10\n");
+        }
+    }
+}
+
+#[test]
+fn files_that_disagree_on_the_decimal_mark_are_refused() {
+    let workspace = Workspace::new("");
+    workspace.write("de.csv", "x;n\n1,5;1\n");
+    workspace.write("us.csv", "x,n\n\"1,000.5\",1\n\"2,500\",1\n");
+    for inputs in ["--input t=de.csv t=us.csv", "--input t=us.csv t=de.csv"] {
+        let output = on_files(&workspace, "SELECT sum(x) FROM t", inputs);
+        assert_fails(output, 2, "only some have decimal commas");
+    }
+}
+
+#[test]
+fn a_failed_cast_is_reported_though_a_limit_ends_the_reading() {
+    let workspace = Workspace::new("");
+    workspace.write("t.csv", READINGS);
+    let output = on_files(
+        &workspace,
+        "SELECT room::INT FROM t LIMIT 1",
+        "--input t=t.csv",
+    );
+    assert!(String::from_utf8_lossy(&output.stderr).contains("expressions failed"));
+}
+
+#[test]
 fn a_pipe_is_a_file() {
     let workspace = Workspace::new("");
     let mut command =

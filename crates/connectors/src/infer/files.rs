@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use super::survey::{Records, Survey};
 use super::{Inferred, Sample, names};
 use crate::InputError;
-use crate::files::{Contents, Files};
+use crate::files::{Contents, Files, partitions};
 use crate::format::chunk::{Chunk, ChunkReader};
 use crate::format::layout::Layout;
 use crate::format::parquet::StoredColumns;
@@ -43,7 +43,7 @@ pub fn sample_files(name: &str, paths: &[PathBuf], rows: usize) -> Result<Sample
         read(path, &layout, share, &mut |mut chunk| {
             (chunk.rejected).retain(|row| end.is_none_or(|end| row.origin.line() <= end));
             bytes += chunk.rows.bytes();
-            sample.add(chunk);
+            sample.add(chunk, path.display());
             Ok(bytes < MAX_SAMPLE_BYTES)
         })?;
     }
@@ -65,10 +65,12 @@ fn infer(
     let (mut survey, mut ends, mut has_headers) = (Survey::default(), Vec::new(), false);
     for path in paths {
         let place = path.display().to_string();
+        survey.add_partition(&partitions::values(path));
         let records = match Contents::open(path)? {
             Contents::Text(blocks) => begin_text(&mut survey, blocks, &place)?,
             Contents::Parquet(file) => {
-                let columns = StoredColumns::read(&file, &place)?;
+                let columns =
+                    StoredColumns::read(&file, &place, &|name| starts_as_text(path, name))?;
                 for name in &columns.unreadable {
                     survey.note(format!("`{name}` is left out: its type cannot be read"));
                 }
@@ -85,7 +87,7 @@ fn infer(
             )));
         }
         ends.push(read(path, &records.layout, rows, &mut |chunk| {
-            survey.add(&records, &chunk);
+            survey.add(&records, &chunk, &place);
             match is_stopped() {
                 true => Err(InputError::Failed(format!("stopped while reading {place}"))),
                 false => Ok(true),
@@ -103,6 +105,13 @@ fn infer(
     Ok((inferred, ends))
 }
 
+fn starts_as_text(path: &Path, column: &str) -> bool {
+    let mut layout = Layout::default();
+    layout.include(column);
+    let first = Files::open(&[path.into()], &layout).and_then(|mut file| file.read());
+    !first.is_ok_and(|chunk| chunk.is_some_and(|chunk| !chunk.rejected.is_empty()))
+}
+
 fn begin_text(
     survey: &mut Survey,
     mut blocks: TextBlocks,
@@ -118,15 +127,22 @@ fn begin_text(
     if json::sniff(text, line_end, &Layout::default()).is_some() {
         return Ok(survey.begin_records(InputFormat::Json, false));
     }
-    if text.trim_ascii_start().starts_with(b"[")
-        && serde_json::from_slice::<IgnoredAny>(text).is_ok()
-    {
-        let mistake = format!("{place} is a JSON array with no objects, so it has no columns");
+    if starts_with_array(text, line_end) {
+        let mistake = format!("{place} has a JSON array with no objects, so it has no columns");
         return Err(InputError::Usage(mistake));
     }
     let sample = csv::first_block(&mut blocks, place, &Layout::default())?;
     let guess = csv::guess(sample, line_end);
     Ok(survey.begin_csv(guess.ok_or_else(|| csv::empty(place))?))
+}
+
+/// The array may go on past the first line, and past `text`.
+fn starts_with_array(text: &[u8], line_end: u8) -> bool {
+    let mut lines = text.trim_ascii_start().split(|&byte| byte == line_end);
+    lines.next().is_some_and(|line| {
+        let mistake = serde_json::from_slice::<IgnoredAny>(line).err();
+        line.starts_with(b"[") && mistake.is_none_or(|mistake| mistake.is_eof())
+    })
 }
 
 /// Until so many `rows` have been taken, or `take` says no more. Gives the last line, unless the file has ended.

@@ -17,6 +17,8 @@ const LIKELY_TIMES: Range<i128> = 946_684_800..4_102_444_800;
 const EXACT_DIGITS: usize = 15;
 /// With a plus sign, as many digits make a telephone number.
 const PHONE_DIGITS: usize = 8;
+/// So many words settle that a column is text. Fewer may be a row of units above its numbers.
+const TELLING_WORDS: usize = 8;
 
 /// How a format has given a value.
 #[derive(Clone, Copy)]
@@ -53,6 +55,7 @@ pub struct Scalars {
     times: Option<Times>,
     /// The first value that is nothing but text, and what kept it from being more.
     text: Option<(String, Option<Problem>)>,
+    words: usize,
     plain_times: PlainTimestamps,
 }
 
@@ -76,10 +79,11 @@ struct Times {
 impl Scalars {
     pub fn add(&mut self, value: &[u8], written: Written) {
         let value = value.trim_ascii();
-        if self.text.is_some() || value.is_empty() {
+        if self.words == TELLING_WORDS || value.is_empty() {
             return;
         }
-        if self.plain_times.read(value).is_some() {
+        // `19/03/2025 09:10:00` reads as quickly, but tells the order of other dates.
+        if value.get(4) == Some(&b'-') && self.plain_times.read(value).is_some() {
             self.times.get_or_insert_default().has_time_of_day = true;
             return;
         }
@@ -99,7 +103,8 @@ impl Scalars {
         {
             self.has_non_finite = true;
         } else if !is_missing(value) && !self.add_time(value) {
-            self.text = Some((excerpt(value, 60), problem));
+            (self.text).get_or_insert_with(|| (excerpt(value, 60), problem));
+            self.words += 1;
         }
     }
 
@@ -154,7 +159,7 @@ impl Scalars {
             };
             calendar_time(value, &notation).is_ok()
         };
-        if !reads(DateOrder::DayFirst) && !reads(DateOrder::MonthFirst) {
+        if is_version(value) || !reads(DateOrder::DayFirst) && !reads(DateOrder::MonthFirst) {
             return false;
         }
         let times = self.times.get_or_insert_default();
@@ -214,7 +219,13 @@ impl Scalars {
         // A sensor that has sent 21 may send 21.5 next.
         let may_get_fractions =
             context.is_live && numbers.most_digits <= EXACT_DIGITS && !names::suggests_count(name);
-        if !self.has_unquoted_number {
+        if !self.has_unquoted_number && numbers.has_fractions {
+            as_text(
+                name,
+                "its numbers are in quotes, though DOUBLE would read them",
+                context,
+            )
+        } else if !self.has_unquoted_number {
             Type::Text
         } else if numbers.has_fractions || self.has_non_finite || may_get_fractions {
             Type::Double
@@ -251,6 +262,12 @@ impl Times {
 fn as_text(name: &str, why: &str, context: &mut Context) -> Type {
     context.notes.push(format!("`{name}` is VARCHAR: {why}"));
     Type::Text
+}
+
+/// As `1.13.10` is, which could be read as a date.
+fn is_version(value: &[u8]) -> bool {
+    let parts = || value.split(|&byte| byte == b'.');
+    value.len() < "13.01.24".len() && parts().count() == 3 && parts().all(|part| part.len() <= 2)
 }
 
 fn likely_unit(count: i64) -> Option<i64> {

@@ -30,10 +30,15 @@ const RECORD_NAME: &str = "\0";
 #[derive(Default)]
 pub struct Survey {
     pub fields: Fields,
+    /// Those that the files' folders give.
+    partitions: Fields,
     /// Of the records that are not objects.
     pub bare: Option<Shape>,
     pub options: BTreeMap<String, String>,
     notes: Vec<String>,
+    has_titles: bool,
+    /// The first row that no table could read.
+    rejected: Option<String>,
     /// Whether an input may not lack a column, unless that has a default.
     pub has_headers: bool,
 }
@@ -104,19 +109,19 @@ impl Survey {
                 DECIMAL_COMMA.word(decimal_comma == Some(true)),
             );
         }
-        // The first file settles the marks for all.
-        let decimal_comma = DECIMAL_COMMA.read(&self.options);
-        if let Some(mark) =
-            thousands.filter(|&mark| (mark == b'.') == (decimal_comma == Some(true)))
-        {
+        if let Some(mark) = thousands {
             self.set(THOUSANDS.key, THOUSANDS.word(mark));
         }
+        // The first file settles the marks for all.
+        let decimal_comma = DECIMAL_COMMA.read(&self.options);
         if !guess.has_header {
             self.set(HEADER.key, HEADER.word(false));
             self.set(DELIMITER.key, DELIMITER.word(guess.delimiter));
             self.note("the first row looks like data, so the columns are numbered".into());
         }
-        if let Some(title) = guess.title {
+        if let Some(title) = guess.title
+            && !std::mem::replace(&mut self.has_titles, true)
+        {
             self.note(format!("what is above the header is skipped: `{title}`"));
         }
         Records {
@@ -131,13 +136,28 @@ impl Survey {
         }
     }
 
+    /// To be called once for each file.
+    pub fn add_partition(&mut self, values: &[(String, Option<String>)]) {
+        self.partitions.begin();
+        for (name, value) in values {
+            if let Some(shape) = self.partitions.shape(name, MAX_COLUMNS) {
+                let value = value.as_deref().unwrap_or_default().as_bytes();
+                (shape.scalars()).add(value, Written::Untyped(Notation::default()));
+            }
+        }
+    }
+
     pub fn note(&mut self, note: String) {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
     }
 
-    pub fn add(&mut self, records: &Records, chunk: &Chunk) {
+    /// `place` is what errors call the input.
+    pub fn add(&mut self, records: &Records, chunk: &Chunk, place: &str) {
+        if let Some(first) = chunk.rejected.first() {
+            self.rejected.get_or_insert_with(|| first.describe(place));
+        }
         if chunk.rows.is_empty() {
             return;
         }
@@ -221,6 +241,13 @@ impl Survey {
         place: &str,
         is_live: bool,
     ) -> Result<Inferred, InputError> {
+        let has_decimal_commas = DECIMAL_COMMA.read(&self.options) == Some(true);
+        if (THOUSANDS.read(&self.options)).is_some_and(|mark| (mark == b',') == has_decimal_commas)
+        {
+            return Err(InputError::Usage(format!(
+                "of {place} and what follows it, only some have decimal commas; give each kind a table of its own"
+            )));
+        }
         let mut context = Context {
             is_live,
             date_order: match self.fields.date_orders() {
@@ -241,8 +268,10 @@ impl Survey {
             columns.push((Column::new(PAYLOAD_COLUMN, ty), false));
         }
         if columns.is_empty() {
-            let mistake = format!("{place} has no row from which to tell its columns");
-            return Err(InputError::Usage(mistake));
+            return Err(InputError::Usage(match self.rejected {
+                Some(row) => format!("no row can be read, so none tells the columns; {row}"),
+                None => format!("{place} has no row from which to tell its columns"),
+            }));
         }
         if let Some(order) = context.date_order.filter(|_| context.needs_date_order) {
             self.set(DATE_ORDER.key, DATE_ORDER.word(order));
@@ -267,6 +296,7 @@ impl Survey {
                 ..Table::new(name, schema)
             },
             notes: context.notes,
+            has_bad_rows: self.rejected.is_some() || !is_live && self.bare.is_some(),
         })
     }
 
@@ -283,18 +313,29 @@ impl Survey {
                 ));
             } else if !(context.is_live && field.name.eq_ignore_ascii_case(PAYLOAD_COLUMN)) {
                 (self.fields).flatten(field, field.name.clone(), context, &mut columns);
-                if field.is_repeated {
-                    (context.notes).push(format!("only one of the columns named `{name}` is read"));
-                }
+                (context.notes).extend(field.is_repeated.then(|| repeated(&name)));
             }
         }
         // A key may be spelt like the path to another.
         let mut known = HashSet::new();
-        columns.retain(|(column, _)| known.insert(column.name.to_ascii_lowercase()));
+        columns.retain(|(column, _)| {
+            let is_new = known.insert(column.name.to_ascii_lowercase());
+            (context.notes).extend((!is_new).then(|| repeated(&column.name)));
+            is_new
+        });
+        for field in &self.partitions.all {
+            if names::is_declarable(&field.name) && known.insert(field.name.to_ascii_lowercase()) {
+                (self.partitions).flatten(field, field.name.clone(), context, &mut columns);
+            }
+        }
         if self.fields.is_overfull || columns.len() > MAX_COLUMNS {
             (context.notes).push(format!("only the first {MAX_COLUMNS} columns are read"));
             columns.truncate(MAX_COLUMNS);
         }
         columns
     }
+}
+
+fn repeated(name: &str) -> String {
+    format!("only one of the columns named `{name}` is read")
 }
