@@ -14,7 +14,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 struct File {
     path: &'static str,
     media_type: &'static str,
-    text: &'static str,
+    bytes: &'static [u8],
 }
 
 macro_rules! files {
@@ -22,7 +22,7 @@ macro_rules! files {
         &[$($(File {
             path: concat!("/", $name),
             media_type: concat!($media_type, "; charset=utf-8"),
-            text: include_str!($name),
+            bytes: include_bytes!($name),
         },)*)*]
     };
 }
@@ -80,14 +80,16 @@ const FILES: &[File] = files! {
         "js/views/uplink.js",
         "js/views/watermarks.js",
         "js/views/widgets.js",
-        "vendor/codemirror.js",
-        "vendor/uplot.js",
+        "vendor/codemirror.js.gz",
+        "vendor/uplot.js.gz",
     ],
 };
 
 impl File {
     fn route(&self) -> &'static str {
-        self.path.trim_end_matches("index.html")
+        self.path
+            .trim_end_matches("index.html")
+            .trim_end_matches(".gz")
     }
 }
 
@@ -104,6 +106,8 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
             // After an upgrade, a kept file would not match the others.
             (header::CACHE_CONTROL, "no-cache"),
         ];
-        routes.route(file.route(), get((headers, file.text)))
+        // Every browser takes gzip, and it keeps the binary small.
+        let encoding = (file.path.ends_with(".gz")).then_some([(header::CONTENT_ENCODING, "gzip")]);
+        routes.route(file.route(), get((headers, encoding, file.bytes)))
     })
 }
