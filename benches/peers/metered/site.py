@@ -56,10 +56,10 @@ class MeteredSite(Site):
             )
 
     def check_scrapes(self, seconds: int) -> None:
-        """That every scrape of all three nodes has succeeded for so long."""
+        """That every scrape of all three nodes, and of the results, has succeeded for so long."""
         with inside(self.link.cloud):
             answer = call(PROMETHEUS, f"query?query=min_over_time(up[{seconds}s])")
-        if [series["value"][1] for series in answer["data"]["result"]] != ["1"] * 3:
+        if [series["value"][1] for series in answer["data"]["result"]] != ["1"] * 4:
             raise AssertionError(f"scrapes failed: {answer}")
 
     def submit(self, job: str) -> None:
