@@ -29,4 +29,9 @@ def assert_nothing_is_clipped(page: Page) -> None:
         .map((box) => box.textContent.slice(0, 80))"""
     boxes = "html, section, dd, .name, .note, .chip, .trouble, .place, .operator, button"
     texts = page.locator(boxes).evaluate_all(script)
+    script = """(labels) => labels
+        .filter((label) => label.getBoundingClientRect().right
+            > label.ownerSVGElement.getBoundingClientRect().right)
+        .map((label) => label.textContent)"""
+    texts += page.locator("svg text").evaluate_all(script)
     assert texts == [], texts

@@ -21,7 +21,7 @@ const PEAK_REACH = 2;
  */
 export function scalesFor({ past, spanSeconds, startedAt }, width, height) {
   const hasMargin = width >= LEAST_WIDTH_FOR_MARGIN;
-  const [left, right, top, bottom] = [64, width - (hasMargin ? 62 : 6), 26, height - 24];
+  const [left, right, top, bottom] = [64, width - (hasMargin ? 76 : 6), 26, height - 24];
   const from = Math.max(0, past.now_seconds - spanSeconds);
   const to = Math.max(past.now_seconds, LEAST_SECONDS);
   const { step, ceiling } = rateRange(past.points);
