@@ -12,7 +12,7 @@ use super::Usage;
 use crate::node::{broker, cloud, edge, fog};
 use fogline_connectors::{check_inputs, check_sink, file_name};
 use fogline_plan::graph::{Job, Target};
-use fogline_transport::Security;
+use fogline_transport::{Purpose, Security};
 
 /// Prints what was found to be in order. Whatever the fault, the user can mend it: the status is 2.
 pub(super) fn report(outcome: anyhow::Result<String>) -> anyhow::Result<()> {
@@ -55,7 +55,7 @@ pub(super) fn fog(
     (fog.quota.iter()).try_for_each(|(_, dir)| directory(dir))?;
     fog.clouds
         .iter()
-        .try_for_each(|cloud| fog.security.check_dial(cloud))?;
+        .try_for_each(|cloud| fog.security.only_for(Purpose::Uplink).check_dial(cloud))?;
     if let Some(advertise) = &broker.advertise {
         // Port 0 stands for whichever the system will choose.
         let chosen = advertise.strip_suffix(":0").map(|host| format!("{host}:1"));

@@ -1,12 +1,14 @@
 //! `fogline fog`: runs the operators below its cut, between its edges and the cloud.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::inputs::InputArgs;
 use super::role::{RoleArgs, node_name, positive_duration};
 use super::{Usage, check};
 use crate::node::broker::{self, Authority, SUBSCRIBER_QUEUE_BYTES};
+use crate::node::budget::Budget;
 use crate::node::fog;
 use crate::node::host::Host;
 use fogline_base::units::ByteSize;
@@ -28,10 +30,10 @@ pub struct Args {
     /// [default: systemd's state directory, or ~/.local/state/fogline/NAME]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// The most CPU that operators may use, and that topics may, such as 0.5 [default: what is free]
+    /// The most CPU that operators and topics may use together, such as 0.5 [default: what is free]
     #[arg(long, value_name = "CORES", value_parser = cores)]
     cpu_budget: Option<f64>,
-    /// The most memory that operators may hold, such as 64MB [default: what is free]
+    /// The most memory that the fog may take, topics included, such as 128MB [default: what is free]
     #[arg(long, value_name = "SIZE")]
     memory_budget: Option<ByteSize>,
     #[command(flatten)]
@@ -154,6 +156,8 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
             }
             _ => endpoint,
         });
+    let budget = Arc::new(Budget::new(args.cpu_budget, args.memory_budget));
+    let host = Host::new(budget.clone());
     let broker = broker::Options {
         name: args.name.clone(),
         authority: Authority::Cloud,
@@ -163,7 +167,8 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
         broker_listen: topics.broker_listen,
         subscriber_queue_bytes: usize::try_from(topics.subscriber_queue.0.max(1))
             .unwrap_or(usize::MAX),
-        cpu_budget: args.cpu_budget,
+        shares: budget.topic_shares(host.free_bytes()),
+        budget,
         core: None,
         security: security.clone(),
     };
@@ -176,7 +181,7 @@ fn options(args: Args) -> anyhow::Result<(fog::Options, broker::Options)> {
         name: args.name,
         clouds: args.cloud,
         listen: args.listen,
-        host: Host::new(args.cpu_budget, args.memory_budget),
+        host,
         link_timeout: args.role.link_timeout,
     };
     Ok((options, broker))

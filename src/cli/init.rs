@@ -41,6 +41,12 @@ pub struct Args {
     /// Also let the new fogs and clients connect to every fog's broker
     #[arg(long)]
     topics: bool,
+    /// Limit the new clients to topics, and to publishing under these prefixes [default with --subscribe: none]
+    #[arg(long, value_name = "PREFIX", num_args = 1.., requires_all = ["topics", "client"])]
+    publish: Vec<String>,
+    /// Limit the new clients to topics, and to receiving those under these prefixes [default with --publish: none]
+    #[arg(long, value_name = "PREFIX", num_args = 1.., requires_all = ["topics", "client"])]
+    subscribe: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -89,7 +95,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut nodes = Node::find_all(&dir).with_context(context)?;
     let old = nodes.len();
     let new = plan(args, &nodes);
-    check(&dir, &nodes, &new)?;
+    check(&nodes, &new)?;
+    if new.is_empty() {
+        return add_roles(&dir, &nodes);
+    }
     nodes.extend(new);
 
     for node in &nodes[old..] {
@@ -114,6 +123,23 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         writeln!(out, "Copy keys/ again to the nodes that were there before.")?;
     }
     Ok(())
+}
+
+/// For a folder of a release whose keys had none.
+fn add_roles(dir: &Path, nodes: &[Node]) -> anyhow::Result<()> {
+    let counts = nodes.iter().map(|node| node.add_roles(nodes));
+    let count = counts.sum::<std::io::Result<usize>>();
+    match count.with_context(|| format!("cannot change {}", dir.display()))? {
+        0 => Err(Usage(format!(
+            "{} is already set up; add to it with --site, --fog, --edge or --client",
+            dir.display()
+        ))
+        .into()),
+        count => Ok(writeln!(
+            std::io::stdout(),
+            "{count} key files now have their roles. Copy keys/ again to each node."
+        )?),
+    }
 }
 
 /// The nodes to add. The first run makes one of each role that it is given no names for.
@@ -141,22 +167,19 @@ fn plan(mut args: Args, old: &[Node]) -> Vec<Node> {
     }
     new.extend(args.edge.iter().map(|name| node(Role::Edge, name, None)));
     new.extend(args.site.iter().map(|name| node(Role::Site, name, None)));
-    new.extend(
-        args.client
-            .iter()
-            .map(|name| node(Role::Client, name, None)),
-    );
+    for name in &args.client {
+        let mut client = node(Role::Client, name, None);
+        if !(args.publish.is_empty() && args.subscribe.is_empty()) {
+            client.grant.publish = Some(args.publish.clone());
+            client.grant.subscribe = Some(args.subscribe.clone());
+        }
+        new.push(client);
+    }
     new
 }
 
 /// Runs before anything is written, so that a refusal changes nothing.
-fn check(dir: &Path, old: &[Node], new: &[Node]) -> Result<(), Usage> {
-    if new.is_empty() {
-        return Err(Usage(format!(
-            "{} is already set up; add to it with --site, --fog, --edge or --client",
-            dir.display()
-        )));
-    }
+fn check(old: &[Node], new: &[Node]) -> Result<(), Usage> {
     let has = |nodes: &[Node], role| nodes.iter().any(|node| node.role == role);
     if has(new, Role::Edge) && !has(new, Role::Fog) && !has(old, Role::Fog) {
         return Err(Usage(

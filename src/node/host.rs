@@ -2,23 +2,22 @@
 
 use std::hint::black_box;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
+use super::budget::Budget;
 use super::cgroup::Cgroup;
 use crate::observe::ProcessStatus;
-use fogline_base::units::ByteSize;
 use fogline_scheduler::Capacity;
 
 /// The kernel counts CPU time in ticks of 10 ms, so shorter readings are mostly noise.
 const READING_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Host {
-    cpu_budget: Option<f64>,
-    memory_budget: Option<ByteSize>,
+    budget: Arc<Budget>,
     system: System,
     cgroup: Cgroup,
     reading: Reading,
@@ -29,11 +28,13 @@ struct Reading {
     at: Instant,
     own_cpu: Duration,
     cores: f64,
+    /// Those of them that topics use.
+    topic_cores: f64,
     memory_bytes: u64,
 }
 
 impl Host {
-    pub fn new(cpu_budget: Option<f64>, memory_budget: Option<ByteSize>) -> Self {
+    pub fn new(budget: Arc<Budget>) -> Self {
         let system = System::new_with_specifics(
             RefreshKind::nothing()
                 .with_cpu(CpuRefreshKind::nothing().with_cpu_usage())
@@ -44,30 +45,31 @@ impl Host {
             at: Instant::now(),
             own_cpu: cpu_time(ClockId::ProcessCPUTime),
             cores: allowed_cores(&cgroup),
+            topic_cores: 0.0,
             memory_bytes: free_memory(&system, &cgroup),
         };
         Self {
-            cpu_budget,
-            memory_budget,
+            budget,
             system,
             cgroup,
             reading,
         }
     }
 
-    /// The budgets, or less if the machine or its cgroup has less to give.
+    /// As last read.
+    pub fn free_bytes(&self) -> u64 {
+        self.reading.memory_bytes
+    }
+
+    /// The budgets, or what the machine or its cgroup has to give if that is less, without what topics use.
     pub fn capacity(&mut self) -> Capacity {
         if self.reading.at.elapsed() >= READING_INTERVAL {
             self.read();
         }
-        let Reading {
-            cores,
-            memory_bytes,
-            ..
-        } = self.reading;
+        let cores = (self.reading.cores).min(self.budget.cores.unwrap_or(f64::INFINITY));
         Capacity {
-            cores: self.cpu_budget.map_or(cores, |budget| budget.min(cores)) as f32,
-            memory_bytes: memory_bytes.min(self.memory_budget.map_or(u64::MAX, |size| size.0)),
+            cores: (cores - self.reading.topic_cores).max(0.0) as f32,
+            memory_bytes: self.budget.memory_for_job(self.free_bytes()),
             speed: speed(),
         }
     }
@@ -78,11 +80,14 @@ impl Host {
         let (at, own_cpu) = (Instant::now(), cpu_time(ClockId::ProcessCPUTime));
         let own = own_cpu.saturating_sub(self.reading.own_cpu);
         let own = own.div_duration_f64(at - self.reading.at);
+        let topic_cores = (self.budget.take_topic_cpu()).div_duration_f64(at - self.reading.at);
+        self.budget.set_job_cores(own - topic_cores);
         let machine = self.system.cpus().len().max(1) as f64;
         let busy = f64::from(self.system.global_cpu_usage()) / 100.0 * machine;
         self.reading = Reading {
             at,
             own_cpu,
+            topic_cores,
             cores: cores_left(machine, busy - own).min(allowed_cores(&self.cgroup)),
             memory_bytes: free_memory(&self.system, &self.cgroup),
         };
@@ -142,19 +147,34 @@ fn time_sums(rows: u32) -> Duration {
 
 #[cfg(test)]
 mod tests {
+    use fogline_base::units::ByteSize;
+
     use super::*;
 
     #[test]
     fn capacity_is_the_lesser_of_budget_and_machine() {
-        let small = Host::new(Some(0.01), Some(ByteSize(1_000))).capacity();
-        assert_eq!((small.cores, small.memory_bytes), (0.01, 1_000));
+        let host = |cores, bytes| Host::new(Budget::new(Some(cores), Some(ByteSize(bytes))).into());
+        let small = host(0.01, 64_000_000).capacity();
+        assert_eq!((small.cores, small.memory_bytes), (0.01, 40_000_000));
 
-        let mut host = Host::new(Some(1e6), Some(ByteSize(u64::MAX)));
+        let mut host = host(1e6, u64::MAX);
         host.read();
         let large = host.capacity();
         assert!(large.cores > 0.0 && large.cores < 1e6);
         assert!(large.memory_bytes > 0 && large.memory_bytes < u64::MAX);
         assert!(large.speed > 0.0 && large.speed.is_finite());
+    }
+
+    #[test]
+    fn the_job_has_what_topics_leave() {
+        let budget = Arc::new(Budget::new(Some(0.1), Some(ByteSize(64_000_000))));
+        let mut host = Host::new(budget.clone());
+        host.reading.at -= Duration::from_secs(100);
+        budget.add_topic_cpu(Duration::from_secs(4));
+        (budget.queue_bytes).store(15_000_000, std::sync::atomic::Ordering::Relaxed);
+        let left = host.capacity();
+        assert!((0.059..0.065).contains(&left.cores), "{left:?}");
+        assert_eq!(left.memory_bytes, 25_000_000);
     }
 
     #[test]

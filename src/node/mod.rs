@@ -1,6 +1,7 @@
 //! The tokio drivers of the three roles.
 
 pub mod broker;
+pub mod budget;
 mod cgroup;
 pub mod cloud;
 mod cores;

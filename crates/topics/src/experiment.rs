@@ -49,11 +49,7 @@ pub struct Instance<'a, M> {
 impl<'a, E, M: FnMut(Planned) -> Result<Vec<Outcome>, E>> Instance<'a, M> {
     pub fn new(model: &'a Model, scale: Scale, topics: usize, number: usize, measure: M) -> Self {
         let mut rng = fastrand::Rng::with_seed((topics * 1_000 + number) as u64);
-        let demands = (0..topics).map(|_| Demand {
-            load: scale.draw(&mut rng),
-            target: scale.target(),
-            correction: 1.0,
-        });
+        let demands = (0..topics).map(|_| Demand::planned(scale.draw(&mut rng), scale.target()));
         let problem = Problem {
             topics: demands.collect(),
             sites: vec![Site::standard(model); topics],
@@ -138,12 +134,7 @@ impl<'a, E, M: FnMut(Planned) -> Result<Vec<Outcome>, E>> Instance<'a, M> {
             &mut placement.sets,
             vec![Correction::default(); self.problem.topics.len()],
         );
-        for topic in std::mem::take(&mut placement.unmet) {
-            match self.problem.least_bad(sets, topic) {
-                Some(site) => sets[site].push(topic),
-                None => placement.unmet.push(topic),
-            }
-        }
+        (self.problem).overfill(sets, std::mem::take(&mut placement.unmet));
         for _ in 0..FEEDBACK_ROUNDS {
             let mut has_moved = false;
             for site in 0..sets.len() {

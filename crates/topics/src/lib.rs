@@ -23,3 +23,8 @@ pub use delivery::{Client, Continuity, Delivery, Form, Sequences, StreamId};
 
 /// The precision of the timers of brokers and of their controller.
 const TICK: std::time::Duration = std::time::Duration::from_millis(250);
+
+/// What a fog's job leaves of its cores. Topics keep a part, so that they go on until something has moved.
+pub fn cores_for_topics(cores: f64, job_cores: f64) -> f64 {
+    (cores - job_cores).max(cores / 5.0)
+}

@@ -41,6 +41,7 @@ pub struct Member {
 pub struct Entry {
     pub name: String,
     pub processing: Processing,
+    pub target: Duration,
     pub assignment: Assignment,
 }
 
@@ -115,15 +116,15 @@ pub enum Up {
         has_clients: bool,
         known: Option<(Session, Table)>,
     },
-    /// A handoff has arrived.
-    Holding(Assignment),
+    /// It has started these streams, or their handoffs have arrived. Each has its epoch.
+    Holding(Vec<(StreamId, u64)>),
     Report(Report),
     /// It is stopping, and wants its topics moved.
     Leaving,
     /// Answers a table.
     Following,
-    /// Answers results.
-    Published,
+    /// Answers the block of results with this number, from 0 on each link.
+    Published(u64),
 }
 
 /// From the cloud to a broker.
@@ -146,8 +147,16 @@ pub enum PeerMessage {
     Subscribe(Bytes),
     Cancel(Bytes),
     Publish(SequencedPublish),
-    Deliver { born: Moment, delivery: Delivery },
+    Deliver {
+        born: Moment,
+        delivery: Delivery,
+    },
     Handoff(Handoff),
+    /// From a topic's home: so many bytes may be sent to it in all.
+    Credit {
+        stream: StreamId,
+        through: u64,
+    },
 }
 
 /// A block on its way to its topic's home.
@@ -160,6 +169,8 @@ pub struct SequencedPublish {
     /// When it reached that broker.
     pub born: Moment,
     pub block: Block,
+    /// Asks for credit, with the bytes that the origin has sent so far.
+    pub sent: Option<u64>,
 }
 
 /// All that a topic's home knows.
@@ -168,6 +179,7 @@ pub struct Handoff {
     pub assignment: Assignment,
     pub next_number: u64,
     pub next_publishes: BTreeMap<Session, u64>,
+    pub credit_requests: BTreeMap<Session, u64>,
     /// Blocks in order, not yet processed, and when each was born.
     pub queue: Vec<(Moment, Block)>,
     /// The open windows of a SQL topic.
@@ -176,18 +188,25 @@ pub struct Handoff {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
-    pub span: Duration,
+    /// How often a topic that is not in trouble gets its turn.
+    pub interval: Duration,
+    /// The cores that the fog's job takes.
+    pub job_cores: f32,
     /// Half a round trip to each broker that it reaches directly.
     pub direct_delays: Vec<(Session, Duration)>,
-    /// The topics that live here or had traffic here.
+    /// Some of the topics that live here or had traffic here.
     pub topics: Vec<TopicReport>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopicReport {
     pub stream: StreamId,
+    /// The milliseconds that the counters cover.
+    pub span: u32,
     /// The epoch, if the topic lives here.
     pub held: Option<u64>,
+    /// Whether its SQL has been stopped for holding too much.
+    pub is_stopped: bool,
     /// Messages waiting to be processed.
     pub queued: u64,
     pub counters: TopicCounters,

@@ -11,7 +11,7 @@ use super::message::TopicCounters;
 pub struct BrokerStatus {
     /// How many topics live here.
     pub homed: usize,
-    /// The listed topics that have had traffic here.
+    /// The listed topics that have had traffic here. Past 500, the rest are added up under an empty name.
     pub topics: BTreeMap<String, TopicCounters>,
     pub counters: BrokerCounters,
     pub clients: ClientCounters,
@@ -21,9 +21,9 @@ pub struct BrokerStatus {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct BrokerCounters {
     pub published: u64,
-    /// The queue to another broker was full, or the topic's stream had ended.
+    /// Another broker had stalled, or the topic's stream had ended.
     pub dropped_in_transit: u64,
-    /// The topic's own queue was full.
+    /// The topic was started afresh, or they came too late for their turn.
     pub dropped_at_home: u64,
     /// Packets and messages from other nodes that made no sense.
     pub refusals: u64,
@@ -38,6 +38,9 @@ pub struct ClientCounters {
     pub dropped_slow: u64,
     /// Published messages of the wrong shape or size.
     pub malformed: u64,
+    /// Messages and subscriptions for topics that the client's key is not good for.
+    #[serde(default)]
+    pub forbidden: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -57,6 +60,9 @@ pub struct BrokerSummary {
     pub name: String,
     pub connected: bool,
     pub cores: f64,
+    /// Those of them that the fog's job uses.
+    #[serde(default)]
+    pub job_cores: f64,
     pub topics: usize,
     /// The cores that its topics use.
     pub load: f64,
@@ -72,6 +78,9 @@ pub struct TopicSummary {
     pub name: String,
     pub broker: Option<String>,
     pub moving: bool,
+    /// Its SQL has held more than its fog allows, and rejects every message until the topic moves.
+    #[serde(default)]
+    pub stopped: bool,
     pub pinned: bool,
     /// While that fog is down, the topic is on another.
     #[serde(default)]

@@ -1,11 +1,13 @@
 //! One ZeroMQ connection, with its socket.
 
 use std::io;
+use std::pin::pin;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::limits::{KEEP_ALIVE, LINGER};
 use super::zmtp::Zmtp;
@@ -13,11 +15,16 @@ use super::zmtp::Zmtp;
 /// Enough for a read of handshakes, heartbeats or subscriptions.
 pub(crate) const COMMAND_BYTES: usize = 1_024;
 
+/// Under any timeout that a peer would set for its heartbeats.
+const PONG_INTERVAL: Duration = Duration::from_millis(50);
+
 /// Cancelling any wait here loses nothing.
 pub struct Connection {
     pub stream: TcpStream,
     pub zmtp: Zmtp,
     input: Vec<u8>,
+    /// When a pong is due, unless a read has caught up with the peer since it was last held back.
+    next_pong: Option<Instant>,
 }
 
 impl Connection {
@@ -29,6 +36,7 @@ impl Connection {
             stream,
             zmtp,
             input: Vec::new(),
+            next_pong: None,
         };
         loop {
             connection.reply().await;
@@ -39,12 +47,12 @@ impl Connection {
         }
     }
 
-    /// Waits for up to `room` bytes, and parses them. A hang-up is an error.
-    pub async fn read(&mut self, room: usize) -> io::Result<()> {
+    /// Waits for up to `room` bytes, parses them, and says how many they were. A hang-up is an error.
+    pub async fn read(&mut self, room: usize) -> io::Result<usize> {
         loop {
             self.readable().await?;
-            if self.try_read(room)? {
-                return Ok(());
+            if let length @ 1.. = self.try_read(room)? {
+                return Ok(length);
             }
         }
     }
@@ -55,8 +63,8 @@ impl Connection {
         self.stream.readable().await
     }
 
-    /// As [`read`](Self::read), but returns at once whether there was anything.
-    pub(crate) fn try_read(&mut self, room: usize) -> io::Result<bool> {
+    /// As [`read`](Self::read), but returns 0 instead of waiting.
+    pub(crate) fn try_read(&mut self, room: usize) -> io::Result<usize> {
         self.input.resize(room, 0);
         let mut read = || Ok(rustix::io::read(&self.stream, &mut self.input[..])?);
         let would_block = |error: &io::Error| error.kind() == io::ErrorKind::WouldBlock;
@@ -65,13 +73,15 @@ impl Connection {
             Err(error) if would_block(&error) => read(),
             outcome => outcome,
         };
+        self.next_pong
+            .take_if(|_| !matches!(outcome, Ok(length) if length == room));
         match outcome {
             Ok(length) => {
                 // A copy, or each small message that is kept would pin a whole buffer.
                 let bytes = Bytes::copy_from_slice(&self.input[..length]);
-                self.zmtp.feed(bytes).map(|()| true)
+                self.zmtp.feed(bytes).map(|()| length)
             }
-            Err(error) if would_block(&error) => Ok(false),
+            Err(error) if would_block(&error) => Ok(0),
             Err(error) => Err(error),
         }
     }
@@ -89,6 +99,28 @@ impl Connection {
     pub async fn reply(&mut self) {
         if self.flush().await.is_err() {
             self.zmtp.output.clear();
+        }
+    }
+
+    /// Reads nothing until `released`. The peer's heartbeats wait behind its messages, so they are answered unread.
+    ///
+    /// Nothing is written to a peer that sends none: if it has closed, that would destroy what its kernel still holds.
+    pub async fn hold_back<T>(&mut self, released: impl Future<Output = T>) -> T {
+        if !self.zmtp.peer_sends_heartbeats {
+            return released.await;
+        }
+        let mut released = pin!(released);
+        loop {
+            let due = self
+                .next_pong
+                .get_or_insert_with(|| Instant::now() + PONG_INTERVAL);
+            tokio::select! {
+                biased;
+                () = sleep_until(*due) => self.next_pong = None,
+                outcome = &mut released => return outcome,
+            }
+            self.zmtp.send_pong();
+            self.reply().await;
         }
     }
 

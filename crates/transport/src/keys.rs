@@ -1,4 +1,4 @@
-//! A node's keys directory. Each file holds one CURVE key as 40 characters of Z85.
+//! A node's keys directory. Each file holds one CURVE key as 40 characters of Z85, and a peer's may go on with a [`Grant`].
 //!
 //! ```text
 //! NAME.key            this node's secret key
@@ -18,7 +18,7 @@ use std::time::{Duration, SystemTime};
 use fogline_base::text::as_utf8;
 use omq_tokio::{CurveKeypair, CurvePublicKey, CurveSecretKey};
 
-use super::TransportError;
+use super::{Grant, TransportError};
 
 pub const ACCEPT_DIR: &str = "accept";
 pub const UPSTREAM_DIR: &str = "upstream";
@@ -43,7 +43,7 @@ pub fn generate() -> KeyText {
 
 pub(super) fn read_own(dir: &Path, name: &str) -> Result<CurveKeypair, TransportError> {
     let path = dir.join(format!("{name}.{SECRET_EXTENSION}"));
-    let secret =
+    let (secret, _) =
         read_key(&path, CurveSecretKey::from_z85).map_err(|e| TransportError::key(&path, e))?;
     if fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
         tracing::warn!("other users can read {}; chmod it to 600", path.display());
@@ -52,19 +52,28 @@ pub(super) fn read_own(dir: &Path, name: &str) -> Result<CurveKeypair, Transport
     Ok(CurveKeypair { public, secret })
 }
 
-fn read_key<K>(path: &Path, decode: fn(&str) -> omq_tokio::Result<K>) -> io::Result<K> {
+fn read_key<K>(path: &Path, decode: fn(&str) -> omq_tokio::Result<K>) -> io::Result<(K, Grant)> {
     const KEY_CHARS: usize = 40;
+    const MAX_BYTES: u64 = 64_000;
     let not_a_key = || io::Error::other("it is not a key of 40 Z85 characters");
     // Opening a named pipe would wait for ever.
-    if !fs::metadata(path)?.is_file() {
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() || metadata.len() > MAX_BYTES {
         return Err(not_a_key());
     }
     let mut text = String::new();
-    as_utf8(File::open(path)?.take(1024)).read_to_string(&mut text)?;
-    Some(text.trim())
-        .filter(|text| text.len() == KEY_CHARS)
-        .and_then(|text| decode(text).ok())
-        .ok_or_else(not_a_key)
+    as_utf8(File::open(path)?.take(MAX_BYTES)).read_to_string(&mut text)?;
+    let (key, rest) = text.trim().split_once('\n').unwrap_or((&text, ""));
+    let key = Some(key.trim()).filter(|key| key.len() == KEY_CHARS);
+    let key = key.and_then(|key| decode(key).ok()).ok_or_else(not_a_key)?;
+    Ok((key, Grant::parse(rest).map_err(io::Error::other)?))
+}
+
+/// Whose a public key is.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Holder {
+    pub name: Arc<str>,
+    pub grant: Arc<Grant>,
 }
 
 /// The public keys in one directory, as of the last [`KeyRing::refresh`].
@@ -75,7 +84,7 @@ pub(super) struct KeyRing {
 
 #[derive(Default)]
 struct Listing {
-    names: BTreeMap<PublicKey, Arc<str>>,
+    holders: BTreeMap<PublicKey, Holder>,
     /// Kept so that each is logged once.
     complaints: Vec<String>,
     /// When the directory had last changed, unless that was too recent to tell from a later change.
@@ -96,7 +105,7 @@ impl Listing {
         self.skipped += 1;
         changed.is_some()
             && changed == self.changed
-            && self.skipped * KEYS_PER_REFRESH < self.names.len()
+            && self.skipped * KEYS_PER_REFRESH < self.holders.len()
     }
 }
 
@@ -112,18 +121,14 @@ impl KeyRing {
         &self.dir
     }
 
-    pub(crate) fn name_of(&self, key: &PublicKey) -> Option<Arc<str>> {
-        self.listing().names.get(key).cloned()
+    pub(crate) fn holder_of(&self, key: &PublicKey) -> Option<Holder> {
+        self.listing().holders.get(key).cloned()
     }
 
-    pub(crate) fn key_of(&self, name: &str) -> Option<PublicKey> {
+    pub(crate) fn keys_where(&self, holds: impl Fn(&PublicKey, &Holder) -> bool) -> Vec<PublicKey> {
         let listing = self.listing();
-        let found = listing.names.iter().find(|(_, own)| &***own == name);
-        found.map(|(key, _)| *key)
-    }
-
-    pub fn keys(&self) -> Vec<PublicKey> {
-        self.listing().names.keys().copied().collect()
+        let found = listing.holders.iter().filter(|(key, own)| holds(key, own));
+        found.map(|(key, _)| *key).collect()
     }
 
     pub fn check(&self) -> Result<(), TransportError> {
@@ -165,7 +170,7 @@ impl KeyRing {
 
 fn list(dir: &Path) -> io::Result<Listing> {
     let mut complaints = Vec::new();
-    let mut holders = BTreeMap::<PublicKey, Vec<Arc<str>>>::new();
+    let mut claims = BTreeMap::<PublicKey, Vec<Holder>>::new();
     for entry in fs::read_dir(dir)? {
         let path = entry?.path();
         let name = path.file_stem().and_then(|stem| stem.to_str());
@@ -174,26 +179,30 @@ fn list(dir: &Path) -> io::Result<Listing> {
             continue;
         };
         match read_key(&path, CurvePublicKey::from_z85) {
-            Ok(key) => holders.entry(key.0).or_default().push(name.into()),
+            Ok((key, grant)) => claims.entry(key.0).or_default().push(Holder {
+                name: name.into(),
+                grant: grant.into(),
+            }),
             Err(error) if is_out_of_descriptors(&error) => return Err(error),
             Err(error) => complaints.push(format!("ignoring {}: {error}", path.display())),
         }
     }
-    let mut names = BTreeMap::new();
-    for (key, mut holders) in holders {
-        if let [name] = holders.as_slice() {
-            names.insert(key, name.clone());
+    let mut holders = BTreeMap::new();
+    for (key, claims) in claims {
+        if let [holder] = claims.as_slice() {
+            holders.insert(key, holder.clone());
         } else {
-            holders.sort();
+            let mut names = Vec::from_iter(claims.into_iter().map(|holder| holder.name));
+            names.sort();
             complaints.push(format!(
                 "ignoring {} in {}: one key cannot have several names",
-                holders.join(" and "),
+                names.join(" and "),
                 dir.display()
             ));
         }
     }
     Ok(Listing {
-        names,
+        holders,
         complaints,
         ..Listing::default()
     })
@@ -223,7 +232,7 @@ mod tests {
         let ring = KeyRing::open(dir.path().into());
         let knows = |number| {
             ring.refresh();
-            ring.name_of(&[number; 32]).is_some()
+            ring.holder_of(&[number; 32]).is_some()
         };
         fs::write(file(0), CurvePublicKey([99; 32]).to_z85()).unwrap();
         assert_eq!([99; 3].map(knows), [false, false, true]);

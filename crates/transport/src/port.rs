@@ -16,13 +16,15 @@ use super::limits::{FIRST_RETRY, HANDSHAKE_TIMEOUT, KEY_CHECK_INTERVAL, MAX_PEER
 use super::lock::lock;
 use super::task::Task;
 use super::zmtp::{self, Profile, Zmtp};
-use super::{Security, TransportError};
+use super::{Grant, Security, TransportError};
 
 /// A client that has finished its handshake.
 pub struct AcceptedClient {
     pub id: u64,
     pub address: SocketAddr,
     pub connection: Connection,
+    /// The connection ends if that changes.
+    pub grant: Arc<Grant>,
 }
 
 /// Dropping it closes every connection.
@@ -115,10 +117,22 @@ async fn accept<F>(
             let opened = timeout(HANDSHAKE_TIMEOUT, open).await;
             drop(permit);
             let outcome = match opened {
-                Ok(Ok(connection)) => tokio::select! {
-                    error = revoked(&security, connection.zmtp.peer_key) => Err(error),
-                    outcome = serve(AcceptedClient { id, address, connection }) => outcome,
-                },
+                Ok(Ok(connection)) => {
+                    let key = connection.zmtp.peer_key;
+                    let holder = key.and_then(|key| security.accepted(&key));
+                    let grant = holder.map(|holder| holder.grant).unwrap_or_default();
+                    let client = AcceptedClient {
+                        id,
+                        address,
+                        connection,
+                        grant: grant.clone(),
+                    };
+                    tokio::select! {
+                        biased;
+                        error = revoked(&security, key, &grant) => Err(error),
+                        outcome = serve(client) => outcome,
+                    }
+                }
                 Ok(Err(refusal)) => Err(refusal),
                 Err(_) => Err(zmtp::invalid("its handshake took too long")),
             };
@@ -134,14 +148,17 @@ async fn accept<F>(
     }
 }
 
-async fn revoked(security: &Security, key: Option<PublicKey>) -> io::Error {
+async fn revoked(security: &Security, key: Option<PublicKey>, grant: &Grant) -> io::Error {
     let Some(key) = key else {
         return std::future::pending().await;
     };
-    while security.accepts(&key) {
+    while security
+        .accepted(&key)
+        .is_some_and(|own| *own.grant == *grant)
+    {
         sleep(KEY_CHECK_INTERVAL).await;
     }
-    zmtp::invalid("its key has been removed")
+    zmtp::invalid("its key has been removed or changed")
 }
 
 /// At most one line a second, or a stranger could fill the disk with them.

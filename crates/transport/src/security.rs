@@ -9,14 +9,32 @@ use omq_tokio::{
     CurveKeypair, CurvePublicKey, CurveServerOptions, Endpoint, Options, PeerInfo, PeerPublicKey,
 };
 
-use super::TransportError;
-use super::keys::{self, KeyRing, PublicKey};
+use super::keys::{self, Holder, KeyRing, PublicKey};
+use super::{Role, TransportError};
+
+/// The name of the cloud's key, and the start of that of any other which a fog is to trust in its place.
+const CLOUD: &str = "cloud";
+
+/// What a socket is for, which decides the keys that are good on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    /// Inputs and targets, and any dialling but a fog's of its cloud.
+    #[default]
+    Rows,
+    /// Nodes of this role join here.
+    Joining(Role),
+    /// A broker's publishers and subscribers.
+    Topics,
+    /// A fog dials its cloud.
+    Uplink,
+}
 
 /// The default has no keys, and so allows only loopback.
 #[derive(Clone, Default)]
 pub struct Security {
     curve: Option<Arc<Curve>>,
     insecure: bool,
+    purpose: Purpose,
 }
 
 struct Curve {
@@ -51,7 +69,18 @@ impl Security {
             })),
             None => None,
         };
-        Ok(Self { curve, insecure })
+        Ok(Self {
+            curve,
+            insecure,
+            purpose: Purpose::default(),
+        })
+    }
+
+    pub fn only_for(&self, purpose: Purpose) -> Self {
+        Security {
+            purpose,
+            ..self.clone()
+        }
     }
 
     /// Whether the operator allows any address without protection.
@@ -84,10 +113,12 @@ impl Security {
     pub fn check_bind(&self, endpoint: &str) -> Result<(), TransportError> {
         self.endpoint(endpoint)?;
         match &self.curve {
-            Some(curve) if curve.accept.keys().is_empty() => Err(TransportError::key(
-                curve.accept.dir(),
-                format!("it holds no public key, so nobody could connect to {endpoint}"),
-            )),
+            Some(curve) if curve.accept.keys_where(|_, _| true).is_empty() => {
+                Err(TransportError::key(
+                    curve.accept.dir(),
+                    format!("it holds no public key, so nobody could connect to {endpoint}"),
+                ))
+            }
             _ => Ok(()),
         }
     }
@@ -104,7 +135,7 @@ impl Security {
             return Err(TransportError::Wildcard(text.to_owned()));
         }
         match &self.curve {
-            Some(curve) if curve.upstream.keys().is_empty() => Err(TransportError::key(
+            Some(curve) if self.trusted(curve).is_empty() => Err(TransportError::key(
                 curve.upstream.dir(),
                 format!("it holds no public key, and connecting needs that of {text}"),
             )),
@@ -130,12 +161,12 @@ impl Security {
     }
 
     pub(super) fn server(&self, options: Options) -> Options {
-        let Some(curve) = self.curve.clone() else {
+        let Some(curve) = &self.curve else {
             return options;
         };
-        let own = curve.own.clone();
+        let (own, security) = (curve.own.clone(), self.clone());
         let server = CurveServerOptions::new()
-            .authenticator(move |peer| curve.accept.name_of(&peer.public_key).is_some());
+            .authenticator(move |peer| security.accepted(&peer.public_key).is_some());
         options.curve_server_with_options(own, server)
     }
 
@@ -152,7 +183,21 @@ impl Security {
             return vec![None];
         };
         curve.upstream.refresh();
-        curve.upstream.keys().into_iter().map(Some).collect()
+        self.trusted(curve).into_iter().map(Some).collect()
+    }
+
+    fn trusted(&self, curve: &Curve) -> Vec<PublicKey> {
+        let upstream = &curve.upstream;
+        if self.purpose != Purpose::Uplink {
+            return upstream.keys_where(|_, _| true);
+        }
+        // A key with no role is another fog's if it may also connect here.
+        let has_cloud = !upstream.keys_where(|_, own| &*own.name == CLOUD).is_empty();
+        let peers = curve.accept.keys_where(|_, _| true);
+        upstream.keys_where(|key, own| {
+            let is_spare = own.name.starts_with(CLOUD) && peers.binary_search(key).is_err();
+            own.grant.role.is_none() && (!has_cloud || &*own.name == CLOUD || is_spare)
+        })
     }
 
     /// [`Self::server_keys`], from the one that worked at `endpoint` or was being tried there.
@@ -176,17 +221,29 @@ impl Security {
 
     pub(super) fn server_key_named(&self, name: &str) -> Option<PublicKey> {
         let upstream = &self.curve.as_ref()?.upstream;
-        upstream.refresh();
-        upstream.key_of(name)
+        let is_named = |key: &PublicKey| {
+            upstream
+                .holder_of(key)
+                .is_some_and(|own| &*own.name == name)
+        };
+        self.server_keys().into_iter().flatten().find(is_named)
     }
 
     pub(super) fn has_keys(&self) -> bool {
         self.curve.is_some()
     }
 
-    pub(super) fn accepts(&self, key: &PublicKey) -> bool {
-        let curve = self.curve.as_ref();
-        curve.is_some_and(|curve| curve.accept.name_of(key).is_some())
+    /// Its holder, if that may connect for this purpose.
+    pub(super) fn accepted(&self, key: &PublicKey) -> Option<Holder> {
+        let curve = self.curve.as_ref()?;
+        curve.accept.holder_of(key).filter(|Holder { grant, .. }| {
+            match (self.purpose, grant.role) {
+                (Purpose::Topics, _) => true,
+                _ if grant.is_for_some_topics() => false,
+                (Purpose::Joining(wanted), Some(role)) => role == wanted,
+                _ => true,
+            }
+        })
     }
 
     pub(super) fn refresh_accepted(&self) {
@@ -196,11 +253,11 @@ impl Security {
     }
 
     pub(super) fn authorization(&self, peer: &PeerInfo) -> Authorization {
-        let Some(curve) = &self.curve else {
+        if !self.has_keys() {
             return Authorization::Admitted(None);
-        };
+        }
         let name = match &peer.authentication.public_key {
-            Some(PeerPublicKey::Curve(key)) => curve.accept.name_of(key),
+            Some(PeerPublicKey::Curve(key)) => self.accepted(key).map(|holder| holder.name),
             _ => None,
         };
         name.map_or(Authorization::Revoked, |name| {

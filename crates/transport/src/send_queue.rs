@@ -1,13 +1,14 @@
 //! One subscriber's queue, which counts bytes, and the writing of it to a connection.
 
+use std::collections::VecDeque;
 use std::io::{self, IoSlice};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{COMMAND_BYTES, Connection};
@@ -54,49 +55,85 @@ impl<M: Messages> SharedFrames<M> {
     }
 }
 
-struct Backlog {
+/// The bytes that several queues hold together.
+#[derive(Clone, Default)]
+pub struct Memory(Arc<AtomicUsize>);
+
+/// Counts in a [`Memory`] until it is dropped.
+pub struct Charge(Memory, usize);
+
+impl Memory {
+    pub fn used(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn charge(&self, bytes: usize) -> Charge {
+        self.0.fetch_add(bytes, Ordering::Relaxed);
+        Charge(self.clone(), bytes)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+struct Backlog<M> {
+    /// What the writer has yet to begin on.
+    waiting: Mutex<VecDeque<Arc<SharedFrames<M>>>>,
     bytes: AtomicUsize,
     /// When the connection last took anything, or else when it was first given something to take.
     progress: Mutex<Instant>,
+    has_writer: AtomicBool,
+    grown: Notify,
     shrunk: Notify,
 }
 
 /// It has no bound of its own: its owner decides what to do about one that is too long.
 pub struct SendQueue<M> {
-    shared_frames: mpsc::UnboundedSender<Arc<SharedFrames<M>>>,
-    backlog: Arc<Backlog>,
+    backlog: Arc<Backlog<M>>,
 }
 
 pub struct QueueWriter<M> {
-    shared_frames: mpsc::UnboundedReceiver<Arc<SharedFrames<M>>>,
-    backlog: Arc<Backlog>,
+    backlog: Arc<Backlog<M>>,
+    /// For what it has encrypted, which no other queue shares.
+    memory: Memory,
 }
 
 impl<M: Messages> SendQueue<M> {
-    pub fn new() -> (Self, QueueWriter<M>) {
-        let (sender, receiver) = mpsc::unbounded_channel();
+    pub fn new(memory: Memory) -> (Self, QueueWriter<M>) {
         let backlog = Arc::new(Backlog {
+            waiting: Mutex::default(),
             bytes: AtomicUsize::new(0),
             progress: Mutex::new(Instant::now()),
+            has_writer: AtomicBool::new(true),
+            grown: Notify::new(),
             shrunk: Notify::new(),
         });
         let writer = QueueWriter {
-            shared_frames: receiver,
             backlog: backlog.clone(),
+            memory,
         };
-        let shared_frames = sender;
-        (
-            SendQueue {
-                shared_frames,
-                backlog,
-            },
-            writer,
-        )
+        (SendQueue { backlog }, writer)
     }
 
     /// The weight of all that the kernel has yet to take.
     pub fn bytes(&self) -> usize {
         self.backlog.bytes.load(Ordering::Relaxed)
+    }
+
+    /// Since when the connection has taken nothing, if it has anything to take.
+    pub fn stalled_since(&self) -> Option<Instant> {
+        (self.bytes() > 0).then(|| *lock(&self.backlog.progress))
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !lock(&self.backlog.waiting).is_empty()
+    }
+
+    fn has_writer(&self) -> bool {
+        self.backlog.has_writer.load(Ordering::Relaxed)
     }
 
     /// Returns whether the writer is still there.
@@ -106,7 +143,27 @@ impl<M: Messages> SendQueue<M> {
         }
         let weight = shared.messages.weight();
         self.backlog.bytes.fetch_add(weight, Ordering::Relaxed);
-        self.shared_frames.send(shared.clone()).is_ok()
+        if !self.has_writer() {
+            return false;
+        }
+        let mut waiting = lock(&self.backlog.waiting);
+        waiting.push_back(shared.clone());
+        if waiting.len() == 1 {
+            self.backlog.grown.notify_one();
+        }
+        true
+    }
+
+    /// Takes back the later half of what waits, and shows each to `dropped`.
+    pub fn halve(&self, mut dropped: impl FnMut(&M)) {
+        let mut waiting = lock(&self.backlog.waiting);
+        let kept = waiting.len() / 2;
+        for shared in waiting.drain(kept..) {
+            let weight = shared.messages.weight();
+            self.backlog.bytes.fetch_sub(weight, Ordering::Relaxed);
+            dropped(&shared.messages);
+        }
+        waiting.shrink_to_fit();
     }
 
     /// Waits until at most `bytes` are queued or the writer has gone. Returns `false` instead once
@@ -114,7 +171,7 @@ impl<M: Messages> SendQueue<M> {
     pub(crate) async fn shrinks_to(&self, bytes: usize, grace: Duration) -> bool {
         loop {
             let shrunk = self.backlog.shrunk.notified();
-            if self.bytes() <= bytes || self.shared_frames.is_closed() {
+            if self.bytes() <= bytes || !self.has_writer() {
                 return true;
             }
             let deadline = *lock(&self.backlog.progress) + grace;
@@ -131,17 +188,28 @@ impl<M: Messages> QueueWriter<M> {
     /// holds anything may leave half a message on the connection.
     pub async fn step(&mut self, connection: &mut Connection) -> io::Result<()> {
         connection.flush().await?;
-        let first = tokio::select! {
-            read = connection.read(COMMAND_BYTES) => return read,
-            Some(shared) = self.shared_frames.recv() => shared,
+        let filled = async {
+            while lock(&self.backlog.waiting).is_empty() {
+                self.backlog.grown.notified().await;
+            }
         };
-        let (mut weight, mut burst) = (first.messages.weight(), vec![first]);
-        while weight < BURST_BYTES
-            && burst.len() < BURST
-            && let Ok(shared) = self.shared_frames.try_recv()
+        tokio::select! {
+            read = connection.read(COMMAND_BYTES) => return read.map(drop),
+            () = filled => {}
+        }
+        let (mut weight, mut burst) = (0, Vec::new());
         {
-            weight += shared.messages.weight();
-            burst.push(shared);
+            let mut waiting = lock(&self.backlog.waiting);
+            while weight < BURST_BYTES
+                && burst.len() < BURST
+                && let Some(shared) = waiting.pop_front()
+            {
+                weight += shared.messages.weight();
+                burst.push(shared);
+            }
+            if waiting.is_empty() {
+                waiting.shrink_to(BURST);
+            }
         }
         self.write(connection, &burst).await?;
         self.backlog.bytes.fetch_sub(weight, Ordering::Relaxed);
@@ -158,9 +226,11 @@ impl<M: Messages> QueueWriter<M> {
         for (shared, number) in burst.iter().zip(1..) {
             shared.messages.each(|frames| to.zmtp.send(frames))?;
             if to.zmtp.output.len() > ENCRYPTED_WRITE_BYTES || number == burst.len() {
+                let _charge = self.memory.charge(to.zmtp.output.capacity());
                 let slices = &mut [IoSlice::new(&to.zmtp.output)];
                 self.write_all(&mut to.stream, slices).await?;
                 to.zmtp.output.clear();
+                to.zmtp.output.shrink_to(4 * ENCRYPTED_WRITE_BYTES);
             }
         }
         Ok(())
@@ -178,7 +248,7 @@ impl<M: Messages> QueueWriter<M> {
 
 impl<M> Drop for QueueWriter<M> {
     fn drop(&mut self) {
-        self.shared_frames.close();
+        self.backlog.has_writer.store(false, Ordering::Relaxed);
         self.backlog.shrunk.notify_waiters();
     }
 }

@@ -228,10 +228,10 @@ async fn a_dialer_finds_the_right_one_of_several_upstream_keys() {
 fn a_key_filed_under_two_names_has_neither() {
     let site = Site::new();
     let ring = keys::KeyRing::open(site.path("server/accept"));
-    assert_eq!(ring.keys().len(), 1);
+    assert_eq!(ring.keys_where(|_, _| true).len(), 1);
     fs::copy(site.path("good.pub"), site.path("server/accept/twin.pub")).unwrap();
     ring.refresh();
-    assert!(ring.keys().is_empty());
+    assert!(ring.keys_where(|_, _| true).is_empty());
 }
 
 #[tokio::test]

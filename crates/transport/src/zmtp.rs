@@ -29,6 +29,8 @@ pub struct Zmtp {
     connection: Connection,
     /// The key that a client proved that it holds.
     pub peer_key: Option<PublicKey>,
+    /// Whether a heartbeat has come from it yet.
+    pub peer_sends_heartbeats: bool,
     /// Bytes to be written.
     pub output: Vec<u8>,
 }
@@ -53,6 +55,7 @@ impl Zmtp {
         let mut zmtp = Zmtp {
             connection: Connection::new(config),
             peer_key: None,
+            peer_sends_heartbeats: false,
             output: Vec::new(),
         };
         zmtp.collect_output();
@@ -76,6 +79,7 @@ impl Zmtp {
         }
         let was_ready = self.is_ready();
         self.connection.handle_input(bytes).map_err(invalid)?;
+        self.peer_sends_heartbeats |= self.connection.pending_pong_size() > 0;
         // The library pauses when many heartbeats want answers, as they do after a long stall.
         while self.connection.has_pending_input() {
             self.collect_output();
@@ -117,6 +121,13 @@ impl Zmtp {
             write_unencrypted(frames, &mut self.output);
         }
         Ok(())
+    }
+
+    /// Answers a heartbeat that has not been read.
+    pub(crate) fn send_pong(&mut self) {
+        let context = Bytes::new();
+        drop(self.connection.send_command(&Command::Pong { context }));
+        self.collect_output();
     }
 
     fn collect_output(&mut self) {

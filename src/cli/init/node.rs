@@ -6,12 +6,15 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::observe::Token;
+use fogline_transport::Grant;
 use fogline_transport::keys::{self, ACCEPT_DIR, PUBLIC_EXTENSION, SECRET_EXTENSION, UPSTREAM_DIR};
 
 const KEYS_DIR: &str = "keys";
 const TOKEN_FILE: &str = "token";
 /// Where others reach the node, for the configs that later runs write.
 const ENDPOINT_FILE: &str = "endpoint";
+/// A client's limits, for the nodes that later runs add.
+const GRANT_FILE: &str = "grant.toml";
 const EXAMPLE_INPUT: &str = "readings=mqtt://localhost:1883/sensors/#";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +44,15 @@ impl Role {
             || (has_topics && matches!(listener, Self::Fog | Self::Site) && self != Self::Cloud)
     }
 
+    fn of_key(self) -> Option<fogline_transport::Role> {
+        match self {
+            Self::Cloud => None,
+            Self::Fog | Self::Site => Some(fogline_transport::Role::Fog),
+            Self::Edge => Some(fogline_transport::Role::Edge),
+            Self::Client => Some(fogline_transport::Role::Client),
+        }
+    }
+
     fn config_file(self) -> Option<&'static str> {
         match self {
             Self::Cloud => Some("cloud.toml"),
@@ -53,6 +65,7 @@ impl Role {
 
 pub struct Node {
     pub role: Role,
+    pub grant: Grant,
     name: String,
     folder: PathBuf,
     endpoint: Option<String>,
@@ -62,6 +75,10 @@ impl Node {
     pub fn new(dir: &Path, role: Role, name: &str, endpoint: Option<String>) -> Self {
         Self {
             role,
+            grant: Grant {
+                role: role.of_key(),
+                ..Grant::default()
+            },
             name: name.to_owned(),
             folder: dir.join(name),
             endpoint,
@@ -87,13 +104,18 @@ impl Node {
                 Some(Role::Fog) if endpoint.is_none() => Role::Site,
                 role => role.unwrap_or(Role::Client),
             };
-            let node = Self::new(
+            let mut node = Self::new(
                 dir,
                 role,
                 &entry.file_name().to_string_lossy(),
                 endpoint.map(|text| text.trim().to_owned()),
             );
             if node.own_key(PUBLIC_EXTENSION).exists() {
+                let file = folder.join(GRANT_FILE);
+                if file.exists() {
+                    let named = |error| io::Error::other(format!("{}: {error}", file.display()));
+                    node.grant = toml::from_str(&fs::read_to_string(&file)?).map_err(named)?;
+                }
                 nodes.push(node);
             }
         }
@@ -121,6 +143,9 @@ impl Node {
         if let Some(endpoint) = &self.endpoint {
             write_private(&self.folder.join(ENDPOINT_FILE), endpoint)?;
         }
+        if self.grant.is_for_some_topics() {
+            write_private(&self.folder.join(GRANT_FILE), self.grant.to_text().trim())?;
+        }
         if self.role == Role::Cloud {
             let token = Token::generate().map_err(|error| io::Error::other(error.to_string()))?;
             write_private(&self.folder.join(TOKEN_FILE), token.reveal())?;
@@ -140,7 +165,8 @@ impl Node {
     /// Gives each the other's public key, if one of them dials the other.
     pub fn introduce(&self, other: &Self, has_topics: bool) -> io::Result<()> {
         for (dialer, listener) in [(self, other), (other, self)] {
-            if dialer.role.dials(listener.role, has_topics) {
+            let is_barred = dialer.grant.is_for_some_topics() && listener.role == Role::Edge;
+            if dialer.role.dials(listener.role, has_topics) && !is_barred {
                 dialer.trust(listener, UPSTREAM_DIR)?;
                 listener.trust(dialer, ACCEPT_DIR)?;
             }
@@ -162,8 +188,15 @@ impl Node {
             Role::Fog | Role::Site => format!("fogline fog --config {path}"),
             Role::Edge => format!("fogline edge --config {path} --input TABLE=SOURCE"),
             Role::Client => {
-                let name = &self.name;
-                format!("fogline replay FILE --to ENDPOINT --keys {path} --name {name}")
+                let command = match &self.grant.publish {
+                    None => "replay FILE --to",
+                    Some(prefixes) if prefixes.is_empty() => "sub PREFIX --from",
+                    Some(_) => "pub TOPIC --to",
+                };
+                format!(
+                    "fogline {command} ENDPOINT --keys {path} --name {}",
+                    self.name
+                )
             }
         }
     }
@@ -173,10 +206,42 @@ impl Node {
         self.folder.join(KEYS_DIR).join(file)
     }
 
-    fn trust(&self, peer: &Self, dir: &str) -> io::Result<()> {
-        let key = fs::read_to_string(peer.own_key(PUBLIC_EXTENSION))?;
+    fn key_file(&self, peer: &Self, dir: &str) -> PathBuf {
         let file = format!("{}.{PUBLIC_EXTENSION}", peer.name);
-        write_private(&self.folder.join(KEYS_DIR).join(dir).join(file), key.trim())
+        self.folder.join(KEYS_DIR).join(dir).join(file)
+    }
+
+    /// What the file of a peer's key holds. Only a fog dials several roles, and other programs read the rest.
+    fn entry(&self, peer: &Self, dir: &str) -> io::Result<String> {
+        let key = fs::read_to_string(peer.own_key(PUBLIC_EXTENSION))?;
+        let has_grant = dir == ACCEPT_DIR || matches!(self.role, Role::Fog | Role::Site);
+        let grant = Some(peer.grant.to_text()).filter(|_| has_grant);
+        let text = format!("{}\n{}", key.trim(), grant.unwrap_or_default());
+        Ok(text.trim().to_owned())
+    }
+
+    fn trust(&self, peer: &Self, dir: &str) -> io::Result<()> {
+        write_private(&self.key_file(peer, dir), &self.entry(peer, dir)?)
+    }
+
+    /// Completes the files that hold only a peer's key, and returns how many those were.
+    pub fn add_roles(&self, peers: &[Self]) -> io::Result<usize> {
+        let mut count = 0;
+        // A node whose config has been renamed would pass for a client.
+        let accepts_others = |peer: &Self| peer.folder.join(KEYS_DIR).join(ACCEPT_DIR).exists();
+        let is_known = |peer: &&Self| peer.role != Role::Client || !accepts_others(peer);
+        for peer in peers.iter().filter(is_known) {
+            for dir in [ACCEPT_DIR, UPSTREAM_DIR] {
+                if let Ok(text) = fs::read_to_string(self.key_file(peer, dir))
+                    && let Some((key, _)) = self.entry(peer, dir)?.split_once('\n')
+                    && key == text.trim()
+                {
+                    self.trust(peer, dir)?;
+                    count += 1;
+                }
+            }
+        }
+        Ok(count)
     }
 
     fn config(&self, all: &[Self], inputs: &[String]) -> toml::Table {

@@ -63,11 +63,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         config.brokers = (1..=config.topics.len()).map(standard).collect();
     }
     let search = choose_search(&args, &config)?;
-    let demands = config.topics.iter().map(|topic| Demand {
-        load: topic.load(),
-        target: topic.target.as_secs_f64(),
-        correction: 1.0,
-    });
+    let demands = (config.topics.iter())
+        .map(|topic| Demand::planned(topic.load(), topic.target.as_secs_f64()));
     let sites = config.brokers.iter().map(|broker| Site {
         cores: broker.cores,
         delay: Delay::Uniform(broker.delay.as_secs_f64()),
@@ -165,17 +162,14 @@ fn describe<'a>(
             }
         }
     }
+    let mut kinds = Vec::from_iter(&problem.sites);
+    kinds.dedup_by(|a, b| a.is_like(b));
     for &topic in &placement.unmet {
-        let alone = problem
-            .sites
+        let alone = kinds
             .iter()
             .map(|site| problem.predict(site, &[topic]).sum())
             .fold(f64::INFINITY, f64::min);
-        let reason = if problem
-            .sites
-            .iter()
-            .any(|site| problem.is_feasible(site, &[topic]))
-        {
+        let reason = if kinds.iter().any(|site| problem.is_feasible(site, &[topic])) {
             "no broker that could meet it has room".to_owned()
         } else if alone.is_finite() {
             format!(

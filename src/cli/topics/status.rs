@@ -55,13 +55,22 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn brokers(status: &TopicsStatus) -> Vec<String> {
-    let mut table = Table::new(["broker", "state", "topics", "load", "cores", "direct to"]);
+    let mut table = Table::new([
+        "broker",
+        "state",
+        "topics",
+        "load",
+        "job",
+        "cores",
+        "direct to",
+    ]);
     for broker in &status.brokers {
         table.push([
             broker.name.escape_debug().to_string(),
             if broker.connected { "up" } else { "away" }.into(),
             broker.topics.to_string(),
             format!("{:.2}", broker.load),
+            format!("{:.2}", broker.job_cores),
             broker.cores.to_string(),
             broker.direct.join(", ").escape_debug().to_string(),
         ]);
@@ -116,6 +125,7 @@ fn state(topic: &TopicSummary) -> &'static str {
     match topic.p90_seconds {
         _ if topic.broker.is_none() => "no broker",
         _ if topic.moving => "moving",
+        _ if topic.stopped => "stopped: too much state",
         None => "quiet",
         Some(p90) if p90 > topic.target_seconds => "missed",
         Some(_) => "met",

@@ -1,23 +1,27 @@
 //! Joins the broker's logic to its sockets and processors.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
-use tracing::{error, info};
+use tracing::info;
 
 use super::links::{LinkEvent, Links};
-use super::workers::{Outcome, Workers};
+use super::workers::{LEAST_CORES, Outcome, Workers};
 use super::{ALONE, Authority, Endpoints, Options, Requests};
-use fogline_topics::broker::{Broker, Effect};
+use crate::node::budget::Budget;
+use crate::node::host::thread_cpu;
+use fogline_topics::broker::{Broker, Effect, Limits};
 use fogline_topics::message::{Member, Table, UplinkEffect, UplinkEvent};
 use fogline_topics::status::{BrokerStatus, ClientCounters};
-use fogline_transport::Listener;
-use fogline_transport::topic::{PublishPort, PublishedMessages, SubscribePort, Subscription};
+use fogline_transport::topic::{
+    PublishPort, PublishedMessages, QueueLimits, SubscribePort, Subscription,
+};
+use fogline_transport::{Listener, Purpose, Role};
 
 /// How long a stopping broker waits for its topics to move and its subscribers to read.
 const STOP_WAIT: Duration = Duration::from_secs(3);
-/// Even a fog that is given no CPU must finish a message in the end.
-const LEAST_CORES: f64 = 0.01;
 
 pub struct Driver {
     broker: Broker,
@@ -26,9 +30,13 @@ pub struct Driver {
     to_fog: mpsc::UnboundedSender<UplinkEffect>,
     publishers: Option<PublishPort>,
     subscribers: Option<SubscribePort>,
-    /// Published, and kept so that their publishers wait for a queue to shorten.
-    held: Vec<PublishedMessages>,
+    /// What has been read and is not yet published, after the time that it came. Its publishers wait meanwhile.
+    held: Vec<(Duration, PublishedMessages)>,
+    budget: Arc<Budget>,
+    /// This thread's CPU time, as far as the budget has it.
+    counted: Duration,
     malformed: u64,
+    forbidden: u64,
     workers: Workers,
     outcomes: mpsc::UnboundedReceiver<Outcome>,
 }
@@ -49,12 +57,18 @@ impl Driver {
         let security = &options.security;
         let (mut publishers, mut subscribers) = (None, None);
         if let Some(endpoint) = &options.publish_listen {
-            publishers = Some(PublishPort::bind(endpoint, security).await?);
+            publishers =
+                Some(PublishPort::bind(endpoint, security, 2 * options.shares.queues).await?);
         }
         if let Some(endpoint) = &options.subscribe_listen {
-            subscribers = Some(
-                SubscribePort::bind(endpoint, security, options.subscriber_queue_bytes).await?,
-            );
+            let (each, share) = (options.subscriber_queue_bytes, options.shares.subscribers);
+            let total = match options.budget.memory {
+                Some(_) => share,
+                // A message counts twice in the total, since its frames are a copy.
+                None => share.max(each.saturating_mul(2)),
+            };
+            let limits = QueueLimits { each, total };
+            subscribers = Some(SubscribePort::bind(endpoint, security, limits).await?);
         }
         let endpoints = Endpoints {
             publish: publishers.as_ref().map(|port| port.endpoint().to_owned()),
@@ -62,7 +76,7 @@ impl Driver {
         };
         let (listener, advertise) = listen_for_brokers(&options).await?.unzip();
 
-        let cpu_budget = options.cpu_budget.map(|cores| cores.max(LEAST_CORES));
+        let cpu_budget = options.budget.cores.map(|cores| cores.max(LEAST_CORES));
         let machine = std::thread::available_parallelism().map_or(1.0, |cores| cores.get() as f64);
         let member = Member {
             name: options.name,
@@ -72,6 +86,10 @@ impl Driver {
         };
         let has_clients = publishers.is_some() || subscribers.is_some();
         let mut broker = Broker::new(member.clone(), has_clients, getrandom::u64()?);
+        broker.limits = Limits {
+            queues: options.shares.queues,
+            transit: options.shares.transit,
+        };
         if let Authority::Fixed(topics) = options.authority {
             let members = [(ALONE, member)].into();
             broker.follow(Duration::ZERO, ALONE, Table { members, topics });
@@ -86,7 +104,10 @@ impl Driver {
             subscribers,
             held: Vec::new(),
             malformed: 0,
-            workers: Workers::new(cpu_budget, report),
+            forbidden: 0,
+            workers: Workers::new(options.budget.clone(), options.shares.state, report)?,
+            budget: options.budget,
+            counted: thread_cpu(),
             outcomes,
         };
         Ok((driver, endpoints))
@@ -100,7 +121,14 @@ impl Driver {
         let mut timeout = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         let mut deadline = None;
         loop {
+            // Publishers and paused topics would each take all the room that a full path gains.
+            if !self.broker.has_waiting() || fastrand::bool() {
+                self.publish_held();
+            }
             self.apply_effects().await;
+            if self.publish_held() {
+                self.apply_effects().await;
+            }
             if deadline.is_some_and(|deadline| self.is_done() || Instant::now() > deadline) {
                 return;
             }
@@ -114,7 +142,7 @@ impl Driver {
                 Some(post) = if_on(self.publishers.as_mut().map(PublishPort::recv)), if is_ready => self.on_post(post),
                 Some(changes) = if_on(self.subscribers.as_mut().map(SubscribePort::recv)) => self.on_subscriptions(changes),
                 Some(outcome) = self.outcomes.recv() => self.on_outcome(outcome),
-                () = &mut timeout => self.broker.handle_timeout(self.start.elapsed()),
+                () = &mut timeout => self.on_timeout(),
                 Some(event) = from_fog.recv() => self.broker.handle_uplink(self.start.elapsed(), event),
                 request = requests.recv(), if deadline.is_none() => match request {
                     Some(reply) => drop(reply.send(self.status())),
@@ -130,6 +158,7 @@ impl Driver {
 
     fn is_done(&self) -> bool {
         self.broker.may_stop()
+            && self.held.is_empty()
             && self
                 .subscribers
                 .as_ref()
@@ -146,14 +175,35 @@ impl Driver {
         }
     }
 
-    fn on_post(&mut self, mut post: PublishedMessages) {
-        let now = self.start.elapsed();
+    fn on_timeout(&mut self) {
+        let before = std::mem::replace(&mut self.counted, thread_cpu());
+        (self.budget).add_topic_cpu(self.counted.saturating_sub(before));
+        let subscribers = self.subscribers.as_ref().map(SubscribePort::memory_bytes);
+        let bytes = self.broker.memory_bytes() + subscribers.unwrap_or(0);
+        self.budget.queue_bytes.store(bytes, Ordering::Relaxed);
+        self.broker.job_cores = self.budget.job_cores() as f32;
+        self.broker.handle_timeout(self.start.elapsed());
+    }
+
+    fn on_post(&mut self, post: PublishedMessages) {
         self.malformed += post.malformed;
-        for (topic, block) in &mut post.blocks {
-            self.broker
-                .publish(now, topic.clone(), std::mem::take(block));
-        }
-        self.held.push(post);
+        self.forbidden += post.forbidden;
+        self.held.push((self.start.elapsed(), post));
+    }
+
+    /// Returns whether there was room for any.
+    fn publish_held(&mut self) -> bool {
+        let (now, broker, mut has_published) = (self.start.elapsed(), &mut self.broker, false);
+        self.held.retain_mut(|(came, post)| {
+            while let Some((topic, block)) =
+                (post.blocks).pop_front_if(|(topic, _)| !broker.is_congested(topic))
+            {
+                broker.publish_since(now, *came, topic, block);
+                has_published = true;
+            }
+            !post.blocks.is_empty()
+        });
+        has_published
     }
 
     fn on_subscriptions(&mut self, changes: Vec<Subscription>) {
@@ -190,20 +240,11 @@ impl Driver {
                     stream,
                     processing,
                     state,
-                } => {
-                    if let Err(error) = self.workers.start(stream, processing, state) {
-                        error!("cannot start a thread for a topic: {error}");
-                    }
-                }
+                } => self.workers.start(stream, processing, state),
                 Effect::Process(stream, block) => self.workers.process(stream, block),
                 Effect::Stop(stream) => self.workers.stop(stream),
             }
         }
-        self.held.retain(|post| {
-            post.blocks
-                .iter()
-                .any(|(topic, _)| self.broker.is_congested(topic))
-        });
     }
 
     fn status(&self) -> BrokerStatus {
@@ -215,6 +256,7 @@ impl Driver {
         BrokerStatus {
             clients: ClientCounters {
                 malformed: self.malformed,
+                forbidden: clients.forbidden + self.forbidden,
                 ..clients
             },
             ..self.broker.status()
@@ -229,7 +271,7 @@ async fn listen_for_brokers(options: &Options) -> anyhow::Result<Option<(Listene
     };
     let listener = Listener::bind(
         options.broker_listen.as_ref().unwrap_or(advertise),
-        &options.security,
+        &options.security.only_for(Purpose::Joining(Role::Fog)),
         fogline_transport::MAX_PEERS,
     )
     .await?;

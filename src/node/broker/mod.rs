@@ -2,17 +2,20 @@
 
 mod driver;
 mod links;
+mod processor;
 mod query;
 mod workers;
 
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
 
 use self::driver::Driver;
+pub use self::processor::spin;
 pub use self::query::Query;
-pub use self::workers::spin;
+use super::budget::{Budget, TopicShares};
 use fogline_topics::message::{Entry, UplinkEffect, UplinkEvent};
 use fogline_topics::status::BrokerStatus;
 use fogline_transport::Security;
@@ -29,7 +32,8 @@ pub struct Options {
     pub advertise: Option<String>,
     pub broker_listen: Option<String>,
     pub subscriber_queue_bytes: usize,
-    pub cpu_budget: Option<f64>,
+    pub budget: Arc<Budget>,
+    pub shares: TopicShares,
     /// Keeps the broker and its processors to this core.
     pub core: Option<core_affinity::CoreId>,
     pub security: Security,

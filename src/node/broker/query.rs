@@ -1,5 +1,6 @@
 //! SQL over a topic's messages, on the engine that runs jobs.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,10 +21,16 @@ use fogline_plan::graph::{Job, TableKind};
 use fogline_sql as sql;
 use fogline_store::{Disk, JournalState, MemoryDisk};
 use fogline_topics::Block;
-use fogline_topics::broker::Processed;
+use fogline_topics::broker::{MAX_STATE_BYTES, Processed};
 
 /// The journal is in memory, and moves with the topic.
-const RETENTION: Retention = Retention::new(Duration::from_secs(86_400), ByteSize(2_000_000));
+const JOURNAL_AGE: Duration = Duration::from_secs(86_400);
+const JOURNAL_BYTES: RangeInclusive<usize> = 32_000..=2_000_000;
+
+fn retention(bytes: usize) -> Retention {
+    let bytes = bytes.clamp(*JOURNAL_BYTES.start(), *JOURNAL_BYTES.end());
+    Retention::new(JOURNAL_AGE, ByteSize(bytes as u64))
+}
 
 /// What the next broker goes on from.
 #[derive(Serialize, Deserialize)]
@@ -40,6 +47,7 @@ pub struct Query {
     job: Arc<Job>,
     engine: Local,
     journal: JournalWriter<MemoryDisk>,
+    retention: Retention,
     disk: MemoryDisk,
     changes: Changes,
     revision: u64,
@@ -95,6 +103,7 @@ impl Query {
             changes: Changes::new(&global, 0),
             engine: Local::around(global, &lookups)?,
             journal,
+            retention: retention(usize::MAX),
             disk,
             revision,
             reader: MessageReader::new(table)?,
@@ -103,6 +112,22 @@ impl Query {
             start: Instant::now(),
             job,
         })
+    }
+
+    pub fn limit_state(&mut self, bytes: usize) {
+        self.engine.global().limit_state(ByteSize(bytes as u64));
+    }
+
+    pub fn limit_journal(&mut self, bytes: usize) {
+        self.retention = retention(bytes);
+    }
+
+    pub fn state_bytes(&self) -> usize {
+        self.engine.state_bytes()
+    }
+
+    pub fn is_stopped(&mut self) -> bool {
+        self.engine.global().stopped(0).is_some()
     }
 
     pub fn process(&mut self, block: &Block) -> anyhow::Result<Processed> {
@@ -138,9 +163,9 @@ impl Query {
         write(&mut self.journal, global.take_changes())?;
         // No timer would come back to it, since only messages drive a topic.
         if global.is_repair_due() {
-            self.journal.repair(global, RETENTION, wall, write)?;
-        } else if global.unsaved_bytes() >= RETENTION.segment_bytes() {
-            self.journal.keep_up(global, RETENTION, wall)?;
+            self.journal.repair(global, self.retention, wall, write)?;
+        } else if global.unsaved_bytes() >= self.retention.segment_bytes() {
+            self.journal.keep_up(global, self.retention, wall)?;
         }
         global.take_set_aside();
         Ok(Processed {
@@ -154,7 +179,7 @@ impl Query {
         self.engine.flush()?;
         let (history, journal) =
             self.journal
-                .keep_up(self.engine.global(), RETENTION, wall_time())?;
+                .keep_up(self.engine.global(), self.retention, wall_time())?;
         let mut files = Vec::new();
         for name in self.disk.list()? {
             files.push((name.clone(), self.disk.read(&name, 0, usize::MAX)?.into()));
@@ -166,7 +191,13 @@ impl Query {
             journal,
             files,
         };
-        Ok(encoding::encode(&moved).into())
+        let state = encoding::encode(&moved);
+        ensure!(
+            state.len() <= MAX_STATE_BYTES,
+            "with their journal they take {}",
+            ByteSize(state.len() as u64)
+        );
+        Ok(state.into())
     }
 }
 

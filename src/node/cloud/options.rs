@@ -13,7 +13,7 @@ use fogline_plan::engine::Retention;
 use fogline_protocol::cloud::CloudConfig;
 use fogline_protocol::half::Stopwatch;
 use fogline_scheduler::Settings;
-use fogline_transport::{Listener, TransportError};
+use fogline_transport::{Listener, Purpose, Role, TransportError};
 
 #[derive(Clone)]
 pub struct Options {
@@ -45,7 +45,8 @@ pub struct Options {
 
 impl Options {
     pub(super) async fn bind(&self) -> Result<Listener, TransportError> {
-        Listener::bind(&self.listen, &self.access.security, self.max_fogs).await
+        let security = self.access.security.only_for(Purpose::Joining(Role::Fog));
+        Listener::bind(&self.listen, &security, self.max_fogs).await
     }
 
     pub(super) fn config(&self, term: Option<u64>) -> CloudConfig {

@@ -23,7 +23,7 @@ use fogline_protocol::frame::Reason;
 use fogline_protocol::half::Stopwatch;
 use fogline_protocol::status::FogStatus;
 use fogline_store::FileDisk;
-use fogline_transport::{DialEvent, DialFailure, Event, Listener, Security};
+use fogline_transport::{DialEvent, DialFailure, Event, Listener, Purpose, Role, Security};
 
 pub struct Options {
     pub name: String,
@@ -158,11 +158,15 @@ async fn serve(mut options: Options, broker: &mut broker::Handle) -> anyhow::Res
 
 impl<'a> Driver<'a> {
     async fn start(options: &mut Options, broker: &'a mut broker::Handle) -> anyhow::Result<Self> {
-        let mut cloud = Upstream::new(options.clouds.clone(), options.security.clone())?;
+        let mut cloud = Upstream::new(
+            options.clouds.clone(),
+            options.security.only_for(Purpose::Uplink),
+        )?;
         cloud.probe_for = Some(super::cloud::NAME);
         let mut edges = None;
         if let Some(endpoint) = &options.listen {
-            let listener = Listener::bind(endpoint, &options.security, MAX_EDGES).await?;
+            let security = options.security.only_for(Purpose::Joining(Role::Edge));
+            let listener = Listener::bind(endpoint, &security, MAX_EDGES).await?;
             info!("listening on {}", listener.endpoint());
             edges = Some(listener);
         }

@@ -14,6 +14,7 @@ use core_affinity::CoreId;
 
 use self::steal::Steal;
 use super::broker::{ALONE, Authority, Handle, Options, SUBSCRIBER_QUEUE_BYTES, spin};
+use super::budget::Budget;
 use fogline_topics::message::{Assignment, Entry};
 use fogline_topics::profile::{Measured, Outcome, Planned, Trial, WARM_UP};
 use fogline_topics::{Block, Processing};
@@ -168,6 +169,7 @@ impl Lab {
         let entries = trial.topics.iter().zip(0..).map(|(load, stream)| Entry {
             name: stream.to_string(),
             processing: Processing::Work(Duration::from_secs_f64(load.work)),
+            target: Duration::MAX,
             assignment: Assignment {
                 stream,
                 epoch: 0,
@@ -182,7 +184,8 @@ impl Lab {
             advertise: None,
             broker_listen: None,
             subscriber_queue_bytes: SUBSCRIBER_QUEUE_BYTES as usize,
-            cpu_budget: None,
+            shares: Budget::default().topic_shares(u64::MAX),
+            budget: Default::default(),
             core: self.broker_core,
             security: Security::default(),
         })

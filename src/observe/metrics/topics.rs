@@ -37,6 +37,7 @@ pub(super) fn broker(page: &Page, status: &BrokerStatus) -> Result<()> {
         (["topic_queue"], counters.dropped_at_home),
         (["transit"], counters.dropped_in_transit),
         (["malformed"], clients.malformed),
+        (["forbidden"], clients.forbidden),
     ];
     page.counters(
         "topic_dropped_total",

@@ -29,6 +29,7 @@ pub fn table() -> Table {
         topics: vec![Entry {
             name: "trips".into(),
             processing: Processing::Work(Duration::from_millis(1)),
+            target: SECOND,
             assignment: Assignment {
                 stream: 7,
                 epoch: 3,

@@ -1,4 +1,4 @@
-//! Version 2 of what brokers say and version 1 of what the cloud keeps, pinned as the other formats are.
+//! Version 3 of what brokers say and version 1 of what the cloud keeps, pinned as the other formats are.
 
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ fn handoff(queue: Block) -> PeerMessage {
         assignment: table().topics[0].assignment,
         next_number: 40,
         next_publishes: [(2, 5)].into(),
+        credit_requests: [(2, 900)].into(),
         queue: vec![(-6, queue)],
         state: "windows".into(),
     })
@@ -65,11 +66,14 @@ fn what_a_broker_tells_the_cloud_still_means_the_same() {
         latency,
     };
     let report = Report {
-        span: Duration::from_secs(1),
+        interval: Duration::from_secs(3),
+        job_cores: 0.25,
         direct_delays: vec![(2, Duration::from_micros(300))],
         topics: vec![TopicReport {
             stream: 7,
+            span: 1_000,
             held: Some(3),
+            is_stopped: false,
             queued: 2,
             counters,
         }],
@@ -81,11 +85,11 @@ fn what_a_broker_tells_the_cloud_still_means_the_same() {
     };
     let said = vec![
         hello,
-        Up::Holding(table().topics[0].assignment),
+        Up::Holding(vec![(7, 3)]),
         Up::Report(report),
         Up::Leaving,
         Up::Following,
-        Up::Published,
+        Up::Published(4),
     ];
     let topic = &golden_topics::run_controller(&said[..3]).status().topics[0];
     assert_eq!(
@@ -131,10 +135,15 @@ fn what_a_broker_is_told_still_means_the_same() {
             origin: (2, 5),
             born: 13,
             block: block.clone(),
+            sent: Some(15),
         }),
         PeerMessage::Deliver { born: 14, delivery },
         handoff(block),
         PeerMessage::Cancel("tr".into()),
+        PeerMessage::Credit {
+            stream: 7,
+            through: 16,
+        },
     ];
     // Two each from the cloud, the publish and the handoff's queue.
     let status = golden_topics::run_broker(&down, &across).status();

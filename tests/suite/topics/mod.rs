@@ -1,7 +1,9 @@
 //! Topics, through real processes and real clients.
 
 mod formats;
+mod keys;
 mod late;
 mod live;
+mod overload;
 mod planning;
 mod site;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::moving::Departure;
-use super::{Broker, Effect, PATIENCE, Processed, QUEUE_BYTES};
+use super::{Broker, Effect, PATIENCE, Processed};
 use crate::message::{Moment, Session};
 use crate::{Block, Delivery, Processing, StreamId};
 
@@ -13,15 +13,28 @@ pub(super) struct Home {
     pub epoch: u64,
     pub next_number: u64,
     pub next_publishes: BTreeMap<Session, u64>,
+    /// The brokers that wait for credit, and the bytes that each had sent when it asked.
+    pub credit_requests: BTreeMap<Session, u64>,
     pub queue: VecDeque<(Moment, Block)>,
     pub queued: u64,
     pub queued_bytes: usize,
     /// When the block that the processor has was born, and its count.
     pub in_hand: Option<(Moment, u64)>,
     pub departure: Option<Departure>,
+    pub is_paused: bool,
+    pub is_stopped: bool,
+    /// Whether the cloud has been told, on this link, that the topic is here.
+    pub is_confirmed: bool,
 }
 
 impl Home {
+    fn can_work(&self) -> bool {
+        !(self.queue.is_empty()
+            || self.in_hand.is_some()
+            || self.departure.is_some()
+            || self.is_paused)
+    }
+
     pub(crate) fn enqueue(&mut self, born: Moment, block: Block) {
         self.queued += block.count();
         self.queued_bytes += block.weight();
@@ -67,23 +80,39 @@ impl Broker {
             topic.counters.arrived += publish.block.count();
             let is_in_order = number >= *due;
             *due = number.saturating_add(1).max(*due);
-            if !is_in_order || home.queued_bytes > QUEUE_BYTES {
+            home.credit_requests
+                .extend(publish.sent.map(|sent| (origin, sent)));
+            if !is_in_order {
                 self.counters.dropped_at_home += publish.block.count();
             } else if !publish.block.is_empty() {
+                self.queued_bytes += publish.block.weight();
                 home.enqueue(publish.born, publish.block);
             }
         }
         self.work(now, stream);
     }
 
-    fn work(&mut self, now: Duration, stream: StreamId) {
-        while let Some(topic) = self.topics.get_mut(&stream)
-            && let Some(home) = topic
-                .home
-                .as_mut()
-                .filter(|home| home.in_hand.is_none() && home.departure.is_none())
-            && let Some((born, block)) = home.dequeue(&topic.processing)
+    pub(super) fn home_mut(&mut self, stream: StreamId) -> Option<&mut Home> {
+        self.topics.get_mut(&stream)?.home.as_mut()
+    }
+
+    pub(super) fn work(&mut self, now: Duration, stream: StreamId) {
+        while let Some(topic) = self.topics.get(&stream)
+            && topic.home.as_ref().is_some_and(Home::can_work)
+            && let blocking = self.blocking_peer(&topic.name)
+            && let Some(topic) = self.topics.get_mut(&stream)
+            && let Some(home) = &mut topic.home
         {
+            if let Some(peer) = blocking {
+                home.is_paused = true;
+                self.paused.entry(peer).or_default().push_back(stream);
+                break;
+            }
+            let before = home.queued_bytes;
+            let Some((born, block)) = home.dequeue(&topic.processing) else {
+                break;
+            };
+            self.queued_bytes -= before - home.queued_bytes;
             if topic.processing == Processing::None {
                 topic.counters.processed += block.count();
                 self.emit(now, stream, born, block);
@@ -92,15 +121,18 @@ impl Broker {
                 self.effects.push(Effect::Process(stream, block));
             }
         }
+        self.grant_credit(now, stream);
     }
 
     pub fn handle_processed(&mut self, now: Duration, stream: StreamId, processed: Processed) {
         let Some(topic) = self.topics.get_mut(&stream) else {
             return;
         };
-        let Some((born, count)) = topic.home.as_mut().and_then(|home| home.in_hand.take()) else {
+        let Some(home) = &mut topic.home else { return };
+        let Some((born, count)) = home.in_hand.take() else {
             return;
         };
+        home.is_stopped = processed.is_stopped;
         topic.counters.processed += count;
         topic.counters.rejected += processed.rejected;
         topic.counters.cpu_micros += processed.cpu.as_micros() as u64;

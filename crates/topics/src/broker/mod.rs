@@ -4,22 +4,29 @@
 //! publishers and subscribers, sends blocks to their topic's home, and tells the others what its
 //! subscribers want. A topic that is not listed has no home: it goes straight to its subscribers.
 
+mod flow;
 mod home;
 mod moving;
 mod peers;
+mod reports;
 mod routing;
+mod totals;
 mod uplink;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
 
+pub use self::flow::Limits;
+use self::flow::{Borrowers, Credit};
 use self::home::Home;
 pub use self::peers::Path;
 use self::peers::Peers;
+use self::reports::{Reports, Unreported};
+use self::totals::Totals;
 use self::uplink::Uplink;
-use super::channel::Packet;
+use super::channel::{Body, Packet};
 use super::message::{
     Assignment, Member, PeerMessage, SequencedPublish, Session, Table, TopicCounters, UplinkEffect,
 };
@@ -29,10 +36,13 @@ use super::{Block, Client, Delivery, Processing, Sequences, StreamId};
 
 /// Publishers are held back while the queue that they feed is longer than this.
 const CONGESTED_BYTES: usize = 4_000_000;
-/// What comes from other brokers cannot be held back, and is dropped from a queue this long.
+/// What waits for a broker that has stalled, or for news from a lost one, is dropped past this.
 const QUEUE_BYTES: usize = 16_000_000;
 /// How long a broker waits for something that only a crash or a partition can have lost.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The most that a processor may stop with. A handoff has to fit a channel's largest message.
+pub const MAX_STATE_BYTES: usize = 200_000_000;
 
 #[derive(Debug)]
 pub enum Effect {
@@ -60,28 +70,37 @@ pub struct Processed {
     pub output: Vec<Block>,
     pub rejected: u64,
     pub cpu: Duration,
+    /// It has held too much, and rejects every message from now on.
+    pub is_stopped: bool,
 }
 
 /// A listed topic, as any broker knows it.
 struct Topic {
     name: Bytes,
     processing: Processing,
+    target: Duration,
     assignment: Assignment,
     /// Publishes sent for this broker's publishers.
     publishes: u64,
+    credit: Credit,
     home: Option<Home>,
     /// Publishes that came before an earlier one, or before the handoff, and when they came.
     early: BTreeMap<(Session, u64), (Duration, SequencedPublish)>,
     early_bytes: usize,
-    /// Since the last report.
+    /// Of this second.
     counters: TopicCounters,
+    unreported: Unreported,
 }
 
 pub struct Broker {
     member: Member,
     has_clients: bool,
+    pub limits: Limits,
+    /// What the fog's job takes, which the cloud must not count on for topics.
+    pub job_cores: f32,
     rng: fastrand::Rng,
     uplink: Uplink,
+    reports: Reports,
     /// The cloud's last word, which stands while the cloud is away.
     known: Option<(Session, Table)>,
     peers: Peers,
@@ -94,9 +113,15 @@ pub struct Broker {
     stray_bytes: usize,
     /// Topics that are being handed off.
     leaving: Vec<StreamId>,
+    /// Topics whose output waits for the path to a broker, by that broker.
+    paused: BTreeMap<Session, VecDeque<StreamId>>,
+    borrowers: Borrowers,
+    /// How many topics live here, and what all their queues hold.
+    homed: usize,
+    queued_bytes: usize,
     clients: Prefixes<Client>,
     delivered: Sequences,
-    totals: BTreeMap<Bytes, TopicCounters>,
+    totals: Totals,
     counters: BrokerCounters,
     effects: Vec<Effect>,
     next_tick: Duration,
@@ -108,8 +133,11 @@ impl Broker {
         Broker {
             member,
             has_clients,
+            limits: Limits::default(),
+            job_cores: 0.0,
             rng: fastrand::Rng::with_seed(seed),
             uplink: Uplink::default(),
+            reports: Reports::default(),
             known: None,
             peers: Peers::default(),
             topics: BTreeMap::new(),
@@ -118,9 +146,13 @@ impl Broker {
             strays: Vec::new(),
             stray_bytes: 0,
             leaving: Vec::new(),
+            paused: BTreeMap::new(),
+            borrowers: Borrowers::default(),
+            homed: 0,
+            queued_bytes: 0,
             clients: Prefixes::default(),
             delivered: Sequences::default(),
-            totals: BTreeMap::new(),
+            totals: Totals::default(),
             counters: BrokerCounters::default(),
             effects: Vec::new(),
             next_tick: Duration::ZERO,
@@ -148,7 +180,8 @@ impl Broker {
             self.counters.refusals += 1;
             return;
         };
-        if packet.to == self.session() {
+        let is_unwelcome = self.is_overfull() && matches!(packet.body, Body::Segment { .. });
+        if packet.to == self.session() && !is_unwelcome {
             let from = packet.from;
             self.peers
                 .receive(now, path, key_name, packet, &self.clients);
@@ -204,6 +237,12 @@ impl Broker {
 
     pub fn poll_effects(&mut self, now: Duration) -> Vec<Effect> {
         self.continue_handoffs(now);
+        // Each would take all the room that a full path gains.
+        if self.paused.is_empty() || self.rng.bool() {
+            self.publish_results(now);
+        }
+        self.resume_paused(now);
+        self.publish_results(now);
         for (path, frame) in self.peers.transmit(now, self.session(), self.uplink.room()) {
             self.send(path, frame);
         }
@@ -213,20 +252,11 @@ impl Broker {
     }
 
     pub fn status(&self) -> BrokerStatus {
-        let topics = self.topics.values().map(|topic| {
-            let mut counters = self.totals.get(&topic.name).cloned().unwrap_or_default();
-            counters.merge(&topic.counters);
-            (String::from_utf8_lossy(&topic.name).into_owned(), counters)
-        });
+        let mut totals = self.totals.clone();
+        (self.topics.values()).for_each(|topic| totals.add(&topic.name, &topic.counters));
         BrokerStatus {
-            homed: self
-                .topics
-                .values()
-                .filter(|topic| topic.home.is_some())
-                .count(),
-            topics: topics
-                .filter(|(_, counters)| *counters != TopicCounters::default())
-                .collect(),
+            homed: self.homed,
+            topics: totals.0,
             counters: self.counters,
             ..BrokerStatus::default()
         }

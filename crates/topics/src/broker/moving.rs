@@ -57,6 +57,8 @@ impl Broker {
         let Some(topic) = self.topics.get_mut(&stream) else {
             return;
         };
+        self.homed += 1;
+        self.queued_bytes += home.queued_bytes;
         topic.home = Some(home);
         if topic.processing != Processing::None {
             self.effects.push(Effect::Start {
@@ -107,9 +109,12 @@ impl Broker {
                 assignment: topic.assignment,
                 next_number: home.next_number,
                 next_publishes: std::mem::take(&mut home.next_publishes),
+                credit_requests: std::mem::take(&mut home.credit_requests),
                 queue: home.queue.drain(..).collect(),
                 state,
             };
+            self.homed -= 1;
+            self.queued_bytes -= home.queued_bytes;
             (topic.home, topic.early_bytes) = (None, 0);
             self.peers
                 .send(topic.assignment.home, &PeerMessage::Handoff(handoff));
@@ -124,6 +129,7 @@ impl Broker {
             assignment,
             next_number,
             next_publishes,
+            credit_requests,
             queue,
             state,
         } = handoff;
@@ -143,13 +149,26 @@ impl Broker {
             epoch: assignment.epoch,
             next_number,
             next_publishes,
+            credit_requests,
             ..Home::default()
         };
         queue
             .into_iter()
             .for_each(|(born, block)| home.enqueue(born, block));
-        self.uplink.send(&Up::Holding(assignment));
         self.settle(now, assignment.stream, home, state);
+        self.confirm_homes([assignment.stream]);
+    }
+
+    /// Tells the cloud which of these have come to live here.
+    pub(super) fn confirm_homes(&mut self, streams: impl IntoIterator<Item = StreamId>) {
+        let held = Vec::from_iter(streams.into_iter().filter_map(|stream| {
+            let home = self.home_mut(stream).filter(|home| !home.is_confirmed)?;
+            home.is_confirmed = true;
+            Some((stream, home.epoch))
+        }));
+        if !held.is_empty() {
+            self.uplink.send(&Up::Holding(held));
+        }
     }
 
     /// The cloud has started the topic afresh, or no longer lists it.
@@ -159,11 +178,10 @@ impl Broker {
             .values()
             .map(|(_, publish)| publish.block.count());
         self.counters.dropped_at_home += early.sum::<u64>();
-        self.totals
-            .entry(topic.name)
-            .or_default()
-            .merge(&topic.counters);
+        self.totals.add(&topic.name, &topic.counters);
         if let Some(home) = topic.home {
+            self.homed -= 1;
+            self.queued_bytes -= home.queued_bytes;
             self.counters.dropped_at_home += home.queued;
             if topic.processing != Processing::None && home.departure.is_none() {
                 self.effects.push(Effect::Stop(topic.assignment.stream));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::Effect;
+use super::{CONGESTED_BYTES, Effect, PATIENCE, QUEUE_BYTES};
 use crate::Client;
 use crate::channel::{Body, Channel, Packet};
 use crate::message::{Member, PeerMessage, Session};
@@ -36,6 +36,9 @@ struct Peer {
     unconfirmed: VecDeque<(u64, u64)>,
     /// Whether the channel has been given a message since the last probe.
     has_heard: bool,
+    /// How much it has acknowledged, and when it last took more or had all.
+    progress: Option<(u64, Duration)>,
+    has_stalled: bool,
 }
 
 #[derive(Default)]
@@ -72,6 +75,8 @@ impl Peers {
                     probed: None,
                     unconfirmed: VecDeque::new(),
                     has_heard: false,
+                    progress: None,
+                    has_stalled: false,
                 }
             });
         }
@@ -114,6 +119,7 @@ impl Peers {
             peer.channel = open_channel(peer.channel.incarnation(), clients.prefixes());
         }
         peer.channel.receive(now, packet);
+        peer.watch_progress(now);
         let is_confirmed = |(mark, _): &mut (u64, u64)| peer.channel.has_reached(*mark);
         while peer.unconfirmed.pop_front_if(is_confirmed).is_some() {}
     }
@@ -139,6 +145,7 @@ impl Peers {
                     self.interest.remove(prefix, from);
                     continue;
                 }
+                PeerMessage::Credit { .. } => {}
                 PeerMessage::Publish(publish) => translate(&mut publish.born),
                 PeerMessage::Deliver { born, .. } => translate(born),
                 PeerMessage::Handoff(handoff) => handoff
@@ -174,8 +181,35 @@ impl Peers {
             .for_each(|peer| peer.channel.send(message));
     }
 
-    pub fn backlog(&self, to: Session) -> usize {
+    fn backlog(&self, to: Session) -> usize {
         self.peers.get(&to).map_or(0, |peer| peer.channel.backlog())
+    }
+
+    pub fn len(&self) -> usize {
+        self.peers.len()
+    }
+
+    pub fn total_backlog(&self) -> usize {
+        self.peers.values().map(|peer| peer.channel.backlog()).sum()
+    }
+
+    /// Whether those who send to it should wait. `total` is the limit for all peers.
+    pub fn is_full(&self, to: Session, total: usize) -> bool {
+        self.exceeds(to, CONGESTED_BYTES, total)
+    }
+
+    pub fn is_overfull(&self, to: Session, total: usize) -> bool {
+        self.exceeds(to, QUEUE_BYTES, total)
+    }
+
+    fn exceeds(&self, to: Session, each: usize, total: usize) -> bool {
+        let own = self.backlog(to);
+        own > each || own > total / self.len().max(1) && self.total_backlog() > total
+    }
+
+    /// It has taken nothing for so long that nobody waits for it.
+    pub fn has_stalled(&self, to: Session) -> bool {
+        self.peers.get(&to).is_some_and(|peer| peer.has_stalled)
     }
 
     pub fn relayed_backlog(&self) -> usize {
@@ -220,6 +254,7 @@ impl Peers {
     pub fn probe(&mut self, now: Duration, me: Session) -> Vec<(Path, Bytes)> {
         let mut frames = Vec::new();
         for (&to, peer) in &mut self.peers {
+            peer.watch_progress(now);
             peer.direct
                 .take_if(|(_, heard)| now - *heard > DIRECT_TIMEOUT);
             if peer
@@ -279,6 +314,12 @@ fn open_channel<'a>(incarnation: u32, prefixes: impl Iterator<Item = &'a Bytes>)
 }
 
 impl Peer {
+    fn watch_progress(&mut self, now: Duration) {
+        let taken = self.channel.acknowledged();
+        (self.progress).take_if(|(before, _)| *before != taken || self.channel.backlog() == 0);
+        self.has_stalled = now - self.progress.get_or_insert((taken, now)).1 > PATIENCE;
+    }
+
     fn path(&self) -> Path {
         self.direct.map_or(Path::Cloud, |(path, _)| path)
     }

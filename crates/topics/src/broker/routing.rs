@@ -4,39 +4,63 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Broker, CONGESTED_BYTES, Effect, PATIENCE, QUEUE_BYTES};
+use super::home::Home;
+use super::{Broker, Effect, PATIENCE, QUEUE_BYTES};
 use crate::delivery::MAX_STREAMS;
 use crate::message::{Moment, PeerMessage, SequencedPublish, moment};
 use crate::{Block, Continuity, Delivery, StreamId};
 
 impl Broker {
     pub fn publish(&mut self, now: Duration, name: Bytes, block: Block) {
+        self.publish_since(now, now, name, block);
+    }
+
+    /// For a block that has waited since it `came`, while its topic was congested.
+    pub fn publish_since(&mut self, now: Duration, came: Duration, name: Bytes, block: Block) {
         self.counters.published += block.count();
-        let (me, born) = (self.session(), moment(now));
+        let me = self.session();
         let Some(topic) = self
             .streams
             .get(&name)
             .and_then(|stream| self.topics.get_mut(stream))
         else {
-            return self.publish_unlisted(now, name, block);
+            return self.publish_unlisted(now, moment(came), name, block);
         };
         topic.counters.published += block.count();
-        // Dropped before it is numbered, or the home would wait for it.
-        if self.peers.backlog(topic.assignment.home) > QUEUE_BYTES {
-            self.counters.dropped_in_transit += block.count();
-            return;
+        let (stream, is_far) = (topic.assignment.stream, topic.assignment.home != me);
+        if is_far {
+            topic.credit.sent += block.weight() as u64;
         }
+        self.send_home(now, stream, moment(came), block, None);
+        if is_far {
+            self.ask_for_credit(now, stream);
+        }
+    }
+
+    pub(super) fn send_home(
+        &mut self,
+        now: Duration,
+        stream: StreamId,
+        born: Moment,
+        block: Block,
+        sent: Option<u64>,
+    ) {
+        let me = self.session();
+        let Some(topic) = self.topics.get_mut(&stream) else {
+            return;
+        };
         let publish = SequencedPublish {
             assignment: topic.assignment,
             origin: (me, topic.publishes),
             born,
             block,
+            sent,
         };
         topic.publishes += 1;
         self.route(now, publish);
     }
 
-    fn publish_unlisted(&mut self, now: Duration, topic: Bytes, block: Block) {
+    fn publish_unlisted(&mut self, now: Duration, born: Moment, topic: Bytes, block: Block) {
         if self.unlisted.len() >= MAX_STREAMS && !self.unlisted.contains_key(&topic) {
             self.unlisted.clear();
         }
@@ -51,20 +75,7 @@ impl Broker {
             block,
         };
         *next += delivery.block.count();
-        self.fan_out(now, moment(now), delivery);
-    }
-
-    /// Whether publishers of this topic should wait.
-    pub fn is_congested(&self, name: &[u8]) -> bool {
-        let Some(topic) = self
-            .streams
-            .get(name)
-            .and_then(|stream| self.topics.get(stream))
-        else {
-            return false;
-        };
-        let queued = topic.home.as_ref().map_or(0, |home| home.queued_bytes);
-        queued + topic.early_bytes + self.peers.backlog(topic.assignment.home) > CONGESTED_BYTES
+        self.fan_out(now, born, delivery);
     }
 
     pub(super) fn handle(&mut self, now: Duration, message: PeerMessage) {
@@ -74,6 +85,7 @@ impl Broker {
     pub(super) fn handle_since(&mut self, now: Duration, came: Duration, message: PeerMessage) {
         match message {
             PeerMessage::Deliver { born, delivery } => self.deliver(now, born, delivery, false),
+            PeerMessage::Credit { stream, through } => self.take_credit(now, stream, through),
             PeerMessage::Publish(publish)
                 if self.topics.contains_key(&publish.assignment.stream) =>
             {
@@ -107,7 +119,7 @@ impl Broker {
                 .peers
                 .send(topic.assignment.home, &PeerMessage::Publish(publish));
         }
-        if topic.early_bytes > QUEUE_BYTES {
+        if topic.early_bytes > QUEUE_BYTES + 2 * self.limits.queues {
             // Its number still counts.
             self.counters.dropped_at_home += std::mem::take(&mut publish.block).count();
         }
@@ -120,7 +132,7 @@ impl Broker {
 
     pub(super) fn fan_out(&mut self, now: Duration, born: Moment, delivery: Delivery) {
         for peer in self.peers.interest.matching(&delivery.topic) {
-            if self.peers.backlog(peer) > QUEUE_BYTES {
+            if self.peers.has_stalled(peer) && self.peers.is_overfull(peer, self.limits.transit) {
                 self.counters.dropped_in_transit += delivery.block.count();
             } else {
                 self.peers.send(
@@ -159,7 +171,7 @@ impl Broker {
         }
     }
 
-    /// Stops waiting for tables and publishes that a crash must have taken.
+    /// Stops waiting for tables, publishes and credit that a crash must have taken.
     pub(super) fn give_up_waiting(&mut self, now: Duration) {
         for (_, stray) in self
             .strays
@@ -169,15 +181,15 @@ impl Broker {
             self.counters.dropped_in_transit += count;
             self.stray_bytes -= bytes;
         }
-        let waiting = self
-            .topics
-            .iter()
-            .filter(|(_, topic)| !topic.early.is_empty());
-        for stream in waiting
-            .map(|(&stream, _)| stream)
-            .collect::<Vec<StreamId>>()
-        {
+        let waiting = self.topics.iter().filter(|(_, topic)| {
+            let is_asked = |home: &Home| !home.credit_requests.is_empty();
+            !topic.early.is_empty()
+                || topic.credit.is_awaited()
+                || topic.home.as_ref().is_some_and(is_asked)
+        });
+        for stream in Vec::from_iter(waiting.map(|(&stream, _)| stream)) {
             self.admit(now, stream);
+            self.ask_for_credit(now, stream);
         }
     }
 }

@@ -1,21 +1,17 @@
-//! A broker's dealings with the cloud: tables come down, and reports go up.
+//! A broker's dealings with the cloud: tables and results come down, and relayed packets go both ways.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::reports::Unreported;
 use super::{Broker, CONGESTED_BYTES, Path, Topic};
+use crate::Block;
 use crate::message::{
-    Down, Entry, Report, Session, Table, TopicCounters, TopicFrame, TopicReport, Up, UplinkEffect,
-    UplinkEvent,
+    Down, Entry, Session, Table, TopicCounters, TopicFrame, Up, UplinkEffect, UplinkEvent,
 };
 use fogline_base::encoding;
-
-const REPORT_INTERVAL: Duration = Duration::from_secs(1);
-
-/// A broker with nothing to tell stops reporting after this long, by which its topics' rates have decayed.
-const IDLE_REPORTS: Duration = Duration::from_secs(60);
 
 /// What waits to be relayed is compared with what waited this long before.
 const BACKLOG_INTERVAL: Duration = Duration::from_secs(3);
@@ -28,12 +24,8 @@ const RELAY_BYTES: u64 = 128_000;
 pub(super) struct Uplink {
     link: Option<OpenLink>,
     pub effects: Vec<UplinkEffect>,
-    reported: Duration,
-    /// When it last had anything to tell.
-    had_news: Duration,
     /// When it last looked at what waits to be relayed, how much that was, and whether that was no less.
     backlog: (Duration, usize, bool),
-    is_busy: bool,
     is_leaving: bool,
 }
 
@@ -43,8 +35,10 @@ struct OpenLink {
     has_table: bool,
     /// The bytes of relayed packets that it has been given, and those that have left.
     relayed: (u64, u64),
-    /// The brokers that the cloud knows this one to reach directly.
-    direct: Vec<Session>,
+    /// Results that wait for room, by topic, each after its number and the time that it came. Those that
+    /// are not answered come again on the next link.
+    results: BTreeMap<Bytes, VecDeque<(u64, Duration, Block)>>,
+    result_count: u64,
 }
 
 impl Uplink {
@@ -72,7 +66,11 @@ impl Uplink {
         link.map_or(0, room) as usize
     }
 
-    fn has_table(&self) -> bool {
+    pub fn has_results(&self) -> bool {
+        (self.link.as_ref()).is_some_and(|link| !link.results.is_empty())
+    }
+
+    pub fn has_table(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.has_table)
     }
 }
@@ -90,6 +88,9 @@ impl Broker {
                     has_clients: self.has_clients,
                     known: self.known.clone(),
                 });
+                self.reports.restart();
+                let homes = self.topics.values_mut().flat_map(|topic| &mut topic.home);
+                homes.for_each(|home| home.is_confirmed = false);
                 if self.uplink.is_leaving {
                     self.uplink.send(&Up::Leaving);
                 }
@@ -105,15 +106,38 @@ impl Broker {
                 Ok(Down::Table { you, table }) => {
                     (self.uplink.link.iter_mut()).for_each(|link| link.has_table = true);
                     self.uplink.send(&Up::Following);
-                    self.uplink.had_news = now;
+                    self.reports.had_news = now;
                     self.follow(now, you, table);
+                    self.confirm_homes(Vec::from_iter(self.topics.keys().copied()));
                 }
                 Ok(Down::Publish { topic, block }) => {
-                    self.uplink.send(&Up::Published);
-                    self.publish(now, topic, block)
+                    if let Some(link) = &mut self.uplink.link {
+                        let waiting = link.results.entry(topic).or_default();
+                        waiting.push_back((link.result_count, now, block));
+                        link.result_count += 1;
+                    }
                 }
                 Err(_) => self.counters.refusals += 1,
             },
+        }
+    }
+
+    pub(super) fn publish_results(&mut self, now: Duration) {
+        let Some(link) = &mut self.uplink.link else {
+            return;
+        };
+        let mut results = std::mem::take(&mut link.results);
+        results.retain(|topic, waiting| {
+            while let Some((number, came, block)) =
+                waiting.pop_front_if(|_| !self.is_congested(topic))
+            {
+                self.uplink.send(&Up::Published(number));
+                self.publish_since(now, came, topic.clone(), block);
+            }
+            !waiting.is_empty()
+        });
+        if let Some(link) = &mut self.uplink.link {
+            link.results = results;
         }
     }
 
@@ -130,8 +154,7 @@ impl Broker {
             .as_ref()
             .map_or(0, |(_, table)| table.members.len().saturating_sub(1));
         let can_move = self.uplink.has_table() && others > 0;
-        self.peers.are_drained()
-            && !(can_move && self.topics.values().any(|topic| topic.home.is_some()))
+        self.peers.are_drained() && !(can_move && self.homed > 0)
     }
 
     /// Takes up a table. A broker that is being profiled is given one directly.
@@ -157,14 +180,18 @@ impl Broker {
         self.streams.clear();
         for entry in entries {
             let (stream, assignment) = (entry.assignment.stream, entry.assignment);
-            let topic = before.remove(&stream).unwrap_or_else(|| Topic::new(entry));
+            let target = entry.target;
+            let topic = before
+                .remove(&stream)
+                .unwrap_or_else(|| Topic::new(now, entry));
+            let topic = Topic { target, ..topic };
             self.streams.insert(topic.name.clone(), stream);
             self.topics.insert(stream, topic);
             self.reassign(now, assignment);
         }
         before.into_values().for_each(|topic| self.abandon(topic));
-        self.totals
-            .retain(|name, _| self.streams.contains_key(name));
+        (self.totals.0)
+            .retain(|name, _| name.is_empty() || self.streams.contains_key(name.as_bytes()));
 
         self.stray_bytes = 0;
         for (came, message) in std::mem::take(&mut self.strays) {
@@ -173,86 +200,37 @@ impl Broker {
     }
 
     /// Tells a backlog that is being worked off from topics that their link cannot carry.
-    fn watch_backlog(&mut self, now: Duration) {
+    pub(super) fn watch_backlog(&mut self, now: Duration) {
         let (then, before, was_behind) = self.uplink.backlog;
         if now - then < BACKLOG_INTERVAL {
             return;
         }
         let backlog = self.peers.relayed_backlog();
         // Near the point where publishers are held back, it cannot grow.
-        let is_behind = backlog > 0 && backlog >= before.min(CONGESTED_BYTES * 3 / 4);
+        let is_held = || self.topics.values().any(|topic| topic.credit.is_spent());
+        let is_behind =
+            backlog > 0 && (backlog >= before.min(CONGESTED_BYTES * 3 / 4) || is_held());
         self.uplink.backlog = (now, backlog, is_behind);
         if is_behind != was_behind {
             (self.uplink.effects).push(UplinkEffect::FallingBehind(is_behind));
         }
     }
-
-    pub(super) fn report(&mut self, now: Duration) {
-        let span = now - self.uplink.reported;
-        if span < REPORT_INTERVAL {
-            return;
-        }
-        self.uplink.reported = now;
-        let mut topics = Vec::new();
-        for (&stream, topic) in &mut self.topics {
-            let counters = std::mem::take(&mut topic.counters);
-            if topic.home.is_some() || counters != TopicCounters::default() {
-                self.totals
-                    .entry(topic.name.clone())
-                    .or_default()
-                    .merge(&counters);
-                let (held, queued) = topic
-                    .home
-                    .as_ref()
-                    .map(|home| (home.epoch, home.queued))
-                    .unzip();
-                topics.push(TopicReport {
-                    stream,
-                    held,
-                    queued: queued.unwrap_or(0),
-                    counters,
-                });
-            }
-        }
-        let is_busy =
-            self.clients.prefixes().len() > 0 || topics.iter().any(|own| own.held.is_some());
-        if std::mem::replace(&mut self.uplink.is_busy, is_busy) != is_busy {
-            self.uplink.effects.push(UplinkEffect::Busy(is_busy));
-        }
-        self.watch_backlog(now);
-        let has_news =
-            |own: &TopicReport| own.queued > 0 || own.counters != TopicCounters::default();
-        if topics.iter().any(has_news) {
-            self.uplink.had_news = now;
-        } else if now - self.uplink.had_news > IDLE_REPORTS {
-            topics.clear();
-        }
-        // A broker that has nothing to do with any topic leaves its link quiet.
-        let direct_delays = self.peers.direct_delays();
-        let direct = Vec::from_iter(direct_delays.iter().map(|&(session, _)| session));
-        if let Some(link) = self.uplink.link.as_mut().filter(|link| link.has_table)
-            && (std::mem::replace(&mut link.direct, direct) != link.direct || !topics.is_empty())
-        {
-            self.uplink.send(&Up::Report(Report {
-                span,
-                direct_delays,
-                topics,
-            }));
-        }
-    }
 }
 
 impl Topic {
-    fn new(entry: Entry) -> Self {
+    fn new(now: Duration, entry: Entry) -> Self {
         Topic {
             name: entry.name.into(),
             processing: entry.processing,
+            target: entry.target,
             assignment: entry.assignment,
             publishes: 0,
+            credit: Default::default(),
             home: None,
             early: BTreeMap::new(),
             early_bytes: 0,
             counters: TopicCounters::default(),
+            unreported: Unreported::since(now),
         }
     }
 }

@@ -26,7 +26,7 @@ const WINDOW_SEGMENTS: usize = 512;
 const POLL_MICROS: i64 = 500_000;
 /// The wait doubles this often while nothing is acknowledged, since polls queue behind the data.
 const MAX_POLL_DOUBLINGS: u32 = 3;
-/// A handoff, with its queue and its state, is the largest.
+/// A handoff is the largest, and the bounds on its queue and its state keep it well under this.
 const MAX_MESSAGE_BYTES: usize = 256_000_000;
 
 struct Segment {
@@ -88,6 +88,10 @@ impl Channel {
         self.acknowledged >= mark
     }
 
+    pub fn acknowledged(&self) -> u64 {
+        self.acknowledged
+    }
+
     /// Bytes that the other side is not known to have.
     pub fn backlog(&self) -> usize {
         (self.written - self.acknowledged) as usize
@@ -145,6 +149,10 @@ impl Channel {
         let bytes = rest.get(..u32::from_le_bytes(*length) as usize)?;
         let (message, used) = (encoding::decode(bytes), length.len() + bytes.len());
         self.incoming.advance(used);
+        if used > WINDOW_BYTES as usize {
+            // Or one handoff would leave its buffer behind for good.
+            self.incoming = self.incoming[..].into();
+        }
         Some(message)
     }
 
@@ -164,6 +172,9 @@ impl Channel {
                 .unsent
                 .split_to(self.unsent.len().min(SEGMENT_BYTES))
                 .freeze();
+            if self.unsent.is_empty() && self.unsent.capacity() > SEGMENT_BYTES {
+                self.unsent = BytesMut::new();
+            }
             self.unacknowledged.push_back(Segment {
                 offset,
                 bytes,

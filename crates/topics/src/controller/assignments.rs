@@ -27,6 +27,7 @@ pub(super) struct ListedTopic {
     pub correction: Correction,
     /// Windows in a row in which it missed its target.
     pub misses: u32,
+    pub is_stopped: bool,
 }
 
 impl ListedTopic {
@@ -41,6 +42,7 @@ impl ListedTopic {
             watch,
             correction: Correction::default(),
             misses: 0,
+            is_stopped: false,
         }
     }
 
@@ -48,6 +50,7 @@ impl ListedTopic {
         Some(Entry {
             name: self.spec.name.clone(),
             processing: self.spec.processing.clone(),
+            target: self.spec.target,
             assignment: self.assignment?,
         })
     }
@@ -77,13 +80,15 @@ impl ListedTopic {
         &mut self,
         now: Duration,
         from: Session,
-        span: Duration,
+        interval: Duration,
         report: &TopicReport,
     ) -> bool {
-        self.watch.hear_clients(now, from, report);
+        self.watch.hear_clients(now, from, interval, report);
         let Some(epoch) = report.held else {
             return false;
         };
+        let span = Duration::from_millis(report.span.into());
+        self.is_stopped = report.is_stopped;
         if self.handoff.is_none() && now - self.assigned >= span {
             self.watch.hear_home(span, report);
         }
@@ -93,12 +98,9 @@ impl ListedTopic {
 
 impl TopicController {
     pub(super) fn confirm(&mut self, home: Session, stream: StreamId, epoch: u64) {
-        let topic = self.topics.iter_mut().find(|topic| {
-            topic
-                .assignment
-                .is_some_and(|assignment| assignment.stream == stream)
-        });
-        self.is_stale |= topic.is_some_and(|topic| topic.confirm(home, epoch));
+        if let Some(&index) = self.streams.get(&stream) {
+            self.is_stale |= self.topics[index].confirm(home, epoch);
+        }
     }
 
     pub(super) fn adopt_assignments(&mut self, now: Duration, entries: Vec<Entry>) {
@@ -116,6 +118,9 @@ impl TopicController {
                 now,
             );
         }
+        let topics = self.topics.iter().enumerate();
+        let streams = topics.filter_map(|(index, topic)| Some((topic.assignment?.stream, index)));
+        self.streams = streams.collect();
     }
 
     /// Holds a topic on one fog, or with `None` gives it back to the controller.
@@ -205,6 +210,10 @@ impl TopicController {
             );
         }
         let (stream, topic) = (self.rng.u64(..), &mut self.topics[index]);
+        if let Some(old) = topic.assignment {
+            self.streams.remove(&old.stream);
+        }
+        self.streams.insert(stream, index);
         (topic.assignment, topic.handoff, topic.assigned) = (
             Some(Assignment {
                 stream,
@@ -229,15 +238,7 @@ impl TopicController {
         };
         self.moves += 1;
         self.record(now, index, home, reason);
-        // What was measured on either broker no longer holds.
-        for topic in self.topics.iter_mut().filter(|topic| {
-            topic
-                .assignment
-                .is_some_and(|its| [assignment.home, home].contains(&its.home))
-        }) {
-            topic.misses = 0;
-            topic.watch.restart_window(now);
-        }
+        self.unsettled.extend([assignment.home, home]);
         let topic = &mut self.topics[index];
         (topic.assignment, topic.handoff, topic.assigned) = (
             Some(Assignment {
@@ -249,6 +250,20 @@ impl TopicController {
             now,
         );
         self.is_stale = true;
+    }
+
+    /// Forgets what was measured on the brokers of the latest moves.
+    pub(super) fn restart_windows(&mut self, now: Duration) {
+        if self.unsettled.is_empty() {
+            return;
+        }
+        let brokers = std::mem::take(&mut self.unsettled);
+        for topic in &mut self.topics {
+            if (topic.assignment).is_some_and(|own| brokers.contains(&own.home)) {
+                topic.misses = 0;
+                topic.watch.restart_window(now);
+            }
+        }
     }
 
     fn record(&mut self, now: Duration, index: usize, to: Session, reason: String) {

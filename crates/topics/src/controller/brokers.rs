@@ -1,6 +1,6 @@
 //! Which brokers there are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::TopicController;
@@ -15,6 +15,7 @@ const RECONNECT_GRACE: Duration = Duration::from_secs(2);
 const MEMBERSHIP_GRACE: Duration = Duration::from_secs(60);
 /// A longer pause between ticks is the cloud's own, and no broker's absence.
 const LONGEST_TICK: Duration = Duration::from_millis(500);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(3_600);
 
 /// A fog's link.
 #[derive(Default)]
@@ -26,8 +27,9 @@ pub(super) struct Connection {
     pub lacks_table: bool,
     /// Whether the last table has yet to be answered.
     pub owes_answer: bool,
-    /// The blocks of results that have been sent, and those that have been answered.
-    pub published: (u64, u64),
+    /// The blocks of results that have been sent, and the numbers of those that have not been answered.
+    pub published: u64,
+    pub unanswered: BTreeSet<u64>,
 }
 
 impl Connection {
@@ -49,6 +51,9 @@ pub(super) struct KnownBroker {
     pub is_leaving: bool,
     pub direct_delays: BTreeMap<Session, Duration>,
     pub correction: Correction,
+    pub job_cores: f64,
+    /// The most of late, so that a job's bursts move no topic back and forth.
+    pub job_peak: f64,
 }
 
 impl KnownBroker {
@@ -66,7 +71,13 @@ impl KnownBroker {
             is_leaving: false,
             direct_delays: BTreeMap::new(),
             correction: Correction::default(),
+            job_cores: 0.0,
+            job_peak: 0.0,
         }
+    }
+
+    pub fn cores_for_topics(&self) -> f64 {
+        crate::cores_for_topics(self.member.cores, self.job_peak)
     }
 }
 
@@ -214,18 +225,12 @@ impl TopicController {
             .collect();
         if let Some(record) = self.brokers.get_mut(&from) {
             record.direct_delays = direct;
+            record.job_cores = f64::from(report.job_cores.max(0.0)).min(record.member.cores);
         }
-        let mut by_stream: BTreeMap<_, _> = report
-            .topics
-            .into_iter()
-            .map(|topic| (topic.stream, topic))
-            .collect();
-        for topic in &mut self.topics {
-            if let Some(heard) = topic
-                .assignment
-                .and_then(|assignment| by_stream.remove(&assignment.stream))
-            {
-                self.is_stale |= topic.hear(now, from, report.span, &heard);
+        let interval = report.interval.min(LONGEST_INTERVAL);
+        for heard in report.topics {
+            if let Some(&index) = self.streams.get(&heard.stream) {
+                self.is_stale |= self.topics[index].hear(now, from, interval, &heard);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The control loop: correct the model by what is measured, move what misses, and consolidate.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::TopicController;
@@ -20,6 +21,12 @@ const HEADROOM: f64 = 1.25;
 /// One window over the target may be chance.
 const LASTING_MISSES: u32 = 2;
 const MOVES_PER_BROKER: usize = 8;
+/// Bounds the time of a round. Each search for a move spends as much as its broker has topics, or the least.
+const EFFORT: usize = 2_000;
+const LEAST_EFFORT: usize = 32;
+const SHEDDING_PAUSE: Duration = Duration::from_secs(30);
+/// The shares of its way up, and down, that a job's peak goes in each round.
+const PEAK_WEIGHTS: (f64, f64) = (0.3, 0.005);
 /// The share of an error that a topic's correction takes up in one window, and its broker's.
 const LEARNING: (f64, f64) = (0.2, 0.05);
 const LEARNING_FROM_MISSES: (f64, f64) = (0.7, 0.3);
@@ -54,32 +61,25 @@ impl TopicController {
             .filter(|(_, record)| !record.is_leaving && record.peer.is_some())
             .map(|(&session, _)| session)
             .collect();
+        let demands = Vec::from_iter(self.topics.iter().map(|topic| Demand {
+            load: topic.watch.load,
+            target: topic.spec.target.as_secs_f64(),
+            correction: topic.correction.factor(),
+        }));
         let site = |&session: &Session| {
             let record = &self.brokers[&session];
-            let delay = |topic: &ListedTopic| {
-                let inward = topic
-                    .watch
-                    .publishers
-                    .keys()
-                    .map(|&from| self.delay(from, session));
-                let outward = topic
-                    .watch
-                    .subscribers
-                    .keys()
-                    .map(|&to| self.delay(session, to));
+            let delay = move |topic: usize| {
+                let watch = &self.topics[topic].watch;
+                let inward = (watch.publishers.keys()).map(|&from| self.delay(from, session));
+                let outward = (watch.subscribers.keys()).map(|&to| self.delay(session, to));
                 inward.fold(0.0, f64::max) + outward.fold(0.0, f64::max)
             };
             Site {
                 model: self.models.on(&record.member.hardware),
-                cores: record.member.cores,
-                delay: Delay::ByTopic(self.topics.iter().map(delay).collect()),
+                cores: record.cores_for_topics(),
+                delay: Delay::ByTopic(Rc::new(delay)),
                 correction: record.correction.factor(),
             }
-        };
-        let demand = |topic: &ListedTopic| Demand {
-            load: topic.watch.load,
-            target: topic.spec.target.as_secs_f64(),
-            correction: topic.correction.factor(),
         };
         let mut sets = vec![Vec::new(); sessions.len()];
         for (index, topic) in self.topics.iter().enumerate() {
@@ -91,7 +91,7 @@ impl TopicController {
             }
         }
         let problem = Problem {
-            topics: self.topics.iter().map(demand).collect(),
+            topics: demands,
             sites: sessions.iter().map(site).collect(),
             k: self.k,
         };
@@ -111,11 +111,8 @@ impl TopicController {
         } = self.layout();
         sets.iter_mut()
             .for_each(|set| set.retain(|topic| topics.binary_search(topic).is_err()));
-        for topic in problem.fill(&mut sets, topics) {
-            if let Some(site) = problem.least_bad(&sets, topic) {
-                sets[site].push(topic);
-            }
-        }
+        let left = problem.fill(&mut sets, topics);
+        problem.overfill(&mut sets, left);
         sets.into_iter()
             .zip(sessions)
             .flat_map(|(set, session)| set.into_iter().map(move |topic| (topic, session)))
@@ -123,7 +120,13 @@ impl TopicController {
     }
 
     pub(super) fn control(&mut self, now: Duration) {
+        for record in self.brokers.values_mut() {
+            let change = record.job_cores - record.job_peak;
+            let (up, down) = PEAK_WEIGHTS;
+            record.job_peak += change * if change > 0.0 { up } else { down };
+        }
         self.learn(now);
+        let first = self.rng.usize(..self.brokers.len().max(1));
         for topic in &mut self.topics {
             let home = topic.assignment.and_then(|own| self.brokers.get(&own.home));
             if home.is_none_or(|home| home.peer.is_none()) {
@@ -147,11 +150,29 @@ impl TopicController {
             mut sets,
         } = self.layout();
         let mut moves: Vec<(Move, String)> = Vec::new();
-        for site in 0..sets.len() {
+        let (count, mut effort, mut has_shed) = (sets.len(), 0, false);
+        let has_room = sets.iter().any(|set| set.len() < self.k);
+        for site in (0..count).map(|turn| (first + turn) % count) {
+            let is_unmoved = |topic| moves.iter().all(|(step, _)| step.topic != topic);
+            let shed = match now >= self.next_shedding {
+                true => problem.shed(&sets, site, |topic| is_movable(topic) && is_unmoved(topic)),
+                false => Vec::new(),
+            };
+            if !shed.is_empty() {
+                has_shed = true;
+                let reason = "its broker has far more topics than another";
+                moves.extend(shed.into_iter().map(|step| (step, reason.to_owned())));
+                break;
+            }
             for _ in 0..MOVES_PER_BROKER {
-                let Some(reason) = self.trouble(&problem, site, &sets[site]) else {
+                let is_crowded = has_room && sets[site].len() > self.k;
+                let crowding = || format!("its broker has more than {} topics", self.k);
+                let trouble = self.trouble(&problem, site, &sets[site]);
+                let reason = trouble.or_else(|| is_crowded.then(crowding));
+                let Some(reason) = reason.filter(|_| effort < EFFORT) else {
                     break;
                 };
+                effort += sets[site].len().max(LEAST_EFFORT);
                 let is_unmoved = |topic| moves.iter().all(|(step, _)| step.topic != topic);
                 let Some(step) =
                     problem.relieve(&sets, site, |topic| is_movable(topic) && is_unmoved(topic))
@@ -175,18 +196,22 @@ impl TopicController {
                     .map(|step| (step, reason.to_owned())),
             );
         }
+        drop(problem);
+        if has_shed {
+            self.next_shedding = now + SHEDDING_PAUSE;
+        }
         for (step, reason) in moves {
             self.start_move(now, step.topic, sessions[step.to], reason);
         }
     }
 
-    /// Why a broker should give up a topic, if it should.
+    /// The miss for which a broker should give up a topic, if any.
     fn trouble(&self, problem: &Problem, site: usize, set: &[usize]) -> Option<String> {
         let time = |seconds: f64| {
             format_duration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
         };
         let mut members = set.iter().zip(problem.predict(&problem.sites[site], set));
-        let over = members.find_map(|(&index, predicted)| {
+        members.find_map(|(&index, predicted)| {
             let (
                 ListedTopic {
                     spec,
@@ -209,9 +234,6 @@ impl TopicController {
                 "`{name}` at {rate:.0}/s {state}, with a target of {}",
                 time(target)
             ))
-        });
-        over.or_else(|| {
-            (set.len() > self.k).then(|| format!("its broker has more than {} topics", self.k))
         })
     }
 
@@ -230,6 +252,7 @@ impl TopicController {
                 )
             })
             .collect();
+        drop(layout);
         let is_settling = self
             .decisions
             .back()

@@ -12,7 +12,8 @@ mod snapshot;
 mod summary;
 mod watch;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -25,7 +26,7 @@ use super::channel::Packet;
 use super::message::{Down, LinkEvent, Session, TopicFrame, Up};
 use super::model::Models;
 use super::status::MoveSummary;
-use super::{Block, Config};
+use super::{Block, Config, StreamId};
 use fogline_base::encoding;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -33,8 +34,8 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// Results on their way to a broker.
 pub struct Publication {
     peer: u64,
-    /// How many blocks it must have answered.
-    mark: u64,
+    /// The numbers of its blocks.
+    blocks: Range<u64>,
 }
 
 pub struct TopicController {
@@ -45,6 +46,10 @@ pub struct TopicController {
     connections: BTreeMap<u64, Connection>,
     brokers: BTreeMap<Session, KnownBroker>,
     topics: Vec<ListedTopic>,
+    /// The index of each topic that has a stream.
+    streams: BTreeMap<StreamId, usize>,
+    /// Brokers that have gained or lost a topic, so that what was measured there no longer holds.
+    unsettled: BTreeSet<Session>,
     /// The table has changed since it was last sent.
     is_stale: bool,
     /// Some broker may be due a table although it has not changed.
@@ -55,6 +60,8 @@ pub struct TopicController {
     decided: Duration,
     /// When a topic last moved or missed its target.
     disturbed: Duration,
+    /// When a crowded broker may next be evened out.
+    next_shedding: Duration,
     /// The broker that publishes the job's results. Keeping to one keeps their order.
     outlet: Option<Session>,
     frames: Vec<(u64, TopicFrame)>,
@@ -75,12 +82,15 @@ impl TopicController {
             connections: BTreeMap::new(),
             brokers: BTreeMap::new(),
             topics: config.topics.into_iter().map(ListedTopic::new).collect(),
+            streams: BTreeMap::new(),
+            unsettled: BTreeSet::new(),
             is_stale: true,
             is_table_owed: false,
             is_greeted: false,
             ticked: Duration::ZERO,
             decided: Duration::ZERO,
             disturbed: Duration::ZERO,
+            next_shedding: Duration::ZERO,
             outlet: None,
             frames: Vec::new(),
             decisions: VecDeque::new(),
@@ -131,21 +141,26 @@ impl TopicController {
                 },
                 None,
             ) if member.name == connection.name => {
-                self.greet(now, peer, member, has_clients, known)
+                self.greet(now, peer, member, has_clients, known);
+                self.assign_topics(now);
             }
             (Up::Following, _) => {
                 connection.owes_answer = false;
                 self.is_table_owed |= connection.lacks_table;
             }
-            (Up::Published, _) => connection.published.1 += 1,
-            (Up::Holding(assignment), Some(from)) => {
-                self.confirm(from, assignment.stream, assignment.epoch)
+            (Up::Published(number), _) => drop(connection.unanswered.remove(&number)),
+            (Up::Holding(held), Some(from)) => {
+                for (stream, epoch) in held {
+                    self.confirm(from, stream, epoch);
+                }
             }
             (Up::Report(report), Some(from)) => self.take_report(now, from, report),
-            (Up::Leaving, Some(from)) => self.let_leave(from),
+            (Up::Leaving, Some(from)) => {
+                self.let_leave(from);
+                self.assign_topics(now);
+            }
             _ => {}
         }
-        self.assign_topics(now);
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
@@ -173,24 +188,28 @@ impl TopicController {
         }
         let peer = self.brokers.get(&self.outlet?)?.peer?;
         let outlet = self.connections.get_mut(&peer)?;
+        let first = outlet.published;
         for block in blocks {
             let topic = topic.clone();
             let frame = TopicFrame::control(&Down::Publish { topic, block });
             self.frames.push((peer, frame));
-            outlet.published.0 += 1;
+            outlet.unanswered.insert(outlet.published);
+            outlet.published += 1;
         }
-        let mark = outlet.published.0;
-        Some(Publication { peer, mark })
+        let blocks = first..outlet.published;
+        Some(Publication { peer, blocks })
     }
 
     /// Whether the broker has those results. `None` if its link has ended, so that it never will.
     pub fn has_arrived(&self, publication: &Publication) -> Option<bool> {
         let outlet = self.connections.get(&publication.peer)?;
-        Some(outlet.published.1 >= publication.mark)
+        let mut unanswered = outlet.unanswered.range(publication.blocks.clone());
+        Some(unanswered.next().is_none())
     }
 
     /// Frames to send, each with its link.
-    pub fn poll_effects(&mut self, _now: Duration) -> Vec<(u64, TopicFrame)> {
+    pub fn poll_effects(&mut self, now: Duration) -> Vec<(u64, TopicFrame)> {
+        self.restart_windows(now);
         self.announce();
         std::mem::take(&mut self.frames)
     }

@@ -54,6 +54,7 @@ impl TopicController {
             entries.extend(assignment.map(|assignment| Entry {
                 name: spec.name,
                 processing: spec.processing,
+                target: spec.target,
                 assignment,
             }));
         }

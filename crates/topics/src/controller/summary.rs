@@ -1,5 +1,6 @@
 //! The cloud's account of brokers and topics.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{LatencyPast, TopicController};
@@ -28,18 +29,22 @@ impl TopicController {
                 .get(session)
                 .map(|record| record.member.name.clone())
         };
-        let brokers = self.brokers.iter().map(|(&session, record)| {
-            let own = self.topics.iter().filter(|topic| {
-                topic
-                    .assignment
-                    .is_some_and(|assignment| assignment.home == session)
-            });
+        let mut shares = BTreeMap::<_, (usize, f64)>::new();
+        for topic in &self.topics {
+            if let Some(assignment) = topic.assignment {
+                let (count, load) = shares.entry(assignment.home).or_default();
+                (*count, *load) = (*count + 1, *load + topic.watch.load.busy());
+            }
+        }
+        let brokers = self.brokers.iter().map(|(session, record)| {
+            let (topics, load) = shares.get(session).copied().unwrap_or_default();
             BrokerSummary {
                 name: record.member.name.clone(),
                 connected: record.peer.is_some(),
                 cores: record.member.cores,
-                topics: own.clone().count(),
-                load: own.fold(0.0, |sum, topic| sum + topic.watch.load.busy()),
+                job_cores: record.job_cores,
+                topics,
+                load,
                 direct: record.direct_delays.keys().filter_map(name).collect(),
                 model: self.models.on(&record.member.hardware).describe(),
             }
@@ -57,6 +62,7 @@ impl TopicController {
                     .as_ref()
                     .and_then(|assignment| name(&assignment.home)),
                 moving: topic.handoff.is_some(),
+                stopped: topic.is_stopped,
                 pinned: topic.pin.is_some(),
                 pinned_to: topic.pin.clone(),
                 rate: topic.watch.measured_rate(),

@@ -17,8 +17,8 @@ const LONGEST_WINDOW: Duration = Duration::from_secs(5);
 const CLIENT_MEMORY: Duration = Duration::from_secs(30);
 /// A rate or a processing time is averaged over about this many messages, at least.
 const SMOOTHING_MESSAGES: f64 = 20.0;
-/// The rate that is shown is the mean over so many reports.
-const RATE_REPORTS: usize = 4;
+/// The rate that is shown is the mean over the reports of about this long, or of the last one.
+const RATE_SPAN: Duration = Duration::from_secs(5);
 
 pub struct LatencyWatch {
     pub load: Load,
@@ -35,7 +35,9 @@ pub struct LatencyWatch {
     pub is_draining: bool,
     window: BTreeMap<Session, Histogram>,
     window_start: Duration,
-    /// Where its clients are attached, and when that was last heard.
+    /// At fogs whose topics take turns in reports: the last p90, and when the next is due.
+    standing: BTreeMap<Session, (f64, Duration)>,
+    /// Where its clients are attached, and when that was next to be heard.
     pub publishers: BTreeMap<Session, Duration>,
     pub subscribers: BTreeMap<Session, Duration>,
 }
@@ -54,21 +56,38 @@ impl LatencyWatch {
             is_draining: false,
             window: BTreeMap::new(),
             window_start: Duration::ZERO,
+            standing: BTreeMap::new(),
             publishers: BTreeMap::new(),
             subscribers: BTreeMap::new(),
         }
     }
 
-    pub(crate) fn hear_clients(&mut self, now: Duration, from: Session, report: &TopicReport) {
+    pub(crate) fn hear_clients(
+        &mut self,
+        now: Duration,
+        from: Session,
+        interval: Duration,
+        report: &TopicReport,
+    ) {
+        let next = now + interval;
+        match report
+            .counters
+            .latency
+            .p90()
+            .filter(|_| !interval.is_zero())
+        {
+            Some(p90) => self.standing.insert(from, (p90, next + super::PERIOD)),
+            None => self.standing.remove(&from),
+        };
         self.window
             .entry(from)
             .or_default()
             .merge(&report.counters.latency);
         if report.counters.published > 0 {
-            self.publishers.insert(from, now);
+            self.publishers.insert(from, next);
         }
         if report.counters.delivered > 0 {
-            self.subscribers.insert(from, now);
+            self.subscribers.insert(from, next);
         }
     }
 
@@ -76,14 +95,22 @@ impl LatencyWatch {
     pub(crate) fn hear_home(&mut self, span: Duration, report: &TopicReport) {
         let (counters, seconds) = (&report.counters, span.as_secs_f64().max(1e-3));
         self.has_traffic |= counters.arrived > 0;
-        if self.arrivals.len() == RATE_REPORTS {
-            self.arrivals.pop_front();
-        }
         self.arrivals.push_back((counters.arrived, span));
+        let spans = self
+            .arrivals
+            .iter()
+            .rev()
+            .scan(Duration::ZERO, |sum, (_, span)| {
+                *sum += (*span).max(crate::TICK);
+                Some(*sum)
+            });
+        let kept = spans.take_while(|&sum| sum < RATE_SPAN).count().max(1);
+        self.arrivals.drain(..self.arrivals.len() - kept);
         if self.has_traffic {
             let rate = counters.arrived as f64 / seconds;
             // A surge must be seen at once, but a lull may be brief, and a few messages prove little.
-            let most = if rate > self.load.rate { 0.7 } else { 0.3 };
+            let kept: f64 = if rate > self.load.rate { 0.3 } else { 0.7 };
+            let most = 1.0 - kept.powf(seconds.max(1.0));
             let weight =
                 (rate.max(self.load.rate) * seconds / SMOOTHING_MESSAGES).clamp(0.05, most);
             self.load.rate += weight * (rate - self.load.rate);
@@ -109,29 +136,31 @@ impl LatencyWatch {
     /// While the topic has no broker, its last figures must not pass for present ones.
     pub(crate) fn lose_home(&mut self, now: Duration) {
         self.arrivals.clear();
+        self.standing.clear();
         self.p90 = None;
         self.history.add(now, None);
     }
 
     /// Returns the p90 at the fog where it was worst, if there were enough messages to go by.
     pub(crate) fn close_window(&mut self, now: Duration) -> Option<f64> {
-        self.publishers
-            .retain(|_, heard| now - *heard < CLIENT_MEMORY);
-        self.subscribers
-            .retain(|_, heard| now - *heard < CLIENT_MEMORY);
+        self.publishers.retain(|_, due| now < *due + CLIENT_MEMORY);
+        self.subscribers.retain(|_, due| now < *due + CLIENT_MEMORY);
         let count = self
             .window
             .values()
             .map(Histogram::count)
             .max()
             .unwrap_or(0);
-        if count < FULL_WINDOW && now - self.window_start < LONGEST_WINDOW {
+        self.standing.retain(|_, (_, due)| now < *due);
+        let is_awaited = count == 0 && !self.standing.is_empty() && self.p90.is_some();
+        if is_awaited || count < FULL_WINDOW && now - self.window_start < LONGEST_WINDOW {
             return None;
         }
         self.p90 = self
             .window
             .values()
             .filter_map(Histogram::p90)
+            .chain(self.standing.values().map(|(p90, _)| *p90))
             .max_by(f64::total_cmp);
         self.history.add(now, self.p90);
         self.miss.add(now, self.p90, self.target);

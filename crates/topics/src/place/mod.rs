@@ -1,17 +1,23 @@
 //! Packs topics onto as few brokers as will meet every target.
 
-mod fit;
+mod best_fit;
 mod paper;
+mod relief;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
+use std::rc::Rc;
 use std::str::FromStr;
 
-pub use self::fit::Move;
 pub use self::paper::Search;
+pub use self::relief::Move;
 use super::model::{Load, Model};
 use fogline_base::spelling;
+
+/// Near saturation a slight error in a rate or in the model is a large one in latency, so
+/// a broker is not filled beyond this share of its cores.
+const FULL: f64 = 0.85;
 
 /// A set is feasible if each member's prediction is within this share of its target.
 pub(crate) const MARGIN: f64 = 0.9;
@@ -25,20 +31,31 @@ pub struct Demand {
     pub correction: f64,
 }
 
+impl Demand {
+    /// Before anything has been measured.
+    pub fn planned(load: Load, target: f64) -> Self {
+        Demand {
+            load,
+            target,
+            correction: 1.0,
+        }
+    }
+}
+
 /// A broker that may be used.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Site<'a> {
     pub model: &'a Model,
     pub cores: f64,
-    pub delay: Delay,
+    pub delay: Delay<'a>,
     pub correction: f64,
 }
 
 /// Seconds on the network, from a topic's publishers by way of the broker to its subscribers.
-#[derive(Clone, Debug)]
-pub enum Delay {
+#[derive(Clone)]
+pub enum Delay<'a> {
     Uniform(f64),
-    ByTopic(Vec<f64>),
+    ByTopic(Rc<dyn Fn(usize) -> f64 + 'a>),
 }
 
 impl<'a> Site<'a> {
@@ -52,6 +69,13 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// Whether any set would fare the same on both.
+    pub fn is_like(&self, other: &Site) -> bool {
+        matches!((&self.delay, &other.delay), (Delay::Uniform(a), Delay::Uniform(b)) if a == b)
+            && std::ptr::eq(self.model, other.model)
+            && (self.cores, self.correction) == (other.cores, other.correction)
+    }
+
     /// The cores that it can count on.
     fn usable(&self) -> f64 {
         self.model.usable(self.cores)
@@ -60,13 +84,13 @@ impl<'a> Site<'a> {
     pub fn delay(&self, topic: usize) -> f64 {
         match &self.delay {
             Delay::Uniform(delay) => *delay,
-            Delay::ByTopic(delays) => delays[topic],
+            Delay::ByTopic(delay) => delay(topic),
         }
     }
 }
 
 /// Topics and sites are named by their indices.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Problem<'a> {
     pub topics: Vec<Demand>,
     pub sites: Vec<Site<'a>>,
@@ -124,6 +148,10 @@ impl fmt::Display for Heuristic {
             Self::Hybrid(size) => write!(f, "hybrid-{size}"),
         }
     }
+}
+
+fn with(set: &[usize], topic: usize) -> Vec<usize> {
+    [set, &[topic]].concat()
 }
 
 impl Problem<'_> {

@@ -9,14 +9,8 @@ fn problem(model: &Model, seed: u64) -> Problem<'_> {
     let demand = |_| {
         let load = Scale(10.0).draw(&mut rng);
         let target = [0.003, 0.02, 0.1, 0.1, 1.0][rng.usize(..5)];
-        Demand {
-            load: Load {
-                rate: load.rate * lightness,
-                ..load
-            },
-            target,
-            correction: 1.0,
-        }
+        let rate = load.rate * lightness;
+        Demand::planned(Load { rate, ..load }, target)
     };
     Problem {
         topics: (0..count).map(demand).collect(),
@@ -135,14 +129,8 @@ fn the_default_respects_each_brokers_size_and_delay() {
 #[test]
 fn a_large_broker_takes_what_needs_three_small_ones_unless_it_is_too_far() {
     let model = Model::default();
-    let topic = Demand {
-        load: Load {
-            work: 0.002,
-            rate: 300.0,
-        },
-        target: 0.1,
-        correction: 1.0,
-    };
+    let (work, rate) = (0.002, 300.0);
+    let topic = Demand::planned(Load { work, rate }, 0.1);
     let mut problem = Problem {
         topics: vec![topic; 3],
         sites: vec![Site::standard(&model); 4],
@@ -171,4 +159,22 @@ fn pruning_changes_nothing_for_the_monotone_estimate() {
             "seed {seed}"
         );
     }
+}
+
+#[test]
+fn the_default_packs_many_topics_as_tightly_as_a_few() {
+    let model = Model::shipped();
+    let [few, many] = [200, 10_000].map(|count| {
+        let (scale, mut rng) = (Scale(10.0), fastrand::Rng::with_seed(1));
+        let demand = |_| Demand::planned(scale.draw(&mut rng), scale.target());
+        let problem = Problem {
+            topics: (0..count).map(demand).collect(),
+            sites: vec![Site::standard(&model); count],
+            k: 6,
+        };
+        let placement = problem.place(Heuristic::BestFit, Search::default());
+        assert_sound(&problem, &placement, 1);
+        problem.busy(&placement.sets.concat()) / placement.brokers() as f64
+    });
+    assert!(few > 0.75 && many >= few, "{few}, {many}");
 }

@@ -127,8 +127,8 @@ impl Fog {
                     stream,
                     Processed {
                         output: vec![block],
-                        rejected: 0,
                         cpu: processor.work,
+                        ..Processed::default()
                     },
                 );
             }

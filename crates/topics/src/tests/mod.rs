@@ -1,6 +1,8 @@
 //! Brokers and the cloud together, through moves, losses and crashes.
 
+mod backpressure;
 mod fog;
+mod scale;
 mod world;
 
 use std::collections::BTreeMap;
@@ -38,7 +40,8 @@ fn assert_complete(world: &mut World, fog: usize, seed: u64) {
             "seed {seed}"
         );
         for message in delivery.block.messages() {
-            let (origin, count) = str::from_utf8(message).unwrap().split_once(' ').unwrap();
+            let mut words = str::from_utf8(message).unwrap().split(' ');
+            let (origin, count) = (words.next().unwrap(), words.next().unwrap());
             let due = counts
                 .entry((
                     origin.parse::<usize>().unwrap(),
@@ -297,20 +300,6 @@ fn the_relay_counts_in_latency_although_no_clocks_agree() {
         assert!((0.072..0.092).contains(&seconds.unwrap()), "{topic:?}");
     }
     assert!(world.controller.unwrap().status().relayed_bytes > 50_000);
-}
-
-#[test]
-fn a_full_queue_holds_back_its_own_publishers_only() {
-    let mut world = World::new(
-        1,
-        &(topic("slow", 1, "work = '1s'") + &topic("quick", 1, "")),
-        &[false],
-    );
-    world.run(1.0);
-    let (broker, now) = (&mut world.fogs[0].broker, Duration::from_secs(200_000));
-    (0..200).for_each(|_| broker.publish(now, "slow".into(), [[0; 100_000]].into_iter().collect()));
-    assert!(broker.is_congested(b"slow") && !broker.is_congested(b"quick"));
-    assert!((30..50).contains(&broker.status().counters.dropped_at_home));
 }
 
 #[test]

@@ -38,6 +38,10 @@ pub struct World {
     pub lost: u64,
     /// For each fog and topic: messages a second, and how many it has published.
     pub publishers: BTreeMap<(usize, &'static str), (f64, u64)>,
+    /// Spaces at the end of each message.
+    pub padding: usize,
+    /// What brokers have told the cloud, besides what it relays.
+    pub control_bytes: usize,
     config: Config,
     controller_start: Duration,
     /// By arrival.
@@ -61,6 +65,8 @@ impl World {
             loss: 0,
             lost: 0,
             publishers: BTreeMap::new(),
+            padding: 0,
+            control_bytes: 0,
             config,
             controller_start: Duration::ZERO,
             wire: BTreeMap::new(),
@@ -144,12 +150,14 @@ impl World {
         }
         (0..self.fogs.len()).for_each(|fog| self.keep_link(fog));
         for (&(index, topic), (rate, count)) in &mut self.publishers {
-            if self.rng.f64() < *rate * STEP.as_secs_f64() {
-                let fog = &mut self.fogs[index];
+            let fog = &mut self.fogs[index];
+            if self.rng.f64() < *rate * STEP.as_secs_f64()
+                && !fog.broker.is_congested(topic.as_bytes())
+            {
                 fog.broker.publish(
                     self.now + fog.clock,
                     topic.into(),
-                    Block::from_iter([format!("{index} {count}")]),
+                    Block::from_iter([format!("{index} {count}") + &" ".repeat(self.padding)]),
                 );
                 *count += 1;
             }
@@ -221,7 +229,11 @@ impl World {
                     true,
                 )
             }
-            Flight::Up(fog, ..) | Flight::Down(fog, ..) => (self.fogs[*fog].delay, false),
+            Flight::Up(fog, _, TopicFrame::Control(frame)) => {
+                self.control_bytes += frame.len();
+                (self.fogs[*fog].delay, false)
+            }
+            Flight::Down(fog, ..) => (self.fogs[*fog].delay, false),
         };
         self.sent += 1;
         if may_be_lost && self.rng.u32(..1_000) < self.loss {

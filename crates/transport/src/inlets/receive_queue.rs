@@ -65,14 +65,18 @@ impl ReceiveQueue {
         payload: impl Fn(Message) -> Option<Bytes>,
     ) -> io::Result<()> {
         // The handshake may have read some already.
-        self.collect(&mut connection, &payload, |_| Ok(false))?;
+        self.collect(&mut connection, &payload, |_| Ok(0))?;
         loop {
             connection.reply().await;
             connection.readable().await?;
-            let _turn = self.next_to_read.lock().await;
-            while lock(&self.arrived).bytes >= QUEUE_BYTES {
-                self.has_room.notified().await;
-            }
+            let room = async {
+                let turn = self.next_to_read.lock().await;
+                while lock(&self.arrived).bytes >= QUEUE_BYTES {
+                    self.has_room.notified().await;
+                }
+                turn
+            };
+            let _turn = connection.hold_back(room).await;
             self.collect(&mut connection, &payload, |from| from.try_read(READ_BYTES))?;
         }
     }
@@ -82,8 +86,8 @@ impl ReceiveQueue {
         &self,
         connection: &mut Connection,
         payload: impl Fn(Message) -> Option<Bytes>,
-        read: impl FnOnce(&mut Connection) -> io::Result<bool>,
-    ) -> io::Result<bool> {
+        read: impl FnOnce(&mut Connection) -> io::Result<usize>,
+    ) -> io::Result<usize> {
         let mut arrived = lock(&self.arrived);
         let outcome = read(connection);
         while let Some(message) = connection.zmtp.next_message() {

@@ -209,7 +209,7 @@ async fn serve(
     let mut connection = client.connection;
     // It is only an aid, so a kernel may lack it.
     let _ = SockRef::from(&connection.stream).set_tcp_notsent_lowat(UNSENT_BYTES);
-    let (queue, mut writer) = SendQueue::new();
+    let (queue, mut writer) = SendQueue::new(Default::default());
     let subscriber = Arc::new(Subscriber {
         address: client.address,
         queue,

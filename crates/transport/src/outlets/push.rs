@@ -85,7 +85,7 @@ impl Receiver {
         for _ in 0..MAX_READS {
             // A PULL socket has none to send, and they must not pile up.
             while self.0.zmtp.next_message().is_some() {}
-            if !self.0.try_read(COMMAND_BYTES)? {
+            if self.0.try_read(COMMAND_BYTES)? == 0 {
                 break;
             }
         }

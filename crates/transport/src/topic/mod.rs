@@ -13,4 +13,4 @@ mod tests;
 
 pub use client::{Publisher, Subscriber};
 pub use publishers::{PublishPort, PublishedMessages};
-pub use subscribers::{SubscribePort, Subscription};
+pub use subscribers::{QueueLimits, SubscribePort, Subscription};
