@@ -7,11 +7,14 @@ use std::time::Duration;
 use super::{Broker, Topic};
 use crate::StreamId;
 use crate::message::{Report, Session, TopicCounters, TopicReport, Up, UplinkEffect};
+use fogline_base::encoding;
 
 const SECOND: Duration = Duration::from_secs(1);
-/// Topics in one second's reports: of all brokers together, and the least for each. One takes about 40 bytes.
-const FLEET_TOPICS: usize = 160;
+/// For one second's reports of all brokers together. But each may always report so many topics.
+const FLEET_BYTES: usize = 6_500;
 const LEAST_TOPICS: usize = 12;
+/// What a topic takes in a report, at least.
+const TOPIC_BYTES: usize = 32;
 /// A broker with nothing to tell stops reporting after this long, by which its topics' rates have decayed.
 const IDLE_REPORTS: Duration = Duration::from_secs(60);
 /// A smaller change in the job's share of the cores is not worth a packet of its own.
@@ -23,6 +26,8 @@ pub(super) struct Reports {
     /// When it last had anything to tell.
     pub had_news: Duration,
     is_busy: bool,
+    /// What a topic took in the last report, on average.
+    topic_bytes: usize,
     /// What the cloud has been told on this link.
     direct: Vec<Session>,
     job_cores: f32,
@@ -140,8 +145,9 @@ impl Broker {
 
     /// Returns how often each has its turn, and the reports of those that have it now.
     fn take_due(&mut self, now: Duration, streams: Vec<StreamId>) -> (Duration, Vec<TopicReport>) {
-        let most = (FLEET_TOPICS / (self.peers.len() + 1)).max(LEAST_TOPICS);
-        // This leaves places for topics in trouble.
+        let each = self.reports.topic_bytes.max(TOPIC_BYTES);
+        let most = (FLEET_BYTES / each / (self.peers.len() + 1)).max(LEAST_TOPICS);
+        // It allows for the places that topics in trouble take.
         let interval = match streams.len() {
             count if count <= most => Duration::ZERO,
             count => SECOND * (2 * count / most) as u32,
@@ -149,12 +155,9 @@ impl Broker {
         if now - self.reports.had_news > IDLE_REPORTS + 2 * interval {
             return (interval, Vec::new());
         }
-        let mut due = Vec::from_iter(streams.into_iter().filter_map(|stream| {
+        let mut due = Vec::from_iter(streams.into_iter().map(|stream| {
             let own = &self.topics[&stream].unreported;
-            // Topics that were listed together must not all be due together.
-            let wait = interval.mul_f64(0.5 + (stream % 1_000) as f64 / 2_000.0);
-            let is_due = own.is_urgent || now - own.reported >= wait;
-            is_due.then_some((!own.is_urgent, own.reported, stream))
+            (!own.is_urgent, own.reported, stream)
         }));
         due.sort_unstable();
         let urgent = due.partition_point(|(is_routine, ..)| !is_routine);
@@ -162,6 +165,8 @@ impl Broker {
         due.drain(places.min(urgent)..urgent);
         let reports = (due.into_iter().take(most))
             .filter_map(|(_, _, stream)| Some(self.topics.get_mut(&stream)?.take_report(now)));
-        (interval, reports.collect())
+        let reports = Vec::from_iter(reports);
+        self.reports.topic_bytes = encoding::encode(&reports).len() / reports.len().max(1);
+        (interval, reports)
     }
 }

@@ -35,10 +35,6 @@ fn ten_thousand_topics_are_reported_in_few_bytes_and_a_miss_is_still_seen_at_onc
     );
     let shares = world.controller.as_ref().unwrap().status().brokers;
     assert!(shares.iter().all(|own| own.topics.abs_diff(3_333) < 10));
-    // Long enough for them all to be due.
-    for fog in &mut world.fogs {
-        fog.clock += Duration::from_secs(400);
-    }
     run_a_second(&mut world, None);
     let before = world.control_bytes;
     (0..4).for_each(|_| run_a_second(&mut world, None));
@@ -50,6 +46,11 @@ fn ten_thousand_topics_are_reported_in_few_bytes_and_a_miss_is_still_seen_at_onc
     let status = world.fogs[1].broker.status();
     let delivered = status.topics.values().map(|own| own.delivered);
     assert!(status.topics.len() == 501 && delivered.sum::<u64>() > 115_000);
+    let measured = world
+        .topics()
+        .into_iter()
+        .filter(|own| own.p90_seconds.is_some());
+    assert!(measured.count() > 500);
 
     let lost = world.home(0);
     world.fogs[lost].is_up = false;
