@@ -129,7 +129,7 @@ function curves(points, { left, right, top, bottom, x, y }) {
 function bounds({ status: { uplink_min: min, uplink_max: max } }, scales) {
   const { left, right, top, ceiling, hasMargin, y } = scales;
   if (max > ceiling) {
-    const text = `↑ the budget, ${rate(max)}, is off the scale`;
+    const text = `↑ budget: ${rate(max)}`;
     return h("g.bounds", {}, h("text", { x: left + 6, y: top + 14 }, text));
   }
   /** @type {(bound: number, text: string) => import("../dom.js").Shape} */
