@@ -119,7 +119,7 @@ impl Held {
     }
 
     /// Takes out the rows with times under `frontier`, or all of them if that is `i64::MAX`.
-    pub(crate) fn take_before(&mut self, frontier: i64) -> Result<Vec<Batch>, OperatorError> {
+    fn take_before(&mut self, frontier: i64) -> Result<Vec<Batch>, OperatorError> {
         if frontier == i64::MIN {
             return Ok(Vec::new());
         }
@@ -136,6 +136,17 @@ impl Held {
             self.keep(later);
         }
         Ok(taken)
+    }
+
+    /// Takes out the batches that came last, until it holds at most `bytes`.
+    pub(crate) fn take_after(&mut self, bytes: usize) -> Vec<Batch> {
+        let mut taken = Vec::new();
+        while let Some((_, batch)) = self.batches.pop_if(|_| self.bytes > bytes) {
+            self.bytes -= batch.bytes();
+            taken.push(batch);
+        }
+        taken.reverse();
+        taken
     }
 
     pub(crate) fn start_after(&mut self, seen: i64) {

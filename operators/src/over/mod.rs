@@ -19,7 +19,7 @@ use crate::order::{Direction, RowOrder, by_group};
 use crate::value::Value;
 use crate::{Batch, Operator, OperatorError, Output, State, Timed, Type};
 
-/// A top-N drops its losers when it has grown by this much and has also doubled.
+/// A top-N drops its losers when it has grown by this much: among the new rows, or among all if it has also doubled.
 const SLACK_BYTES: usize = 1 << 20;
 
 /// The first part of a snapshot.
@@ -79,6 +79,10 @@ pub struct Over {
     held: Held,
     partitions: Partitions,
     bytes_after_trim: usize,
+    /// What it held before the rows that are new.
+    settled_bytes: usize,
+    /// Whether most of the last new rows lost to one another, as they do when a key's rows come together.
+    are_keys_local: bool,
 }
 
 impl Over {
@@ -87,6 +91,8 @@ impl Over {
             held: Held::new(plan.input.clone()),
             partitions: Partitions::new(&plan.call),
             bytes_after_trim: 0,
+            settled_bytes: 0,
+            are_keys_local: true,
             plan,
         }
     }
@@ -103,6 +109,16 @@ impl Over {
         due.next(&inputs, failures, |[rows], failures| {
             self.run(&rows, failures)
         })
+    }
+
+    /// Drops the losers among the rows that came after the first `kept_bytes`.
+    fn trim(&mut self, kept_bytes: usize) -> Result<(), OperatorError> {
+        let mut due = Due::new([self.held.take_after(kept_bytes)]);
+        // Failures are counted when the rows are released, and not at every trim.
+        while let Some((leaders, _)) = self.run_next(&mut due, &mut 0)? {
+            self.held.keep(leaders);
+        }
+        Ok(())
     }
 
     /// In pieces, since a function may repeat one long text for many rows.
@@ -200,15 +216,18 @@ impl Over {
 impl Operator for Over {
     fn push(&mut self, _: usize, batch: &Batch, _: &mut Output) -> Result<(), OperatorError> {
         self.held.push(batch)?;
-        let grown = self.held.bytes() > 2 * self.bytes_after_trim + SLACK_BYTES;
-        if self.plan.limit.is_some() && grown {
-            let mut due = Due::new([self.held.take_before(i64::MAX)?]);
-            // Failures are counted when the rows are released, and not at every trim.
-            while let Some((leaders, _)) = self.run_next(&mut due, &mut 0)? {
-                self.held.keep(leaders);
-            }
-            self.bytes_after_trim = self.held.bytes();
+        let (before, old) = (self.held.bytes(), self.settled_bytes);
+        if self.plan.limit.is_none() || before <= old + SLACK_BYTES {
+            return Ok(());
         }
+        if before > 2 * self.bytes_after_trim + SLACK_BYTES {
+            self.trim(0)?;
+            (self.bytes_after_trim, self.are_keys_local) = (self.held.bytes(), true);
+        } else if self.are_keys_local {
+            self.trim(old)?;
+            self.are_keys_local = 2 * self.held.bytes() < before + old;
+        }
+        self.settled_bytes = self.held.bytes();
         Ok(())
     }
 
@@ -217,6 +236,7 @@ impl Operator for Over {
         let mut due = Due::new([self.held.release(frontier)?]);
         while let Some((rows, results)) = self.run_next(&mut due, &mut out.failures)? {
             self.bytes_after_trim = self.bytes_after_trim.min(self.held.bytes());
+            self.settled_bytes = self.settled_bytes.min(self.held.bytes());
             self.emit(&rows, &results, out);
         }
         Ok(())

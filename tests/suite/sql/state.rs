@@ -143,6 +143,32 @@ fn a_top_n_drops_its_losers_before_the_window_closes() {
 }
 
 #[test]
+fn a_top_n_of_many_keys_is_right_whether_their_rows_come_together_or_apart() {
+    const KEYS: i64 = 60_000;
+    let query = "SELECT DISTINCT ON (x) ts FROM t ORDER BY x, ts DESC";
+    let job = compile(&format!("{TABLE} INSERT INTO q {query}"));
+    let together = (
+        (|second| second / 5) as fn(i64) -> i64,
+        Vec::from_iter((0..KEYS).map(|key| 5 * key + 4)),
+    );
+    let apart = (
+        (|second| second % KEYS) as fn(i64) -> i64,
+        Vec::from_iter(4 * KEYS..5 * KEYS),
+    );
+    for (key, latest) in [together, apart] {
+        let mut local = Local::new(job.clone(), &Lookups::new()).unwrap();
+        for start in (0..5 * KEYS).step_by(5_000) {
+            let batch = readings(start..start + 5_000, 1, |second| key(second) as f64);
+            local.push(job.tables()[0].key, &batch, i64::MIN).unwrap();
+        }
+        local.finish().unwrap();
+        let results = local.take_results();
+        let times = results.iter().flat_map(|(_, rows)| rows.integers(0));
+        assert!(times.map(|time| time / SECOND).eq(latest));
+    }
+}
+
+#[test]
 fn sketches_and_variance_keep_their_bounds_under_any_split() {
     let job = compile(&format!(
         "{TABLE} INSERT INTO q SELECT approx_count_distinct(x), approx_quantile(x - 1e12, 0.9), var_pop(x)
