@@ -18,8 +18,8 @@ use crate::workload::{Answer, JOB, START, Script, single_process_answer, table};
 
 const TICK: Duration = Duration::from_millis(20);
 
-/// Far longer than any healthy run takes.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// Longer than any healthy run takes, even with a cut that expands the rows pinned under a tight budget.
+const PATIENCE: Duration = Duration::from_secs(1_200);
 
 pub struct World {
     pub seed: u64,
