@@ -3,6 +3,8 @@
 PYTHON ?= python3
 VENV := .venv
 TOOLS := $(VENV)/.installed
+# Every target's tests look for the Python tools here.
+export FOGLINE_PYTHON ?= $(CURDIR)/$(VENV)/bin/python
 
 .PHONY: demo test test-mosquitto lint lint-dashboard install
 
@@ -13,14 +15,14 @@ demo:
 test:
 	@$(MAKE) --no-print-directory $(TOOLS) || echo "skipped: the tests that need Python tools" >&2
 	@tests/install-tools.sh || echo "skipped: the tests that need Chromium, InfluxDB, Mosquitto, PostgreSQL or Prometheus" >&2
-	FOGLINE_PYTHON="$${FOGLINE_PYTHON:-$(CURDIR)/$(VENV)/bin/python}" cargo test --locked --workspace
+	cargo test --locked --workspace
 
 # Debian's broker hides some faults, so the MQTT tests also run on a newer one.
 MOSQUITTO := target/mosquitto
 $(MOSQUITTO):
 	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge 'mosquitto>=2.0.20'
 
-test-mosquitto: $(MOSQUITTO)
+test-mosquitto: $(MOSQUITTO) $(TOOLS)
 	FOGLINE_MOSQUITTO=$(CURDIR)/$(MOSQUITTO)/sbin/mosquitto cargo test --locked --workspace --test suite mqtt::
 
 lint: $(TOOLS) lint-dashboard
@@ -79,12 +81,12 @@ bench-parts:
 	cargo bench --locked --bench parts -- $(ARGS)
 
 # With --workspace it reuses what `make test` has built.
-test-failover:
-	tests/install-tools.sh zookeeper
+test-failover: $(TOOLS)
+	tests/install-tools.sh chromium zookeeper
 	cargo test --locked --workspace --test suite scale_out -- --ignored --nocapture --test-threads 1 --skip flink
 
 test-scale-out: $(FLINK)
-	tests/install-tools.sh javac zookeeper
+	tests/install-tools.sh chromium javac zookeeper
 	CI=true FOGLINE_FLINK=$(CURDIR)/$(FLINK) cargo test --locked --test suite scale_out -- --ignored --nocapture --test-threads 1
 
 .PHONY: bench-sort
@@ -96,7 +98,7 @@ bench-sort: $(TOOLS)
 .PHONY: sql-seeds
 SEEDS ?= 300
 sql-seeds: $(TOOLS)
-	FOGLINE_SQL_SEEDS=$(SEEDS) FOGLINE_PYTHON="$(CURDIR)/$(VENV)/bin/python" cargo test --locked --test suite sql::differential
+	FOGLINE_SQL_SEEDS=$(SEEDS) cargo test --locked --test suite sql::differential
 
 .PHONY: sim trials
 
@@ -105,8 +107,8 @@ sim:
 	FOGLINE_SIM_SEEDS=10000 cargo test --locked --release --test sim -- --nocapture
 
 # These run by the clock, one at a time, and need a quiet machine.
-trials:
+trials: $(TOOLS)
 	cargo test --locked --release --test suite -- --ignored --nocapture --test-threads 1 --skip scale_out $(ONLY)
 
 bench-scheduler: $(TOOLS)
-	FOGLINE_PYTHON="$(CURDIR)/$(VENV)/bin/python" cargo bench --locked --bench scheduler
+	cargo bench --locked --bench scheduler
