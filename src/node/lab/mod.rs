@@ -2,33 +2,31 @@
 //!
 //! Clients run in the same process on another core, so one clock times a message from end to end.
 
+mod clients;
 mod steal;
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use core_affinity::CoreId;
 
+use self::clients::Run;
 use self::steal::Steal;
-use super::broker::{ALONE, Authority, Handle, Options, SUBSCRIBER_QUEUE_BYTES, spin};
+use super::broker::{ALONE, Authority, Handle, Options, SUBSCRIBER_QUEUE_BYTES};
 use super::budget::Budget;
+use fogline_topics::Processing;
 use fogline_topics::message::{Assignment, Entry};
-use fogline_topics::profile::{Measured, Outcome, Planned, Trial, WARM_UP};
-use fogline_topics::{Block, Processing};
+use fogline_topics::model::Load;
+use fogline_topics::profile::{Measured, Outcome, Planned, Trial};
 use fogline_transport::Security;
-use fogline_transport::topic::{Publisher, Subscriber};
 
 const ANY_PORT: &str = "tcp://127.0.0.1:0";
-const MESSAGE_BYTES: usize = 4_000;
 /// For how long a run is started again, before the machine is taken to be always so disturbed.
 const PERSISTENCE: Duration = Duration::from_secs(120);
 const STEAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
-const BACKGROUND_SLICE: Duration = Duration::from_millis(10);
-/// Subscribers that take longer to connect, or to be sent their backlog, have failed.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Lab {
     broker_core: Option<CoreId>,
@@ -36,8 +34,8 @@ pub struct Lab {
     most_stolen: Option<f64>,
 }
 
-/// When a message of which topic is due.
-type Arrival = (Duration, usize);
+/// When each message of one topic is due.
+type Arrivals = Vec<Duration>;
 
 impl Lab {
     /// The broker takes the last core that this process may use, and the clients the first.
@@ -95,7 +93,7 @@ impl Lab {
     fn attempt(
         &self,
         trial: &Trial,
-        arrivals: &[Arrival],
+        arrivals: &[Arrivals],
         length: Duration,
         is_disturbed: impl Fn() -> bool,
     ) -> anyhow::Result<Option<Vec<Outcome>>> {
@@ -111,42 +109,36 @@ impl Lab {
             .clone()
             .context("the broker has no subscribe port")?;
         let mut is_abandoned = false;
-        let run = Run {
-            trial,
-            start: Instant::now(),
-            listening: AtomicUsize::new(0),
-            is_over: AtomicBool::new(false),
-        };
+        let run = Run::new(trial, length);
         let latencies = thread::scope(|scope| {
-            let run = &run;
-            let listeners: Vec<_> = (0..trial.subscribers)
-                .map(|_| {
-                    scope.spawn(|| {
-                        on_core(self.client_core, || {
-                            run.listen(&subscribe, arrivals.len(), length)
-                        })
-                    })
-                })
-                .collect();
+            let (run, subscribe) = (&run, &subscribe);
+            let expected = arrivals.iter().map(Vec::len).sum();
+            let listen = move || on_core(self.client_core, || run.listen(subscribe, expected));
+            let listeners = Vec::from_iter((0..trial.subscribers).map(|_| scope.spawn(listen)));
             scope.spawn(|| on_core(self.broker_core, || run.load_core()));
             let ((running, ended), publish) = (mpsc::channel::<()>(), &publish);
-            let publisher = scope.spawn(move || {
-                let _running = running;
-                on_core(self.client_core, || run.publish(publish, arrivals, length))
+            let publishers = arrivals.iter().enumerate().map(move |(topic, arrivals)| {
+                let running = running.clone();
+                scope.spawn(move || {
+                    let _running = running;
+                    on_core(self.client_core, || run.publish(publish, topic, arrivals))
+                })
             });
+            let publishers = Vec::from_iter(publishers);
             while !is_abandoned && ended.recv_timeout(STEAL_CHECK_INTERVAL) == Err(Timeout) {
                 is_abandoned = is_disturbed();
             }
             run.is_over.store(is_abandoned, Ordering::Relaxed);
-            let published = publisher.join();
-            run.is_over
-                .fetch_or(!matches!(published, Ok(Ok(()))), Ordering::Relaxed);
+            let published = Vec::from_iter(publishers.into_iter().map(|thread| thread.join()));
+            let published = (published.into_iter())
+                .try_for_each(|result| result.ok().context("a publisher failed")?);
+            (run.is_over).fetch_or(published.is_err(), Ordering::Relaxed);
             let heard: Vec<_> = listeners
                 .into_iter()
                 .map(|listener| listener.join())
                 .collect();
             run.is_over.store(true, Ordering::Relaxed);
-            published.ok().context("the publisher failed")??;
+            published?;
             heard
                 .into_iter()
                 .map(|heard| heard.ok().context("a subscriber failed")?)
@@ -197,109 +189,14 @@ fn on_core<T>(core: Option<CoreId>, work: impl FnOnce() -> T) -> T {
     work()
 }
 
-fn arrivals(trial: &Trial, length: Duration, seed: u64) -> Vec<Arrival> {
-    let (mut rng, mut arrivals) = (fastrand::Rng::with_seed(seed), Vec::new());
-    for (topic, load) in trial.topics.iter().enumerate() {
+fn arrivals(trial: &Trial, length: Duration, seed: u64) -> Vec<Arrivals> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let poisson = |load: &Load| {
         let times = (0..).scan(0.0, |time, _| {
             *time -= (1.0 - rng.f64()).ln() / load.rate;
             (*time < length.as_secs_f64()).then_some(*time)
         });
-        arrivals.extend(times.map(|time| (Duration::from_secs_f64(time), topic)));
-    }
-    arrivals.sort();
-    arrivals
-}
-
-struct Run<'a> {
-    trial: &'a Trial,
-    start: Instant,
-    listening: AtomicUsize,
-    is_over: AtomicBool,
-}
-
-impl Run<'_> {
-    /// A payload begins with when it was due, or zero while warming up. So a publisher that is
-    /// held back adds to the latency, rather than hiding it.
-    fn publish(
-        &self,
-        endpoint: &str,
-        arrivals: &[Arrival],
-        length: Duration,
-    ) -> anyhow::Result<()> {
-        let publishers =
-            (0..self.trial.publishers).map(|_| Publisher::new(endpoint, &Security::default()));
-        let mut publishers = publishers.collect::<Result<Vec<_>, _>>()?;
-        publishers.iter_mut().for_each(Publisher::connect);
-        let goes_on = || !self.is_over.load(Ordering::Relaxed);
-        while self.listening.load(Ordering::Relaxed) < self.trial.subscribers && goes_on() {
-            ensure!(
-                self.start.elapsed() < PATIENCE,
-                "the subscribers did not connect"
-            );
-            thread::sleep(Duration::from_millis(1));
-        }
-        let (begin, mut payload) = (self.start.elapsed(), [0; MESSAGE_BYTES]);
-        for (index, &(due, topic)) in arrivals.iter().enumerate().take_while(|_| goes_on()) {
-            thread::sleep((begin + due).saturating_sub(self.start.elapsed()));
-            let stamp = if due < length.mul_f64(WARM_UP) {
-                0.0
-            } else {
-                (begin + due).as_secs_f64()
-            };
-            payload[..8].copy_from_slice(&stamp.to_le_bytes());
-            publishers[index % self.trial.publishers]
-                .send([(topic.to_string().as_bytes(), &Block::from_iter([&payload]))]);
-        }
-        let lost: u64 = publishers.into_iter().map(Publisher::finish).sum();
-        ensure!(lost == 0, "the broker did not take {lost} messages");
-        Ok(())
-    }
-
-    /// The topic and the latency of each message after the warm-up.
-    fn listen(
-        &self,
-        endpoint: &str,
-        mut expected: usize,
-        length: Duration,
-    ) -> anyhow::Result<Vec<(usize, f64)>> {
-        let mut subscriber = Subscriber::new(
-            endpoint,
-            &Security::default(),
-            "".into(),
-            Duration::from_millis(20),
-        )?;
-        let (mut latencies, mut is_listening) = (Vec::new(), false);
-        while (expected > 0 || !is_listening) && !self.is_over.load(Ordering::Relaxed) {
-            let delivery = subscriber.recv();
-            let now = self.start.elapsed();
-            ensure!(
-                now < PATIENCE + 4 * length,
-                "a subscriber still lacks {expected} messages"
-            );
-            let Some(delivery) = delivery else { continue };
-            if !std::mem::replace(&mut is_listening, true) {
-                self.listening.fetch_add(1, Ordering::Relaxed);
-            }
-            expected = expected.saturating_sub(delivery.block.count() as usize);
-            let stamps = delivery
-                .block
-                .messages()
-                .filter_map(|payload| payload.first_chunk().copied().map(f64::from_le_bytes));
-            latencies.extend(
-                stamps
-                    .filter(|&due| due > 0.0)
-                    .map(|due| (delivery.stream as usize, now.as_secs_f64() - due)),
-            );
-        }
-        Ok(latencies)
-    }
-
-    /// Stands for another program on the broker's core.
-    fn load_core(&self) {
-        while self.trial.background > 0.0 && !self.is_over.load(Ordering::Relaxed) {
-            let slice = Instant::now();
-            spin(BACKGROUND_SLICE.mul_f64(self.trial.background));
-            thread::sleep(BACKGROUND_SLICE.saturating_sub(slice.elapsed()));
-        }
-    }
+        times.map(Duration::from_secs_f64).collect()
+    };
+    trial.topics.iter().map(poisson).collect()
 }

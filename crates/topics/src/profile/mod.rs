@@ -45,7 +45,7 @@ pub struct Trial {
     pub topics: Vec<Load>,
     /// Each takes every topic.
     pub subscribers: usize,
-    /// They take turns.
+    /// Of each topic. They take turns.
     pub publishers: usize,
     /// The share of the broker's core that another program uses.
     pub background: f64,
@@ -89,7 +89,7 @@ pub struct Planned {
     pub trial: Trial,
 }
 
-/// The sensitivity study, then `per_k` co-location runs for each k, every tenth of them twice, and
+/// The sensitivity study, then `per_k` co-location runs for each k, every fifth of them twice, and
 /// with every fourth an overload.
 /// A larger `per_k` only adds runs, and they take the ks in turn, so any part of it is usable.
 pub fn plan(scale: Scale, per_k: usize) -> Vec<Planned> {
@@ -143,7 +143,7 @@ pub fn plan(scale: Scale, per_k: usize) -> Vec<Planned> {
             let mut rng = fastrand::Rng::with_seed((index * DEFAULT_K + k) as u64);
             let trial = colocated(scale, k, &mut rng, |chance| 0.1 + chance.sqrt());
             add(format!("k{k}-{index}"), COLOCATION, trial.clone());
-            if index % 10 == 0 {
+            if index % 5 == 0 {
                 add(format!("k{k}-{index}+"), REPEAT, trial);
             }
             if index % 4 == 3 {
