@@ -33,7 +33,7 @@ SECTIONS = {
     "delays": ("performance", report.table(moves.measure, latency.measure)),
     "uplink": ("performance", report.table(uplink.measure)),
     "footprint": ("performance", report.table(footprint.measure, size.measure)),
-    "brokers": ("performance", report.table(brokers.measure)),
+    "brokers": ("performance", brokers.table),
     "growth": ("performance", report.table(growth.measure)),
     "journal": ("performance", report.table(journal.measure)),
     "disk-writes": ("deployment", report.table(disk_writes.measure)),

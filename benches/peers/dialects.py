@@ -1,20 +1,17 @@
-"""Just enough of each broker's protocol to publish to one topic and subscribe to it.
+"""Just enough of each broker's protocol to publish to topics and subscribe to their prefix.
 
 Every broker then meets the same client, which writes and reads in the same sizes.
 """
 
+import itertools
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
-TOPIC = b"trips/74"
-
 # Subscribers count this, and so need parse nothing.
 MARKER = b"<a trip>"
 PAYLOAD = MARKER.ljust(100, b".")
-
-# To a write, which is then about the 8 KB that libzmq gathers.
-MESSAGES = 64
+MARK = b"\0fl1:"
 
 
 @dataclass(frozen=True)
@@ -22,8 +19,10 @@ class Dialect:
     """Each opening is a list of what to write in turn, with a pause for the broker's answer."""
 
     publisher: list[bytes]
-    subscriber: Callable[[int], list[bytes]]
-    messages: bytes
+    # Given the subscriber's number and a prefix.
+    subscriber: Callable[[int, bytes], list[bytes]]
+    # One write, with a message for each of these topics.
+    write: Callable[[list[bytes]], bytes]
 
 
 def mqtt_packet(kind: int, body: bytes) -> bytes:
@@ -54,28 +53,41 @@ def zmtp_opening(kind: bytes) -> list[bytes]:
     return [greeting, zmtp_frame(ready, flags=4)]
 
 
-def zeromq(topic: bytes, payloads: list[bytes]) -> Dialect:
-    return Dialect(
-        zmtp_opening(b"PUB"),
-        lambda _: [*zmtp_opening(b"SUB"), zmtp_frame(b"\x01" + topic)],
-        b"".join(zmtp_frame(topic, flags=1) + zmtp_frame(payload) for payload in payloads),
-    )
+def zmtp_subscriber(prefix: bytes) -> list[bytes]:
+    return [*zmtp_opening(b"SUB"), zmtp_frame(b"\x01" + prefix)]
+
+
+def zmtp_message(topic: bytes, payload: bytes) -> bytes:
+    return zmtp_frame(topic, flags=1) + zmtp_frame(payload)
+
+
+def blocks(topics: list[bytes]) -> bytes:
+    """Fogline's own clients put the messages that are waiting for one topic into a block."""
+    entry = struct.pack("<I", len(PAYLOAD)) + PAYLOAD
+    runs = itertools.groupby(topics)
+    return b"".join(zmtp_message(MARK + topic, entry * len(list(run))) for topic, run in runs)
 
 
 MQTT = Dialect(
     [mqtt_connect(b"publisher")],
-    lambda n: [mqtt_connect(b"%d" % n), mqtt_packet(0x82, b"\0\x01" + mqtt_text(TOPIC) + b"\0")],
-    mqtt_packet(0x30, mqtt_text(TOPIC) + PAYLOAD) * MESSAGES,
+    lambda n, prefix: [
+        mqtt_connect(b"%d" % n),
+        mqtt_packet(0x82, b"\0\x01" + mqtt_text(prefix + b"#") + b"\0"),
+    ],
+    lambda topics: b"".join(mqtt_packet(0x30, mqtt_text(topic) + PAYLOAD) for topic in topics),
 )
 NATS_CONNECT = b'CONNECT {"verbose": false}\r\n'
 NATS = Dialect(
     [NATS_CONNECT],
-    lambda _: [NATS_CONNECT, b"SUB %b 1\r\n" % TOPIC],
-    b"PUB %b %d\r\n%b\r\n" % (TOPIC, len(PAYLOAD), PAYLOAD) * MESSAGES,
+    lambda _, prefix: [NATS_CONNECT, b"SUB %b> 1\r\n" % prefix.replace(b"/", b".")],
+    lambda topics: b"".join(
+        b"PUB %b %d\r\n%b\r\n" % (topic.replace(b"/", b"."), len(PAYLOAD), PAYLOAD)
+        for topic in topics
+    ),
 )
-PLAIN = zeromq(TOPIC, [PAYLOAD] * MESSAGES)
-
-# Fogline's own clients put the messages that are waiting for one topic into a block.
-NUMBERED_TOPIC, ENTRY = b"\0fl1:" + TOPIC, struct.pack("<I", len(PAYLOAD)) + PAYLOAD
-NUMBERED = zeromq(NUMBERED_TOPIC, [ENTRY * MESSAGES])
-NUMBERED_SINGLY = zeromq(NUMBERED_TOPIC, [ENTRY] * MESSAGES)
+PLAIN = Dialect(
+    zmtp_opening(b"PUB"),
+    lambda _, prefix: zmtp_subscriber(prefix),
+    lambda topics: b"".join(zmtp_message(topic, PAYLOAD) for topic in topics),
+)
+NUMBERED = Dialect(zmtp_opening(b"PUB"), lambda _, prefix: zmtp_subscriber(MARK + prefix), blocks)

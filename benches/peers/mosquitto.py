@@ -5,9 +5,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from .brokers import connect, program
 from .dialects import mqtt_connect, mqtt_packet, mqtt_text
-from .process import Process, wait_for
+from .process import Process, connect, program, wait_for
 
 Send = Callable[[bytes], object]
 

@@ -1,6 +1,7 @@
 """Child processes, and what they have used."""
 
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -22,6 +23,18 @@ def free_port() -> int:
 
 def endpoint(port: int) -> str:
     return f"tcp://127.0.0.1:{port}"
+
+
+def connect(port: int) -> socket.socket | None:
+    try:
+        return socket.create_connection(("127.0.0.1", port))
+    except ConnectionRefusedError:
+        return None
+
+
+def program(name: str) -> str:
+    """Debian puts servers where only root looks."""
+    return shutil.which(name) or f"/usr/sbin/{name}"
 
 
 def wait_for(what: str, probe: Callable[[], Found | None], pause: float = 0.02) -> Found:

@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 
 from .bench import Bench, Row
-from .brokers import program
+from .process import program
 
 # One for each field of `Row`, in order.
 HEADINGS = ("Measure", "Fogline", "Compared with", "Ratio", "Notes")

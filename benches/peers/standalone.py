@@ -10,11 +10,10 @@ import time
 from pathlib import Path
 
 from .bench import Bench, Row
-from .brokers import connect
 from .dialects import mqtt_connect, mqtt_packet, mqtt_text
 from .latency import p99
 from .mosquitto import Send, publisher, start_broker
-from .process import Process, free_port, wait_for
+from .process import Process, connect, free_port, wait_for
 from .site import Site
 
 NAME = "room"

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..bench import Bench
-from ..brokers import program
 from ..mosquitto import Send, publisher, start_broker
-from ..process import Process, wait_for
+from ..process import Process, program, wait_for
 from ..site import Site, call
 from .namespaces import CLOUD_ADDRESS, Link, inside
 
