@@ -5,7 +5,7 @@ use tracing::warn;
 
 use super::pipe::Pipe;
 use fogline_protocol::link::DialEffect;
-use fogline_transport::{DialEvent, Dialer, Security, TransportError};
+use fogline_transport::{DialEvent, Dialer, Purpose, Security, TransportError};
 
 pub struct Upstream {
     endpoints: Vec<String>,
@@ -13,9 +13,6 @@ pub struct Upstream {
     dialer: Option<Dialer>,
     /// Takes the place of any endpoint, for the edge of a site.
     pub(super) pipe: Option<Pipe>,
-    /// The usual name of the server's key, if each dial is to be a single attempt. Otherwise the
-    /// attempts go on until the link timeout.
-    pub probe_for: Option<&'static str>,
     /// The endpoint that was dialled last, and by endpoint the failure that was logged last.
     dialled: usize,
     failures: Vec<Option<String>>,
@@ -39,7 +36,6 @@ impl Upstream {
             security,
             dialer: None,
             pipe: None,
-            probe_for: None,
             dialled: 0,
             sent_bytes: 0,
         })
@@ -58,9 +54,10 @@ impl Upstream {
                 (DialEffect::Dial(index), _) => {
                     let endpoint = &self.endpoints[index];
                     self.dialled = index;
-                    self.dialer = Some(match self.probe_for {
-                        Some(server) => Dialer::probe(endpoint, &self.security, server).await?,
-                        None => Dialer::connect(endpoint, &self.security).await?,
+                    // On a metered link each dial is one attempt. Others go on until the link timeout.
+                    self.dialer = Some(match self.security.purpose() {
+                        Purpose::Uplink => Dialer::probe(endpoint, &self.security).await?,
+                        _ => Dialer::connect(endpoint, &self.security).await?,
                     });
                 }
                 (DialEffect::Send(frame), Some(dialer)) => {

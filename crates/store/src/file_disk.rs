@@ -5,11 +5,9 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use super::disk::replace_by_draft;
-use super::{Disk, StoreError};
+use super::{Disk, StoreError, waiting_for_room};
 
 /// Opens a file for each operation, which costs little beside a sync and notices at once a file
 /// that somebody has moved. Clones share the lock.
@@ -250,40 +248,6 @@ impl FileDisk {
         };
         result.map_err(|cause| StoreError::io(action, path, cause))
     }
-}
-
-/// The errors of the writes that are [`waiting_for_room`], each on its own thread.
-static WAITING: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
-fn waiting() -> MutexGuard<'static, Vec<String>> {
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The error of a write of this process that waits for room, if one does.
-pub fn full_disk() -> Option<String> {
-    waiting().first().cloned()
-}
-
-/// Repeats `write` for as long as the disk is full.
-pub fn waiting_for_room(
-    mut write: impl FnMut() -> Result<(), StoreError>,
-) -> Result<(), StoreError> {
-    const RETRY_AFTER: Duration = Duration::from_secs(1);
-    let mut outcome = write();
-    if let Err(error) = &outcome
-        && error.is_full()
-    {
-        tracing::warn!("waiting for room: {error}");
-        let error = error.to_string();
-        waiting().push(error.clone());
-        while outcome.as_ref().is_err_and(StoreError::is_full) {
-            std::thread::sleep(RETRY_AFTER);
-            outcome = write();
-        }
-        waiting().extract_if(.., |other| *other == error).next();
-        tracing::info!("no longer waiting for room");
-    }
-    outcome
 }
 
 /// A new directory survives a power cut only once its parent is synced.

@@ -48,14 +48,9 @@ impl Dialer {
     }
 
     /// Makes one attempt and at most one connection, and leaves it to the caller when to try again.
-    /// The key that is filed under `server` is tried first.
-    pub async fn probe(
-        endpoint: &str,
-        security: &Security,
-        server: &'static str,
-    ) -> Result<Self, TransportError> {
+    pub async fn probe(endpoint: &str, security: &Security) -> Result<Self, TransportError> {
         Dialer::start(endpoint, security, |route, outgoing, incoming| {
-            route.carry_once(server, outgoing, incoming)
+            route.carry_once(outgoing, incoming)
         })
     }
 

@@ -35,4 +35,4 @@ pub use inlets::{Pull, Sub};
 pub use limits::{MAX_FRAME_BYTES, MAX_INPUT_BYTES, MAX_PEERS, SPARE_DESCRIPTORS};
 pub use listener::{Event, Listener};
 pub use outlets::{PubOutlet, PushOutlet};
-pub use security::{Purpose, Security};
+pub use security::{CLOUD, Purpose, Security};

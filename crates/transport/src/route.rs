@@ -66,17 +66,9 @@ impl Route {
     }
 
     /// As [`carry`](Self::carry), but it also ends with its first failure, which it reports.
-    pub async fn carry_once(
-        self,
-        server: &str,
-        mut outgoing: Receiver<Bytes>,
-        incoming: Sender<DialEvent>,
-    ) {
-        let named = self.security.server_key_named(server);
+    pub async fn carry_once(self, mut outgoing: Receiver<Bytes>, incoming: Sender<DialEvent>) {
         let endpoint = self.endpoint.to_string();
-        let others = self.security.keys_to_try(&endpoint);
-        let others = others.filter(|key| named.is_none() || *key != named);
-        let keys = named.map(Some).into_iter().chain(others);
+        let keys = self.security.keys_to_try(&endpoint);
         let event = match self.try_each(keys.take(KEYS_PER_PROBE), false).await {
             Ok(connection) => match self.pump(connection, &mut outgoing, Some(&incoming)).await {
                 true => return,

@@ -13,7 +13,7 @@ use super::keys::{self, Holder, KeyRing, PublicKey};
 use super::{Role, TransportError};
 
 /// The name of the cloud's key, and the start of that of any other which a fog is to trust in its place.
-const CLOUD: &str = "cloud";
+pub const CLOUD: &str = "cloud";
 
 /// What a socket is for, which decides the keys that are good on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -81,6 +81,10 @@ impl Security {
             purpose,
             ..self.clone()
         }
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        self.purpose
     }
 
     /// Whether the operator allows any address without protection.
@@ -217,16 +221,6 @@ impl Security {
                 tried.insert(endpoint.to_owned(), key);
             }
         })
-    }
-
-    pub(super) fn server_key_named(&self, name: &str) -> Option<PublicKey> {
-        let upstream = &self.curve.as_ref()?.upstream;
-        let is_named = |key: &PublicKey| {
-            upstream
-                .holder_of(key)
-                .is_some_and(|own| &*own.name == name)
-        };
-        self.server_keys().into_iter().flatten().find(is_named)
     }
 
     pub(super) fn has_keys(&self) -> bool {

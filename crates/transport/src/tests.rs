@@ -325,10 +325,13 @@ async fn a_probe_says_why_it_failed_and_does_not_try_again() {
         let path = site.path(&format!("good/upstream/other-{other}.pub"));
         fs::write(path, keys::generate().public).unwrap();
     }
-    let (server, good) = (site.security("server"), site.security("good"));
+    let [old, new] = ["server", CLOUD].map(|name| site.path(&format!("good/upstream/{name}.pub")));
+    fs::rename(old, new).unwrap();
+    let good = site.security("good").only_for(Purpose::Uplink);
+    let server = site.security("server");
     let mut listener = Listener::bind(ANY_PORT, &server, 1).await.unwrap();
     let endpoint = listener.endpoint();
-    let probe = async |security| Dialer::probe(&endpoint, security, "server").await.unwrap();
+    let probe = async |security| Dialer::probe(&endpoint, security).await.unwrap();
     exchange(&mut listener, &mut probe(&good).await).await;
 
     let stranger = site.security("stranger");

@@ -50,7 +50,7 @@ use fogline_store::{FileDisk, JOURNAL, QUEUES, Term, full_disk};
 use fogline_transport::{Event, Listener};
 
 /// What its key and its logs call it.
-pub const NAME: &str = "cloud";
+pub const NAME: &str = fogline_transport::CLOUD;
 
 /// How long a stopping cloud waits for its last corrections and its last checkpoint.
 const STOP_WAIT: Duration = Duration::from_secs(10);

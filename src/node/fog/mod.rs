@@ -158,11 +158,10 @@ async fn serve(mut options: Options, broker: &mut broker::Handle) -> anyhow::Res
 
 impl<'a> Driver<'a> {
     async fn start(options: &mut Options, broker: &'a mut broker::Handle) -> anyhow::Result<Self> {
-        let mut cloud = Upstream::new(
+        let cloud = Upstream::new(
             options.clouds.clone(),
             options.security.only_for(Purpose::Uplink),
         )?;
-        cloud.probe_for = Some(super::cloud::NAME);
         let mut edges = None;
         if let Some(endpoint) = &options.listen {
             let security = options.security.only_for(Purpose::Joining(Role::Edge));

@@ -11,7 +11,7 @@ use fogline_protocol::frame::Reason;
 use fogline_protocol::half::Stopwatch;
 use fogline_scheduler::Capacity;
 use fogline_topics::message::{Member, TopicFrame, Up, UplinkEffect, UplinkEvent};
-use fogline_transport::{DialEvent, DialFailure, Security, keys};
+use fogline_transport::{DialEvent, DialFailure, Purpose, Security, keys};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
@@ -82,8 +82,7 @@ pub async fn run_fog(name: String, security: Security, cloud: String) {
         known: None,
     });
     let (mut fog, start) = (Fog::new(config, None), Instant::now());
-    let mut cloud = Upstream::new(vec![cloud], security).unwrap();
-    cloud.probe_for = Some("cloud");
+    let mut cloud = Upstream::new(vec![cloud], security.only_for(Purpose::Uplink)).unwrap();
     let mut heard = Duration::ZERO;
     loop {
         // Or a busy thread would make a fog time out with the answer in its queue.

@@ -6,7 +6,9 @@
 
 mod client;
 mod format;
+mod heartbeat_search;
 mod publishers;
+mod sorter;
 mod subscribers;
 #[cfg(test)]
 mod tests;

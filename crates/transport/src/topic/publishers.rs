@@ -2,30 +2,25 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use omq_tokio::{Message, SocketType};
+use omq_tokio::SocketType;
 use socket2::SockRef;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::time::sleep_until;
 
-use super::format::{self, MARK};
-use crate::connection::Connection;
+use super::format;
+use super::heartbeat_search::{HeartbeatSearch, READ_AHEAD_BYTES};
+use super::sorter::Sorter;
 use crate::port::{AcceptedClient, Port};
 use crate::zmtp::SUBSCRIBE;
 use crate::{Purpose, Security, TransportError, limits};
-use fogline_topics::{Block, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Packer};
+use fogline_topics::Block;
 
-const READ_BYTES: usize = 64_000;
+pub(super) const READ_BYTES: usize = 64_000;
 /// The kernel would otherwise take many megabytes from a publisher that is held back.
 const SOCKET_BYTES: usize = 200_000;
-/// That, and the most that Linux by default holds for a sender.
-const READ_AHEAD_BYTES: usize = 5_000_000;
-const READ_AHEAD_TIME: Duration = Duration::from_millis(300);
-const SEARCH_AGES: Range<Duration> = Duration::from_millis(250)..Duration::from_secs(120);
 
 /// What one publisher sent in one go. Nothing more is read from it until this is dropped.
 pub struct PublishedMessages {
@@ -124,128 +119,6 @@ async fn serve(
         }
         if !released.is_terminated() {
             let _ = connection.hold_back(released).await;
-        }
-    }
-}
-
-/// A publisher that floods from its start has its first heartbeat behind all that the two kernels hold.
-///
-/// So while one is held back that has sent none, that much is read ahead, at ages that nearly double. One of
-/// those falls between the heartbeat and its timeout, unless that is shorter than its interval.
-struct HeartbeatSearch {
-    opened: Instant,
-    due: Instant,
-    /// Whether the last read left more to read.
-    is_behind: bool,
-    read_ahead: Arc<Semaphore>,
-    /// For what has been read ahead, until it is published.
-    permits: Vec<OwnedSemaphorePermit>,
-}
-
-impl HeartbeatSearch {
-    fn new(read_ahead: Arc<Semaphore>) -> Self {
-        HeartbeatSearch {
-            opened: Instant::now(),
-            due: Instant::now() + SEARCH_AGES.start,
-            is_behind: false,
-            read_ahead,
-            permits: Vec::new(),
-        }
-    }
-
-    fn goes_on(&self) -> bool {
-        self.is_behind && self.due < self.opened + SEARCH_AGES.end
-    }
-
-    /// No heartbeat has been sent so far.
-    fn postpone(&mut self) {
-        self.due = (self.opened + self.opened.elapsed().mul_f64(1.8)).max(self.due);
-    }
-
-    async fn run(&mut self, from: &mut Connection, sorter: &mut Sorter) -> io::Result<usize> {
-        self.postpone();
-        let Ok(permit) = self.read_ahead.clone().try_acquire_owned() else {
-            return Ok(0);
-        };
-        self.permits.push(permit);
-        let (mut bytes, most) = (0, sorter.weight + READ_AHEAD_BYTES);
-        let deadline = Instant::now() + READ_AHEAD_TIME;
-        while sorter.weight.max(bytes) < most
-            && !from.zmtp.peer_sends_heartbeats
-            && let Ok(read) = timeout_at(deadline, from.read(READ_BYTES)).await
-        {
-            bytes += read?;
-            sorter.collect(from);
-        }
-        self.is_behind = Instant::now() < deadline;
-        Ok(bytes)
-    }
-}
-
-/// Packs each run of messages of one topic into a block, which keeps a publisher's order.
-#[derive(Default)]
-struct Sorter {
-    topic: Bytes,
-    packer: Packer,
-    blocks: VecDeque<(Bytes, Block)>,
-    weight: usize,
-    malformed: u64,
-    wants_receipt: bool,
-}
-
-impl Sorter {
-    fn collect(&mut self, from: &mut Connection) {
-        while let Some(message) = from.zmtp.next_message() {
-            self.malformed += u64::from(self.add(&message).is_none());
-        }
-    }
-
-    /// A few reads' worth, so that what was read ahead does not reach subscribers all at once.
-    fn take_some(&mut self) -> VecDeque<(Bytes, Block)> {
-        let (mut taken, rest) = (VecDeque::new(), self.weight.saturating_sub(4 * READ_BYTES));
-        while self.weight > rest
-            && let Some((topic, block)) = self.blocks.pop_front()
-        {
-            self.weight -= block.weight();
-            taken.push_back((topic, block));
-        }
-        if self.blocks.is_empty() {
-            self.blocks.shrink_to(64);
-        }
-        taken
-    }
-
-    fn add(&mut self, message: &Message) -> Option<()> {
-        let (first, payload) = (message.part_slice(0)?, message.part_slice(1)?);
-        let marked = first.strip_prefix(MARK);
-        let topic = marked.unwrap_or(first);
-        if message.len() != 2 || topic.len() > MAX_NAME_BYTES {
-            return None;
-        }
-        if self.topic != topic {
-            self.close_block();
-            self.topic = Bytes::copy_from_slice(topic);
-        }
-        if marked.is_none() {
-            return self.push(payload);
-        }
-        let block = Block::try_from(message.part_bytes(1)?).ok()?;
-        self.wants_receipt |= block.is_empty();
-        block.messages().try_for_each(|payload| self.push(payload))
-    }
-
-    fn push(&mut self, payload: &[u8]) -> Option<()> {
-        if self.packer.is_full() {
-            self.close_block();
-        }
-        (payload.len() <= MAX_MESSAGE_BYTES).then(|| self.packer.push(payload))
-    }
-
-    fn close_block(&mut self) {
-        if !self.packer.is_empty() {
-            let block = self.packer.take();
-            self.weight += block.weight();
-            self.blocks.push_back((self.topic.clone(), block));
         }
     }
 }

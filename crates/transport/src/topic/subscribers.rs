@@ -257,10 +257,8 @@ impl SubscribePort {
     /// Returns whether the queues are within their total, or are about to be.
     fn make_room(&mut self) -> bool {
         while self.memory.used() > self.limits.total {
-            let is_stalled = |queue: &SendQueue<_>| {
-                (queue.stalled_since()).is_some_and(|since| since.elapsed() >= STALL)
-            };
-            if !self.slowest().is_some_and(is_stalled) && self.close_stalled() {
+            let can_take_back = self.slowest().is_some_and(is_stalled);
+            if !can_take_back && self.close_stalled() {
                 return true;
             }
             let Some(slowest) = self.slowest() else {
@@ -283,11 +281,14 @@ impl SubscribePort {
     /// A message that has been begun can be taken back only with its connection.
     fn close_stalled(&mut self) -> bool {
         for queue in self.queues.values_mut() {
-            let since = queue.shared_frames.stalled_since();
-            (queue.open).take_if(|_| since.is_some_and(|since| since.elapsed() >= STALL));
+            (queue.open).take_if(|_| is_stalled(&queue.shared_frames));
         }
         self.queues.values().any(|queue| queue.open.is_none())
     }
+}
+
+fn is_stalled(queue: &SendQueue<Formed>) -> bool {
+    (queue.stalled_since()).is_some_and(|since| since.elapsed() >= STALL)
 }
 
 /// Tells of a connection's end however its task ends.
