@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::DEFAULT_K;
-use super::correction::Correction;
 use super::model::Model;
 use super::place::{Demand, Heuristic, Placement, Problem, Search, Site};
 use super::profile::{Outcome, Planned, Scale, Trial};
@@ -16,13 +15,11 @@ const HEURISTICS: [Heuristic; 4] = [
     Heuristic::Hybrid(3),
     Heuristic::BestFit,
 ];
-const WITH_FEEDBACK: &str = "feedback";
-const FEEDBACK_ROUNDS: usize = 5;
-const STYLES: [Style; 5] = [
+const BOUND_STYLE: Style = ("#777777", "6 4");
+const STYLES: [Style; 4] = [
     ("#d55e00", "none"),
     ("#0072b2", "none"),
     ("#009e73", "2 3"),
-    ("#e69f00", "6 4"),
     ("#000000", "none"),
 ];
 
@@ -32,6 +29,8 @@ pub struct Score {
     pub topics: usize,
     pub method: String,
     pub brokers: usize,
+    /// On the brokers that the instance needs.
+    pub lower_bound: usize,
     /// Over the placed topics, in seconds.
     pub mean_p90: f64,
     /// Over the target, or not placed at all.
@@ -66,20 +65,15 @@ impl<'a, E, M: FnMut(Planned) -> Result<Vec<Outcome>, E>> Instance<'a, M> {
         let mut scores = Vec::new();
         for heuristic in HEURISTICS {
             let start = cpu_time();
-            let mut placement = self.problem.place(heuristic, Search::Exhaustive);
+            let placement = self.problem.place(heuristic, Search::Exhaustive);
             let placing = cpu_time().saturating_sub(start);
-            scores.push(self.score(heuristic.to_string(), &placement, placing, "")?);
-            if heuristic == Heuristic::BestFit {
-                self.settle(&mut placement)?;
-                // Fresh runs, or a set that had passed by luck would be counted as met.
-                scores.push(self.score(WITH_FEEDBACK.into(), &placement, placing, "+")?);
-            }
+            scores.push(self.score(heuristic.to_string(), &placement, placing)?);
         }
         Ok(scores)
     }
 
     /// Each member with its measured p90.
-    fn measure(&mut self, set: &[usize], suffix: &str) -> Result<BTreeMap<usize, f64>, E> {
+    fn measure(&mut self, set: &[usize]) -> Result<BTreeMap<usize, f64>, E> {
         let mut set = set.to_vec();
         set.sort_unstable();
         let members: Vec<String> = set.iter().map(usize::to_string).collect();
@@ -89,7 +83,7 @@ impl<'a, E, M: FnMut(Planned) -> Result<Vec<Outcome>, E>> Instance<'a, M> {
                 .collect(),
         );
         let run = Planned {
-            id: format!("{}-{}{suffix}", self.name, members.join(".")),
+            id: format!("{}-{}", self.name, members.join(".")),
             study: "experiment".into(),
             trial,
         };
@@ -109,11 +103,10 @@ impl<'a, E, M: FnMut(Planned) -> Result<Vec<Outcome>, E>> Instance<'a, M> {
         method: String,
         placement: &Placement,
         placing: Duration,
-        suffix: &str,
     ) -> Result<Score, E> {
         let mut measured = BTreeMap::new();
         for set in &placement.sets {
-            measured.extend(self.measure(set, suffix)?);
+            measured.extend(self.measure(set)?);
         }
         let over = measured
             .iter()
@@ -122,53 +115,16 @@ impl<'a, E, M: FnMut(Planned) -> Result<Vec<Outcome>, E>> Instance<'a, M> {
             topics: self.problem.topics.len(),
             method,
             brokers: placement.brokers(),
+            lower_bound: (self.problem).lower_bound(&Vec::from_iter(0..self.problem.topics.len())),
             mean_p90: measured.values().sum::<f64>() / measured.len().max(1) as f64,
             missed: over.count() + placement.unmet.len(),
             placing,
         })
     }
-
-    /// As the live controller does: believe a miss, and make the move that helps most.
-    fn settle(&mut self, placement: &mut Placement) -> Result<(), E> {
-        let (sets, mut corrections) = (
-            &mut placement.sets,
-            vec![Correction::default(); self.problem.topics.len()],
-        );
-        (self.problem).overfill(sets, std::mem::take(&mut placement.unmet));
-        for _ in 0..FEEDBACK_ROUNDS {
-            let mut has_moved = false;
-            for site in 0..sets.len() {
-                let measured = self.measure(&sets[site], "")?;
-                let predicted: Vec<f64> = self
-                    .problem
-                    .predict(&self.problem.sites[site], &sets[site])
-                    .collect();
-                let mut has_miss = false;
-                for (&topic, predicted) in sets[site].iter().zip(predicted) {
-                    let demand = &mut self.problem.topics[topic];
-                    if let Some(&p90) = measured.get(&topic).filter(|&&p90| p90 > demand.target) {
-                        corrections[topic].learn(p90, predicted, 1.0);
-                        (demand.correction, has_miss) = (corrections[topic].factor(), true);
-                    }
-                }
-                if has_miss && let Some(step) = self.problem.relieve(sets, site, |_| true) {
-                    step.apply(sets);
-                    has_moved = true;
-                }
-            }
-            if !has_moved {
-                break;
-            }
-        }
-        Ok(())
-    }
 }
 
 pub fn methods() -> impl Iterator<Item = String> {
-    HEURISTICS
-        .iter()
-        .map(Heuristic::to_string)
-        .chain([WITH_FEEDBACK.to_owned()])
+    HEURISTICS.iter().map(Heuristic::to_string)
 }
 
 /// For each number of topics, the mean over its instances.
@@ -185,28 +141,28 @@ pub fn means(scores: &[Score], method: &str, value: fn(&Score) -> f64) -> BTreeM
 
 /// Each with the name for its file.
 pub fn plots(scores: &[Score]) -> [(&'static str, Plot); 4] {
-    let plot = |title, value: fn(&Score) -> f64| {
-        let lines = methods().zip(STYLES).map(|(name, style)| {
-            let points = means(scores, &name, value)
-                .into_iter()
-                .map(|(topics, mean)| (topics as f64, mean));
-            Line {
-                points: points.collect(),
-                name,
-                style,
-            }
-        });
-        Plot::new(
-            title,
-            "topics",
-            |topics| topics.to_string(),
-            lines.collect(),
-        )
+    let line = |name: &str, method: &str, style, value| {
+        let points = means(scores, method, value).into_iter();
+        Line {
+            points: points.map(|(topics, mean)| (topics as f64, mean)).collect(),
+            name: name.to_owned(),
+            style,
+        }
     };
+    let plot_with = |title, value: fn(&Score) -> f64, more: Option<Line>| {
+        let lines = (methods().zip(STYLES)).map(|(name, style)| line(&name, &name, style, value));
+        let lines = lines.chain(more).collect();
+        Plot::new(title, "topics", |topics| topics.to_string(), lines)
+    };
+    let plot = |title, value| plot_with(title, value, None);
+    let any = Heuristic::BestFit.to_string();
+    let bound = line("lower bound", &any, BOUND_STYLE, |score| {
+        score.lower_bound as f64
+    });
     [
         (
             "brokers",
-            plot("Brokers used", |score| score.brokers as f64),
+            plot_with("Brokers used", |score| score.brokers as f64, Some(bound)),
         ),
         (
             "p90",
@@ -233,25 +189,22 @@ mod tests {
     use crate::model::Load;
 
     #[test]
-    fn feedback_mends_a_model_that_is_too_hopeful() {
+    fn each_topic_over_its_target_is_a_miss() {
         // These brokers give way at 75% load, which the model does not know.
         let measure = |run: Planned| {
-            let p90 = if run.trial.topics.iter().map(Load::share).sum::<f64>() > 0.75 {
-                0.3
-            } else {
-                0.02
-            };
+            let is_over = run.trial.topics.iter().map(Load::share).sum::<f64>() > 0.75;
+            let p90 = if is_over { 0.3 } else { 0.02 };
             Ok::<_, ()>(vec![Outcome { samples: 100, p90 }; run.trial.topics.len()])
         };
         let scores = Instance::new(&Model::default(), Scale(10.0), 16, 1, measure)
             .run(Duration::default)
             .unwrap();
-        let [.., before, after] = &scores[..] else {
-            panic!("{scores:?}")
-        };
-        assert!(
-            before.missed > 5 && after.missed == 0 && after.brokers > before.brokers,
-            "{scores:?}"
-        );
+        for score in scores {
+            let missed = (score.mean_p90 - 0.02) / 0.28 * 16.0;
+            assert!(
+                score.missed > 2 && score.missed == missed.round() as usize,
+                "{score:?}"
+            );
+        }
     }
 }

@@ -47,6 +47,9 @@ pub struct ClientCounters {
 pub struct TopicsStatus {
     pub brokers: Vec<BrokerSummary>,
     pub topics: Vec<TopicSummary>,
+    /// A broker is given a topic only if it could bear rates higher by this share.
+    #[serde(default)]
+    pub headroom: f64,
     pub moves: u64,
     /// Topics that were started afresh because their broker was lost.
     pub restarts: u64,

@@ -95,13 +95,15 @@ fn table(scores: &[Score]) -> Vec<String> {
         "method",
         "topics",
         "brokers",
+        "lower bound",
         "mean p90",
         "missed",
         "time to place",
     ]);
     for method in methods() {
         let mean = |value| means(scores, &method, value);
-        let (p90, time) = (
+        let (bound, p90, time) = (
+            mean(|score| score.lower_bound as f64),
             mean(|score| score.mean_p90),
             mean(|score| score.placing.as_secs_f64()),
         );
@@ -118,6 +120,7 @@ fn table(scores: &[Score]) -> Vec<String> {
                 method.clone(),
                 topics.to_string(),
                 format!("{brokers:.1}"),
+                format!("{:.1}", bound[&topics]),
                 seconds(p90[&topics]),
                 missed,
                 seconds(time[&topics]),

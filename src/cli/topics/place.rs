@@ -80,10 +80,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let took = start.elapsed().as_secs_f64();
 
     let (placed, unmet) = describe(&config, &problem, &placement);
+    let lower_bound = problem.lower_bound(&placement.sets.concat());
     if args.json {
         let body = json!({
             "version": API_VERSION, "heuristic": args.heuristic.to_string(), "model": model.describe(),
-            "brokers": placement.brokers(), "placement_seconds": took, "topics": placed, "unmet": unmet,
+            "brokers": placement.brokers(), "lower_bound": lower_bound,
+            "placement_seconds": took, "topics": placed, "unmet": unmet,
         });
         return super::print([format!("{body:#}")]);
     }
@@ -97,7 +99,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         ]);
     }
     let summary = format!(
-        "{} placed {} of {} topics on {} brokers in {}, using {}.",
+        "{} placed {} of {} topics on {} brokers in {}, using {}. They need at least {lower_bound}.",
         args.heuristic,
         placed.len(),
         config.topics.len(),

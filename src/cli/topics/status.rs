@@ -34,8 +34,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .map(|broker| format!("Predictions come from {}.", broker.model))
         .collect();
     let mut last = vec![format!(
-        "{} moves, {} restarts after a lost broker.",
-        status.moves, status.restarts
+        "{} moves, {} restarts after a lost broker. Brokers are packed for rates {:.0}% higher than these.",
+        status.moves,
+        status.restarts,
+        status.headroom * 100.0
     )];
     last.extend(
         status

@@ -154,3 +154,14 @@ pub fn spin(work: Duration) {
         black_box((0..1_000).fold(0, |sum, _| sum ^ rng.u64(..)));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_budget_allows_a_state_that_could_not_move() {
+        let mut reservation = Reservation::new(StatePool::new(Arc::default(), usize::MAX));
+        assert!(reservation.resize(100_000_000) && !reservation.resize(100_000_001));
+    }
+}

@@ -1,5 +1,6 @@
 //! Topics, through real processes and real clients.
 
+mod day;
 mod formats;
 mod keys;
 mod late;

@@ -52,9 +52,9 @@ fn an_experiment_writes_its_table_and_plots_and_measures_no_set_twice() {
     let read = |name| fs::read_to_string(dir.path().join("x").join(name)).unwrap();
     assert_eq!(run(dir.path(), words).0, 0);
     let runs = read("runs.csv");
-    assert!(runs.lines().count() > 8, "{runs}");
-    assert_eq!(read("table.txt").matches(" of 4 ").count(), 5);
-    assert!(read("missed.svg").contains("feedback"));
+    assert!(runs.lines().count() > 4, "{runs}");
+    assert_eq!(read("table.txt").matches(" of 4 ").count(), 4);
+    assert!(read("brokers.svg").contains("lower bound"));
     assert_eq!(run(dir.path(), words).0, 0);
     assert_eq!(read("runs.csv"), runs);
 }

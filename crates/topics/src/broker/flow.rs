@@ -13,7 +13,8 @@ use crate::{Block, Processing, StreamId};
 
 /// What one broker may have on its way to a topic: at least, which it has without asking, and at most.
 const WINDOW_BYTES: (usize, usize) = (16_000, 1_000_000);
-const BORROWING: Duration = Duration::from_secs(60);
+/// A sender counts as active for at least this long after it was given credit.
+const ACTIVE_SPAN: Duration = Duration::from_secs(60);
 
 /// In bytes. Past either, a queue counts as full once it has more than an even share.
 #[derive(Clone, Copy, Debug)]
@@ -65,15 +66,15 @@ impl Credit {
 
 /// The brokers and topics that have had credit of late, and so share the queues' limit.
 #[derive(Default)]
-pub(super) struct Borrowers {
+pub(super) struct ActiveSenders {
     since: Duration,
     now: BTreeSet<(Session, StreamId)>,
     before: usize,
 }
 
-impl Borrowers {
+impl ActiveSenders {
     fn count_with(&mut self, now: Duration, origin: Session, stream: StreamId) -> usize {
-        if now - self.since > BORROWING {
+        if now - self.since > ACTIVE_SPAN {
             (self.since, self.before) = (now, std::mem::take(&mut self.now).len());
         }
         self.now.insert((origin, stream));
@@ -170,7 +171,7 @@ impl Broker {
         let requests = self.home_mut(stream).map(|home| &mut home.credit_requests);
         for (origin, sent) in requests.map(std::mem::take).unwrap_or_default() {
             // The first to ask get more than an even share, so only a part is shared out.
-            let share = self.limits.queues / 4 / self.borrowers.count_with(now, origin, stream);
+            let share = self.limits.queues / 4 / self.senders.count_with(now, origin, stream);
             let window = share.clamp(WINDOW_BYTES.0, WINDOW_BYTES.1) as u64;
             let through = sent.saturating_add(window);
             match origin == self.session() {

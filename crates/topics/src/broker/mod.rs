@@ -19,7 +19,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 pub use self::flow::Limits;
-use self::flow::{Borrowers, Credit};
+use self::flow::{ActiveSenders, Credit};
 use self::home::Home;
 pub use self::peers::Path;
 use self::peers::Peers;
@@ -115,7 +115,7 @@ pub struct Broker {
     leaving: Vec<StreamId>,
     /// Topics whose output waits for the path to a broker, by that broker.
     paused: BTreeMap<Session, VecDeque<StreamId>>,
-    borrowers: Borrowers,
+    senders: ActiveSenders,
     /// How many topics live here, and what all their queues hold.
     homed: usize,
     queued_bytes: usize,
@@ -147,7 +147,7 @@ impl Broker {
             stray_bytes: 0,
             leaving: Vec::new(),
             paused: BTreeMap::new(),
-            borrowers: Borrowers::default(),
+            senders: ActiveSenders::default(),
             homed: 0,
             queued_bytes: 0,
             clients: Prefixes::default(),

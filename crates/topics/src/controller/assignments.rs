@@ -27,6 +27,9 @@ pub(super) struct ListedTopic {
     pub correction: Correction,
     /// Windows in a row in which it missed its target.
     pub misses: u32,
+    /// When it last missed, and when a topic last came to its broker or left.
+    pub missed: Duration,
+    pub moved: Duration,
     pub is_stopped: bool,
 }
 
@@ -42,6 +45,8 @@ impl ListedTopic {
             watch,
             correction: Correction::default(),
             misses: 0,
+            missed: Duration::ZERO,
+            moved: Duration::ZERO,
             is_stopped: false,
         }
     }
@@ -202,6 +207,7 @@ impl TopicController {
     fn start_afresh(&mut self, now: Duration, index: usize, home: Session) {
         if self.topics[index].assignment.is_some() {
             self.restarts += 1;
+            self.unsettled.insert(home);
             self.record(
                 now,
                 index,
@@ -260,7 +266,7 @@ impl TopicController {
         let brokers = std::mem::take(&mut self.unsettled);
         for topic in &mut self.topics {
             if (topic.assignment).is_some_and(|own| brokers.contains(&own.home)) {
-                topic.misses = 0;
+                (topic.misses, topic.moved) = (0, now);
                 topic.watch.restart_window(now);
             }
         }
@@ -288,6 +294,5 @@ impl TopicController {
             .inspect(|decision| tracing::info!("{decision}"));
         self.decisions
             .drain(..self.decisions.len().saturating_sub(KEPT_DECISIONS));
-        self.disturbed = now;
     }
 }

@@ -1,4 +1,4 @@
-//! The control loop: correct the model by what is measured, move what misses, and consolidate.
+//! The control loop: move what misses or is about to, and consolidate.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -10,16 +10,13 @@ use crate::message::Session;
 use crate::place::{Delay, Demand, Move, Problem, Site};
 use fogline_base::units::format_duration;
 
-/// After a move, latencies still tell of the placement before it.
-const SETTLING: Duration = Duration::from_secs(2);
 /// A topic stays at least this long, so that it is measured where it is.
 const DWELL: Duration = Duration::from_secs(4);
-/// Consolidation waits for this much calm, and for room for rates this much higher. So it does
+/// Consolidation is tried this often, and takes only topics that have had this much calm. So it does
 /// not undo a move that a miss has just caused.
 const CALM: Duration = Duration::from_secs(10);
-const HEADROOM: f64 = 1.25;
-/// One window over the target may be chance.
-const LASTING_MISSES: u32 = 2;
+/// A broker with less gives up a topic before any misses.
+const KEPT_HEADROOM: f64 = 0.02;
 const MOVES_PER_BROKER: usize = 8;
 /// Bounds the time of a round. Each search for a move spends as much as its broker has topics, or the least.
 const EFFORT: usize = 2_000;
@@ -27,11 +24,6 @@ const LEAST_EFFORT: usize = 32;
 const SHEDDING_PAUSE: Duration = Duration::from_secs(30);
 /// The shares of its way up, and down, that a job's peak goes in each round.
 const PEAK_WEIGHTS: (f64, f64) = (0.3, 0.005);
-/// The share of an error that a topic's correction takes up in one window, and its broker's.
-const LEARNING: (f64, f64) = (0.2, 0.05);
-const LEARNING_FROM_MISSES: (f64, f64) = (0.7, 0.3);
-/// The share of its correction that an unused broker loses each round, to get another chance.
-const FADING: f64 = 0.02;
 
 /// The brokers that may be given topics, as a problem and its present solution.
 pub(super) struct Layout<'a> {
@@ -111,6 +103,7 @@ impl TopicController {
         } = self.layout();
         sets.iter_mut()
             .for_each(|set| set.retain(|topic| topics.binary_search(topic).is_err()));
+        let problem = problem.with_headroom(self.headroom.share());
         let left = problem.fill(&mut sets, topics);
         problem.overfill(&mut sets, left);
         sets.into_iter()
@@ -145,12 +138,14 @@ impl TopicController {
             topic.handoff.is_none() && topic.pin.is_none() && is_settled && is_reachable
         };
         let Layout {
-            mut problem,
+            problem,
             sessions,
             mut sets,
         } = self.layout();
+        let [filling, keeping] =
+            [self.headroom.share(), KEPT_HEADROOM].map(|headroom| problem.with_headroom(headroom));
         let mut moves: Vec<(Move, String)> = Vec::new();
-        let (count, mut effort, mut has_shed) = (sets.len(), 0, false);
+        let (count, mut effort, mut has_shed, mut overfull) = (sets.len(), 0, false, 0);
         let has_room = sets.iter().any(|set| set.len() < self.k);
         for site in (0..count).map(|turn| (first + turn) % count) {
             let is_unmoved = |topic| moves.iter().all(|(step, _)| step.topic != topic);
@@ -169,34 +164,47 @@ impl TopicController {
                 let crowding = || format!("its broker has more than {} topics", self.k);
                 let trouble = self.trouble(&problem, site, &sets[site]);
                 let reason = trouble.or_else(|| is_crowded.then(crowding));
-                let Some(reason) = reason.filter(|_| effort < EFFORT) else {
-                    break;
+                let is_tight = || {
+                    (2..=self.k).contains(&sets[site].len())
+                        && !keeping.is_feasible(&keeping.sites[site], &sets[site])
                 };
+                if effort >= EFFORT || reason.is_none() && !is_tight() {
+                    break;
+                }
                 effort += sets[site].len().max(LEAST_EFFORT);
                 let is_unmoved = |topic| moves.iter().all(|(step, _)| step.topic != topic);
-                let Some(step) =
-                    problem.relieve(&sets, site, |topic| is_movable(topic) && is_unmoved(topic))
-                else {
+                let step =
+                    filling.relieve(&sets, site, |topic| is_movable(topic) && is_unmoved(topic));
+                // Until a topic misses, only a broker with room is worth a move.
+                let has_room = |step: &Move| {
+                    let set = [&sets[step.to][..], &[step.topic]].concat();
+                    filling.is_feasible(&filling.sites[step.to], &set)
+                };
+                let Some(step) = step.filter(|step| reason.is_some() || has_room(step)) else {
                     break;
                 };
+                let reason = reason.unwrap_or_else(|| "its broker is almost full".to_owned());
+                overfull += usize::from((2..=self.k).contains(&sets[site].len()));
                 step.apply(&mut sets);
                 moves.push((step, reason));
             }
         }
-        if moves.is_empty() && now - self.disturbed >= CALM {
-            problem
-                .topics
-                .iter_mut()
-                .for_each(|topic| topic.load.rate *= HEADROOM);
-            let reason = "there is room for it, which frees its broker";
-            moves.extend(
-                problem
-                    .consolidate(&sets, is_movable)
-                    .into_iter()
-                    .map(|step| (step, reason.to_owned())),
-            );
+        let is_due = moves.is_empty() && now >= self.next_consolidation;
+        if is_due {
+            let is_calm = |index: usize| {
+                let topic = &self.topics[index];
+                is_movable(index) && now - topic.missed.max(topic.moved).max(topic.assigned) >= CALM
+            };
+            let reason = "that frees a broker";
+            let steps = filling.consolidate(&sets, is_calm).into_iter();
+            moves.extend(steps.map(|step| (step, reason.to_owned())));
         }
-        drop(problem);
+        drop((problem, filling, keeping));
+        let active = self.active_topics();
+        (0..overfull).for_each(|_| self.headroom.count_move(active));
+        if is_due {
+            self.next_consolidation = now + CALM;
+        }
         if has_shed {
             self.next_shedding = now + SHEDDING_PAUSE;
         }
@@ -235,63 +243,5 @@ impl TopicController {
                 time(target)
             ))
         })
-    }
-
-    fn learn(&mut self, now: Duration) {
-        let layout = self.layout();
-        let expected: Vec<_> = layout
-            .predictions()
-            .into_iter()
-            .map(|(topic, (site, p90))| {
-                (
-                    topic,
-                    layout.sessions[site],
-                    p90,
-                    layout.problem.sites[site].delay(topic),
-                    layout.sets[site].len(),
-                )
-            })
-            .collect();
-        drop(layout);
-        let is_settling = self
-            .decisions
-            .back()
-            .is_some_and(|last| now.as_secs_f64() - last.at_seconds < SETTLING.as_secs_f64());
-        self.brokers
-            .values_mut()
-            .for_each(|record| record.correction.fade(FADING));
-        for (index, session, predicted, delay, neighbours) in expected {
-            let topic = &mut self.topics[index];
-            let Some(measured) = topic.watch.close_window(now) else {
-                topic.misses *= u32::from(topic.watch.p90.is_some());
-                continue;
-            };
-            if is_settling || topic.watch.is_draining {
-                continue;
-            }
-            let is_miss = measured > topic.spec.target.as_secs_f64();
-            topic.misses = if is_miss {
-                topic.misses.saturating_add(1)
-            } else {
-                0
-            };
-            self.disturbed = if is_miss { now } else { self.disturbed };
-            // A miss that lasts may be the broker's doing, which only a move away can show.
-            let (own, shared) = if topic.misses >= LASTING_MISSES {
-                LEARNING_FROM_MISSES
-            } else {
-                LEARNING
-            };
-            topic
-                .correction
-                .learn(measured - delay, predicted - delay, own);
-            if let Some(record) = self.brokers.get_mut(&session) {
-                record.correction.learn(
-                    measured - delay,
-                    predicted - delay,
-                    shared / neighbours as f64,
-                );
-            }
-        }
     }
 }

@@ -6,8 +6,11 @@
 mod assignments;
 mod brokers;
 mod control;
+mod feedback;
+mod headroom;
 mod history;
 mod miss;
+mod rate;
 mod snapshot;
 mod summary;
 mod watch;
@@ -20,6 +23,7 @@ use bytes::Bytes;
 
 use self::assignments::ListedTopic;
 use self::brokers::{Connection, KnownBroker};
+use self::headroom::Headroom;
 pub use self::history::LatencyPast;
 pub use self::snapshot::PlacementSnapshot;
 use super::channel::Packet;
@@ -58,8 +62,9 @@ pub struct TopicController {
     is_greeted: bool,
     ticked: Duration,
     decided: Duration,
-    /// When a topic last moved or missed its target.
-    disturbed: Duration,
+    headroom: Headroom,
+    /// When it next looks for a broker to free.
+    next_consolidation: Duration,
     /// When a crowded broker may next be evened out.
     next_shedding: Duration,
     /// The broker that publishes the job's results. Keeping to one keeps their order.
@@ -89,7 +94,8 @@ impl TopicController {
             is_greeted: false,
             ticked: Duration::ZERO,
             decided: Duration::ZERO,
-            disturbed: Duration::ZERO,
+            headroom: Headroom::default(),
+            next_consolidation: Duration::ZERO,
             next_shedding: Duration::ZERO,
             outlet: None,
             frames: Vec::new(),

@@ -31,9 +31,12 @@ impl TopicController {
         };
         let mut shares = BTreeMap::<_, (usize, f64)>::new();
         for topic in &self.topics {
-            if let Some(assignment) = topic.assignment {
+            if let Some(assignment) = topic.assignment
+                && let Some(home) = self.brokers.get(&assignment.home)
+            {
+                let busy = self.models.on(&home.member.hardware).busy(topic.watch.load);
                 let (count, load) = shares.entry(assignment.home).or_default();
-                (*count, *load) = (*count + 1, *load + topic.watch.load.busy());
+                (*count, *load) = (*count + 1, *load + busy);
             }
         }
         let brokers = self.brokers.iter().map(|(session, record)| {
@@ -81,6 +84,7 @@ impl TopicController {
         TopicsStatus {
             brokers,
             topics: topics.collect(),
+            headroom: self.headroom.share(),
             moves: self.moves,
             restarts: self.restarts,
             relayed_bytes: self.relayed_bytes,

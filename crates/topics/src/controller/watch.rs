@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::history::LatencyHistory;
 use super::miss::MissWatch;
+use super::rate::RateEstimate;
 use crate::TopicSpec;
 use crate::message::{Session, TopicReport};
 use crate::model::Load;
@@ -16,12 +17,13 @@ const LONGEST_WINDOW: Duration = Duration::from_secs(5);
 /// How long a fog counts as having a topic's clients after it last reported any.
 const CLIENT_MEMORY: Duration = Duration::from_secs(30);
 /// A rate or a processing time is averaged over about this many messages, at least.
-const SMOOTHING_MESSAGES: f64 = 20.0;
+pub const SMOOTHING_MESSAGES: f64 = 20.0;
 /// The rate that is shown is the mean over the reports of about this long, or of the last one.
 const RATE_SPAN: Duration = Duration::from_secs(5);
 
 pub struct LatencyWatch {
     pub load: Load,
+    rate: RateEstimate,
     /// The guess stands until a message has come, or a late publisher would find its broker taken.
     has_traffic: bool,
     /// The messages in each of its home's latest reports, and the span of that.
@@ -46,6 +48,7 @@ impl LatencyWatch {
     pub fn new(spec: &TopicSpec) -> Self {
         LatencyWatch {
             load: spec.load(),
+            rate: RateEstimate::new(spec.load().rate),
             has_traffic: false,
             arrivals: VecDeque::new(),
             p90: None,
@@ -107,13 +110,7 @@ impl LatencyWatch {
         let kept = spans.take_while(|&sum| sum < RATE_SPAN).count().max(1);
         self.arrivals.drain(..self.arrivals.len() - kept);
         if self.has_traffic {
-            let rate = counters.arrived as f64 / seconds;
-            // A surge must be seen at once, but a lull may be brief, and a few messages prove little.
-            let kept: f64 = if rate > self.load.rate { 0.3 } else { 0.7 };
-            let most = 1.0 - kept.powf(seconds.max(1.0));
-            let weight =
-                (rate.max(self.load.rate) * seconds / SMOOTHING_MESSAGES).clamp(0.05, most);
-            self.load.rate += weight * (rate - self.load.rate);
+            self.load.rate = self.rate.update(counters.arrived as f64 / seconds, seconds);
         }
         if counters.processed > 0 {
             let work = counters.cpu_micros as f64 / 1e6 / counters.processed as f64;

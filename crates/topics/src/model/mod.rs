@@ -19,7 +19,7 @@ use self::queueing::Estimate;
 pub use self::queueing::Load;
 pub use self::train::{Quality, train};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const SHIPPED: &str = include_str!("../../../../configs/topics/model.json");
 /// No fit may move the estimate by more than e to this power.
 const MAX_SHIFT: f64 = 2.0;
@@ -29,12 +29,15 @@ const LONG_RUN_SECONDS: f64 = 600.0;
 /// How much of each further core of a broker is counted on to take other topics away.
 const SPARE_CORE: f64 = 0.8;
 const MOST_STOLEN: f64 = 0.9;
+/// The hand-over, in seconds, that is assumed where none was measured, and the longest that may be.
+const USUAL_HAND_OVER: f64 = 100e-6;
+const LONGEST_HAND_OVER: f64 = 1e-3;
 
 const FEATURES: usize = 9;
 type Features = [f64; FEATURES];
 
 /// What the theory says of each topic of a broker, and the inputs with which a fit corrects that.
-fn examine(loads: &[Load], cores: f64, seconds: f64) -> Vec<(Estimate, Features)> {
+fn examine(loads: &[Load], cores: f64, seconds: f64, hand_over: f64) -> Vec<(Estimate, Features)> {
     // A broker with less than one core is a slower one.
     let slow = |load: &Load| Load {
         work: load.work / cores.min(1.0),
@@ -48,7 +51,8 @@ fn examine(loads: &[Load], cores: f64, seconds: f64) -> Vec<(Estimate, Features)
         sum(|load| load.rate),
         sum(Load::share),
     );
-    let estimates = queueing::estimate(&loads, cores, seconds).zip(&loads);
+    let whole = Vec::from_iter(loads.iter().map(|load| load.with_overhead(hand_over)));
+    let estimates = queueing::estimate(&whole, cores, seconds).zip(&loads);
     let with_features = estimates.map(|(estimate, own)| {
         // The paper's six, and then the theory's view.
         let features = [
@@ -75,6 +79,9 @@ pub struct Model {
     pub hardware: String,
     /// The share of a core that the hypervisor kept from it there, on average.
     stolen: f64,
+    /// The CPU seconds that it took there to pass a message to its topic's thread and on to a subscriber.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hand_over: Option<f64>,
     /// By the number of topics on the broker.
     fits: BTreeMap<usize, Fit>,
 }
@@ -136,9 +143,12 @@ impl Model {
             Ok(model) if !(0.0..=MOST_STOLEN).contains(&model.stolen) => Err(format!(
                 "`stolen` is a share of a core, up to {MOST_STOLEN}"
             )),
-            Ok(model) if model.version == VERSION => Ok(model),
+            Ok(model) if !(0.0..=LONGEST_HAND_OVER).contains(&model.hand_over()) => Err(format!(
+                "`hand_over` is a time in seconds, up to {LONGEST_HAND_OVER}"
+            )),
+            Ok(model) if (1..=VERSION).contains(&model.version) => Ok(model),
             Ok(model) => Err(format!(
-                "it has version {}, and this release reads version {VERSION}",
+                "it has version {}, and this release reads versions 1 to {VERSION}",
                 model.version
             )),
             Err(error) => Err(format!("it is not from `fogline topics train`: {error}")),
@@ -163,6 +173,15 @@ impl Model {
         cores * (1.0 - self.stolen)
     }
 
+    fn hand_over(&self) -> f64 {
+        self.hand_over.unwrap_or(USUAL_HAND_OVER)
+    }
+
+    /// The cores that a topic keeps busy, with the broker's own costs.
+    pub fn busy(&self, load: Load) -> f64 {
+        load.with_overhead(self.hand_over()).share()
+    }
+
     /// For each topic of a broker, in seconds. It is infinite for one whose queue would grow for ever.
     pub(crate) fn settled_p90s(&self, loads: &[Load], cores: f64) -> Vec<f64> {
         let predictions = self.predict(loads, self.usable(cores), LONG_RUN_SECONDS);
@@ -184,7 +203,7 @@ impl Model {
         seconds: f64,
     ) -> impl Iterator<Item = (f64, f64)> {
         let fit = self.fits.get(&loads.len());
-        let topics = examine(loads, cores, seconds).into_iter();
+        let topics = examine(loads, cores, seconds, self.hand_over()).into_iter();
         topics.map(move |(estimate, features)| {
             let shift = fit.map_or(0.0, |fit| fit.shift(features));
             (estimate.p90 * shift.exp(), estimate.pressure)

@@ -7,9 +7,6 @@ use std::f64::consts::LN_10;
 
 /// What a broker spends on any message, in seconds.
 const FORWARDING: f64 = 1e-6;
-/// What it spends on passing a message to its topic's thread and on to subscribers, at most.
-/// Messages that need less work than this tend to come in blocks.
-const HAND_OVER: f64 = 100e-6;
 /// The latency of a broker with nothing to do.
 const FLOOR: f64 = 200e-6;
 /// Where latency grows all through a run, its p90 is reached after this much of it.
@@ -31,18 +28,15 @@ impl Load {
         self.work * self.rate
     }
 
-    fn cost(&self) -> f64 {
-        self.work + self.work.min(HAND_OVER) + FORWARDING
-    }
-
-    /// Its share with the broker's own costs.
-    pub fn busy(&self) -> f64 {
-        self.cost() * self.rate
+    /// With the broker's own costs. Messages that need less work than a hand-over tend to come in blocks.
+    pub(crate) fn with_overhead(self, hand_over: f64) -> Load {
+        let work = self.work + self.work.min(hand_over) + FORWARDING;
+        Load { work, ..self }
     }
 
     /// Of the work that arrives in a second.
     fn variance(&self) -> f64 {
-        self.cost() * self.busy()
+        self.work * self.share()
     }
 }
 
@@ -74,11 +68,11 @@ fn backlog(excess: f64, variance: f64, seconds: f64) -> f64 {
 /// it is the one at which the topics' backlogs add up to that of the broker as a single queue.
 fn fair_share(loads: &[Load], cores: f64, seconds: f64) -> f64 {
     let sum = |part: &dyn Fn(&Load) -> f64| loads.iter().map(part).sum::<f64>();
-    let whole = backlog(sum(&Load::busy) - cores, sum(&Load::variance), seconds);
+    let whole = backlog(sum(&Load::share) - cores, sum(&Load::variance), seconds);
     let (mut least, mut most) = ((cores / loads.len() as f64).min(1.0), 1.0);
     for _ in 0..BISECTIONS {
         let share = (least + most) / 2.0;
-        if sum(&|load| backlog(load.busy() - share, load.variance(), seconds)) >= whole {
+        if sum(&|load| backlog(load.share() - share, load.variance(), seconds)) >= whole {
             least = share;
         } else {
             most = share;
@@ -87,12 +81,12 @@ fn fair_share(loads: &[Load], cores: f64, seconds: f64) -> f64 {
     least
 }
 
-/// For each topic of a broker with at least one core, in a run of so many seconds.
+/// For each topic of a broker with at least one core, in a run of so many seconds. The loads include its overhead.
 pub fn estimate(loads: &[Load], cores: f64, seconds: f64) -> impl Iterator<Item = Estimate> {
     let seconds = ELAPSED * seconds;
     let share = fair_share(loads, cores, seconds);
     // The chance that a topic has work at any moment, and so the number that do.
-    let activity = move |load: &Load| (load.busy() / share).min(1.0);
+    let activity = move |load: &Load| (load.share() / share).min(1.0);
     let (mean, variance) = (loads.iter().map(activity))
         .fold((0.0, 0.0), |(mean, variance), active| {
             (mean + active, variance + active * (1.0 - active))
@@ -102,10 +96,10 @@ pub fn estimate(loads: &[Load], cores: f64, seconds: f64) -> impl Iterator<Item 
         // A topic that is seldom active meets its rivals by chance, and its p90 is an unlucky time.
         let rivals = mean - active + (variance - active * (1.0 - active)).max(0.0).sqrt();
         let stretch = active / share + (1.0 - active) * ((1.0 + rivals) / cores).max(1.0);
-        let waiting = backlog(load.busy() - 1.0 / stretch, load.variance(), seconds);
+        let waiting = backlog(load.share() - 1.0 / stretch, load.variance(), seconds);
         Estimate {
-            p90: FLOOR + (load.cost() + waiting) * stretch,
-            pressure: load.busy() / share,
+            p90: FLOOR + (load.work + waiting) * stretch,
+            pressure: load.share() / share,
             stretch,
         }
     })

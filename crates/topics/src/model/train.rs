@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Curve, Features, Fit, Load, MOST_STOLEN, Model, Network, Polynomial, VERSION, examine,
-    normalise,
+    Curve, Features, Fit, LONGEST_HAND_OVER, Load, MOST_STOLEN, Model, Network, Polynomial,
+    VERSION, examine, normalise,
 };
 use crate::place::MARGIN;
 use crate::profile::{COLOCATION, Measured, Outcome, REPEAT, WARM_UP};
@@ -13,6 +13,13 @@ use crate::profile::{COLOCATION, Measured, Outcome, REPEAT, WARM_UP};
 const FOLDS: usize = 5;
 /// A topic with fewer messages in a run has no p90 to speak of.
 const MIN_SAMPLES: usize = 10;
+/// From this load on, latency tells more of what a message costs than of anything else.
+const NEARLY_FULL: f64 = 0.9;
+/// In seconds.
+const HAND_OVER_STEP: f64 = 2e-6;
+
+/// Runs by their number of topics.
+type Runs<'a> = BTreeMap<usize, Vec<&'a Measured>>;
 
 pub struct Example {
     pub inputs: Features,
@@ -75,30 +82,70 @@ fn mean(values: impl Iterator<Item = f64>) -> f64 {
 
 /// A k with too few runs to judge gets no fit. `target` decides the error rates.
 pub fn train(table: &[Measured], hardware: &str, target: f64) -> (Model, Vec<Quality>) {
-    let mut by_k: BTreeMap<usize, Vec<&Measured>> = BTreeMap::new();
+    let mut by_k = Runs::new();
     for run in table {
         if run.run.study == COLOCATION && run.outcomes.iter().any(is_usable) {
             by_k.entry(run.outcomes.len()).or_default().push(run);
         }
     }
     by_k.retain(|_, runs| runs.len() >= FOLDS);
-    let model = Model {
-        version: VERSION,
-        hardware: hardware.to_owned(),
-        stolen: mean(table.iter().map(|run| run.stolen)).min(MOST_STOLEN),
-        fits: by_k.iter().map(|(&k, runs)| (k, fit(k, runs))).collect(),
+    let stolen = mean(table.iter().map(|run| run.stolen)).min(MOST_STOLEN);
+    let learn = |runs: &Runs| {
+        let mut model = Model {
+            version: VERSION,
+            hardware: hardware.to_owned(),
+            stolen,
+            hand_over: hand_over(runs),
+            fits: BTreeMap::new(),
+        };
+        let fits = runs.iter().map(|(&k, own)| (k, fit(k, own, &model)));
+        model.fits = fits.collect();
+        model
     };
+    let folds: [Model; FOLDS] = std::array::from_fn(|fold| {
+        let kept = |runs: &Vec<_>| {
+            let kept = runs.iter().enumerate();
+            Vec::from_iter(kept.filter_map(|(index, &run)| (index % FOLDS != fold).then_some(run)))
+        };
+        learn(&by_k.iter().map(|(&k, runs)| (k, kept(runs))).collect())
+    });
     let qualities = by_k
         .iter()
-        .map(|(&k, runs)| judge(k, runs, model.stolen, target, noise(runs, table)))
+        .map(|(&k, runs)| judge(k, runs, &folds, target, noise(runs, table)))
         .collect();
-    (model, qualities)
+    (learn(&by_k), qualities)
 }
 
-fn fit(k: usize, runs: &[&Measured]) -> Fit {
+/// The one at which the estimate comes closest to the runs that all but fill the core, if there are any.
+fn hand_over(runs: &Runs) -> Option<f64> {
+    let full = Vec::from_iter(runs.values().flatten().filter_map(|run| {
+        let (loads, cores, seconds) = conditions(run);
+        let is_full = loads.iter().map(Load::share).sum::<f64>() >= NEARLY_FULL * cores;
+        is_full.then_some((run, loads, cores, seconds))
+    }));
+    let error = |hand_over: f64| {
+        let estimated = full.iter().flat_map(|(run, loads, cores, seconds)| {
+            rows(run, examine(loads, *cores, *seconds, hand_over))
+        });
+        // The heavy topics show the broker's capacity. A factor common to all is left to the fits.
+        let errors = estimated
+            .map(|((estimate, [_, _, share, ..]), p90)| (share, (p90 / estimate.p90).ln()));
+        let errors = Vec::from_iter(errors);
+        let sum =
+            |part: &dyn Fn(f64) -> f64| errors.iter().map(|own| own.0 * part(own.1)).sum::<f64>();
+        let common = sum(&|error| error) / sum(&|_| 1.0);
+        sum(&|error| (error - common).abs())
+    };
+    let steps = 0..(LONGEST_HAND_OVER / HAND_OVER_STEP) as u32;
+    let errors = steps.map(|step| f64::from(step) * HAND_OVER_STEP);
+    let best = (errors.map(|own| (error(own), own))).min_by(|a, b| a.0.total_cmp(&b.0));
+    best.filter(|_| full.len() >= FOLDS).map(|(_, own)| own)
+}
+
+fn fit(k: usize, runs: &[&Measured], model: &Model) -> Fit {
     let examined = runs.iter().flat_map(|run| {
         let (loads, cores, seconds) = conditions(run);
-        rows(run, examine(&loads, cores, seconds))
+        rows(run, examine(&loads, cores, seconds, model.hand_over()))
     });
     let mut examples: Vec<Example> = examined
         .map(|((estimate, inputs), p90)| Example {
@@ -122,37 +169,28 @@ fn fit(k: usize, runs: &[&Measured]) -> Fit {
     Fit { range, curve }
 }
 
-fn judge(k: usize, runs: &[&Measured], stolen: f64, target: f64, noise: Option<f64>) -> Quality {
+/// Each run is predicted by the model of the fold that left it out.
+fn judge(
+    k: usize,
+    runs: &[&Measured],
+    folds: &[Model],
+    target: f64,
+    noise: Option<f64>,
+) -> Quality {
     let [mut all, mut within, mut planned, mut estimated, mut settled] = [const { Vec::new() }; 5];
-    for fold in 0..FOLDS {
-        let part = |held_out: bool| {
-            runs.iter()
-                .enumerate()
-                .filter(move |(index, _)| (index % FOLDS == fold) == held_out)
-                .map(|(_, run)| *run)
+    for (run, model) in runs.iter().zip(folds.iter().cycle()) {
+        let ((loads, cores, seconds), plan) = (conditions(run), &run.run.trial.topics);
+        let pairs = |model: &Model, loads, cores| -> Vec<(f64, f64)> {
+            let p90s = model.predict(loads, cores, seconds).map(|(p90, _)| p90);
+            rows(run, p90s).collect()
         };
-        let model = Model {
-            fits: [(k, fit(k, &Vec::from_iter(part(false))))].into(),
-            stolen,
-            ..Model::default()
-        };
-        for run in part(true) {
-            let ((loads, cores, seconds), plan) = (conditions(run), &run.run.trial.topics);
-            let pairs = |model: &Model, loads, cores| -> Vec<(f64, f64)> {
-                rows(
-                    run,
-                    model.predict(loads, cores, seconds).map(|(p90, _)| p90),
-                )
-                .collect()
-            };
-            all.extend(pairs(&model, &loads, cores));
-            if plan.iter().map(Load::share).sum::<f64>() < 1.0 {
-                within.extend(pairs(&model, &loads, cores));
-            }
-            planned.extend(pairs(&model, plan, model.usable(1.0)));
-            estimated.extend(pairs(&Model::default(), &loads, cores));
-            settled.extend(rows(run, model.settled_p90s(plan, 1.0)));
+        all.extend(pairs(model, &loads, cores));
+        if plan.iter().map(Load::share).sum::<f64>() < 1.0 {
+            within.extend(pairs(model, &loads, cores));
         }
+        planned.extend(pairs(model, plan, model.usable(1.0)));
+        estimated.extend(pairs(&Model::default(), &loads, cores));
+        settled.extend(rows(run, model.settled_p90s(plan, 1.0)));
     }
     // As placement calls it, knowing only the plan.
     let wrong = |call: bool| {
@@ -222,7 +260,7 @@ mod tests {
         let measured = runs.map(|run| {
             let samples = |load: &Load| (load.rate * 8.0) as usize;
             let topics = &run.trial.topics;
-            let estimates = examine(topics, 0.9, 10.0).into_iter().zip(topics);
+            let estimates = examine(topics, 0.9, 10.0, 40e-6).into_iter().zip(topics);
             let outcomes = estimates.map(|((estimate, _), own)| {
                 let shift = own.work * 400.0 + noise * (rng.f64() - 0.5) * 12_f64.sqrt();
                 Outcome {

@@ -1,18 +1,20 @@
-//! The default heuristic, and the moves that free a broker.
+//! The default heuristic.
 //!
-//! Topics go by falling load to the fullest broker that stays feasible, judged with that broker's
+//! Topics go by falling latency when alone to the fullest broker that stays feasible, judged with that broker's
 //! own size and delay. Each asks the model about only a few brokers, so the time is nearly linear.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{FULL, MARGIN, Move, Problem, Site, with};
+use super::{LEAST_HEADROOM, MARGIN, Placement, Problem, Site, USUAL_HEADROOM, with};
 
-/// How many brokers are tried for a topic: of the fullest that have room, and then of the emptiest.
-const TRIES: (usize, usize) = (8, 4);
+/// Latency rises steeply before a broker is full. So after the fullest that has room for a topic, each
+/// that is tried has this many times more to spare, starting from so many cores. Last come the emptiest.
+const SPARE: (f64, f64) = (1.3, 0.01);
+const EMPTIEST: usize = 4;
 /// A broker whose own topics could not bear a newcomer is tried again only for one this much lighter.
 const LIGHTER: f64 = 0.9;
-/// How many brokers are tried, to find one that can be freed.
-const BROKERS_TO_FREE: usize = 16;
+const HEADROOM_STEP: f64 = 0.01;
 
 /// The brokers in use that can take another topic, by the cores that they have to spare.
 struct Rooms<'a> {
@@ -37,7 +39,8 @@ impl<'a> Rooms<'a> {
 
     fn measure(&mut self, site: usize) {
         let (problem, set) = (self.problem, &self.sets[site]);
-        let room = || FULL * problem.sites[site].usable() - problem.busy(set);
+        let own = &problem.sites[site];
+        let room = || own.usable() - problem.busy(own, set);
         self.set_room(site, (1..problem.k).contains(&set.len()).then(room));
     }
 
@@ -56,15 +59,24 @@ impl<'a> Rooms<'a> {
 
     fn fullest_fit(&mut self, topic: usize) -> Option<usize> {
         let problem = self.problem;
-        let (demand, need) = (&problem.topics[topic], problem.busy(&[topic]));
-        let roomy = self.open.range((need.abs().to_bits(), 0)..);
-        let mut near = roomy
-            .map(|&(_, site)| site)
-            .filter(|&site| problem.sites[site].delay(topic) < demand.target);
-        let mut sites = Vec::from_iter(near.by_ref().take(TRIES.0));
-        sites.extend(near.rev().take(TRIES.1));
+        let (demand, need) = (&problem.topics[topic], problem.weight(&[topic]));
+        let near = |room: f64| {
+            let roomy = self.open.range((room.abs().to_bits(), 0)..);
+            roomy.filter(|&&(_, site)| problem.sites[site].delay(topic) < demand.target)
+        };
+        let (mut sites, mut spare) = (Vec::new(), 0.0);
+        while let Some(&(room, site)) = near(need + spare).next() {
+            sites.push(site);
+            spare = (SPARE.0 * (f64::from_bits(room) - need).max(spare)).max(SPARE.1);
+        }
+        let emptiest = near(need).rev().take(EMPTIEST).map(|&(_, site)| site);
+        let untried = Vec::from_iter(emptiest.filter(|site| !sites.contains(site)));
+        sites.extend(untried);
         sites.into_iter().find(|&site| {
             let set = with(&self.sets[site], topic);
+            if problem.busy(&problem.sites[site], &set) >= problem.sites[site].usable() {
+                return false;
+            }
             let p90s = problem.predict(&problem.sites[site], &set);
             let mut members = p90s.zip(&set);
             let missed = members.find(|&(p90, &own)| p90 > MARGIN * problem.topics[own].target);
@@ -77,9 +89,40 @@ impl<'a> Rooms<'a> {
 }
 
 impl Problem<'_> {
+    /// As few brokers as the least headroom allows, and then as much headroom as those leave.
+    pub(super) fn best_fit(&self) -> Placement {
+        let cost = |placement: &Placement| (placement.unmet.len(), placement.brokers());
+        let mut best = self.pack(LEAST_HEADROOM, 0);
+        let steps = (1..).map(|step| LEAST_HEADROOM + f64::from(step) * HEADROOM_STEP);
+        for headroom in steps.take_while(|&headroom| headroom <= USUAL_HEADROOM) {
+            let wider = self.pack(headroom, best.brokers());
+            if cost(&wider) > cost(&best) {
+                break;
+            }
+            best = wider;
+        }
+        // A broker with no headroom is better than none.
+        best.unmet = self.fill(&mut best.sets, best.unmet);
+        let tight = (!best.unmet.is_empty()).then(|| self.pack(0.0, 0));
+        (tight.filter(|tight| tight.unmet.len() < best.unmet.len())).unwrap_or(best)
+    }
+
+    /// It looks no further once it needs only `enough` brokers.
+    fn pack(&self, headroom: f64, enough: usize) -> Placement {
+        let (problem, mut sets) = (self.with_headroom(headroom), vec![vec![]; self.sites.len()]);
+        let unmet = problem.fill(&mut sets, (0..self.topics.len()).collect());
+        problem.compact(&mut sets, enough);
+        let unmet = problem.fill(&mut sets, unmet);
+        Placement { sets, unmet }
+    }
+
     /// Adds topics to sets, and returns those that fit nowhere.
     pub fn fill(&self, sets: &mut [Vec<usize>], mut topics: Vec<usize>) -> Vec<usize> {
-        self.sort_by_falling_load(&mut topics);
+        // Topics with long messages bear less load beside them, so they are best kept together.
+        topics.sort_by_cached_key(|&topic| {
+            let load = self.topics[topic].load.with_overhead(0.0);
+            Reverse((load.work / (1.0 - load.share()).max(0.0)).to_bits())
+        });
         let (mut unused, mut rooms) = (self.unused(sets), Rooms::new(self, sets));
         topics.retain(|&topic| {
             let site = (rooms.fullest_fit(topic)).or_else(|| self.open_one(&mut unused, topic));
@@ -90,7 +133,7 @@ impl Problem<'_> {
     }
 
     pub(super) fn sort_by_falling_load(&self, topics: &mut [usize]) {
-        topics.sort_by(|&a, &b| self.busy(&[b]).total_cmp(&self.busy(&[a])));
+        topics.sort_by(|&a, &b| self.weight(&[b]).total_cmp(&self.weight(&[a])));
     }
 
     /// The sites with no topic, in runs of those that are alike, each with its first site last.
@@ -115,31 +158,5 @@ impl Problem<'_> {
         });
         let is_feasible = |(site, ..): &(&Site, _, _)| self.is_feasible(site, &[topic]);
         firsts.into_iter().find(is_feasible)?.2.pop()
-    }
-
-    /// The moves that free one broker, the least loaded that can be, with every set still feasible.
-    pub(crate) fn consolidate(
-        &self,
-        sets: &[Vec<usize>],
-        is_movable: impl Fn(usize) -> bool,
-    ) -> Vec<Move> {
-        let mut used = Vec::from_iter((0..sets.len()).filter(|&site| {
-            !sets[site].is_empty() && sets[site].iter().all(|&topic| is_movable(topic))
-        }));
-        used.sort_by_cached_key(|&site| self.busy(&sets[site]).to_bits());
-        let free = |from: usize| {
-            let mut after = sets.to_vec();
-            let mut topics = std::mem::take(&mut after[from]);
-            self.sort_by_falling_load(&mut topics);
-            let mut rooms = Rooms::new(self, &mut after);
-            let moves = topics.into_iter().map(|topic| {
-                let to = rooms.fullest_fit(topic)?;
-                rooms.add(to, topic);
-                Some(Move { topic, from, to })
-            });
-            moves.collect::<Option<Vec<Move>>>()
-        };
-        let mut lightest = used.into_iter().take(BROKERS_TO_FREE);
-        lightest.find_map(free).unwrap_or_default()
     }
 }

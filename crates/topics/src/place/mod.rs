@@ -3,6 +3,7 @@
 mod best_fit;
 mod paper;
 mod relief;
+mod search;
 #[cfg(test)]
 mod tests;
 
@@ -15,9 +16,10 @@ pub use self::relief::Move;
 use super::model::{Load, Model};
 use fogline_base::spelling;
 
-/// Near saturation a slight error in a rate or in the model is a large one in latency, so
-/// a broker is not filled beyond this share of its cores.
-const FULL: f64 = 0.85;
+/// Near saturation a slight error in a rate or in the model is a large one in latency. So brokers are
+/// packed as if every rate were higher by a share, the headroom: at least, and where nothing speaks for less.
+pub(crate) const LEAST_HEADROOM: f64 = 0.04;
+pub(crate) const USUAL_HEADROOM: f64 = 0.25;
 
 /// A set is feasible if each member's prediction is within this share of its target.
 pub(crate) const MARGIN: f64 = 0.9;
@@ -156,20 +158,17 @@ fn with(set: &[usize], topic: usize) -> Vec<usize> {
 
 impl Problem<'_> {
     pub fn place(&self, heuristic: Heuristic, search: Search) -> Placement {
-        let mut sets = vec![Vec::new(); self.sites.len()];
         let packer = self
             .sites
             .first()
             .map(|site| paper::Packer::new(self, site.model, search));
         let packed = match (heuristic, packer) {
-            (Heuristic::BestFit, _) | (_, None) => {
-                let unmet = self.fill(&mut sets, (0..self.topics.len()).collect());
-                return Placement { sets, unmet };
-            }
+            (Heuristic::BestFit, _) | (_, None) => return self.best_fit(),
             (Heuristic::Ffd, Some(packer)) => packer.ffd(),
             (Heuristic::Lfs, Some(packer)) => packer.lfs(),
             (Heuristic::Hybrid(size), Some(packer)) => packer.hybrid(size),
         };
+        let mut sets = vec![Vec::new(); self.sites.len()];
         sets.iter_mut()
             .zip(packed)
             .for_each(|(set, packed)| *set = packed);
@@ -183,6 +182,28 @@ impl Problem<'_> {
                 .filter(|&topic| !is_placed[topic])
                 .collect(),
         }
+    }
+
+    /// The same, with every rate higher by this share.
+    pub(crate) fn with_headroom(&self, headroom: f64) -> Self {
+        let mut problem = self.clone();
+        (problem.topics.iter_mut()).for_each(|topic| topic.load.rate *= 1.0 + headroom);
+        problem
+    }
+
+    /// No fewer brokers could keep up with these topics, or hold them, whatever their targets.
+    pub fn lower_bound(&self, topics: &[usize]) -> usize {
+        let mut cores = Vec::from_iter(self.sites.iter().map(Site::usable));
+        cores.sort_by(|a, b| b.total_cmp(a));
+        let mut models = Vec::from_iter(&self.sites);
+        models.dedup_by(|a, b| std::ptr::eq(a.model, b.model));
+        let needs = models.into_iter().map(|site| self.busy(site, topics));
+        let mut left = needs.reduce(f64::min).unwrap_or(0.0);
+        let needed = cores.into_iter().take_while(|cores| {
+            left -= cores;
+            left + cores > 0.0
+        });
+        needed.count().max(topics.len().div_ceil(self.k))
     }
 
     /// The p90 of each member of a set, in seconds. It is infinite for one that falls ever further behind.
@@ -206,16 +227,22 @@ impl Problem<'_> {
     pub fn is_feasible(&self, site: &Site, set: &[usize]) -> bool {
         // A swamped broker has a member that falls behind, and this sum is far cheaper than the model.
         set.len() <= self.k
-            && self.busy(set) < site.usable()
+            && self.busy(site, set) < site.usable()
             && self
                 .predict(site, set)
                 .zip(set)
                 .all(|(p90, &topic)| p90 <= MARGIN * self.topics[topic].target)
     }
 
-    /// The cores that a set keeps busy.
-    pub fn busy(&self, set: &[usize]) -> f64 {
-        set.iter()
-            .fold(0.0, |sum, &topic| sum + self.topics[topic].load.busy())
+    /// The cores that a set keeps busy there.
+    pub fn busy(&self, site: &Site, set: &[usize]) -> f64 {
+        let each = set.iter().map(|&topic| self.topics[topic].load);
+        each.fold(0.0, |sum, load| sum + site.model.busy(load))
+    }
+
+    /// The cores that a set keeps busy on any broker, at least.
+    fn weight(&self, set: &[usize]) -> f64 {
+        let each = set.iter().map(|&topic| self.topics[topic].load);
+        each.fold(0.0, |sum, load| sum + load.with_overhead(0.0).share())
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{FULL, MARGIN, Problem, with};
+use super::{MARGIN, Problem, with};
 use crate::model::Model;
 
 /// What a move must gain in strain, and what it costs to use one more broker.
@@ -41,9 +41,14 @@ impl Problem<'_> {
             .map(|(p90, &topic)| (p90 / (MARGIN * self.topics[topic].target)).ln().max(0.0))
     }
 
+    /// The share of a broker's cores that a set takes.
+    fn share_of(&self, site: usize, set: &[usize]) -> f64 {
+        self.busy(&self.sites[site], set) / self.sites[site].usable()
+    }
+
     /// Zero for a set that `fill` could have made, and finite for any.
     fn strain(&self, site: usize, set: &[usize]) -> f64 {
-        let overload = (self.busy(set) / self.sites[site].usable() - FULL).max(0.0);
+        let overload = (self.share_of(site, set) - 1.0).max(0.0);
         let overcrowding = set.len().saturating_sub(self.k) as f64;
         self.excesses(site, set).sum::<f64>() + 20.0 * overload + 2.0 * LEAST_GAIN * overcrowding
     }
@@ -54,7 +59,7 @@ impl Problem<'_> {
         let opening = if set.is_empty() { OPENING } else { 0.0 };
         self.strain(site, &after) - self.strain(site, set)
             + opening
-            + 0.01 * self.busy(&after) / self.sites[site].usable()
+            + 0.01 * self.share_of(site, &after)
     }
 
     /// Sorts as the share of its cores that a set takes, and then as its length.
@@ -65,7 +70,7 @@ impl Problem<'_> {
     /// Puts topics that fit nowhere where they do least harm: a live topic must be somewhere.
     pub(crate) fn overfill(&self, sets: &mut [Vec<usize>], mut topics: Vec<usize>) {
         self.sort_by_falling_load(&mut topics);
-        let mut busy = Vec::from_iter(sets.iter().map(|set| self.busy(set)));
+        let mut busy = Vec::from_iter(sets.iter().map(|set| self.weight(set)));
         let entry = |site, busy, topics| Reverse((self.fullness(site, busy, topics), site));
         let sites = 0..sets.len();
         let mut emptiest =
@@ -83,7 +88,7 @@ impl Problem<'_> {
             };
             let Some(best) = best else { return };
             sets[best].push(topic);
-            busy[best] += self.busy(&[topic]);
+            busy[best] += self.weight(&[topic]);
             emptiest
                 .extend((few.into_iter()).map(|site| entry(site, busy[site], sets[site].len())));
         }
@@ -101,9 +106,9 @@ impl Problem<'_> {
             return Vec::new();
         }
         // A topic that is idle now still counts for something.
-        let mean = (self.busy(set) / set.len() as f64).max(1e-9);
+        let mean = (self.weight(set) / set.len() as f64).max(1e-9);
         let weight = |site: usize, topics: &[usize]| {
-            (self.busy(topics) + mean * topics.len() as f64) / self.sites[site].usable()
+            (self.weight(topics) + mean * topics.len() as f64) / self.sites[site].usable()
         };
         let others = (0..sets.len()).filter(|&site| site != from);
         let mut lightest =
@@ -149,12 +154,12 @@ impl Problem<'_> {
             .zip(self.excesses(from, set))
             .filter(|(topic, _)| is_movable(*topic))
             .collect();
-        ranked.sort_by(|a, b| self.busy(&[b.0]).total_cmp(&self.busy(&[a.0])));
+        ranked.sort_by(|a, b| self.weight(&[b.0]).total_cmp(&self.weight(&[a.0])));
         if let Some(lighter) = ranked.get_mut(CANDIDATES..) {
             lighter.sort_by(|a, b| b.1.total_cmp(&a.1));
         }
         let mut others = Vec::from_iter((0..sets.len()).filter(|&to| to != from));
-        others.sort_by_cached_key(|&to| self.fullness(to, self.busy(&sets[to]), sets[to].len()));
+        others.sort_by_cached_key(|&to| self.fullness(to, self.weight(&sets[to]), sets[to].len()));
         let before = self.strain(from, set);
         let options = ranked
             .into_iter()

@@ -161,20 +161,60 @@ fn pruning_changes_nothing_for_the_monotone_estimate() {
     }
 }
 
+fn as_in_the_paper(model: &Model, count: usize, seed: u64) -> Problem<'_> {
+    let (scale, mut rng) = (Scale(20.0), fastrand::Rng::with_seed(seed));
+    let demand = |_| Demand::planned(scale.draw(&mut rng), scale.target());
+    Problem {
+        topics: (0..count).map(demand).collect(),
+        sites: vec![Site::standard(model); count],
+        k: 6,
+    }
+}
+
 #[test]
-fn the_default_packs_many_topics_as_tightly_as_a_few() {
+fn with_the_same_headroom_the_default_needs_fewer_brokers_than_first_fit() {
+    let (model, mut totals) = (Model::shipped(), [0; 3]);
+    for seed in 0..8 {
+        let problem = as_in_the_paper(&model, 30, seed);
+        let ours = problem.place(Heuristic::BestFit, Search::default());
+        let raised = problem.with_headroom(LEAST_HEADROOM);
+        let ffd = raised.place(Heuristic::Ffd, Search::default());
+        assert_sound(&raised, &ours, seed);
+        let bound = problem.lower_bound(&ours.sets.concat());
+        assert!(bound <= ours.brokers().min(ffd.brokers()), "seed {seed}");
+        let counts = [bound, ours.brokers(), ffd.brokers()];
+        totals = std::array::from_fn(|index| totals[index] + counts[index]);
+    }
+    let [bound, ours, ffd] = totals;
+    assert!(ours < ffd && 100 * ours < 120 * bound, "{totals:?}");
+}
+
+#[test]
+fn an_exchange_frees_a_broker_that_no_move_could() {
+    let model = Model::default();
+    let topic = |rate| Demand::planned(Load { work: 0.01, rate }, 100.0);
+    let problem = Problem {
+        topics: [45.0, 30.0, 40.0, 25.0, 50.0].map(topic).to_vec(),
+        sites: vec![Site::standard(&model); 3],
+        k: 6,
+    };
+    let before = [vec![0, 1], vec![2, 3], vec![4]];
+    let mut sets = before.clone();
+    let moves = problem.consolidate(&sets, |_| true);
+    moves.iter().for_each(|step| step.apply(&mut sets));
+    assert_eq!(sets, [vec![], vec![2, 3, 1], vec![4, 0]]);
+    assert_eq!(problem.consolidate(&before, |topic| topic > 2), []);
+}
+
+#[test]
+fn the_default_packs_many_topics_tightly_too() {
     let model = Model::shipped();
-    let [few, many] = [200, 10_000].map(|count| {
-        let (scale, mut rng) = (Scale(10.0), fastrand::Rng::with_seed(1));
-        let demand = |_| Demand::planned(scale.draw(&mut rng), scale.target());
-        let problem = Problem {
-            topics: (0..count).map(demand).collect(),
-            sites: vec![Site::standard(&model); count],
-            k: 6,
-        };
-        let placement = problem.place(Heuristic::BestFit, Search::default());
-        assert_sound(&problem, &placement, 1);
-        problem.busy(&placement.sets.concat()) / placement.brokers() as f64
-    });
-    assert!(few > 0.75 && many >= few, "{few}, {many}");
+    let problem = as_in_the_paper(&model, 10_000, 1);
+    let placement = problem.place(Heuristic::BestFit, Search::default());
+    assert_sound(&problem, &placement, 1);
+    let (brokers, bound) = (
+        placement.brokers(),
+        problem.lower_bound(&placement.sets.concat()),
+    );
+    assert!(100 * brokers < 115 * bound, "{brokers}, {bound}");
 }

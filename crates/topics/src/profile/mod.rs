@@ -14,7 +14,8 @@ pub const REPEAT: &str = "repeat";
 pub const WARM_UP: f64 = 0.2;
 
 /// The paper's processing times in seconds, each with its highest rate.
-const PAPER_LOADS: [(f64, f64); 4] = [(0.010, 72.0), (0.020, 31.0), (0.030, 18.0), (0.040, 14.0)];
+pub const PAPER_LOADS: [(f64, f64); 4] =
+    [(0.010, 72.0), (0.020, 31.0), (0.030, 18.0), (0.040, 14.0)];
 const PAPER_TARGET: f64 = 1.0;
 
 /// The paper's workload, with times divided and rates multiplied by this.

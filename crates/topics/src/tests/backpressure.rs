@@ -2,7 +2,7 @@
 
 use super::world::World;
 use super::{assert_complete, topic};
-use crate::broker::Limits;
+use crate::broker::{Limits, MAX_STATE_BYTES};
 
 const FLOOD: f64 = 500.0;
 
@@ -107,4 +107,22 @@ fn many_slow_topics_share_one_bound() {
     let most = run(&mut world, 10);
     assert!((queues..3 * queues).contains(&most[0]), "{most:?}");
     assert_complete(&mut world, 0, 1);
+}
+
+#[test]
+fn the_largest_state_moves_once_with_a_full_queue() {
+    let mut world = World::new(1, &topic("a", 1, "work = '10ms'"), &[true; 2]);
+    world.subscribe(1, "");
+    world.run(1.0);
+    world.pin("a", Some(0));
+    world.run(1.0);
+    world.padding = 50_000;
+    world.set_rate(0, "a", FLOOD);
+    assert!(run(&mut world, 1)[0] > 4_000_000);
+    world.fogs[0].state = vec![7; MAX_STATE_BYTES].into();
+    world.pin("a", Some(1));
+    world.run(3.0);
+    assert!(world.fogs[1].state == world.fogs[0].state && !world.topics()[0].moving);
+    assert_complete(&mut world, 1, 1);
+    assert_eq!(world.fogs[0].broker.memory_bytes(), 0);
 }

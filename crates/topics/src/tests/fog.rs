@@ -31,6 +31,8 @@ pub struct Fog {
     /// One way, to any other node.
     pub delay: Duration,
     pub received: Vec<Delivery>,
+    /// What a processor stops with, and what the last one was started with.
+    pub state: Bytes,
     pub clock: Duration,
     pub dials: BTreeMap<Session, usize>,
     processors: BTreeMap<StreamId, Processor>,
@@ -53,6 +55,7 @@ impl Fog {
             speed: 1.0,
             delay: STEP,
             received: Vec::new(),
+            state: Bytes::new(),
             clock: Duration::from_secs(rng.u64(..100_000)),
             dials: BTreeMap::new(),
             processors: BTreeMap::new(),
@@ -88,14 +91,15 @@ impl Fog {
                 Effect::Start {
                     stream,
                     processing: Processing::Work(work),
-                    ..
-                } => drop(self.processors.insert(
-                    stream,
-                    Processor {
+                    state,
+                } => {
+                    let processor = Processor {
                         work,
                         ..Processor::default()
-                    },
-                )),
+                    };
+                    self.processors.insert(stream, processor);
+                    self.state = state;
+                }
                 Effect::Start { .. } => unreachable!("these topics only work"),
                 Effect::Process(stream, block) => {
                     let processor = self.processors.get_mut(&stream).unwrap();
@@ -133,7 +137,7 @@ impl Fog {
                 );
             }
             let has_stopped = processor.is_stopping && processor.job.is_none();
-            has_stopped.then(|| self.broker.handle_stopped(now, stream, Bytes::new()));
+            has_stopped.then(|| self.broker.handle_stopped(now, stream, self.state.clone()));
             !has_stopped
         });
     }
