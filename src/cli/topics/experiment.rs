@@ -2,16 +2,19 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
 use super::file::load_models;
 use super::profile::{Journal, RunArgs, progress_bar};
 use super::seconds;
+use crate::cli::Usage;
 use crate::cli::stop::Stop;
 use crate::cli::table::Table;
 use crate::node::broker::hardware;
 use crate::node::host::thread_cpu;
+use fogline_base::units::format_duration;
 use fogline_topics::experiment::{Instance, Score, means, methods, plots};
 use fogline_topics::profile::Planned;
 
@@ -48,6 +51,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     );
     let mut measure = |run: Planned| {
         if let Some(done) = journal.find(&run)? {
+            if done.length.abs_diff(args.run.length) > Duration::from_micros(1) {
+                let length = format_duration(done.length);
+                let advice = "give that --length, or another --out";
+                return Err(Usage(format!("the run {} took {length}; {advice}", run.id)).into());
+            }
             return Ok(done.outcomes.clone());
         }
         ensure!(!stop.is_requested(), "stopped");

@@ -37,7 +37,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = run_length)]
     pub length: Duration,
     /// Divide the paper's processing times and target by this, and multiply its rates
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=100))]
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=100))]
     scale: u8,
     /// On a virtual machine, start a run again if the host takes more than this of the broker's core
     #[arg(long, value_name = "PERCENT", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=100))]

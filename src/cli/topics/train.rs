@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE.json", default_value = "model.json")]
     out: PathBuf,
     /// The p90 target by which the error rates are judged
-    #[arg(long, value_name = "DURATION", default_value = "100ms", value_parser = positive_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "50ms", value_parser = positive_duration)]
     target: Duration,
     /// The processor that was profiled [default: this machine's]
     #[arg(long, value_name = "NAME")]

@@ -184,13 +184,18 @@ fn the_clouds_file_still_holds_a_topic_its_home_and_its_pin() {
 
 #[test]
 fn a_model_still_predicts_the_same() {
-    let json = String::from_utf8(golden("topics/model.json")).unwrap();
-    let model = Model::parse(&json).unwrap();
-    let loads = [(0.002, 200.0), (0.001, 300.0)].map(|(work, rate)| Load { work, rate });
-    let p90s = [model.p90s(&loads[..1], 1.0), model.p90s(&loads, 1.0)].concat();
-    let micros: Vec<u64> = p90s.iter().map(|p90| (p90 * 1e6) as u64).collect();
-    assert_eq!(micros, [7170, 17558, 6319]);
-    assert_eq!(model.to_json(), json.trim_end());
+    for (file, expected) in [
+        ("model", [7170, 17558, 6319]),
+        ("model-2", [4918, 11840, 5061]),
+    ] {
+        let json = String::from_utf8(golden(&format!("topics/{file}.json"))).unwrap();
+        let model = Model::parse(&json).unwrap();
+        let loads = [(0.002, 200.0), (0.001, 300.0)].map(|(work, rate)| Load { work, rate });
+        let p90s = [model.p90s(&loads[..1], 1.0), model.p90s(&loads, 1.0)].concat();
+        let micros: Vec<u64> = p90s.iter().map(|p90| (p90 * 1e6) as u64).collect();
+        assert_eq!(micros, expected);
+        assert_eq!(model.to_json(), json.trim_end());
+    }
 }
 
 #[test]

@@ -57,6 +57,7 @@ fn an_experiment_writes_its_table_and_plots_and_measures_no_set_twice() {
     assert!(read("brokers.svg").contains("lower bound"));
     assert_eq!(run(dir.path(), words).0, 0);
     assert_eq!(read("runs.csv"), runs);
+    assert_refused(dir.path(), &words.replace("20ms", "1m"), "took 20ms");
 }
 
 #[test]
@@ -70,7 +71,11 @@ fn the_shipped_table_trains_to_the_shipped_model() {
         dir.path().join("shipped.json"),
     )
     .unwrap();
-    assert_eq!(run(dir.path(), "topics train").0, 0);
+    let (status, report) = run(dir.path(), "topics train");
+    let rows = report.lines().skip(1).take(6);
+    let scores = Vec::from_iter(rows.map(|row| row.split_whitespace().nth(3).unwrap()));
+    assert!(status == 0 && scores.len() == 6, "{report}");
+    assert!(scores.iter().all(|r2| r2.parse::<f64>().unwrap() >= 0.97));
     let [trained, shipped] = ["model.json", "shipped.json"].map(|model| {
         let plan: Value = serde_json::from_str(
             &run(

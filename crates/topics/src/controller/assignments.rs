@@ -29,7 +29,7 @@ pub(super) struct ListedTopic {
     pub misses: u32,
     /// When it last missed, and when a topic last came to its broker or left.
     pub missed: Duration,
-    pub moved: Duration,
+    pub neighbours_changed: Duration,
     pub is_stopped: bool,
 }
 
@@ -46,7 +46,7 @@ impl ListedTopic {
             correction: Correction::default(),
             misses: 0,
             missed: Duration::ZERO,
-            moved: Duration::ZERO,
+            neighbours_changed: Duration::ZERO,
             is_stopped: false,
         }
     }
@@ -266,7 +266,7 @@ impl TopicController {
         let brokers = std::mem::take(&mut self.unsettled);
         for topic in &mut self.topics {
             if (topic.assignment).is_some_and(|own| brokers.contains(&own.home)) {
-                (topic.misses, topic.moved) = (0, now);
+                (topic.misses, topic.neighbours_changed) = (0, now);
                 topic.watch.restart_window(now);
             }
         }

@@ -17,6 +17,8 @@ const DWELL: Duration = Duration::from_secs(4);
 const CALM: Duration = Duration::from_secs(10);
 /// A broker with less gives up a topic before any misses.
 const KEPT_HEADROOM: f64 = 0.02;
+/// Unless it uses less than this share of its cores, so that load is not what it is short of.
+const LIGHT_LOAD: f64 = 0.5;
 const MOVES_PER_BROKER: usize = 8;
 /// Bounds the time of a round. Each search for a move spends as much as its broker has topics, or the least.
 const EFFORT: usize = 2_000;
@@ -147,7 +149,9 @@ impl TopicController {
         let mut moves: Vec<(Move, String)> = Vec::new();
         let (count, mut effort, mut has_shed, mut overfull) = (sets.len(), 0, false, 0);
         let has_room = sets.iter().any(|set| set.len() < self.k);
-        for site in (0..count).map(|turn| (first + turn) % count) {
+        let mut sites = Vec::from_iter((0..count).map(|turn| (first + turn) % count));
+        sites.sort_by_cached_key(|&site| self.trouble(&problem, site, &sets[site]).is_none());
+        for site in sites {
             let is_unmoved = |topic| moves.iter().all(|(step, _)| step.topic != topic);
             let shed = match now >= self.next_shedding {
                 true => problem.shed(&sets, site, |topic| is_movable(topic) && is_unmoved(topic)),
@@ -165,22 +169,27 @@ impl TopicController {
                 let trouble = self.trouble(&problem, site, &sets[site]);
                 let reason = trouble.or_else(|| is_crowded.then(crowding));
                 let is_tight = || {
-                    (2..=self.k).contains(&sets[site].len())
-                        && !keeping.is_feasible(&keeping.sites[site], &sets[site])
+                    let (own, set) = (&keeping.sites[site], &sets[site]);
+                    (2..=self.k).contains(&set.len())
+                        && keeping.busy(own, set) > LIGHT_LOAD * own.cores
+                        && !keeping.is_feasible(own, set)
                 };
                 if effort >= EFFORT || reason.is_none() && !is_tight() {
                     break;
                 }
                 effort += sets[site].len().max(LEAST_EFFORT);
                 let is_unmoved = |topic| moves.iter().all(|(step, _)| step.topic != topic);
-                let step =
-                    filling.relieve(&sets, site, |topic| is_movable(topic) && is_unmoved(topic));
-                // Until a topic misses, only a broker with room is worth a move.
-                let has_room = |step: &Move| {
+                let relieve = |problem: &Problem| {
+                    problem.relieve(&sets, site, |topic| is_movable(topic) && is_unmoved(topic))
+                };
+                let fits = |step: &Move| {
                     let set = [&sets[step.to][..], &[step.topic]].concat();
                     filling.is_feasible(&filling.sites[step.to], &set)
                 };
-                let Some(step) = step.filter(|step| reason.is_some() || has_room(step)) else {
+                // Headroom is given up only to mend a miss.
+                let roomy = relieve(&filling).filter(fits);
+                let Some(step) = roomy.or_else(|| reason.as_ref().and_then(|_| relieve(&problem)))
+                else {
                     break;
                 };
                 let reason = reason.unwrap_or_else(|| "its broker is almost full".to_owned());
@@ -193,7 +202,13 @@ impl TopicController {
         if is_due {
             let is_calm = |index: usize| {
                 let topic = &self.topics[index];
-                is_movable(index) && now - topic.missed.max(topic.moved).max(topic.assigned) >= CALM
+                is_movable(index)
+                    && now
+                        - topic
+                            .missed
+                            .max(topic.neighbours_changed)
+                            .max(topic.assigned)
+                        >= CALM
             };
             let reason = "that frees a broker";
             let steps = filling.consolidate(&sets, is_calm).into_iter();
@@ -234,7 +249,7 @@ impl TopicController {
                 _ if predicted <= target => return None,
                 Some(p90) if *misses > 0 => format!("has a p90 of {}", time(p90)),
                 _ if predicted.is_infinite() => "would fall ever further behind".to_owned(),
-                // What is measured to be well is left alone.
+                // The model may be wrong about what is measured to be well.
                 Some(_) => return None,
                 None => format!("is predicted a p90 of {}", time(predicted)),
             };

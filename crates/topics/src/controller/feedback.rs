@@ -47,7 +47,7 @@ impl TopicController {
                 topic.misses *= u32::from(topic.watch.p90.is_some());
                 continue;
             };
-            if now - topic.moved < SETTLING || topic.watch.is_draining {
+            if now - topic.neighbours_changed < SETTLING || topic.watch.is_draining {
                 continue;
             }
             let is_miss = measured > topic.spec.target.as_secs_f64();
@@ -58,7 +58,7 @@ impl TopicController {
             };
             topic.missed = if is_miss { now } else { topic.missed };
             // No headroom would help a topic that is alone, or one that goes on missing.
-            if neighbours > 1 && topic.misses <= LASTING_MISSES {
+            if !is_miss || neighbours > 1 && topic.misses <= LASTING_MISSES {
                 self.headroom.count_window(is_miss, active);
             }
             // A miss that lasts may be the broker's doing, which only a move away can show.

@@ -1,6 +1,6 @@
 //! How much higher than measured the rates are that brokers are packed for.
 //!
-//! It narrows while topics that share a broker meet their targets, and widens when one misses or has to
+//! It narrows while topics meet their targets, and widens when one that shares a broker misses or has to
 //! leave. So it settles where both are rare.
 
 use crate::place::{LEAST_HEADROOM, USUAL_HEADROOM};

@@ -14,7 +14,10 @@ const SPARE: (f64, f64) = (1.3, 0.01);
 const EMPTIEST: usize = 4;
 /// A broker whose own topics could not bear a newcomer is tried again only for one this much lighter.
 const LIGHTER: f64 = 0.9;
-const HEADROOM_STEP: f64 = 0.01;
+/// The headroom rises by a step for each so many topics, since each step packs them all again.
+const HEADROOM_STEP: (f64, usize) = (0.01, 200);
+/// The model costs as much as a set is long, so a longer one than this takes many topics at once.
+const LONG_SET: usize = 32;
 
 /// The brokers in use that can take another topic, by the cores that they have to spare.
 struct Rooms<'a> {
@@ -52,9 +55,21 @@ impl<'a> Rooms<'a> {
         self.open.extend(key.map(|key| (key, site)));
     }
 
-    fn add(&mut self, site: usize, topic: usize) {
-        self.sets[site].push(topic);
+    /// Adds the first of `topics`, and any more that a long set can take with it. Returns how many.
+    fn add(&mut self, site: usize, topics: &[usize]) -> usize {
+        let (problem, set) = (self.problem, &self.sets[site]);
+        let mut count = match set.len() {
+            ..LONG_SET => 1,
+            len => (len / 2).min(problem.k - len).min(topics.len()),
+        };
+        let fits =
+            |count| problem.is_feasible(&problem.sites[site], &[set, &topics[..count]].concat());
+        while count > 1 && !fits(count) {
+            count /= 2;
+        }
+        self.sets[site].extend(&topics[..count]);
         self.measure(site);
+        count
     }
 
     fn fullest_fit(&mut self, topic: usize) -> Option<usize> {
@@ -93,8 +108,10 @@ impl Problem<'_> {
     pub(super) fn best_fit(&self) -> Placement {
         let cost = |placement: &Placement| (placement.unmet.len(), placement.brokers());
         let mut best = self.pack(LEAST_HEADROOM, 0);
-        let steps = (1..).map(|step| LEAST_HEADROOM + f64::from(step) * HEADROOM_STEP);
-        for headroom in steps.take_while(|&headroom| headroom <= USUAL_HEADROOM) {
+        let steps = self.topics.len().div_ceil(HEADROOM_STEP.1).max(1) as f64;
+        let step = (steps * HEADROOM_STEP.0).min(USUAL_HEADROOM - LEAST_HEADROOM);
+        let headrooms = (1..).map(|count| LEAST_HEADROOM + f64::from(count) * step);
+        for headroom in headrooms.take_while(|&headroom| headroom <= USUAL_HEADROOM) {
             let wider = self.pack(headroom, best.brokers());
             if cost(&wider) > cost(&best) {
                 break;
@@ -117,19 +134,31 @@ impl Problem<'_> {
     }
 
     /// Adds topics to sets, and returns those that fit nowhere.
-    pub fn fill(&self, sets: &mut [Vec<usize>], mut topics: Vec<usize>) -> Vec<usize> {
+    pub fn fill(&self, sets: &mut [Vec<usize>], topics: Vec<usize>) -> Vec<usize> {
+        let unused = self.unused(sets);
+        self.fill_from(sets, topics, unused)
+    }
+
+    /// As [`fill`](Self::fill), where only the `unused` sites may be opened.
+    pub(super) fn fill_from(
+        &self,
+        sets: &mut [Vec<usize>],
+        mut topics: Vec<usize>,
+        mut unused: Vec<Vec<usize>>,
+    ) -> Vec<usize> {
         // Topics with long messages bear less load beside them, so they are best kept together.
         topics.sort_by_cached_key(|&topic| {
             let load = self.topics[topic].load.with_overhead(0.0);
             Reverse((load.work / (1.0 - load.share()).max(0.0)).to_bits())
         });
-        let (mut unused, mut rooms) = (self.unused(sets), Rooms::new(self, sets));
-        topics.retain(|&topic| {
+        let (mut rooms, mut unmet, mut next) = (Rooms::new(self, sets), Vec::new(), 0);
+        while let Some(&topic) = topics.get(next) {
             let site = (rooms.fullest_fit(topic)).or_else(|| self.open_one(&mut unused, topic));
-            site.map(|site| rooms.add(site, topic)).is_none()
-        });
-        topics.sort_unstable();
-        topics
+            unmet.extend(site.is_none().then_some(topic));
+            next += site.map_or(1, |site| rooms.add(site, &topics[next..]));
+        }
+        unmet.sort_unstable();
+        unmet
     }
 
     pub(super) fn sort_by_falling_load(&self, topics: &mut [usize]) {

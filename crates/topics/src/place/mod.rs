@@ -17,8 +17,9 @@ use super::model::{Load, Model};
 use fogline_base::spelling;
 
 /// Near saturation a slight error in a rate or in the model is a large one in latency. So brokers are
-/// packed as if every rate were higher by a share, the headroom: at least, and where nothing speaks for less.
+/// packed as if every rate were higher by a share, the headroom.
 pub(crate) const LEAST_HEADROOM: f64 = 0.04;
+/// Live control starts from this, and a plan has no more.
 pub(crate) const USUAL_HEADROOM: f64 = 0.25;
 
 /// A set is feasible if each member's prediction is within this share of its target.
@@ -196,6 +197,7 @@ impl Problem<'_> {
         let mut cores = Vec::from_iter(self.sites.iter().map(Site::usable));
         cores.sort_by(|a, b| b.total_cmp(a));
         let mut models = Vec::from_iter(&self.sites);
+        models.sort_by_key(|site| std::ptr::from_ref(site.model));
         models.dedup_by(|a, b| std::ptr::eq(a.model, b.model));
         let needs = models.into_iter().map(|site| self.busy(site, topics));
         let mut left = needs.reduce(f64::min).unwrap_or(0.0);

@@ -12,6 +12,8 @@ const MOST_FAILURES: usize = 30;
 const SHUFFLES: usize = 10;
 /// Topics of a set no longer than this are also exchanged two at a time.
 const PAIRED: usize = 6;
+/// With more, weighing every exchange would soon take all the effort.
+const MANY_SITES: usize = 100;
 /// In cores. An exchange that shifts less is not worth making.
 const LEAST_SHIFT: f64 = 1e-3;
 
@@ -184,13 +186,32 @@ impl<'a, F: Fn(usize) -> bool> LocalSearch<'a, F> {
     /// Returns whether the broker is empty. If not, its topics may not be feasible there.
     fn empty(&mut self, from: usize) -> bool {
         self.undo.clear();
-        let weight = self.problem.weight(&self.sets[from]);
-        let mut roomy = self.others(from).into_iter().filter(|own| own.1 > weight);
-        if roomy.any(|(to, _)| self.try_set(to, [&*self.sets[to], &self.sets[from]].concat())) {
+        let (weight, len) = (self.problem.weight(&self.sets[from]), self.sets[from].len());
+        if (len > PAIRED || self.sets.len() > MANY_SITES) && self.spread(from) {
+            return true;
+        }
+        let mut roomy = self.others(from);
+        roomy.retain(|&(to, room)| room > weight && self.sets[to].len() + len <= self.problem.k);
+        if roomy
+            .into_iter()
+            .any(|(to, _)| self.try_set(to, [&*self.sets[to], &self.sets[from]].concat()))
+        {
             self.set(from, Vec::new());
         }
         while !self.sets[from].is_empty() && self.lighten(from) {}
         self.sets[from].is_empty()
+    }
+
+    /// By best fit alone, which costs little for each topic. It changes nothing unless all fit elsewhere.
+    fn spread(&mut self, from: usize) -> bool {
+        let mut sets = self.sets.to_vec();
+        let topics = std::mem::take(&mut sets[from]);
+        self.spend(self.problem.topics.len() + PREDICTION_EFFORT * topics.len().pow(2));
+        let is_empty = (self.problem.fill_from(&mut sets, topics, Vec::new())).is_empty();
+        if is_empty {
+            self.sets.clone_from_slice(&sets);
+        }
+        is_empty
     }
 
     /// Returns whether anything has changed. A failed attempt is kept if it has gathered room.

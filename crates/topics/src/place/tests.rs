@@ -218,3 +218,30 @@ fn the_default_packs_many_topics_tightly_too() {
     );
     assert!(100 * brokers < 115 * bound, "{brokers}, {bound}");
 }
+
+#[test]
+fn thousands_of_light_topics_gather_on_the_brokers_that_k_allows() {
+    let model = Model::default();
+    let topic = Demand::planned(
+        Load {
+            work: 0.0,
+            rate: 1.0,
+        },
+        0.1,
+    );
+    for (k, spread, least) in [(10_000, 4, 1), (3_400, 4, 3), (6, 1_700, 1_667)] {
+        let problem = Problem {
+            topics: vec![topic; 10_000],
+            sites: vec![Site::standard(&model); spread],
+            k,
+        };
+        let placement = problem.place(Heuristic::BestFit, Search::default());
+        assert_eq!((placement.brokers(), placement.unmet.len()), (least, 0));
+        let even = (0..spread).map(|site| (site..10_000).step_by(spread).collect());
+        let (sets, unmet) = (even.collect(), Vec::new());
+        let mut even = Placement { sets, unmet };
+        let moves = problem.consolidate(&even.sets, |_| true);
+        moves.iter().for_each(|step| step.apply(&mut even.sets));
+        assert_eq!(even.brokers(), spread - 1, "k = {k}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod backpressure;
 mod fog;
+mod headroom;
 mod scale;
 mod world;
 
