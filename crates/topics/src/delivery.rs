@@ -1,11 +1,11 @@
 //! Numbered blocks, as brokers hand them to subscribers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Block;
+use super::{Block, HashMap};
 
 /// Names one numbering of a topic's messages. It survives a move, but not a broker's crash.
 pub type StreamId = u64;
@@ -53,7 +53,7 @@ pub enum Continuity {
 /// The next number due on each stream.
 #[derive(Default)]
 pub struct Sequences {
-    due: BTreeMap<StreamId, u64>,
+    due: HashMap<StreamId, u64>,
     topics: BTreeSet<Bytes>,
 }
 

@@ -21,6 +21,9 @@ pub use block::{Block, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Packer};
 pub use config::{BrokerSpec, Config, ConfigError, DEFAULT_K, MAX_TOPICS, Processing, TopicSpec};
 pub use delivery::{Client, Continuity, Delivery, Form, Sequences, StreamId};
 
+/// For what every message is looked up in. Its order is the same in each run, as the simulator needs.
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
+
 /// The precision of the timers of brokers and of their controller.
 const TICK: std::time::Duration = std::time::Duration::from_millis(250);
 

@@ -33,6 +33,7 @@ use super::message::{
 use super::prefixes::Prefixes;
 use super::status::{BrokerCounters, BrokerStatus};
 use super::{Block, Client, Delivery, Processing, Sequences, StreamId};
+use crate::HashMap;
 
 /// Publishers are held back while the queue that they feed is longer than this.
 const CONGESTED_BYTES: usize = 4_000_000;
@@ -104,8 +105,8 @@ pub struct Broker {
     /// The cloud's last word, which stands while the cloud is away.
     known: Option<(Session, Table)>,
     peers: Peers,
-    topics: BTreeMap<StreamId, Topic>,
-    streams: BTreeMap<Bytes, StreamId>,
+    topics: HashMap<StreamId, Topic>,
+    streams: HashMap<Bytes, StreamId>,
     /// The stream and the next number of each unlisted topic that was published here.
     unlisted: BTreeMap<Bytes, (StreamId, u64)>,
     /// Messages about streams that the next table may explain, and when they came.
@@ -140,8 +141,8 @@ impl Broker {
             reports: Reports::default(),
             known: None,
             peers: Peers::default(),
-            topics: BTreeMap::new(),
-            streams: BTreeMap::new(),
+            topics: HashMap::default(),
+            streams: HashMap::default(),
             unlisted: BTreeMap::new(),
             strays: Vec::new(),
             stray_bytes: 0,
