@@ -7,7 +7,7 @@ use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, ArrayRef};
 
 use crate::aggregate::{Aggregation, Groups};
-use crate::arrays::{self, check_piece, text_bytes};
+use crate::arrays::{Native, check_piece, text_bytes};
 use crate::expr::evaluate_piece;
 use crate::window::align;
 use crate::{Batch, OperatorError, Type};
@@ -69,7 +69,7 @@ impl Partial {
         let mut arrays = arrays.into_iter();
         let mut take = |count| arrays.by_ref().take(count).collect::<Vec<_>>();
         let (mut keys, pane) = (take(1 + aggregation.keys.len()), aggregation.window.pane());
-        keys[0] = arrays::map(&keys[0], Type::Timestamp, |time| Some(align(time, pane)));
+        keys[0] = panes_of(&keys[0], pane);
         let calls = aggregation.calls.iter();
         Ok(PartialInput {
             keys,
@@ -144,4 +144,18 @@ impl Partial {
     pub fn state_bytes(&self) -> usize {
         self.groups.bytes()
     }
+}
+
+/// Neighbouring rows mostly share their pane, which spares a division.
+fn panes_of(times: &ArrayRef, pane: i64) -> ArrayRef {
+    let mut last = 0..pane;
+    let starts = i64::values(times).iter().map(|time| {
+        if !last.contains(time) {
+            let start = align(*time, pane);
+            // The pane at the start of time is cut short.
+            last = start..time.saturating_add(pane - time.rem_euclid(pane));
+        }
+        last.start
+    });
+    i64::array(Type::Timestamp, starts.collect(), times.nulls().cloned())
 }

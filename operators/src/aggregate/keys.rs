@@ -77,10 +77,13 @@ impl Keys {
         let mut dictionary = std::mem::take(&mut self.dictionary);
         let encoded = self.encode(arrays, rows, |text| dictionary.number(text));
         self.dictionary = dictionary;
-        let groups = encoded
-            .chunks_exact(self.width)
-            .map(|key| self.group_of(key))
-            .collect();
+        // With a width that the compiler knows, hashing and comparing need no loop.
+        let groups = match self.width {
+            2 => self.groups_of(&encoded, 2),
+            3 => self.groups_of(&encoded, 3),
+            4 => self.groups_of(&encoded, 4),
+            width => self.groups_of(&encoded, width),
+        };
         for (column, &(ty, _)) in self.columns.iter().enumerate() {
             if ty.held() == Type::Text {
                 let added = self.cells(column).skip(known).flatten();
@@ -103,22 +106,31 @@ impl Keys {
             .collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn probe(&self, hash: u64, key: &[u64]) -> Option<usize> {
         // Keys are a few words long, where a loop beats a call to `memcmp`.
         let matches = |&group: &usize| {
-            key.iter()
-                .zip(&self.words[group * self.width..])
-                .all(|(a, b)| a == b)
+            let words = &self.words[group * key.len()..][..key.len()];
+            key.iter().zip(words).fold(0, |bits, (a, b)| bits | (a ^ b)) == 0
         };
         self.index.find(hash, matches).copied()
     }
 
-    fn group_of(&mut self, key: &[u64]) -> usize {
-        let hash = hash_words(&self.hasher, key);
-        if let Some(group) = self.probe(hash, key) {
-            return group;
+    #[inline(always)]
+    fn groups_of(&mut self, encoded: &[u64], width: usize) -> Vec<usize> {
+        let mut groups = vec![0; encoded.len() / width];
+        for (group, key) in groups.iter_mut().zip(encoded.chunks_exact(width)) {
+            let hash = hash_words(&self.hasher, key);
+            *group = match self.probe(hash, key) {
+                Some(group) => group,
+                None => self.add_group(hash, key),
+            };
         }
+        groups
+    }
+
+    #[inline(never)]
+    fn add_group(&mut self, hash: u64, key: &[u64]) -> usize {
         let Keys {
             words,
             index,
@@ -224,6 +236,7 @@ impl Keys {
     }
 }
 
+#[inline(always)]
 fn hash_words(state: &RandomState, words: &[u64]) -> u64 {
     let mut hasher = state.build_hasher();
     words.iter().for_each(|&word| hasher.write_u64(word));

@@ -1,13 +1,25 @@
 //! `LIKE`, `ILIKE` and `GLOB`.
 
-use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::BooleanBuffer;
+use memchr::memmem::Finder;
 
 use super::evaluate::Kernel;
 use super::text::{lower, of_texts, verdicts};
 use super::{Expr, TypeError};
 use crate::Type;
+use crate::arrays::booleans;
 
-static LIKE: Kernel = Kernel::strict("like", |_, arrays| run(arrays, read_like, |c| c));
+static LIKE: Kernel = Kernel::strict("like", |call, arrays| {
+    let plain = call.args[1]
+        .as_text()
+        .filter(|pattern| arrays.len() == 2 && !pattern.contains('_'));
+    match plain {
+        Some(pattern) => by_substrings(&arrays[0], pattern),
+        None => run(arrays, read_like, |c| c),
+    }
+});
 static ILIKE: Kernel = Kernel::strict("ilike", |_, arrays| run(arrays, read_like, lower));
 static GLOB: Kernel = Kernel::strict("glob", |_, arrays| run(arrays, read_glob, |c| c));
 
@@ -64,6 +76,30 @@ impl Expr {
     pub fn glob(args: &[Expr]) -> Result<Expr, TypeError> {
         of_texts(&GLOB, args, args.len(), Type::Boolean)
     }
+}
+
+/// For a pattern whose only wildcard is `%`.
+fn by_substrings(array: &ArrayRef, pattern: &str) -> ArrayRef {
+    let (texts, mut parts) = (array.as_string::<i32>(), pattern.split('%'));
+    let (prefix, suffix) = (parts.next().unwrap_or_default(), parts.next_back());
+    let inner = Vec::from_iter(parts.map(Finder::new));
+    let matches = |text: &str| {
+        let Some(suffix) = suffix else {
+            return text == prefix;
+        };
+        let rest = text
+            .strip_prefix(prefix)
+            .and_then(|rest| rest.strip_suffix(suffix));
+        let past = |rest: &[u8], part: &Finder| Some(part.find(rest)? + part.needle().len());
+        let found = |rest: &str| {
+            inner
+                .iter()
+                .try_fold(0, |at, part| Some(at + past(&rest.as_bytes()[at..], part)?))
+        };
+        rest.and_then(found).is_some()
+    };
+    let verdicts = BooleanBuffer::collect_bool(texts.len(), |row| matches(texts.value(row)));
+    booleans(verdicts, texts.nulls().cloned())
 }
 
 fn run(arrays: &[ArrayRef], read: Read, fold: Fold) -> ArrayRef {

@@ -107,6 +107,11 @@ impl Layout {
         [self.payload, self.edge, self.topic].contains(&Some(column))
     }
 
+    /// Whether its values need only be valid.
+    pub fn is_unread(&self, column: usize) -> bool {
+        self.event_time != Some(column) && self.unread.contains(&column)
+    }
+
     /// Whether an input may lack the column.
     pub fn is_optional(&self, column: usize) -> bool {
         self.is_metadata(column) || self.defaults.contains_key(&column)

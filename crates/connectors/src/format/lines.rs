@@ -9,7 +9,6 @@ use fogline_operators::{Batch, Schema};
 
 use super::csv::{self, escaped};
 use super::json::Encoder;
-use super::values::Cells;
 use fogline_plan::graph::{Escape, FileFormat};
 
 pub enum Lines {
@@ -65,11 +64,7 @@ impl Lines {
                 let columns = columns
                     .map(|array| escaped_column(array, *escape))
                     .collect();
-                let columns = Cells::of_batch(schema, &Batch::new(columns, batch.rows()));
-                for row in 0..batch.rows() {
-                    csv::write_line(columns.iter().map(|cells| cells.get(row)), text);
-                    ends_at(text.len());
-                }
+                csv::write_rows_with(schema, &Batch::new(columns, batch.rows()), text, ends_at);
             }
             Lines::Json(encoder) => {
                 for object in encoder.encode(batch) {

@@ -7,6 +7,8 @@ use fogline_base::text::as_utf8;
 /// Longer rows are rejected, so that a file without line ends cannot fill memory.
 pub(crate) const MAX_ROW_BYTES: usize = 1 << 20;
 pub(crate) const BLOCK_BYTES: usize = 128 << 10;
+/// Keeps a call brief, and a chunk small, when rows are long or blank.
+pub(crate) const BLOCKS_PER_CHUNK: usize = 16;
 
 pub struct TextBlocks {
     input: Box<dyn Read + Send>,

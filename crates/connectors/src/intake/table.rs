@@ -242,12 +242,14 @@ impl TableIntake {
         let shard = self.shard.filter(|_| !rows.is_empty());
         let ours = shard.map(|shard| shard.select(&rows, self.shard_column));
         let times = (self.table.event_time).map_or(&[][..], |column| rows.times(column));
-        let mut late = 0;
-        for (row, &time) in times.iter().enumerate() {
-            if !self.clock.admit(time, now) {
-                late += u64::from(ours.as_ref().is_none_or(|ours| ours[row]));
+        let late = match &ours {
+            None => self.clock.admit_all(times, now),
+            Some(ours) => {
+                let rows = times.iter().zip(ours);
+                rows.filter(|&(&time, &is_ours)| !self.clock.admit(time, now) && is_ours)
+                    .count() as u64
             }
-        }
+        };
         let stamp = self
             .stamp
             .take()

@@ -6,6 +6,7 @@ mod live;
 #[cfg(test)]
 mod tests;
 
+use std::hint::select_unpredictable;
 use std::time::Duration;
 
 use fogline_operators::DAY;
@@ -17,6 +18,8 @@ use self::live::Live;
 const RECENT: usize = 16;
 /// How many of them may stay behind without holding the jump back.
 const STRAGGLERS: usize = 4;
+/// Stored rows are tested for order this many at a time.
+const STRETCH: usize = 1024;
 const UNSET: i64 = i64::MIN;
 
 /// The watermark of a source that has passed its idle timeout without ever giving a row. It has no
@@ -85,6 +88,36 @@ impl ClockState {
     fn latest(&self, count: usize) -> impl Iterator<Item = i64> {
         let rows = (0..self.rows).rev().take(count.min(RECENT));
         rows.map(|row| self.recent[row as usize % RECENT])
+    }
+
+    /// Does for stored rows what [`EventClock::admit`] would, if they are in order and follow on from
+    /// those before. Then the fifth-smallest of the last sixteen is the one that came eleven rows ago.
+    fn follow(&mut self, times: &[i64], max_delay: i64, now: Now) -> bool {
+        const LAG: usize = RECENT - STRAGGLERS - 1;
+        if self.trusted == UNSET || !(RECENT as u64..u64::MAX / 2).contains(&self.rows) {
+            return false;
+        }
+        let mut all = Vec::with_capacity(RECENT + times.len());
+        all.extend(self.latest(RECENT));
+        all.reverse();
+        all.extend_from_slice(times);
+        if !all.is_sorted() || times[0] < self.trusted || all[all.len() - 1] > now.horizon() {
+            return false;
+        }
+        let (mut trusted, mut ahead) = (self.trusted, self.ahead);
+        for (&time, &fifth) in times.iter().zip(&all[RECENT - LAG..]) {
+            let is_near = time <= trusted.saturating_add(max_delay);
+            trusted = select_unpredictable(is_near, time, trusted);
+            ahead = ahead << 1 | u16::from(!is_near);
+            let jumps = ahead.count_ones() as usize > LAG;
+            trusted = select_unpredictable(jumps, trusted.max(fifth), trusted);
+        }
+        self.rows += times.len() as u64;
+        for (row, &time) in (self.rows - RECENT as u64..).zip(&all[times.len()..]) {
+            self.recent[row as usize % RECENT] = time;
+        }
+        (self.trusted, self.ahead) = (trusted, ahead);
+        true
     }
 
     /// Rises to the fifth-smallest of the last sixteen times, and tells whether that was a rise.
@@ -173,6 +206,17 @@ impl EventClock {
             state.jump(now);
         }
         on_time
+    }
+
+    /// Takes in the next rows, and tells how many of them are late.
+    pub fn admit_all(&mut self, times: &[i64], now: Now) -> u64 {
+        let mut late = 0;
+        for times in times.chunks(STRETCH) {
+            if self.live.is_some() || !self.state.follow(times, self.max_delay, now) {
+                late += times.iter().filter(|&&time| !self.admit(time, now)).count() as u64;
+            }
+        }
+        late
     }
 
     /// The last row's `time` is this node's own stamp. It needs no other row to vouch for it, and

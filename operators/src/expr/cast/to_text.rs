@@ -3,14 +3,14 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
-use chrono::{DateTime, NaiveDateTime, Timelike};
+use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use chrono::{DateTime, NaiveDateTime};
 
-use crate::Type;
-use crate::arrays::Native;
+use crate::arrays::{MAX_TEXT_BYTES, Native};
 use crate::expr::decimal;
+use crate::{DAY, Type};
 
 /// The text of each value in `array`, which has the type `from`. Bytes stay as they are, and
 /// lists and structs are JSON.
@@ -28,26 +28,55 @@ pub fn to_text(array: &ArrayRef, from: Type) -> ArrayRef {
         Type::Decimal { precision, scale } => write_values(array, |out, value| {
             write_decimal(out, value, precision, scale)
         }),
-        Type::Date | Type::Timestamp => {
-            write_values(array, |out, value| write_time(out, value, from))
+        Type::Date => write_values(array, |out, value| write_time(out, value, from)),
+        Type::Timestamp => {
+            let mut last_day = (i64::MIN, String::new());
+            write_values(array, |out, micros: i64| {
+                // Neighbouring rows mostly share their date.
+                if last_day.0 != micros.div_euclid(DAY) {
+                    last_day = (i64::MIN, String::new());
+                    write_time(&mut last_day.1, micros, Type::Date)?;
+                    last_day.0 = micros.div_euclid(DAY);
+                }
+                out.push_str(&last_day.1);
+                write_time_of_day(out, micros);
+                Ok(())
+            })
         }
     }
 }
 
 /// A row that `write` fails on is NULL.
-fn write_rows(array: &ArrayRef, write: impl Fn(&mut String, usize) -> fmt::Result) -> ArrayRef {
-    let (mut texts, mut text) = (StringBuilder::with_capacity(array.len(), 0), String::new());
+fn write_rows(
+    array: &ArrayRef,
+    mut write: impl FnMut(&mut String, usize) -> fmt::Result,
+) -> ArrayRef {
+    let (mut text, mut ends) = (
+        String::with_capacity(8 * array.len()),
+        vec![0; array.len() + 1],
+    );
+    let (nulls, mut present) = (array.nulls(), NullBufferBuilder::new(array.len()));
     for row in 0..array.len() {
-        text.clear();
-        let written = array.is_valid(row) && write(&mut text, row).is_ok();
-        texts.append_option(written.then_some(&text));
+        let is_written = nulls.is_none_or(|nulls| nulls.is_valid(row))
+            && write(&mut text, row).is_ok()
+            && text.len() <= MAX_TEXT_BYTES;
+        if !is_written {
+            text.truncate(ends[row] as usize);
+        }
+        present.append(is_written);
+        ends[row + 1] = text.len() as i32;
     }
-    Arc::new(texts.finish())
+    let ends = OffsetBuffer::new(ends.into());
+    Arc::new(StringArray::new(
+        ends,
+        text.into_bytes().into(),
+        present.finish(),
+    ))
 }
 
 fn write_values<T: Native>(
     array: &ArrayRef,
-    write: impl Fn(&mut String, T) -> fmt::Result,
+    mut write: impl FnMut(&mut String, T) -> fmt::Result,
 ) -> ArrayRef {
     let values = T::values(array);
     write_rows(array, |out, row| write(out, values[row]))
@@ -59,7 +88,7 @@ pub(in crate::expr) fn write_double(out: &mut String, value: f64) -> fmt::Result
         return out.write_str("nan");
     }
     if value == 0.0 || value.is_infinite() || (1e-4..1e16).contains(&value.abs()) {
-        return out.write_str(ryu::Buffer::new().format(value));
+        return out.write_str(zmij::Buffer::new().format(value));
     }
     write!(out, "{value:e}")?;
     let mark = out.rfind('e').ok_or(fmt::Error)?;
@@ -102,13 +131,33 @@ fn civil(micros: i64) -> Result<NaiveDateTime, fmt::Error> {
 }
 
 pub(in crate::expr) fn write_time(out: &mut String, micros: i64, ty: Type) -> fmt::Result {
-    let time = civil(micros)?;
-    if ty == Type::Date {
-        return write!(out, "{}", time.date());
-    }
-    write!(out, "{time}")?;
-    if time.nanosecond() > 0 {
-        out.truncate(out.trim_end_matches('0').len());
+    write!(out, "{}", civil(micros)?.date())?;
+    if ty != Type::Date {
+        write_time_of_day(out, micros);
     }
     Ok(())
+}
+
+/// After a space, and with no more decimals than it needs.
+#[inline]
+fn write_time_of_day(out: &mut String, micros: i64) {
+    let micros = micros.rem_euclid(DAY) as u64;
+    let (seconds, mut fraction) = ((micros / 1_000_000) as u32, (micros % 1_000_000) as u32);
+    let digit = |value: u32| char::from(b'0' + (value % 10) as u8);
+    for (mark, value) in [
+        (' ', seconds / 3600),
+        (':', seconds / 60 % 60),
+        (':', seconds % 60),
+    ] {
+        out.push(mark);
+        out.push(digit(value / 10));
+        out.push(digit(value));
+    }
+    if fraction > 0 {
+        out.push('.');
+    }
+    while fraction > 0 {
+        out.push(digit(fraction / 100_000));
+        fraction = fraction % 100_000 * 10;
+    }
 }

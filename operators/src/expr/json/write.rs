@@ -45,13 +45,13 @@ pub fn write_double(value: f64, out: &mut String) {
 }
 
 fn write_finite(value: f64, out: &mut String) {
-    let mut buffer = ryu::Buffer::new();
+    let mut buffer = zmij::Buffer::new();
     let shortest = buffer.format_finite(value);
     if shortest.contains('e') && (1e-6..1e21).contains(&value.abs()) {
         let point = if value.abs() > 1.0 { ".0" } else { "" };
         write!(out, "{value}{point}").expect("writing to memory cannot fail");
     } else {
-        out.push_str(shortest);
+        out.extend(shortest.split('+'));
     }
 }
 

@@ -14,7 +14,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray};
 
 use super::evaluate::{Evaluated, Kernel};
 use super::{Expr, TypeError};
-use crate::arrays::{MAX_TEXT_BYTES, Native, check_piece, collect};
+use crate::arrays::{MAX_TEXT_BYTES, Native, check_piece, collect, nulls_of};
 use crate::{OperatorError, Type};
 
 /// The longest text that `replace`, padding and `||` make, which nested calls would otherwise multiply.
@@ -46,11 +46,10 @@ impl<'a> Row<'a> {
 }
 
 fn rows(arrays: &[ArrayRef]) -> impl ExactSizeIterator<Item = Option<Row<'_>>> {
-    (0..arrays[0].len()).map(|row| {
-        arrays
-            .iter()
-            .all(|array| array.is_valid(row))
-            .then_some(Row { arrays, row })
+    let nulls = nulls_of(arrays);
+    (0..arrays[0].len()).map(move |row| {
+        let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+        is_valid.then_some(Row { arrays, row })
     })
 }
 

@@ -41,7 +41,7 @@ fn sort(
     time_column: usize,
     scratch_dir: &Path,
 ) -> Box<dyn ChunkReader> {
-    let is_kept = |index: &usize| *index == time_column || !layout.unread.contains(index);
+    let is_kept = |index: &usize| !layout.is_unread(*index);
     let kept: Vec<usize> = (0..layout.schema.columns.len()).filter(is_kept).collect();
     let time_place = kept.partition_point(|&index| index < time_column);
     let sorter = Sorter::new(

@@ -5,6 +5,13 @@ use std::borrow::Cow;
 use fogline_plan::graph::Escape;
 
 pub fn escaped(text: &str, escape: Escape) -> Cow<'_, str> {
+    if text
+        .as_bytes()
+        .first()
+        .is_none_or(u8::is_ascii_alphanumeric)
+    {
+        return text.into();
+    }
     let start = text.trim_start();
     let is_signed = || start.starts_with(['+', '-', '@']);
     let is_formula = match escape {

@@ -17,7 +17,7 @@ pub use listing::{append, write_texts};
 pub use message::CsvMessage;
 pub use reader::{CsvReader, empty, first_block};
 pub use writer::{row_text, write_line};
-pub use writer::{write_header, write_rows};
+pub use writer::{write_header, write_rows, write_rows_with};
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,7 @@
 //! Turns split records into rows, column by column.
 
+use std::cell::LazyCell;
+
 use crate::InputError;
 use crate::format::layout::Layout;
 use crate::format::rows::Origin;
@@ -47,6 +49,8 @@ impl Parser {
         self.line += u64::from(self.split.lines);
 
         let (split, records) = (&self.split, &self.whole_records);
+        // One check of the block costs far less than one of each field.
+        let valid = LazyCell::new(|| simdutf8::basic::from_utf8(text).ok());
         for (column, &field) in self.fields.iter().enumerate() {
             let Some(field) = field else {
                 for (row, record) in (first_row..).zip(records) {
@@ -59,7 +63,19 @@ impl Parser {
                 let fields = records[done..]
                     .iter()
                     .map(|record| split.field(text, record, field));
-                done += rows.column(column).extend_plain(text, fields);
+                let is_unread = rows.layout().is_unread(column);
+                let own = rows.column(column);
+                done += match own.as_text().and_then(|values| Some((values, (*valid)?))) {
+                    Some((values, _)) if is_unread => {
+                        values.append_nulls(fields.len());
+                        fields.len()
+                    }
+                    Some((values, valid)) => {
+                        let texts = fields.map_while(|field| plain_text(valid.get(field)?));
+                        texts.map(|text| values.append_value(text)).count()
+                    }
+                    None => own.extend_plain(text, fields),
+                };
                 let Some(record) = records.get(done) else {
                     break;
                 };
@@ -104,5 +120,15 @@ impl Parser {
             };
             rows.reject(origin, reason, &text[split.span(record)]);
         }
+    }
+}
+
+/// What a field says, unless it is empty, starts with a space or has a doubled quote.
+#[inline]
+fn plain_text(field: &str) -> Option<&str> {
+    match field.as_bytes() {
+        [b'"', inner @ .., b'"'] if !inner.contains(&b'"') => field.get(1..field.len() - 1),
+        [b'#'..=u8::MAX, ..] => Some(field),
+        _ => None,
     }
 }

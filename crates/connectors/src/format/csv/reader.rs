@@ -4,14 +4,11 @@ use crate::InputError;
 use crate::format::chunk::{BATCH_ROWS, Chunk, ChunkReader};
 use crate::format::layout::Layout;
 use crate::format::rows::Origin;
-use crate::format::text_blocks::{Block, TextBlocks, too_long};
+use crate::format::text_blocks::{BLOCKS_PER_CHUNK, Block, TextBlocks, too_long};
 use crate::format::values::RowsBuilder;
 
 use super::header::{Sample, is_binary};
 use super::parser::Parser;
-
-/// Keeps a call brief, and a chunk small, when rows are long or blank.
-const BLOCKS_PER_CHUNK: usize = 16;
 
 pub struct CsvReader {
     name: String,

@@ -41,12 +41,15 @@ impl Split {
     /// inside quotes is left for the next block.
     pub fn scan(&mut self, text: &[u8], dialect: Dialect, can_grow: bool) {
         self.records.clear();
-        // A field takes a byte at least, and `scan_unquoted` writes a little past the last.
+        // A field takes a byte at least, and `scan_by_masks` writes a little past the last.
         self.bounds.resize(self.bounds.len().max(text.len() + 8), 0);
-        if memchr::memchr(b'"', text).is_none() {
-            self.scan_unquoted(text, dialect);
-        } else {
-            self.scan_quoted(text, dialect, can_grow);
+        let is_done = match memchr::memchr(b'"', text) {
+            None => self.scan_by_masks::<false>(text, dialect),
+            Some(_) => self.scan_by_masks::<true>(text, dialect),
+        };
+        if !is_done {
+            self.records.clear();
+            self.scan_by_bytes(text, dialect, can_grow);
         }
     }
 
@@ -98,15 +101,22 @@ impl Split {
     }
 
     /// Works on 64 bytes at a time, as bit masks, so that no branch depends on a single byte.
-    fn scan_unquoted(&mut self, text: &[u8], dialect: Dialect) {
+    /// Returns false at a quote that does not enclose a whole field of one line.
+    fn scan_by_masks<const QUOTED: bool>(&mut self, text: &[u8], dialect: Dialect) -> bool {
         let (whole, rest) = text.as_chunks::<64>();
         let mut padded = [0; 64];
         padded[..rest.len()].copy_from_slice(rest);
 
-        let (mut fields, mut first_field) = (0, 0);
+        let (mut fields, mut first_field, mut quotes) = (0, 0, Quotes::default());
         for (bytes, offset) in whole.iter().chain([&padded]).zip((1u32..).step_by(64)) {
             let mut line_ends = positions(bytes, dialect.line_end);
             let mut ends = positions(bytes, dialect.delimiter) | line_ends;
+            if QUOTED {
+                let Some(inside) = quotes.inside(bytes, ends, line_ends) else {
+                    return false;
+                };
+                ends &= !inside;
+            }
             while line_ends != 0 {
                 let next_first = fields + (ends & (line_ends ^ (line_ends - 1))).count_ones();
                 let line = self.records.len() as u32;
@@ -130,9 +140,10 @@ impl Split {
             }
         }
         (self.bytes, self.lines) = (text.len(), self.records.len() as u32);
+        true
     }
 
-    fn scan_quoted(&mut self, text: &[u8], dialect: Dialect, can_grow: bool) {
+    fn scan_by_bytes(&mut self, text: &[u8], dialect: Dialect, can_grow: bool) {
         (self.bytes, self.lines) = (0, 0);
         let mut first_field = 0;
         while self.bytes < text.len() {
@@ -201,6 +212,39 @@ impl Split {
     }
 }
 
+/// What the last byte of the 64 before was, each as the lowest bit.
+#[derive(Default)]
+struct Quotes {
+    was_inside: u64,
+    /// Neither the end of a field nor a closing quote.
+    was_text: u64,
+    was_closing: u64,
+    /// A carriage return after a closing quote.
+    was_return: u64,
+}
+
+impl Quotes {
+    /// The bytes within quotes, unless a quote is out of place or a line ends inside them.
+    #[inline]
+    fn inside(&mut self, bytes: &[u8; 64], ends: u64, line_ends: u64) -> Option<u64> {
+        let quotes = positions(bytes, b'"');
+        let flips = [1, 2, 4, 8, 16, 32]
+            .iter()
+            .fold(quotes, |mask, shift| mask ^ mask << shift);
+        let inside = flips ^ self.was_inside.wrapping_neg();
+        self.was_inside = inside >> 63;
+        let after = |mask: u64, carry: &mut u64| mask << 1 | std::mem::replace(carry, mask >> 63);
+        let closing = quotes & !inside;
+        let trailing = after(closing, &mut self.was_closing) & !(ends | quotes);
+        let returns = trailing & positions(bytes, b'\r');
+        let faults = quotes & inside & after(!(ends | closing), &mut self.was_text)
+            | trailing & !returns
+            | after(returns, &mut self.was_return) & !line_ends
+            | line_ends & inside;
+        (faults == 0).then_some(inside)
+    }
+}
+
 /// One bit for each byte that is `wanted`. The comparison compiles to vector instructions, and
 /// the multiplication gathers eight results into a byte.
 #[inline]
@@ -213,4 +257,54 @@ fn positions(bytes: &[u8; 64], wanted: u8) -> u64 {
     words.fold(0, |mask, word| {
         mask << 8 | u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn masks_find_what_bytes_do_or_give_up() {
+        let parts = [
+            "a",
+            "12.5",
+            "",
+            "\"b,c\"",
+            "\"d\"\"e\"",
+            "\"\"",
+            "a long field of text",
+        ];
+        let faults = ["\"", "\r", " ", "\n", ","];
+        let (dialect, mut done) = (
+            Dialect {
+                delimiter: b',',
+                line_end: b'\n',
+            },
+            0,
+        );
+        for seed in 0..3_000 {
+            let (mut rng, mut text) = (fastrand::Rng::with_seed(seed), String::new());
+            for _ in 0..rng.usize(..40) {
+                text.extend(
+                    [rng.choice(parts), rng.choice([",", ",", "\n", "\r\n"])].map(Option::unwrap),
+                );
+            }
+            if rng.bool() {
+                text.insert_str(rng.usize(..=text.len()), rng.choice(faults).unwrap());
+            }
+            text.push('\n');
+            let [mut masks, mut bytes] = [(); 2].map(|()| Split {
+                bounds: vec![0; text.len() + 8],
+                ..Split::default()
+            });
+            if masks.scan_by_masks::<true>(text.as_bytes(), dialect) {
+                bytes.scan_by_bytes(text.as_bytes(), dialect, false);
+                let count = bytes.records.iter().map(|own| own.fields as usize).sum();
+                assert_eq!(masks.records, bytes.records, "{text:?}");
+                assert_eq!(masks.bounds[..=count], bytes.bounds[..=count], "{text:?}");
+                done += 1;
+            }
+        }
+        assert!((1_800..2_900).contains(&done), "{done}");
+    }
 }

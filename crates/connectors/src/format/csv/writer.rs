@@ -16,9 +16,40 @@ pub fn write_header(schema: &Schema, out: &mut Vec<u8>) {
 
 /// NULL is an empty field, and empty text is `""`.
 pub fn write_rows(schema: &Schema, batch: &Batch, out: &mut Vec<u8>) {
+    write_rows_with(schema, batch, out, |_| ());
+}
+
+/// As [`write_rows`], and tells `ends_at` the length of `out` after each row.
+pub fn write_rows_with(
+    schema: &Schema,
+    batch: &Batch,
+    out: &mut Vec<u8>,
+    mut ends_at: impl FnMut(usize),
+) {
     let columns = Cells::of_batch(schema, batch);
+    let is_bare = |cells: &Cells| {
+        let text = cells.all();
+        memchr::memchr3(b',', b'"', b'\n', text)
+            .or(memchr::memchr(b'\r', text))
+            .is_none()
+    };
+    let columns = Vec::from_iter(columns.iter().map(|cells| (cells, is_bare(cells))));
+    let bytes = columns
+        .iter()
+        .map(|(cells, _)| cells.all().len() + batch.rows());
+    out.reserve(bytes.sum());
     for row in 0..batch.rows() {
-        write_line(columns.iter().map(|cells| cells.get(row)), out);
+        for &(cells, is_bare) in &columns {
+            match cells.get(row) {
+                Some(text) if is_bare && !text.is_empty() => out.extend_from_slice(text),
+                Some(text) => write_field(text, out),
+                None => {}
+            }
+            out.push(b',');
+        }
+        out.truncate(out.len() - columns.len().min(1));
+        out.push(b'\n');
+        ends_at(out.len());
     }
 }
 

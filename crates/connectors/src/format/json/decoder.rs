@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::iter::once;
 
 use fogline_operators::{Column, Type};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::missing_keys::KeyWatch;
+use super::template::Template;
 use super::{path, repair};
 use crate::format::influx;
 use crate::format::layout::{self, Layout, TOPIC_COLUMN};
@@ -91,6 +93,7 @@ impl<'a> Object<'a> {
 pub struct Decoder {
     keys: Vec<String>,
     places: Vec<Place>,
+    template: Template,
     watch: KeyWatch,
     /// Whether an object has been valid only once it was repaired.
     pub(super) has_repaired: bool,
@@ -123,13 +126,27 @@ impl Decoder {
             return;
         }
         let record = Record::of(text, rows.layout());
+        if let Ok(json) = simdutf8::basic::from_utf8(record.json)
+            && self.places.len() == rows.layout().schema.columns.len()
+            && !self.watch.wants_sample()
+            && self.template.matches(json)
+        {
+            let values = std::mem::take(&mut self.template.values);
+            self.push_values(|member| &json[values[member].clone()], record, origin, rows);
+            self.template.values = values;
+            return;
+        }
         let error = match Object::parse(record.json) {
-            Ok(object) => return self.push(&object, record, origin, rows),
+            Ok(object) => {
+                self.template.learn(record.json, &object);
+                return self.push(&object, record, origin, rows);
+            }
             Err(error) => error,
         };
         let repaired = repair::repaired(record.json);
         if let Some(Ok(object)) = repaired.as_deref().map(Object::parse) {
             self.has_repaired = true;
+            self.template.forget();
             return self.push(&object, record, origin, rows);
         }
         let layout = rows.layout();
@@ -163,6 +180,24 @@ impl Decoder {
 
     fn push(&mut self, object: &Object, record: Record, origin: Origin, rows: &mut RowsBuilder) {
         let has_new_keys = self.locate(object, rows.layout());
+        self.push_values(
+            |member| object.members[member].1.get(),
+            record,
+            origin,
+            rows,
+        );
+        self.watch.end_object(object, has_new_keys);
+    }
+
+    /// `value` gives the text of each member.
+    #[inline]
+    fn push_values<'a>(
+        &mut self,
+        value: impl Fn(usize) -> &'a str,
+        record: Record,
+        origin: Origin,
+        rows: &mut RowsBuilder,
+    ) {
         self.watch.begin_object(rows.layout());
         let row = rows.add_row(origin);
         for (column, place) in self.places.iter().enumerate() {
@@ -172,9 +207,7 @@ impl Decoder {
                 continue;
             }
             let found = match place {
-                Place::Member(member, path) => path::follow(path, object.members[*member].1)
-                    .map(RawValue::get)
-                    .map_err(Some),
+                Place::Member(member, path) => path::follow(path, value(*member)).map_err(Some),
                 Place::Elsewhere => {
                     self.watch.found(column);
                     rows.push_absent(row, column, || record.json);
@@ -185,7 +218,7 @@ impl Decoder {
             match found {
                 Ok(_) => self.watch.found(column),
                 // A null on the way does not tell what it would have held.
-                Err(Some(obstacle)) if obstacle.get() == "null" => {}
+                Err(Some("null")) => {}
                 Err(_) => self.watch.lacked(column),
             }
             match found {
@@ -193,7 +226,6 @@ impl Decoder {
                 Err(_) => rows.push_absent(row, column, || record.json),
             }
         }
-        self.watch.end_object(object, has_new_keys);
     }
 
     /// Tells whether the keys differ from the last object's.
@@ -230,9 +262,32 @@ impl Place {
 
 #[inline]
 fn push_value(json: &str, row: usize, column: usize, whole: &[u8], rows: &mut RowsBuilder) {
+    let string = json
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    let own = rows.column(column);
+    let is_done = match (own.as_text(), string) {
+        (Some(values), Some(text)) => memchr::memchr(b'\\', text.as_bytes())
+            .is_none()
+            .then(|| values.append_value(text))
+            .is_some(),
+        (Some(_), None) => false,
+        (None, _) => {
+            let text = string.unwrap_or(json).as_bytes();
+            // With the text after it, a short number can be read as one word.
+            let start = text.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
+            let (text, start) = if start < whole.len() {
+                (whole, start..start + text.len())
+            } else {
+                (text, 0..text.len())
+            };
+            own.extend_plain(text, once(start)) == 1
+        }
+    };
     match json {
+        _ if is_done => {}
         "null" => rows.push_typed(row, column, None, || whole),
-        _ if json.starts_with('"') && rows.layout().schema.columns[column].ty != Type::Json => {
+        _ if string.is_some() && rows.layout().schema.columns[column].ty != Type::Json => {
             rows.push(row, column, Some(unquoted(json).as_bytes()), || whole)
         }
         _ => rows.push_typed(row, column, Some(json.as_bytes()), || whole),

@@ -103,6 +103,12 @@ impl KeyWatch {
         }
     }
 
+    /// Whether it would look at the keys of an object that has those of the last.
+    #[inline]
+    pub(crate) fn wants_sample(&self) -> bool {
+        self.objects < SAMPLES && self.columns.contains(&Presence::Lacked)
+    }
+
     #[inline]
     pub(crate) fn end_object(&mut self, object: &Object, has_new_keys: bool) {
         let samples = if has_new_keys {
@@ -170,7 +176,7 @@ impl KeyLog {
         let columns = layout.schema.columns.iter().enumerate();
         let columns = columns.map(|(index, column)| {
             // No result depends on a column that is not read.
-            let matters = layout.event_time == Some(index) || !layout.unread.contains(&index);
+            let matters = !layout.is_unread(index);
             let presence = if matters && !layout.is_optional(index) {
                 Presence::Unknown
             } else {
@@ -196,7 +202,7 @@ impl KeyLog {
             self.add_members(&format!("{name}."), &object, depth + 1);
         }
         let items =
-            (0..MAX_ITEMS).map_while(|index| path::inside(value, &PathSegment::Index(index)));
+            (0..MAX_ITEMS).map_while(|index| path::inside(value.get(), &PathSegment::Index(index)));
         for (index, item) in items.enumerate() {
             self.add(format!("{name}[{index}]"), item, depth + 1);
         }

@@ -9,6 +9,7 @@ mod path;
 mod reader;
 mod repair;
 mod sniff;
+mod template;
 mod writer;
 
 pub use array::ArrayItems;

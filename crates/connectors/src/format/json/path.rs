@@ -9,15 +9,18 @@ use super::decoder::Object;
 use crate::format::path::{Path, PathSegment};
 
 /// The value at `path`, or else the value on the way that has another shape.
-pub fn follow<'a>(path: &Path, start: &'a RawValue) -> Result<&'a RawValue, &'a RawValue> {
-    (path.0.iter()).try_fold(start, |value, step| inside(value, step).ok_or(value))
+#[inline]
+pub fn follow<'a>(path: &Path, start: &'a str) -> Result<&'a str, &'a str> {
+    (path.0.iter()).try_fold(start, |value, step| {
+        inside(value, step).map(RawValue::get).ok_or(value)
+    })
 }
 
-pub fn inside<'a>(value: &'a RawValue, step: &PathSegment) -> Option<&'a RawValue> {
+pub fn inside<'a>(json: &'a str, step: &PathSegment) -> Option<&'a RawValue> {
     match step {
-        PathSegment::Key(key) => Object::parse(value.get().as_bytes()).ok()?.get(key),
+        PathSegment::Key(key) => Object::parse(json.as_bytes()).ok()?.get(key),
         PathSegment::Index(index) => {
-            let mut array = serde_json::Deserializer::from_str(value.get());
+            let mut array = serde_json::Deserializer::from_str(json);
             array.deserialize_seq(Nth(*index)).ok()?
         }
     }

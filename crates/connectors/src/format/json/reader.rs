@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::mem;
 
 use crate::InputError;
-use crate::format::chunk::{Chunk, ChunkReader};
+use crate::format::chunk::{BATCH_BYTES, BATCH_ROWS, Chunk, ChunkReader};
 use crate::format::layout::Layout;
 use crate::format::rows::Origin;
-use crate::format::text_blocks::{Block, MAX_ROW_BYTES, TextBlocks, too_long};
+use crate::format::text_blocks::{BLOCKS_PER_CHUNK, Block, MAX_ROW_BYTES, TextBlocks, too_long};
 use crate::format::values::RowsBuilder;
 
 use super::decoder::{Decoder, Object};
@@ -68,31 +68,38 @@ impl ChunkReader for JsonReader {
     fn read(&mut self) -> Result<Option<Chunk>, InputError> {
         let mut rows = RowsBuilder::new(&self.layout, 0);
         let parser = &mut self.parser;
-        match self
-            .blocks
-            .read()
-            .map_err(|error| InputError::reading(&self.name, error))?
-        {
-            Block::Lines { text, .. } => {
-                let bytes = text.len();
-                let needs_repair = parser.may_need_repair(text);
-                let repaired = needs_repair.then(|| repair::repaired(text)).flatten();
-                parser.was_repaired = repaired.is_some();
-                parser.parse(repaired.as_deref().unwrap_or(text), true, &mut rows);
-                self.blocks.consume(bytes);
-            }
-            Block::TooLong(start) => {
-                parser.parse(&[], false, &mut rows);
-                if parser.framer.skip_rest(start).bytes == 0 {
-                    rows.reject(Origin::new(parser.input, parser.line), too_long(), start);
+        for _ in 0..BLOCKS_PER_CHUNK {
+            let before = rows.seen();
+            match self
+                .blocks
+                .read()
+                .map_err(|error| InputError::reading(&self.name, error))?
+            {
+                Block::Lines { text, .. } => {
+                    let bytes = text.len();
+                    let needs_repair = parser.may_need_repair(text);
+                    let repaired = needs_repair.then(|| repair::repaired(text)).flatten();
+                    parser.was_repaired = repaired.is_some();
+                    parser.parse(repaired.as_deref().unwrap_or(text), true, &mut rows);
+                    self.blocks.consume(bytes);
                 }
-                parser.line += 1;
+                Block::TooLong(start) => {
+                    parser.parse(&[], false, &mut rows);
+                    if parser.framer.skip_rest(start).bytes == 0 {
+                        rows.reject(Origin::new(parser.input, parser.line), too_long(), start);
+                    }
+                    parser.line += 1;
+                }
+                Block::End if parser.unfinished.is_empty() && before > 0 => break,
+                Block::End if parser.unfinished.is_empty() => {
+                    parser.decoder.end_file();
+                    return Ok(None);
+                }
+                Block::End => parser.parse(&[], false, &mut rows),
             }
-            Block::End if parser.unfinished.is_empty() => {
-                parser.decoder.end_file();
-                return Ok(None);
+            if 2 * rows.seen() - before > BATCH_ROWS || rows.decoded_size() > BATCH_BYTES / 2 {
+                break;
             }
-            Block::End => parser.parse(&[], false, &mut rows),
         }
         Ok(Some(rows.finish()))
     }

@@ -120,6 +120,10 @@ fn ticks(array: &ArrayRef) -> PrimitiveArray<Int64Type> {
 
 /// With a `zone`, the values are instants.
 fn timestamps(array: &ArrayRef, unit: TimeUnit, zone: Option<Zone>) -> ArrayRef {
+    let zone = zone.filter(|&zone| zone != Zone::default());
+    if unit == TimeUnit::Microsecond && zone.is_none() {
+        return Arc::new(ticks(array).reinterpret_cast::<Micros>());
+    }
     Arc::new(ticks(array).unary::<_, Micros>(|time| {
         let micros = match unit {
             TimeUnit::Second => time.saturating_mul(1_000_000),
@@ -215,5 +219,8 @@ fn map<From: ArrowPrimitiveType, To: ArrowPrimitiveType>(
 }
 
 fn all<T: ArrowPrimitiveType>(array: &ArrayRef, holds: impl Fn(T::Native) -> bool) -> bool {
-    array.as_primitive::<T>().iter().flatten().all(holds)
+    let array = array.as_primitive::<T>();
+    // Without an early exit the loop is vectorised. What stands under a NULL mostly passes too.
+    (array.values().iter()).fold(true, |all, &value| all & holds(value))
+        || array.iter().flatten().all(holds)
 }

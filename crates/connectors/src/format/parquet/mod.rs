@@ -4,6 +4,7 @@ mod columns;
 mod convert;
 mod footer;
 mod nested;
+mod statistics;
 mod whole;
 mod writer;
 
@@ -39,6 +40,8 @@ pub struct ParquetReader {
     batches: ParquetRecordBatchReader,
     /// One for each column, unless the file lacks it.
     sources: Vec<Option<Source>>,
+    /// For each column that is not decoded, a batch of NULLs.
+    nulls: Vec<ArrayRef>,
     input: usize,
     rows_read: u64,
     rows_expected: u64,
@@ -48,6 +51,8 @@ struct Source {
     place: Place,
     /// One for each of its leaf columns.
     annotations: Vec<Annotation>,
+    /// No query reads it and none of its values can be bad, so it is not even decoded.
+    is_skipped: bool,
 }
 
 impl Source {
@@ -75,7 +80,17 @@ impl ParquetReader {
             let is_readable = convert::is_supported(&place.ty)
                 || (column.ty.holds_json() && nested::is_readable(&place.ty));
             match footer.annotations.get(place.leaves()).map(<[_]>::to_vec) {
-                Some(annotations) if is_readable => Ok(Some(Source { place, annotations })),
+                Some(annotations) if is_readable => {
+                    let is_skipped = layout.is_unread(index)
+                        && !place.ty.is_nested()
+                        && matches!(annotations[..], [Annotation::None])
+                        && statistics::always_fits(footer.metadata.metadata(), &place, column.ty);
+                    Ok(Some(Source {
+                        place,
+                        annotations,
+                        is_skipped,
+                    }))
+                }
                 _ => Err(unreadable(name, &column.name, &place.ty)),
             }
         };
@@ -89,7 +104,8 @@ impl ParquetReader {
             return Err(layout.lacks(column, &names, name));
         }
 
-        let leaves = (sources.iter().flatten()).flat_map(|Source { place, .. }| {
+        let decoded = sources.iter().flatten().filter(|source| !source.is_skipped);
+        let leaves = decoded.flat_map(|Source { place, .. }| {
             place.key_leaves.iter().copied().chain(place.leaves())
         });
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer.metadata);
@@ -101,7 +117,12 @@ impl ParquetReader {
                 .with_batch_size(batch_rows)
                 .build()
         })?;
+        let nulls = (sources.iter().zip(&layout.schema.columns)).map(|(source, column)| {
+            let is_decoded = source.as_ref().is_some_and(|source| !source.is_skipped);
+            new_null_array(&column.ty.arrow(), if is_decoded { 0 } else { BATCH_ROWS })
+        });
         Ok(ParquetReader {
+            nulls: nulls.collect(),
             name: name.into(),
             layout: layout.clone(),
             names,
@@ -119,9 +140,14 @@ impl ParquetReader {
 
     fn convert(&self, batch: &RecordBatch) -> Result<Chunk, ArrowError> {
         let layout = &self.layout;
-        let widen = |source: &Option<Source>| {
-            let Some(Source { place, annotations }) = source else {
-                return Ok(new_null_array(&DataType::Utf8, batch.num_rows()));
+        let widen = |(source, nulls): (&Option<Source>, &ArrayRef)| {
+            let Some(Source {
+                place,
+                annotations,
+                is_skipped: false,
+            }) = source
+            else {
+                return Ok(nulls.slice(0, batch.num_rows()));
             };
             let zone = layout.notation.timezone;
             match place.ty.is_nested() {
@@ -129,20 +155,19 @@ impl ParquetReader {
                 false => Ok(convert::widen(&place.values(batch)?, &annotations[0], zone)),
             }
         };
-        let arrays = self.sources.iter().map(widen);
+        let arrays = self.sources.iter().zip(&self.nulls).map(widen);
         let arrays = arrays.collect::<Result<Vec<_>, ArrowError>>()?;
         let cells = LazyCell::new(|| {
             let columns = self.sources.iter().zip(&arrays);
             Vec::from_iter(columns.map(|(source, array)| match source {
-                Some(source) => source.cells(array),
-                None => Cells::untyped(array),
+                Some(source) if !source.is_skipped => source.cells(array),
+                _ => Cells::untyped(array),
             }))
         });
 
         let mut rows = RowsBuilder::new(layout, 0);
-        for number in 1..=batch.num_rows() as u64 {
-            rows.add_row(Origin::new(self.input, self.rows_read + number));
-        }
+        let numbers = self.rows_read + 1..self.rows_read + 1 + batch.num_rows() as u64;
+        rows.add_rows(numbers.map(|number| Origin::new(self.input, number)));
         let mut ready = Vec::new();
         for (index, (column, array)) in layout.schema.columns.iter().zip(&arrays).enumerate() {
             let Some(source) = &self.sources[index] else {
@@ -152,6 +177,10 @@ impl ParquetReader {
                 }
                 continue;
             };
+            if source.is_skipped {
+                ready.push(Some(array.clone()));
+                continue;
+            }
             let needs_times = layout.event_time == Some(index)
                 || layout.defaults.get(&index) == Some(&ColumnDefault::Now);
             let lacks_times = needs_times && array.null_count() > 0;

@@ -42,7 +42,14 @@ impl Cells {
         }
     }
 
+    /// The text of all its values, with nothing between them.
+    pub fn all(&self) -> &[u8] {
+        let offsets = self.0.value_offsets();
+        &self.0.value_data()[offsets[0] as usize..offsets[self.0.len()] as usize]
+    }
+
     /// `None` for NULL.
+    #[inline]
     pub fn get(&self, row: usize) -> Option<&[u8]> {
         self.0.is_valid(row).then(|| self.0.value(row))
     }

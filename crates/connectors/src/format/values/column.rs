@@ -9,7 +9,7 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 use fogline_operators::expr::{json, parse_boolean};
-use fogline_operators::{DAY, Type};
+use fogline_operators::{DAY, Type, Zone};
 
 use super::nested::NestedReader;
 use super::timestamp::{self, PlainTimestamps};
@@ -101,8 +101,10 @@ impl ColumnBuilder {
         }
         match &mut self.values {
             Values::Integer(values, bits) => {
-                let read = |field| {
-                    number::short_integer(text, field).filter(|&value| number::fits(value, *bits))
+                let read = |field: Range<usize>| {
+                    number::short_integer(text, field.clone())
+                        .or_else(|| number::long_integer(&text[field]))
+                        .filter(|&value| number::fits(value, *bits))
                 };
                 extend(values, fields.map_while(read))
             }
@@ -114,9 +116,23 @@ impl ColumnBuilder {
                 extend(values, fields.map_while(read))
             }
             Values::Timestamp(values, plain) => {
-                extend(values, fields.map_while(|field| plain.read(&text[field])))
+                let is_utc = self.notation.timezone == Zone::default();
+                let read = |field: Range<usize>| match &text[field] {
+                    [time @ .., b'Z'] if is_utc => plain.read(time),
+                    time => plain.read(time),
+                };
+                extend(values, fields.map_while(read))
             }
             _ => 0,
+        }
+    }
+
+    /// The values of a column of plain text.
+    #[inline]
+    pub(crate) fn as_text(&mut self) -> Option<&mut StringBuilder> {
+        match &mut self.values {
+            Values::Text(values) => Some(values),
+            _ => None,
         }
     }
 

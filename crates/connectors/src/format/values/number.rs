@@ -17,6 +17,18 @@ pub(crate) fn short_integer(text: &[u8], field: Range<usize>) -> Option<i64> {
     digits_value(right_aligned(text, field)?).map(i64::from)
 }
 
+/// Up to eighteen digits, perhaps after a minus sign.
+pub(crate) fn long_integer(text: &[u8]) -> Option<i64> {
+    let (sign, digits) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
+    let add = |sum: i64, digit: &u8| {
+        digit
+            .is_ascii_digit()
+            .then(|| sum * 10 + i64::from(digit - b'0'))
+    };
+    (1..=18).contains(&digits.len()).then_some(())?;
+    Some(sign * digits.iter().try_fold(0, add)?)
+}
+
 /// Up to eight bytes of digits and one point, read as one word.
 #[inline]
 pub(crate) fn short_double(text: &[u8], field: Range<usize>) -> Option<f64> {

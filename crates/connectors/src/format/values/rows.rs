@@ -87,6 +87,11 @@ impl<'a> RowsBuilder<'a> {
         self.origins.len() - 1
     }
 
+    /// As [`RowsBuilder::add_row`], for many.
+    pub(crate) fn add_rows(&mut self, origins: impl Iterator<Item = Origin>) {
+        self.origins.extend(origins);
+    }
+
     /// Notes a row that could not even be taken apart.
     pub(crate) fn reject(&mut self, origin: Origin, reason: String, text: &[u8]) {
         self.malformed.push(Rejected::new(origin, reason, text));

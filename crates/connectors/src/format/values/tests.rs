@@ -189,9 +189,10 @@ fn the_quick_timestamp_path_agrees_with_the_general_one_on_damaged_text() {
     let mut plain = timestamp::PlainTimestamps::default();
     let mut agreed = 0;
     for _ in 0..20_000 {
-        let mut text = *b"2015-12-01 08:15:00";
+        let mut text = b"2015-12-01 08:15:00.1234567"[..rng.usize(19..=27)].to_vec();
         for _ in 0..2 {
-            text[rng.usize(..text.len())] = if rng.bool() {
+            let place = rng.usize(..text.len());
+            text[place] = if rng.bool() {
                 rng.u8(b'0'..=b';')
             } else {
                 rng.u8(..)

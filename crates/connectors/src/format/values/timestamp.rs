@@ -12,7 +12,8 @@ pub(super) const SECOND: i64 = 1_000_000;
 /// The years 1 to 9999, in microseconds since 1970.
 pub const TIMESTAMPS: RangeInclusive<i64> = -62_135_596_800 * SECOND..=253_402_300_800 * SECOND - 1;
 
-/// Reads `2015-12-01 08:15:00`, and nothing else, quickly. Neighbouring rows mostly share their
+/// Reads `2015-12-01 08:15:00`, with up to six decimals, and nothing else, quickly.
+/// Neighbouring rows mostly share their
 /// date, so the last one is remembered.
 #[derive(Debug)]
 pub struct PlainTimestamps {
@@ -35,7 +36,17 @@ impl PlainTimestamps {
         let (date, [b' ' | b'T', time @ ..]) = text.split_first_chunk::<10>()? else {
             return None;
         };
-        let digits = u64::from_le_bytes(time.try_into().ok()?) ^ u64::from_le_bytes(*b"00:00:00");
+        let (time, fraction) = time.split_first_chunk()?;
+        let micros = match fraction {
+            [] => 0,
+            [b'.', digits @ ..]
+                if (1..=6).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) =>
+            {
+                value(digits) * [0, 100_000, 10_000, 1_000, 100, 10, 1][digits.len()]
+            }
+            _ => return None,
+        };
+        let digits = u64::from_le_bytes(*time) ^ u64::from_le_bytes(*b"00:00:00");
         if !number::all_digits(digits) || digits & 0x0000_ff00_00ff_0000 != 0 {
             return None;
         }
@@ -49,7 +60,7 @@ impl PlainTimestamps {
             self.midnight = midnight(cursor.date(None).ok().filter(|_| cursor.0.is_empty())?);
             self.date = *date;
         }
-        Some(self.midnight + (hour * 3600 + minute * 60 + second) * SECOND)
+        Some(self.midnight + (hour * 3600 + minute * 60 + second) * SECOND + micros)
     }
 }
 

@@ -88,3 +88,30 @@ fn stored_rows_follow_the_stated_rule_across_restarts() {
         }
     }
 }
+
+#[test]
+fn rows_in_batches_move_the_clock_as_they_do_one_by_one() {
+    for seed in 0..200 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let single =
+            EventClock::stored(Duration::from_micros(rng.u64(0..4)), ClockState::default());
+        let (mut batched, mut single, mut time) = (single.clone(), single, 0);
+        for _ in 0..40 {
+            let times = Vec::from_iter((0..rng.usize(..50)).map(|_| {
+                time += rng.i64(0..3) << rng.u32(0..3);
+                time + if rng.u8(..100) == 0 {
+                    rng.i64(-99..99)
+                } else {
+                    0
+                }
+            }));
+            let late = times.iter().filter(|&&time| !single.admit(time, at(0)));
+            assert_eq!(
+                batched.admit_all(&times, at(0)),
+                late.count() as u64,
+                "seed {seed}"
+            );
+            assert_eq!(batched.state(), single.state(), "seed {seed}");
+        }
+    }
+}
