@@ -72,8 +72,8 @@ DIST := $(or $(CARGO_TARGET_DIR),target)/dist/fogline
 
 # It needs a quiet machine, and rewrites the tables in docs/.
 bench: $(TOOLS) $(FLINK)
-	@test -d "$${FOGLINE_SHARED:-../shared}/data" || { echo "set FOGLINE_SHARED to the folder of real trips" >&2; false; }
-	tests/install-tools.sh javac mosquitto nats-server
+	tests/install-tools.sh javac mosquitto nats-server postgresql
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r benches/requirements.txt
 	cargo build --locked --profile dist
 	$(VENV)/bin/python -m benches.peers --binary $(DIST) --flink $(FLINK) --docs docs $(ARGS)
 

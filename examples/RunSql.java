@@ -33,10 +33,8 @@ public final class RunSql {
     return configuration;
   }
 
-  public static void main(String[] args) throws Exception {
-    TableEnvironment tables = TableEnvironment.create(loopback(args[1]));
-    String script = Files.readString(Path.of(args[0])).replaceAll("(?m)^--.*\n", "");
-    for (String statement : script.strip().split("\n\n+")) {
+  static void run(TableEnvironment tables, String script) throws Exception {
+    for (String statement : script.replaceAll("(?m)^--.*\n", "").strip().split("\n\n+")) {
       Matcher settings = SETTING.matcher(statement);
       if (settings.lookingAt()) {
         settings.reset().results().forEach(set -> tables.getConfig().set(set.group(1), set.group(2)));
@@ -44,6 +42,10 @@ public final class RunSql {
         tables.executeSql(statement).await();
       }
     }
+  }
+
+  public static void main(String[] args) throws Exception {
+    run(TableEnvironment.create(loopback(args[1])), Files.readString(Path.of(args[0])));
     System.exit(0);
   }
 }

@@ -13,12 +13,15 @@ from . import (
     engines,
     footprint,
     growth,
+    interfaces,
     journal,
     latency,
     metered,
     moves,
-    operators,
+    nexmark,
+    queries,
     report,
+    seeded,
     size,
     standalone,
     trips,
@@ -29,7 +32,10 @@ from .bench import Bench
 # Each section's page in the docs, and what makes its table.
 SECTIONS = {
     "engines": ("performance", report.table(engines.measure)),
-    "operators": ("performance", operators.table),
+    "queries": ("performance", queries.table),
+    "clickhouse": ("performance", report.table(queries.beside_clickhouse)),
+    "nexmark": ("performance", nexmark.table),
+    "interfaces": ("performance", interfaces.table),
     "delays": ("performance", report.table(moves.measure, latency.measure)),
     "uplink": ("performance", report.table(uplink.measure)),
     "footprint": ("performance", report.table(footprint.measure, size.measure)),
@@ -58,13 +64,14 @@ def arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = arguments()
-    if not (args.shared / trips.DAY_FILE).is_file():
-        sys.exit(f"{args.shared / trips.DAY_FILE} is missing; set FOGLINE_SHARED")
     # Beside the binary, since /tmp is often in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir=args.binary.parent) as scratch:
         paths = (args.binary, args.shared, args.flink, args.work or Path(scratch))
         binary, shared, flink, work = (path.resolve() for path in paths)
         work.mkdir(parents=True, exist_ok=True)
+        if not (shared / trips.DAY_FILE).is_file():
+            print(f"{shared} has no real trips, so these are seeded ones", file=sys.stderr)
+            shared = seeded.write(work / "seeded")
         bench = Bench(binary, shared, flink, work, args.scale)
         for name in args.only:
             if name in NEED_ROOT and os.geteuid() != 0:

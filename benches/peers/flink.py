@@ -7,10 +7,10 @@ from .bench import Bench
 
 
 def command(bench: Bench, program: str, *words: str | Path) -> list[str | Path]:
-    """`program` is `RunSql` or `Restores`."""
+    """`program` is `RunSql`, `Restores` or `Timed`."""
     jars, classes = f"{bench.flink}/pyflink/lib/*", bench.work / "classes"
     here = Path(__file__).parent
-    sources = [here / "Restores.java", here / "../../examples/RunSql.java"]
+    sources = [here / "Restores.java", here / "Timed.java", here / "../../examples/RunSql.java"]
     if not (classes / f"{program}.class").exists():
         lints = ["-Xlint:all,-classfile,-path,-try", "-Werror", "-proc:none"]
         subprocess.run(["javac", *lints, "-cp", jars, "-d", classes, *sources], check=True)

@@ -13,9 +13,11 @@ Send = Callable[[bytes], object]
 
 def start_broker(
     stack: ExitStack, config: Path, port: int, settings: str = "", address: str = "127.0.0.1"
-) -> None:
+) -> Process:
     config.write_text(f"listener {port} {address}\nallow_anonymous true\n{settings}\n")
-    stack.enter_context(Process([program("mosquitto"), "-c", config], config.with_suffix(".log")))
+    return stack.enter_context(
+        Process([program("mosquitto"), "-c", config], config.with_suffix(".log"))
+    )
 
 
 def publisher(stack: ExitStack, port: int) -> Send:

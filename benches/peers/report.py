@@ -5,9 +5,11 @@ import re
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
+from importlib import metadata
 from pathlib import Path
 
 import duckdb
+import zmq
 
 from .bench import Bench, Row
 from .process import program
@@ -43,7 +45,10 @@ def setting(bench: Bench) -> str:
     [jar] = (bench.flink / "pyflink/lib").glob("flink-dist-*.jar")
     return (
         f"Measured on {len(os.sched_getaffinity(0))} cores of: {(models or ['unknown'])[0]}.\n"
-        f"The peers are DuckDB {duckdb.__version__}, Flink {jar.stem.split('-')[-1]} on "
+        f"The trips are {'seeded' if bench.shared.is_relative_to(bench.work) else 'real'} ones.\n"
+        f"The peers are DuckDB {duckdb.__version__}, "
+        f"ClickHouse in chdb {metadata.version('chdb')}, "
+        f"libzmq {zmq.zmq_version()}, Flink {jar.stem.split('-')[-1]} on "
         f"Java {version('java', '-version')}, Mosquitto {version(program('mosquitto'), '-h')} and "
         f"NATS {version(program('nats-server'), '-v')}.\n"
     )

@@ -122,3 +122,13 @@ class Site(ExitStack):
         socket.curve_serverkey = self._key(node, "pub").read_bytes().strip()
         socket.connect(address)
         return socket
+
+    def bind(self, kind: int, address: str) -> zmq.Socket[bytes]:
+        """A client's socket, to which the cloud connects."""
+        (upstream := self.folder / "cloud/keys/upstream").mkdir(exist_ok=True)
+        shutil.copy(self._key(CLIENT, "pub"), upstream)
+        socket: zmq.Socket[bytes] = self.enter_context(zmq.Context.instance().socket(kind))
+        socket.linger, socket.curve_server = 0, True
+        socket.curve_secretkey = self._key(CLIENT, "key").read_bytes().strip()
+        socket.bind(address)
+        return socket

@@ -8,6 +8,7 @@ import duckdb
 from .bench import Bench
 
 DAY_FILE = "data/yellow_2015-12-01_day.csv.gz"
+MONTH_FILE = "data/green_tripdata_2025-03.parquet"
 
 COLUMNS = {
     "pickup_time": "TIMESTAMP",
@@ -37,6 +38,8 @@ GROUP BY window_start, pickup_zone;"""
 def connect(threads: int | None = None) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"threads": threads} if threads else {})
     connection.execute("SET enable_progress_bar = false")
+    # It takes any CSV file whose types it is told to be tiny, and would join that in a nested loop.
+    connection.execute("SET asof_loop_join_threshold = 0")
     return connection
 
 
@@ -111,8 +114,11 @@ def check_same(expected: Path, actual: Path, header: bool = True) -> None:
             return f"(SELECT * FROM {rows} ORDER BY ALL)"
 
         def differs(name: str, kind: str) -> str:
-            far = f"abs(a.{name} - b.{name}) > 1e-9 * greatest(abs(a.{name}), 1)"
-            exact = f"a.{name} IS DISTINCT FROM b.{name}"
+            a, b = f'a."{name}"', f'b."{name}"'
+            far, exact = (
+                f"abs({a} - {b}) > 1e-9 * greatest(abs({a}), 1)",
+                f"{a} IS DISTINCT FROM {b}",
+            )
             return f"coalesce({far}, {exact})" if kind == "DOUBLE" else exact
 
         wrong = (

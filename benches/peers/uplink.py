@@ -1,7 +1,6 @@
 """Bytes on the uplink, with all of their framing, encryption, heartbeats and reports."""
 
 import itertools
-import shutil
 import struct
 from collections.abc import Sequence
 from functools import partial
@@ -20,16 +19,27 @@ SELECT lpep_pickup_datetime AS pickup_time, lpep_dropoff_datetime AS dropoff_tim
        PULocationID AS pickup_zone, DOLocationID AS dropoff_zone,
        passenger_count::INT AS passengers, trip_distance AS distance, fare_amount AS fare,
        tip_amount AS tip, total_amount AS total
-FROM '{}/data/green_tripdata_2025-03.parquet' ORDER BY dropoff_time, pickup_time"""
+FROM '{}' ORDER BY dropoff_time, pickup_time"""
 
 # Seconds, zones and hundredths, each in the `struct` type of its place.
 WHOLE = """epoch(pickup_time)::INT, epoch(dropoff_time)::INT, pickup_zone, dropoff_zone,
     coalesce(passengers, 255), (100 * COLUMNS(['distance', 'fare', 'tip', 'total']))::INT"""
 TYPES = "iiHHBiiii"
 
-# The job's own grid, so that no cell is split between two fogs.
-EAST = "floor((pickup_longitude + 74.916578) / 0.005986)"
-SOUTH = "floor((41.477182778 - pickup_latitude) / 0.004491556)"
+# Cells of 500 m. The city is divided along them, so that none is split between two fogs.
+EAST = "CAST(floor((pickup_longitude + 75) / 0.006) AS INT)"
+SOUTH = "CAST(floor((41.5 - pickup_latitude) / 0.0045) AS INT)"
+CELL_TABLE = """CREATE TABLE trips (
+  pickup_time TIMESTAMP, dropoff_time TIMESTAMP, pickup_longitude DOUBLE, pickup_latitude DOUBLE,
+  passengers INT, distance DOUBLE, fare DOUBLE, tip DOUBLE, total DOUBLE
+) WITH (preset = 'tlc', event_time = 'dropoff_time', max_delay = '1 minute');"""
+BY_CELL = f"""SELECT window_start, {EAST} AS east, {SOUTH} AS south, {trips.AGGREGATES} FROM {{}}
+WHERE {trips.FILTER} AND east BETWEEN 0 AND 300 AND south BETWEEN 0 AND 300 GROUP BY ALL"""
+QUARTER_HOURS = """(
+  SELECT time_bucket(INTERVAL 15 MINUTE, tpep_dropoff_datetime) AS window_start, pickup_longitude,
+         pickup_latitude, trip_distance AS distance, fare_amount AS fare, tip_amount AS tip,
+         total_amount AS total
+  FROM read_csv('{}'))"""
 
 
 def packed_size(batch: Sequence[Sequence[int]]) -> int:
@@ -45,7 +55,8 @@ def has_rows(site: Site, count: int) -> bool:
 
 
 def raw_trips(bench: Bench, batch_rows: int) -> Row:
-    month, expected = trips.connect().sql(MONTH.format(bench.shared)), bench.work / "month.csv"
+    month = trips.connect().sql(MONTH.format(bench.shared / trips.MONTH_FILE))
+    expected = bench.work / "month.csv"
     month.to_csv(str(expected))
     lines = [line for (line,) in month.set_alias("trip").select("to_json(trip)").fetchall()]
     whole = month.select(WHOLE).fetchall()
@@ -87,7 +98,13 @@ def quarters(bench: Bench) -> list[Path]:
 
 
 def aggregate(bench: Bench) -> Row:
-    job = (bench.shared / "cases/cell_revenue.sql").read_text().split("INSERT INTO expensive")[0]
+    windows = "TUMBLE(trips, dropoff_time, INTERVAL '15' MINUTE)"
+    job, expected = (
+        f"{CELL_TABLE} INSERT INTO revenue {BY_CELL.format(windows)}",
+        bench.work / "cells.csv",
+    )
+    batch = BY_CELL.format(QUARTER_HOURS.format(bench.shared / trips.DAY_FILE))
+    trips.connect().sql(batch).to_csv(str(expected))
     sources, totals = quarters(bench), {}
     for policy in ("cloud", "fog"):
         with Site(bench, len(sources)) as site:
@@ -97,8 +114,7 @@ def aggregate(bench: Bench) -> Row:
                 site.edge(number, source)
             site.wait_until_done()
             totals[policy] = site.uplink_bytes() / 1000
-            answer = shutil.copy(site.out / "revenue.csv", bench.work / "cells.csv")
-        trips.check_same(bench.shared / "cases/expected/cell_revenue.revenue.csv.gz", Path(answer))
+            trips.check_same(expected, site.out / "revenue.csv")
     beside = f"The empty cut: {totals['cloud']:,.0f} KB"
     measure = "Uplink bytes for a day's revenue by cell, offloaded"
     return Row(measure, f"{totals['fog']:,.0f} KB", beside)

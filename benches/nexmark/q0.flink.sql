@@ -1,0 +1,2 @@
+-- Nexmark q0 for Flink.
+SELECT auction, bidder, price, ts, extra FROM bid;
