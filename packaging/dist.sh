@@ -52,7 +52,7 @@ build() {
 third_party_licences() {
   local name version licence file
   cargo tree --locked --target "$1-unknown-linux-gnu" --edges normal,no-proc-macro --prefix none \
-    --no-dedupe --format '{p} {l}' | grep -v '^fogline' | sort -u | while read -r name version licence; do
+    --no-dedupe --format '{p} {l}' | grep -vF ' (/' | sort -u | while read -r name version licence; do
     printf '\n======== %s %s: %s\n' "$name" "$version" "$licence"
     for file in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${version#v}"/{LICEN[CS]E,COPYING,NOTICE}*; do
       [[ ! -f $file ]] || cat "$file"
