@@ -20,7 +20,7 @@ SECTIONS {
     *(.text.*cli*peek* .text.*cli*query* .text.*cli*grid* .text.*cli*rereadable* .text.*connectors*infer* .text.*sql*ad_hoc* .text.*sql*declaration* .text.*sql*4edit*)
     *(.text.*cli*4init* .text.*cli*status* .text.*cli*explain* .text.*cli*replay* .text.*cli*5cloud* .text.*cli*5check* .text.*cli*3api* .text.*toml*3ser* .text.*toml_writer*)
     *(.text.*transport*5topic* .text.*transport*outlets* .text.*transport*inlets* .text.*transport*4port* .text.*transport*send_queue* .text.*node*broker*query*)
-    *(.text.*regex_lite* .text.*expr*pattern*)
+    *(.text.*regex_automata* .text.*regex_syntax* .text.*expr*pattern*)
     *(.text.*expr*4json* .text.*expr*5lists* .text.*operators*nested* .text.*operators*unnest*)
     *(.text.*expr*4wasm* .text.*expr*strptime* .text.*expr*strftime* .text.*expr*printf* .text.*operators*digest*)
     *(.text.*join*interval* .text.*join*asof* .text.*join*window* .text.*join*store* .text.*operators*4fill*)

@@ -99,6 +99,14 @@ impl Batch {
         Batch::new(columns.collect(), rows)
     }
 
+    /// A copy, so that a slice does not keep the whole of its batch alive.
+    pub(crate) fn compact(&self) -> Batch {
+        let copy = Batch::concat(&[self.clone(), self.slice(0, 0)])
+            .ok()
+            .flatten();
+        copy.expect("a batch's rows fit a batch")
+    }
+
     /// The earlier half of the rows, and the later.
     pub fn halves(&self) -> [Batch; 2] {
         let half = self.rows / 2;
@@ -128,27 +136,32 @@ impl Batch {
         ))
     }
 
-    /// A copy of the rows at `places`, each a batch's index and a row, or `None` if there are none.
-    /// Only the batches that are named cost any time.
+    /// A copy of some `columns` of the rows at `places`, each a batch's index and a row, or `None` if
+    /// there are none. Batches that are not named cost no more time than the places do.
     pub(crate) fn gather(
         batches: &[Batch],
-        places: &[(usize, usize)],
+        mut places: Vec<(usize, usize)>,
+        columns: impl Iterator<Item = usize>,
     ) -> Result<Option<Batch>, OperatorError> {
-        let mut used: Vec<_> = places.iter().map(|&(batch, _)| batch).collect();
-        used.sort_unstable();
-        used.dedup();
-        let Some(&first) = used.first() else {
+        let named = || places.iter().map(|&(batch, _)| batch);
+        let Some((first, last)) = named().reduce(usize::min).zip(named().reduce(usize::max)) else {
             return Ok(None);
         };
-        let renumbered =
-            |&(batch, row): &(usize, usize)| (used.partition_point(|&other| other < batch), row);
-        let places: Vec<_> = places.iter().map(renumbered).collect();
-        let columns = (0..batches[first].columns.len()).map(|column| {
-            let parts: Vec<_> = used
-                .iter()
-                .map(|&batch| &*batches[batch].columns[column])
-                .collect();
-            interleave(&parts, &places)
+        let mut used;
+        if last - first <= places.len() / 4 {
+            used = Vec::from_iter(first..=last);
+            places.iter_mut().for_each(|(batch, _)| *batch -= first);
+        } else {
+            used = Vec::from_iter(named());
+            used.sort_unstable();
+            used.dedup();
+            for (batch, _) in &mut places {
+                *batch = used.partition_point(|other| other < batch);
+            }
+        }
+        let columns = columns.map(|column| {
+            let parts = used.iter().map(|&batch| &*batches[batch].columns[column]);
+            interleave(&Vec::from_iter(parts), &places)
         });
         Ok(Some(Batch::new(
             columns.collect::<Result<_, _>>()?,

@@ -46,9 +46,10 @@ impl Timed {
         wanted: impl Fn(i64) -> bool,
     ) -> Result<[Batch; 2], OperatorError> {
         let times = self.times(&batch);
-        if times.iter().all(|&time| wanted(time)) {
-            let none = batch.slice(0, 0);
-            return Ok([batch, none]);
+        let leading = times.iter().take_while(|&&time| wanted(time)).count();
+        if !times[leading..].iter().any(|&time| wanted(time)) {
+            let rest = batch.slice(leading, batch.rows() - leading);
+            return Ok([batch.slice(0, leading), rest.compact()]);
         }
         let (these, others): (Vec<_>, Vec<_>) =
             (0..batch.rows()).partition(|&row| wanted(times[row]));
@@ -84,9 +85,11 @@ impl Held {
         let least = self.first.max(self.closed);
         let counts =
             |&row: &usize| nulls.is_none_or(|nulls| nulls.is_valid(row)) && times[row] >= least;
-        let open: Vec<_> = (0..batch.rows()).filter(counts).collect();
-        // A copy, so that a slice does not keep the whole of its batch alive.
-        self.keep(batch.take(&open)?);
+        let open = match (0..batch.rows()).all(|row| counts(&row)) {
+            true => batch.compact(),
+            false => batch.take(&Vec::from_iter((0..batch.rows()).filter(counts)))?,
+        };
+        self.keep(open);
         Ok(())
     }
 

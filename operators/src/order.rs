@@ -2,12 +2,10 @@
 
 use std::cmp::Ordering;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
-use arrow_schema::DataType;
+use arrow_array::ArrayRef;
 
-use crate::arrays::Native;
 use crate::expr::SqlOrd;
+use crate::value::{Cells, Values};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Direction {
@@ -15,25 +13,41 @@ pub struct Direction {
     pub nulls_first: bool,
 }
 
-type Comparator<'a> = Box<dyn Fn(usize, usize) -> Ordering + 'a>;
-
 /// An order of rows by several columns, the first of which counts most.
-pub(crate) struct RowOrder<'a>(Vec<Comparator<'a>>);
+pub(crate) struct RowOrder<'a>(Vec<(Cells<'a>, Direction)>);
 
 impl<'a> RowOrder<'a> {
     pub(crate) fn new(columns: impl Iterator<Item = (&'a ArrayRef, Direction)>) -> Self {
-        RowOrder(
-            columns
-                .map(|(array, direction)| directed(array, direction))
-                .collect(),
-        )
+        RowOrder(Vec::from_iter(
+            columns.map(|(array, direction)| (Cells::of(array), direction)),
+        ))
     }
 
+    #[inline]
     pub(crate) fn compare(&self, a: usize, b: usize) -> Ordering {
-        let mut verdicts = self.0.iter().map(|column| column(a, b));
-        verdicts
-            .find(|verdict| verdict.is_ne())
-            .unwrap_or(Ordering::Equal)
+        for (column, direction) in &self.0 {
+            let verdict = match (column.is_null(a), column.is_null(b)) {
+                (false, false) if direction.descending => ascending(&column.values, b, a),
+                (false, false) => ascending(&column.values, a, b),
+                (a, b) if direction.nulls_first => b.cmp(&a),
+                (a, b) => a.cmp(&b),
+            };
+            if verdict.is_ne() {
+                return verdict;
+            }
+        }
+        Ordering::Equal
+    }
+}
+
+#[inline(always)]
+fn ascending(values: &Values, a: usize, b: usize) -> Ordering {
+    match *values {
+        Values::Integers(values) => values[a].cmp(&values[b]),
+        Values::Doubles(values) => values[a].sql_cmp(values[b]),
+        Values::Decimals(values) => values[a].cmp(&values[b]),
+        Values::Booleans(values) => values.value(a).cmp(&values.value(b)),
+        Values::Texts(values) => values.value(a).cmp(values.value(b)),
     }
 }
 
@@ -52,35 +66,14 @@ pub(crate) fn by_group(groups: &[usize]) -> (Vec<usize>, Vec<usize>) {
     (rows, next)
 }
 
-fn directed(array: &ArrayRef, direction: Direction) -> Comparator<'_> {
-    let (ascending, nulls) = (ascending(array), array.nulls());
-    Box::new(move |a, b| {
-        let is_null = |row| nulls.is_some_and(|nulls| nulls.is_null(row));
-        match (is_null(a), is_null(b)) {
-            (false, false) if direction.descending => ascending(b, a),
-            (false, false) => ascending(a, b),
-            (a, b) if direction.nulls_first => b.cmp(&a),
-            (a, b) => a.cmp(&b),
-        }
-    })
-}
-
-fn ascending(array: &ArrayRef) -> Comparator<'_> {
-    fn natives<T: Native + SqlOrd>(array: &ArrayRef) -> Comparator<'_> {
-        let values = T::values(array);
-        Box::new(|a, b| values[a].sql_cmp(values[b]))
+/// The same rows, in time that does not grow with the numbers of the groups.
+pub(crate) fn by_sparse_group(groups: &[usize]) -> Vec<usize> {
+    let least = groups.iter().copied().fold(usize::MAX, usize::min);
+    let mut numbers = Vec::from_iter(groups.iter().map(|group| group - least));
+    if numbers.iter().all(|&number| number < 4 * groups.len()) {
+        return by_group(&numbers).0;
     }
-    match array.data_type() {
-        DataType::Boolean => {
-            let values = array.as_boolean();
-            Box::new(|a, b| values.value(a).cmp(&values.value(b)))
-        }
-        DataType::Utf8 => {
-            let values = array.as_string::<i32>();
-            Box::new(|a, b| values.value(a).cmp(values.value(b)))
-        }
-        DataType::Float64 => natives::<f64>(array),
-        DataType::Decimal128(..) => natives::<i128>(array),
-        _ => natives::<i64>(array),
-    }
+    numbers.splice(.., 0..groups.len());
+    numbers.sort_by_key(|&row| groups[row]);
+    numbers
 }

@@ -25,6 +25,10 @@ pub struct PartialInput {
 }
 
 impl PartialInput {
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
     /// The most that these rows can add to a flush.
     pub fn max_bytes(&self) -> usize {
         self.max_bytes
@@ -106,7 +110,7 @@ impl Partial {
             return;
         };
         let oldest = match panes.null_count() {
-            0 => panes.values().iter().copied().min(),
+            0 => panes.values().iter().copied().reduce(i64::min),
             _ => panes.iter().flatten().min(),
         };
         self.oldest_pane = self.oldest_pane.into_iter().chain(oldest).min();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, StringArray};
+use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
 use crate::Type;
@@ -50,9 +51,7 @@ impl Value {
     }
 
     pub(crate) fn at(array: &ArrayRef, row: usize) -> Option<Value> {
-        array
-            .is_valid(row)
-            .then(|| Values::of(array).get(row).into())
+        Cells::of(array).value(row)
     }
 
     /// The one value that stands for all that equal this one.
@@ -141,6 +140,7 @@ fn flip_negative(bits: i64) -> i64 {
 }
 
 impl From<ValueRef<'_>> for Value {
+    #[inline]
     fn from(value: ValueRef) -> Value {
         match value {
             ValueRef::Exact(value) => Value::Exact(value),
@@ -180,5 +180,34 @@ impl<'a> Values<'a> {
             Values::Doubles(values) => ValueRef::Double(values[row]),
             Values::Texts(values) => ValueRef::Text(values.value(row)),
         }
+    }
+}
+
+/// [`Values`] with their NULLs.
+pub(crate) struct Cells<'a> {
+    pub values: Values<'a>,
+    nulls: Option<&'a NullBuffer>,
+}
+
+impl<'a> Cells<'a> {
+    pub(crate) fn of(array: &'a ArrayRef) -> Self {
+        Cells {
+            values: Values::of(array),
+            nulls: array.nulls(),
+        }
+    }
+
+    pub(crate) fn all(arrays: &'a [ArrayRef]) -> Vec<Self> {
+        arrays.iter().map(Cells::of).collect()
+    }
+
+    #[inline]
+    pub(crate) fn is_null(&self, row: usize) -> bool {
+        self.nulls.is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    #[inline]
+    pub(crate) fn value(&self, row: usize) -> Option<Value> {
+        (!self.is_null(row)).then(|| self.values.get(row).into())
     }
 }

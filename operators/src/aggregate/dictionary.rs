@@ -3,46 +3,40 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+
+use super::index::HashIndex;
 
 #[derive(Default)]
 pub(super) struct Dictionary {
     texts: String,
     /// Where each number's text lies in `texts`.
     spans: Vec<(usize, usize)>,
-    /// Each number with part of its hash, so that growing the table reads no text.
-    index: HashTable<(u32, u32)>,
+    index: HashIndex,
     hasher: RandomState,
 }
 
-/// The table wants both high and low bits.
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
-
 impl Dictionary {
+    #[inline]
     pub(super) fn number(&mut self, text: &str) -> usize {
-        let hash = self.hasher.hash_one(text) as u32;
+        let hash = self.hasher.hash_one(text);
         self.probe(hash, text).unwrap_or_else(|| {
-            let (number, start) = (self.spans.len(), self.texts.len());
+            let start = self.texts.len();
             self.spans.push((start, start + text.len()));
             self.texts.push_str(text);
-            // The spans alone would take 64 GB before the numbers ran out.
-            let entry = (number as u32, hash);
-            self.index
-                .insert_unique(widen(hash), entry, |&(_, hash)| widen(hash));
-            number
+            self.index.add(hash)
         })
     }
 
     pub(super) fn find(&self, text: &str) -> Option<usize> {
-        self.probe(self.hasher.hash_one(text) as u32, text)
+        self.probe(self.hasher.hash_one(text), text)
     }
 
-    fn probe(&self, hash: u32, text: &str) -> Option<usize> {
-        let matches =
-            |&(number, own): &(u32, u32)| own == hash && self.text(number as usize) == text;
-        Some(self.index.find(widen(hash), matches)?.0 as usize)
+    #[inline]
+    fn probe(&self, hash: u64, text: &str) -> Option<usize> {
+        self.index.find(hash, |number| {
+            let (start, end) = self.spans[number];
+            self.texts.as_bytes()[start..end] == *text.as_bytes()
+        })
     }
 
     pub(super) fn text(&self, number: usize) -> &str {
@@ -51,6 +45,6 @@ impl Dictionary {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.texts.len() + size_of_val(&self.spans[..]) + self.index.allocation_size()
+        self.texts.len() + size_of_val(&self.spans[..]) + self.index.bytes()
     }
 }

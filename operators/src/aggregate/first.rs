@@ -8,7 +8,7 @@ use super::directions::Directions;
 use super::{Accumulator, growth};
 use crate::arrays::for_each_valid;
 use crate::order::RowOrder;
-use crate::value::Value;
+use crate::value::{Cells, Value};
 use crate::{Direction, Type};
 
 /// Its arguments, and also its state, are the keys of the order, of which the last is the result,
@@ -78,14 +78,11 @@ impl Accumulator for First {
                 *leader = Some(row);
             }
         });
-        let mut values = Vec::new();
+        let (columns, mut values) = (Cells::all(args), Vec::new());
         for &group in groups {
             if let Some(row) = self.leaders[group].take() {
                 values.clear();
-                values.extend(
-                    args.iter()
-                        .map(|arg| Value::at(arg, row).map(Value::canonical)),
-                );
+                values.extend((columns.iter()).map(|own| own.value(row).map(Value::canonical)));
                 self.offer(group, &mut values);
             }
         }

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, StringArray};
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
 use super::dictionary::Dictionary;
 use super::growth;
+use super::index::HashIndex;
 use crate::Type;
 use crate::arrays::{Native, collect, for_each_valid};
 use crate::expr::SqlOrd;
@@ -24,7 +24,7 @@ pub(crate) struct Keys {
     width: usize,
     /// `width` words for each group.
     words: Vec<u64>,
-    index: HashTable<usize>,
+    index: HashIndex,
     // Seeded at random against crafted keys. Output follows `words`, so it is still deterministic.
     hasher: RandomState,
     dictionary: Dictionary,
@@ -49,7 +49,7 @@ impl Keys {
             width: next + columns.len() / 64 + 1,
             columns,
             words: Vec::new(),
-            index: HashTable::new(),
+            index: HashIndex::default(),
             hasher: RandomState::default(),
             dictionary: Dictionary::default(),
             text_bytes: 0,
@@ -66,7 +66,7 @@ impl Keys {
 
     pub(crate) fn bytes(&self) -> usize {
         size_of_val(&self.words[..])
-            + self.index.allocation_size()
+            + self.index.bytes()
             + self.dictionary.bytes()
             + self.text_bytes
     }
@@ -86,7 +86,7 @@ impl Keys {
         };
         for (column, &(ty, _)) in self.columns.iter().enumerate() {
             if ty.held() == Type::Text {
-                let added = self.cells(column).skip(known).flatten();
+                let added = self.cells(column, known).flatten();
                 let bytes: usize = added
                     .map(|cell| self.dictionary.text(cell[0] as usize).len())
                     .sum();
@@ -101,19 +101,20 @@ impl Keys {
         let encoded = self.encode(arrays, rows, |text| {
             self.dictionary.find(text).unwrap_or(usize::MAX)
         });
-        let keys = encoded.chunks_exact(self.width);
-        keys.map(|key| self.probe(hash_words(&self.hasher, key), key))
-            .collect()
+        let find = |key| self.probe(hash_words(&self.hasher, key), key);
+        match self.width {
+            2 => Vec::from_iter(encoded.as_chunks::<2>().0.iter().map(|key| find(key))),
+            width => encoded.chunks_exact(width).map(find).collect(),
+        }
     }
 
     #[inline(always)]
     fn probe(&self, hash: u64, key: &[u64]) -> Option<usize> {
         // Keys are a few words long, where a loop beats a call to `memcmp`.
-        let matches = |&group: &usize| {
+        self.index.find(hash, |group| {
             let words = &self.words[group * key.len()..][..key.len()];
             key.iter().zip(words).fold(0, |bits, (a, b)| bits | (a ^ b)) == 0
-        };
-        self.index.find(hash, matches).copied()
+        })
     }
 
     #[inline(always)]
@@ -131,20 +132,10 @@ impl Keys {
 
     #[inline(never)]
     fn add_group(&mut self, hash: u64, key: &[u64]) -> usize {
-        let Keys {
-            words,
-            index,
-            hasher,
-            width,
-            ..
-        } = self;
-        let group = index.len();
-        growth::make_room(words, words.len() + key.len());
-        words.extend_from_slice(key);
-        index.insert_unique(hash, group, |&other| {
-            hash_words(hasher, &words[other * *width..][..*width])
-        });
-        group
+        let length = self.words.len() + key.len();
+        growth::make_room(&mut self.words, length);
+        self.words.extend_from_slice(key);
+        self.index.add(hash)
     }
 
     fn encode(
@@ -200,11 +191,15 @@ impl Keys {
         (self.first_null_word + column / 64, 1 << (column % 64))
     }
 
-    /// Each group's words from `column` on, or `None` where that column is NULL.
-    fn cells(&self, column: usize) -> impl ExactSizeIterator<Item = Option<&[u64]>> {
+    /// For each group after the `skipped`, its words from `column` on, or `None` where that column is NULL.
+    fn cells(
+        &self,
+        column: usize,
+        skipped: usize,
+    ) -> impl ExactSizeIterator<Item = Option<&[u64]>> {
         let (word, bit) = self.null_bit(column);
         let first = self.columns[column].1;
-        self.words
+        self.words[skipped * self.width..]
             .chunks_exact(self.width)
             .map(move |key| (key[word] & bit == 0).then(|| &key[first..]))
     }
@@ -217,7 +212,7 @@ impl Keys {
     }
 
     fn decode(&self, column: usize) -> ArrayRef {
-        let (ty, cells) = (self.columns[column].0, self.cells(column));
+        let (ty, cells) = (self.columns[column].0, self.cells(column, 0));
         match ty.held() {
             Type::Boolean => Arc::new(BooleanArray::from_iter(
                 cells.map(|cell| Some(cell?[0] == 1)),

@@ -18,6 +18,7 @@ mod functions;
 mod groups;
 mod growth;
 mod hyperloglog;
+mod index;
 mod invocation;
 mod keys;
 mod multiset;

@@ -44,7 +44,17 @@ impl<T: Copy + Ord> Multiset<T> {
     /// Drops repeats, and leaves room for as many values again, which pays for the next sort.
     pub(super) fn make_room(&mut self) {
         self.merge_runs(usize::MAX);
-        self.entries.reserve_exact(self.entries.len().max(MIN_ROOM));
+        // A small set that has had no repeats is likely to go on growing.
+        let (length, was_new) = (self.entries.len(), self.is_full());
+        let factor = if was_new && length == MIN_ROOM { 3 } else { 1 };
+        self.entries.reserve_exact((length * factor).max(MIN_ROOM));
+    }
+
+    /// Makes room for so many values at once, if it has none yet.
+    pub(super) fn expect(&mut self, values: usize) {
+        if self.entries.capacity() == 0 {
+            self.entries.reserve_exact(values);
+        }
     }
 
     pub(super) fn add(&mut self, value: T, times: u64) {
@@ -131,6 +141,13 @@ impl<T: Copy + Ord> Ranks<'_, T> {
 
     /// The value at `position`, counted from 0, among all the values in order.
     pub(super) fn nth(&self, position: f64) -> Option<T> {
+        if self.0.starts.is_empty() {
+            let run = &self.0.entries;
+            return Some(
+                run.get(run.partition_point(|entry| entry.1 as f64 <= position))?
+                    .0,
+            );
+        }
         let up_to = |value: T| -> f64 {
             let runs = self.0.runs();
             runs.map(|run| total(&run[..run.partition_point(|entry| entry.0 <= value)]))

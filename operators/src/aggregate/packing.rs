@@ -4,25 +4,28 @@ use crate::Type;
 use crate::expr::SqlOrd;
 use crate::value::ValueRef;
 
+const MAX_NUMBER_BYTES: usize = u128::BITS.div_ceil(7) as usize;
+
 /// Seven bits a byte, lowest first.
+#[inline]
 pub(super) fn put_number(out: &mut Vec<u8>, mut number: u128) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
+    let (mut bytes, start) = ([0; MAX_NUMBER_BYTES], out.len());
+    let length = (number | 1).ilog2() as usize / 7 + 1;
+    for byte in &mut bytes[..length] {
+        *byte = number as u8 | 0x80;
         number >>= 7;
     }
-    out.push(number as u8);
+    // A copy of a fixed length needs no call.
+    out.extend_from_slice(&bytes);
+    out.truncate(start + length);
+    out[start + length - 1] &= 0x7f;
 }
 
+#[inline]
 pub(super) fn take_number(bytes: &mut &[u8]) -> Option<u128> {
-    let mut number = 0;
-    for shift in (0..u128::BITS).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u128::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
+    let last = (bytes.iter().take(MAX_NUMBER_BYTES)).position(|&byte| byte < 0x80)?;
+    let own = bytes.split_off(..=last)?.iter().rev();
+    Some(own.fold(0, |number, byte| number << 7 | u128::from(byte & 0x7f)))
 }
 
 pub(super) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -35,6 +38,7 @@ pub(super) fn take_bytes<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..length)
 }
 
+#[inline]
 pub(super) fn put_value(out: &mut Vec<u8>, value: ValueRef) {
     match value {
         ValueRef::Exact(value) => put_number(out, (value << 1 ^ value >> 127) as u128),
@@ -44,6 +48,7 @@ pub(super) fn put_value(out: &mut Vec<u8>, value: ValueRef) {
     }
 }
 
+#[inline]
 pub(super) fn take_value<'a>(bytes: &mut &'a [u8], ty: Type) -> Option<ValueRef<'a>> {
     if ty.held() == Type::Text {
         return str::from_utf8(take_bytes(bytes)?).ok().map(ValueRef::Text);

@@ -176,6 +176,7 @@ impl<T: Code> Accumulator for Tally<T> {
 
     fn merge(&mut self, groups: &[usize], state: &[ArrayRef]) {
         let packed = state[0].as_binary::<i32>();
+        let mut counts = Vec::new();
         for_each_valid(&state[0], |row| {
             let mut bytes = packed.value(row);
             while let Some(value) = take_value(&mut bytes, self.ty) {
@@ -183,8 +184,13 @@ impl<T: Code> Accumulator for Tally<T> {
                     Reading::Distinct => Some(1),
                     _ => take_number(&mut bytes),
                 };
-                self.add(groups[row], value, times.unwrap_or(1) as u64);
+                counts.push((value, times.unwrap_or(1) as u64));
             }
+            let set = self.groups[groups[row]].get_mut();
+            self.entry_bytes -= set.bytes();
+            set.expect(counts.len());
+            self.entry_bytes += set.bytes();
+            (counts.drain(..)).for_each(|(value, times)| self.add(groups[row], value, times));
         });
     }
 

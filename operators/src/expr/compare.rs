@@ -36,9 +36,11 @@ macro_rules! natural_order {
 natural_order!(i64, i128, &str);
 
 impl SqlOrd for f64 {
+    #[inline]
     fn sql_cmp(self, other: f64) -> Ordering {
-        self.partial_cmp(&other)
-            .unwrap_or_else(|| self.is_nan().cmp(&other.is_nan()))
+        // Without a branch, which data in no order would mispredict.
+        let is_above = |a: f64, b: f64| (a > b) | (a.is_nan() & !b.is_nan());
+        is_above(self, other).cmp(&is_above(other, self))
     }
 
     fn canonical(self) -> f64 {
@@ -175,7 +177,7 @@ pub(super) fn compare(
         holds: impl Fn(Ordering) -> bool,
     ) -> BooleanBuffer {
         let (left, right) = (T::values(left), T::values(right));
-        BooleanBuffer::collect_bool(left.len(), |row| holds(left[row].sql_cmp(right[row])))
+        pack_bits(left, right, |left, right| holds(left.sql_cmp(right)))
     }
     let verdicts = match call.args[0].ty.held() {
         Type::Boolean => {
@@ -195,6 +197,19 @@ pub(super) fn compare(
         _ => natives::<i64>(left, right, holds),
     };
     booleans(verdicts, NullBuffer::union(left.nulls(), right.nulls()))
+}
+
+/// One bit for each pair. Eight results at a time are gathered by a multiplication, which leaves the
+/// comparisons free to use vector instructions.
+fn pack_bits<T: Copy>(left: &[T], right: &[T], holds: impl Fn(T, T) -> bool) -> BooleanBuffer {
+    let pairs = left.iter().zip(right);
+    let mut flags = Vec::from_iter(pairs.map(|(&left, &right)| u8::from(holds(left, right))));
+    flags.resize(left.len().next_multiple_of(8), 0);
+    let pack = |flags: &[u8; 8]| {
+        (u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+    };
+    let bits = Vec::from_iter(flags.as_chunks().0.iter().map(pack));
+    BooleanBuffer::new(bits.into(), 0, left.len())
 }
 
 fn distinct(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> Evaluated {

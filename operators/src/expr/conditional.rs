@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use arrow_array::{BooleanArray, new_null_array};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_select::zip::zip;
 
@@ -11,8 +12,8 @@ use super::compare::compare;
 use super::display::Notation;
 use super::evaluate::{Body, Call, Evaluated, Evaluator, Kernel, evaluate_piece};
 use super::{Comparison, Expr, TypeError};
-use crate::Batch;
-use crate::arrays::{rows_that_are, valid};
+use crate::arrays::{Native, booleans, nulls_unless, rows_that_are, valid};
+use crate::{Batch, Type};
 
 /// Its arguments are each branch's condition and result, then the `ELSE` result.
 static CASE: Kernel = Kernel {
@@ -83,6 +84,37 @@ pub(super) fn nullif(args: &[Expr]) -> Result<Expr, TypeError> {
     Expr::case(vec![(equal, Expr::null())], args[0].clone())
 }
 
+/// The rows of `these` that are `taken`, and otherwise those of `others`. Arrow's kernel takes ten
+/// times as long on numbers, since it goes by runs of rows.
+fn choose(ty: Type, taken: BooleanBuffer, these: &ArrayRef, others: &ArrayRef) -> Evaluated {
+    fn natives<T: Native>(taken: &BooleanBuffer, these: &ArrayRef, others: &ArrayRef) -> Vec<T> {
+        let mut chosen = T::values(these).to_vec();
+        if others.null_count() < others.len() {
+            let others = T::values(others);
+            (!taken)
+                .set_indices()
+                .for_each(|row| chosen[row] = others[row]);
+        }
+        chosen
+    }
+    if these.null_count() == these.len() && (&taken & &valid(others)).count_set_bits() == 0 {
+        return Ok(others.clone());
+    }
+    let bits =
+        |these: &BooleanBuffer, others: &BooleanBuffer| &(&taken & these) | &(&!&taken & others);
+    let nulls = || nulls_unless(bits(&valid(these), &valid(others)));
+    Ok(match ty.held() {
+        Type::Boolean => booleans(
+            bits(these.as_boolean().values(), others.as_boolean().values()),
+            nulls(),
+        ),
+        Type::Double => f64::array(ty, natives(&taken, these, others), nulls()),
+        Type::Decimal { .. } => i128::array(ty, natives(&taken, these, others), nulls()),
+        Type::Text | Type::Bytes => zip(&BooleanArray::new(taken, None), these, others)?,
+        _ => i64::array(ty, natives(&taken, these, others), nulls()),
+    })
+}
+
 fn run_case(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> Evaluated {
     let mut result = new_null_array(&call.ty.arrow(), wanted.len());
     let mut open = wanted.clone();
@@ -94,7 +126,7 @@ fn run_case(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) -> E
         if taken.count_set_bits() > 0 {
             let values = evaluator.run(&branch[branch.len() - 1], &taken)?;
             open = &open ^ &taken;
-            result = zip(&BooleanArray::new(taken, None), &values, &result)?;
+            result = choose(call.ty, taken, &values, &result)?;
         }
     }
     Ok(result)
@@ -108,7 +140,7 @@ fn run_coalesce(call: &Call, evaluator: &mut Evaluator, wanted: &BooleanBuffer) 
             break;
         }
         let values = evaluator.run(arg, &open)?;
-        result = zip(&BooleanArray::new(open, None), &values, &result)?;
+        result = choose(call.ty, open, &values, &result)?;
     }
     Ok(result)
 }
@@ -136,7 +168,7 @@ fn run_extreme(
     for arg in &call.args[1..] {
         let values = evaluator.run(arg, wanted)?;
         let wins = &rows_that_are(true, &compare(call, &values, &best, &beats)) | &!&valid(&best);
-        best = zip(&BooleanArray::new(wins, None), &values, &best)?;
+        best = choose(call.ty, wins, &values, &best)?;
     }
     Ok(best)
 }

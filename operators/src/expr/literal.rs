@@ -1,10 +1,10 @@
 //! Constants.
 
-use std::iter::repeat_n;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
+use arrow_buffer::BooleanBuffer;
 
 use super::evaluate::Evaluated;
 use super::{Expr, Kind, TypeError, decimal};
@@ -116,7 +116,10 @@ pub(super) fn repeat(value: &ArrayRef, ty: Type, rows: usize) -> Evaluated {
     }
     Ok(match ty.held() {
         _ if value.is_null(0) => new_null_array(value.data_type(), rows),
-        Type::Boolean => booleans(repeat_n(value.as_boolean().value(0), rows).collect(), None),
+        Type::Boolean if value.as_boolean().value(0) => {
+            booleans(BooleanBuffer::new_set(rows), None)
+        }
+        Type::Boolean => booleans(BooleanBuffer::new_unset(rows), None),
         Type::Double => fill::<f64>(value, ty, rows),
         Type::Decimal { .. } => fill::<i128>(value, ty, rows),
         Type::Text => {

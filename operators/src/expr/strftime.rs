@@ -2,11 +2,11 @@
 
 use chrono::format::StrftimeItems;
 
-use super::calendar::{civil, timestamp};
+use super::calendar::{SECOND, civil, timestamp};
 use super::evaluate::Kernel;
 use super::text::written;
 use super::{Expr, TypeError};
-use crate::Type;
+use crate::{DAY, Type};
 
 pub(super) const FORMAT_HELP: &str =
     "write a format such as '%Y-%m-%d %H:%M:%S'; docs/functions.md lists the specifiers";
@@ -22,13 +22,40 @@ static STRFTIME: Kernel = Kernel::text("strftime", |call, arrays| {
     let items: Option<Vec<_>> = format
         .as_deref()
         .map(|format| StrftimeItems::new(format).collect());
+    // Neighbouring rows mostly agree in all that the format shows.
+    let (unit, mut last) = (
+        format.as_deref().map_or(1, resolution),
+        (None, String::new()),
+    );
     written(arrays, |row, out| {
-        civil(row.integer(0))?
-            .format_with_items(items.as_ref()?.iter())
-            .write_to(out)
-            .ok()
+        let time = row.integer(0);
+        if last.0 != Some(time.div_euclid(unit)) {
+            last.0 = None;
+            last.1.clear();
+            let shown = civil(time)?.format_with_items(items.as_ref()?.iter());
+            shown.write_to(&mut last.1).ok()?;
+            last.0 = Some(time.div_euclid(unit));
+        }
+        out.push_str(&last.1);
+        Some(())
     })
 });
+
+/// A span of microseconds within which chrono's `format` shows no difference. Any letter counts as
+/// a specifier.
+fn resolution(format: &str) -> i64 {
+    let units = [
+        ("f", 1),
+        ("STX", SECOND),
+        ("M", 60 * SECOND),
+        ("HIp", 3600 * SECOND),
+    ];
+    let is_shown = |(letters, _): &(&str, i64)| format.contains(|own| letters.contains(own));
+    units
+        .into_iter()
+        .find(is_shown)
+        .map_or(DAY, |(_, unit)| unit)
+}
 
 /// One of DuckDB's formats as chrono spells it, or else the specifier that is unknown.
 pub(super) fn for_chrono(mut format: &str, letters: &str) -> Result<String, String> {

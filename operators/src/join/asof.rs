@@ -56,7 +56,8 @@ impl Latest {
         let mut places: Vec<_> = known.map(|key| self.places[key]).collect();
         places.sort_unstable();
         places.dedup();
-        let rows = Batch::concat(&[self.store.gather(&places)?, right])?.expect("there are two");
+        let remembered = self.store.gather(places.clone(), &self.store.columns())?;
+        let rows = Batch::concat(&[remembered, right])?.expect("there are two");
         let index = Index::new(rows, &self.condition, failures)?;
         let new: Vec<_> = index.lasts().filter(|&row| row >= places.len()).collect();
         self.remember(index.rows().take(&new)?)?;

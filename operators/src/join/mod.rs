@@ -38,6 +38,26 @@ impl Condition {
     fn equalities(&self) -> usize {
         self.left_keys.len() - usize::from(self.nearest.is_some())
     }
+
+    /// The columns of each side that `rest` reads, and `rest` on those alone. Most candidates may
+    /// fail it, so their other columns are not worth copying.
+    fn narrowed_rest(&self, left_width: usize) -> Option<([Vec<usize>; 2], Expr)> {
+        let rest = self.rest.as_ref()?;
+        let mut read = rest.columns();
+        read.sort_unstable();
+        read.dedup();
+        let narrowed = rest.renumber(|column| read.partition_point(|&other| other < column));
+        Some((by_side(&read, left_width), narrowed))
+    }
+}
+
+/// Some columns of a pair, the left row's first, as each side numbers them.
+fn by_side(columns: &[usize], left_width: usize) -> [Vec<usize>; 2] {
+    let (left, right) = columns.split_at(columns.partition_point(|&column| column < left_width));
+    [
+        left.to_vec(),
+        right.iter().map(|column| column - left_width).collect(),
+    ]
 }
 
 /// The plan of a join of two streams.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, new_null_array};
 
-use super::Condition;
 use super::index::Index;
+use super::{Condition, by_side};
 use crate::arrays::{check_piece, rows_that_are};
 use crate::{Batch, OperatorError, Output};
 
@@ -73,13 +73,7 @@ impl Probe {
             self.test(&candidates, condition, &mut out.failures)?;
         }
 
-        let width = self.left.columns().len();
-        let (from_left, from_right) = keep.split_at(keep.partition_point(|&column| column < width));
-        let from_right: Vec<_> = from_right.iter().map(|column| column - width).collect();
-        let (left, right) = (
-            self.left.select(from_left),
-            self.index.rows().select(&from_right),
-        );
+        let [left, right] = self.select(&by_side(keep, self.left.columns().len()));
         let piece = first_pairs([&left, &right], &self.passed, 0)?;
         for (passed, alone) in self.passed.iter_mut().zip(&mut self.alone) {
             let emitted = passed.drain(..piece.rows());
@@ -101,6 +95,10 @@ impl Probe {
             out.emit(nulls_like(&left, alone.rows()).beside(&alone));
         }
         Ok(None)
+    }
+
+    fn select(&self, [left, right]: &Sides<Vec<usize>>) -> Sides<Batch> {
+        [self.left.select(left), self.index.rows().select(right)]
     }
 
     /// The rows of the next pairs whose keys are equal.
@@ -127,14 +125,14 @@ impl Probe {
         condition: &Condition,
         failures: &mut u64,
     ) -> Result<(), OperatorError> {
-        let Some(rest) = &condition.rest else {
+        let Some((read, rest)) = condition.narrowed_rest(self.left.columns().len()) else {
             let sides = self.passed.iter_mut().zip(candidates);
             sides.for_each(|(passed, rows)| passed.extend(rows));
             return Ok(());
         };
-        let mut start = 0;
+        let (sides, mut start) = (self.select(&read), 0);
         while start < candidates[0].len() {
-            let pairs = first_pairs([&self.left, self.index.rows()], candidates, start)?;
+            let pairs = first_pairs(sides.each_ref(), candidates, start)?;
             let passing = rows_that_are(true, &rest.evaluate(&pairs, failures)?);
             for (passed, rows) in self.passed.iter_mut().zip(candidates) {
                 passed.extend(passing.set_indices().map(|pair| rows[start + pair]));

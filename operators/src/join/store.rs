@@ -1,5 +1,8 @@
 //! Rows that a join keeps for later partners, each at a place that stays until the store is rebuilt.
 
+use arrow_array::StringArray;
+use arrow_array::cast::AsArray;
+
 use crate::arrays::MAX_PIECE_BYTES;
 use crate::{Batch, OperatorError, Type};
 
@@ -14,7 +17,7 @@ pub(super) struct Store {
     batches: Vec<Batch>,
     bytes: usize,
     bytes_when_built: usize,
-    /// The most text in one row.
+    /// No row has more text.
     widest: usize,
 }
 
@@ -31,18 +34,29 @@ impl Store {
 
     /// Gives the index of the new batch.
     pub(super) fn add(&mut self, rows: Batch) -> usize {
-        if self.types.iter().any(|ty| ty.held() == Type::Text) {
-            let texts = (0..rows.rows()).map(|row| rows.text_bytes_of(&[row]));
-            self.widest = texts.fold(self.widest, usize::max);
-        }
+        let longest = |texts: &StringArray| texts.offsets().lengths().max();
+        let texts = rows.columns().iter().filter_map(|own| own.as_string_opt());
+        self.widest = self.widest.max(texts.filter_map(longest).sum());
         self.bytes += rows.bytes();
         self.batches.push(rows);
         self.batches.len() - 1
     }
 
-    pub(super) fn gather(&self, places: &[Place]) -> Result<Batch, OperatorError> {
-        let rows = Batch::gather(&self.batches, places)?;
-        Ok(rows.unwrap_or_else(|| Batch::of_no_rows(&self.types)))
+    pub(super) fn columns(&self) -> Vec<usize> {
+        (0..self.types.len()).collect()
+    }
+
+    pub(super) fn gather(
+        &self,
+        places: Vec<Place>,
+        columns: &[usize],
+    ) -> Result<Batch, OperatorError> {
+        let rows = Batch::gather(&self.batches, places, columns.iter().copied())?;
+        Ok(rows.unwrap_or_else(|| Batch::of_no_rows(&self.types).select(columns)))
+    }
+
+    pub(super) fn batch_count(&self) -> usize {
+        self.batches.len()
     }
 
     /// How many of its rows are sure to fit one piece.
@@ -54,7 +68,10 @@ impl Store {
     pub(super) fn copies(&self, places: &[Place]) -> Vec<Batch> {
         let pieces = places.chunks(self.piece_rows());
         pieces
-            .map(|places| self.gather(places).expect("a piece fits a batch"))
+            .map(|places| {
+                self.gather(places.to_vec(), &self.columns())
+                    .expect("a piece fits a batch")
+            })
             .collect()
     }
 

@@ -12,7 +12,7 @@ use super::{OverCall, OverFunction, Run};
 use crate::aggregate::{AggregateCall, Kind, RangeTotals};
 use crate::arrays::{MAX_TEXT_BYTES, Native};
 use crate::expr::{Expr, TypeError};
-use crate::value::Value;
+use crate::value::{Cells, Value};
 use crate::{Batch, OperatorError, Type};
 
 /// An aggregate that lists its values works out only this many frames at a time.
@@ -181,8 +181,9 @@ impl Framed {
             }
         };
         // Only now that nothing can fail, since the caller may try again with fewer rows.
+        let columns = Cells::all(rows.columns());
         for (partition, spent, reached) in slides {
-            partitions.slide(partition, spent, rows.columns(), reached);
+            partitions.slide(partition, spent, &columns, reached);
         }
         Ok(frames
             .choices
@@ -211,7 +212,7 @@ fn line_up(
 impl Frames {
     /// Adds the frames of the `index`-th run, whose first row is `at`. Gives the last one's start.
     fn add_run(&mut self, frame: Frame, index: usize, run: &Run, mut at: Position) -> usize {
-        for peers in &run.peers {
+        for peers in run.peers() {
             at.peers = at.peers.end..at.peers.end + peers.len();
             for row in at.peers.clone() {
                 at.row = row;
@@ -244,7 +245,8 @@ impl Frames {
             let mut totals = RangeTotals::new(call, args, ranges)?;
             adjust(&mut totals)?;
             let finished = totals.finish(failures);
-            values.extend((0..ranges.len()).map(|frame| Value::at(&finished, frame)));
+            let finished = Cells::of(&finished);
+            values.extend((0..ranges.len()).map(|frame| finished.value(frame)));
             // `string_agg` gives each row the text of its whole frame, which is the square of the input.
             while let Some(&frame) = choices.next_if(|&&frame| frame < values.len()) {
                 text += values[frame].as_ref().map_or(0, Value::heap_bytes);
@@ -269,6 +271,7 @@ impl Frames {
         let (owners, rows): (Vec<_>, Vec<_>) = earlier.unzip();
         totals.merge(&owners, &states.take(&rows)?)?;
         let states = totals.state();
+        let states = Cells::all(&states);
         for (index, (run, span)) in runs.iter().zip(spans).enumerate() {
             let end = self.runs.partition_point(|&other| other <= index);
             partitions.slide(run.partition, span.len(), &states, end - 1..end);

@@ -9,14 +9,16 @@ mod partitions;
 pub use frame::{Frame, FrameBound};
 pub use framed::Framed;
 pub use function::{MAX_OFFSET, OverFunction};
-use partitions::Partitions;
+use partitions::{Memory, Partitions};
+
+use std::cmp::Ordering;
 
 use crate::arrays::MAX_PIECE_BYTES;
 use crate::due::Due;
 use crate::expr::{Expr, evaluate_all};
 use crate::held::Held;
-use crate::order::{Direction, RowOrder, by_group};
-use crate::value::Value;
+use crate::order::{Direction, RowOrder, by_sparse_group};
+use crate::value::{Cells, Value};
 use crate::{Batch, Operator, OperatorError, Output, State, Timed, Type};
 
 /// A top-N drops its losers when it has grown by this much: among the new rows, or among all if it has also doubled.
@@ -67,8 +69,27 @@ pub struct Ordered {
 struct Run<'a> {
     partition: usize,
     rows: &'a [usize],
-    /// The same rows, cut wherever two do not tie.
-    peers: Vec<&'a [usize]>,
+    order: &'a RowOrder<'a>,
+}
+
+impl<'a> Run<'a> {
+    /// Its rows, cut wherever two do not tie.
+    fn peers(&self) -> impl Iterator<Item = &'a [usize]> + use<'a> {
+        let order = self.order;
+        self.rows.chunk_by(|&a, &b| order.compare(a, b).is_eq())
+    }
+
+    /// How many of its rows `function` ranks at `limit` or higher.
+    fn leaders(&self, function: OverFunction, limit: usize) -> usize {
+        let (mut count, is_dense) = (0, function == OverFunction::DenseRank);
+        for (ranks, tied) in self.peers().enumerate() {
+            if limit <= if is_dense { ranks } else { count } {
+                break;
+            }
+            count += tied.len();
+        }
+        count
+    }
 }
 
 /// The wanted rows, partition by partition and in order, and the function's value for each.
@@ -159,37 +180,27 @@ impl Over {
         };
 
         let partitions = self.partitions.assign(&keys);
-        let mut grouped: Vec<_> = (0..rows.rows()).collect();
-        match windowed {
-            true => (grouped, _) = by_group(&partitions),
-            // These are numbered among all keys ever seen.
-            false => grouped.sort_by_key(|&row| partitions[row]),
-        }
+        // Along event time they are numbered among all keys ever seen.
+        let mut grouped = by_sparse_group(&partitions);
         let mut runs = Vec::new();
         let is_numbered = call.function == OverFunction::RowNumber;
-        let is_dense = call.function == OverFunction::DenseRank;
         for mut members in grouped.chunk_by_mut(|&a, &b| partitions[a] == partitions[b]) {
             let partition = partitions[members[0]];
             if let Some(limit) = limit.filter(|&limit| is_numbered && limit < members.len()) {
-                members = members.select_nth_unstable_by(limit, compare).0;
+                members = least(members, limit, compare);
             }
             members.sort_unstable_by(compare);
-            let (mut peers, mut count) = (Vec::new(), 0);
-            for tied in members.chunk_by(|&a, &b| order.compare(a, b).is_eq()) {
-                let before = if is_dense { peers.len() } else { count };
-                if limit.is_some_and(|limit| before >= limit) {
-                    break;
-                }
-                peers.push(tied);
-                count += tied.len();
-            }
-            runs.push(Run {
+            let mut run = Run {
                 partition,
-                rows: &members[..count],
-                peers,
-            });
+                rows: members,
+                order: &order,
+            };
+            if let Some(limit) = limit.filter(|_| !is_numbered) {
+                run.rows = &run.rows[..run.leaders(call.function, limit)];
+            }
+            runs.push(run);
         }
-        if *windowed {
+        if *windowed && input.column.is_some() {
             let times = input.times(rows);
             runs.sort_by_key(|run| run.rows.first().map(|&row| times[row]));
         }
@@ -199,10 +210,17 @@ impl Over {
             let inputs = Batch::new(args.iter().chain(time).cloned().collect(), rows.rows());
             results = framed.apply(&call.args, inputs, &runs, &mut self.partitions, failures)?;
         } else {
+            let (args, mut memory) = (Cells::all(&args), Memory::new());
+            results.reserve(runs.iter().map(|run| run.rows.len()).sum());
             for run in &runs {
-                self.partitions.update(run.partition, |memory| {
-                    call.function.step(memory, &args, run, &mut results)
-                });
+                let mut step =
+                    |memory: &mut _| call.function.step(memory, &args, run, &mut results);
+                if *windowed {
+                    memory.clear();
+                    step(&mut memory);
+                } else {
+                    self.partitions.update(run.partition, step);
+                }
             }
         }
         let taken: Vec<_> = runs.iter().flat_map(|run| run.rows).copied().collect();
@@ -211,6 +229,27 @@ impl Over {
         }
         Ok((rows.take(&taken)?, results))
     }
+}
+
+/// The `count` least of `rows`, which are more than that, in any order.
+fn least(
+    rows: &mut [usize],
+    count: usize,
+    compare: impl Fn(&usize, &usize) -> Ordering + Copy,
+) -> &mut [usize] {
+    // Most rows lose to the last of the leaders so far, and then cost that one comparison.
+    let (mut kept, mut bar) = (0, None);
+    for index in 0..rows.len() {
+        if bar.is_none_or(|bar| compare(&rows[index], &bar).is_lt()) {
+            rows.swap(kept, index);
+            kept += 1;
+        }
+        if kept > count && (kept > 2 * count || index + 1 == rows.len()) {
+            rows[..kept].select_nth_unstable_by(count.saturating_sub(1), compare);
+            (kept, bar) = (count, Some(rows[count.saturating_sub(1)]));
+        }
+    }
+    &mut rows[..count]
 }
 
 impl Operator for Over {

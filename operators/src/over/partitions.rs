@@ -3,13 +3,11 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use arrow_array::ArrayRef;
-
 use super::OverCall;
 use crate::aggregate::Keys;
 use crate::arrays::{MAX_TEXT_BYTES, Native};
 use crate::expr::Expr;
-use crate::value::Value;
+use crate::value::{Cells, Value};
 use crate::{Batch, OperatorError, State, Type};
 
 /// The parts of a snapshot, after the rows that are held.
@@ -66,14 +64,12 @@ impl Partitions {
         &mut self,
         partition: usize,
         spent: usize,
-        columns: &[ArrayRef],
+        columns: &[Cells],
         rows: Range<usize>,
     ) {
         self.update(partition, |memory| {
             memory.drain(..spent * columns.len());
-            memory.extend(
-                rows.flat_map(|row| columns.iter().map(move |column| Value::at(column, row))),
-            );
+            memory.extend(rows.flat_map(|row| columns.iter().map(move |column| column.value(row))));
         });
     }
 
@@ -137,7 +133,7 @@ impl Partitions {
         let width = self.types.len();
         for entries in state.part(MEMORIES, &[&self.types[..], &[Type::BIGINT]].concat())? {
             let (columns, owners) = entries.columns().split_at(width);
-            let mut start = 0;
+            let (columns, mut start) = (Cells::all(columns), 0);
             for run in i64::values(&owners[0]).chunk_by(|a, b| a == b) {
                 let owner = usize::try_from(run[0])
                     .ok()
@@ -145,7 +141,7 @@ impl Partitions {
                 self.slide(
                     owner.ok_or(OperatorError::WrongState)?,
                     0,
-                    columns,
+                    &columns,
                     start..start + run.len(),
                 );
                 start += run.len();

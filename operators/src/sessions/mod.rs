@@ -90,12 +90,13 @@ impl Sessions {
             .flat_map(|session| &session.spans)
             .copied()
             .collect();
-        if let Some(spans) = Batch::gather(&self.spans.batches, &places)? {
+        let columns = BOUNDS..1 + self.aggregation.state_types().count();
+        if let Some(spans) = Batch::gather(&self.spans.batches, places, columns)? {
             let bounds = sessions.iter();
             let bounds = bounds
                 .flat_map(|session| repeat_n((session.start, session.end), session.spans.len()));
             let (starts, ends) = bounds.unzip();
-            let spans = bounded(starts, ends, &spans.columns()[BOUNDS..]);
+            let spans = bounded(starts, ends, spans.columns());
             groups.merge(spans.columns(), spans.rows())?;
         }
         Ok(groups)

@@ -37,7 +37,8 @@ pub(in crate::expr) fn parse_exact(text: &str, to: Type) -> Option<i128> {
     Some(match to {
         Type::Boolean => parse_boolean(text)?.into(),
         Type::Integer { bits } => {
-            fit_integer(decimal::parse(text, 0)?.try_into().ok()?, bits)?.into()
+            let rounded = || decimal::parse(text, 0)?.try_into().ok();
+            fit_integer(text.parse().ok().or_else(rounded)?, bits)?.into()
         }
         Type::Decimal { precision, scale } => {
             decimal::fit(decimal::parse(text, scale)?, precision)?

@@ -19,40 +19,49 @@ pub fn to_text(array: &ArrayRef, from: Type) -> ArrayRef {
         Type::Text | Type::Bytes | Type::Json | Type::Nested(_) => array.clone(),
         Type::Boolean => {
             let values = array.as_boolean();
-            write_rows(array, |out, row| write!(out, "{}", values.value(row)))
+            write_bytes(array, 5, |out, row| {
+                Bytes(out).write_str(if values.value(row) { "true" } else { "false" })
+            })
         }
         Type::Integer { .. } => write_values(array, |out, value: i64| {
             out.write_str(itoa::Buffer::new().format(value))
         }),
-        Type::Double => write_values(array, write_double),
+        Type::Double => write_values(array, |out, value| write_double(out, value)),
         Type::Decimal { precision, scale } => write_values(array, |out, value| {
             write_decimal(out, value, precision, scale)
         }),
         Type::Date => write_values(array, |out, value| write_time(out, value, from)),
         Type::Timestamp => {
-            let mut last_day = (i64::MIN, String::new());
-            write_values(array, |out, micros: i64| {
+            let (mut day, mut date) = (i64::MIN, String::new());
+            let values = i64::values(array);
+            write_bytes(array, 26, |out, row| {
                 // Neighbouring rows mostly share their date.
-                if last_day.0 != micros.div_euclid(DAY) {
-                    last_day = (i64::MIN, String::new());
-                    write_time(&mut last_day.1, micros, Type::Date)?;
-                    last_day.0 = micros.div_euclid(DAY);
+                if day != values[row].div_euclid(DAY) {
+                    (day, date) = (i64::MIN, String::new());
+                    write_time(&mut date, values[row], Type::Date)?;
+                    day = values[row].div_euclid(DAY);
                 }
-                out.push_str(&last_day.1);
-                write_time_of_day(out, micros);
+                match <&[u8; 10]>::try_from(date.as_bytes()) {
+                    Ok(date) => out.extend_from_slice(date),
+                    Err(_) => out.extend_from_slice(date.as_bytes()),
+                }
+                let (text, length) = time_of_day(values[row]);
+                out.extend_from_slice(&text);
+                out.truncate(out.len() - text.len() + length);
                 Ok(())
             })
         }
     }
 }
 
-/// A row that `write` fails on is NULL.
-fn write_rows(
+/// A row that `write` fails on is NULL. It writes UTF-8, and most often at most `usual_bytes`.
+fn write_bytes(
     array: &ArrayRef,
-    mut write: impl FnMut(&mut String, usize) -> fmt::Result,
+    usual_bytes: usize,
+    mut write: impl FnMut(&mut Vec<u8>, usize) -> fmt::Result,
 ) -> ArrayRef {
     let (mut text, mut ends) = (
-        String::with_capacity(8 * array.len()),
+        Vec::with_capacity(usual_bytes * array.len()),
         vec![0; array.len() + 1],
     );
     let (nulls, mut present) = (array.nulls(), NullBufferBuilder::new(array.len()));
@@ -67,38 +76,43 @@ fn write_rows(
         ends[row + 1] = text.len() as i32;
     }
     let ends = OffsetBuffer::new(ends.into());
-    Arc::new(StringArray::new(
-        ends,
-        text.into_bytes().into(),
-        present.finish(),
-    ))
+    Arc::new(StringArray::new(ends, text.into(), present.finish()))
 }
 
 fn write_values<T: Native>(
     array: &ArrayRef,
-    mut write: impl FnMut(&mut String, T) -> fmt::Result,
+    mut write: impl FnMut(&mut Bytes, T) -> fmt::Result,
 ) -> ArrayRef {
     let values = T::values(array);
-    write_rows(array, |out, row| write(out, values[row]))
+    write_bytes(array, 8, |out, row| write(&mut Bytes(out), values[row]))
+}
+
+struct Bytes<'a>(&'a mut Vec<u8>);
+
+impl Write for Bytes<'_> {
+    #[inline]
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.extend_from_slice(text.as_bytes());
+        Ok(())
+    }
 }
 
 /// The shortest digits that read back, with DuckDB's signed two-digit exponent.
-pub(in crate::expr) fn write_double(out: &mut String, value: f64) -> fmt::Result {
+pub(in crate::expr) fn write_double(out: &mut impl Write, value: f64) -> fmt::Result {
     if value.is_nan() {
         return out.write_str("nan");
     }
     if value == 0.0 || value.is_infinite() || (1e-4..1e16).contains(&value.abs()) {
         return out.write_str(zmij::Buffer::new().format(value));
     }
-    write!(out, "{value:e}")?;
-    let mark = out.rfind('e').ok_or(fmt::Error)?;
-    let exponent: i32 = out[mark + 1..].parse().map_err(|_| fmt::Error)?;
-    out.truncate(mark + 1);
-    write!(out, "{exponent:+03}")
+    let text = format!("{value:e}");
+    let (digits, exponent) = text.split_once('e').ok_or(fmt::Error)?;
+    let exponent: i32 = exponent.parse().map_err(|_| fmt::Error)?;
+    write!(out, "{digits}e{exponent:+03}")
 }
 
 pub(in crate::expr) fn write_decimal(
-    out: &mut String,
+    out: &mut impl Write,
     value: i128,
     precision: u8,
     scale: u8,
@@ -108,7 +122,7 @@ pub(in crate::expr) fn write_decimal(
         decimal::power_of_ten(scale).unsigned_abs(),
     );
     if value < 0 {
-        out.push('-');
+        out.write_char('-')?;
     }
     if precision > scale {
         write!(out, "{}", size / unit)?;
@@ -130,34 +144,23 @@ fn civil(micros: i64) -> Result<NaiveDateTime, fmt::Error> {
         .ok_or(fmt::Error)
 }
 
-pub(in crate::expr) fn write_time(out: &mut String, micros: i64, ty: Type) -> fmt::Result {
+pub(in crate::expr) fn write_time(out: &mut impl Write, micros: i64, ty: Type) -> fmt::Result {
     write!(out, "{}", civil(micros)?.date())?;
-    if ty != Type::Date {
-        write_time_of_day(out, micros);
-    }
-    Ok(())
+    let (text, length) = time_of_day(micros);
+    let shown = &text[..if ty == Type::Date { 0 } else { length }];
+    out.write_str(str::from_utf8(shown).map_err(|_| fmt::Error)?)
 }
 
-/// After a space, and with no more decimals than it needs.
+/// After a space, and with six decimals. The length leaves out those that it does not need.
 #[inline]
-fn write_time_of_day(out: &mut String, micros: i64) {
+fn time_of_day(micros: i64) -> ([u8; 16], usize) {
     let micros = micros.rem_euclid(DAY) as u64;
-    let (seconds, mut fraction) = ((micros / 1_000_000) as u32, (micros % 1_000_000) as u32);
-    let digit = |value: u32| char::from(b'0' + (value % 10) as u8);
-    for (mark, value) in [
-        (' ', seconds / 3600),
-        (':', seconds / 60 % 60),
-        (':', seconds % 60),
-    ] {
-        out.push(mark);
-        out.push(digit(value / 10));
-        out.push(digit(value));
-    }
-    if fraction > 0 {
-        out.push('.');
-    }
-    while fraction > 0 {
-        out.push(digit(fraction / 100_000));
-        fraction = fraction % 100_000 * 10;
-    }
+    let (seconds, fraction) = ((micros / 1_000_000) as u32, (micros % 1_000_000) as u32);
+    let pair = |value: u32, at: u32| u128::from((value / 10) | ((value % 10) << 8)) << (8 * at);
+    let whole = pair(seconds / 3600, 1) | pair(seconds / 60 % 60, 4) | pair(seconds % 60, 7);
+    let decimals =
+        pair(fraction / 10_000, 10) | pair(fraction / 100 % 100, 12) | pair(fraction % 100, 14);
+    let text = whole | decimals | u128::from_le_bytes(*b" 00:00:00.000000");
+    let length = 16 - decimals.leading_zeros() as usize / 8;
+    (text.to_le_bytes(), length.max(9))
 }

@@ -1,7 +1,7 @@
 //! Goes through the items of a batch's lists in pieces, since a row may have millions.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, StringArray};
 
 use super::scan::Parts;
 use super::values;
@@ -42,11 +42,18 @@ impl Cursor {
         keeps_empty: bool,
     ) -> Piece<'a> {
         let lists = Vec::from_iter(lists.iter().map(|list| list.as_string::<i32>()));
+        let texts = Vec::from_iter(
+            carried
+                .columns()
+                .iter()
+                .filter_map(|own| own.as_string_opt()),
+        );
         self.offsets.resize(lists.len(), 0);
         let (mut piece, mut bytes) = (Piece::default(), 0);
         piece.items.resize(lists.len(), Vec::new());
         while self.row < carried.rows() && piece.rows.len() < PIECE_ROWS {
-            let row_bytes = carried.text_bytes_of(&[self.row]);
+            let length = |texts: &&StringArray| texts.value_length(self.row) as usize;
+            let row_bytes: usize = texts.iter().map(length).sum();
             if bytes > 0 && bytes + row_bytes > MAX_PIECE_BYTES {
                 break;
             }

@@ -11,6 +11,7 @@ pub(super) mod build;
 mod conform;
 mod cursor;
 pub(super) mod extract;
+mod length;
 mod path;
 pub(super) mod rows;
 mod scan;
@@ -19,6 +20,7 @@ mod write;
 
 pub use conform::conform;
 pub(crate) use cursor::{Cursor, Piece};
+pub use length::value_length;
 pub(super) use scan::member;
 pub use scan::{items, members, parse, string};
 pub use values::{write_exact, write_text};

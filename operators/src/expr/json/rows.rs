@@ -3,24 +3,24 @@
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use arrow_array::builder::StringBuilder;
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
 
 use super::values::{self, write_value};
 use super::write::fits;
-use crate::arrays::Native;
+use crate::arrays::valid;
 use crate::expr::evaluate::{Call, Evaluated, Evaluator};
 use crate::expr::text::append;
 use crate::expr::{Expr, TypeError};
+use crate::value::{Cells, Values};
 use crate::{OperatorError, Type};
 
 /// One row of a call's arguments.
 #[derive(Clone, Copy)]
 pub(in crate::expr) struct Row<'a> {
     pub call: &'a Call<'a>,
-    arrays: &'a [ArrayRef],
+    cells: &'a [Cells<'a>],
     row: usize,
 }
 
@@ -30,20 +30,26 @@ impl<'a> Row<'a> {
     }
 
     pub fn is_null(self, arg: usize) -> bool {
-        self.arrays[arg].is_null(self.row)
+        self.cells[arg].is_null(self.row)
     }
 
     pub fn text(self, arg: usize) -> &'a str {
-        self.arrays[arg].as_string::<i32>().value(self.row)
+        match self.cells[arg].values {
+            Values::Texts(texts) => texts.value(self.row),
+            _ => unreachable!("the argument was checked to be text"),
+        }
     }
 
     pub fn integer(self, arg: usize) -> i64 {
-        i64::values(&self.arrays[arg])[self.row]
+        match self.cells[arg].values {
+            Values::Integers(integers) => integers[self.row],
+            _ => unreachable!("the argument was checked to be an integer"),
+        }
     }
 
     /// As a list would hold it.
     pub fn write(self, arg: usize, out: &mut String) {
-        write_value(&self.arrays[arg], self.ty(arg), self.row, out);
+        write_value(&self.cells[arg], self.ty(arg), self.row, out);
     }
 }
 
@@ -99,9 +105,10 @@ pub(in crate::expr) fn run(
         arrays.push(evaluator.run(arg, wanted)?);
     }
     let (arrays, mut results) = (&arrays[..], Results::new(call.ty, wanted.len()));
-    for (row, is_wanted) in wanted.iter().enumerate() {
-        let is_due = is_wanted && arrays[..required].iter().all(|array| array.is_valid(row));
-        let has_failed = is_due && write(Row { call, arrays, row }, &mut results.json).is_none();
+    let due = (arrays[..required].iter()).fold(wanted.clone(), |due, array| &due & &valid(array));
+    let cells = &Cells::all(arrays)[..];
+    for (row, is_due) in due.iter().enumerate() {
+        let has_failed = is_due && write(Row { call, cells, row }, &mut results.json).is_none();
         results.end_row(has_failed, &mut evaluator.failures)?;
     }
     Ok(results.finish())

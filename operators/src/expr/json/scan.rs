@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
-use serde_json::Deserializer;
 use serde_json::value::RawValue;
+
+use super::length::value_length;
 
 /// `text` without the space around it, if it is valid.
 pub fn parse(text: &str) -> Option<&str> {
@@ -14,8 +14,8 @@ pub fn parse(text: &str) -> Option<&str> {
 
 /// The value with which `text` starts.
 pub(super) fn first_value(text: &str) -> Option<&str> {
-    let value = <&RawValue>::deserialize(&mut Deserializer::from_str(text)).ok()?;
-    Some(value.get())
+    let text = text.trim_start_matches([' ', '\t', '\n', '\r']);
+    text.get(..value_length(text.as_bytes())?)
 }
 
 /// The rest of an array or an object, from the sign ahead of its next key or value.

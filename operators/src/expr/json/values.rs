@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, StringArray};
+use arrow_array::{ArrayRef, BooleanArray, StringArray};
 
 use super::scan::string;
 use super::write::{quote_from, write_compact, write_double, write_quoted, write_string};
 use crate::Type;
 use crate::arrays::collect;
 use crate::expr::cast::{fit_integer, parse_exact, write_decimal, write_time};
-use crate::value::{ValueRef, Values};
+use crate::value::{Cells, ValueRef};
 
 /// `value` is a Boolean, an integer, a time or a decimal's units.
 pub fn write_exact(value: i128, ty: Type, out: &mut String) {
@@ -26,6 +26,7 @@ pub fn write_exact(value: i128, ty: Type, out: &mut String) {
             out.truncate(out.trim_end_matches('0').len());
             out.extend(out.ends_with('.').then_some('0'));
         }),
+        Type::Integer { .. } => return out.push_str(itoa::Buffer::new().format(value as i64)),
         _ => return out.push_str(itoa::Buffer::new().format(value)),
     };
     if written.is_err() {
@@ -41,10 +42,10 @@ pub fn write_text(json: &str, out: &mut String) {
     }
 }
 
-/// One row of `array`, as a list would hold it.
-pub(in crate::expr) fn write_value(array: &ArrayRef, ty: Type, row: usize, out: &mut String) {
-    match Values::of(array).get(row) {
-        _ if array.is_null(row) => {}
+/// One row of a column, as a list would hold it.
+pub(in crate::expr) fn write_value(cells: &Cells, ty: Type, row: usize, out: &mut String) {
+    match cells.values.get(row) {
+        _ if cells.is_null(row) => {}
         ValueRef::Exact(value) => write_exact(value, ty, out),
         ValueRef::Double(value) => write_double(value, out),
         ValueRef::Text(text) => match ty {
@@ -64,6 +65,9 @@ pub(in crate::expr) fn double(json: &str) -> Option<f64> {
 
 /// As a cast from JSON reads a Boolean, an integer, a time or a decimal's units.
 pub(in crate::expr) fn exact(json: &str, ty: Type) -> Option<i128> {
+    if let (Type::Integer { bits }, Ok(value)) = (ty, json.parse()) {
+        return fit_integer(value, bits).map(i128::from);
+    }
     if let Some(text) = string(json) {
         return parse_exact(text.trim_ascii(), ty);
     }

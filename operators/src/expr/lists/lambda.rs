@@ -15,6 +15,7 @@ use crate::expr::json::rows::Results;
 use crate::expr::json::values::write_value;
 use crate::expr::json::{Cursor, Piece, write_item};
 use crate::expr::{Expr, TypeError};
+use crate::value::Cells;
 use crate::{Batch, OperatorError, Type};
 
 /// It has no value by itself. Its error is what keeps it from being folded into a constant.
@@ -34,7 +35,9 @@ static PARAMETERS: [Kernel; 2] = [placeholder("item"), placeholder("item_positio
 static TRANSFORM: Kernel = Kernel {
     body: Body::Lazy(|call, evaluator, wanted| {
         run(call, evaluator, wanted, |_, values, row, out| {
-            write_item(out, |out| write_value(values, call.args[1].ty, row, out))
+            write_item(out, |out| {
+                write_value(&Cells::of(values), call.args[1].ty, row, out)
+            })
         })
     }),
     ..placeholder("list_transform")

@@ -156,6 +156,14 @@ fn substring(row: Row<'_>) -> &str {
 
 fn split_part(row: Row<'_>) -> &str {
     let (text, separator, position) = (row.text(0), row.text(1), row.integer(2));
+    if let (&[byte], 1..) = (separator.as_bytes(), position) {
+        let (mut ends, mut start) = (memchr::memchr_iter(byte, text.as_bytes()), 0);
+        for _ in 1..position {
+            let Some(end) = ends.next() else { return "" };
+            start = end + 1;
+        }
+        return &text[start..ends.next().unwrap_or(text.len())];
+    }
     // An empty separator also matches at both ends.
     let parts = || {
         text.split(separator)

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, StringArray};
 
 use super::evaluate::{Evaluated, Kernel};
 use super::{Expr, TypeError};
@@ -24,12 +24,16 @@ pub(super) const MAX_BUILT_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
     arrays: &'a [ArrayRef],
+    /// The first arguments, where they are text, so that no row has to find that out.
+    texts: [Option<&'a StringArray>; 2],
     row: usize,
 }
 
 impl<'a> Row<'a> {
+    #[inline]
     pub(super) fn text(self, arg: usize) -> &'a str {
-        self.arrays[arg].as_string::<i32>().value(self.row)
+        let known = self.texts.get(arg).copied().flatten();
+        (known.unwrap_or_else(|| self.arrays[arg].as_string())).value(self.row)
     }
 
     pub(super) fn integer(self, arg: usize) -> i64 {
@@ -47,12 +51,14 @@ impl<'a> Row<'a> {
 
 fn rows(arrays: &[ArrayRef]) -> impl ExactSizeIterator<Item = Option<Row<'_>>> {
     let nulls = nulls_of(arrays);
+    let texts = [0, 1].map(|arg| arrays.get(arg)?.as_string_opt());
     (0..arrays[0].len()).map(move |row| {
         let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-        is_valid.then_some(Row { arrays, row })
+        is_valid.then_some(Row { arrays, texts, row })
     })
 }
 
+#[inline]
 pub(super) fn append(
     built: &mut StringBuilder,
     text: Option<&str>,
@@ -66,11 +72,11 @@ pub(super) fn append(
 
 pub(super) fn texts<'a>(
     arrays: &'a [ArrayRef],
-    f: impl Fn(Row<'a>) -> Option<Cow<'a, str>>,
+    mut f: impl FnMut(Row<'a>) -> Option<Cow<'a, str>>,
 ) -> Evaluated {
     let mut built = StringBuilder::new();
     for row in rows(arrays) {
-        append(&mut built, row.and_then(&f).as_deref(), arrays[0].len())?;
+        append(&mut built, row.and_then(&mut f).as_deref(), arrays[0].len())?;
     }
     Ok(Arc::new(built.finish()))
 }

@@ -70,9 +70,14 @@ impl IntervalJoin {
         let (most, mut pairs) = (left.min(right), [Vec::new(), Vec::new()]);
         while let Some(&(time, side, row)) = self.turns.last() {
             let key = self.sides[side].rows[row].key;
-            let Side { rows, waiting, .. } = &mut self.sides[1 - side];
+            let Side {
+                rows,
+                waiting,
+                first_expiry,
+                ..
+            } = &mut self.sides[1 - side];
             if let Some(partners) = key.and_then(|key| waiting.get_mut(key)) {
-                if self.met == 0 {
+                if self.met == 0 && *first_expiry < time {
                     partners.retain(|&partner| rows[partner].expiry >= time);
                 }
                 let count = (partners.len() - self.met).min(most - pairs[0].len());
@@ -91,24 +96,20 @@ impl IntervalJoin {
     }
 
     fn emit_pairs(&mut self, out: &mut Output) -> Result<(), OperatorError> {
-        let candidates = self.next_candidates();
-        let [left, right] = [0, 1].map(|side| self.sides[side].gather(&candidates[side]));
-        let pairs = left?.beside(&right?);
-        let passing: Vec<_> = match &self.plan.condition.rest {
-            Some(rest) => {
-                let verdicts = rows_that_are(true, &rest.evaluate(&pairs, &mut out.failures)?);
-                verdicts.set_indices().collect()
-            }
-            None => (0..pairs.rows()).collect(),
-        };
-        for (side, rows) in self.sides.iter_mut().zip(&candidates) {
-            (passing.iter()).for_each(|&pair| side.rows[rows[pair]].is_alone = false);
+        let mut pairs = self.next_candidates();
+        let width = self.plan.sides[0].types.len();
+        if let Some((read, rest)) = self.plan.condition.narrowed_rest(width) {
+            let [left, right] =
+                [0, 1].map(|side| self.sides[side].gather_columns(&pairs[side], &read[side]));
+            let verdicts = rest.evaluate(&left?.beside(&right?), &mut out.failures)?;
+            let passing = rows_that_are(true, &verdicts);
+            pairs = pairs.map(|rows| passing.set_indices().map(|pair| rows[pair]).collect());
         }
-        out.emit(if passing.len() == pairs.rows() {
-            pairs
-        } else {
-            pairs.take(&passing)?
-        });
+        for (side, rows) in self.sides.iter_mut().zip(&pairs) {
+            rows.iter().for_each(|&row| side.rows[row].is_alone = false);
+        }
+        let [left, right] = [0, 1].map(|side| self.sides[side].gather(&pairs[side]));
+        out.emit(left?.beside(&right?));
         Ok(())
     }
 
@@ -162,7 +163,8 @@ impl IntervalJoin {
             return self.rebuild(Vec::new());
         }
         let stores = self.sides.each_ref().map(|side| &side.store);
-        match Store::are_due_to_be_rebuilt(&stores) {
+        let is_compact = self.sides.iter().all(|side| side.is_compact(self.frontier));
+        match !is_compact && Store::are_due_to_be_rebuilt(&stores) {
             true => self.rebuild(self.live()),
             false => Ok(()),
         }

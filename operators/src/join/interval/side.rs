@@ -8,6 +8,9 @@ use arrow_array::{Array, ArrayRef};
 use crate::join::store::{Place, Store};
 use crate::{Batch, OperatorError};
 
+/// With so many rows, a batch's own overhead hardly counts.
+const FULL_BATCH_ROWS: usize = 256;
+
 /// A row, which is known by its number among the side's.
 pub(super) struct Row {
     pub place: Place,
@@ -26,6 +29,7 @@ pub(super) struct Side {
     pub waiting: Vec<Vec<usize>>,
     /// The rows that may end without a partner, by their expiries.
     pub alone: BinaryHeap<Reverse<(i64, usize)>>,
+    pub first_expiry: i64,
     pub last_expiry: i64,
 }
 
@@ -36,6 +40,7 @@ impl Side {
             rows: Vec::new(),
             waiting: Vec::new(),
             alone: BinaryHeap::new(),
+            first_expiry: i64::MAX,
             last_expiry: i64::MIN,
         }
     }
@@ -53,6 +58,7 @@ impl Side {
             if is_alone {
                 self.alone.push(Reverse((expiry, first + row)));
             }
+            self.first_expiry = self.first_expiry.min(expiry);
             self.last_expiry = self.last_expiry.max(expiry);
             self.rows.push(Row {
                 place: (batch, row),
@@ -78,9 +84,21 @@ impl Side {
     }
 
     pub fn gather(&self, rows: &[usize]) -> Result<Batch, OperatorError> {
-        (self.store).gather(&Vec::from_iter(
-            rows.iter().map(|&row| self.rows[row].place),
-        ))
+        self.gather_columns(rows, &self.store.columns())
+    }
+
+    pub fn gather_columns(
+        &self,
+        rows: &[usize],
+        columns: &[usize],
+    ) -> Result<Batch, OperatorError> {
+        let places = rows.iter().map(|&row| self.rows[row].place);
+        self.store.gather(places.collect(), columns)
+    }
+
+    /// Whether a copy of its [live](Self::live) rows would be much the same as what it has.
+    pub fn is_compact(&self, time: i64) -> bool {
+        self.first_expiry >= time && self.store.batch_count() * FULL_BATCH_ROWS <= self.rows.len()
     }
 
     /// The rows that have not expired by `time`: those with a partner or no need of one, and the others.

@@ -1,18 +1,16 @@
 //! The step that each function takes from one row of a partition to the next.
 
-use arrow_array::{Array, ArrayRef};
-
 use super::OverFunction;
 use crate::over::Run;
 use crate::over::partitions::Memory;
-use crate::value::Value;
+use crate::value::{Cells, Value};
 
 impl OverFunction {
     /// Appends the result for each row of `run`.
     pub(in crate::over) fn step(
         self,
         memory: &mut Memory,
-        args: &[ArrayRef],
+        args: &[Cells],
         run: &Run,
         results: &mut Vec<Option<Value>>,
     ) {
@@ -26,11 +24,11 @@ impl OverFunction {
             Some(Value::Exact(before + 1))
         };
         let rows = run.rows.iter().copied();
-        let counts = |row: usize, ignore_nulls: bool| !ignore_nulls || args[0].is_valid(row);
+        let counts = |row: usize, ignore_nulls: bool| !ignore_nulls || !args[0].is_null(row);
         match self {
             OverFunction::RowNumber => results.extend(rows.map(|_| count(1))),
             OverFunction::Rank | OverFunction::DenseRank => {
-                for peers in &run.peers {
+                for peers in run.peers() {
                     let step = if self == OverFunction::Rank {
                         peers.len()
                     } else {
@@ -41,7 +39,7 @@ impl OverFunction {
             }
             OverFunction::PercentRank | OverFunction::CumeDist => {
                 let (total, mut before) = (run.rows.len(), 0);
-                for peers in &run.peers {
+                for peers in run.peers() {
                     let share = match self {
                         OverFunction::PercentRank => before as f64 / (total - 1).max(1) as f64,
                         _ => (before + peers.len()) as f64 / total as f64,
@@ -60,14 +58,14 @@ impl OverFunction {
             } => results.extend(rows.map(|row| {
                 let skipped = !counts(row, ignore_nulls);
                 if !skipped {
-                    memory.push_back(Value::at(&args[0], row));
+                    memory.push_back(args[0].value(row));
                 }
                 if memory.len() > offset {
                     memory.pop_front()?
                 } else if skipped && memory.len() == offset {
                     memory.front()?.clone()
                 } else {
-                    Value::at(&args[1], row)
+                    args[1].value(row)
                 }
             })),
             OverFunction::Lead {
@@ -82,8 +80,8 @@ impl OverFunction {
                 results.extend(rows.map(|row| {
                     passed += usize::from(counts(row, ignore_nulls));
                     match counted.get(passed + offset - 1) {
-                        Some(&later) => Value::at(&args[0], later),
-                        None => Value::at(&args[1], row),
+                        Some(&later) => args[0].value(later),
+                        None => args[1].value(row),
                     }
                 }));
             }
@@ -103,14 +101,13 @@ impl OverFunction {
             }
             OverFunction::FirstValue => results.extend(rows.map(|row| {
                 if memory.is_empty() {
-                    memory.push_back(Value::at(&args[0], row));
+                    memory.push_back(args[0].value(row));
                 }
                 memory[0].clone()
             })),
             OverFunction::LastValue { peers } => {
                 for rows in run.steps(peers) {
-                    if let Some(last) = rows.iter().rev().find_map(|&row| Value::at(&args[0], row))
-                    {
+                    if let Some(last) = rows.iter().rev().find_map(|&row| args[0].value(row)) {
                         memory.clear();
                         memory.push_back(Some(last));
                     }
@@ -129,7 +126,8 @@ impl OverFunction {
 impl Run<'_> {
     /// Its rows one by one, or each with its `peers`.
     fn steps(&self, peers: bool) -> impl Iterator<Item = &[usize]> {
-        (self.peers.iter()).flat_map(move |rows| rows.chunks(if peers { rows.len() } else { 1 }))
+        self.peers()
+            .flat_map(move |rows| rows.chunks(if peers { rows.len() } else { 1 }))
     }
 }
 
@@ -146,7 +144,7 @@ fn ntile(index: usize, rows: usize, buckets: usize) -> usize {
 fn nth_value(
     memory: &mut Memory,
     nth: usize,
-    values: &ArrayRef,
+    values: &Cells,
     rows: impl Iterator<Item = usize>,
 ) -> Option<Value> {
     memory.resize(2, None);
@@ -155,15 +153,15 @@ fn nth_value(
         .and_then(|seen| usize::try_from(seen).ok())
         .unwrap_or(0);
     for (place, row) in (seen..nth).zip(rows) {
-        memory[0] = Value::at(values, row).filter(|_| place + 1 == nth);
+        memory[0] = values.value(row).filter(|_| place + 1 == nth);
         memory[1] = Some(Value::Exact(place as i128 + 1));
     }
     memory[0].clone()
 }
 
 /// A filter for a level that drifts at random. It remembers its estimate and that one's variance.
-fn kalman(memory: &mut Memory, args: &[ArrayRef], row: usize) -> Option<Value> {
-    let arg = |index: usize| Value::at(&args[index], row)?.as_double();
+fn kalman(memory: &mut Memory, args: &[Cells], row: usize) -> Option<Value> {
+    let arg = |index: usize| args[index].value(row)?.as_double();
     let held = |index: usize| memory.get(index)?.as_ref()?.as_double();
     let (process, sensor) = (arg(1)?, arg(2)?);
     // One NaN would otherwise spoil every later estimate.

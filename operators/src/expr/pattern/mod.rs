@@ -1,16 +1,19 @@
 //! Regular expressions. Matching takes time in proportion to the text, whatever the pattern.
 
+mod compile;
+
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use regex_lite::{Captures, Regex, RegexBuilder};
+use regex_automata::meta::Regex;
+use regex_automata::util::captures::Captures;
 
+use self::compile::compile;
 use super::evaluate::{Call, Kernel};
 use super::text::{MAX_BUILT_BYTES, of_mixed, texts, verdicts};
 use super::{Expr, TypeError};
 use crate::Type;
 
-/// Of a compiled pattern, which bounds the work for each character.
-const MAX_COMPILED_BYTES: usize = 1 << 16;
 /// Each state of a search holds the bounds of every group.
 const MAX_GROUPS: usize = 32;
 
@@ -21,10 +24,11 @@ static MATCHES: Kernel = Kernel::strict("regexp_matches", |call, arrays| {
 });
 static EXTRACT: Kernel = Kernel::text("regexp_extract", |call, arrays| {
     let regex = regex_of(call);
+    let mut groups = regex.as_ref().map(|regex| regex.create_captures());
     texts(arrays, |row| {
-        let found = regex.as_ref()?.captures(row.text(0));
-        let group = found.and_then(|groups| groups.get(row.integer(3) as usize));
-        Some(group.map_or("", |group| group.as_str()).into())
+        let (text, groups) = (row.text(0), groups.as_mut()?);
+        regex.as_ref()?.captures(text, groups);
+        Some(group(text, groups, row.integer(3) as usize).into())
     })
 });
 static REPLACE: Kernel = Kernel::text("regexp_replace", |call, arrays| {
@@ -39,32 +43,27 @@ static REPLACE: Kernel = Kernel::text("regexp_replace", |call, arrays| {
     })
 });
 
-fn regex_of(call: &Call) -> Option<Regex> {
+fn regex_of(call: &Call) -> Option<Arc<Regex>> {
     compile(call.args[1].as_text()?, call.args[2].as_text()?).ok()
 }
 
-fn compile(pattern: &str, options: &str) -> Result<Regex, regex_lite::Error> {
-    let case = options.chars().rfind(|option| "ci".contains(*option));
-    RegexBuilder::new(pattern)
-        .case_insensitive(case == Some('i'))
-        .dot_matches_new_line(options.contains('s'))
-        .size_limit(MAX_COMPILED_BYTES)
-        .build()
+fn group<'a>(text: &'a str, groups: &Captures, index: usize) -> &'a str {
+    groups.get_group(index).map_or("", |span| &text[span])
 }
 
 fn replace(regex: &Regex, text: &str, template: &str, most: usize) -> Option<String> {
     let (mut built, mut copied) = (String::new(), 0);
     for groups in regex.captures_iter(text).take(most) {
-        let found = groups.get(0)?;
+        let found = groups.get_match()?;
         built += &text[copied..found.start()];
-        expand(template, &groups, &mut built)?;
+        expand(template, text, &groups, &mut built)?;
         copied = found.end();
     }
     Some(built + &text[copied..])
 }
 
 /// Appends `template`, in which `\1` is a group and `\\` a backslash.
-fn expand(mut template: &str, groups: &Captures, built: &mut String) -> Option<()> {
+fn expand(mut template: &str, text: &str, groups: &Captures, built: &mut String) -> Option<()> {
     while built.len() <= MAX_BUILT_BYTES {
         let Some((plain, rest)) = template.split_once('\\') else {
             *built += template;
@@ -74,7 +73,7 @@ fn expand(mut template: &str, groups: &Captures, built: &mut String) -> Option<(
         (escaped, template) = rest.split_at_checked(1)?;
         *built += plain;
         *built += match escaped.parse() {
-            Ok(group) if group < groups.len() => groups.get(group).map_or("", |it| it.as_str()),
+            Ok(index) if index < groups.group_len() => group(text, groups, index),
             _ => (escaped == "\\").then_some(escaped)?,
         };
     }
