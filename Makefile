@@ -45,7 +45,7 @@ fuzz:
 	fuzz/run.sh $(FUZZ_SECONDS)
 
 install:
-	cargo install --locked --path .
+	cargo install --locked --profile dist --path .
 
 .PHONY: dist trial-guide trial-arm trial-install trial-packages
 

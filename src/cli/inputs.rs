@@ -111,6 +111,8 @@ impl InputArgs {
                 access: access.clone(),
             },
             intake: IntakeOptions {
+                // More would take memory, and an edge seldom has a file to hurry through.
+                cores: Default::default(),
                 edge: name.clone(),
                 is_job_fixed: false,
                 is_strict: false,

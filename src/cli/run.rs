@@ -18,17 +18,22 @@ use fogline_connectors::{
     WallClock, read_lookups,
 };
 use fogline_plan::engine::{Global, Local};
-use fogline_plan::graph::{Job, Query, Table, TableKey, Target};
+use fogline_plan::graph::{Job, Lane, Query, Table, TableKey, Target};
+use fogline_protocol::cores::Cores;
 use fogline_transport::Security;
 
 use super::role::read_token;
 use super::secrets::SecretArgs;
 use super::stop::Stop;
 use super::{Usage, input_help, load_job};
+use crate::node::cores;
 use results::Results;
 
 /// Repairs rest for this long, or for as long as the last one took.
 const REPAIR_PAUSE: Duration = Duration::from_millis(500);
+
+/// With more open windows than this, files are sorted after all.
+const MAX_UNSORTED_STATE_BYTES: usize = 32 << 20;
 
 /// Run a job in this process, on files or a socket
 #[derive(clap::Args)]
@@ -71,11 +76,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let job = Arc::new(job);
     check_inputs(&job, &args.input)?;
+    let are_files = args.input.iter().all(InputSpec::can_be_read_twice);
     let options = IntakeOptions {
         inputs: args.input.clone(),
         order: args.order,
         side_dir: args.out.clone(),
         is_job_fixed: true,
+        // A pipe may be slow, and its rows would wait for a whole round of chunks.
+        cores: if are_files { cores::all() } else { Cores::ONE },
         ..IntakeOptions::default()
     };
     let mut access = args
@@ -87,23 +95,41 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // Sorted files are common and need no sort. Others mostly give themselves away in their first
     // rows, and starting again costs nothing but the time spent, unless rows have been sent.
     let sends = |query: &Query| matches!(query.target, Target::Connector(_));
-    if args.order == Order::EventTime
-        && args.input.iter().all(InputSpec::can_be_read_twice)
-        && !job.queries().iter().any(sends)
-    {
-        let intake = Intake::open_presorted(&job, &options, WallClock::local())?;
-        match execute(&job, &args, &access, intake, &stop) {
-            Err(error) if matches!(error.downcast_ref(), Some(InputError::Unsorted)) => {}
-            outcome => return outcome,
+    let execute = |intake, most_state| execute(&job, &args, &access, intake, most_state, &stop);
+    if args.order == Order::EventTime && are_files && !job.queries().iter().any(sends) {
+        let is_unsorted =
+            |error: &anyhow::Error| matches!(error.downcast_ref(), Some(InputError::Unsorted));
+        keep_freed_memory();
+        let mut outcome = execute(
+            Intake::open_presorted(&job, &options, WallClock::local())?,
+            None,
+        );
+        if outcome.as_ref().is_err_and(is_unsorted) && takes_any_order(&job) {
+            let intake = Intake::open_unsorted(&job, &options, WallClock::local())?;
+            outcome = execute(intake, Some(MAX_UNSORTED_STATE_BYTES));
+        }
+        if !outcome.as_ref().is_err_and(is_unsorted) {
+            return outcome;
         }
     }
     execute(
-        &job,
-        &args,
-        &access,
         Intake::open(&job, &options, None, WallClock::local())?,
-        &stop,
+        None,
     )
+}
+
+/// Whether all rows go into aggregates or wait for the end, so that their order changes no result.
+fn takes_any_order(job: &Job) -> bool {
+    let is_held = |lane: &Lane| !lane.is_timed && job.node(lane.to).step.is_checkpointed();
+    job.lanes()
+        .iter()
+        .all(|lane| lane.pane.is_some() || is_held(lane))
+}
+
+/// Every batch allocates and frees the same few megabytes, which glibc would give back to the kernel
+/// and fault in again. It keeps twice the largest block that it has unmapped: see mallopt(3).
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
 }
 
 pub(super) fn check_inputs(job: &Job, inputs: &[InputSpec]) -> anyhow::Result<()> {
@@ -123,11 +149,13 @@ pub(super) fn check_inputs(job: &Job, inputs: &[InputSpec]) -> anyhow::Result<()
     }
 }
 
+/// It fails with [`InputError::Unsorted`] if the operators come to hold more than `most_state` bytes.
 fn execute(
     job: &Arc<Job>,
     args: &Args,
     access: &Access,
     intake: Intake,
+    most_state: Option<usize>,
     stop: &Stop,
 ) -> anyhow::Result<()> {
     let lookups = read_lookups(job, &args.input)?;
@@ -158,6 +186,10 @@ fn execute(
             engine.push_to(rows.table, &rows.batch, rows.watermark(), write)?;
             counters.count(rows);
             results.keep_up(engine.global())?;
+            let is_too_much = most_state.is_some_and(|most| engine.state_bytes() > most);
+            if is_too_much && rows.watermark() < i64::MAX {
+                return Err(InputError::Unsorted.into());
+            }
         }
         // Files are corrected once, at their end.
         if is_live && Instant::now() >= next_repair {
@@ -216,8 +248,7 @@ pub(super) fn read_ahead(
     stop: Stop,
     mut take: impl FnMut(Option<Accepted>) -> anyhow::Result<()>,
 ) -> anyhow::Result<End> {
-    const BATCHES: usize = 2;
-    let (sender, read) = mpsc::sync_channel(BATCHES);
+    let (sender, read) = mpsc::sync_channel(intake.chunks_at_once() + 1);
     let reader = thread::Builder::new()
         .name("intake".into())
         .spawn(move || {

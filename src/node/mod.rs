@@ -4,7 +4,7 @@ pub mod broker;
 pub mod budget;
 mod cgroup;
 pub mod cloud;
-mod cores;
+pub mod cores;
 pub mod descriptors;
 pub mod edge;
 pub mod fog;

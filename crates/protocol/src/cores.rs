@@ -5,7 +5,7 @@ pub(crate) const MAX_WAITING_BATCHES: usize = 8;
 
 pub type Task<'a> = Box<dyn FnOnce() + Send + 'a>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Cores {
     /// At least one.
     pub count: usize,
@@ -13,6 +13,12 @@ pub struct Cores {
     pub least_bytes: usize,
     /// Runs every task before it returns, on any threads.
     pub run: fn(Vec<Task>),
+}
+
+impl Default for Cores {
+    fn default() -> Self {
+        Cores::ONE
+    }
 }
 
 impl Cores {

@@ -81,14 +81,11 @@ impl<'a> Layout<'a> {
         let mut partitions = ByFolder::new();
         for rows in joined {
             let values = self.values(first, &rows);
-            let (mut groups, mut key) = (HashMap::<_, Vec<usize>>::new(), Vec::new());
-            for row in 0..rows.rows() {
-                key.clear();
-                key.extend(values.iter().map(|cells| cells.get(row)));
-                match groups.get_mut(&key) {
-                    Some(group) => group.push(row),
-                    None => drop(groups.insert(key.clone(), vec![row])),
-                }
+            let mut groups = HashMap::<Vec<_>, Vec<usize>>::new();
+            // Neighbouring rows mostly share their partition.
+            let key = |row: usize| values.iter().map(move |cells| cells.get(row));
+            for run in Vec::from_iter(0..rows.rows()).chunk_by(|&a, &b| key(a).eq(key(b))) {
+                groups.entry(key(run[0]).collect()).or_default().extend(run);
             }
             for (key, group) in groups {
                 let own = rows

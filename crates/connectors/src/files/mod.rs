@@ -240,7 +240,7 @@ impl Reader {
         Ok(match format {
             InputFormat::Csv => Reader::Csv(CsvReader::open(blocks, name, input, layout)?),
             InputFormat::Influx => Reader::Influx(InfluxReader::new(blocks, name, input, layout)),
-            InputFormat::Json => Reader::Json(JsonReader::new(blocks, name, input, layout)),
+            InputFormat::Json => Reader::Json(JsonReader::open(blocks, name, input, layout)),
         })
     }
 

@@ -30,6 +30,8 @@ pub struct Track {
 pub enum Sorting<'a> {
     None,
     Presumed,
+    /// They are left as they are, and their time stands still until they end.
+    Needless,
     In(&'a Path),
 }
 

@@ -15,5 +15,6 @@ pub mod stamp;
 #[cfg(test)]
 mod tests;
 pub mod text_blocks;
+pub mod text_reader;
 pub mod tlc;
 pub mod values;

@@ -23,6 +23,12 @@ impl Origin {
         Origin(((input as u64) << Self::LINE_BITS | line.min((1 << Self::LINE_BITS) - 1)) as i64)
     }
 
+    /// So many lines further on.
+    #[inline]
+    pub fn after(self, lines: u64) -> Self {
+        Origin::new(self.input(), self.line() + lines)
+    }
+
     pub fn input(self) -> usize {
         (self.0 >> Self::LINE_BITS) as usize
     }

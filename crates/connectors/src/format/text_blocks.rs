@@ -1,14 +1,13 @@
 //! Reads text in blocks of whole lines, small enough to stay in the processor's cache.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use fogline_base::text::as_utf8;
 
 /// Longer rows are rejected, so that a file without line ends cannot fill memory.
 pub(crate) const MAX_ROW_BYTES: usize = 1 << 20;
 pub(crate) const BLOCK_BYTES: usize = 128 << 10;
-/// Keeps a call brief, and a chunk small, when rows are long or blank.
-pub(crate) const BLOCKS_PER_CHUNK: usize = 16;
 
 pub struct TextBlocks {
     input: Box<dyn Read + Send>,
@@ -67,6 +66,17 @@ impl TextBlocks {
 
     pub(crate) fn consume(&mut self, bytes: usize) {
         self.start += bytes;
+    }
+
+    /// Consumes them by trading its buffer for `spare`, and tells where they are in that.
+    pub(crate) fn consume_into(&mut self, bytes: usize, spare: &mut Vec<u8>) -> Range<usize> {
+        std::mem::swap(&mut self.buffer, spare);
+        let taken = self.start..self.start + bytes;
+        let rest = &spare[taken.end..self.end];
+        self.buffer.resize(rest.len().max(self.buffer.len()), 0);
+        self.buffer[..rest.len()].copy_from_slice(rest);
+        (self.start, self.end) = (0, rest.len());
+        taken
     }
 
     /// Whatever was not [consumed](TextBlocks::consume), and more.

@@ -1,4 +1,4 @@
-//! When a watermark is worth a batch of its own, which costs a disk sync and uplink bytes.
+//! When a watermark or a row is worth a batch of its own, which costs a disk sync and uplink bytes.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,26 +10,40 @@ const DEFAULT_STEP: Duration = Duration::from_secs(10);
 /// A short `idle_timeout` asks for promptness, and shortens that step as far as this.
 const SHORTEST_STEP: Duration = Duration::from_secs(1);
 
-/// The pane of each lane that waits for one table's watermark, in microseconds.
+/// A window this long is hardly delayed by rows that wait a moment for others. In microseconds.
+const LONG_PANE: i64 = 1_000_000;
+
 #[derive(Default, PartialEq)]
-pub struct Cadence(BTreeSet<i64>);
+pub struct Cadence {
+    /// Of each lane that waits for one table's watermark, in microseconds.
+    panes: BTreeSet<i64>,
+    /// Whether the table's rows only go into aggregates, and so may wait to share a batch.
+    pub may_batch: bool,
+}
 
 impl Cadence {
     pub fn of(job: &Job, table: &Table) -> Self {
         let step = table.idle_timeout.unwrap_or(DEFAULT_STEP);
         let step = step.clamp(SHORTEST_STEP, DEFAULT_STEP).as_micros() as i64;
-        let mut panes = BTreeSet::new();
-        for part in job.parts() {
-            let waits = |lane: &&Lane| lane.tables.contains(&table.key) && lane.is_timed;
-            let lanes = part.lanes().iter().filter(waits);
-            panes.extend(lanes.map(|lane| lane.pane.unwrap_or(step)));
+        let lanes = || {
+            job.parts()
+                .flat_map(Job::lanes)
+                .filter(|lane| lane.tables.contains(&table.key))
+        };
+        let is_unhurried = |lane: &Lane| {
+            lane.pane
+                .is_some_and(|pane| pane >= LONG_PANE || !lane.is_timed)
+        };
+        let timed = lanes().filter(|lane| lane.is_timed);
+        Cadence {
+            panes: timed.map(|lane| lane.pane.unwrap_or(step)).collect(),
+            may_batch: lanes().all(is_unhurried),
         }
-        Cadence(panes)
     }
 
     /// Whether `watermark` is in another pane than `told`, for any of the lanes.
     pub fn is_news(&self, told: i64, watermark: i64) -> bool {
         let differs = |&pane: &i64| told.div_euclid(pane) != watermark.div_euclid(pane);
-        self.0.iter().any(differs)
+        self.panes.iter().any(differs)
     }
 }

@@ -16,9 +16,11 @@ use fogline_operators::Batch;
 
 use fogline_plan::engine::for_windows;
 use fogline_plan::graph::{Job, TableKey, TableKind};
+use fogline_protocol::cores::Cores;
 
 use super::files::timeline::{Sorting, Timeline};
 use super::format::layout::Layout;
+use super::format::text_reader::chunks_at_once;
 use super::live::Positions;
 use super::{
     InputError, InputSpec, Location, Order, Pace, Receipt, Shard, Speed, WallClock, options,
@@ -51,6 +53,8 @@ pub struct IntakeOptions {
     pub pace: Pace,
     /// Whether the job can never change, so that a column which it does not read may come as NULLs.
     pub is_job_fixed: bool,
+    /// Those on which files of text are decoded.
+    pub cores: Cores,
     /// Whether a row that cannot be read is an error.
     pub is_strict: bool,
 }
@@ -69,6 +73,7 @@ impl Default for IntakeOptions {
             scratch_dir: std::env::temp_dir(),
             pace: Pace::default(),
             is_job_fixed: false,
+            cores: Cores::ONE,
             is_strict: false,
         }
     }
@@ -176,6 +181,16 @@ impl Intake {
         Intake::open_with(job, options, Sorting::Presumed, None, wall)
     }
 
+    /// Takes files as they are. Each table's watermark stays at the start of time until its files end,
+    /// so no row is late, and all windows are open at once.
+    pub fn open_unsorted(
+        job: &Job,
+        options: &IntakeOptions,
+        wall: WallClock,
+    ) -> Result<Self, InputError> {
+        Intake::open_with(job, options, Sorting::Needless, None, wall)
+    }
+
     fn open_with(
         job: &Job,
         options: &IntakeOptions,
@@ -187,6 +202,7 @@ impl Intake {
         let (mut feeds, mut layouts, mut tracks) = (Vec::new(), Vec::new(), Vec::new());
         for (table, locations) in options::by_table(job, TableKind::Stream, &options.inputs)? {
             let mut layout = Layout::on_edge(table, &options.edge)?;
+            layout.cores = options.cores;
             if options.is_job_fixed {
                 layout.unread = job.unread_columns(table.key);
             }
@@ -225,6 +241,15 @@ impl Intake {
             wall: wall.clone(),
             admission: Admission::new(feeds, saved.live, rejected, wall),
         })
+    }
+
+    /// The most that it reads in one go, and then gives without a pause.
+    pub fn chunks_at_once(&self) -> usize {
+        let counts = self
+            .layouts
+            .iter()
+            .map(|layout| chunks_at_once(layout.cores));
+        counts.max().unwrap_or(1)
     }
 
     /// Reads the files alone. It blocks, but only briefly, so that its thread can be asked to stop.

@@ -55,7 +55,12 @@ impl Intake {
                 Some(InputFormat::Json) | None => "JSON",
             };
             tracing::info!("table `{}` takes {format} at {}", input.table, input.name());
-            places.push((feed, admission.feeds[feed].add_source(input.name())));
+            let own = &mut admission.feeds[feed];
+            places.push((
+                feed,
+                own.add_source(input.name()),
+                pace.batching(own.cadence.may_batch),
+            ));
         }
         let (mut end, has_live) = (End::Stopped, !live.is_empty());
         // A batch is delivered under the lock, so that positions reach the spool in order.
@@ -85,7 +90,7 @@ impl Intake {
             Ok(())
         });
         let mut tasks = vec![read_files];
-        for (index, (input, (feed, rank))) in live.iter_mut().zip(places).enumerate() {
+        for (index, (input, (feed, rank, pace))) in live.iter_mut().zip(places).enumerate() {
             let key = input.key.clone();
             let mut gatherer = Gatherer::new(input, rank, &layouts[feed], &pace, &wall);
             let (is_stopped, lock) = (&is_stopped, &lock);

@@ -23,6 +23,9 @@ use super::{Accepted, IntakeOptions};
 /// back, and rows may be waiting at the sender.
 const LONGEST_READ: Duration = Duration::from_secs(2);
 
+/// Of rows that are known to be in order, the last few take the clock as far as all would.
+const PRESORTED_ROWS: usize = 64;
+
 const INSISTENT_ROWS: usize = 3;
 const LONGEST_DOWNTIME: i64 = 365 * DAY;
 
@@ -31,6 +34,8 @@ pub struct TableIntake {
     /// What each input is called in the list of rejected rows.
     sources: Vec<String>,
     clock: EventClock,
+    /// How many of a chunk's last rows the clock is shown.
+    timed_rows: usize,
     /// For files only.
     bookmark: Option<Bookmark>,
     shard: Option<Shard>,
@@ -59,6 +64,7 @@ impl TableIntake {
                 saved.clock,
                 Duration::ZERO,
             ),
+            timed_rows: usize::MAX,
             bookmark: None,
             // A message reaches one reader only, so there is nothing to divide.
             shard: None,
@@ -104,6 +110,11 @@ impl TableIntake {
                 .collect(),
             told: Some(clock.watermark()),
             clock,
+            timed_rows: match sorting {
+                Sorting::Needless => 0,
+                Sorting::Presumed => PRESORTED_ROWS,
+                Sorting::None | Sorting::In(_) => usize::MAX,
+            },
             bookmark: Some(bookmark),
             shard: options.shard,
             shard_column,
@@ -243,7 +254,9 @@ impl TableIntake {
         let ours = shard.map(|shard| shard.select(&rows, self.shard_column));
         let times = (self.table.event_time).map_or(&[][..], |column| rows.times(column));
         let late = match &ours {
-            None => self.clock.admit_all(times, now),
+            None => {
+                (self.clock).admit_all(&times[times.len().saturating_sub(self.timed_rows)..], now)
+            }
             Some(ours) => {
                 let rows = times.iter().zip(ours);
                 rows.filter(|&(&time, &is_ours)| !self.clock.admit(time, now) && is_ours)

@@ -15,6 +15,12 @@ use fogline_transport::MAX_INPUT_BYTES;
 /// How often the source is emptied during a sync. A wait on a socket would not end when the sync does.
 const POLL: Duration = Duration::from_millis(1);
 
+/// While several messages come in this time, they are taken in groups, since a thread that wakes for
+/// each costs more than reading it.
+const NAP: Duration = Duration::from_millis(4);
+/// Well under what any source queues before it pushes back.
+const NAP_BYTES: f64 = 32_000.0;
+
 pub struct Gatherer<'a> {
     input: &'a mut LiveInput,
     /// Its place among its table's inputs.
@@ -50,14 +56,30 @@ struct Waiting<'a> {
     span: Option<(Instant, Instant)>,
     /// The sync that the chunk has been waiting for. It does not wait for a second.
     sync: Option<u64>,
+    /// What has come since the first.
+    messages: u32,
+    bytes: usize,
 }
 
 impl Waiting<'_> {
-    fn begin(&mut self) {
+    fn begin(&mut self, input: &LiveInput) {
         self.span.get_or_insert_with(|| {
             let now = Instant::now();
-            (now, now + self.pace.linger(now, self.asked_for))
+            // A sender that is about to stall has no more to add.
+            let is_awaited = input.acknowledge_by.is_some_and(|due| due <= now + POLL);
+            match is_awaited && self.pace.syncs_at_once() {
+                true => (now, now),
+                false => (now, now + self.pace.linger(now, self.asked_for)),
+            }
         });
+    }
+
+    /// Whether a nap would gather several messages, and yet few bytes.
+    fn is_trickle(&self, waited: Duration) -> bool {
+        let naps = waited.div_duration_f64(NAP);
+        self.messages > 1
+            && f64::from(self.messages) > 2.0 * naps
+            && self.bytes as f64 <= NAP_BYTES * naps
     }
 
     fn next(&mut self, input: &mut LiveInput) -> Result<bool, InputError> {
@@ -66,7 +88,13 @@ impl Waiting<'_> {
         };
         loop {
             let end = input.acknowledge_by.map_or(end, |due| due.min(end));
-            if input.begin_message(end.saturating_duration_since(Instant::now()))? {
+            let left = || end.saturating_duration_since(Instant::now());
+            if self.is_trickle(began.elapsed()) && !input.begin_message(Duration::ZERO)? {
+                std::thread::sleep(left().min(NAP));
+            }
+            if input.current.is_some() || input.begin_message(left())? {
+                self.messages += 1;
+                self.bytes += input.current.as_ref().map_or(0, |own| own.message.bytes());
                 return Ok(true);
             }
             match (self.pace.current_sync()).filter(|_| self.pace.may_wait(began)) {
@@ -113,6 +141,8 @@ impl<'a> Gatherer<'a> {
             asked_for: draining.then(Instant::now).or(self.input.acknowledge_by),
             span: None,
             sync: None,
+            messages: 0,
+            bytes: 0,
         };
         let is_ready =
             (self.stamper.as_mut()).is_none_or(|stamper| stamper.is_ready(|| self.input.name()));
@@ -128,7 +158,7 @@ impl<'a> Gatherer<'a> {
             if self.input.current.is_none() && !waiting.next(self.input)? {
                 break;
             }
-            waiting.begin();
+            waiting.begin(self.input);
             let Some(current) = &mut self.input.current else {
                 break;
             };

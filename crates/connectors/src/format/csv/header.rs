@@ -19,6 +19,7 @@ pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down the header may be, below titles and notes.
 pub(super) const MAX_TITLE_ROWS: usize = 50;
 
+#[derive(Clone)]
 pub struct Header {
     pub dialect: Dialect,
     /// One for each field of a row.
@@ -273,15 +274,21 @@ impl<'a> Sample<'a> {
         }
     }
 
-    /// Whether a space follows every delimiter, in the header too, and so is no part of a value.
+    /// Whether a space follows every delimiter, in the header too, and so is no part of a value. Ahead
+    /// of a quote there need be none, as some readers take no quote after a space.
     fn is_spaced(&self) -> bool {
         let records = &self.split.records[self.first..];
-        let is_spaced = |record: &CsvRecord| {
-            let mut later = (1..record.fields as usize)
-                .map(|index| &self.text[self.split.field(self.text, record, index)]);
-            later.all(|field| matches!(field, [] | [b' ', ..]))
-        };
-        records.iter().all(is_spaced)
+        let later = |record| self.later_fields(record);
+        let is_spaced = |field: &[u8]| matches!(field, [] | [b' ', ..]);
+        let is_quoted = |field: &[u8]| field.starts_with(b"\"");
+        records.iter().take(1).flat_map(later).all(is_spaced)
+            && (records.iter().flat_map(later)).all(|field| is_spaced(field) || is_quoted(field))
+    }
+
+    /// All but its first.
+    fn later_fields(&self, record: &CsvRecord) -> impl Iterator<Item = &[u8]> {
+        (1..record.fields as usize)
+            .map(|index| &self.text[self.split.field(self.text, record, index)])
     }
 
     pub(super) fn values(&self, field: usize) -> impl Iterator<Item = Cow<'_, [u8]>> {

@@ -2,6 +2,7 @@
 
 use super::header::Sample;
 use super::parser::Parser;
+use super::split::Split;
 use crate::InputError;
 use crate::format::layout::Layout;
 use crate::format::rows::Origin;
@@ -14,6 +15,7 @@ pub struct CsvMessage {
     /// Where the next record starts.
     at: usize,
     parser: Parser,
+    split: Split,
 }
 
 impl CsvMessage {
@@ -33,6 +35,7 @@ impl CsvMessage {
             at: parser.header.bytes,
             text,
             parser,
+            split: Split::default(),
         }))
     }
 
@@ -42,7 +45,7 @@ impl CsvMessage {
 
     /// Moves past the next record, and adds it to any `rows`. Gives its size.
     pub fn read(&mut self, into: Option<(Origin, &mut RowsBuilder)>) -> usize {
-        let (rest, parser) = (&self.text[self.at..], &mut self.parser);
+        let (rest, parser, split) = (&self.text[self.at..], &mut self.parser, &mut self.split);
         let dialect = parser.header.dialect;
         let mut lines = &rest[..end_of_line(rest, 0, dialect.line_end)];
         if lines.len() > MAX_ROW_BYTES || lines.is_empty() {
@@ -58,18 +61,17 @@ impl CsvMessage {
             let is_quoted = lines.contains(&b'"');
             let longer = (is_quoted.then(longer))
                 .filter(|longer| (lines.len() + 1..=MAX_ROW_BYTES).contains(&longer.len()));
-            parser.split.scan(lines, dialect, longer.is_some());
-            match (parser.split.records.first(), longer) {
-                (Some(record), _) => break parser.split.span(record).end,
+            split.scan(lines, dialect, longer.is_some());
+            match (split.records.first(), longer) {
+                (Some(record), _) => break split.span(record).end,
                 (None, Some(longer)) => lines = longer,
                 (None, None) => break lines.len(),
             }
         };
-        parser.split.records.truncate(1);
+        split.records.truncate(1);
         if let Some((origin, rows)) = into {
-            (parser.input, parser.line) = (origin.input(), origin.line());
             rows.set_notation(parser.notation);
-            parser.parse(lines, rows);
+            parser.parse(lines, split, origin, rows);
             rows.set_notation(rows.layout().notation);
         }
         self.at += bytes;

@@ -10,16 +10,13 @@ use crate::format::values::{Notation, RowsBuilder};
 use super::header::{Header, Sample};
 use super::split::{CsvRecord, Split};
 
+#[derive(Clone)]
 pub struct Parser {
     pub header: Header,
     /// The table's, with what the sample has settled.
     pub notation: Notation,
     /// The field that holds each column, if any does.
     fields: Vec<Option<usize>>,
-    pub input: usize,
-    /// The line on which the next block starts.
-    pub line: u64,
-    pub split: Split,
     whole_records: Vec<CsvRecord>,
 }
 
@@ -32,23 +29,19 @@ impl Parser {
             notation.date_order = sample.date_order(layout, &fields, name)?;
         }
         Ok(Parser {
-            line: u64::from(header.lines) + 1,
             header,
             notation,
             fields,
-            input: 0,
-            split: Split::default(),
             whole_records: Vec::new(),
         })
     }
 
-    /// Adds the records that `split` has found in `text`.
-    pub fn parse(&mut self, text: &[u8], rows: &mut RowsBuilder) {
+    /// Adds the records that `split` has found in `text`, whose first line is `first`.
+    pub fn parse(&mut self, text: &[u8], split: &Split, first: Origin, rows: &mut RowsBuilder) {
         let first_row = rows.next_row();
-        self.select_whole_records(text, rows);
-        self.line += u64::from(self.split.lines);
+        self.select_whole_records(text, split, first, rows);
 
-        let (split, records) = (&self.split, &self.whole_records);
+        let records = &self.whole_records;
         // One check of the block costs far less than one of each field.
         let valid = LazyCell::new(|| simdutf8::basic::from_utf8(text).ok());
         for (column, &field) in self.fields.iter().enumerate() {
@@ -63,19 +56,7 @@ impl Parser {
                 let fields = records[done..]
                     .iter()
                     .map(|record| split.field(text, record, field));
-                let is_unread = rows.layout().is_unread(column);
-                let own = rows.column(column);
-                done += match own.as_text().and_then(|values| Some((values, (*valid)?))) {
-                    Some((values, _)) if is_unread => {
-                        values.append_nulls(fields.len());
-                        fields.len()
-                    }
-                    Some((values, valid)) => {
-                        let texts = fields.map_while(|field| plain_text(valid.get(field)?));
-                        texts.map(|text| values.append_value(text)).count()
-                    }
-                    None => own.extend_plain(text, fields),
-                };
+                done += rows.push_plain(column, text, fields, || *valid, plain_text);
                 let Some(record) = records.get(done) else {
                     break;
                 };
@@ -97,16 +78,31 @@ impl Parser {
     }
 
     /// Starts a row for each record of the right shape, and rejects the others unless blank.
-    fn select_whole_records(&mut self, text: &[u8], rows: &mut RowsBuilder) {
-        let (split, width) = (&self.split, self.header.names.len());
-        self.whole_records.clear();
-        let keeps_blanks = rows.layout().is_result;
-        for record in split
+    fn select_whole_records(
+        &mut self,
+        text: &[u8],
+        split: &Split,
+        first: Origin,
+        rows: &mut RowsBuilder,
+    ) {
+        let width = self.header.names.len();
+        let origin = |record: &CsvRecord| first.after(record.line.into());
+        let is_usual = |record: &&CsvRecord| {
+            record.fields as usize == width
+                && !record.bad_quote
+                && split.starts_with_text(text, record)
+        };
+        let (usual, others) = split
             .records
+            .split_at(split.records.iter().take_while(is_usual).count());
+        usual.clone_into(&mut self.whole_records);
+        rows.add_rows(usual.iter().map(origin));
+        let keeps_blanks = rows.layout().is_result;
+        for record in others
             .iter()
             .filter(|record| keeps_blanks || !split.is_blank(text, record, 0))
         {
-            let origin = Origin::new(self.input, self.line + u64::from(record.line));
+            let origin = origin(record);
             // Some published files end every row with empty fields that the header lacks.
             let fits = record.fields as usize >= width && split.is_blank(text, record, width);
             let reason = if record.bad_quote {

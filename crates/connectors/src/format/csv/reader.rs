@@ -1,20 +1,22 @@
 //! Reads the declared columns of a CSV file, a block at a time and column by column.
 
 use crate::InputError;
-use crate::format::chunk::{BATCH_ROWS, Chunk, ChunkReader};
 use crate::format::layout::Layout;
 use crate::format::rows::Origin;
-use crate::format::text_blocks::{BLOCKS_PER_CHUNK, Block, TextBlocks, too_long};
+use crate::format::text_blocks::{Block, TextBlocks, too_long};
+use crate::format::text_reader::{TextFormat, TextReader};
 use crate::format::values::RowsBuilder;
 
 use super::header::{Sample, is_binary};
 use super::parser::Parser;
+use super::split::Split;
 
-pub struct CsvReader {
-    name: String,
-    layout: Layout,
-    blocks: TextBlocks,
+pub type CsvReader = TextReader<CsvFile>;
+
+pub struct CsvFile {
     parser: Parser,
+    /// Of the next block's first line.
+    next: Origin,
 }
 
 impl CsvReader {
@@ -27,23 +29,23 @@ impl CsvReader {
         let line_end = blocks.line_end();
         let sample = Sample::sniff(first_block(&mut blocks, name, layout)?, line_end, layout);
         let sample = sample.ok_or_else(|| empty(name))?;
-        let mut parser = Parser::new(sample, name, layout)?;
-        parser.input = input;
+        let parser = Parser::new(sample, name, layout)?;
         let layout = Layout {
             notation: parser.notation,
             ..layout.clone()
         };
         blocks.consume(parser.header.bytes);
-        Ok(CsvReader {
-            name: name.into(),
-            layout,
+        let next = Origin::new(input, u64::from(parser.header.lines) + 1);
+        Ok(TextReader::new(
             blocks,
-            parser,
-        })
+            CsvFile { parser, next },
+            name,
+            layout,
+        ))
     }
 
     pub fn names(&self) -> &[String] {
-        &self.parser.header.names
+        &self.format().0.parser.header.names
     }
 }
 
@@ -67,34 +69,41 @@ pub fn empty(name: &str) -> InputError {
     InputError::Usage(format!("{name} is empty"))
 }
 
-impl ChunkReader for CsvReader {
-    fn read(&mut self) -> Result<Option<Chunk>, InputError> {
-        let mut rows = RowsBuilder::new(&self.layout, BATCH_ROWS);
-        let parser = &mut self.parser;
-        for _ in 0..BLOCKS_PER_CHUNK {
-            let before = rows.seen();
-            match self
-                .blocks
-                .read()
-                .map_err(|error| InputError::reading(&self.name, error))?
-            {
-                Block::Lines { text, can_grow } => {
-                    parser.split.scan(text, parser.header.dialect, can_grow);
-                    parser.parse(text, &mut rows);
-                    self.blocks.consume(parser.split.bytes);
-                }
-                Block::TooLong(start) => {
-                    rows.reject(Origin::new(parser.input, parser.line), too_long(), start);
-                    parser.line += 1;
-                }
-                Block::End if before == 0 => return Ok(None),
-                Block::End => break,
+impl TextFormat for CsvFile {
+    /// With the block's first line.
+    type Records = (Split, Origin);
+    type Decoder = Parser;
+
+    fn decoder(&self, _: &Layout) -> Parser {
+        self.parser.clone()
+    }
+
+    fn find_records(
+        &mut self,
+        block: &Block,
+        (split, first): &mut Self::Records,
+        rows: &mut RowsBuilder,
+    ) -> (usize, usize) {
+        *first = self.next;
+        let &Block::Lines { text, can_grow } = block else {
+            if let Block::TooLong(start) = block {
+                rows.reject(self.next, too_long(), start);
+                self.next = self.next.after(1);
             }
-            let last_block = rows.seen() - before;
-            if rows.seen() + last_block > BATCH_ROWS {
-                break;
-            }
-        }
-        Ok(Some(rows.finish()))
+            split.records.clear();
+            return (0, 0);
+        };
+        split.scan(text, self.parser.header.dialect, can_grow);
+        self.next = self.next.after(split.lines.into());
+        (split.records.len(), split.bytes)
+    }
+
+    fn decode(
+        parser: &mut Parser,
+        text: &[u8],
+        (split, first): &Self::Records,
+        rows: &mut RowsBuilder,
+    ) {
+        parser.parse(text, split, *first, rows);
     }
 }

@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
+
 /// The records of one block.
 #[derive(Default)]
 pub struct Split {
@@ -41,13 +44,8 @@ impl Split {
     /// inside quotes is left for the next block.
     pub fn scan(&mut self, text: &[u8], dialect: Dialect, can_grow: bool) {
         self.records.clear();
-        // A field takes a byte at least, and `scan_by_masks` writes a little past the last.
-        self.bounds.resize(self.bounds.len().max(text.len() + 8), 0);
-        let is_done = match memchr::memchr(b'"', text) {
-            None => self.scan_by_masks::<false>(text, dialect),
-            Some(_) => self.scan_by_masks::<true>(text, dialect),
-        };
-        if !is_done {
+        let has_quotes = memchr::memchr(b'"', text).is_some();
+        if !dispatch!(Level::new(), simd => self.scan_by_masks(simd, text, dialect, has_quotes)) {
             self.records.clear();
             self.scan_by_bytes(text, dialect, can_grow);
         }
@@ -100,18 +98,35 @@ impl Split {
         })
     }
 
+    /// Whether `record` starts with something that makes it not blank.
+    #[inline]
+    pub fn starts_with_text(&self, text: &[u8], record: &CsvRecord) -> bool {
+        let first = record.first_field as usize;
+        let start = self.bounds[first];
+        self.bounds[first + 1] > start + 1 && text[start as usize] > b' '
+    }
+
     /// Works on 64 bytes at a time, as bit masks, so that no branch depends on a single byte.
     /// Returns false at a quote that does not enclose a whole field of one line.
-    fn scan_by_masks<const QUOTED: bool>(&mut self, text: &[u8], dialect: Dialect) -> bool {
+    #[inline(always)]
+    fn scan_by_masks<S: Simd>(
+        &mut self,
+        simd: S,
+        text: &[u8],
+        dialect: Dialect,
+        has_quotes: bool,
+    ) -> bool {
         let (whole, rest) = text.as_chunks::<64>();
         let mut padded = [0; 64];
         padded[..rest.len()].copy_from_slice(rest);
 
         let (mut fields, mut first_field, mut quotes) = (0, 0, Quotes::default());
-        for (bytes, offset) in whole.iter().chain([&padded]).zip((1u32..).step_by(64)) {
+        for index in 0..whole.len() + 1 {
+            let bytes = u8x64::simd_from(simd, *whole.get(index).unwrap_or(&padded));
+            let offset = 64 * index as u32 + 1;
             let mut line_ends = positions(bytes, dialect.line_end);
             let mut ends = positions(bytes, dialect.delimiter) | line_ends;
-            if QUOTED {
+            if has_quotes {
                 let Some(inside) = quotes.inside(bytes, ends, line_ends) else {
                     return false;
                 };
@@ -129,14 +144,20 @@ impl Split {
                 first_field = next_first;
                 line_ends &= line_ends - 1;
             }
-            let mut next = fields as usize + 1;
+            let next = fields as usize + 1;
             fields += ends.count_ones();
-            while ends != 0 {
-                for bound in &mut self.bounds[next..next + 4] {
+            if self.bounds.len() < next + 64 {
+                self.bounds.resize(2 * (next + 64), 0);
+            }
+            // It writes a little past the last, which spares a branch for each.
+            for bounds in self.bounds[next..next + 64].as_chunks_mut::<8>().0 {
+                for bound in bounds {
                     *bound = offset + ends.trailing_zeros();
                     ends &= ends.wrapping_sub(1);
                 }
-                next += 4;
+                if ends == 0 {
+                    break;
+                }
             }
         }
         (self.bytes, self.lines) = (text.len(), self.records.len() as u32);
@@ -145,6 +166,8 @@ impl Split {
 
     fn scan_by_bytes(&mut self, text: &[u8], dialect: Dialect, can_grow: bool) {
         (self.bytes, self.lines) = (0, 0);
+        // A field takes a byte at least.
+        self.bounds.resize(self.bounds.len().max(text.len() + 1), 0);
         let mut first_field = 0;
         while self.bytes < text.len() {
             let start = self.bytes;
@@ -225,8 +248,8 @@ struct Quotes {
 
 impl Quotes {
     /// The bytes within quotes, unless a quote is out of place or a line ends inside them.
-    #[inline]
-    fn inside(&mut self, bytes: &[u8; 64], ends: u64, line_ends: u64) -> Option<u64> {
+    #[inline(always)]
+    fn inside<S: Simd>(&mut self, bytes: u8x64<S>, ends: u64, line_ends: u64) -> Option<u64> {
         let quotes = positions(bytes, b'"');
         let flips = [1, 2, 4, 8, 16, 32]
             .iter()
@@ -245,18 +268,10 @@ impl Quotes {
     }
 }
 
-/// One bit for each byte that is `wanted`. The comparison compiles to vector instructions, and
-/// the multiplication gathers eight results into a byte.
-#[inline]
-fn positions(bytes: &[u8; 64], wanted: u8) -> u64 {
-    let mut equal = [0u8; 64];
-    for (equal, &byte) in equal.iter_mut().zip(bytes) {
-        *equal = u8::from(byte == wanted);
-    }
-    let words = equal.as_chunks::<8>().0.iter().rev();
-    words.fold(0, |mask, word| {
-        mask << 8 | u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56
-    })
+/// One bit for each byte that is `wanted`.
+#[inline(always)]
+fn positions<S: Simd>(bytes: u8x64<S>, wanted: u8) -> u64 {
+    bytes.simd_eq(wanted).to_bitmask()
 }
 
 #[cfg(test)]
@@ -293,11 +308,9 @@ mod tests {
                 text.insert_str(rng.usize(..=text.len()), rng.choice(faults).unwrap());
             }
             text.push('\n');
-            let [mut masks, mut bytes] = [(); 2].map(|()| Split {
-                bounds: vec![0; text.len() + 8],
-                ..Split::default()
-            });
-            if masks.scan_by_masks::<true>(text.as_bytes(), dialect) {
+            let [mut masks, mut bytes] = [(); 2].map(|()| Split::default());
+            let level = [Level::new(), Level::baseline()][seed as usize % 2];
+            if dispatch!(level, simd => masks.scan_by_masks(simd, text.as_bytes(), dialect, true)) {
                 bytes.scan_by_bytes(text.as_bytes(), dialect, false);
                 let count = bytes.records.iter().map(|own| own.fields as usize).sum();
                 assert_eq!(masks.records, bytes.records, "{text:?}");

@@ -27,28 +27,20 @@ pub fn write_rows_with(
     mut ends_at: impl FnMut(usize),
 ) {
     let columns = Cells::of_batch(schema, batch);
-    let is_bare = |cells: &Cells| {
-        let text = cells.all();
-        memchr::memchr3(b',', b'"', b'\n', text)
-            .or(memchr::memchr(b'\r', text))
-            .is_none()
-    };
+    // Without an early exit the loop is vectorised.
+    let is_bare =
+        |cells: &Cells| !(cells.all().iter()).fold(false, |any, &byte| any | needs_quotes(byte));
     let columns = Vec::from_iter(columns.iter().map(|cells| (cells, is_bare(cells))));
     let bytes = columns
         .iter()
         .map(|(cells, _)| cells.all().len() + batch.rows());
-    out.reserve(bytes.sum());
+    out.reserve(bytes.sum::<usize>() + 64);
     for row in 0..batch.rows() {
-        for &(cells, is_bare) in &columns {
-            match cells.get(row) {
-                Some(text) if is_bare && !text.is_empty() => out.extend_from_slice(text),
-                Some(text) => write_field(text, out),
-                None => {}
+        write_fields(&columns, out, |&(cells, is_bare), out| {
+            if !(is_bare && cells.append(row, out)) {
+                write_field(cells.get(row), out);
             }
-            out.push(b',');
-        }
-        out.truncate(out.len() - columns.len().min(1));
-        out.push(b'\n');
+        });
         ends_at(out.len());
     }
 }
@@ -62,23 +54,32 @@ pub fn row_text(columns: &[Cells], row: usize) -> Vec<u8> {
 }
 
 pub fn write_line<'a>(fields: impl IntoIterator<Item = Option<&'a [u8]>>, out: &mut Vec<u8>) {
+    write_fields(fields, out, write_field);
+}
+
+#[inline]
+fn write_fields<T>(
+    fields: impl IntoIterator<Item = T>,
+    out: &mut Vec<u8>,
+    write: impl Fn(T, &mut Vec<u8>),
+) {
     for (index, field) in fields.into_iter().enumerate() {
         if index > 0 {
             out.push(b',');
         }
-        if let Some(text) = field {
-            write_field(text, out);
-        }
+        write(field, out);
     }
     out.push(b'\n');
 }
 
-fn write_field(text: &[u8], out: &mut Vec<u8>) {
-    if !text.is_empty()
-        && !text
-            .iter()
-            .any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r'))
-    {
+#[inline]
+fn needs_quotes(byte: u8) -> bool {
+    (byte == b',') | (byte == b'"') | (byte == b'\n') | (byte == b'\r')
+}
+
+fn write_field(text: Option<&[u8]>, out: &mut Vec<u8>) {
+    let Some(text) = text else { return };
+    if !text.is_empty() && !text.iter().copied().any(needs_quotes) {
         return out.extend_from_slice(text);
     }
     out.push(b'"');

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::iter::once;
+use std::ops::Range;
 
 use fogline_operators::{Column, Type};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
@@ -25,6 +25,9 @@ const MAX_MEMBERS: usize = 100_000;
 pub struct Object<'a> {
     members: Vec<(Text<'a>, &'a RawValue)>,
 }
+
+/// Where a record is in some text, and in its input.
+pub(super) type Located = (Range<usize>, Origin);
 
 /// The text of one row.
 #[derive(Clone, Copy)]
@@ -95,8 +98,6 @@ pub struct Decoder {
     places: Vec<Place>,
     template: Template,
     watch: KeyWatch,
-    /// Whether an object has been valid only once it was repaired.
-    pub(super) has_repaired: bool,
 }
 
 /// Where a column's value is.
@@ -122,31 +123,100 @@ impl Decoder {
 
     /// Adds the row that one object holds, or rejects it. Blank text is neither.
     pub(crate) fn push_text(&mut self, text: &[u8], origin: Origin, rows: &mut RowsBuilder) {
+        self.push_records(text, &[(0..text.len(), origin)], rows);
+    }
+
+    /// The same for each of these parts of `text`.
+    pub(super) fn push_records(
+        &mut self,
+        text: &[u8],
+        mut records: &[Located],
+        rows: &mut RowsBuilder,
+    ) {
+        let (valid, layout) = (simdutf8::basic::from_utf8(text).ok(), rows.layout());
+        loop {
+            if let Some(text) = valid
+                && self.places.len() == layout.schema.columns.len()
+                && !self.watch.wants_sample()
+            {
+                let matches = |(place, _): &&Located| {
+                    let json = Record::of(&text.as_bytes()[place.clone()], layout).json;
+                    self.template
+                        .matches(text, place.end - json.len()..place.end)
+                };
+                let matched;
+                (matched, records) = records.split_at(records.iter().take_while(matches).count());
+                self.push_matched(text, matched, rows);
+            }
+            let Some((place, origin)) = records.split_off_first() else {
+                return;
+            };
+            self.parse(&text[place.clone()], *origin, rows);
+        }
+    }
+
+    /// Adds, column by column, the records whose values the template has found.
+    fn push_matched(&mut self, text: &str, records: &[Located], rows: &mut RowsBuilder) {
+        let (Some((first, _)), Some((last, _))) = (records.first(), records.last()) else {
+            return;
+        };
+        let (layout, first_row, bytes) = (rows.layout(), rows.next_row(), text.as_bytes());
+        self.watch.begin_object(layout);
+        rows.add_rows(records.iter().map(|&(_, origin)| origin));
+        let has_escapes = memchr::memchr(b'\\', &bytes[first.start..last.end]).is_some();
+        let (values, members) = (&self.template.values, self.template.members());
+        for (column, place) in self.places.iter().enumerate() {
+            let mut done = 0;
+            while done < records.len() {
+                if let Place::Member(member, path) = place
+                    && path.0.is_empty()
+                    && layout.leading != Some(column)
+                {
+                    self.watch.found(column);
+                    let fields =
+                        (done..records.len()).map(|row| values[row * members + member].clone());
+                    done += rows.push_plain(
+                        column,
+                        bytes,
+                        fields,
+                        || Some(text),
+                        |json| {
+                            let inner = json.strip_prefix('"')?.strip_suffix('"');
+                            inner.filter(|inner| !(has_escapes && inner.contains('\\')))
+                        },
+                    );
+                }
+                if let Some((own, _)) = records.get(done) {
+                    let value = |member: usize| &text[values[done * members + member].clone()];
+                    let record = Record::of(&bytes[own.clone()], layout);
+                    place.push(
+                        value,
+                        record,
+                        (first_row + done, column),
+                        &mut self.watch,
+                        rows,
+                    );
+                    done += 1;
+                }
+            }
+        }
+        self.template.values.clear();
+    }
+
+    fn parse(&mut self, text: &[u8], origin: Origin, rows: &mut RowsBuilder) {
         if text.trim_ascii().is_empty() {
             return;
         }
         let record = Record::of(text, rows.layout());
-        if let Ok(json) = simdutf8::basic::from_utf8(record.json)
-            && self.places.len() == rows.layout().schema.columns.len()
-            && !self.watch.wants_sample()
-            && self.template.matches(json)
-        {
-            let values = std::mem::take(&mut self.template.values);
-            self.push_values(|member| &json[values[member].clone()], record, origin, rows);
-            self.template.values = values;
-            return;
-        }
         let error = match Object::parse(record.json) {
             Ok(object) => {
-                self.template.learn(record.json, &object);
-                return self.push(&object, record, origin, rows);
+                self.push(&object, record, origin, rows);
+                return self.template.learn(record.json, &object);
             }
             Err(error) => error,
         };
         let repaired = repair::repaired(record.json);
         if let Some(Ok(object)) = repaired.as_deref().map(Object::parse) {
-            self.has_repaired = true;
-            self.template.forget();
             return self.push(&object, record, origin, rows);
         }
         let layout = rows.layout();
@@ -180,52 +250,14 @@ impl Decoder {
 
     fn push(&mut self, object: &Object, record: Record, origin: Origin, rows: &mut RowsBuilder) {
         let has_new_keys = self.locate(object, rows.layout());
-        self.push_values(
-            |member| object.members[member].1.get(),
-            record,
-            origin,
-            rows,
-        );
-        self.watch.end_object(object, has_new_keys);
-    }
-
-    /// `value` gives the text of each member.
-    #[inline]
-    fn push_values<'a>(
-        &mut self,
-        value: impl Fn(usize) -> &'a str,
-        record: Record,
-        origin: Origin,
-        rows: &mut RowsBuilder,
-    ) {
         self.watch.begin_object(rows.layout());
-        let row = rows.add_row(origin);
+        let (row, value) = (rows.add_row(origin), |member: usize| {
+            object.members[member].1.get()
+        });
         for (column, place) in self.places.iter().enumerate() {
-            if record.leading.is_some() && rows.layout().leading == Some(column) {
-                self.watch.found(column);
-                rows.push(row, column, record.leading, || record.text);
-                continue;
-            }
-            let found = match place {
-                Place::Member(member, path) => path::follow(path, value(*member)).map_err(Some),
-                Place::Elsewhere => {
-                    self.watch.found(column);
-                    rows.push_absent(row, column, || record.json);
-                    continue;
-                }
-                Place::Nowhere => Err(None),
-            };
-            match found {
-                Ok(_) => self.watch.found(column),
-                // A null on the way does not tell what it would have held.
-                Err(Some("null")) => {}
-                Err(_) => self.watch.lacked(column),
-            }
-            match found {
-                Ok(json) => push_value(json, row, column, record.text, rows),
-                Err(_) => rows.push_absent(row, column, || record.json),
-            }
+            place.push(value, record, (row, column), &mut self.watch, rows);
         }
+        self.watch.end_object(object, has_new_keys);
     }
 
     /// Tells whether the keys differ from the last object's.
@@ -233,6 +265,7 @@ impl Decoder {
         let columns = &layout.schema.columns;
         let has_new_keys = self.places.len() != columns.len() || !object.keys().eq(&self.keys);
         if has_new_keys {
+            self.template.forget();
             self.keys = object.keys().map(String::from).collect();
             let place = |(index, column)| match layout.is_reserved(index) {
                 true => Place::Elsewhere,
@@ -258,36 +291,45 @@ impl Place {
             .and_then(nested)
             .unwrap_or(Place::Nowhere)
     }
+
+    /// Appends the value at this place of `record`. `value` gives the text of each member.
+    fn push<'a>(
+        &self,
+        value: impl Fn(usize) -> &'a str,
+        record: Record,
+        (row, column): (usize, usize),
+        watch: &mut KeyWatch,
+        rows: &mut RowsBuilder,
+    ) {
+        if record.leading.is_some() && rows.layout().leading == Some(column) {
+            watch.found(column);
+            return rows.push(row, column, record.leading, || record.text);
+        }
+        let found = match self {
+            Place::Member(member, path) => path::follow(path, value(*member)).map_err(Some),
+            Place::Elsewhere => {
+                watch.found(column);
+                return rows.push_absent(row, column, || record.json);
+            }
+            Place::Nowhere => Err(None),
+        };
+        match found {
+            Ok(_) => watch.found(column),
+            // A null on the way does not tell what it would have held.
+            Err(Some("null")) => {}
+            Err(_) => watch.lacked(column),
+        }
+        match found {
+            Ok(json) => push_value(json, row, column, record.text, rows),
+            Err(_) => rows.push_absent(row, column, || record.json),
+        }
+    }
 }
 
-#[inline]
 fn push_value(json: &str, row: usize, column: usize, whole: &[u8], rows: &mut RowsBuilder) {
-    let string = json
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'));
-    let own = rows.column(column);
-    let is_done = match (own.as_text(), string) {
-        (Some(values), Some(text)) => memchr::memchr(b'\\', text.as_bytes())
-            .is_none()
-            .then(|| values.append_value(text))
-            .is_some(),
-        (Some(_), None) => false,
-        (None, _) => {
-            let text = string.unwrap_or(json).as_bytes();
-            // With the text after it, a short number can be read as one word.
-            let start = text.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
-            let (text, start) = if start < whole.len() {
-                (whole, start..start + text.len())
-            } else {
-                (text, 0..text.len())
-            };
-            own.extend_plain(text, once(start)) == 1
-        }
-    };
     match json {
-        _ if is_done => {}
         "null" => rows.push_typed(row, column, None, || whole),
-        _ if string.is_some() && rows.layout().schema.columns[column].ty != Type::Json => {
+        _ if json.starts_with('"') && rows.layout().schema.columns[column].ty != Type::Json => {
             rows.push(row, column, Some(unquoted(json).as_bytes()), || whole)
         }
         _ => rows.push_typed(row, column, Some(json.as_bytes()), || whole),

@@ -64,21 +64,29 @@ impl Framer {
         self.extent(&text[..end.unwrap_or(text.len())])
     }
 
+    /// Moves past a `line` that is a record by itself, as in JSON Lines, and tells whether it is one.
+    /// No object has such a line and the start of the text `after` it, which spares a second parse.
+    #[inline]
+    pub(crate) fn skip_line(&mut self, line: &[u8], after: &[u8]) -> bool {
+        let is_record = line.trim_ascii_end().ends_with(b"}")
+            && after.starts_with(b"{")
+            && line.starts_with(b"{");
+        if is_record {
+            self.parsed_in_vain = self.parsed_in_vain.saturating_sub(line.len());
+        }
+        is_record
+    }
+
     fn advance(&mut self, text: &[u8], may_wait: bool) -> Option<Extent> {
         let (line, after) = split_line(text, self.line_end);
-        let extent = if line.trim_ascii_end().ends_with(b"}")
-            && after.starts_with(b"{")
-            && line.starts_with(b"{")
-        {
-            // No object has these two lines in it, which spares JSON Lines a second parse.
-            Extent {
+        if self.skip_line(line, after) {
+            return Some(Extent {
                 bytes: line.len(),
                 lines: 1,
-            }
-        } else {
-            let bytes = self.find_end(text, may_wait)?;
-            self.extent(&text[..bytes])
-        };
+            });
+        }
+        let bytes = self.find_end(text, may_wait)?;
+        let extent = self.extent(&text[..bytes]);
         self.parsed_in_vain = self.parsed_in_vain.saturating_sub(extent.bytes);
         Some(extent)
     }

@@ -3,58 +3,54 @@
 use std::collections::HashSet;
 use std::mem;
 
-use crate::InputError;
-use crate::format::chunk::{BATCH_BYTES, BATCH_ROWS, Chunk, ChunkReader};
 use crate::format::layout::Layout;
 use crate::format::rows::Origin;
-use crate::format::text_blocks::{BLOCKS_PER_CHUNK, Block, MAX_ROW_BYTES, TextBlocks, too_long};
+use crate::format::text_blocks::{Block, MAX_ROW_BYTES, TextBlocks, too_long};
+use crate::format::text_reader::{TextFormat, TextReader};
 use crate::format::values::RowsBuilder;
 
-use super::decoder::{Decoder, Object};
-use super::framer::{self, Framer};
+use super::decoder::{Decoder, Located, Object};
+use super::framer::{self, Extent, Framer};
 use super::repair;
 
-pub struct JsonReader {
-    name: String,
-    layout: Layout,
-    blocks: TextBlocks,
-    parser: Parser,
-}
+pub type JsonReader = TextReader<JsonFile>;
 
-struct Parser {
+pub struct JsonFile {
     framer: Framer,
-    decoder: Decoder,
     /// The start of an object that the next block may continue.
     unfinished: Vec<u8>,
-    input: usize,
-    /// The line on which the next object starts.
-    line: u64,
+    /// Where the next object starts.
+    next: Origin,
     was_repaired: bool,
+    /// The places just after the block's line ends.
+    line_starts: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Records {
+    /// What stands for the block, if that was repaired or continues an object.
+    changed: Option<Vec<u8>>,
+    all: Vec<Located>,
 }
 
 impl JsonReader {
-    pub fn new(blocks: TextBlocks, name: &str, input: usize, layout: &Layout) -> Self {
-        let parser = Parser {
+    pub fn open(blocks: TextBlocks, name: &str, input: usize, layout: &Layout) -> Self {
+        let file = JsonFile {
             framer: Framer::new(blocks.line_end()),
-            decoder: Decoder::for_file(layout),
             unfinished: Vec::new(),
-            input,
-            line: 1,
+            next: Origin::new(input, 1),
             was_repaired: false,
+            line_starts: Vec::new(),
         };
-        JsonReader {
-            name: name.into(),
-            layout: layout.clone(),
-            blocks,
-            parser,
-        }
+        TextReader::new(blocks, file, name, layout.clone())
     }
 
     /// The keys in the first block of the file, in the order in which they appear.
     pub fn names(&self) -> Vec<String> {
-        let repaired = repair::repaired(self.blocks.unread());
-        let text = repaired.as_deref().unwrap_or(self.blocks.unread());
-        let records = framer::records(text, self.blocks.line_end());
+        let blocks = self.format().1;
+        let repaired = repair::repaired(blocks.unread());
+        let text = repaired.as_deref().unwrap_or(blocks.unread());
+        let records = framer::records(text, blocks.line_end());
         let (mut names, mut known) = (Vec::new(), HashSet::new());
         for object in records.filter_map(|record| Object::parse(record).ok()) {
             let keys = object.keys().map(String::from);
@@ -64,90 +60,116 @@ impl JsonReader {
     }
 }
 
-impl ChunkReader for JsonReader {
-    fn read(&mut self) -> Result<Option<Chunk>, InputError> {
-        let mut rows = RowsBuilder::new(&self.layout, 0);
-        let parser = &mut self.parser;
-        for _ in 0..BLOCKS_PER_CHUNK {
-            let before = rows.seen();
-            match self
-                .blocks
-                .read()
-                .map_err(|error| InputError::reading(&self.name, error))?
-            {
-                Block::Lines { text, .. } => {
-                    let bytes = text.len();
-                    let needs_repair = parser.may_need_repair(text);
-                    let repaired = needs_repair.then(|| repair::repaired(text)).flatten();
-                    parser.was_repaired = repaired.is_some();
-                    parser.parse(repaired.as_deref().unwrap_or(text), true, &mut rows);
-                    self.blocks.consume(bytes);
-                }
-                Block::TooLong(start) => {
-                    parser.parse(&[], false, &mut rows);
-                    if parser.framer.skip_rest(start).bytes == 0 {
-                        rows.reject(Origin::new(parser.input, parser.line), too_long(), start);
-                    }
-                    parser.line += 1;
-                }
-                Block::End if parser.unfinished.is_empty() && before > 0 => break,
-                Block::End if parser.unfinished.is_empty() => {
-                    parser.decoder.end_file();
-                    return Ok(None);
-                }
-                Block::End => parser.parse(&[], false, &mut rows),
-            }
-            if 2 * rows.seen() - before > BATCH_ROWS || rows.decoded_size() > BATCH_BYTES / 2 {
-                break;
-            }
+impl TextFormat for JsonFile {
+    type Records = Records;
+    type Decoder = Decoder;
+
+    fn decoder(&self, layout: &Layout) -> Decoder {
+        Decoder::for_file(layout)
+    }
+
+    fn find_records(
+        &mut self,
+        block: &Block,
+        records: &mut Records,
+        rows: &mut RowsBuilder,
+    ) -> (usize, usize) {
+        let text = match block {
+            Block::Lines { text, .. } => text,
+            _ => &[][..],
+        };
+        let may_need_repair = !self.find_plain_lines(text) || self.was_repaired;
+        let mut changed = may_need_repair.then(|| repair::repaired(text)).flatten();
+        self.was_repaired = changed.is_some();
+        if !self.unfinished.is_empty() {
+            self.unfinished.extend(changed.as_deref().unwrap_or(text));
+            changed = Some(mem::take(&mut self.unfinished));
         }
-        Ok(Some(rows.finish()))
+        if changed.is_some() {
+            self.line_starts.clear();
+        }
+        records.all.clear();
+        self.frame(
+            changed.as_deref().unwrap_or(text),
+            !text.is_empty(),
+            &mut records.all,
+            rows,
+        );
+        records.changed = changed;
+        if let Block::TooLong(start) = block {
+            if self.framer.skip_rest(start).bytes == 0 {
+                rows.reject(self.next, too_long(), start);
+            }
+            self.next = self.next.after(1);
+        }
+        (records.all.len(), text.len())
+    }
+
+    fn decode(decoder: &mut Decoder, text: &[u8], records: &Records, rows: &mut RowsBuilder) {
+        decoder.push_records(
+            records.changed.as_deref().unwrap_or(text),
+            &records.all,
+            rows,
+        );
+    }
+
+    fn end_file(decoder: &mut Decoder) {
+        decoder.end_file();
     }
 }
 
-impl Parser {
-    /// The decoder repairs what it cannot parse, which costs valid text nothing. But an object of
-    /// several lines must be valid for its end to be found, and one repair of a block costs less
-    /// than many failures.
-    fn may_need_repair(&mut self, block: &[u8]) -> bool {
+impl JsonFile {
+    /// Whether each further line of `block` starts an object, and none has a NUL. Any repair can then
+    /// be left to the decoder, which costs valid text nothing. An object of several lines must be
+    /// valid for its end to be found.
+    fn find_plain_lines(&mut self, block: &[u8]) -> bool {
+        self.line_starts.clear();
         let line_end = *block.last().unwrap_or(&b'\n');
-        let mut starts = memchr::memchr_iter(line_end, block).filter_map(|at| block.get(at + 1));
-        mem::take(&mut self.decoder.has_repaired)
-            || self.was_repaired
-            || starts.any(|&first| first != b'{')
-            || block.contains(&0)
+        memchr::memchr2_iter(line_end, 0, block).all(|at| {
+            let is_plain =
+                block[at] == line_end && block.get(at + 1).is_none_or(|&next| next == b'{');
+            self.line_starts.extend(is_plain.then_some(at + 1));
+            is_plain
+        })
     }
 
-    fn parse(&mut self, block: &[u8], may_continue: bool, rows: &mut RowsBuilder) {
-        let mut joined = mem::take(&mut self.unfinished);
-        let mut text = block;
-        if !joined.is_empty() {
-            joined.extend(block);
-            text = &joined;
-        }
+    fn frame(
+        &mut self,
+        text: &[u8],
+        may_continue: bool,
+        records: &mut Vec<Located>,
+        rows: &mut RowsBuilder,
+    ) {
         let skipped = self.framer.skip_rest(text);
-        self.line += skipped.lines;
-        text = &text[skipped.bytes..];
-        while !text.is_empty() {
-            let extent = if may_continue && text.len() <= MAX_ROW_BYTES {
-                self.framer.measure_if_whole(text)
-            } else {
-                Some(self.framer.measure(text))
+        self.next = self.next.after(skipped.lines);
+        let (mut at, mut starts) = (skipped.bytes, &self.line_starts[..]);
+        while at < text.len() {
+            let rest = &text[at..];
+            starts = &starts[starts.iter().take_while(|&&start| start <= at).count()..];
+            let extent = match starts.first() {
+                Some(&start) if self.framer.skip_line(&text[at..start], &text[start..]) => {
+                    Some(Extent {
+                        bytes: start - at,
+                        lines: 1,
+                    })
+                }
+                _ if may_continue && rest.len() <= MAX_ROW_BYTES => {
+                    self.framer.measure_if_whole(rest)
+                }
+                _ => Some(self.framer.measure(rest)),
             };
             let Some(extent) = extent else {
-                self.unfinished = text.to_vec();
+                self.unfinished = rest.to_vec();
                 return;
             };
-            let record;
-            (record, text) = text.split_at(extent.bytes);
-            let (record, origin) = (record.trim_ascii_end(), Origin::new(self.input, self.line));
+            let record = rest[..extent.bytes].trim_ascii_end();
             if record.len() > MAX_ROW_BYTES {
                 let reason = format!("the object is longer than {MAX_ROW_BYTES} bytes");
-                rows.reject(origin, reason, record);
+                rows.reject(self.next, reason, record);
             } else {
-                self.decoder.push_text(record, origin, rows);
+                records.push((at..at + record.len(), self.next));
             }
-            self.line += extent.lines;
+            (at, self.next) = (at + extent.bytes, self.next.after(extent.lines));
         }
     }
 }

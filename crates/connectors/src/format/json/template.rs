@@ -1,117 +1,108 @@
 //! Reads an object that is written as the last one was, with other values, without parsing its keys.
 
+use std::array::from_fn;
+use std::iter::once;
 use std::ops::Range;
 
-use serde::de::IgnoredAny;
+use fogline_operators::expr::json::value_length;
 
 use super::decoder::Object;
 
-const ONES: u64 = 0x0101_0101_0101_0101;
-
 #[derive(Default)]
 pub struct Template {
-    /// All that stood around the values of the last object, and where each part of that ends.
-    fixed: Vec<u8>,
-    ends: Vec<usize>,
-    /// Where the values are in the object that it has matched.
+    /// All that stood around the values of the last object.
+    fixed: Vec<Fixed>,
+    /// Where the values are in the objects that it has matched, one object after another.
     pub values: Vec<Range<usize>>,
+}
+
+/// Keys are short, so most are compared as two numbers and without a call.
+struct Fixed {
+    text: Vec<u8>,
+    /// If it fits: its bytes, and which of these are its.
+    words: Option<[[u128; 2]; 2]>,
+}
+
+fn words(bytes: &[u8; 32]) -> [u128; 2] {
+    [0, 1].map(|half| u128::from_le_bytes(bytes.as_chunks().0[half]))
+}
+
+impl Fixed {
+    fn new(text: &[u8]) -> Self {
+        let padded = |byte: &dyn Fn(u8) -> u8| {
+            words(&from_fn(|at| text.get(at).map_or(0, |&own| byte(own))))
+        };
+        Fixed {
+            text: text.into(),
+            words: (text.len() <= 32).then(|| [padded(&|own| own), padded(&|_| u8::MAX)]),
+        }
+    }
+
+    #[inline(always)]
+    fn starts(&self, text: &[u8]) -> bool {
+        match (&self.words, text.first_chunk().map(words)) {
+            (Some([own, mask]), Some(other)) => {
+                (other[0] & mask[0] ^ own[0]) | (other[1] & mask[1] ^ own[1]) == 0
+            }
+            _ => text.starts_with(&self.text),
+        }
+    }
 }
 
 impl Template {
     pub fn forget(&mut self) {
         self.fixed.clear();
-        self.ends.clear();
+    }
+
+    /// How many values an object has.
+    pub fn members(&self) -> usize {
+        self.fixed.len().saturating_sub(1)
     }
 
     /// `object` has been parsed from `text`.
     pub fn learn(&mut self, text: &[u8], object: &Object) {
-        self.forget();
         let values = object.members().map(|(_, value)| {
             let start = value.get().as_ptr().addr() - text.as_ptr().addr();
             start..start + value.get().len()
         });
         let mut from = 0;
-        for value in values.chain(std::iter::once(text.len()..text.len())) {
-            self.fixed.extend(&text[from..value.start]);
-            self.ends.push(self.fixed.len());
-            from = value.end;
+        self.fixed.truncate(object.members().count() + 1);
+        for (index, value) in values.chain(once(text.len()..text.len())).enumerate() {
+            let before = &text[std::mem::replace(&mut from, value.end)..value.start];
+            match self.fixed.get_mut(index) {
+                Some(known) if known.text == before => {}
+                Some(known) => *known = Fixed::new(before),
+                None => self.fixed.push(Fixed::new(before)),
+            }
         }
     }
 
-    /// Whether `text` is such an object, and so is valid JSON.
+    /// Whether that part of `text` is such an object, and so is valid JSON. If so it adds its values.
     #[inline]
-    pub fn matches(&mut self, text: &str) -> bool {
-        let (text, mut at, mut from) = (text.as_bytes(), 0, 0);
-        self.values.clear();
-        let Some((_, ends)) = self.ends.split_last() else {
+    pub fn matches(&mut self, text: &str, object: Range<usize>) -> bool {
+        // With some of the text after it, its end can be read by the word.
+        let text = &text.as_bytes()[..text.len().min(object.end + 32)];
+        let Some((last, others)) = self.fixed.split_last() else {
             return false;
         };
-        for &end in ends {
-            let before = &self.fixed[std::mem::replace(&mut from, end)..end];
-            let Some(length) = text[at..].strip_prefix(before).and_then(value_length) else {
-                return false;
-            };
-            at += before.len() + length;
-            self.values.push(at - length..at);
+        let (mut at, known) = (object.start, self.values.len());
+        let is_match = others.iter().all(|before| {
+            let start = at + before.text.len();
+            let length = before
+                .starts(&text[at..])
+                .then(|| value_length(&text[start..]));
+            length.flatten().is_some_and(|length| {
+                at = start + length;
+                self.values.push(start..at);
+                true
+            })
+        });
+        let is_match = is_match && at + last.text.len() == object.end && last.starts(&text[at..]);
+        if !is_match {
+            self.values.truncate(known);
         }
-        text[at..] == self.fixed[from..]
+        is_match
     }
-}
-
-/// Of the valid value that `text` starts with.
-#[inline]
-fn value_length(text: &[u8]) -> Option<usize> {
-    let plain = match *text.first()? {
-        b'"' => plain_string_length(text),
-        b'-' | b'0'..=b'9' => plain_number_length(text),
-        _ => None,
-    };
-    plain.or_else(|| any_length(text))
-}
-
-fn any_length(text: &[u8]) -> Option<usize> {
-    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
-    (!text[0].is_ascii_whitespace() && values.next()?.is_ok()).then(|| values.byte_offset())
-}
-
-/// Unless it has an escape. It looks at eight bytes at a time.
-#[inline]
-fn plain_string_length(text: &[u8]) -> Option<usize> {
-    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word;
-    let is = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    let mut at = 1;
-    while let Some(word) = text[at..].first_chunk() {
-        let word = u64::from_le_bytes(*word);
-        let stops = (is(word, b'"') | is(word, b'\\') | below(word, b' ')) & (ONES << 7);
-        at += stops.trailing_zeros() as usize / 8;
-        if stops != 0 {
-            break;
-        }
-    }
-    at += text[at..]
-        .iter()
-        .position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
-    (text[at] == b'"').then_some(at + 1)
-}
-
-/// Unless it has an exponent.
-#[inline]
-fn plain_number_length(text: &[u8]) -> Option<usize> {
-    let digits = |from: usize| {
-        from + text[from..]
-            .iter()
-            .take_while(|byte| byte.is_ascii_digit())
-            .count()
-    };
-    let start = usize::from(text[0] == b'-');
-    let mut end = digits(start);
-    if end == start || end > start + 1 && text[start] == b'0' {
-        return None;
-    }
-    if text.get(end) == Some(&b'.') {
-        end = Some(digits(end + 1)).filter(|&last| last > end + 1)?;
-    }
-    (!matches!(text.get(end), Some(b'e' | b'E'))).then_some(end)
 }
 
 #[cfg(test)]
@@ -149,7 +140,11 @@ mod tests {
                 _ => drop(chars.remove(place)),
             }
             let text = String::from_iter(chars);
-            if template.matches(&text) {
+            template.values.clear();
+            if template.matches(
+                &(text.clone() + &"1}".repeat(seed as usize % 23)),
+                0..text.len(),
+            ) {
                 let object = Object::parse(text.as_bytes()).expect(&text);
                 let found = template.values.iter().map(|value| &text[value.clone()]);
                 assert!(

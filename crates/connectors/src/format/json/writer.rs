@@ -1,5 +1,6 @@
 //! Writes rows as JSON objects.
 
+use fogline_operators::expr::json::value_length;
 use fogline_operators::{Batch, Schema, Type};
 use serde_json::value::RawValue;
 
@@ -53,8 +54,10 @@ impl Encoder {
     /// One object for each row.
     pub fn encode(&self, batch: &Batch) -> Vec<Vec<u8>> {
         let columns = Cells::of_batch(&self.schema, batch);
+        let mut out = Vec::new();
         let object = |row| {
-            let mut out = vec![b'{'];
+            out.clear();
+            out.push(b'{');
             for ((key, cells), column) in self.keys.iter().zip(&columns).zip(&self.schema.columns) {
                 if out.len() > 1 {
                     out.push(b',');
@@ -77,7 +80,7 @@ impl Encoder {
                 }
             }
             out.push(b'}');
-            out
+            out.clone()
         };
         (0..batch.rows()).map(object).collect()
     }
@@ -86,9 +89,7 @@ impl Encoder {
 /// A number keeps its digits, so a receiver that wants text gets what the file had.
 fn write_value(text: &[u8], out: &mut Vec<u8>) {
     match text {
-        [b'-' | b'0'..=b'9', ..]
-            if text.last().is_some_and(u8::is_ascii_digit) && is_json(text) =>
-        {
+        [b'-' | b'0'..=b'9', ..] if value_length(text) == Some(text.len()) => {
             out.extend_from_slice(text)
         }
         // The TLC writes `.50`, which JSON does not allow.

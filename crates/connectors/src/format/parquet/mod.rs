@@ -11,7 +11,7 @@ mod writer;
 pub use columns::StoredColumns;
 pub use writer::ParquetWriter;
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, OnceCell};
 use std::fs::File;
 use std::panic::{self, AssertUnwindSafe};
 
@@ -40,8 +40,8 @@ pub struct ParquetReader {
     batches: ParquetRecordBatchReader,
     /// One for each column, unless the file lacks it.
     sources: Vec<Option<Source>>,
-    /// For each column that is not decoded, a batch of NULLs.
-    nulls: Vec<ArrayRef>,
+    /// For each column, a batch of NULLs, once that is needed.
+    nulls: Vec<OnceCell<ArrayRef>>,
     input: usize,
     rows_read: u64,
     rows_expected: u64,
@@ -117,12 +117,8 @@ impl ParquetReader {
                 .with_batch_size(batch_rows)
                 .build()
         })?;
-        let nulls = (sources.iter().zip(&layout.schema.columns)).map(|(source, column)| {
-            let is_decoded = source.as_ref().is_some_and(|source| !source.is_skipped);
-            new_null_array(&column.ty.arrow(), if is_decoded { 0 } else { BATCH_ROWS })
-        });
         Ok(ParquetReader {
-            nulls: nulls.collect(),
+            nulls: vec![OnceCell::new(); sources.len()],
             name: name.into(),
             layout: layout.clone(),
             names,
@@ -140,14 +136,17 @@ impl ParquetReader {
 
     fn convert(&self, batch: &RecordBatch) -> Result<Chunk, ArrowError> {
         let layout = &self.layout;
-        let widen = |(source, nulls): (&Option<Source>, &ArrayRef)| {
+        let widen = |(index, source): (usize, &Option<Source>)| {
             let Some(Source {
                 place,
                 annotations,
                 is_skipped: false,
             }) = source
             else {
-                return Ok(nulls.slice(0, batch.num_rows()));
+                let nulls = || new_null_array(&layout.schema.columns[index].ty.arrow(), BATCH_ROWS);
+                return Ok(self.nulls[index]
+                    .get_or_init(nulls)
+                    .slice(0, batch.num_rows()));
             };
             let zone = layout.notation.timezone;
             match place.ty.is_nested() {
@@ -155,7 +154,7 @@ impl ParquetReader {
                 false => Ok(convert::widen(&place.values(batch)?, &annotations[0], zone)),
             }
         };
-        let arrays = self.sources.iter().zip(&self.nulls).map(widen);
+        let arrays = self.sources.iter().enumerate().map(widen);
         let arrays = arrays.collect::<Result<Vec<_>, ArrowError>>()?;
         let cells = LazyCell::new(|| {
             let columns = self.sources.iter().zip(&arrays);

@@ -48,6 +48,26 @@ impl Cells {
         &self.0.value_data()[offsets[0] as usize..offsets[self.0.len()] as usize]
     }
 
+    /// Appends the text of `row`, and tells whether there was any.
+    #[inline]
+    pub fn append(&self, row: usize, out: &mut Vec<u8>) -> bool {
+        let (text, offsets) = (self.0.value_data(), &self.0.value_offsets()[row..row + 2]);
+        let (start, end) = (offsets[0] as usize, offsets[1] as usize);
+        if start == end || self.0.is_null(row) {
+            return false;
+        }
+        // A copy of a fixed length needs no call.
+        match text[start..].first_chunk::<32>() {
+            Some(window) if end - start <= window.len() => {
+                let length = out.len() + end - start;
+                out.extend_from_slice(window);
+                out.truncate(length);
+            }
+            _ => out.extend_from_slice(&text[start..end]),
+        }
+        true
+    }
+
     /// `None` for NULL.
     #[inline]
     pub fn get(&self, row: usize) -> Option<&[u8]> {

@@ -88,7 +88,7 @@ impl ColumnBuilder {
     /// Appends fields of `text` for as long as they have their type's commonest spelling, and
     /// returns how many that was. The next one needs [`ColumnBuilder::push`].
     #[inline]
-    pub(crate) fn extend_plain(
+    pub(super) fn extend_plain(
         &mut self,
         text: &[u8],
         fields: impl Iterator<Item = Range<usize>>,
@@ -129,7 +129,7 @@ impl ColumnBuilder {
 
     /// The values of a column of plain text.
     #[inline]
-    pub(crate) fn as_text(&mut self) -> Option<&mut StringBuilder> {
+    pub(super) fn as_text(&mut self) -> Option<&mut StringBuilder> {
         match &mut self.values {
             Values::Text(values) => Some(values),
             _ => None,

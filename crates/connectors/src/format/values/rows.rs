@@ -1,6 +1,7 @@
 //! Collects parsed columns into a chunk, less the rows that turned out to be bad.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -97,8 +98,41 @@ impl<'a> RowsBuilder<'a> {
         self.malformed.push(Rejected::new(origin, reason, text));
     }
 
-    pub fn column(&mut self, index: usize) -> &mut ColumnBuilder {
-        &mut self.columns[index]
+    /// Appends `fields` of `text` to a column for as long as they have their type's commonest spelling,
+    /// in quotes or not, and returns how many that was. The next one needs [`RowsBuilder::push`].
+    ///
+    /// `as_utf8` gives all of `text` if that is valid, and `plain_text` what a field says as text.
+    #[inline]
+    pub(crate) fn push_plain<'t>(
+        &mut self,
+        index: usize,
+        text: &[u8],
+        fields: impl ExactSizeIterator<Item = Range<usize>> + Clone,
+        as_utf8: impl FnOnce() -> Option<&'t str>,
+        plain_text: impl Fn(&str) -> Option<&str>,
+    ) -> usize {
+        let column = &mut self.columns[index];
+        let Some(values) = column.as_text() else {
+            let unquoted = |field: Range<usize>| {
+                matches!(text[field.clone()], [b'"', .., b'"'])
+                    .then(|| field.start + 1..field.end - 1)
+            };
+            return match fields.clone().next().and_then(unquoted) {
+                Some(_) => column.extend_plain(text, fields.map_while(unquoted)),
+                None => column.extend_plain(text, fields),
+            };
+        };
+        match as_utf8() {
+            None => 0,
+            Some(_) if self.layout.is_unread(index) => {
+                values.append_nulls(fields.len());
+                fields.len()
+            }
+            Some(text) => {
+                let texts = fields.map_while(|field| plain_text(text.get(field)?));
+                texts.map(|text| values.append_value(text)).count()
+            }
+        }
     }
 
     /// Appends the value of `row` to a column. `whole` gives the row's text, should it be bad.

@@ -13,8 +13,7 @@ pub(super) const SECOND: i64 = 1_000_000;
 pub const TIMESTAMPS: RangeInclusive<i64> = -62_135_596_800 * SECOND..=253_402_300_800 * SECOND - 1;
 
 /// Reads `2015-12-01 08:15:00`, with up to six decimals, and nothing else, quickly.
-/// Neighbouring rows mostly share their
-/// date, so the last one is remembered.
+/// Neighbouring rows mostly share their date, so the last one is remembered.
 #[derive(Debug)]
 pub struct PlainTimestamps {
     date: [u8; 10],
@@ -31,7 +30,7 @@ impl Default for PlainTimestamps {
 }
 
 impl PlainTimestamps {
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, text: &[u8]) -> Option<i64> {
         let (date, [b' ' | b'T', time @ ..]) = text.split_first_chunk::<10>()? else {
             return None;
@@ -56,11 +55,17 @@ impl PlainTimestamps {
             return None;
         }
         if *date != self.date {
-            let mut cursor = Cursor(date);
-            self.midnight = midnight(cursor.date(None).ok().filter(|_| cursor.0.is_empty())?);
-            self.date = *date;
+            self.remember(date)?;
         }
         Some(self.midnight + (hour * 3600 + minute * 60 + second) * SECOND + micros)
+    }
+
+    #[inline(never)]
+    fn remember(&mut self, date: &[u8; 10]) -> Option<()> {
+        let mut cursor = Cursor(date);
+        self.midnight = midnight(cursor.date(None).ok().filter(|_| cursor.0.is_empty())?);
+        self.date = *date;
+        Some(())
     }
 }
 
