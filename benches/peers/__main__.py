@@ -9,6 +9,7 @@ from pathlib import Path
 from . import (
     brokers,
     cloud,
+    cores,
     disk_writes,
     engines,
     footprint,
@@ -36,6 +37,7 @@ SECTIONS = {
     "clickhouse": ("performance", report.table(queries.beside_clickhouse)),
     "nexmark": ("performance", nexmark.table),
     "interfaces": ("performance", interfaces.table),
+    "cores": ("performance", report.table(cores.measure)),
     "delays": ("performance", report.table(moves.measure, latency.measure)),
     "uplink": ("performance", report.table(uplink.measure)),
     "footprint": ("performance", report.table(footprint.measure, size.measure)),

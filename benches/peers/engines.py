@@ -85,5 +85,5 @@ def measure(bench: Bench) -> list[Row]:
         compared("`run`, rows per CPU-second", run, "DuckDB", duck),
         compared("`run`, rows per CPU-second", run, "Flink", warm),
         compared("Three tiers, rows per CPU-second", tiers, "Flink", warm),
-        compared("`run` on the rows shuffled, which it sorts", run_mixed, "DuckDB", duck_mixed),
+        compared("`run` on the rows shuffled", run_mixed, "DuckDB", duck_mixed),
     ]

@@ -1,11 +1,13 @@
 """Child processes, and what they have used."""
 
 import os
+import select
 import shutil
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 from typing import Self, TypeVar
@@ -118,7 +120,22 @@ class Process:
         return peak
 
 
-def cpu_seconds_of(command: Sequence[str | Path], log: Path) -> float:
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float
+    wall_seconds: float
+
+
+def usage_of(command: Sequence[str | Path], log: Path) -> Usage:
+    start = time.perf_counter()
     with Process(command, log) as process:
+        # Polling would be late, and would take CPU from it.
+        with open(os.pidfd_open(process.child.pid), "rb", buffering=0) as ending:
+            select.select([ending], [], [], PATIENCE_SECONDS)
+        wall_seconds = time.perf_counter() - start
         process.wait()
-        return process.cpu_seconds()
+        return Usage(process.cpu_seconds(), wall_seconds)
+
+
+def cpu_seconds_of(command: Sequence[str | Path], log: Path) -> float:
+    return usage_of(command, log).cpu_seconds

@@ -9,7 +9,7 @@ from pathlib import Path
 from . import trips
 from .bench import Bench, Row, times
 from .cases import CASES, KEYED_COLUMNS, KEYED_ROWS, SUMS, TEXTS, TRIP_COLUMNS, Case
-from .process import cpu_seconds_of
+from .process import Usage, usage_of
 from .report import grid
 
 ROWS, DAYS, ROUNDS = 1_500_000, 5, 3
@@ -55,14 +55,18 @@ def tables(case: Case) -> dict[str, tuple[str, dict[str, str], str]]:
     return {name: (f"{name}.csv", KEYED_COLUMNS, "ts") for name in names}
 
 
-def ours(bench: Bench, folder: Path, case: Case) -> float:
+def run(bench: Bench, folder: Path, case: Case) -> Usage:
     job, command = "", [str(bench.binary), "run", "job.sql", "--out=out"]
     for name, (file, columns, event_time) in tables(case).items():
         declared = ", ".join(" ".join(column) for column in columns.items())
         job += f"CREATE TABLE {name} ({declared}) WITH (event_time = '{event_time}');\n"
         command.append(f"--input={name}={file}")
     (folder / "job.sql").write_text(f"{job}INSERT INTO q {case.query}")
-    return cpu_seconds_of(command, folder / "run.log")
+    return usage_of(command, folder / "run.log")
+
+
+def ours(bench: Bench, folder: Path, case: Case) -> float:
+    return run(bench, folder, case).cpu_seconds
 
 
 def duckdb(folder: Path, case: Case) -> float:

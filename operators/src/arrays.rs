@@ -106,10 +106,21 @@ pub(crate) fn nulls_unless(valid: impl Into<NullBuffer>) -> Option<NullBuffer> {
 }
 
 /// Calls `visit` with each row that is not NULL.
-pub(crate) fn for_each_valid(array: &ArrayRef, visit: impl FnMut(usize)) {
-    match array.nulls() {
-        Some(nulls) => nulls.valid_indices().for_each(visit),
-        None => (0..array.len()).for_each(visit),
+#[inline(always)]
+pub(crate) fn for_each_valid(array: &ArrayRef, mut visit: impl FnMut(usize)) {
+    // With one call of `visit` it is inlined.
+    let (mut rows, mut valid) = (0..array.len(), None);
+    if let Some(nulls) = array.nulls() {
+        (rows, valid) = (0..0, Some(nulls.valid_slices()));
+    }
+    loop {
+        for row in rows {
+            visit(row);
+        }
+        let Some((start, end)) = valid.as_mut().and_then(Iterator::next) else {
+            return;
+        };
+        rows = start..end;
     }
 }
 

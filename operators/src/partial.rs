@@ -9,11 +9,13 @@ use arrow_array::{Array, ArrayRef};
 use crate::aggregate::{Aggregation, Groups};
 use crate::arrays::{Native, check_piece, text_bytes};
 use crate::expr::evaluate_piece;
-use crate::window::align;
 use crate::{Batch, OperatorError, Type};
 
 /// The most that one row adds to one column of a flush, apart from its text.
 const MAX_CELL_BYTES: usize = 32;
+
+/// So many rows show which groups are in use.
+const TELLING_ROWS: usize = 1000;
 
 /// The keys and arguments of some rows, which no partial has taken yet.
 pub struct PartialInput {
@@ -44,6 +46,7 @@ pub struct Partial {
     /// With the arguments too, since some aggregates pack several into one column.
     state_columns: usize,
     oldest_pane: Option<i64>,
+    has_moved_on: bool,
 }
 
 impl Partial {
@@ -54,6 +57,7 @@ impl Partial {
             aggregation,
             groups,
             oldest_pane: None,
+            has_moved_on: false,
         }
     }
 
@@ -86,11 +90,16 @@ impl Partial {
     /// Takes what a partial of the same aggregation has evaluated.
     pub fn add(&mut self, input: &PartialInput) -> Result<(), OperatorError> {
         let before = self.groups();
-        let added = self
-            .groups
-            .update(&input.keys, &input.arguments, input.rows);
+        let groups = (self.groups).update(&input.keys, &input.arguments, input.rows)?;
         self.note_panes(&input.keys, before);
-        added
+        let is_newer = |&group: &usize| group > before / 2;
+        self.has_moved_on = groups.len() >= TELLING_ROWS && groups.iter().all(is_newer);
+        Ok(())
+    }
+
+    /// Whether the last rows were many, and all of its newer groups. The older ones then only take room.
+    pub fn has_moved_on(&self) -> bool {
+        self.has_moved_on
     }
 
     /// Takes the flush of a partial of the same aggregation.
@@ -155,9 +164,9 @@ fn panes_of(times: &ArrayRef, pane: i64) -> ArrayRef {
     let mut last = 0..pane;
     let starts = i64::values(times).iter().map(|time| {
         if !last.contains(time) {
-            let start = align(*time, pane);
             // The pane at the start of time is cut short.
-            last = start..time.saturating_add(pane - time.rem_euclid(pane));
+            let into = time.rem_euclid(pane);
+            last = time.saturating_sub(into)..time.saturating_add(pane - into);
         }
         last.start
     });

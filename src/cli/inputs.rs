@@ -112,7 +112,7 @@ impl InputArgs {
             },
             intake: IntakeOptions {
                 // More would take memory, and an edge seldom has a file to hurry through.
-                cores: Default::default(),
+                threads: 1,
                 edge: name.clone(),
                 is_job_fixed: false,
                 is_strict: false,

@@ -19,7 +19,6 @@ use fogline_connectors::{
 };
 use fogline_plan::engine::{Global, Local};
 use fogline_plan::graph::{Job, Lane, Query, Table, TableKey, Target};
-use fogline_protocol::cores::Cores;
 use fogline_transport::Security;
 
 use super::role::read_token;
@@ -82,8 +81,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         order: args.order,
         side_dir: args.out.clone(),
         is_job_fixed: true,
-        // A pipe may be slow, and its rows would wait for a whole round of chunks.
-        cores: if are_files { cores::all() } else { Cores::ONE },
+        // Threads that wait on a pipe could not be ended.
+        threads: if are_files { cores::all().count } else { 1 },
         ..IntakeOptions::default()
     };
     let mut access = args
@@ -129,7 +128,7 @@ fn takes_any_order(job: &Job) -> bool {
 /// Every batch allocates and frees the same few megabytes, which glibc would give back to the kernel
 /// and fault in again. It keeps twice the largest block that it has unmapped: see mallopt(3).
 fn keep_freed_memory() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
 }
 
 pub(super) fn check_inputs(job: &Job, inputs: &[InputSpec]) -> anyhow::Result<()> {
@@ -248,22 +247,28 @@ pub(super) fn read_ahead(
     stop: Stop,
     mut take: impl FnMut(Option<Accepted>) -> anyhow::Result<()>,
 ) -> anyhow::Result<End> {
-    let (sender, read) = mpsc::sync_channel(intake.chunks_at_once() + 1);
+    // Waking a thread costs as much as a thousand rows, so rows that nobody waits for go in groups.
+    let at_once = if intake.is_of_stored_files() { 4 } else { 1 };
+    let (sender, read) = mpsc::sync_channel(1);
     let reader = thread::Builder::new()
         .name("intake".into())
         .spawn(move || {
-            let deliver = move |rows| Ok(sender.send(rows).is_ok());
+            let mut group = Vec::new();
+            let deliver = |rows| {
+                group.push(rows);
+                Ok(group.len() < at_once || sender.send(std::mem::take(&mut group)).is_ok())
+            };
+            let end = intake.read_all(&mut live, || stop.is_requested(), deliver);
+            sender.send(group).ok();
             // The live inputs stay open until their last rows have been acknowledged.
-            (
-                intake.read_all(&mut live, || stop.is_requested(), deliver),
-                live,
-            )
+            (end, live)
         })?;
     // An error must not wait for the reader, which may be stuck on a pipe.
     loop {
         match read.recv_timeout(REPAIR_PAUSE) {
+            Ok(group) => group.into_iter().map(Some).try_for_each(&mut take)?,
+            Err(mpsc::RecvTimeoutError::Timeout) => take(None)?,
             Err(mpsc::RecvTimeoutError::Disconnected) => break,
-            rows => take(rows.ok())?,
         }
     }
     let (end, _live) = reader

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 
 use crate::support::cluster::Cluster;
 use crate::support::command::assert_succeeds;
@@ -190,6 +190,50 @@ fn disorder_at_the_very_end_prints_nothing_twice() {
         workspace.printed("readings=in.csv", &[]),
         "window_start,total\n2020-01-01 10:00:00,8001\n2020-01-01 11:00:00,8000\n2020-01-01 12:00:00,8000\n"
     );
+}
+
+/// The counts of each second's keys, from rows in falling order of time.
+fn count_backwards(seconds: usize, keys: usize, scratch: &str) -> Output {
+    let workspace = Workspace::new(
+        "CREATE TABLE t (ts TIMESTAMP, key VARCHAR) WITH (event_time = 'ts');
+         INSERT INTO q SELECT window_start, count(*) AS keys, sum(n) AS n FROM (
+           SELECT window_start, key, count(*) AS n FROM TUMBLE(t, ts, INTERVAL 1 SECOND) GROUP BY ALL
+         ) GROUP BY ALL;",
+    );
+    let row = |second, key| format!("2020-01-01 00:00:{second:02},k{key:0>999}\n");
+    let rows = (0..seconds)
+        .rev()
+        .flat_map(|second| (0..2_000).map(move |n| row(second, n % keys)));
+    workspace.write(
+        "t.csv",
+        String::from_iter(["ts,key\n".into()].into_iter().chain(rows)),
+    );
+    let mut run = workspace.fogline(&["run", "job.sql", "--input", "t=t.csv", "--out", "out"]);
+    let output = run.env("TMPDIR", scratch).output().unwrap();
+    if output.status.success() {
+        let row = |second| {
+            [
+                format!("2020-01-01 00:00:{second:02}"),
+                keys.to_string(),
+                "2000".into(),
+            ]
+        };
+        assert_eq!(
+            workspace.rows("out/q.csv"),
+            Vec::from_iter((0..seconds).map(row))
+        );
+    }
+    output
+}
+
+#[test]
+fn rows_in_no_order_are_sorted_only_when_their_open_windows_would_take_much_memory() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (there, missing) = (scratch.path().to_str().unwrap(), "missing");
+    assert!(count_backwards(30, 5, missing).status.success());
+    assert!(count_backwards(30, 2_000, there).status.success());
+    let refusal = count_backwards(30, 2_000, missing).stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains(missing));
 }
 
 #[test]

@@ -5,7 +5,7 @@ pub(crate) const MAX_WAITING_BATCHES: usize = 8;
 
 pub type Task<'a> = Box<dyn FnOnce() + Send + 'a>;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Cores {
     /// At least one.
     pub count: usize,
@@ -13,12 +13,6 @@ pub struct Cores {
     pub least_bytes: usize,
     /// Runs every task before it returns, on any threads.
     pub run: fn(Vec<Task>),
-}
-
-impl Default for Cores {
-    fn default() -> Self {
-        Cores::ONE
-    }
 }
 
 impl Cores {

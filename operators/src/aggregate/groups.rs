@@ -50,20 +50,20 @@ impl Groups {
         self.keys.bytes() + states.sum::<usize>()
     }
 
-    /// Adds rows, given their keys and each aggregate's arguments.
+    /// Adds rows, given their keys and each aggregate's arguments. Gives the group of each.
     pub(crate) fn update(
         &mut self,
         keys: &[ArrayRef],
         args: &[Vec<ArrayRef>],
         rows: usize,
-    ) -> Result<(), OperatorError> {
+    ) -> Result<Vec<usize>, OperatorError> {
         self.check_room(keys.iter().chain(args.iter().flatten()))?;
         let groups = self.keys.assign(keys, rows);
         for ((accumulator, _), args) in self.accumulators.iter_mut().zip(args) {
             accumulator.grow(self.keys.len());
             accumulator.update(&groups, args);
         }
-        Ok(())
+        Ok(groups)
     }
 
     /// Adds rows of another table's [`state`](Self::state).

@@ -92,3 +92,21 @@ pub(super) fn call(user: &str, time: &Expr, format: &Expr) -> Result<Expr, TypeE
     };
     Err(TypeError::new(message).help(FORMAT_HELP))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_specifier_shows_a_difference_within_its_resolution() {
+        for letter in WRITTEN.chars().chain("cfgnx".chars()) {
+            let format = for_chrono(&format!("%{letter}"), WRITTEN).unwrap();
+            let (unit, shown) = (resolution(&format), |time| {
+                civil(time).unwrap().format(&format).to_string()
+            });
+            for start in [-DAY, 0, 13 * 3600 * SECOND / unit * unit] {
+                assert_eq!(shown(start), shown(start + unit - 1), "{format}");
+            }
+        }
+    }
+}

@@ -309,3 +309,21 @@ impl Operator for Over {
         self.held.bytes() + self.partitions.bytes()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_rows_are_those_that_a_sort_puts_first() {
+        for seed in 0..300 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut rows = Vec::from_iter(0..rng.usize(1..80));
+            rng.shuffle(&mut rows);
+            let count = rng.usize(..rows.len()) / rng.usize(1..5);
+            let found = least(&mut rows, count, usize::cmp);
+            found.sort_unstable();
+            assert!(found.iter().copied().eq(0..count), "seed {seed}");
+        }
+    }
+}

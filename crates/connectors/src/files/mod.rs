@@ -172,7 +172,7 @@ fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
 /// A file's own columns, followed by those that the `tlc` preset adds to them.
 pub fn column_names(path: &Path) -> Result<Vec<String>, InputError> {
     let mut names = match Reader::open(path, 0, &Layout::undeclared())? {
-        Reader::Csv(reader) => reader.names().to_vec(),
+        Reader::Csv(reader) => reader.names(),
         Reader::Influx(_) => Vec::new(),
         Reader::Json(reader) => reader.names(),
         Reader::Parquet(reader) => reader.names().to_vec(),

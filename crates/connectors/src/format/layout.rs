@@ -10,7 +10,6 @@ use fogline_plan::graph::options::{
     LEADING_COLUMN, THOUSANDS,
 };
 use fogline_plan::graph::{ColumnDefault, Preset, Table};
-use fogline_protocol::cores::Cores;
 
 use super::json::SharedKeyLog;
 use super::values::{DateOrder, Notation};
@@ -48,8 +47,8 @@ pub struct Layout {
     pub is_result: bool,
     /// Columns that must be valid, but whose values may then be dropped.
     pub unread: Vec<usize>,
-    /// Those on which text may be decoded.
-    pub cores: Cores,
+    /// With more than one, so many threads decode a long file of text.
+    pub threads: usize,
     /// Lets the files that are read with this layout and its clones count as one input.
     pub key_log: SharedKeyLog,
 }

@@ -1,12 +1,11 @@
-//! Reads a file of text in chunks. Its records are found in order, and may be decoded on several cores.
+//! Reads a file of text in chunks. Its records are found in order, and may be decoded on several threads.
 
-use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
 
-use fogline_protocol::cores::{Cores, Task};
-
-use super::chunk::{BATCH_ROWS, Chunk, ChunkReader};
+use super::chunk::{BATCH_BYTES, BATCH_ROWS, Chunk, ChunkReader};
 use super::layout::Layout;
 use super::text_blocks::{Block, TextBlocks};
 use super::values::RowsBuilder;
@@ -14,23 +13,15 @@ use crate::InputError;
 
 /// Keeps a call brief, and a chunk small, when rows are long or blank.
 const CHUNK_BYTES: usize = 1_500_000;
-/// More could not be fed, since one core at a time finds the records.
-const MOST_CORES: usize = 4;
-/// How many chunks each core reads at once. That pays for starting a thread.
-const CHUNKS_PER_CORE: usize = 3;
+/// More could not be fed, since one at a time finds the records.
+const MOST_THREADS: usize = 4;
+/// A file of fewer chunks starts no thread.
+const LONG_FILE_CHUNKS: usize = 2;
 
-/// The most that are read ahead.
-pub fn chunks_at_once(cores: Cores) -> usize {
-    match cores.count {
-        1 => 1,
-        count => count.min(MOST_CORES) * CHUNKS_PER_CORE,
-    }
-}
-
-pub trait TextFormat: Send {
+pub trait TextFormat: Send + 'static {
     /// Where the records of one block are.
     type Records: Default + Send;
-    /// Each core has its own.
+    /// Each thread has its own.
     type Decoder: Send;
 
     fn decoder(&self, layout: &Layout) -> Self::Decoder;
@@ -56,11 +47,16 @@ pub trait TextFormat: Send {
     fn end_file(_decoder: &mut Self::Decoder) {}
 }
 
+type Outcome = Result<Chunk, InputError>;
+type Places = SyncSender<Receiver<Outcome>>;
+
 pub struct TextReader<F: TextFormat> {
-    layout: Layout,
-    cursor: Cursor<F>,
-    workers: Vec<Worker<F>>,
-    ahead: VecDeque<Result<Chunk, InputError>>,
+    name: String,
+    own: Worker<F>,
+    chunks_read: usize,
+    /// Once there are helpers, where each chunk will come, in order.
+    ahead: Option<Receiver<Receiver<Outcome>>>,
+    helpers: Vec<JoinHandle<()>>,
 }
 
 /// All that goes through the file in order.
@@ -68,16 +64,15 @@ struct Cursor<F> {
     name: String,
     blocks: TextBlocks,
     format: F,
-    chunks_begun: u64,
     has_ended: bool,
 }
 
 struct Worker<F: TextFormat> {
+    cursor: Arc<Mutex<Cursor<F>>>,
+    layout: Layout,
     decoder: F::Decoder,
     /// Kept for their memory.
     pieces: Vec<Piece<F::Records>>,
-    /// Each with its number in the file.
-    chunks: Vec<(u64, Result<Chunk, InputError>)>,
 }
 
 #[derive(Default)]
@@ -87,83 +82,85 @@ struct Piece<R> {
     records: R,
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl<F: TextFormat> TextReader<F> {
     pub fn new(blocks: TextBlocks, format: F, name: &str, layout: Layout) -> Self {
-        TextReader {
-            layout,
-            cursor: Cursor {
-                name: name.into(),
-                blocks,
-                format,
-                chunks_begun: 0,
-                has_ended: false,
-            },
-            workers: Vec::new(),
-            ahead: VecDeque::new(),
-        }
-    }
-
-    /// With the text that has yet to be read.
-    pub fn format(&self) -> (&F, &TextBlocks) {
-        (&self.cursor.format, &self.cursor.blocks)
-    }
-
-    fn read_ahead(&mut self) {
-        // A small file starts no thread.
-        let cores = if self.cursor.chunks_begun > 1 {
-            self.layout.cores
-        } else {
-            Cores::ONE
+        let cursor = Cursor {
+            name: name.into(),
+            blocks,
+            format,
+            has_ended: false,
         };
-        let count = cores.count.min(MOST_CORES);
-        self.workers.resize_with(count, || Worker {
-            decoder: self.cursor.format.decoder(&self.layout),
-            pieces: Vec::new(),
-            chunks: Vec::new(),
-        });
-        let last = self.cursor.chunks_begun + chunks_at_once(cores) as u64;
-        let (cursor, layout) = (&Mutex::new(&mut self.cursor), &self.layout);
-        let tasks = self.workers.iter_mut().map(|worker| {
-            Box::new(move || while worker.read_chunk(cursor, last, layout, count > 1) {}) as Task
-        });
-        (cores.run)(tasks.collect());
-        let mut chunks =
-            Vec::from_iter(self.workers.iter_mut().flat_map(|own| own.chunks.drain(..)));
-        while let Some(first) = (0..chunks.len()).min_by_key(|&index| chunks[index].0) {
-            self.ahead.push_back(chunks.swap_remove(first).1);
+        TextReader {
+            name: name.into(),
+            own: Worker::new(Arc::new(Mutex::new(cursor)), layout),
+            chunks_read: 0,
+            ahead: None,
+            helpers: Vec::new(),
         }
+    }
+
+    /// What `look` makes of the format and of the text that has yet to be read.
+    pub fn inspect<T>(&self, look: impl FnOnce(&F, &TextBlocks) -> T) -> T {
+        let cursor = lock(&self.own.cursor);
+        look(&cursor.format, &cursor.blocks)
+    }
+
+    /// If none can be started, this thread goes on reading.
+    fn start_helpers(&mut self, count: usize) {
+        let (places, ahead) = mpsc::sync_channel(2 * count);
+        for _ in 0..count {
+            let (mut worker, places) = (
+                Worker::new(self.own.cursor.clone(), self.own.layout.clone()),
+                places.clone(),
+            );
+            let help = move || while worker.help(&places).is_some() {};
+            self.helpers
+                .extend(thread::Builder::new().name("decode".into()).spawn(help));
+        }
+        self.ahead = Some(ahead).filter(|_| !self.helpers.is_empty());
     }
 }
 
 impl<F: TextFormat> Worker<F> {
-    /// False if the `last` chunk has been begun, or the file has ended. If others `wait` for the
-    /// cursor, it decodes only when it has let go of that, and otherwise while a block is in the cache.
-    fn read_chunk(
-        &mut self,
-        cursor: &Mutex<&mut Cursor<F>>,
-        last: u64,
-        layout: &Layout,
-        wait: bool,
-    ) -> bool {
-        let mut guard = cursor.lock().unwrap_or_else(PoisonError::into_inner);
-        let cursor = &mut **guard;
-        if cursor.has_ended || cursor.chunks_begun == last {
-            return false;
+    fn new(cursor: Arc<Mutex<Cursor<F>>>, layout: Layout) -> Self {
+        let decoder = lock(&cursor).format.decoder(&layout);
+        Worker {
+            cursor,
+            layout,
+            decoder,
+            pieces: Vec::new(),
         }
-        cursor.chunks_begun += 1;
-        let (number, mut rows) = (cursor.chunks_begun, RowsBuilder::new(layout, BATCH_ROWS));
-        let (mut waiting, mut total_records, mut total_bytes, mut failure) = (0, 0, 0, None);
+    }
+
+    /// Reads a chunk for its place among `places`. `None` at the end, or if the reader has gone.
+    fn help(&mut self, places: &Places) -> Option<()> {
+        let (sender, place) = mpsc::sync_channel(1);
+        sender.send(self.read_chunk(Some((places, place)))?).ok()
+    }
+
+    /// `None` at the end. A helper has the chunk's place to `queue`, and decodes only when it
+    /// has let go of the cursor. A lone reader decodes each block while that is in the cache.
+    fn read_chunk(&mut self, queue: Option<(&Places, Receiver<Outcome>)>) -> Option<Outcome> {
+        let mut guard = lock(&self.cursor);
+        let (cursor, is_helper) = (&mut *guard, queue.is_some());
+        if cursor.has_ended || queue.is_some_and(|(places, place)| places.send(place).is_err()) {
+            return None;
+        }
+        let mut rows = RowsBuilder::new(&self.layout, BATCH_ROWS);
+        let (mut waiting, mut total_records, mut total_bytes) = (0, 0, 0);
         while !cursor.has_ended && total_bytes < CHUNK_BYTES {
             let block = match cursor.blocks.read() {
                 Ok(block) => block,
                 Err(error) => {
-                    (failure, cursor.has_ended) =
-                        (Some(InputError::reading(&cursor.name, error)), true);
-                    break;
+                    cursor.has_ended = true;
+                    return Some(Err(InputError::reading(&cursor.name, error)));
                 }
             };
-            self.pieces
-                .resize_with(self.pieces.len().max(waiting + 1), Piece::default);
+            (self.pieces).resize_with(self.pieces.len().max(waiting + 1), Piece::default);
             let piece = &mut self.pieces[waiting];
             let (records, bytes) =
                 cursor
@@ -174,48 +171,117 @@ impl<F: TextFormat> Worker<F> {
                 Block::TooLong(text) => text.len(),
                 _ => bytes,
             };
-            if wait {
+            if is_helper {
                 piece.text = cursor.blocks.consume_into(bytes, &mut piece.buffer);
                 waiting += 1;
             } else {
-                F::decode(
-                    &mut self.decoder,
-                    &cursor.blocks.unread()[..bytes],
-                    &piece.records,
-                    &mut rows,
-                );
+                let text = &cursor.blocks.unread()[..bytes];
+                F::decode(&mut self.decoder, text, &piece.records, &mut rows);
                 cursor.blocks.consume(bytes);
             }
             total_records += records;
-            if total_records + records > BATCH_ROWS {
+            if total_records + records > BATCH_ROWS || rows.decoded_size() > BATCH_BYTES / 2 {
                 break;
             }
         }
         drop(guard);
-        for Piece {
-            buffer,
-            text,
-            records,
-        } in &self.pieces[..waiting]
-        {
-            F::decode(&mut self.decoder, &buffer[text.clone()], records, &mut rows);
+        for piece in &self.pieces[..waiting] {
+            let text = &piece.buffer[piece.text.clone()];
+            F::decode(&mut self.decoder, text, &piece.records, &mut rows);
         }
-        self.chunks
-            .push((number, failure.map_or_else(|| Ok(rows.finish()), Err)));
-        true
+        Some(Ok(rows.finish()))
     }
 }
 
 impl<F: TextFormat> ChunkReader for TextReader<F> {
     fn read(&mut self) -> Result<Option<Chunk>, InputError> {
-        if self.ahead.is_empty() && !self.cursor.has_ended {
-            self.read_ahead();
+        if self.chunks_read == LONG_FILE_CHUNKS && self.own.layout.threads > 1 {
+            self.start_helpers(self.own.layout.threads.min(MOST_THREADS));
         }
-        if self.ahead.is_empty() {
-            self.workers
-                .iter_mut()
-                .for_each(|own| F::end_file(&mut own.decoder));
+        self.chunks_read += 1;
+        let crashed = |_| Err(InputError::reading(&self.name, "a thread has crashed"));
+        let outcome = match &self.ahead {
+            Some(ahead) => (ahead.recv().ok()).map(|place| place.recv().unwrap_or_else(crashed)),
+            None => self.own.read_chunk(None),
+        };
+        if outcome.is_none() {
+            self.helpers
+                .drain(..)
+                .for_each(|helper| drop(helper.join()));
+            F::end_file(&mut self.own.decoder);
         }
-        self.ahead.pop_front().transpose()
+        outcome.transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+    use crate::files::Files;
+    use crate::format::csv::write_rows;
+    use crate::format::text_blocks::MAX_ROW_BYTES;
+
+    /// The rows as CSV with their lines, and those that are rejected.
+    fn read(text: &str, threads: usize) -> (Vec<u8>, Vec<u64>, Vec<(u64, String)>) {
+        let job = fogline_sql::compile("CREATE TABLE t (n INT, x DOUBLE, note VARCHAR)").unwrap();
+        let layout = Layout {
+            threads,
+            ..Layout::of(&job.tables()[0]).unwrap()
+        };
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(text.as_bytes()).unwrap();
+        let mut reader = Files::open(&[file.path().into()], &layout).unwrap();
+        let (mut rows, mut lines, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
+        while let Some(chunk) = reader.read().unwrap() {
+            if !chunk.rows.is_empty() {
+                write_rows(&layout.schema, &chunk.rows.batch(3), &mut rows);
+            }
+            lines.extend(chunk.rows.origins().map(|origin| origin.line()));
+            rejected
+                .extend((chunk.rejected.into_iter()).map(|row| (row.origin.line(), row.reason)));
+        }
+        (rows, lines, rejected)
+    }
+
+    #[test]
+    fn several_threads_read_what_one_does() {
+        let csv = [
+            "#,1.5,plain",
+            "#,,\"two\nlines\"",
+            "#,\"2\",\"a \"\"b\"\"\"",
+            "#,oops,bad",
+            "#,short",
+            "",
+        ];
+        let json = [
+            r#"{"n":#,"x":1.5,"note":"plain"}"#,
+            "{\n  \"n\": #,\n  \"note\": \"two lines\"\n}",
+            r#"{"n":#,"x":NaN,"note":"a \"b\""}"#,
+            r#"{"n":#,"x":"oops","note":"bad"}"#,
+            r#"{"n":#,"x":"#,
+            "",
+        ];
+        for (header, forms) in [("n,x,note\n", csv), ("", json)] {
+            let (mut rng, mut text, mut good) = (fastrand::Rng::with_seed(1), header.to_owned(), 0);
+            for n in 0..70_000 {
+                // Some blocks have only plain rows.
+                let form = if n % 20_000 > 9_000 && rng.u8(..8) == 0 {
+                    rng.usize(..6)
+                } else {
+                    0
+                };
+                good += usize::from(form < 3);
+                text += &(forms[form].replace('#', &n.to_string()) + "\n");
+                if n == 45_000 {
+                    text += &("x".repeat(2 * MAX_ROW_BYTES) + "\n");
+                }
+            }
+            let alone = read(&text, 1);
+            assert_eq!(alone.1.len(), good);
+            assert!(alone.1.is_sorted() && alone.2.len() > 500);
+            assert!(read(&text, 3) == alone, "{header}");
+        }
     }
 }

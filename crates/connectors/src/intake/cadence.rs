@@ -47,3 +47,34 @@ impl Cadence {
         self.panes.iter().any(differs)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_may_wait_only_if_no_query_would_pass_them_on_at_once() {
+        let count = |length| {
+            format!("SELECT count(*) FROM TUMBLE(t, ts, INTERVAL {length}) GROUP BY window_start")
+        };
+        let cases = [
+            (count("1 MINUTE"), true),
+            ("SELECT n, count(*) FROM t GROUP BY n".into(), true),
+            (count("100 MILLISECOND"), false),
+            (
+                count("1 MINUTE") + "; INSERT INTO alarm SELECT * FROM t WHERE n > 9",
+                false,
+            ),
+            ("SELECT lag(n) OVER (ORDER BY ts) FROM t".into(), false),
+        ];
+        for (query, may_batch) in cases {
+            let table = "CREATE TABLE t (ts TIMESTAMP, n INT) WITH (event_time = 'ts')";
+            let job = fogline_sql::compile(&format!("{table}; INSERT INTO q {query}")).unwrap();
+            assert_eq!(
+                Cadence::of(&job, &job.tables()[0]).may_batch,
+                may_batch,
+                "{query}"
+            );
+        }
+    }
+}

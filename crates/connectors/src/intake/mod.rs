@@ -16,11 +16,9 @@ use fogline_operators::Batch;
 
 use fogline_plan::engine::for_windows;
 use fogline_plan::graph::{Job, TableKey, TableKind};
-use fogline_protocol::cores::Cores;
 
 use super::files::timeline::{Sorting, Timeline};
 use super::format::layout::Layout;
-use super::format::text_reader::chunks_at_once;
 use super::live::Positions;
 use super::{
     InputError, InputSpec, Location, Order, Pace, Receipt, Shard, Speed, WallClock, options,
@@ -53,8 +51,8 @@ pub struct IntakeOptions {
     pub pace: Pace,
     /// Whether the job can never change, so that a column which it does not read may come as NULLs.
     pub is_job_fixed: bool,
-    /// Those on which files of text are decoded.
-    pub cores: Cores,
+    /// How many may decode a file of text.
+    pub threads: usize,
     /// Whether a row that cannot be read is an error.
     pub is_strict: bool,
 }
@@ -73,7 +71,7 @@ impl Default for IntakeOptions {
             scratch_dir: std::env::temp_dir(),
             pace: Pace::default(),
             is_job_fixed: false,
-            cores: Cores::ONE,
+            threads: 1,
             is_strict: false,
         }
     }
@@ -130,6 +128,7 @@ pub struct Intake {
     pace: Pace,
     wall: WallClock,
     admission: Admission,
+    is_of_stored_files: bool,
 }
 
 /// Where each live input had got to, given an [`Accepted::resume`].
@@ -202,7 +201,7 @@ impl Intake {
         let (mut feeds, mut layouts, mut tracks) = (Vec::new(), Vec::new(), Vec::new());
         for (table, locations) in options::by_table(job, TableKind::Stream, &options.inputs)? {
             let mut layout = Layout::on_edge(table, &options.edge)?;
-            layout.cores = options.cores;
+            layout.threads = options.threads;
             if options.is_job_fixed {
                 layout.unread = job.unread_columns(table.key);
             }
@@ -236,6 +235,8 @@ impl Intake {
         Ok(Intake {
             timeline: Timeline::new(tracks, options.speed),
             tracks: indexes,
+            is_of_stored_files: options.speed == Speed::Max
+                && options.inputs.iter().all(InputSpec::can_be_read_twice),
             layouts,
             pace: options.pace.clone(),
             wall: wall.clone(),
@@ -243,13 +244,9 @@ impl Intake {
         })
     }
 
-    /// The most that it reads in one go, and then gives without a pause.
-    pub fn chunks_at_once(&self) -> usize {
-        let counts = self
-            .layouts
-            .iter()
-            .map(|layout| chunks_at_once(layout.cores));
-        counts.max().unwrap_or(1)
+    /// Whether it reads only regular files, as fast as it can.
+    pub fn is_of_stored_files(&self) -> bool {
+        self.is_of_stored_files
     }
 
     /// Reads the files alone. It blocks, but only briefly, so that its thread can be asked to stop.

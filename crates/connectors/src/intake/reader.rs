@@ -36,6 +36,7 @@ impl Intake {
             pace,
             wall,
             mut admission,
+            ..
         } = self;
         (admission.positions).retain(|key, _| live.iter().any(|input| input.key == *key));
         let mut places = Vec::new();
@@ -56,11 +57,7 @@ impl Intake {
             };
             tracing::info!("table `{}` takes {format} at {}", input.table, input.name());
             let own = &mut admission.feeds[feed];
-            places.push((
-                feed,
-                own.add_source(input.name()),
-                pace.batching(own.cadence.may_batch),
-            ));
+            places.push((feed, own.add_source(input.name()), own.cadence.may_batch));
         }
         let (mut end, has_live) = (End::Stopped, !live.is_empty());
         // A batch is delivered under the lock, so that positions reach the spool in order.
@@ -90,9 +87,10 @@ impl Intake {
             Ok(())
         });
         let mut tasks = vec![read_files];
-        for (index, (input, (feed, rank, pace))) in live.iter_mut().zip(places).enumerate() {
+        for (index, (input, (feed, rank, may_batch))) in live.iter_mut().zip(places).enumerate() {
             let key = input.key.clone();
             let mut gatherer = Gatherer::new(input, rank, &layouts[feed], &pace, &wall);
+            gatherer.may_batch = may_batch;
             let (is_stopped, lock) = (&is_stopped, &lock);
             tasks.push(Box::new(move |has_failed| {
                 let (id, mut stopped) = (

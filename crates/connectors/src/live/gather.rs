@@ -33,6 +33,10 @@ pub struct Gatherer<'a> {
     /// That of the current message, once the decoder has it.
     arrival: Option<i64>,
     lines_read: u64,
+    /// Whether its rows only go into aggregates, and so may wait to share a batch.
+    pub may_batch: bool,
+    /// When it last gave any.
+    last_batch: Option<Instant>,
 }
 
 pub struct Gathered {
@@ -52,6 +56,8 @@ struct Waiting<'a> {
     patience: Duration,
     /// When the chunk before this one wants to be synced.
     asked_for: Option<Instant>,
+    /// When the last one was given, if this one is to keep its distance from that.
+    follows: Option<Instant>,
     /// When it had its first message, and when it stops waiting for more.
     span: Option<(Instant, Instant)>,
     /// The sync that the chunk has been waiting for. It does not wait for a second.
@@ -67,10 +73,13 @@ impl Waiting<'_> {
             let now = Instant::now();
             // A sender that is about to stall has no more to add.
             let is_awaited = input.acknowledge_by.is_some_and(|due| due <= now + POLL);
-            match is_awaited && self.pace.syncs_at_once() {
-                true => (now, now),
-                false => (now, now + self.pace.linger(now, self.asked_for)),
-            }
+            let spacing = || self.pace.spacing(input.acknowledge_by.is_some());
+            let spaced = self
+                .follows
+                .filter(|_| !is_awaited)
+                .map(|last| last + spacing());
+            let end = now + self.pace.linger(now, self.asked_for);
+            (now, spaced.map_or(end, |spaced| spaced.max(end)))
         });
     }
 
@@ -124,6 +133,8 @@ impl<'a> Gatherer<'a> {
             stamper: layout.needs_clock().then(|| Stamper::new(clock.clone())),
             arrival: None,
             lines_read: 0,
+            may_batch: false,
+            last_batch: None,
         }
     }
 
@@ -139,6 +150,7 @@ impl<'a> Gatherer<'a> {
             patience: if draining { Duration::ZERO } else { PATIENCE },
             // An edge that is stopping syncs as soon as it has the chunk.
             asked_for: draining.then(Instant::now).or(self.input.acknowledge_by),
+            follows: self.last_batch.filter(|_| self.may_batch && !draining),
             span: None,
             sync: None,
             messages: 0,
@@ -197,6 +209,9 @@ impl<'a> Gatherer<'a> {
                 self.arrival = None;
                 self.input.finish_message();
             }
+        }
+        if rows.seen() > 0 {
+            self.last_batch = Some(Instant::now());
         }
         Ok(Gathered {
             chunk: rows.finish(),

@@ -11,12 +11,14 @@ const BRIEF: Duration = Duration::from_millis(25);
 /// that share one are far cheaper to store. An edge that is stopping must outwait this.
 const LONG: Duration = Duration::from_millis(500);
 
+/// The least time between two batches of a busy input whose rows only go into aggregates, if its
+/// sender keeps a copy meanwhile. Each batch costs a sync and two hops, or as much as a thousand rows.
+const SPACING: Duration = Duration::from_millis(100);
+
 /// Rows go on at once, unless they would only wait for the spool or a window. Clones share one spool.
 #[derive(Clone, Debug)]
 pub struct Pace {
     sync_interval: Duration,
-    /// How long a batch waits even when it could be synced at once.
-    least: Duration,
     syncs: Arc<(Mutex<Syncs>, Condvar)>,
 }
 
@@ -45,22 +47,8 @@ impl Pace {
         };
         Pace {
             sync_interval,
-            least: sync_interval.min(BRIEF),
             syncs: Arc::new((Mutex::new(syncs), Condvar::new())),
         }
-    }
-
-    /// For one input. If its rows `may_batch`, they share the cost of a sync and of each hop.
-    pub(crate) fn batching(&self, may_batch: bool) -> Self {
-        Pace {
-            least: if may_batch { BRIEF } else { self.least },
-            ..self.clone()
-        }
-    }
-
-    /// Whether it would sync at once, but for batching.
-    pub(super) fn syncs_at_once(&self) -> bool {
-        self.sync_interval.is_zero()
     }
 
     /// How long a batch that begins `now` waits for further messages. It is to be in the spool
@@ -72,7 +60,15 @@ impl Pace {
         let until_asked = asked_for.map_or(Duration::MAX, |at| at.saturating_duration_since(now));
         let spare = until_sync.min(until_asked).saturating_sub(BRIEF);
         let longest = if self.syncs().is_prompt { BRIEF } else { LONG };
-        spare.clamp(self.least, longest)
+        spare.clamp(self.sync_interval.min(BRIEF), longest)
+    }
+
+    /// The least time between two batches whose rows only go into aggregates.
+    pub(super) fn spacing(&self, sender_keeps_copy: bool) -> Duration {
+        match sender_keeps_copy && !self.syncs().is_prompt {
+            true => SPACING,
+            false => BRIEF,
+        }
     }
 
     /// While it is prompt, a batch waits only briefly, even for a sync that is under way.

@@ -82,6 +82,27 @@ fn rows_go_on_as_soon_as_nothing_more_is_waiting() {
 }
 
 #[test]
+fn rows_for_aggregates_wait_only_if_a_batch_has_just_gone() {
+    let job = sql::compile("CREATE TABLE t (n BIGINT)").unwrap();
+    let layout = Layout::of(&job.tables()[0]).unwrap();
+    let script = Script::of(&[Some("{}"), None, Some("{}"), None]);
+    let mut input = script.input();
+    let mut gatherer = Gatherer::new(
+        &mut input,
+        0,
+        &layout,
+        &Pace::default(),
+        &WallClock::local(),
+    );
+    gatherer.may_batch = true;
+    let start = Instant::now();
+    (0..2).for_each(|_| assert_eq!(gatherer.read(false).unwrap().chunk.rows.len(), 1));
+    let (waits, spacing) = (script.waits.lock().unwrap(), Pace::default().spacing(false));
+    assert_eq!(waits[1], Duration::ZERO);
+    assert!((spacing.saturating_sub(start.elapsed())..=spacing).contains(&waits[3]));
+}
+
+#[test]
 fn a_batch_grows_until_the_sync_that_it_met_has_ended() {
     let (pace, mut script) = (Pace::default(), Script::of(&TRICKLE));
     script.spool = Some(pace.clone());

@@ -14,6 +14,9 @@ use crate::graph::{Job, OpId};
 /// could reach the limit on text that is meant for one window.
 const MAX_FED_PARTIAL_BYTES: usize = 256 << 20;
 
+/// The same once its older keys are out of use, so that it stays in the processor's cache.
+const CACHED_PARTIAL_BYTES: usize = 1 << 20;
+
 /// An instance of every operator of the replicable part. A fog has one, and the cloud has one for
 /// each fog.
 ///
@@ -97,7 +100,11 @@ impl Replica {
                 Product::Rows(batches) => Ok(batches),
                 Product::ForPartial(input) => {
                     self.add(op, &input)?;
-                    let is_full = self.state_bytes(op) > MAX_FED_PARTIAL_BYTES;
+                    let most = match self.partial(op).is_some_and(Partial::has_moved_on) {
+                        true => CACHED_PARTIAL_BYTES,
+                        false => MAX_FED_PARTIAL_BYTES,
+                    };
+                    let is_full = self.state_bytes(op) > most;
                     Ok(Vec::from_iter(is_full.then(|| self.flush(op)).flatten()))
                 }
                 Product::Results(..) => unreachable!("sinks are in the global part"),

@@ -47,6 +47,29 @@ impl Layout<'_> {
     }
 }
 
+/// What one run of the loop has decided so far.
+struct Round<'a> {
+    now: Duration,
+    problem: Problem<'a>,
+    /// The same with the headroom that a broker must have to take a topic, and to keep its own.
+    filling: Problem<'a>,
+    keeping: Problem<'a>,
+    sets: Vec<Vec<usize>>,
+    /// Whether any broker could take another topic, as the round began.
+    has_room: bool,
+    /// Each with its reason.
+    moves: Vec<(Move, String)>,
+    effort: usize,
+    /// How many of the moves are for want of headroom.
+    overfull: usize,
+}
+
+impl Round<'_> {
+    fn add(&mut self, steps: &[Move], reason: &str) {
+        (self.moves).extend(steps.iter().map(|&step| (step, reason.to_owned())));
+    }
+}
+
 impl TopicController {
     pub(super) fn layout(&self) -> Layout<'_> {
         let sessions: Vec<Session> = self
@@ -128,95 +151,45 @@ impl TopicController {
                 topic.watch.lose_home(now);
             }
         }
-        let is_movable = |index: usize| {
-            let topic: &ListedTopic = &self.topics[index];
-            let is_settled = now - topic.assigned >= DWELL
-                || topic
-                    .assignment
-                    .is_some_and(|assignment| assignment.epoch == 0);
-            let is_reachable = topic
-                .assignment
-                .is_some_and(|assignment| self.brokers.contains_key(&assignment.home));
-            topic.handoff.is_none() && topic.pin.is_none() && is_settled && is_reachable
-        };
         let Layout {
             problem,
             sessions,
-            mut sets,
+            sets,
         } = self.layout();
         let [filling, keeping] =
             [self.headroom.share(), KEPT_HEADROOM].map(|headroom| problem.with_headroom(headroom));
-        let mut moves: Vec<(Move, String)> = Vec::new();
-        let (count, mut effort, mut has_shed, mut overfull) = (sets.len(), 0, false, 0);
-        let has_room = sets.iter().any(|set| set.len() < self.k);
-        let mut sites = Vec::from_iter((0..count).map(|turn| (first + turn) % count));
-        sites.sort_by_cached_key(|&site| self.trouble(&problem, site, &sets[site]).is_none());
-        for site in sites {
-            let is_unmoved = |topic| moves.iter().all(|(step, _)| step.topic != topic);
-            let shed = match now >= self.next_shedding {
-                true => problem.shed(&sets, site, |topic| is_movable(topic) && is_unmoved(topic)),
-                false => Vec::new(),
-            };
-            if !shed.is_empty() {
-                has_shed = true;
-                let reason = "its broker has far more topics than another";
-                moves.extend(shed.into_iter().map(|step| (step, reason.to_owned())));
-                break;
+        let mut round = Round {
+            now,
+            has_room: sets.iter().any(|set| set.len() < self.k),
+            problem,
+            filling,
+            keeping,
+            sets,
+            moves: Vec::new(),
+            effort: 0,
+            overfull: 0,
+        };
+        let count = round.sets.len();
+        let sites = (0..count).map(|turn| (first + turn) % count);
+        let mut sites = Vec::from_iter(sites.map(|site| (site, self.trouble(&round, site))));
+        sites.sort_by_key(|(_, trouble)| trouble.is_none());
+        let has_shed = sites.into_iter().any(|(site, trouble)| {
+            let has_shed = self.shed(&mut round, site);
+            if !has_shed {
+                self.relieve(&mut round, site, trouble);
             }
-            for _ in 0..MOVES_PER_BROKER {
-                let is_crowded = has_room && sets[site].len() > self.k;
-                let crowding = || format!("its broker has more than {} topics", self.k);
-                let trouble = self.trouble(&problem, site, &sets[site]);
-                let reason = trouble.or_else(|| is_crowded.then(crowding));
-                let is_tight = || {
-                    let (own, set) = (&keeping.sites[site], &sets[site]);
-                    (2..=self.k).contains(&set.len())
-                        && keeping.busy(own, set) > LIGHT_LOAD * own.cores
-                        && !keeping.is_feasible(own, set)
-                };
-                if effort >= EFFORT || reason.is_none() && !is_tight() {
-                    break;
-                }
-                effort += sets[site].len().max(LEAST_EFFORT);
-                let is_unmoved = |topic| moves.iter().all(|(step, _)| step.topic != topic);
-                let relieve = |problem: &Problem| {
-                    problem.relieve(&sets, site, |topic| is_movable(topic) && is_unmoved(topic))
-                };
-                let fits = |step: &Move| {
-                    let set = [&sets[step.to][..], &[step.topic]].concat();
-                    filling.is_feasible(&filling.sites[step.to], &set)
-                };
-                // Headroom is given up only to mend a miss.
-                let roomy = relieve(&filling).filter(fits);
-                let Some(step) = roomy.or_else(|| reason.as_ref().and_then(|_| relieve(&problem)))
-                else {
-                    break;
-                };
-                let reason = reason.unwrap_or_else(|| "its broker is almost full".to_owned());
-                overfull += usize::from((2..=self.k).contains(&sets[site].len()));
-                step.apply(&mut sets);
-                moves.push((step, reason));
-            }
-        }
-        let is_due = moves.is_empty() && now >= self.next_consolidation;
+            has_shed
+        });
+        let is_due = round.moves.is_empty() && now >= self.next_consolidation;
         if is_due {
-            let is_calm = |index: usize| {
-                let topic = &self.topics[index];
-                is_movable(index)
-                    && now
-                        - topic
-                            .missed
-                            .max(topic.neighbours_changed)
-                            .max(topic.assigned)
-                        >= CALM
-            };
-            let reason = "that frees a broker";
-            let steps = filling.consolidate(&sets, is_calm).into_iter();
-            moves.extend(steps.map(|step| (step, reason.to_owned())));
+            self.consolidate(&mut round);
         }
-        drop((problem, filling, keeping));
-        let active = self.active_topics();
-        (0..overfull).for_each(|_| self.headroom.count_move(active));
+        let (moves, overfull) = (std::mem::take(&mut round.moves), round.overfull);
+        drop(round);
+        if overfull > 0 {
+            let active = self.active_topics();
+            (0..overfull).for_each(|_| self.headroom.count_move(active));
+        }
         if is_due {
             self.next_consolidation = now + CALM;
         }
@@ -228,8 +201,93 @@ impl TopicController {
         }
     }
 
+    fn is_movable(&self, round: &Round, index: usize) -> bool {
+        let topic = &self.topics[index];
+        let may_leave = topic.assignment.is_some_and(|own| {
+            let is_settled = round.now - topic.assigned >= DWELL || own.epoch == 0;
+            is_settled && self.brokers.contains_key(&own.home)
+        });
+        let is_unmoved = round.moves.iter().all(|(step, _)| step.topic != index);
+        may_leave && is_unmoved && topic.handoff.is_none() && topic.pin.is_none()
+    }
+
+    /// Tells whether the broker has given up topics for having far more than another.
+    fn shed(&self, round: &mut Round, site: usize) -> bool {
+        let steps = match round.now >= self.next_shedding {
+            true => (round.problem).shed(&round.sets, site, |topic| self.is_movable(round, topic)),
+            false => Vec::new(),
+        };
+        round.add(&steps, "its broker has far more topics than another");
+        !steps.is_empty()
+    }
+
+    /// Moves topics off a broker that is in trouble or almost full. `trouble` is as of the round's start.
+    fn relieve(&self, round: &mut Round, site: usize, mut trouble: Option<String>) {
+        for _ in 0..MOVES_PER_BROKER {
+            if round
+                .moves
+                .iter()
+                .any(|(step, _)| step.from == site || step.to == site)
+            {
+                trouble = self.trouble(round, site);
+            }
+            let Round {
+                problem,
+                filling,
+                keeping,
+                sets,
+                ..
+            } = &*round;
+            let (own, set) = (&keeping.sites[site], &sets[site]);
+            let is_crowded = round.has_room && set.len() > self.k;
+            let crowding = || format!("its broker has more than {} topics", self.k);
+            let reason = trouble.take().or_else(|| is_crowded.then(crowding));
+            let is_shared = (2..=self.k).contains(&set.len());
+            let is_tight = || {
+                is_shared
+                    && keeping.busy(own, set) > LIGHT_LOAD * own.cores
+                    && !keeping.is_feasible(own, set)
+            };
+            if round.effort >= EFFORT || reason.is_none() && !is_tight() {
+                break;
+            }
+            let relieve = |problem: &Problem| {
+                problem.relieve(sets, site, |topic| self.is_movable(round, topic))
+            };
+            let fits = |step: &Move| {
+                let set = [&sets[step.to][..], &[step.topic]].concat();
+                filling.is_feasible(&filling.sites[step.to], &set)
+            };
+            // Headroom is given up only to mend a miss.
+            let roomy = relieve(filling).filter(fits);
+            let step = roomy.or_else(|| reason.as_ref().and_then(|_| relieve(problem)));
+            round.effort += set.len().max(LEAST_EFFORT);
+            let Some(step) = step else { break };
+            round.overfull += usize::from(is_shared);
+            step.apply(&mut round.sets);
+            round.add(
+                &[step],
+                reason.as_deref().unwrap_or("its broker is almost full"),
+            );
+        }
+    }
+
+    fn consolidate(&self, round: &mut Round) {
+        let is_calm = |index: usize| {
+            let topic = &self.topics[index];
+            let changed = topic
+                .missed
+                .max(topic.neighbours_changed)
+                .max(topic.assigned);
+            self.is_movable(round, index) && round.now - changed >= CALM
+        };
+        let steps = round.filling.consolidate(&round.sets, is_calm);
+        round.add(&steps, "that frees a broker");
+    }
+
     /// The miss for which a broker should give up a topic, if any.
-    fn trouble(&self, problem: &Problem, site: usize, set: &[usize]) -> Option<String> {
+    fn trouble(&self, round: &Round, site: usize) -> Option<String> {
+        let (problem, set) = (&round.problem, &round.sets[site]);
         let time = |seconds: f64| {
             format_duration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
         };

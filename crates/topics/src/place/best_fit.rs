@@ -161,10 +161,6 @@ impl Problem<'_> {
         unmet
     }
 
-    pub(super) fn sort_by_falling_load(&self, topics: &mut [usize]) {
-        topics.sort_by(|&a, &b| self.weight(&[b]).total_cmp(&self.weight(&[a])));
-    }
-
     /// The sites with no topic, in runs of those that are alike, each with its first site last.
     fn unused(&self, sets: &[Vec<usize>]) -> Vec<Vec<usize>> {
         let empty = Vec::from_iter((0..sets.len()).filter(|&site| sets[site].is_empty()));

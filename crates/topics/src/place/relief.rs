@@ -69,7 +69,7 @@ impl Problem<'_> {
 
     /// Puts topics that fit nowhere where they do least harm: a live topic must be somewhere.
     pub(crate) fn overfill(&self, sets: &mut [Vec<usize>], mut topics: Vec<usize>) {
-        self.sort_by_falling_load(&mut topics);
+        topics.sort_by(|&a, &b| self.weight(&[b]).total_cmp(&self.weight(&[a])));
         let mut busy = Vec::from_iter(sets.iter().map(|set| self.weight(set)));
         let entry = |site, busy, topics| Reverse((self.fullness(site, busy, topics), site));
         let sites = 0..sets.len();

@@ -8,7 +8,7 @@ const ONES: u64 = u64::MAX / 0xff;
 const HIGH_BITS: u64 = ONES << 7;
 
 /// Of the valid value that `text` starts with.
-#[inline]
+#[inline(always)]
 pub fn value_length(text: &[u8]) -> Option<usize> {
     let plain = match *text.first()? {
         b'"' => plain_string_length(text),
@@ -41,7 +41,7 @@ fn first_marked(text: &[u8], mut at: usize, stops: impl Fn(u64) -> u64) -> usize
 }
 
 /// Unless it has an escape.
-#[inline]
+#[inline(always)]
 fn plain_string_length(text: &[u8]) -> Option<usize> {
     let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word;
     let is = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
@@ -52,7 +52,7 @@ fn plain_string_length(text: &[u8]) -> Option<usize> {
 }
 
 /// Unless it has an exponent.
-#[inline]
+#[inline(always)]
 fn plain_number_length(text: &[u8]) -> Option<usize> {
     let digits = |from| {
         first_marked(text, from, |word| {

@@ -37,12 +37,16 @@ pub(in crate::expr) static FUNCTIONS: &[ScalarFunction] = &[
     by_row!("ends_with", 2..=2, 0.., verdicts, |row| Some(
         row.text(0).ends_with(row.text(1))
     )),
-    by_row!("lower", 1..=1, 0, written, |row, out| put(
-        row.text(0).chars().map(lower),
+    by_row!("lower", 1..=1, 0, written, |row, out| recase(
+        row.text(0),
+        str::make_ascii_lowercase,
+        lower,
         out
     )),
-    by_row!("upper", 1..=1, 0, written, |row, out| put(
-        row.text(0).chars().map(upper),
+    by_row!("upper", 1..=1, 0, written, |row, out| recase(
+        row.text(0),
+        str::make_ascii_uppercase,
+        upper,
         out
     )),
     by_row!("reverse", 1..=1, 0, written, |row, out| put(
@@ -97,6 +101,15 @@ static CONCATENATE: Kernel = Kernel {
 
 fn put(chars: impl Iterator<Item = char>, out: &mut String) -> Option<()> {
     out.extend(chars);
+    Some(())
+}
+
+fn recase(text: &str, ascii: fn(&mut str), any: fn(char) -> char, out: &mut String) -> Option<()> {
+    if !text.is_ascii() {
+        return put(text.chars().map(any), out);
+    }
+    out.push_str(text);
+    ascii(out);
     Some(())
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(self, arg: usize) -> &'a str {
         let known = self.texts.get(arg).copied().flatten();
         (known.unwrap_or_else(|| self.arrays[arg].as_string())).value(self.row)

@@ -69,7 +69,7 @@ impl IntervalJoin {
         let [left, right] = self.sides.each_ref().map(|side| side.store.piece_rows());
         let (most, mut pairs) = (left.min(right), [Vec::new(), Vec::new()]);
         while let Some(&(time, side, row)) = self.turns.last() {
-            let key = self.sides[side].rows[row].key;
+            let key = self.sides[side].rows[row].key();
             let Side {
                 rows,
                 waiting,

@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::num::NonZeroU32;
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::ArrayRef;
 
+use crate::arrays::nulls_of;
 use crate::join::store::{Place, Store};
 use crate::{Batch, OperatorError};
 
@@ -13,13 +15,25 @@ const FULL_BATCH_ROWS: usize = 256;
 
 /// A row, which is known by its number among the side's.
 pub(super) struct Row {
-    pub place: Place,
+    /// A join without a range of time keeps every row, so these are narrow. The rows alone would take
+    /// 96 GB before the numbers ran out.
+    place: (u32, u32),
+    key: Option<NonZeroU32>,
     /// No later row of the other side pairs with it.
     pub expiry: i64,
-    /// `None` if its key has a NULL.
-    pub key: Option<usize>,
     /// Whether an outer join has yet to find it a partner.
     pub is_alone: bool,
+}
+
+impl Row {
+    fn place(&self) -> Place {
+        (self.place.0 as usize, self.place.1 as usize)
+    }
+
+    /// `None` if it has a NULL.
+    pub fn key(&self) -> Option<usize> {
+        self.key.map(|key| key.get() as usize - 1)
+    }
 }
 
 pub(super) struct Side {
@@ -54,6 +68,7 @@ impl Side {
         is_alone: bool,
     ) -> usize {
         let (first, batch) = (self.rows.len(), self.store.add(rows));
+        let nulls = nulls_of(columns);
         for (row, (&key, &expiry)) in keys.iter().zip(expiries).enumerate() {
             if is_alone {
                 self.alone.push(Reverse((expiry, first + row)));
@@ -61,12 +76,10 @@ impl Side {
             self.first_expiry = self.first_expiry.min(expiry);
             self.last_expiry = self.last_expiry.max(expiry);
             self.rows.push(Row {
-                place: (batch, row),
+                place: (batch as u32, row as u32),
                 expiry,
-                key: columns
-                    .iter()
-                    .all(|column| column.is_valid(row))
-                    .then_some(key),
+                key: NonZeroU32::new(key as u32 + 1)
+                    .filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))),
                 is_alone,
             });
         }
@@ -75,7 +88,10 @@ impl Side {
 
     /// From now on the other side's rows meet this one, unless it has expired by `next`.
     pub fn wait(&mut self, row: usize, next: i64) {
-        if let Some(key) = self.rows[row].key.filter(|_| self.rows[row].expiry >= next) {
+        if let Some(key) = self.rows[row]
+            .key()
+            .filter(|_| self.rows[row].expiry >= next)
+        {
             if self.waiting.len() <= key {
                 self.waiting.resize_with(key + 1, Vec::new);
             }
@@ -92,7 +108,7 @@ impl Side {
         rows: &[usize],
         columns: &[usize],
     ) -> Result<Batch, OperatorError> {
-        let places = rows.iter().map(|&row| self.rows[row].place);
+        let places = rows.iter().map(|&row| self.rows[row].place());
         self.store.gather(places.collect(), columns)
     }
 
@@ -106,8 +122,7 @@ impl Side {
         [false, true].map(|is_alone| {
             let rows = self.rows.iter();
             let rows = rows.filter(|row| row.expiry >= time && row.is_alone == is_alone);
-            self.store
-                .copies(&Vec::from_iter(rows.map(|row| row.place)))
+            self.store.copies(&Vec::from_iter(rows.map(Row::place)))
         })
     }
 

@@ -44,8 +44,8 @@ impl CsvReader {
         ))
     }
 
-    pub fn names(&self) -> &[String] {
-        &self.format().0.parser.header.names
+    pub fn names(&self) -> Vec<String> {
+        self.inspect(|file, _| file.parser.header.names.clone())
     }
 }
 

@@ -39,6 +39,13 @@ fn read(text: impl Into<Vec<u8>>) -> Result<(String, Vec<(u64, String)>), InputE
 }
 
 #[test]
+fn a_quoted_field_needs_no_space_for_the_others_to_lose_theirs() {
+    let text = "time, value, note\n2020-01-31, 1.5, a\n2020-01-31, 2.5,\"b, c\"\n";
+    let rows = "2020-01-31 00:00:00,1.5,a\n2020-01-31 00:00:00,2.5,\"b, c\"\n";
+    assert_eq!(read(text).unwrap(), (rows.into(), Vec::new()));
+}
+
+#[test]
 fn files_read_the_same_however_they_were_saved() {
     for text in [
         "time,value,note\n2020-01-31,1.5,a",

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
-use super::framer::Framer;
+use super::framer::{Framer, has_plain_lines};
 use super::repair;
 
 /// The texts of a message's objects, which are not yet known to be valid.
@@ -23,10 +23,15 @@ enum Framing {
 
 impl Objects {
     pub fn of(message: Bytes) -> Self {
-        // One object on one line is repaired by the decoder, and only if it has to be.
-        let is_plain = message.starts_with(b"{") && memchr::memchr2(b'\n', 0, &message).is_none();
-        if is_plain {
-            return Objects::whole(message);
+        let mut has_lines = false;
+        if message.starts_with(b"{") && has_plain_lines(&message, b'\n', |_| has_lines = true) {
+            return match has_lines {
+                true => Objects {
+                    rest: message,
+                    framing: Framing::Lines(Framer::new(b'\n')),
+                },
+                false => Objects::whole(message),
+            };
         }
         let is_one_value = |text: &[u8]| serde_json::from_slice::<IgnoredAny>(text).is_ok();
         let was_one_value = is_one_value(&message);

@@ -47,10 +47,10 @@ impl JsonReader {
 
     /// The keys in the first block of the file, in the order in which they appear.
     pub fn names(&self) -> Vec<String> {
-        let blocks = self.format().1;
-        let repaired = repair::repaired(blocks.unread());
-        let text = repaired.as_deref().unwrap_or(blocks.unread());
-        let records = framer::records(text, blocks.line_end());
+        let (text, line_end) =
+            self.inspect(|_, blocks| (blocks.unread().to_vec(), blocks.line_end()));
+        let text = repair::repaired(&text).unwrap_or(text);
+        let records = framer::records(&text, line_end);
         let (mut names, mut known) = (Vec::new(), HashSet::new());
         for object in records.filter_map(|record| Object::parse(record).ok()) {
             let keys = object.keys().map(String::from);
@@ -78,7 +78,10 @@ impl TextFormat for JsonFile {
             Block::Lines { text, .. } => text,
             _ => &[][..],
         };
-        let may_need_repair = !self.find_plain_lines(text) || self.was_repaired;
+        self.line_starts.clear();
+        let line_end = *text.last().unwrap_or(&b'\n');
+        let is_plain = framer::has_plain_lines(text, line_end, |at| self.line_starts.push(at));
+        let may_need_repair = !is_plain || self.was_repaired;
         let mut changed = may_need_repair.then(|| repair::repaired(text)).flatten();
         self.was_repaired = changed.is_some();
         if !self.unfinished.is_empty() {
@@ -119,20 +122,6 @@ impl TextFormat for JsonFile {
 }
 
 impl JsonFile {
-    /// Whether each further line of `block` starts an object, and none has a NUL. Any repair can then
-    /// be left to the decoder, which costs valid text nothing. An object of several lines must be
-    /// valid for its end to be found.
-    fn find_plain_lines(&mut self, block: &[u8]) -> bool {
-        self.line_starts.clear();
-        let line_end = *block.last().unwrap_or(&b'\n');
-        memchr::memchr2_iter(line_end, 0, block).all(|at| {
-            let is_plain =
-                block[at] == line_end && block.get(at + 1).is_none_or(|&next| next == b'{');
-            self.line_starts.extend(is_plain.then_some(at + 1));
-            is_plain
-        })
-    }
-
     fn frame(
         &mut self,
         text: &[u8],

@@ -33,18 +33,24 @@ pub struct Addition {
     inputs: Vec<PartialInput>,
     /// The most that all inputs so far could add.
     max_bytes: usize,
-    /// Takes the inputs once they might be too much. That frees them, and shows what they do add.
+    /// Takes the inputs if there are cores to spare, or once they might be too much. That frees them,
+    /// and shows what they do add.
     combined: Option<Partial>,
+    rows: usize,
 }
 
 impl Addition {
     /// Whether it is still within its limit.
     fn push(&mut self, input: PartialInput, step: &Step) -> bool {
         self.max_bytes += input.max_bytes();
+        self.rows += input.rows();
         self.inputs.push(input);
-        if self.max_bytes <= MAX_ADDED_BYTES {
-            return true;
-        }
+        self.max_bytes <= MAX_ADDED_BYTES || self.combine(step)
+    }
+
+    /// Aggregates the inputs by themselves, which leaves the fog's partial only their groups to add.
+    /// Tells whether they are within the limit.
+    pub fn combine(&mut self, step: &Step) -> bool {
         let Step::Partial(aggregation) = step else {
             unreachable!("only a partial evaluates input for one");
         };
@@ -56,6 +62,11 @@ impl Addition {
             .drain(..)
             .try_for_each(|input| combined.add(&input));
         added.is_ok() && combined.state_bytes() <= MAX_ADDED_BYTES
+    }
+
+    /// Whether its rows were combined, and had so many keys that it saved little.
+    pub fn was_combined_in_vain(&self) -> bool {
+        (self.combined.as_ref()).is_some_and(|combined| combined.groups() > self.rows / 4)
     }
 
     pub fn apply(self, partial: OpId, replica: &mut Replica) -> Result<(), EngineError> {

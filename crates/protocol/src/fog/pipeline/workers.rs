@@ -1,7 +1,7 @@
 //! Prepares several batches at once for a fog's cut.
 //!
 //! That changes no state, so it needs no order. The partials do, and get their input afterwards on
-//! the pipeline's own thread.
+//! the pipeline's own thread. To leave that thread little to do, each batch is first aggregated by itself.
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -87,6 +87,12 @@ impl Plan {
                 }
             }
         }
+        for (&op, addition) in &mut prepared.additions {
+            let combine = |_: &mut _| addition.combine(&job.node(op).step);
+            if share.combined.contains(op) && !half.timed(op, combine) {
+                return Poll::Ready(Ok(None));
+            }
+        }
         if is_forwarded {
             prepared.sent.insert(0, (source, record.columns.clone()));
         }
@@ -110,6 +116,8 @@ struct Share {
     /// Of the next record, if it is part of the way through the operators.
     staging: Option<Staging>,
     cpu_left: Duration,
+    /// The partials whose input it aggregates.
+    combined: OpSet,
 }
 
 pub struct StatelessWorkers {
@@ -118,6 +126,9 @@ pub struct StatelessWorkers {
     helpers: Vec<Half>,
     /// Empty unless time ran out.
     shares: Vec<Share>,
+    /// The partials whose batches have had nearly a key for each row, since the last retry.
+    many_keyed: OpSet,
+    rounds: u32,
 }
 
 impl StatelessWorkers {
@@ -126,6 +137,8 @@ impl StatelessWorkers {
             cores,
             helpers: Vec::new(),
             shares: Vec::new(),
+            many_keyed: OpSet::new(),
+            rounds: 0,
         }
     }
 
@@ -142,7 +155,11 @@ impl StatelessWorkers {
     ) -> Poll<Vec<Outcome>> {
         if self.shares.is_empty() {
             let count = self.count_cores(plan, half, records);
-            self.shares.resize_with(count, Share::default);
+            let combined = self.worth_combining(plan, count);
+            self.shares.resize_with(count, || Share {
+                combined: combined.clone(),
+                ..Share::default()
+            });
         }
         let chunks = records.chunks(records.len().div_ceil(self.shares.len()).max(1));
         let halves = std::iter::once(&mut *half).chain(&mut self.helpers);
@@ -179,12 +196,30 @@ impl StatelessWorkers {
         if self.shares.iter().any(|share| share.staging.is_some()) {
             return Poll::Pending;
         }
-        Poll::Ready(
-            self.shares
-                .drain(..)
-                .flat_map(|share| share.outcomes)
-                .collect(),
-        )
+        let outcomes = Vec::from_iter(self.shares.drain(..).flat_map(|share| share.outcomes));
+        for (&op, addition) in outcomes
+            .iter()
+            .flatten()
+            .flatten()
+            .flat_map(|own| &own.additions)
+        {
+            if addition.was_combined_in_vain() {
+                self.many_keyed.insert(op);
+            }
+        }
+        Poll::Ready(outcomes)
+    }
+
+    fn worth_combining(&mut self, plan: &Plan, cores: usize) -> OpSet {
+        const RETRY_ROUNDS: u32 = 32;
+        if cores == 1 {
+            return OpSet::new();
+        }
+        self.rounds = (self.rounds + 1) % RETRY_ROUNDS;
+        if self.rounds == 0 {
+            self.many_keyed = OpSet::new();
+        }
+        plan.cut.without(&self.many_keyed)
     }
 
     /// How many cores are to share `records`, with a helper for each but the first.
