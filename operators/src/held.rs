@@ -47,9 +47,13 @@ impl Timed {
     ) -> Result<[Batch; 2], OperatorError> {
         let times = self.times(&batch);
         let leading = times.iter().take_while(|&&time| wanted(time)).count();
+        if leading == batch.rows() {
+            let none = batch.slice(0, 0);
+            return Ok([batch, none]);
+        }
         if !times[leading..].iter().any(|&time| wanted(time)) {
             let rest = batch.slice(leading, batch.rows() - leading);
-            return Ok([batch.slice(0, leading), rest.compact()]);
+            return Ok([batch.slice(0, leading).compact(), rest.compact()]);
         }
         let (these, others): (Vec<_>, Vec<_>) =
             (0..batch.rows()).partition(|&row| wanted(times[row]));

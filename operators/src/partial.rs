@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, ArrayRef};
 
 use crate::aggregate::{Aggregation, Groups};
@@ -46,6 +44,7 @@ pub struct Partial {
     /// With the arguments too, since some aggregates pack several into one column.
     state_columns: usize,
     oldest_pane: Option<i64>,
+    rows: usize,
     has_moved_on: bool,
 }
 
@@ -57,6 +56,7 @@ impl Partial {
             aggregation,
             groups,
             oldest_pane: None,
+            rows: 0,
             has_moved_on: false,
         }
     }
@@ -91,9 +91,13 @@ impl Partial {
     pub fn add(&mut self, input: &PartialInput) -> Result<(), OperatorError> {
         let before = self.groups();
         let groups = (self.groups).update(&input.keys, &input.arguments, input.rows)?;
-        self.note_panes(&input.keys, before);
+        self.note_panes(before);
         let is_newer = |&group: &usize| group > before / 2;
-        self.has_moved_on = groups.len() >= TELLING_ROWS && groups.iter().all(is_newer);
+        self.rows = self.rows.saturating_add(input.rows);
+        // Keys that take turns look alike, but have had few rows each at first, and later none is new.
+        let is_growing =
+            self.rows / 3 >= self.groups() && self.groups() > before + input.rows / 100;
+        self.has_moved_on = input.rows >= TELLING_ROWS && is_growing && groups.iter().all(is_newer);
         Ok(())
     }
 
@@ -106,23 +110,13 @@ impl Partial {
     pub fn merge(&mut self, states: &Batch) -> Result<(), OperatorError> {
         let before = self.groups();
         let merged = self.groups.merge(states.columns(), states.rows());
-        self.note_panes(states.columns(), before);
+        self.note_panes(before);
         merged
     }
 
-    /// The first of `columns` has the panes. An older pane is a new group, so most batches need no look.
-    fn note_panes(&mut self, columns: &[ArrayRef], groups_before: usize) {
-        let panes = columns.first().filter(|_| self.groups() > groups_before);
-        let Some(panes) =
-            panes.and_then(|panes| panes.as_primitive_opt::<TimestampMicrosecondType>())
-        else {
-            return;
-        };
-        let oldest = match panes.null_count() {
-            0 => panes.values().iter().copied().reduce(i64::min),
-            _ => panes.iter().flatten().min(),
-        };
-        self.oldest_pane = self.oldest_pane.into_iter().chain(oldest).min();
+    fn note_panes(&mut self, groups_before: usize) {
+        let added = self.groups.first_keys(groups_before).flatten();
+        self.oldest_pane = added.chain(self.oldest_pane).min();
     }
 
     /// The start of the oldest pane that it holds. That is a value of the aggregation's time column,
@@ -159,16 +153,78 @@ impl Partial {
     }
 }
 
-/// Neighbouring rows mostly share their pane, which spares a division.
+/// Neighbouring rows mostly share their pane. For the others, a multiplication stands in for a division.
 fn panes_of(times: &ArrayRef, pane: i64) -> ArrayRef {
-    let mut last = 0..pane;
+    let (mut last, reciprocal) = (0..pane, u128::from(u64::MAX / pane as u64));
+    let remainder = |time: i64| match u128::try_from(time) {
+        Ok(wide) => {
+            // The quotient may be one too small.
+            let rest = time - ((wide * reciprocal) >> 64) as i64 * pane;
+            rest - if rest >= pane { pane } else { 0 }
+        }
+        Err(_) => time.rem_euclid(pane),
+    };
     let starts = i64::values(times).iter().map(|time| {
-        if !last.contains(time) {
+        // One comparison, since either of two would be mispredicted for times in no order.
+        if time.wrapping_sub(last.start) as u64 >= (last.end - last.start) as u64 {
             // The pane at the start of time is cut short.
-            let into = time.rem_euclid(pane);
+            let into = remainder(*time);
             last = time.saturating_sub(into)..time.saturating_add(pane - into);
         }
         last.start
     });
     i64::array(Type::Timestamp, starts.collect(), times.nulls().cloned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::expr::Expr;
+    use crate::window::align;
+    use crate::{Clock, Window};
+
+    #[test]
+    fn it_moves_on_from_keys_that_have_had_their_rows_but_not_from_keys_that_take_turns() {
+        let has_moved_on = |key: fn(i64) -> i64| {
+            let mut partial = Partial::new(Arc::new(Aggregation {
+                window: Window::Fixed { slide: 1, size: 1 },
+                time: Expr::no_time(),
+                clock: Clock::default(),
+                keys: vec![Expr::column(0, Type::BIGINT)],
+                calls: Vec::new(),
+                fill: None,
+            }));
+            let keys = Batch::of_integers(Type::BIGINT, (0..20_000).map(key).collect());
+            for rows in keys.chunks(2_000) {
+                partial
+                    .add(&partial.evaluate(&rows, &mut 0).unwrap())
+                    .unwrap();
+            }
+            partial.has_moved_on()
+        };
+        assert!(has_moved_on(|row| row / 10));
+        assert!(!has_moved_on(|row| row) && !has_moved_on(|row| row % 5_000));
+    }
+
+    #[test]
+    fn each_time_is_in_the_pane_that_a_division_gives() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2_000 {
+            let mut any = || rng.i64(..) >> rng.u32(..64);
+            let pane = any().saturating_abs().max(1);
+            let whole = align(any(), pane);
+            let times = vec![
+                any(),
+                whole,
+                i64::MAX,
+                whole.saturating_sub(1),
+                i64::MIN,
+                any(),
+                0,
+            ];
+            let starts = Vec::from_iter(times.iter().map(|&time| align(time, pane)));
+            let found = panes_of(&i64::array(Type::Timestamp, times, None), pane);
+            assert_eq!(i64::values(&found), starts, "{pane}");
+        }
+    }
 }

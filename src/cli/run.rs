@@ -117,7 +117,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     )
 }
 
-/// Whether all rows go into aggregates or wait for the end, so that their order changes no result.
+/// Whether all rows go into aggregates or wait for the end, so that their order changes only
+/// what any placement may: the order within a window, and rounding.
 fn takes_any_order(job: &Job) -> bool {
     let is_held = |lane: &Lane| !lane.is_timed && job.node(lane.to).step.is_checkpointed();
     job.lanes()

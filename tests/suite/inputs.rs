@@ -229,11 +229,11 @@ fn count_backwards(seconds: usize, keys: usize, scratch: &str) -> Output {
 #[test]
 fn rows_in_no_order_are_sorted_only_when_their_open_windows_would_take_much_memory() {
     let scratch = tempfile::tempdir().unwrap();
-    let (there, missing) = (scratch.path().to_str().unwrap(), "missing");
-    assert!(count_backwards(30, 5, missing).status.success());
+    let (there, unusable) = (scratch.path().to_str().unwrap(), "t.csv/unusable");
+    assert!(count_backwards(30, 5, unusable).status.success());
     assert!(count_backwards(30, 2_000, there).status.success());
-    let refusal = count_backwards(30, 2_000, missing).stderr;
-    assert!(String::from_utf8_lossy(&refusal).contains(missing));
+    let refusal = count_backwards(30, 2_000, unusable).stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains(unusable));
 }
 
 #[test]

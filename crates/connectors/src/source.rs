@@ -25,6 +25,11 @@ pub trait Source: Send {
         true
     }
 
+    /// Whether each message's sender waits for its receipt, so that it must not wait for other messages.
+    fn is_awaited(&self) -> bool {
+        false
+    }
+
     /// `None` if the sender keeps no copy.
     fn receipt(&mut self, _count: u64) -> Option<Receipt> {
         None

@@ -23,9 +23,10 @@ impl Accumulator for Count {
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {
-        match args.first() {
-            Some(arg) => for_each_valid(arg, |row| self.counts[groups[row]] += 1),
-            None => groups.iter().for_each(|&group| self.counts[group] += 1),
+        let counts = &mut self.counts[..];
+        match args.first().filter(|arg| arg.null_count() > 0) {
+            Some(arg) => for_each_valid(arg, |row| counts[groups[row]] += 1),
+            None => groups.iter().for_each(|&group| counts[group] += 1),
         }
     }
 

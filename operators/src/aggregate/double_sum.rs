@@ -58,8 +58,8 @@ impl Accumulator for DoubleSum {
     }
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {
-        let values = f64::values(&args[0]);
-        for_each_valid(&args[0], |row| self.sums[groups[row]].add(values[row]));
+        let (values, sums) = (f64::values(&args[0]), &mut self.sums[..]);
+        for_each_valid(&args[0], |row| sums[groups[row]].add(values[row]));
     }
 
     fn state(&self) -> Vec<ArrayRef> {

@@ -1,6 +1,5 @@
 //! `min` and `max`.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -18,12 +17,15 @@ pub(crate) enum End {
 }
 
 impl End {
-    fn prefers<T: SqlOrd>(self, candidate: T, best: T) -> bool {
-        let better = match self {
-            End::Least => Ordering::Less,
-            End::Greatest => Ordering::Greater,
-        };
-        candidate.sql_cmp(best) == better
+    #[inline(always)]
+    fn prefers<T: SqlOrd + PartialOrd>(self, candidate: T, best: T) -> bool {
+        // Most lose, which a plain comparison can tell.
+        match self {
+            End::Least if candidate >= best => false,
+            End::Greatest if candidate <= best => false,
+            End::Least => candidate.sql_cmp(best).is_lt(),
+            End::Greatest => candidate.sql_cmp(best).is_gt(),
+        }
     }
 }
 
@@ -65,9 +67,10 @@ impl<T: Native + SqlOrd> Accumulator for Extreme<T> {
 
     fn update(&mut self, groups: &[usize], args: &[ArrayRef]) {
         let values = T::values(&args[0]);
+        let (end, all) = (self.end, &mut self.best[..]);
         for_each_valid(&args[0], |row| {
-            let best = &mut self.best[groups[row]];
-            if best.is_none_or(|best| self.end.prefers(values[row], best)) {
+            let best = &mut all[groups[row]];
+            if best.is_none_or(|best| end.prefers(values[row], best)) {
                 *best = Some(values[row].canonical());
             }
         });

@@ -42,6 +42,11 @@ impl Groups {
         self.keys.len()
     }
 
+    /// For each group after the `skipped`, its first key, which must be a time or an integer.
+    pub(crate) fn first_keys(&self, skipped: usize) -> impl Iterator<Item = Option<i64>> {
+        self.keys.cells(0, skipped).map(|cell| Some(cell?[0]))
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         let states = self
             .accumulators

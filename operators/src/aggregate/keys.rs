@@ -1,12 +1,13 @@
 //! Numbers distinct keys in the order in which they first appear.
 //!
-//! Keys are laid out, a column at a time, as rows of 64-bit words: the values, then one bit for
-//! each NULL. The loop that hashes and probes is then the same for all types.
+//! A key is a row of 64-bit words: the values, then one bit for each NULL. The loop that hashes and
+//! probes is then the same for all types.
 
+use std::array::from_fn;
+use std::borrow::Cow;
 use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, StringArray};
 use foldhash::fast::RandomState;
 
@@ -14,8 +15,9 @@ use super::dictionary::Dictionary;
 use super::growth;
 use super::index::HashIndex;
 use crate::Type;
-use crate::arrays::{Native, collect, for_each_valid};
+use crate::arrays::{collect, for_each_valid};
 use crate::expr::SqlOrd;
+use crate::value::Values;
 
 pub(crate) struct Keys {
     /// Each key column's type and first word.
@@ -23,7 +25,7 @@ pub(crate) struct Keys {
     first_null_word: usize,
     width: usize,
     /// `width` words for each group.
-    words: Vec<u64>,
+    words: Vec<i64>,
     index: HashIndex,
     // Seeded at random against crafted keys. Output follows `words`, so it is still deterministic.
     hasher: RandomState,
@@ -77,13 +79,16 @@ impl Keys {
         let mut dictionary = std::mem::take(&mut self.dictionary);
         let encoded = self.encode(arrays, rows, |text| dictionary.number(text));
         self.dictionary = dictionary;
-        // With a width that the compiler knows, hashing and comparing need no loop.
-        let groups = match self.width {
-            2 => self.groups_of(&encoded, 2),
-            3 => self.groups_of(&encoded, 3),
-            4 => self.groups_of(&encoded, 4),
-            width => self.groups_of(&encoded, width),
-        };
+        let groups = map_keys(
+            &encoded,
+            rows,
+            #[inline(always)]
+            |key| {
+                let hash = hash_words(&self.hasher, key);
+                self.probe(hash, key)
+                    .unwrap_or_else(|| self.add_group(hash, key))
+            },
+        );
         for (column, &(ty, _)) in self.columns.iter().enumerate() {
             if ty.held() == Type::Text {
                 let added = self.cells(column, known).flatten();
@@ -101,15 +106,16 @@ impl Keys {
         let encoded = self.encode(arrays, rows, |text| {
             self.dictionary.find(text).unwrap_or(usize::MAX)
         });
-        let find = |key| self.probe(hash_words(&self.hasher, key), key);
-        match self.width {
-            2 => Vec::from_iter(encoded.as_chunks::<2>().0.iter().map(|key| find(key))),
-            width => encoded.chunks_exact(width).map(find).collect(),
-        }
+        map_keys(
+            &encoded,
+            rows,
+            #[inline(always)]
+            |key| self.probe(hash_words(&self.hasher, key), key),
+        )
     }
 
     #[inline(always)]
-    fn probe(&self, hash: u64, key: &[u64]) -> Option<usize> {
+    fn probe(&self, hash: u64, key: &[i64]) -> Option<usize> {
         // Keys are a few words long, where a loop beats a call to `memcmp`.
         self.index.find(hash, |group| {
             let words = &self.words[group * key.len()..][..key.len()];
@@ -117,86 +123,65 @@ impl Keys {
         })
     }
 
-    #[inline(always)]
-    fn groups_of(&mut self, encoded: &[u64], width: usize) -> Vec<usize> {
-        let mut groups = vec![0; encoded.len() / width];
-        for (group, key) in groups.iter_mut().zip(encoded.chunks_exact(width)) {
-            let hash = hash_words(&self.hasher, key);
-            *group = match self.probe(hash, key) {
-                Some(group) => group,
-                None => self.add_group(hash, key),
-            };
-        }
-        groups
-    }
-
     #[inline(never)]
-    fn add_group(&mut self, hash: u64, key: &[u64]) -> usize {
+    fn add_group(&mut self, hash: u64, key: &[i64]) -> usize {
         let length = self.words.len() + key.len();
         growth::make_room(&mut self.words, length);
         self.words.extend_from_slice(key);
         self.index.add(hash)
     }
 
-    fn encode(
+    /// Each word of the rows' keys. Those of a NULL are zero.
+    fn encode<'a>(
         &self,
-        arrays: &[ArrayRef],
+        arrays: &'a [ArrayRef],
         rows: usize,
         mut number: impl FnMut(&str) -> usize,
-    ) -> Vec<u64> {
-        let width = self.width;
-        let mut words = vec![0; rows * width];
-        for (column, (array, &(ty, first))) in arrays.iter().zip(&self.columns).enumerate() {
-            let at = |row: usize| row * width + first;
-            match ty.held() {
-                Type::Boolean => {
-                    let values = array.as_boolean();
-                    for_each_valid(array, |row| words[at(row)] = values.value(row).into());
+    ) -> Vec<Cow<'a, [i64]>> {
+        fn each<'a>(array: &ArrayRef, mut word: impl FnMut(usize) -> i64) -> Cow<'a, [i64]> {
+            let mut words = vec![0; array.len()];
+            for_each_valid(array, |row| words[row] = word(row));
+            words.into()
+        }
+        let mut words = Vec::with_capacity(self.width);
+        for array in &arrays[..self.columns.len()] {
+            match Values::of(array) {
+                Values::Integers(values) if array.null_count() == 0 => words.push(values.into()),
+                Values::Integers(values) => words.push(each(array, |row| values[row])),
+                Values::Booleans(values) => words.push(each(array, |row| values.value(row).into())),
+                Values::Doubles(values) => {
+                    words.push(each(array, |row| values[row].canonical().to_bits() as i64))
                 }
-                Type::Double => {
-                    let values = f64::values(array);
-                    for_each_valid(array, |row| {
-                        words[at(row)] = values[row].canonical().to_bits()
-                    });
-                }
-                Type::Decimal { .. } => {
-                    let values = i128::values(array);
-                    for_each_valid(array, |row| {
-                        words[at(row)] = values[row] as u64;
-                        words[at(row) + 1] = (values[row] >> 64) as u64;
-                    });
-                }
-                Type::Text => {
-                    let values = array.as_string::<i32>();
-                    for_each_valid(array, |row| {
-                        words[at(row)] = number(values.value(row)) as u64
-                    });
-                }
-                _ => {
-                    let values = i64::values(array);
-                    for_each_valid(array, |row| words[at(row)] = values[row] as u64);
+                Values::Decimals(values) => words
+                    .extend([0, 64].map(|shift| each(array, |row| (values[row] >> shift) as i64))),
+                Values::Texts(values) => {
+                    words.push(each(array, |row| number(values.value(row)) as i64))
                 }
             }
+        }
+        words.resize_with(self.width, || vec![0; rows].into());
+        for (column, array) in arrays.iter().enumerate().take(self.columns.len()) {
             if let Some(nulls) = array.nulls() {
                 let (word, bit) = self.null_bit(column);
-                for row in (!nulls.inner()).set_indices() {
-                    words[row * width + word] |= bit;
-                }
+                let bits = words[word].to_mut();
+                (!nulls.inner())
+                    .set_indices()
+                    .for_each(|row| bits[row] |= bit);
             }
         }
         words
     }
 
-    fn null_bit(&self, column: usize) -> (usize, u64) {
+    fn null_bit(&self, column: usize) -> (usize, i64) {
         (self.first_null_word + column / 64, 1 << (column % 64))
     }
 
     /// For each group after the `skipped`, its words from `column` on, or `None` where that column is NULL.
-    fn cells(
+    pub(super) fn cells(
         &self,
         column: usize,
         skipped: usize,
-    ) -> impl ExactSizeIterator<Item = Option<&[u64]>> {
+    ) -> impl ExactSizeIterator<Item = Option<&[i64]>> {
         let (word, bit) = self.null_bit(column);
         let first = self.columns[column].1;
         self.words[skipped * self.width..]
@@ -217,23 +202,62 @@ impl Keys {
             Type::Boolean => Arc::new(BooleanArray::from_iter(
                 cells.map(|cell| Some(cell?[0] == 1)),
             )),
-            Type::Double => collect(ty, cells.map(|cell| Some(f64::from_bits(cell?[0]))), None),
+            Type::Double => collect(
+                ty,
+                cells.map(|cell| Some(f64::from_bits(cell?[0] as u64))),
+                None,
+            ),
             Type::Decimal { .. } => {
-                let join = |cell: &[u64]| i128::from(cell[1] as i64) << 64 | i128::from(cell[0]);
+                let join = |cell: &[i64]| i128::from(cell[1]) << 64 | i128::from(cell[0] as u64);
                 collect(ty, cells.map(|cell| cell.map(join)), None)
             }
             Type::Text => {
                 let texts = cells.map(|cell| Some(self.dictionary.text(cell?[0] as usize)));
                 Arc::new(StringArray::from_iter(texts))
             }
-            _ => collect(ty, cells.map(|cell| Some(cell?[0] as i64)), None),
+            _ => collect(ty, cells.map(|cell| Some(cell?[0])), None),
+        }
+    }
+}
+
+/// What `f` makes of each row's key.
+#[inline(always)]
+fn map_keys<T: Copy>(words: &[Cow<[i64]>], rows: usize, mut f: impl FnMut(&[i64]) -> T) -> Vec<T> {
+    // With a width that the compiler knows, hashing and comparing need no loop.
+    #[inline(always)]
+    fn of_width<const WIDTH: usize, T>(
+        words: &[Cow<[i64]>],
+        rows: usize,
+        mut f: impl FnMut(&[i64]) -> T,
+    ) -> Vec<T> {
+        let (words, mut results): ([_; WIDTH], _) = (
+            from_fn(|word| &words[word][..rows]),
+            Vec::with_capacity(rows),
+        );
+        for key in (0..rows).map(|row| from_fn::<_, WIDTH, _>(|word| words[word][row])) {
+            results.push(f(&key));
+        }
+        results
+    }
+    match words.len() {
+        // With no columns, all rows have one key.
+        1 if rows > 0 => vec![f(&[0]); rows],
+        2 => of_width::<2, T>(words, rows, f),
+        3 => of_width::<3, T>(words, rows, f),
+        4 => of_width::<4, T>(words, rows, f),
+        width => {
+            let mut key = vec![0; width];
+            Vec::from_iter((0..rows).map(|row| {
+                (key.iter_mut().zip(words)).for_each(|(word, column)| *word = column[row]);
+                f(&key)
+            }))
         }
     }
 }
 
 #[inline(always)]
-fn hash_words(state: &RandomState, words: &[u64]) -> u64 {
+fn hash_words(state: &RandomState, words: &[i64]) -> u64 {
     let mut hasher = state.build_hasher();
-    words.iter().for_each(|&word| hasher.write_u64(word));
+    words.iter().for_each(|&word| hasher.write_u64(word as u64));
     hasher.finish()
 }

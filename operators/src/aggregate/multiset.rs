@@ -44,10 +44,7 @@ impl<T: Copy + Ord> Multiset<T> {
     /// Drops repeats, and leaves room for as many values again, which pays for the next sort.
     pub(super) fn make_room(&mut self) {
         self.merge_runs(usize::MAX);
-        // A small set that has had no repeats is likely to go on growing.
-        let (length, was_new) = (self.entries.len(), self.is_full());
-        let factor = if was_new && length == MIN_ROOM { 3 } else { 1 };
-        self.entries.reserve_exact((length * factor).max(MIN_ROOM));
+        self.entries.reserve_exact(self.entries.len().max(MIN_ROOM));
     }
 
     /// Makes room for so many values at once, if it has none yet.
@@ -76,7 +73,7 @@ impl<T: Copy + Ord> Multiset<T> {
             self.merge_runs(usize::MAX);
         } else {
             let mut added = self.entries.split_off(self.sorted);
-            added.sort_unstable();
+            sort(&mut added);
             self.runs().for_each(|run| remove_known(&mut added, run));
             self.entries.extend(added);
             self.merge_runs(RUN_RATIO);
@@ -116,8 +113,11 @@ impl<T: Copy + Ord> Multiset<T> {
             self.starts.pop();
             start = earlier;
         }
-        // The stable sort finds the runs, and only merges them.
-        self.entries[start..].sort_by_key(|&(value, _)| value);
+        sort(&mut self.entries[self.sorted..]);
+        if start < self.sorted {
+            // The stable sort finds the runs, and only merges them.
+            self.entries[start..].sort_by_key(|&(value, _)| value);
+        }
         let (mut end, mut total) = (start, 0u64);
         for index in start..length {
             let (value, times) = self.entries[index];
@@ -159,6 +159,10 @@ impl<T: Copy + Ord> Ranks<'_, T> {
         };
         self.0.runs().filter_map(first_past).min()
     }
+}
+
+fn sort<T: Copy + Ord>(entries: &mut [(T, u64)]) {
+    entries.sort_unstable_by_key(|&(value, _)| value);
 }
 
 /// Takes the values that `run` has out of `added`.

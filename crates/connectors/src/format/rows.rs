@@ -29,6 +29,11 @@ impl Origin {
         Origin::new(self.input(), self.line() + lines)
     }
 
+    /// So many lines, from this one on.
+    pub fn and_following(self, count: usize) -> impl Iterator<Item = Origin> {
+        (self.0..self.0 + count as i64).map(Origin)
+    }
+
     pub fn input(self) -> usize {
         (self.0 >> Self::LINE_BITS) as usize
     }

@@ -56,6 +56,21 @@ fn check(table: &str, cases: &[(&str, &str, &str)]) {
 }
 
 #[test]
+fn nan_is_repaired_alike_on_one_line_on_several_and_inside_an_object_of_several() {
+    let row = r#"1,"{""n"":1,""v"":[""NaN""]}""#;
+    let line = r#"{"n":1,"v":[NaN]}"#;
+    let (lines, rows) = ([line; 3].join("\n"), [row; 3].join("\n"));
+    check(
+        "(n INT, _payload VARCHAR)",
+        &[(line, row, ""), (&lines, &rows, "")],
+    );
+    check(
+        "(n INT)",
+        &[("{\"n\":1,\"r\":[\n{\"v\":NaN},\n{\"v\":2}]}", "1", "")],
+    );
+}
+
+#[test]
 fn a_constant_fills_a_missing_key_and_now_any_missing_time() {
     check(
         r#"(ts TIMESTAMP DEFAULT now(), "a.b" DOUBLE DEFAULT -1.5 * 2, s VARCHAR DEFAULT 'null', _edge VARCHAR)

@@ -103,8 +103,9 @@ impl<F: TextFormat> TextReader<F> {
         }
     }
 
-    /// What `look` makes of the format and of the text that has yet to be read.
+    /// What `look` makes of the format and of the first text. Not once it has been read from.
     pub fn inspect<T>(&self, look: impl FnOnce(&F, &TextBlocks) -> T) -> T {
+        assert_eq!(self.chunks_read, 0);
         let cursor = lock(&self.own.cursor);
         look(&cursor.format, &cursor.blocks)
     }
@@ -112,11 +113,10 @@ impl<F: TextFormat> TextReader<F> {
     /// If none can be started, this thread goes on reading.
     fn start_helpers(&mut self, count: usize) {
         let (places, ahead) = mpsc::sync_channel(2 * count);
-        for _ in 0..count {
-            let (mut worker, places) = (
-                Worker::new(self.own.cursor.clone(), self.own.layout.clone()),
-                places.clone(),
-            );
+        // Making one takes the cursor, which a helper holds while it waits for this thread.
+        let worker = |_| Worker::new(self.own.cursor.clone(), self.own.layout.clone());
+        for mut worker in Vec::from_iter((0..count).map(worker)) {
+            let places = places.clone();
             let help = move || while worker.help(&places).is_some() {};
             self.helpers
                 .extend(thread::Builder::new().name("decode".into()).spawn(help));
@@ -171,7 +171,8 @@ impl<F: TextFormat> Worker<F> {
                 Block::TooLong(text) => text.len(),
                 _ => bytes,
             };
-            if is_helper {
+            // A block that must grow first has neither.
+            if is_helper && records + bytes > 0 {
                 piece.text = cursor.blocks.consume_into(bytes, &mut piece.buffer);
                 waiting += 1;
             } else {

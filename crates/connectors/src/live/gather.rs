@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::spacing::Spacing;
 use super::stamper::Stamper;
 use super::{LiveInput, PATIENCE, Pace, Position};
 use crate::format::chunk::{BATCH_BYTES, BATCH_ROWS, Chunk};
@@ -35,8 +36,7 @@ pub struct Gatherer<'a> {
     lines_read: u64,
     /// Whether its rows only go into aggregates, and so may wait to share a batch.
     pub may_batch: bool,
-    /// When it last gave any.
-    last_batch: Option<Instant>,
+    spacing: Spacing,
 }
 
 pub struct Gathered {
@@ -71,13 +71,8 @@ impl Waiting<'_> {
     fn begin(&mut self, input: &LiveInput) {
         self.span.get_or_insert_with(|| {
             let now = Instant::now();
-            // A sender that is about to stall has no more to add.
-            let is_awaited = input.acknowledge_by.is_some_and(|due| due <= now + POLL);
             let spacing = || self.pace.spacing(input.acknowledge_by.is_some());
-            let spaced = self
-                .follows
-                .filter(|_| !is_awaited)
-                .map(|last| last + spacing());
+            let spaced = self.follows.map(|last| last + spacing());
             let end = now + self.pace.linger(now, self.asked_for);
             (now, spaced.map_or(end, |spaced| spaced.max(end)))
         });
@@ -98,7 +93,10 @@ impl Waiting<'_> {
         loop {
             let end = input.acknowledge_by.map_or(end, |due| due.min(end));
             let left = || end.saturating_duration_since(Instant::now());
-            if self.is_trickle(began.elapsed()) && !input.begin_message(Duration::ZERO)? {
+            if !left().is_zero()
+                && self.is_trickle(began.elapsed())
+                && !input.begin_message(Duration::ZERO)?
+            {
                 std::thread::sleep(left().min(NAP));
             }
             if input.current.is_some() || input.begin_message(left())? {
@@ -134,7 +132,7 @@ impl<'a> Gatherer<'a> {
             arrival: None,
             lines_read: 0,
             may_batch: false,
-            last_batch: None,
+            spacing: Spacing::default(),
         }
     }
 
@@ -145,12 +143,13 @@ impl<'a> Gatherer<'a> {
             self.lines_read += 1;
             Origin::new(self.rank, self.lines_read)
         };
+        let may_batch = self.may_batch && !draining && !self.input.source.is_awaited();
         let mut waiting = Waiting {
             pace: &self.pace,
             patience: if draining { Duration::ZERO } else { PATIENCE },
             // An edge that is stopping syncs as soon as it has the chunk.
             asked_for: draining.then(Instant::now).or(self.input.acknowledge_by),
-            follows: self.last_batch.filter(|_| self.may_batch && !draining),
+            follows: self.spacing.follows().filter(|_| may_batch),
             span: None,
             sync: None,
             messages: 0,
@@ -211,7 +210,8 @@ impl<'a> Gatherer<'a> {
             }
         }
         if rows.seen() > 0 {
-            self.last_batch = Some(Instant::now());
+            self.spacing
+                .note_batch(Instant::now(), self.input.acknowledge_by);
         }
         Ok(Gathered {
             chunk: rows.finish(),

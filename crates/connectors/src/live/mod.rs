@@ -3,6 +3,7 @@
 mod backlog;
 mod gather;
 mod pace;
+mod spacing;
 mod stamper;
 #[cfg(test)]
 mod tests;

@@ -54,7 +54,7 @@ pub fn to_text(array: &ArrayRef, from: Type) -> ArrayRef {
     }
 }
 
-/// A row that `write` fails on is NULL. It writes UTF-8, and most often at most `usual_bytes`.
+/// A row that `write` fails on, or that no longer fits the array, is NULL. It writes UTF-8, and most often at most `usual_bytes`.
 fn write_bytes(
     array: &ArrayRef,
     usual_bytes: usize,

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 const ONES: u64 = u64::MAX / 0xff;
 const HIGH_BITS: u64 = ONES << 7;
 
-/// Of the valid value that `text` starts with.
+/// Of the valid value that `text` starts with. It does not check that a string is UTF-8.
 #[inline(always)]
 pub fn value_length(text: &[u8]) -> Option<usize> {
     let plain = match *text.first()? {

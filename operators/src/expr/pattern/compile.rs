@@ -1,12 +1,14 @@
-//! Compiles a pattern as DuckDB reads it: `\d`, `\s`, `\w` and `\b` are of ASCII.
+//! Compiles a pattern, within a limit on its size.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use regex_automata::meta::Regex;
-use regex_syntax::ast::{self, Ast, ClassSet, ClassSetItem};
+use regex_syntax::ast;
 use regex_syntax::hir::translate::TranslatorBuilder;
 use regex_syntax::hir::{Hir, HirKind};
+
+use super::ascii::Rewriter;
 
 /// Of characters and classes, with repetitions written out. That bounds the work for each character.
 const MAX_POSITIONS: usize = 2048;
@@ -16,35 +18,41 @@ const CACHE_BYTES: usize = 256 << 10;
 const MAX_REMEMBERED: usize = 256;
 
 /// A live input may bring one row to a batch, and compiling costs as much as a thousand searches.
-static REMEMBERED: Mutex<BTreeMap<(String, String), Arc<Regex>>> = Mutex::new(BTreeMap::new());
+static REMEMBERED: Mutex<BTreeMap<(String, String), Arc<Pattern>>> = Mutex::new(BTreeMap::new());
 
-/// The error says what is wrong with the pattern.
-pub(super) fn compile(pattern: &str, options: &str) -> Result<Arc<Regex>, String> {
-    let remembered = || REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = (pattern.to_owned(), options.to_owned());
-    if let Some(regex) = remembered().get(&key) {
-        return Ok(regex.clone());
-    }
-    let config = Regex::config().hybrid_cache_capacity(CACHE_BYTES);
-    let regex = (Regex::builder().configure(config)).build_from_hir(&parse(pattern, options)?);
-    let regex = Arc::new(regex.map_err(|error| error.to_string())?);
-    let mut remembered = remembered();
-    if remembered.len() == MAX_REMEMBERED {
-        remembered.clear();
-    }
-    remembered.insert(key, regex.clone());
-    Ok(regex)
+#[derive(Debug)]
+pub(super) struct Pattern {
+    pub regex: Regex,
+    pub groups: usize,
 }
 
-fn parse(pattern: &str, options: &str) -> Result<Hir, String> {
+/// The error says what is wrong with the pattern.
+pub(super) fn compile(pattern: &str, options: &str) -> Result<Arc<Pattern>, String> {
+    let remembered = || REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = (pattern.to_owned(), options.to_owned());
+    if let Some(compiled) = remembered().get(&key) {
+        return Ok(compiled.clone());
+    }
+    let compiled = Arc::new(build(pattern, options)?);
+    let mut remembered = remembered();
+    if remembered.len() == MAX_REMEMBERED {
+        remembered.pop_first();
+    }
+    remembered.insert(key, compiled.clone());
+    Ok(compiled)
+}
+
+fn build(pattern: &str, options: &str) -> Result<Pattern, String> {
     let mut parser = ast::parse::ParserBuilder::new()
         .nest_limit(MAX_NESTING)
         .build();
     let mut tree = (parser.parse(pattern)).map_err(|error| error.kind().to_string())?;
-    restrict_to_ascii(&mut tree)?;
-    let case = options.chars().rfind(|option| "ci".contains(*option));
+    let mut rewriter = Rewriter {
+        ignores_case: options.chars().rfind(|option| "ci".contains(*option)) == Some('i'),
+        groups: 0,
+    };
+    rewriter.rewrite(&mut tree)?;
     let mut translator = TranslatorBuilder::new()
-        .case_insensitive(case == Some('i'))
         .dot_matches_new_line(options.contains('s'))
         .build();
     let hir = (translator.translate(pattern, &tree)).map_err(|error| error.kind().to_string())?;
@@ -53,7 +61,12 @@ fn parse(pattern: &str, options: &str) -> Result<Hir, String> {
             "with its repetitions written out it has more than {MAX_POSITIONS} characters"
         ));
     }
-    Ok(hir)
+    let config = Regex::config().hybrid_cache_capacity(CACHE_BYTES);
+    let regex = Regex::builder().configure(config).build_from_hir(&hir);
+    Ok(Pattern {
+        regex: regex.map_err(|error| error.to_string())?,
+        groups: rewriter.groups,
+    })
 }
 
 fn positions(hir: &Hir) -> usize {
@@ -71,71 +84,6 @@ fn positions(hir: &Hir) -> usize {
     }
 }
 
-const NO_UNICODE_CLASSES: &str = "Unicode classes are not supported";
-
-fn restrict_to_ascii(tree: &mut Ast) -> Result<(), &'static str> {
-    use ast::AssertionKind::{EndLine, EndText, StartLine, StartText};
-    match tree {
-        Ast::ClassPerl(class) => {
-            *tree = Ast::class_bracketed(ast::ClassBracketed {
-                span: class.span,
-                negated: false,
-                kind: ClassSet::Item(ascii_class(class)),
-            })
-        }
-        Ast::Assertion(own) if !matches!(own.kind, StartLine | EndLine | StartText | EndText) => {
-            let (span, unicode) = (own.span, ast::FlagsItemKind::Flag(ast::Flag::Unicode));
-            let items =
-                [ast::FlagsItemKind::Negation, unicode].map(|kind| ast::FlagsItem { span, kind });
-            let items = items.into();
-            *tree = Ast::group(ast::Group {
-                span,
-                kind: ast::GroupKind::NonCapturing(ast::Flags { span, items }),
-                ast: Box::new(Ast::Assertion(own.clone())),
-            })
-        }
-        Ast::ClassUnicode(_) => return Err(NO_UNICODE_CLASSES),
-        Ast::ClassBracketed(class) => restrict_set(&mut class.kind)?,
-        Ast::Repetition(own) => restrict_to_ascii(&mut own.ast)?,
-        Ast::Group(own) => restrict_to_ascii(&mut own.ast)?,
-        Ast::Alternation(own) => own.asts.iter_mut().try_for_each(restrict_to_ascii)?,
-        Ast::Concat(own) => own.asts.iter_mut().try_for_each(restrict_to_ascii)?,
-        _ => {}
-    }
-    Ok(())
-}
-
-/// DuckDB takes the signs of nested classes and of their operations for plain characters, so a
-/// pattern that has them would mean something else there.
-fn restrict_set(set: &mut ClassSet) -> Result<(), &'static str> {
-    let items = match set {
-        ClassSet::Item(ClassSetItem::Union(union)) => &mut union.items[..],
-        ClassSet::Item(item) => std::slice::from_mut(item),
-        ClassSet::BinaryOp(_) => return Err("in a class, escape `&&`, `--` and `~~`"),
-    };
-    for item in items {
-        match item {
-            ClassSetItem::Perl(class) => *item = ascii_class(class),
-            ClassSetItem::Unicode(_) => return Err(NO_UNICODE_CLASSES),
-            ClassSetItem::Bracketed(_) => return Err("in a class, escape `[`"),
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-fn ascii_class(class: &ast::ClassPerl) -> ClassSetItem {
-    ClassSetItem::Ascii(ast::ClassAscii {
-        span: class.span,
-        kind: match class.kind {
-            ast::ClassPerlKind::Digit => ast::ClassAsciiKind::Digit,
-            ast::ClassPerlKind::Space => ast::ClassAsciiKind::Space,
-            ast::ClassPerlKind::Word => ast::ClassAsciiKind::Word,
-        },
-        negated: class.negated,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -149,14 +97,26 @@ mod tests {
             (r"\bend\b", "", "éendé", Some("end")),
             (r"\B.", "", "aé", None),
             (r"^.$", "", "é", Some("é")),
-            (r"É\d", "i", "é1", Some("é1")),
+            (r"Éa[^b]", "i", "éacÉABÉAc", Some("ÉAc")),
+            (
+                r"(?i:a)a(?i)[X-b]+(?-i)c",
+                "",
+                "AAxcAaxBCAaAzc",
+                Some("AaAzc"),
+            ),
+            (r"(?-u)[^a]", "", "aé", Some("é")),
             (r"a.b", "is", "A\nB", Some("A\nB")),
             (r"a.b", "", "a\nb", None),
         ];
         for (pattern, options, text, wanted) in cases {
-            let found = compile(pattern, options).unwrap().find(text);
+            let found = compile(pattern, options).unwrap().regex.find(text);
             assert_eq!(found.map(|found| &text[found.range()]), wanted, "{pattern}");
         }
+    }
+
+    #[test]
+    fn a_group_that_is_never_matched_still_has_its_number() {
+        assert_eq!(compile("(a){0}(?:b)(?<c>c)(d){0}", "").unwrap().groups, 3);
     }
 
     #[test]

@@ -1,14 +1,14 @@
 //! Regular expressions. Matching takes time in proportion to the text, whatever the pattern.
 
+mod ascii;
 mod compile;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use regex_automata::meta::Regex;
 use regex_automata::util::captures::Captures;
 
-use self::compile::compile;
+use self::compile::{Pattern, compile};
 use super::evaluate::{Call, Kernel};
 use super::text::{MAX_BUILT_BYTES, of_mixed, texts, verdicts};
 use super::{Expr, TypeError};
@@ -19,31 +19,33 @@ const MAX_GROUPS: usize = 32;
 
 // Each kernel takes the text, the pattern and the options, and then what is its own.
 static MATCHES: Kernel = Kernel::strict("regexp_matches", |call, arrays| {
-    let regex = regex_of(call);
-    verdicts(arrays, |row| Some(regex.as_ref()?.is_match(row.text(0))))
+    let pattern = pattern_of(call);
+    verdicts(arrays, |row| {
+        Some(pattern.as_ref()?.regex.is_match(row.text(0)))
+    })
 });
 static EXTRACT: Kernel = Kernel::text("regexp_extract", |call, arrays| {
-    let regex = regex_of(call);
-    let mut groups = regex.as_ref().map(|regex| regex.create_captures());
+    let pattern = pattern_of(call);
+    let mut groups = pattern.as_ref().map(|own| own.regex.create_captures());
     texts(arrays, |row| {
         let (text, groups) = (row.text(0), groups.as_mut()?);
-        regex.as_ref()?.captures(text, groups);
+        pattern.as_ref()?.regex.captures(text, groups);
         Some(group(text, groups, row.integer(3) as usize).into())
     })
 });
 static REPLACE: Kernel = Kernel::text("regexp_replace", |call, arrays| {
-    let regex = regex_of(call);
+    let pattern = pattern_of(call);
     texts(arrays, |row| {
         let most = if row.text(2).contains('g') {
             usize::MAX
         } else {
             1
         };
-        replace(regex.as_ref()?, row.text(0), row.text(3), most).map(Cow::Owned)
+        replace(pattern.as_ref()?, row.text(0), row.text(3), most).map(Cow::Owned)
     })
 });
 
-fn regex_of(call: &Call) -> Option<Arc<Regex>> {
+fn pattern_of(call: &Call) -> Option<Arc<Pattern>> {
     compile(call.args[1].as_text()?, call.args[2].as_text()?).ok()
 }
 
@@ -51,19 +53,25 @@ fn group<'a>(text: &'a str, groups: &Captures, index: usize) -> &'a str {
     groups.get_group(index).map_or("", |span| &text[span])
 }
 
-fn replace(regex: &Regex, text: &str, template: &str, most: usize) -> Option<String> {
+fn replace(pattern: &Pattern, text: &str, template: &str, most: usize) -> Option<String> {
     let (mut built, mut copied) = (String::new(), 0);
-    for groups in regex.captures_iter(text).take(most) {
+    for groups in pattern.regex.captures_iter(text).take(most) {
         let found = groups.get_match()?;
         built += &text[copied..found.start()];
-        expand(template, text, &groups, &mut built)?;
+        expand(template, pattern, text, &groups, &mut built)?;
         copied = found.end();
     }
     Some(built + &text[copied..])
 }
 
 /// Appends `template`, in which `\1` is a group and `\\` a backslash.
-fn expand(mut template: &str, text: &str, groups: &Captures, built: &mut String) -> Option<()> {
+fn expand(
+    mut template: &str,
+    pattern: &Pattern,
+    text: &str,
+    groups: &Captures,
+    built: &mut String,
+) -> Option<()> {
     while built.len() <= MAX_BUILT_BYTES {
         let Some((plain, rest)) = template.split_once('\\') else {
             *built += template;
@@ -73,7 +81,7 @@ fn expand(mut template: &str, text: &str, groups: &Captures, built: &mut String)
         (escaped, template) = rest.split_at_checked(1)?;
         *built += plain;
         *built += match escaped.parse() {
-            Ok(index) if index < groups.group_len() => group(text, groups, index),
+            Ok(index) if index <= pattern.groups => group(text, groups, index),
             _ => (escaped == "\\").then_some(escaped)?,
         };
     }
@@ -105,8 +113,7 @@ fn operands(
     };
     let groups = compile(pattern, options)
         .map_err(|error| wrong(&error))?
-        .captures_len()
-        - 1;
+        .groups;
     if groups > MAX_GROUPS {
         return Err(wrong(&format!("it has more than {MAX_GROUPS} groups")));
     }

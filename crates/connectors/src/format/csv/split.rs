@@ -146,9 +146,7 @@ impl Split {
             }
             let next = fields as usize + 1;
             fields += ends.count_ones();
-            if self.bounds.len() < next + 64 {
-                self.bounds.resize(2 * (next + 64), 0);
-            }
+            self.make_room(next + 64);
             // It writes a little past the last, which spares a branch for each.
             for bounds in self.bounds[next..next + 64].as_chunks_mut::<8>().0 {
                 for bound in bounds {
@@ -164,10 +162,16 @@ impl Split {
         true
     }
 
+    #[inline]
+    fn make_room(&mut self, bounds: usize) {
+        if self.bounds.len() < bounds {
+            self.bounds.resize(2 * bounds, 0);
+        }
+    }
+
     fn scan_by_bytes(&mut self, text: &[u8], dialect: Dialect, can_grow: bool) {
         (self.bytes, self.lines) = (0, 0);
-        // A field takes a byte at least.
-        self.bounds.resize(self.bounds.len().max(text.len() + 1), 0);
+        self.make_room(1);
         let mut first_field = 0;
         while self.bytes < text.len() {
             let start = self.bytes;
@@ -178,6 +182,7 @@ impl Split {
                 Err(_) => {
                     let length = memchr::memchr(dialect.line_end, &text[start..])
                         .expect("text ends with a line end");
+                    self.make_room(first_field + 2);
                     self.bounds[first_field + 1] = (start + length + 1) as u32;
                     (1, true)
                 }
@@ -227,6 +232,7 @@ impl Split {
             }
             at += 1;
             fields += 1;
+            self.make_room(first_field + fields + 1);
             self.bounds[first_field + fields] = at as u32;
             if text[at - 1] == dialect.line_end {
                 return Ok(fields);

@@ -100,6 +100,20 @@ pub struct Decoder {
     watch: KeyWatch,
 }
 
+#[derive(PartialEq)]
+enum Parsed {
+    AsWritten,
+    Repaired,
+}
+
+/// A record with its object [repaired](repair::repaired), if that changes it.
+fn repaired(text: &[u8], layout: &Layout) -> Option<Vec<u8>> {
+    let json = Record::of(text, layout).json;
+    let mut repaired = repair::repaired(json)?;
+    repaired.splice(..0, text[..text.len() - json.len()].iter().copied());
+    Some(repaired)
+}
+
 /// Where a column's value is.
 enum Place {
     Member(usize, Path),
@@ -130,9 +144,29 @@ impl Decoder {
     pub(super) fn push_records(
         &mut self,
         text: &[u8],
-        mut records: &[Located],
+        records: &[Located],
         rows: &mut RowsBuilder,
     ) {
+        // A sender that writes one `NaN` writes many, and a repair costs less than a failure to parse.
+        let (mut mended, mut places) = (Vec::new(), Vec::new());
+        for (place, origin) in self.push_until_repair(text, records, rows) {
+            let (start, own) = (mended.len(), &text[place.clone()]);
+            mended.extend_from_slice(repaired(own, rows.layout()).as_deref().unwrap_or(own));
+            places.push((start..mended.len(), *origin));
+        }
+        let mut rest = &places[..];
+        while !rest.is_empty() {
+            rest = self.push_until_repair(&mended, rest, rows);
+        }
+    }
+
+    /// Gives the records after the first that had to be repaired.
+    fn push_until_repair<'r>(
+        &mut self,
+        text: &[u8],
+        mut records: &'r [Located],
+        rows: &mut RowsBuilder,
+    ) -> &'r [Located] {
         let (valid, layout) = (simdutf8::basic::from_utf8(text).ok(), rows.layout());
         loop {
             if let Some(text) = valid
@@ -149,9 +183,11 @@ impl Decoder {
                 self.push_matched(text, matched, rows);
             }
             let Some((place, origin)) = records.split_off_first() else {
-                return;
+                return records;
             };
-            self.parse(&text[place.clone()], *origin, rows);
+            if self.parse(&text[place.clone()], *origin, rows) == Parsed::Repaired {
+                return records;
+            }
         }
     }
 
@@ -203,22 +239,26 @@ impl Decoder {
         self.template.values.clear();
     }
 
-    fn parse(&mut self, text: &[u8], origin: Origin, rows: &mut RowsBuilder) {
+    fn parse(&mut self, text: &[u8], origin: Origin, rows: &mut RowsBuilder) -> Parsed {
         if text.trim_ascii().is_empty() {
-            return;
+            return Parsed::AsWritten;
         }
-        let record = Record::of(text, rows.layout());
-        let error = match Object::parse(record.json) {
-            Ok(object) => {
-                self.push(&object, record, origin, rows);
-                return self.template.learn(record.json, &object);
-            }
-            Err(error) => error,
+        let Err(error) = self.push(text, origin, rows) else {
+            return Parsed::AsWritten;
         };
-        let repaired = repair::repaired(record.json);
-        if let Some(Ok(object)) = repaired.as_deref().map(Object::parse) {
-            return self.push(&object, record, origin, rows);
+        if repaired(text, rows.layout()).is_some_and(|own| self.push(&own, origin, rows).is_ok()) {
+            return Parsed::Repaired;
         }
+        Decoder::push_invalid(text, &error, origin, rows);
+        Parsed::AsWritten
+    }
+
+    fn push_invalid(
+        text: &[u8],
+        error: &serde_json::Error,
+        origin: Origin,
+        rows: &mut RowsBuilder,
+    ) {
         let layout = rows.layout();
         // A row of NULLs would hide that an object was damaged.
         let is_damaged =
@@ -248,7 +288,15 @@ impl Decoder {
         );
     }
 
-    fn push(&mut self, object: &Object, record: Record, origin: Origin, rows: &mut RowsBuilder) {
+    /// After an error nothing has been added.
+    fn push(
+        &mut self,
+        text: &[u8],
+        origin: Origin,
+        rows: &mut RowsBuilder,
+    ) -> serde_json::Result<()> {
+        let record = Record::of(text, rows.layout());
+        let object = &Object::parse(record.json)?;
         let has_new_keys = self.locate(object, rows.layout());
         self.watch.begin_object(rows.layout());
         let (row, value) = (rows.add_row(origin), |member: usize| {
@@ -258,6 +306,8 @@ impl Decoder {
             place.push(value, record, (row, column), &mut self.watch, rows);
         }
         self.watch.end_object(object, has_new_keys);
+        self.template.learn(record.json, object);
+        Ok(())
     }
 
     /// Tells whether the keys differ from the last object's.
@@ -265,7 +315,6 @@ impl Decoder {
         let columns = &layout.schema.columns;
         let has_new_keys = self.places.len() != columns.len() || !object.keys().eq(&self.keys);
         if has_new_keys {
-            self.template.forget();
             self.keys = object.keys().map(String::from).collect();
             let place = |(index, column)| match layout.is_reserved(index) {
                 true => Place::Elsewhere,

@@ -32,12 +32,14 @@ pub fn records(mut text: &[u8], line_end: u8) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Whether each further line of `text` starts an object, and none has a NUL. Any repair can then be left
-/// to the decoder, which costs valid text nothing, whereas an object of several lines must be valid for
-/// its end to be found. `starts_at` is told the place after each line end, as far as that holds.
+/// Whether each line of `text` ends an object and the next starts one, and none has a NUL. Any repair can
+/// then be left to the decoder, which costs valid text nothing, whereas an object of several lines must be
+/// valid for its end to be found. `starts_at` is told the place after each line end, as far as that holds.
 pub fn has_plain_lines(text: &[u8], line_end: u8, mut starts_at: impl FnMut(usize)) -> bool {
     memchr::memchr2_iter(line_end, 0, text).all(|at| {
-        let is_plain = text[at] == line_end && text.get(at + 1).is_none_or(|&next| next == b'{');
+        let is_plain = text[at] == line_end
+            && matches!(text[..at], [.., b'}'] | [.., b'}', b'\r'])
+            && text.get(at + 1).is_none_or(|&next| next == b'{');
         is_plain.then(|| starts_at(at + 1)).is_some()
     })
 }

@@ -50,10 +50,6 @@ impl Fixed {
 }
 
 impl Template {
-    pub fn forget(&mut self) {
-        self.fixed.clear();
-    }
-
     /// How many values an object has.
     pub fn members(&self) -> usize {
         self.fixed.len().saturating_sub(1)

@@ -165,8 +165,7 @@ impl ParquetReader {
         });
 
         let mut rows = RowsBuilder::new(layout, 0);
-        let numbers = self.rows_read + 1..self.rows_read + 1 + batch.num_rows() as u64;
-        rows.add_rows(numbers.map(|number| Origin::new(self.input, number)));
+        rows.add_rows(Origin::new(self.input, self.rows_read + 1).and_following(batch.num_rows()));
         let mut ready = Vec::new();
         for (index, (column, array)) in layout.schema.columns.iter().zip(&arrays).enumerate() {
             let Some(source) = &self.sources[index] else {

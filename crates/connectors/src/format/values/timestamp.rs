@@ -62,8 +62,16 @@ impl PlainTimestamps {
 
     #[inline(never)]
     fn remember(&mut self, date: &[u8; 10]) -> Option<()> {
+        let parts = [&date[..4], &date[5..7], &date[8..]];
+        let is_iso = [date[4], date[7]] == *b"--"
+            && parts.iter().all(|part| part.iter().all(u8::is_ascii_digit));
         let mut cursor = Cursor(date);
-        self.midnight = midnight(cursor.date(None).ok().filter(|_| cursor.0.is_empty())?);
+        self.midnight = midnight(match parts.map(|part| is_iso.then(|| value(part) as u32)) {
+            [Some(year @ 1..), Some(month), Some(day)] => {
+                NaiveDate::from_ymd_opt(year as i32, month, day)?
+            }
+            _ => cursor.date(None).ok().filter(|_| cursor.0.is_empty())?,
+        });
         self.date = *date;
         Some(())
     }

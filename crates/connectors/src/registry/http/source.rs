@@ -91,6 +91,10 @@ impl Source for HttpSource {
         }
     }
 
+    fn is_awaited(&self) -> bool {
+        true
+    }
+
     fn receipt(&mut self, count: u64) -> Option<Receipt> {
         let unanswered = self.unanswered.clone();
         Some(Receipt::new(move || {
