@@ -26,6 +26,13 @@ pub(super) struct Pattern {
     pub groups: usize,
 }
 
+impl Pattern {
+    /// The library's own stops at the first match, and loses others if that is a `\B` inside a code point.
+    pub(super) fn is_match(&self, text: &str) -> bool {
+        self.regex.search_half(&text.into()).is_some()
+    }
+}
+
 /// The error says what is wrong with the pattern.
 pub(super) fn compile(pattern: &str, options: &str) -> Result<Arc<Pattern>, String> {
     let remembered = || REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -112,6 +119,11 @@ mod tests {
             let found = compile(pattern, options).unwrap().regex.find(text);
             assert_eq!(found.map(|found| &text[found.range()]), wanted, "{pattern}");
         }
+    }
+
+    #[test]
+    fn a_match_is_not_lost_to_an_empty_one_inside_a_code_point() {
+        assert!(compile(r".\w|\B", "").unwrap().is_match("1É1Éa"));
     }
 
     #[test]

@@ -20,9 +20,7 @@ const MAX_GROUPS: usize = 32;
 // Each kernel takes the text, the pattern and the options, and then what is its own.
 static MATCHES: Kernel = Kernel::strict("regexp_matches", |call, arrays| {
     let pattern = pattern_of(call);
-    verdicts(arrays, |row| {
-        Some(pattern.as_ref()?.regex.is_match(row.text(0)))
-    })
+    verdicts(arrays, |row| Some(pattern.as_ref()?.is_match(row.text(0))))
 });
 static EXTRACT: Kernel = Kernel::text("regexp_extract", |call, arrays| {
     let pattern = pattern_of(call);
