@@ -7,14 +7,13 @@ import socket
 import statistics
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from . import dialects
 from .bench import Bench, rounded, times
 from .dialects import MARKER, Dialect
-from .process import Process, connect, endpoint, free_port, program, wait_for
+from .process import Process, connect, endpoint, free_port, on_cores, program, wait_for
 from .report import grid
 from .site import Site
 
@@ -25,6 +24,7 @@ BURST = 64
 # dropped. Singly it waits for each.
 WINDOW = 4096
 MANY = 1000
+FIRST_CORE, LAST_CORE = slice(1), slice(-1, None)
 
 # libzmq's own loop, so that no Python runs for a message.
 PROXY = """
@@ -61,17 +61,6 @@ WORKLOADS = [
     for topics in (1, MANY)
     for subscribers in (1, 10, 100)
 ]
-
-
-@contextmanager
-def on_core(index: int) -> Iterator[None]:
-    """For this process, and those that it starts meanwhile."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [sorted(allowed)[index]])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)
 
 
 def open_clients(stack: ExitStack, port: int, openings: list[list[bytes]]) -> list[socket.socket]:
@@ -138,9 +127,9 @@ def start_brokers(site: Site) -> list[Broker]:
     def start(name: str, *command: str) -> Process:
         return site.enter_context(Process(command, site.folder / f"{name}.log"))
 
-    with on_core(-1):
+    with on_cores(LAST_CORE):
         site.cloud("", "--topics=topics.toml")
-    with on_core(0):
+    with on_cores(FIRST_CORE):
         ports = f"--publish-listen={endpoint(publish)}", f"--subscribe-listen={endpoint(subscribe)}"
         fog = site.fog(0, *ports)
         proxy = start("proxy", sys.executable, "-c", PROXY, endpoint(front), endpoint(back))
@@ -158,7 +147,7 @@ def start_brokers(site: Site) -> list[Broker]:
 
 def compare(bench: Bench, brokers: list[Broker], load: Workload) -> list[str]:
     """The brokers take turns, so that a slow spell of the machine falls on all."""
-    with ExitStack() as stack, on_core(-1):
+    with ExitStack() as stack, on_cores(LAST_CORE):
         clients = [Clients(stack, broker, load) for broker in brokers]
         rounds = [
             [own.deliveries_per_cpu_second(SECONDS) for own in clients]

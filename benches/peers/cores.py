@@ -1,17 +1,15 @@
 """How much sooner a keyed aggregate ends on two cores than on one."""
 
-import os
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from . import queries, trips
 from .bench import Bench, Row, times
 from .cases import CASES, Case
-from .process import wait_for
+from .process import on_cores, wait_for
 from .site import Site
 
 ROUNDS = 5
@@ -19,20 +17,9 @@ NAMES = ("Sums by zone, CSV", "Sums by zone, JSON Lines", "Text keys", "`GROUP B
 DAYS = 38
 
 
-@contextmanager
-def on_cores(count: int) -> Iterator[None]:
-    """Processes that are started meanwhile keep to these."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(allowed)[:count])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)
-
-
 def compare(name: str, seconds: Callable[[], float]) -> Row:
     def on(count: int) -> float:
-        with on_cores(count):
+        with on_cores(slice(count)):
             return seconds()
 
     one, two = map(statistics.median, zip(*((on(1), on(2)) for _ in range(ROUNDS)), strict=True))

@@ -6,7 +6,8 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -46,6 +47,17 @@ def wait_for(what: str, probe: Callable[[], Found | None], pause: float = 0.02) 
             raise TimeoutError(f"gave up waiting until {what}")
         time.sleep(pause)
     return found
+
+
+@contextmanager
+def on_cores(cores: slice) -> Iterator[None]:
+    """Keeps this process, and those that it starts meanwhile, to that part of its cores."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[cores])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 class Process:
