@@ -144,9 +144,12 @@ impl Batch {
         columns: impl Iterator<Item = usize>,
     ) -> Result<Option<Batch>, OperatorError> {
         let named = || places.iter().map(|&(batch, _)| batch);
-        let Some((first, last)) = named().reduce(usize::min).zip(named().reduce(usize::max)) else {
+        if places.is_empty() {
             return Ok(None);
-        };
+        }
+        let (first, last) = named().fold((usize::MAX, 0), |(first, last), batch| {
+            (first.min(batch), last.max(batch))
+        });
         let mut used;
         if last - first <= places.len() / 4 {
             used = Vec::from_iter(first..=last);

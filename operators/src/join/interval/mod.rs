@@ -7,11 +7,11 @@ mod side;
 
 use std::cmp::Reverse;
 
-use self::side::Side;
+use self::side::{Key, Side};
 use super::Pairing;
 use super::store::Store;
 use crate::aggregate::Keys;
-use crate::arrays::rows_that_are;
+use crate::arrays::{nulls_of, rows_that_are};
 use crate::expr::{Expr, evaluate_all};
 use crate::held::Held;
 use crate::{Batch, Operator, OperatorError, Output, State};
@@ -19,8 +19,13 @@ use crate::{Batch, Operator, OperatorError, Output, State};
 /// The parts of a snapshot: each side's rows that are held, and then each side's [live](Side::live) ones.
 const FIRST_LIVE_PART: usize = 2;
 
-/// A row that has yet to meet the other side: its time, its side and its number there.
-type Turn = (i64, usize, usize);
+/// A row that has yet to meet the other side.
+struct Turn {
+    time: i64,
+    side: usize,
+    row: usize,
+    key: Key,
+}
 
 pub(super) struct IntervalJoin {
     plan: Pairing,
@@ -48,47 +53,51 @@ impl IntervalJoin {
         }
     }
 
-    /// Gives the number of the first row.
+    /// Gives each row's number and key.
     fn add(
         &mut self,
         side: usize,
         rows: Batch,
         is_alone: bool,
         failures: &mut u64,
-    ) -> Result<usize, OperatorError> {
+    ) -> Result<impl Iterator<Item = (usize, Key)> + use<>, OperatorError> {
         let condition = &self.plan.condition;
         let exprs = [&condition.left_keys, &condition.right_keys][side];
         let columns = evaluate_all(exprs, &rows, failures)?;
         let keys = self.keys.assign(&columns, rows.rows());
         let expiries = self.plan.expiries(side, &rows);
-        Ok(self.sides[side].add(rows, (&columns, &keys), &expiries, is_alone))
+        let (first, nulls) = (
+            self.sides[side].add(rows, &expiries, is_alone),
+            nulls_of(&columns),
+        );
+        Ok(keys.into_iter().enumerate().map(move |(row, key)| {
+            let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+            (first + row, is_valid.then_some(key as u32))
+        }))
     }
 
     /// The left and right rows of the next pairs whose keys are equal.
     fn next_candidates(&mut self) -> [Vec<usize>; 2] {
         let [left, right] = self.sides.each_ref().map(|side| side.store.piece_rows());
         let (most, mut pairs) = (left.min(right), [Vec::new(), Vec::new()]);
-        while let Some(&(time, side, row)) = self.turns.last() {
-            let key = self.sides[side].rows[row].key();
-            let Side {
-                rows,
-                waiting,
-                first_expiry,
-                ..
-            } = &mut self.sides[1 - side];
-            if let Some(partners) = key.and_then(|key| waiting.get_mut(key)) {
-                if self.met == 0 && *first_expiry < time {
-                    partners.retain(|&partner| rows[partner].expiry >= time);
-                }
-                let count = (partners.len() - self.met).min(most - pairs[0].len());
-                pairs[1 - side].extend(&partners[self.met..][..count]);
-                pairs[side].resize(pairs[1 - side].len(), row);
-                self.met += count;
-                if self.met < partners.len() {
-                    break;
-                }
+        while let Some(&Turn {
+            time,
+            side,
+            row,
+            key,
+        }) = self.turns.last()
+        {
+            // Those that have expired went at the start of the turn.
+            let since = if self.met == 0 { time } else { i64::MIN };
+            let partners = &self.sides[1 - side].partners(key, since)[self.met..];
+            let count = partners.len().min(most - pairs[0].len());
+            pairs[1 - side].extend(partners[..count].iter().map(|&row| row as usize));
+            pairs[side].resize(pairs[1 - side].len(), row);
+            self.met += count;
+            if count < partners.len() {
+                break;
             }
-            self.sides[side].wait(row, time);
+            self.sides[side].wait(row, key, time);
             self.turns.pop();
             self.met = 0;
         }
@@ -106,7 +115,7 @@ impl IntervalJoin {
             pairs = pairs.map(|rows| passing.set_indices().map(|pair| rows[pair]).collect());
         }
         for (side, rows) in self.sides.iter_mut().zip(&pairs) {
-            rows.iter().for_each(|&row| side.rows[row].is_alone = false);
+            rows.iter().for_each(|&row| side.is_alone[row] = false);
         }
         let [left, right] = [0, 1].map(|side| self.sides[side].gather(&pairs[side]));
         out.emit(left?.beside(&right?));
@@ -121,7 +130,7 @@ impl IntervalJoin {
             && (expiry < self.frontier || self.frontier == i64::MAX)
         {
             own.alone.pop();
-            rows.extend(std::mem::take(&mut own.rows[row].is_alone).then_some(row));
+            rows.extend(std::mem::take(&mut own.is_alone[row]).then_some(row));
         }
         let mut halves = [
             own.gather(&rows)?,
@@ -145,9 +154,9 @@ impl IntervalJoin {
         (self.keys, self.sides) = (keys, sides);
         for (part, batches) in live.into_iter().enumerate() {
             for rows in batches {
-                let (side, count) = (part / 2, rows.rows());
-                let first = self.add(side, rows, part % 2 == 1, &mut 0)?;
-                (first..first + count).for_each(|row| self.sides[side].wait(row, self.frontier));
+                for (row, key) in self.add(part / 2, rows, part % 2 == 1, &mut 0)? {
+                    self.sides[part / 2].wait(row, key, self.frontier);
+                }
             }
         }
         self.sides
@@ -188,12 +197,19 @@ impl Operator for IntervalJoin {
         ];
         for (side, is_kept) in keeps.into_iter().enumerate() {
             for rows in self.held[side].release(frontier)? {
-                let first = self.add(side, rows.clone(), is_kept, &mut out.failures)?;
+                let added = self.add(side, rows.clone(), is_kept, &mut out.failures)?;
                 let times = self.plan.sides[side].times(&rows);
-                (self.turns).extend((first..).zip(&*times).map(|(row, &time)| (time, side, row)));
+                let turn = |((row, key), &time)| Turn {
+                    time,
+                    side,
+                    row,
+                    key,
+                };
+                self.turns.extend(added.zip(&*times).map(turn));
             }
         }
-        self.turns.sort();
+        // Stable, so rows of one time go by their sides and numbers.
+        self.turns.sort_by_key(|turn| turn.time);
         self.turns.reverse();
         self.resume(out)
     }

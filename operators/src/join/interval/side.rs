@@ -2,56 +2,52 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::num::NonZeroU32;
 
-use arrow_array::ArrayRef;
-
-use crate::arrays::nulls_of;
 use crate::join::store::{Place, Store};
 use crate::{Batch, OperatorError};
 
 /// With so many rows, a batch's own overhead hardly counts.
 const FULL_BATCH_ROWS: usize = 256;
 
-/// A row, which is known by its number among the side's.
-pub(super) struct Row {
-    /// A join without a range of time keeps every row, so these are narrow. The rows alone would take
-    /// 96 GB before the numbers ran out.
-    place: (u32, u32),
-    key: Option<NonZeroU32>,
-    /// No later row of the other side pairs with it.
-    pub expiry: i64,
-    /// Whether an outer join has yet to find it a partner.
-    pub is_alone: bool,
-}
+/// The number of a row's key, unless that has a NULL.
+pub(super) type Key = Option<u32>;
 
-impl Row {
-    fn place(&self) -> Place {
-        (self.place.0 as usize, self.place.1 as usize)
-    }
-
-    /// `None` if it has a NULL.
-    pub fn key(&self) -> Option<usize> {
-        self.key.map(|key| key.get() as usize - 1)
-    }
-}
-
+/// A row is known by its number among the side's. A join without a range of time keeps every row,
+/// so little is kept about each. The rows would take 70 GB before the numbers ran out.
 pub(super) struct Side {
     pub store: Store,
-    pub rows: Vec<Row>,
+    /// Each row's batch, and each batch's first row.
+    batches: Vec<u32>,
+    first_rows: Vec<usize>,
+    expiries: Expiries,
+    /// Whether an outer join has yet to find the row a partner.
+    pub is_alone: Vec<bool>,
     /// By key, the rows that have had their turn. Those that have expired go when they are next met.
-    pub waiting: Vec<Vec<usize>>,
+    waiting: Vec<Vec<u32>>,
     /// The rows that may end without a partner, by their expiries.
     pub alone: BinaryHeap<Reverse<(i64, usize)>>,
-    pub first_expiry: i64,
+    first_expiry: i64,
     pub last_expiry: i64,
+}
+
+/// For each row, the time after which no row of the other side pairs with it. Those past the end never expire.
+#[derive(Default)]
+struct Expiries(Vec<i64>);
+
+impl Expiries {
+    fn lasts_until(&self, row: usize, time: i64) -> bool {
+        self.0.get(row).is_none_or(|&expiry| expiry >= time)
+    }
 }
 
 impl Side {
     pub fn new(store: Store) -> Self {
         Side {
             store,
-            rows: Vec::new(),
+            batches: Vec::new(),
+            first_rows: Vec::new(),
+            expiries: Expiries::default(),
+            is_alone: Vec::new(),
             waiting: Vec::new(),
             alone: BinaryHeap::new(),
             first_expiry: i64::MAX,
@@ -59,44 +55,55 @@ impl Side {
         }
     }
 
-    /// Takes rows with their key columns, the numbers of those keys and their expiries, and gives the first's number.
-    pub fn add(
-        &mut self,
-        rows: Batch,
-        (columns, keys): (&[ArrayRef], &[usize]),
-        expiries: &[i64],
-        is_alone: bool,
-    ) -> usize {
-        let (first, batch) = (self.rows.len(), self.store.add(rows));
-        let nulls = nulls_of(columns);
-        for (row, (&key, &expiry)) in keys.iter().zip(expiries).enumerate() {
-            if is_alone {
-                self.alone.push(Reverse((expiry, first + row)));
-            }
+    fn len(&self) -> usize {
+        self.batches.len()
+    }
+
+    /// Gives the number of the first row.
+    pub fn add(&mut self, rows: Batch, expiries: &[i64], is_alone: bool) -> usize {
+        let (first, end) = (self.len(), self.len() + rows.rows());
+        self.batches.resize(end, self.store.add(rows) as u32);
+        self.first_rows.push(first);
+        self.is_alone.resize(end, is_alone);
+        if is_alone {
+            (self.alone).extend(expiries.iter().copied().zip(first..).map(Reverse));
+        }
+        for &expiry in expiries {
             self.first_expiry = self.first_expiry.min(expiry);
             self.last_expiry = self.last_expiry.max(expiry);
-            self.rows.push(Row {
-                place: (batch as u32, row as u32),
-                expiry,
-                key: NonZeroU32::new(key as u32 + 1)
-                    .filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))),
-                is_alone,
-            });
+        }
+        if self.first_expiry < i64::MAX {
+            self.expiries.0.resize(first, i64::MAX);
+            self.expiries.0.extend(expiries);
         }
         first
     }
 
     /// From now on the other side's rows meet this one, unless it has expired by `next`.
-    pub fn wait(&mut self, row: usize, next: i64) {
-        if let Some(key) = self.rows[row]
-            .key()
-            .filter(|_| self.rows[row].expiry >= next)
-        {
+    pub fn wait(&mut self, row: usize, key: Key, next: i64) {
+        if let Some(key) = key.filter(|_| self.expiries.lasts_until(row, next)) {
+            let key = key as usize;
             if self.waiting.len() <= key {
                 self.waiting.resize_with(key + 1, Vec::new);
             }
-            self.waiting[key].push(row);
+            self.waiting[key].push(row as u32);
         }
+    }
+
+    /// The rows with this key that wait and have not expired by `time`.
+    pub fn partners(&mut self, key: Key, time: i64) -> &[u32] {
+        let Some(rows) = key.and_then(|key| self.waiting.get_mut(key as usize)) else {
+            return &[];
+        };
+        if self.first_expiry < time {
+            rows.retain(|&row| self.expiries.lasts_until(row as usize, time));
+        }
+        rows
+    }
+
+    fn place(&self, row: usize) -> Place {
+        let batch = self.batches[row] as usize;
+        (batch, row - self.first_rows[batch])
     }
 
     pub fn gather(&self, rows: &[usize]) -> Result<Batch, OperatorError> {
@@ -108,26 +115,30 @@ impl Side {
         rows: &[usize],
         columns: &[usize],
     ) -> Result<Batch, OperatorError> {
-        let places = rows.iter().map(|&row| self.rows[row].place());
+        let places = rows.iter().map(|&row| self.place(row));
         self.store.gather(places.collect(), columns)
     }
 
     /// Whether a copy of its [live](Self::live) rows would be much the same as what it has.
     pub fn is_compact(&self, time: i64) -> bool {
-        self.first_expiry >= time && self.store.batch_count() * FULL_BATCH_ROWS <= self.rows.len()
+        self.first_expiry >= time && self.store.batch_count() * FULL_BATCH_ROWS <= self.len()
     }
 
     /// The rows that have not expired by `time`: those with a partner or no need of one, and the others.
     pub fn live(&self, time: i64) -> [Vec<Batch>; 2] {
         [false, true].map(|is_alone| {
-            let rows = self.rows.iter();
-            let rows = rows.filter(|row| row.expiry >= time && row.is_alone == is_alone);
-            self.store.copies(&Vec::from_iter(rows.map(Row::place)))
+            let rows = (0..self.len()).filter(|&row| {
+                self.is_alone[row] == is_alone && self.expiries.lasts_until(row, time)
+            });
+            self.store
+                .copies(&Vec::from_iter(rows.map(|row| self.place(row))))
         })
     }
 
     pub fn bytes(&self) -> usize {
-        let for_each_row = size_of::<Row>() + 2 * size_of::<usize>();
-        self.store.bytes() + self.rows.len() * for_each_row + size_of_val(&self.waiting[..])
+        // Its batch, its mark and its place among those that wait, with room to grow.
+        let for_each_row = 3 * size_of::<u32>() + size_of::<bool>();
+        let lists = size_of_val(&self.expiries.0[..]) + size_of_val(&self.waiting[..]);
+        self.store.bytes() + self.len() * for_each_row + lists + size_of_val(self.alone.as_slice())
     }
 }
