@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow_array::ArrayRef;
 
 use crate::expr::SqlOrd;
-use crate::value::{Cells, Values};
+use crate::value::{NullableValues, Values};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Direction {
@@ -14,13 +14,13 @@ pub struct Direction {
 }
 
 /// An order of rows by several columns, the first of which counts most.
-pub(crate) struct RowOrder<'a>(Vec<(Cells<'a>, Direction)>);
+pub(crate) struct RowOrder<'a>(Vec<(NullableValues<'a>, Direction)>);
 
 impl<'a> RowOrder<'a> {
     pub(crate) fn new(columns: impl Iterator<Item = (&'a ArrayRef, Direction)>) -> Self {
-        RowOrder(Vec::from_iter(
-            columns.map(|(array, direction)| (Cells::of(array), direction)),
-        ))
+        RowOrder(Vec::from_iter(columns.map(|(array, direction)| {
+            (NullableValues::of(array), direction)
+        })))
     }
 
     #[inline]

@@ -51,7 +51,7 @@ impl Value {
     }
 
     pub(crate) fn at(array: &ArrayRef, row: usize) -> Option<Value> {
-        Cells::of(array).value(row)
+        NullableValues::of(array).value(row)
     }
 
     /// The one value that stands for all that equal this one.
@@ -184,21 +184,21 @@ impl<'a> Values<'a> {
 }
 
 /// [`Values`] with their NULLs.
-pub(crate) struct Cells<'a> {
+pub(crate) struct NullableValues<'a> {
     pub values: Values<'a>,
     nulls: Option<&'a NullBuffer>,
 }
 
-impl<'a> Cells<'a> {
+impl<'a> NullableValues<'a> {
     pub(crate) fn of(array: &'a ArrayRef) -> Self {
-        Cells {
+        NullableValues {
             values: Values::of(array),
             nulls: array.nulls(),
         }
     }
 
     pub(crate) fn all(arrays: &'a [ArrayRef]) -> Vec<Self> {
-        arrays.iter().map(Cells::of).collect()
+        arrays.iter().map(NullableValues::of).collect()
     }
 
     #[inline]

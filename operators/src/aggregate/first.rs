@@ -8,7 +8,7 @@ use super::directions::Directions;
 use super::{Accumulator, growth};
 use crate::arrays::for_each_valid;
 use crate::order::RowOrder;
-use crate::value::{Cells, Value};
+use crate::value::{NullableValues, Value};
 use crate::{Direction, Type};
 
 /// Its arguments, and also its state, are the keys of the order, of which the last is the result,
@@ -78,7 +78,7 @@ impl Accumulator for First {
                 *leader = Some(row);
             }
         });
-        let (columns, mut values) = (Cells::all(args), Vec::new());
+        let (columns, mut values) = (NullableValues::all(args), Vec::new());
         for &group in groups {
             if let Some(row) = self.leaders[group].take() {
                 values.clear();

@@ -12,7 +12,7 @@ use super::{OverCall, OverFunction, Run};
 use crate::aggregate::{AggregateCall, Kind, RangeTotals};
 use crate::arrays::{MAX_TEXT_BYTES, Native};
 use crate::expr::{Expr, TypeError};
-use crate::value::{Cells, Value};
+use crate::value::{NullableValues, Value};
 use crate::{Batch, OperatorError, Type};
 
 /// An aggregate that lists its values works out only this many frames at a time.
@@ -181,7 +181,7 @@ impl Framed {
             }
         };
         // Only now that nothing can fail, since the caller may try again with fewer rows.
-        let columns = Cells::all(rows.columns());
+        let columns = NullableValues::all(rows.columns());
         for (partition, spent, reached) in slides {
             partitions.slide(partition, spent, &columns, reached);
         }
@@ -245,7 +245,7 @@ impl Frames {
             let mut totals = RangeTotals::new(call, args, ranges)?;
             adjust(&mut totals)?;
             let finished = totals.finish(failures);
-            let finished = Cells::of(&finished);
+            let finished = NullableValues::of(&finished);
             values.extend((0..ranges.len()).map(|frame| finished.value(frame)));
             // `string_agg` gives each row the text of its whole frame, which is the square of the input.
             while let Some(&frame) = choices.next_if(|&&frame| frame < values.len()) {
@@ -271,7 +271,7 @@ impl Frames {
         let (owners, rows): (Vec<_>, Vec<_>) = earlier.unzip();
         totals.merge(&owners, &states.take(&rows)?)?;
         let states = totals.state();
-        let states = Cells::all(&states);
+        let states = NullableValues::all(&states);
         for (index, (run, span)) in runs.iter().zip(spans).enumerate() {
             let end = self.runs.partition_point(|&other| other <= index);
             partitions.slide(run.partition, span.len(), &states, end - 1..end);

@@ -18,7 +18,7 @@ use crate::due::Due;
 use crate::expr::{Expr, evaluate_all};
 use crate::held::Held;
 use crate::order::{Direction, RowOrder, by_sparse_group};
-use crate::value::{Cells, Value};
+use crate::value::{NullableValues, Value};
 use crate::{Batch, Operator, OperatorError, Output, State, Timed, Type};
 
 /// A top-N drops its losers when it has grown by this much: among the new rows, or among all if it has also doubled.
@@ -210,7 +210,7 @@ impl Over {
             let inputs = Batch::new(args.iter().chain(time).cloned().collect(), rows.rows());
             results = framed.apply(&call.args, inputs, &runs, &mut self.partitions, failures)?;
         } else {
-            let (args, mut memory) = (Cells::all(&args), Memory::new());
+            let (args, mut memory) = (NullableValues::all(&args), Memory::new());
             results.reserve(runs.iter().map(|run| run.rows.len()).sum());
             for run in &runs {
                 let mut step =

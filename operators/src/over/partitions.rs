@@ -7,7 +7,7 @@ use super::OverCall;
 use crate::aggregate::Keys;
 use crate::arrays::{MAX_TEXT_BYTES, Native};
 use crate::expr::Expr;
-use crate::value::{Cells, Value};
+use crate::value::{NullableValues, Value};
 use crate::{Batch, OperatorError, State, Type};
 
 /// The parts of a snapshot, after the rows that are held.
@@ -64,7 +64,7 @@ impl Partitions {
         &mut self,
         partition: usize,
         spent: usize,
-        columns: &[Cells],
+        columns: &[NullableValues],
         rows: Range<usize>,
     ) {
         self.update(partition, |memory| {
@@ -133,7 +133,7 @@ impl Partitions {
         let width = self.types.len();
         for entries in state.part(MEMORIES, &[&self.types[..], &[Type::BIGINT]].concat())? {
             let (columns, owners) = entries.columns().split_at(width);
-            let (columns, mut start) = (Cells::all(columns), 0);
+            let (columns, mut start) = (NullableValues::all(columns), 0);
             for run in i64::values(&owners[0]).chunk_by(|a, b| a == b) {
                 let owner = usize::try_from(run[0])
                     .ok()

@@ -13,14 +13,14 @@ use crate::arrays::valid;
 use crate::expr::evaluate::{Call, Evaluated, Evaluator};
 use crate::expr::text::append;
 use crate::expr::{Expr, TypeError};
-use crate::value::{Cells, Values};
+use crate::value::{NullableValues, Values};
 use crate::{OperatorError, Type};
 
 /// One row of a call's arguments.
 #[derive(Clone, Copy)]
 pub(in crate::expr) struct Row<'a> {
     pub call: &'a Call<'a>,
-    cells: &'a [Cells<'a>],
+    cells: &'a [NullableValues<'a>],
     row: usize,
 }
 
@@ -106,7 +106,7 @@ pub(in crate::expr) fn run(
     }
     let (arrays, mut results) = (&arrays[..], Results::new(call.ty, wanted.len()));
     let due = (arrays[..required].iter()).fold(wanted.clone(), |due, array| &due & &valid(array));
-    let cells = &Cells::all(arrays)[..];
+    let cells = &NullableValues::all(arrays)[..];
     for (row, is_due) in due.iter().enumerate() {
         let has_failed = is_due && write(Row { call, cells, row }, &mut results.json).is_none();
         results.end_row(has_failed, &mut evaluator.failures)?;

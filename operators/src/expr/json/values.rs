@@ -9,7 +9,7 @@ use super::write::{quote_from, write_compact, write_double, write_quoted, write_
 use crate::Type;
 use crate::arrays::collect;
 use crate::expr::cast::{fit_integer, parse_exact, write_decimal, write_time};
-use crate::value::{Cells, ValueRef};
+use crate::value::{NullableValues, ValueRef};
 
 /// `value` is a Boolean, an integer, a time or a decimal's units.
 pub fn write_exact(value: i128, ty: Type, out: &mut String) {
@@ -43,7 +43,7 @@ pub fn write_text(json: &str, out: &mut String) {
 }
 
 /// One row of a column, as a list would hold it.
-pub(in crate::expr) fn write_value(cells: &Cells, ty: Type, row: usize, out: &mut String) {
+pub(in crate::expr) fn write_value(cells: &NullableValues, ty: Type, row: usize, out: &mut String) {
     match cells.values.get(row) {
         _ if cells.is_null(row) => {}
         ValueRef::Exact(value) => write_exact(value, ty, out),

@@ -15,7 +15,7 @@ use crate::expr::json::rows::Results;
 use crate::expr::json::values::write_value;
 use crate::expr::json::{Cursor, Piece, write_item};
 use crate::expr::{Expr, TypeError};
-use crate::value::Cells;
+use crate::value::NullableValues;
 use crate::{Batch, OperatorError, Type};
 
 /// It has no value by itself. Its error is what keeps it from being folded into a constant.
@@ -36,7 +36,7 @@ static TRANSFORM: Kernel = Kernel {
     body: Body::Lazy(|call, evaluator, wanted| {
         run(call, evaluator, wanted, |_, values, row, out| {
             write_item(out, |out| {
-                write_value(&Cells::of(values), call.args[1].ty, row, out)
+                write_value(&NullableValues::of(values), call.args[1].ty, row, out)
             })
         })
     }),

@@ -3,14 +3,14 @@
 use super::OverFunction;
 use crate::over::Run;
 use crate::over::partitions::Memory;
-use crate::value::{Cells, Value};
+use crate::value::{NullableValues, Value};
 
 impl OverFunction {
     /// Appends the result for each row of `run`.
     pub(in crate::over) fn step(
         self,
         memory: &mut Memory,
-        args: &[Cells],
+        args: &[NullableValues],
         run: &Run,
         results: &mut Vec<Option<Value>>,
     ) {
@@ -144,7 +144,7 @@ fn ntile(index: usize, rows: usize, buckets: usize) -> usize {
 fn nth_value(
     memory: &mut Memory,
     nth: usize,
-    values: &Cells,
+    values: &NullableValues,
     rows: impl Iterator<Item = usize>,
 ) -> Option<Value> {
     memory.resize(2, None);
@@ -160,7 +160,7 @@ fn nth_value(
 }
 
 /// A filter for a level that drifts at random. It remembers its estimate and that one's variance.
-fn kalman(memory: &mut Memory, args: &[Cells], row: usize) -> Option<Value> {
+fn kalman(memory: &mut Memory, args: &[NullableValues], row: usize) -> Option<Value> {
     let arg = |index: usize| args[index].value(row)?.as_double();
     let held = |index: usize| memory.get(index)?.as_ref()?.as_double();
     let (process, sensor) = (arg(1)?, arg(2)?);
