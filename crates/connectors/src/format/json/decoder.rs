@@ -149,25 +149,27 @@ impl Decoder {
     ) {
         // A sender that writes one `NaN` writes many, and a repair costs less than a failure to parse.
         let (mut mended, mut places) = (Vec::new(), Vec::new());
-        for (place, origin) in self.push_until_repair(text, records, rows) {
+        let checked = |text| simdutf8::basic::from_utf8(text).ok();
+        for (place, origin) in self.push_until_repair(text, checked(text), records, rows) {
             let (start, own) = (mended.len(), &text[place.clone()]);
             mended.extend_from_slice(repaired(own, rows.layout()).as_deref().unwrap_or(own));
             places.push((start..mended.len(), *origin));
         }
-        let mut rest = &places[..];
+        let (mut rest, valid) = (&places[..], checked(&mended));
         while !rest.is_empty() {
-            rest = self.push_until_repair(&mended, rest, rows);
+            rest = self.push_until_repair(&mended, valid, rest, rows);
         }
     }
 
-    /// Gives the records after the first that had to be repaired.
+    /// Gives the records after the first that had to be repaired. `valid` is `text`, if that is UTF-8.
     fn push_until_repair<'r>(
         &mut self,
         text: &[u8],
+        valid: Option<&str>,
         mut records: &'r [Located],
         rows: &mut RowsBuilder,
     ) -> &'r [Located] {
-        let (valid, layout) = (simdutf8::basic::from_utf8(text).ok(), rows.layout());
+        let layout = rows.layout();
         loop {
             if let Some(text) = valid
                 && self.places.len() == layout.schema.columns.len()
