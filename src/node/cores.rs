@@ -1,8 +1,9 @@
 //! Spreads tasks over the cores that this process may use.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 
+use fogline_base::lock::lock;
 use fogline_protocol::cores::{Cores, Task};
 
 /// As much as the main thread has, on which the limit on an expression's depth relies.
@@ -24,7 +25,7 @@ pub fn all() -> Cores {
 fn spread_over(cores: usize, tasks: Vec<Task>) {
     let helpers = cores.min(tasks.len()).saturating_sub(1);
     let queue = Mutex::new(tasks.into_iter());
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&queue).next();
     let work = || std::iter::from_fn(next).for_each(|task| task());
     thread::scope(|scope| {
         for _ in 0..helpers {

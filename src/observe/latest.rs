@@ -1,8 +1,9 @@
 //! The latest result rows of each query, as text for people.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use fogline_base::lock::lock;
 use fogline_base::spans::Spans;
 use fogline_operators::Batch;
 use fogline_plan::graph::Query;
@@ -42,7 +43,7 @@ pub struct Update {
 
 impl LatestResults {
     fn tails(&self) -> MutexGuard<'_, BTreeMap<String, Tail>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// What it takes for `new` rows, with their due times, to follow those that are not `replaced`.

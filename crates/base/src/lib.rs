@@ -3,6 +3,7 @@
 pub mod encoding;
 pub mod hash;
 pub mod histogram;
+pub mod lock;
 pub mod plot;
 pub mod segment;
 pub mod spans;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
+
+use fogline_base::lock::lock;
 
 /// Clones share one page: the port renders it, and sinks add to it.
 #[derive(Clone, Default)]
@@ -18,18 +20,14 @@ pub(crate) trait Collector: Send + Sync {
 impl Gauges {
     /// Its series are on the page until it is dropped.
     pub(crate) fn register(&self, collector: Weak<dyn Collector>) {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.0);
         all.retain(|own| own.strong_count() > 0);
         all.push(collector);
     }
 
     /// In the text exposition format. Two queries can spell one series, which is then given once.
     pub fn render(&self) -> String {
-        let all = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
+        let all = lock(&self.0).clone();
         let (mut samples, mut page) = (Samples::new(), String::new());
         (all.iter().filter_map(Weak::upgrade)).for_each(|own| own.collect(&mut samples));
         for (name, series) in samples {

@@ -1,7 +1,9 @@
 //! The date, as far as this node has reason to believe it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Instant, SystemTime};
+
+use fogline_base::lock::lock;
 
 /// 2025, in microseconds since 1970. A system clock that says less has not been set.
 const EARLIEST: i64 = 1_735_689_600_000_000;
@@ -78,7 +80,7 @@ impl WallClock {
     }
 
     fn settings(&self) -> MutexGuard<'_, Settings> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

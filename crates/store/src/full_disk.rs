@@ -1,15 +1,16 @@
 //! Writes that wait for room on a full disk.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::StoreError;
+use fogline_base::lock::lock;
 
 /// The errors of the writes that are [`waiting_for_room`], each on its own thread.
 static WAITING: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 fn waiting() -> MutexGuard<'static, Vec<String>> {
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&WAITING)
 }
 
 /// The error of a write of this process that waits for room, if one does.

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
 
 use super::{Disk, StoreError};
+use fogline_base::lock::lock;
 
 /// Clones are the same disk.
 #[derive(Clone, Debug, Default)]
@@ -215,7 +216,7 @@ impl MemoryDisk {
     }
 
     fn medium(&self) -> MutexGuard<'_, Medium> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn with<T>(

@@ -12,9 +12,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
+use fogline_base::lock::lock;
 use fogline_base::text::as_utf8;
 use omq_tokio::{CurveKeypair, CurvePublicKey, CurveSecretKey};
 
@@ -164,7 +165,7 @@ impl KeyRing {
     }
 
     fn listing(&self) -> MutexGuard<'_, Listing> {
-        self.listing.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.listing)
     }
 }
 

@@ -15,7 +15,6 @@ mod inlets;
 pub mod keys;
 mod limits;
 mod listener;
-mod lock;
 mod outlets;
 mod port;
 mod route;

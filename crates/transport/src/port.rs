@@ -13,10 +13,10 @@ use super::connection::Connection;
 use super::handshakes::Handshakes;
 use super::keys::PublicKey;
 use super::limits::{FIRST_RETRY, HANDSHAKE_TIMEOUT, KEY_CHECK_INTERVAL, MAX_PEERS};
-use super::lock::lock;
 use super::task::Task;
 use super::zmtp::{self, Profile, Zmtp};
 use super::{Grant, Security, TransportError};
+use fogline_base::lock::lock;
 
 /// A client that has finished its handshake.
 pub struct AcceptedClient {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use omq_tokio::endpoint::Host;
 use omq_tokio::{
@@ -11,6 +11,7 @@ use omq_tokio::{
 
 use super::keys::{self, Holder, KeyRing, PublicKey};
 use super::{Role, TransportError};
+use fogline_base::lock::lock;
 
 /// The name of the cloud's key, and the start of that of any other which a fog is to trust in its place.
 pub const CLOUD: &str = "cloud";
@@ -210,7 +211,7 @@ impl Security {
     pub(super) fn keys_to_try(&self, endpoint: &str) -> impl Iterator<Item = Option<PublicKey>> {
         let last_tried = || {
             let last_tried = &self.curve.as_ref()?.last_tried;
-            Some(last_tried.lock().unwrap_or_else(PoisonError::into_inner))
+            Some(lock(&last_tried))
         };
         let mut keys = self.server_keys();
         let last = last_tried().and_then(|tried| tried.get(endpoint).copied());

@@ -12,8 +12,8 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{COMMAND_BYTES, Connection};
-use super::lock::lock;
 use super::zmtp;
+use fogline_base::lock::lock;
 
 /// The most `SharedFrames` in one write, and the bytes after which it takes no more.
 const BURST: usize = 512;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,7 @@ use tracing::warn;
 use super::processor::{Processor, StatePool};
 use crate::node::budget::Budget;
 use crate::node::host::thread_cpu;
+use fogline_base::lock::lock;
 use fogline_topics::broker::Processed;
 use fogline_topics::{Block, Processing, StreamId, cores_for_topics};
 
@@ -78,7 +79,7 @@ impl Shared {
             return;
         };
         let cores = cores_for_topics(cores, self.budget.job_cores()).max(LEAST_CORES);
-        let mut earned = self.earned.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut earned = lock(&self.earned);
         *earned = since.max(*earned) + cpu.div_f64(cores);
         let debt = earned.saturating_duration_since(Instant::now() + BURST);
         drop(earned);

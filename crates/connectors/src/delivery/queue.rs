@@ -4,12 +4,13 @@
 //! waiting at a checkpoint go to disk, so a healthy sink costs almost no writes.
 
 use std::collections::VecDeque;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::error;
 
 use super::piece::{Piece, Size};
+use fogline_base::lock::lock;
 use fogline_store::{Damage, Disk, Spool, StoreError};
 
 /// Makes the queue's directory when it is first needed.
@@ -39,10 +40,6 @@ struct Stored<D> {
     delivered: u64,
     /// The delivery under way ends at this record, and before this piece in memory.
     taken: (u64, u64),
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<D: Disk> Queue<D> {

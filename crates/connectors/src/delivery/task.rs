@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -17,6 +17,7 @@ use super::queue::Queue;
 use super::{LeaderCheck, dead_letters};
 use crate::format::chunk::excerpt;
 use crate::{Outgoing, Sink};
+use fogline_base::lock::lock;
 use fogline_store::FileDisk;
 
 /// How long the sink of a cancelled query has for its last rows.
@@ -81,7 +82,7 @@ impl Shared {
     }
 
     pub fn keys(&self) -> MutexGuard<'_, Option<RowKeys>> {
-        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.keys)
     }
 
     pub fn awaits_checkpoint(&self) -> bool {
@@ -93,7 +94,7 @@ impl Shared {
     }
 
     pub fn health(&self) -> MutexGuard<'_, Health> {
-        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.health)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use super::chunk::{BATCH_BYTES, BATCH_ROWS, Chunk, ChunkReader};
@@ -10,6 +10,7 @@ use super::layout::Layout;
 use super::text_blocks::{Block, TextBlocks};
 use super::values::RowsBuilder;
 use crate::InputError;
+use fogline_base::lock::lock;
 
 /// Keeps a call brief, and a chunk small, when rows are long or blank.
 const CHUNK_BYTES: usize = 1_500_000;
@@ -80,10 +81,6 @@ struct Piece<R> {
     buffer: Vec<u8>,
     text: Range<usize>,
     records: R,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<F: TextFormat> TextReader<F> {

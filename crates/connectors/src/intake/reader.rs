@@ -1,9 +1,10 @@
 //! Reads all of an intake's inputs side by side: the files on one thread, and each live input on
 //! its own, so that a silent one holds up no other.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use fogline_base::lock::lock;
 use fogline_plan::graph::options::InputFormat;
 
 use super::admission::LiveId;
@@ -62,7 +63,7 @@ impl Intake {
         let (mut end, has_live) = (End::Stopped, !live.is_empty());
         // A batch is delivered under the lock, so that positions reach the spool in order.
         let shared = Mutex::new((admission, deliver));
-        let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || lock(&shared);
 
         let needs_clock = files_need_clock(&tracks, &layouts);
         if needs_clock && wall.for_rows().is_none() {

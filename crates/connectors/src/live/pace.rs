@@ -1,7 +1,9 @@
 //! How long a live source waits before it hands on what it has.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+use fogline_base::lock::lock;
 
 /// The longest that a read waits for a first message, so that its thread can be stopped.
 pub const PATIENCE: Duration = Duration::from_millis(250);
@@ -104,7 +106,7 @@ impl Pace {
     }
 
     fn syncs(&self) -> MutexGuard<'_, Syncs> {
-        self.syncs.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.syncs.0)
     }
 }
 

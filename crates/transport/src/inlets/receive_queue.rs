@@ -10,7 +10,7 @@ use omq_tokio::Message;
 use tokio::sync::Notify;
 
 use crate::connection::Connection;
-use crate::lock::lock;
+use fogline_base::lock::lock;
 
 const READ_BYTES: usize = 64_000;
 /// No connection is read while this much has arrived and not been taken.

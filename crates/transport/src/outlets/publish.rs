@@ -13,11 +13,11 @@ use tokio::time::timeout;
 
 use crate::connection::Connection;
 use crate::limits::MAX_SUBSCRIPTIONS;
-use crate::lock::lock;
 use crate::port::{AcceptedClient, Port};
 use crate::send_queue::{Messages, QueueWriter, SendQueue, SharedFrames};
 use crate::zmtp::{CANCEL, SUBSCRIBE};
 use crate::{Security, TransportError, limits};
+use fogline_base::lock::lock;
 use fogline_topics::{Block, MAX_NAME_BYTES, Packer};
 
 /// For each subscriber.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use super::decoder::Object;
 use super::path;
 use crate::format::layout::Layout;
 use crate::format::path::PathSegment;
+use fogline_base::lock::lock;
 use fogline_base::spelling;
 
 /// How long a live input has to show a key, from the first message that lacks it.
@@ -254,8 +255,4 @@ impl Drop for KeyLog {
             self.warn();
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

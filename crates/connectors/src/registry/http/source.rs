@@ -8,7 +8,7 @@ mod unanswered;
 mod url;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use self::listener::Route;
@@ -17,6 +17,7 @@ use self::unanswered::Unanswered;
 use self::url::ListenUrl;
 use crate::connector::{SourceAddress, SourceKind};
 use crate::{Access, Guard, InputError, Message, Receipt, Source};
+use fogline_base::lock::lock;
 
 /// A sender that hangs up sooner than this never meant to wait for an answer. One that hangs up
 /// later has timed out, and will send its rows again.
@@ -101,10 +102,6 @@ impl Source for HttpSource {
             lock(&unanswered).confirm(count, Instant::now())
         }))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -9,10 +9,11 @@ use tokio::sync::watch;
 
 use super::broker::Broker;
 use super::session::SessionState;
-use super::subscription::{Received, Subscription, lock};
+use super::subscription::{Received, Subscription};
 use super::url::{MqttUrl, disjoint_filters};
 use crate::connector::{Session, SourceAddress, SourceKind};
 use crate::{Access, Background, InputError, Message, Receipt, Source};
+use fogline_base::lock::lock;
 
 /// How long a broker keeps the session of a process that has none of its own, through a break.
 const PASSING_SESSION_SECONDS: u32 = 600;

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -16,6 +16,7 @@ use super::session::SessionState;
 use super::window::Window;
 use crate::background::Dismissal;
 use crate::{InputError, Message};
+use fogline_base::lock::lock;
 use fogline_transport::MAX_INPUT_BYTES;
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
@@ -61,10 +62,6 @@ struct Link<'a> {
     asked: Vec<String>,
     /// Whether retained messages have all been read before.
     skips_retained: bool,
-}
-
-pub fn lock(state: &Mutex<SessionState>) -> MutexGuard<'_, SessionState> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Subscription {

@@ -3,10 +3,11 @@
 mod names;
 mod series;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use fogline_base::lock::lock;
 use fogline_base::units::parse_duration;
 use fogline_operators::Type;
 use fogline_plan::graph::{TargetOptions, TargetRules};
@@ -90,7 +91,7 @@ struct Exported {
 
 impl Exported {
     fn series(&self) -> MutexGuard<'_, Series> {
-        self.series.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.series)
     }
 }
 

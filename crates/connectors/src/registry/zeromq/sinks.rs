@@ -1,12 +1,13 @@
 //! `zeromq_push` connects to a PULL socket, and `zeromq_pub` binds a PUB socket.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use async_trait::async_trait;
 
 use crate::connector::{SinkKind, URL, target_url};
 use crate::{Access, InputError, Outgoing, Sink};
+use fogline_base::lock::lock;
 use fogline_plan::graph::{Query, TargetRules};
 use fogline_transport::{PubOutlet, PushOutlet};
 
@@ -57,7 +58,7 @@ fn endpoint(query: &Query) -> Result<&str, InputError> {
 /// Queries that name one endpoint share its socket.
 fn bind_shared(endpoint: &str, access: &Access) -> Result<Arc<PubOutlet>, InputError> {
     static BOUND: Mutex<BTreeMap<String, Weak<PubOutlet>>> = Mutex::new(BTreeMap::new());
-    let mut bound = BOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut bound = lock(&BOUND);
     bound.retain(|_, socket| socket.strong_count() > 0);
     if let Some(socket) = bound.get(endpoint).and_then(Weak::upgrade) {
         return Ok(socket);

@@ -14,9 +14,10 @@ use percent_encoding::percent_decode_str;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::answer::{self, Answer, AnswerSlot, Refusal};
-use super::{body, lock};
+use super::body;
 use crate::format::message::Hints;
 use crate::{Guard, Message};
+use fogline_base::lock::lock;
 
 const WRITE_PATHS: [&str; 2] = ["/api/v2/write", "/write"];
 const SECOND: i64 = 1_000_000_000;
