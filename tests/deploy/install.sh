@@ -7,7 +7,7 @@ if [[ -z ${CARGO_ROOT-} ]]; then
   CARGO_ROOT=$(mktemp -d)
   trap 'rm -r "$CARGO_ROOT"' EXIT
   checkout=$(git rev-parse --show-toplevel)
-  cargo install --locked --git "file://$checkout" --rev "$(git rev-parse HEAD)" --root "$CARGO_ROOT" "$@" fogline
+  cargo install --locked --profile dist --git "file://$checkout" --rev "$(git rev-parse HEAD)" --root "$CARGO_ROOT" "$@" fogline
   CARGO_ROOT=$CARGO_ROOT "$0"
   exit
 fi
