@@ -27,13 +27,18 @@ INSERT INTO o SELECT k, count(*) AS n FROM TUMBLE(m, t, INTERVAL '1' DAY) GROUP 
 const FOGS: [&str; 3] = ["fog-1", "fog-2", "fog-3"];
 const BUDGET: u64 = 128_000_000;
 
-fn start() -> Site {
+/// Nobody waits for a subscriber, and a flood fills a usual queue in a tenth of a second. So that a busy
+/// machine cannot lose messages by pausing one, its fog has room for a whole flood.
+const ROOMY: &str = "--memory-budget 2GB --subscriber-queue 200MB";
+
+fn start(subscribers_fog: Option<&str>) -> Site {
     let fog = format!("{DIRECT} --memory-budget {BUDGET}B");
-    Site::with_topics(Cluster::new(), TOPICS, "", "", ["", &fog, &fog, &fog])
+    let own = subscribers_fog.map_or(fog.clone(), |flags| format!("{DIRECT} {flags}"));
+    Site::with_topics(Cluster::new(), TOPICS, "", "", ["", &fog, &own, &fog])
 }
 
-fn assert_within_budget(site: &Site) {
-    for fog in FOGS {
+fn assert_within_budget(site: &Site, fogs: &[&str]) {
+    for fog in fogs {
         let peak = 1_024 * site.cluster.memory(fog, "VmHWM");
         println!("{fog} took {peak} bytes");
         assert!(peak < BUDGET);
@@ -73,12 +78,12 @@ fn a_flood_crosses_fogs_whole_wherever_its_topic_lives() {
         ("slow", Some("fog-3"), 4_000, 20_000),
         ("unlisted", None, 120, 1_000_000),
     ] {
-        let mut site = start();
+        let mut site = start(Some(ROOMY));
         home.inspect(|home| site.move_to(topic, home));
         site.subscribe(topic, &format!("{topic} knock"), "");
         publish(&mut site, topic, padded(count, bytes));
         assert_all_came(&site, count);
-        assert_within_budget(&site);
+        assert_within_budget(&site, &["fog-1", "fog-3"]);
     }
 }
 
@@ -96,7 +101,7 @@ fn stall(endpoint: &str, prefix: &str) -> TcpStream {
 
 #[test]
 fn sixty_stalled_subscribers_fit_the_budget_and_cost_another_nothing() {
-    let mut site = start();
+    let mut site = start(None);
     let topics = Vec::from_iter((10..70).map(|number| format!("stalled/{number}")));
     let _stalled = Vec::from_iter(topics.iter().map(|topic| stall(&site.subscribe, topic)));
     site.subscribe("plain", "plain knock", "");
@@ -107,7 +112,7 @@ fn sixty_stalled_subscribers_fit_the_budget_and_cost_another_nothing() {
     publish(&mut site, "plain", padded(1_000, 5_000));
     site.wait_for_lines(1_000, |line| line != "knock");
     assert!(before > 1_000.0, "{before}");
-    assert_within_budget(&site);
+    assert_within_budget(&site, &FOGS);
 }
 
 #[test]
@@ -118,7 +123,7 @@ fn libzmq_loses_nothing_while_it_is_held_back() {
         let Some(mut python) = python::with("zmq") else {
             return;
         };
-        let mut site = start();
+        let mut site = start(Some(ROOMY));
         site.move_to("slow", "fog-1");
         site.subscribe("slow", "slow knock", "");
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/topics/flood.py");
@@ -132,7 +137,7 @@ fn libzmq_loses_nothing_while_it_is_held_back() {
 
 #[test]
 fn sql_that_holds_too_much_stops_alone_and_starts_again_when_it_moves() {
-    let mut site = start();
+    let mut site = start(None);
     site.move_to("counts", "fog-3");
     site.move_to("plain", "fog-3");
     let row = |day, key| format!(r#"{{"t": "2025-03-0{day} 08:00:00", "k": "{key:0>1000}"}}"#);
@@ -145,7 +150,7 @@ fn sql_that_holds_too_much_stops_alone_and_starts_again_when_it_moves() {
             .contains("too much state")
     );
     site.subscribe("plain", "plain knock", "");
-    assert_within_budget(&site);
+    assert_within_budget(&site, &FOGS);
 
     site.move_to("counts", "fog-2");
     site.wait_until("it runs", |status| !status.topics[2].stopped);

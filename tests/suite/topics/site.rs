@@ -130,6 +130,8 @@ impl Site {
 
     pub fn wait_for_lines(&self, count: usize, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
         self.cluster.wait_for("the subscriber has them all", || {
+            let log = self.cluster.log("sub");
+            assert!(!log.contains(" messages of `"), "{log}");
             let output = self.output();
             let lines: Vec<String> = output
                 .lines()
