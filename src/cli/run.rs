@@ -248,8 +248,9 @@ pub(super) fn read_ahead(
     stop: Stop,
     mut take: impl FnMut(Option<Accepted>) -> anyhow::Result<()>,
 ) -> anyhow::Result<End> {
+    let are_files = intake.is_of_stored_files();
     // Waking a thread costs as much as a thousand rows, so rows that nobody waits for go in groups.
-    let at_once = if intake.is_of_stored_files() { 4 } else { 1 };
+    let at_once = if are_files { 4 } else { 1 };
     let (sender, read) = mpsc::sync_channel(1);
     let reader = thread::Builder::new()
         .name("intake".into())
@@ -264,17 +265,25 @@ pub(super) fn read_ahead(
             // The live inputs stay open until their last rows have been acknowledged.
             (end, live)
         })?;
-    // An error must not wait for the reader, which may be stuck on a pipe.
-    loop {
-        match read.recv_timeout(REPAIR_PAUSE) {
-            Ok(group) => group.into_iter().map(Some).try_for_each(&mut take)?,
-            Err(mpsc::RecvTimeoutError::Timeout) => take(None)?,
-            Err(mpsc::RecvTimeoutError::Disconnected) => break,
+    let taken = loop {
+        let taken = match read.recv_timeout(REPAIR_PAUSE) {
+            Ok(group) => group.into_iter().map(Some).try_for_each(&mut take),
+            Err(mpsc::RecvTimeoutError::Timeout) => take(None),
+            Err(mpsc::RecvTimeoutError::Disconnected) => break Ok(()),
+        };
+        match taken {
+            Ok(()) => {}
+            // An error must not wait for a reader that may be stuck on a pipe.
+            Err(error) if !are_files => return Err(error),
+            // Files may be read again, and by then this reader must have stopped writing rejected rows.
+            Err(error) => break Err(error),
         }
-    }
+    };
+    drop(read);
     let (end, _live) = reader
         .join()
         .map_err(|_| anyhow!("the input thread crashed"))?;
+    taken?;
     Ok(end?)
 }
 

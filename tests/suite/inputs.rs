@@ -237,6 +237,24 @@ fn rows_in_no_order_are_sorted_only_when_their_open_windows_would_take_much_memo
 }
 
 #[test]
+fn a_file_that_is_read_again_to_be_sorted_lists_each_rejected_row_once() {
+    let workspace = Workspace::new(
+        "CREATE TABLE t (ts TIMESTAMP, key VARCHAR, n INT) WITH (event_time = 'ts');
+         INSERT INTO q SELECT count(DISTINCT key) AS keys, sum(n) AS n
+         FROM TUMBLE(t, ts, INTERVAL 1 DAY) GROUP BY window_start;",
+    );
+    // The good rows take too much memory, and the reader has run ahead into the bad ones by then.
+    let row = |row: usize| {
+        let (second, n) = (row * 7 % 60, if row < 20_000 { "1" } else { "bad" });
+        format!(r#"{{"ts":"2020-01-01 00:00:{second:02}","key":"{row:0900}","n":"{n}"}}"#) + "\n"
+    };
+    workspace.write("t.jsonl", String::from_iter((0..60_000).map(row)));
+    workspace.printed("t=t.jsonl", &["--out", "out"]);
+    assert_eq!(workspace.rows("out/q.csv"), [["20000", "20000"]]);
+    assert_eq!(workspace.rows("out/_rejected.csv").len(), 40_000);
+}
+
+#[test]
 fn json_keys_may_be_reordered_added_or_missing() {
     let workspace = Workspace::new(
         "CREATE TABLE t (id BIGINT, note VARCHAR); INSERT INTO copy SELECT * FROM t;",
