@@ -16,7 +16,7 @@ pub(super) struct Rewriter {
 
 impl Rewriter {
     pub(super) fn rewrite(&mut self, tree: &mut Ast) -> Result<(), &'static str> {
-        use AssertionKind::{EndLine, EndText, StartLine, StartText};
+        use AssertionKind::*;
         match tree {
             Ast::Literal(own) if self.ignores_case && own.c.is_ascii_alphabetic() => {
                 *tree = bracketed(ClassSetItem::Literal((**own).clone()));
@@ -25,20 +25,13 @@ impl Rewriter {
             Ast::ClassPerl(class) => *tree = bracketed(ascii_class(class)),
             Ast::ClassUnicode(_) => return Err(NO_UNICODE_CLASSES),
             Ast::ClassBracketed(class) => self.rewrite_set(&mut class.kind)?,
-            Ast::Assertion(own)
-                if !matches!(own.kind, StartLine | EndLine | StartText | EndText) =>
-            {
-                let (span, kinds) = (
-                    own.span,
-                    [FlagsItemKind::Negation, FlagsItemKind::Flag(Flag::Unicode)],
-                );
-                let items = kinds.map(|kind| FlagsItem { span, kind }).into();
-                *tree = Ast::group(Group {
-                    span,
-                    kind: GroupKind::NonCapturing(Flags { span, items }),
-                    ast: Box::new(Ast::Assertion(own.clone())),
-                })
-            }
+            Ast::Assertion(own) => match own.kind {
+                StartLine | EndLine | StartText | EndText => {}
+                // To DuckDB, `\<` and `\>` are plain characters.
+                WordBoundaryStartAngle => *tree = Ast::literal(literal('<', own.span)),
+                WordBoundaryEndAngle => *tree = Ast::literal(literal('>', own.span)),
+                _ => *tree = without_unicode(tree.clone()),
+            },
             Ast::Flags(own) => self.take_flags(&mut own.flags),
             Ast::Group(own) => {
                 let outside = self.ignores_case;
@@ -86,10 +79,14 @@ impl Rewriter {
                 }
                 ClassSetItem::Literal(own) => (own.c, own.c),
                 ClassSetItem::Range(own) => (own.start.c, own.end.c),
-                ClassSetItem::Ascii(ClassAscii {
-                    kind: ClassAsciiKind::Lower | ClassAsciiKind::Upper,
-                    ..
-                }) => ('A', 'z'),
+                ClassSetItem::Ascii(own)
+                    if self.ignores_case
+                        && matches!(own.kind, ClassAsciiKind::Lower | ClassAsciiKind::Upper) =>
+                {
+                    let kind = ClassAsciiKind::Alpha;
+                    items.push(ClassSetItem::Ascii(ClassAscii { kind, ..*own }));
+                    continue;
+                }
                 _ => ('0', '0'),
             };
             items.push(item.clone());
@@ -102,11 +99,7 @@ impl Rewriter {
 
 /// The letters from `first` to `last`, each in its other case.
 fn other_case(first: char, last: char, span: Span) -> impl Iterator<Item = ClassSetItem> {
-    let flipped = move |letter: char| Literal {
-        span,
-        kind: LiteralKind::Verbatim,
-        c: char::from(letter as u8 ^ 0x20),
-    };
+    let flipped = move |letter: char| literal(char::from(letter as u8 ^ 0x20), span);
     let letters = [('A', 'Z'), ('a', 'z')].map(|(a, z)| (first.max(a), last.min(z)));
     let present = letters.into_iter().filter(|(first, last)| first <= last);
     present.map(move |(first, last)| {
@@ -115,6 +108,22 @@ fn other_case(first: char, last: char, span: Span) -> impl Iterator<Item = Class
             start: flipped(first),
             end: flipped(last),
         })
+    })
+}
+
+fn literal(c: char, span: Span) -> Literal {
+    let kind = LiteralKind::Verbatim;
+    Literal { span, kind, c }
+}
+
+fn without_unicode(tree: Ast) -> Ast {
+    let span = *tree.span();
+    let kinds = [FlagsItemKind::Negation, FlagsItemKind::Flag(Flag::Unicode)];
+    let items = kinds.map(|kind| FlagsItem { span, kind }).into();
+    Ast::group(Group {
+        span,
+        kind: GroupKind::NonCapturing(Flags { span, items }),
+        ast: Box::new(tree),
     })
 }
 
@@ -127,13 +136,25 @@ fn bracketed(item: ClassSetItem) -> Ast {
 }
 
 fn ascii_class(class: &ClassPerl) -> ClassSetItem {
+    let (span, negated) = (class.span, class.negated);
+    let kind = match class.kind {
+        ClassPerlKind::Digit => ClassAsciiKind::Digit,
+        ClassPerlKind::Word => ClassAsciiKind::Word,
+        // Unlike `[[:space:]]`, it has no vertical tab.
+        ClassPerlKind::Space => {
+            let spaces = " \t\n\x0c\r".chars();
+            let items = Vec::from_iter(spaces.map(|c| ClassSetItem::Literal(literal(c, span))));
+            let kind = ClassSet::union(ClassSetUnion { span, items });
+            return ClassSetItem::Bracketed(Box::new(ClassBracketed {
+                span,
+                negated,
+                kind,
+            }));
+        }
+    };
     ClassSetItem::Ascii(ClassAscii {
-        span: class.span,
-        kind: match class.kind {
-            ClassPerlKind::Digit => ClassAsciiKind::Digit,
-            ClassPerlKind::Space => ClassAsciiKind::Space,
-            ClassPerlKind::Word => ClassAsciiKind::Word,
-        },
-        negated: class.negated,
+        span,
+        kind,
+        negated,
     })
 }

@@ -114,6 +114,12 @@ mod tests {
             (r"(?-u)[^a]", "", "aé", Some("é")),
             (r"a.b", "is", "A\nB", Some("A\nB")),
             (r"a.b", "", "a\nb", None),
+            (r"\<[^>]*\>", "", "a <b> c", Some("<b>")),
+            (r"[[:^lower:]]+", "i", "aB1-c", Some("1-")),
+            (r"[[:upper:]]+", "i", "1aB_", Some("aB")),
+            (r"[[:^upper:]]+", "", "Ab1C", Some("b1")),
+            (r"\s+", "", "\x0b\x0c\t\r\n ", Some("\x0c\t\r\n ")),
+            (r"[\S]\S", "", " \x0bé", Some("\x0bé")),
         ];
         for (pattern, options, text, wanted) in cases {
             let found = compile(pattern, options).unwrap().regex.find(text);

@@ -1,4 +1,5 @@
-//! Regular expressions. Matching takes time in proportion to the text, whatever the pattern.
+//! Regular expressions. A search takes time in proportion to the text, whatever the pattern. The option `g`
+//! makes one search for each match.
 
 mod ascii;
 mod compile;
