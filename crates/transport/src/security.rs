@@ -211,7 +211,7 @@ impl Security {
     pub(super) fn keys_to_try(&self, endpoint: &str) -> impl Iterator<Item = Option<PublicKey>> {
         let last_tried = || {
             let last_tried = &self.curve.as_ref()?.last_tried;
-            Some(lock(&last_tried))
+            Some(lock(last_tried))
         };
         let mut keys = self.server_keys();
         let last = last_tried().and_then(|tried| tried.get(endpoint).copied());
