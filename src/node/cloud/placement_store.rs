@@ -42,7 +42,7 @@ pub fn choose_listing(
         return Ok(given.unwrap_or_else(|| (Config::default(), Models::new(None))));
     };
     let (config, models) = saved.listing().map_err(|reason| {
-        anyhow!("cannot use the latency model in the data directory: {reason}; give --topics")
+        anyhow!("cannot use the topics or the latency model in the data directory: {reason}; give --topics")
     })?;
     info!(
         "using the {} topics that were last given",

@@ -30,6 +30,9 @@ struct SavedTopic {
 impl PlacementSnapshot {
     /// What the topics file said when it was last given.
     pub fn listing(&self) -> Result<(Config, Models), String> {
+        if self.k == 0 {
+            return Err("`k` is 0".into());
+        }
         let config = Config {
             k: self.k,
             topics: self.topics.iter().map(|topic| topic.spec.clone()).collect(),
@@ -86,5 +89,16 @@ impl TopicController {
             },
             topics: topics.collect(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_snapshot_of_zeros_is_refused() {
+        let snapshot: PlacementSnapshot = fogline_base::encoding::decode(&[0; 4]).unwrap();
+        assert!(snapshot.listing().is_err());
     }
 }
