@@ -7,6 +7,7 @@ need lintian systemd-analyze strace zsh fish
 # In tenths, on systemd's scale from 0 to 10.
 MAX_EXPOSURE=15
 MAX_BINARY_BYTES=30000000
+GLIBC=2.34
 
 # The system calls that the arguments stand for, where those that start with @ are systemd's groups.
 expand_calls() {
@@ -72,5 +73,6 @@ on pi "systemctl stop fogline-fog && dpkg --purge fogline && [[ ! -e /etc/foglin
 for package in "$DIST"/*.deb; do
   bytes=$(dpkg-deb --contents "$package" | awk '$6 == "./usr/bin/fogline" { print $3 }')
   ((bytes > 0 && bytes < MAX_BINARY_BYTES)) || fail "the binary in $package has $bytes bytes"
+  [[ $(dpkg-deb --field "$package" Depends) == *"libc6 (>= $GLIBC)"* ]] || fail "$package needs another glibc than $GLIBC"
 done
 echo PASSED

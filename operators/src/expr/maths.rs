@@ -55,8 +55,9 @@ pub(super) static FUNCTIONS: &[ScalarFunction] = &[
     maths!("asin", f64::asin),
     maths!("acos", f64::acos),
     maths!("atan", f64::atan),
-    maths!("asinh", f64::asinh),
-    maths!("acosh", f64::acosh),
+    // The standard library's would need glibc 2.35.
+    maths!("asinh", libm::asinh),
+    maths!("acosh", libm::acosh),
     maths!("atanh", f64::atanh),
     maths!("radians", f64::to_radians),
     maths!("degrees", f64::to_degrees),
