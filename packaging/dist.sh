@@ -83,7 +83,7 @@ stage_shared() {
   # In the checkout's own layout, so that links between them work.
   mkdir -p "$share/doc/fogline"
   cp -R --no-preserve=mode README.md CHANGELOG.md LICENSE-* docs configs examples "$share/doc/fogline"
-  find "$share/doc/fogline" -name __pycache__ -prune -exec rm -r {} +
+  find "$share/doc/fogline" \( -name __pycache__ -o -name .gitignore \) -prune -exec rm -r {} +
 }
 
 stage_prefix() {
