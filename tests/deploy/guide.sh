@@ -44,7 +44,9 @@ show_logs
 trap - EXIT
 
 assert_same_answer "$checkout/results" "$checkout/expected"
-read -r sent held < <(on $FOG tc -s qdisc show dev uplink | awk '/Sent/ { print $2, $9 }')
-((held > 0)) || fail "the throttle never held a packet back"
+read -r sent dropped < <(on $FOG tc -s qdisc show dev uplink | awk '/Sent/ { print $2, $7 + 0 }')
+((sent > 100000)) || fail "only $sent bytes went through the throttle"
+# The guide's budget is under the uplink's rate, and the fog paces itself to it.
+((dropped == 0)) || fail "the throttle dropped $dropped packets"
 grep -q 'replicate on depot' "$SCRATCH/$VM/services/fogline-cloud.log" || fail "no operator moved"
-echo "PASSED in $seconds s: $sent bytes crossed the $UPLINK uplink, which held packets back $held times"
+echo "PASSED in $seconds s: $sent bytes crossed the $UPLINK uplink, which dropped none"
